@@ -1,0 +1,129 @@
+//! Expiring append-only logs ([`Store`]) and best-effort messages ([`Bus`]): all that the replicas of
+//! an mrtr server share. Nothing here knows of MCP or of calls.
+//!
+//! Depend on the `mrtr` crate, which re-exports this one as `mrtr::store`.
+
+pub mod conformance;
+mod error;
+mod memory;
+#[cfg(feature = "redis")]
+mod redis;
+
+use std::{sync::Arc, time::Duration};
+
+pub use async_trait::async_trait;
+pub use bytes::Bytes;
+use futures::{Stream, StreamExt, stream::BoxStream};
+
+#[cfg(feature = "redis")]
+pub use self::redis::RedisStore;
+#[cfg(feature = "redis-1")]
+pub use self::redis::glue as redis_1;
+pub use self::{error::StoreError, memory::MemoryStore};
+
+/// Append-only logs of opaque entries, each under a key and with an optional time to live.
+///
+/// Reads see every acknowledged append, and an expired log is absent. An absent log is the same as
+/// an empty one. Check a backend with [`conformance::check_store`].
+///
+/// Any of these futures can be dropped at any point. Methods added later will have defaults.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// The log's entries from index `from` on; none if the log is absent or shorter.
+    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError>;
+
+    /// Adds all of `entries` if the log holds exactly `expected_len`, and otherwise changes nothing.
+    ///
+    /// On success the whole log expires `ttl` from now, or never for `None`. With no entries this
+    /// only sets the expiry, and creates no log.
+    ///
+    /// Do not retry inside this method: the caller knows which appends are safe to send again.
+    async fn append(
+        &self,
+        key: &str,
+        expected_len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError>;
+
+    /// Removes a log, if there is one.
+    async fn remove(&self, key: &str) -> Result<(), StoreError>;
+}
+
+/// What became of an append.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+#[non_exhaustive]
+pub enum Append {
+    /// Every entry was added.
+    Written,
+    /// The log had another length, and is unchanged.
+    Conflict,
+}
+
+/// Best-effort messages between replicas. They make things prompt; nothing is decided by them.
+///
+/// Check a backend with [`conformance::check_bus`]. Methods added later will have defaults.
+#[async_trait]
+pub trait Bus: Send + Sync + 'static {
+    /// Sends a message to the channel's current subscribers, on every replica.
+    async fn publish(&self, channel: &str, message: Bytes) -> Result<(), StoreError>;
+
+    /// Subscribes to every message published after this returns.
+    ///
+    /// The subscription must end as soon as it may have missed one, so that its reader can catch up.
+    async fn subscribe(&self, channel: &str) -> Result<Subscription, StoreError>;
+}
+
+/// The messages of one channel, until the first gap.
+pub struct Subscription(BoxStream<'static, Bytes>);
+
+impl Subscription {
+    /// Wraps a stream that ends when a message may have been missed.
+    pub fn new(messages: impl Stream<Item = Bytes> + Send + 'static) -> Self {
+        Self(messages.boxed())
+    }
+
+    /// The next message, or `None` after a gap. Cancel-safe.
+    pub async fn next(&mut self) -> Option<Bytes> {
+        self.0.next().await
+    }
+}
+
+impl std::fmt::Debug for Subscription {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Subscription").finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl<S: Store + ?Sized> Store for Arc<S> {
+    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+        (**self).read(key, from).await
+    }
+
+    async fn append(
+        &self,
+        key: &str,
+        expected_len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        (**self).append(key, expected_len, entries, ttl).await
+    }
+
+    async fn remove(&self, key: &str) -> Result<(), StoreError> {
+        (**self).remove(key).await
+    }
+}
+
+#[async_trait]
+impl<B: Bus + ?Sized> Bus for Arc<B> {
+    async fn publish(&self, channel: &str, message: Bytes) -> Result<(), StoreError> {
+        (**self).publish(channel, message).await
+    }
+
+    async fn subscribe(&self, channel: &str) -> Result<Subscription, StoreError> {
+        (**self).subscribe(channel).await
+    }
+}
