@@ -1,0 +1,17 @@
+//! Questions as authors write them, and what comes of them.
+
+mod answer;
+mod confirm;
+mod elicit;
+mod outcome;
+mod question;
+mod sampling;
+
+pub use self::{
+    answer::{Answerable, Completed, Recorded, Root, Roots},
+    confirm::{Confirmed, chose_no},
+    elicit::{Elicit, Source},
+    outcome::Outcome,
+    question::{Kind, Question},
+    sampling::{Sampled, Sampling},
+};

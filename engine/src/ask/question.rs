@@ -1,0 +1,167 @@
+//! A question without its Rust type: what identifies it, what is sent, and what an answer means.
+
+use std::sync::Arc;
+
+use rmcp::model::{ElicitRequest, ElicitRequestParams, InputRequest};
+use serde_json::{Map, Value, json};
+
+use super::confirm::TYPED;
+use crate::{
+    Capability, ProtocolVersion,
+    form::{Form, Invalid, SINGLE_FIELD},
+    json::{Digest, Hasher},
+};
+
+#[derive(Debug)]
+pub struct Question {
+    pub message: String,
+    pub kind: Kind,
+    pub pin: Option<Value>,
+    pub max_changes: u32,
+    pub fallback: Option<Value>,
+}
+
+pub enum Kind {
+    /// `meanings` gives the value behind each option of a choice among ids.
+    Form {
+        form: Arc<Form>,
+        meanings: Vec<(String, Value)>,
+    },
+    Confirmation {
+        form: Arc<Form>,
+        facts: Value,
+        typed: Option<String>,
+    },
+    Url(Box<dyn Fn(&str) -> String + Send + Sync>),
+    Sampling(Value),
+    Roots,
+}
+
+impl std::fmt::Debug for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::mem::discriminant(self).fmt(f)
+    }
+}
+
+fn says_something(facts: &Value) -> bool {
+    !facts.is_null() && facts.as_object().is_none_or(|fields| !fields.is_empty())
+}
+
+impl Question {
+    pub fn new(message: String, kind: Kind) -> Self {
+        Self { message, kind, pin: None, max_changes: 3, fallback: None }
+    }
+
+    pub fn capability(&self) -> Capability {
+        match self.kind {
+            Kind::Form { .. } | Kind::Confirmation { .. } => Capability::Form,
+            Kind::Url(_) => Capability::Url,
+            Kind::Sampling(_) => Capability::Sampling,
+            Kind::Roots => Capability::Roots,
+        }
+    }
+
+    pub fn form(&self) -> Option<&Arc<Form>> {
+        match &self.kind {
+            Kind::Form { form, .. } | Kind::Confirmation { form, .. } => Some(form),
+            _ => None,
+        }
+    }
+
+    /// Two questions with one fingerprint are the same question.
+    pub fn fingerprint(&self) -> Digest {
+        let mut hasher = Hasher::new("question");
+        let mut pinned = self.pin.is_some();
+        hasher.json(self.pin.as_ref().unwrap_or(&Value::Null));
+        match &self.kind {
+            Kind::Form { form, .. } => hasher.part("form").part(form.shape),
+            Kind::Confirmation { facts, typed, .. } => {
+                pinned |= says_something(facts);
+                hasher.part("confirmation").json(facts).part(typed.as_deref().unwrap_or(""))
+            }
+            Kind::Url(_) => hasher.part("url"),
+            Kind::Sampling(_) => hasher.part("sampling"),
+            Kind::Roots => hasher.part("roots"),
+        };
+        if !pinned {
+            hasher.part(&self.message);
+            match &self.kind {
+                Kind::Form { form, .. } => _ = hasher.part(form.wording),
+                Kind::Url(url) => _ = hasher.part(url("id")),
+                Kind::Sampling(params) => _ = hasher.json(params),
+                Kind::Confirmation { .. } | Kind::Roots => {}
+            }
+        }
+        hasher.finish()
+    }
+
+    /// The bytes that asking, or settling, adds to the log beyond a form's own.
+    pub fn size(&self) -> usize {
+        let carried = match &self.kind {
+            Kind::Confirmation { facts: value, .. } | Kind::Sampling(value) => Some(value),
+            _ => None,
+        };
+        let values = carried.into_iter().chain(&self.fallback).filter(|value| !value.is_null());
+        self.message.len() + values.map(|value| value.to_string().len()).sum::<usize>()
+    }
+
+    /// The JSON of the answer's type, from what the client sent.
+    pub fn interpret(&self, content: Value, version: ProtocolVersion) -> Result<Value, Invalid> {
+        match &self.kind {
+            Kind::Form { form, meanings } => {
+                let mut fields = form.check(&content, version)?;
+                if !form.single {
+                    return Ok(fields.into());
+                }
+                let value = fields.remove(SINGLE_FIELD).unwrap_or_default();
+                Ok(meanings.iter().find(|(option, _)| value == **option).map_or(value, |(_, meaning)| meaning.clone()))
+            }
+            // "No" became a refusal when it was recorded, so a valid choice is "Yes". Nothing is
+            // kept for a second try, as that would make "Yes" a default.
+            Kind::Confirmation { form, facts, typed } => {
+                let fields =
+                    form.check(&content, version).map_err(|invalid| Invalid { valid: Map::new(), ..invalid })?;
+                if typed.as_deref() != fields.get(TYPED).and_then(Value::as_str).map(str::trim) {
+                    return Err(Invalid {
+                        reason: format!("`{TYPED}` is not the text that was asked for"),
+                        valid: Map::new(),
+                    });
+                }
+                Ok(facts.clone())
+            }
+            Kind::Url(_) | Kind::Sampling(_) | Kind::Roots => Ok(content),
+        }
+    }
+
+    /// The request for the client, with `remark` after the message and `valid` filled in.
+    /// `None` where the version cannot show the form.
+    pub fn request(
+        &self,
+        version: ProtocolVersion,
+        url_id: &str,
+        remark: &str,
+        valid: &Map<String, Value>,
+    ) -> Result<Option<InputRequest>, String> {
+        let message = if remark.is_empty() { self.message.clone() } else { format!("{}\n\n{remark}", self.message) };
+        let request = match &self.kind {
+            Kind::Form { form, .. } | Kind::Confirmation { form, .. } => {
+                let form = if valid.is_empty() { form } else { &form.keeping(valid) };
+                return Ok(form.schema(version).cloned().map(|requested_schema| {
+                    let params = ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema };
+                    InputRequest::Elicitation(ElicitRequest::new(params))
+                }));
+            }
+            Kind::Url(url) => {
+                let url = url(url_id);
+                if !(url.starts_with("https://") || url.starts_with("http://")) {
+                    return Err("its URL does not start with https:// or http://".into());
+                }
+                let params = json!({"mode": "url", "message": message, "url": url, "elicitationId": url_id});
+                json!({"method": "elicitation/create", "params": params})
+            }
+            Kind::Sampling(params) => json!({"method": "sampling/createMessage", "params": params}),
+            Kind::Roots => json!({"method": "roots/list", "params": {}}),
+        };
+        serde_json::from_value(request).map(Some).map_err(|_| "sampling takes only text, images and audio".into())
+    }
+}

@@ -1,0 +1,137 @@
+//! A replica's one subscription to the bus, and who hears what comes over it.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use mrtr_store::{Bus, Subscription};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    listener::Listener,
+    registry::{Registration, Registry},
+};
+use crate::{
+    json::Hasher,
+    log::{
+        self,
+        format::{self, Attempt, Change, Signal},
+    },
+};
+
+const RESUBSCRIBE: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(1));
+/// The bus is best-effort, so it may hold up a request only this long.
+const PUBLISH_WITHIN: Duration = Duration::from_secs(2);
+
+pub struct Hub {
+    bus: Arc<dyn Bus>,
+    channel: String,
+    /// Signals are delivered here directly, and skipped when they come back over the bus.
+    origin: Attempt,
+    /// How many changes have been delivered.
+    pub(super) changes: AtomicU64,
+    watches: Registry<Arc<Notify>>,
+    pub(super) cancellations: Registry<CancellationToken>,
+    pub(super) listeners: Registry<Arc<Listener>>,
+}
+
+/// Hears when a log has, or may have, changed.
+#[derive(Debug)]
+pub struct Watch {
+    changed: Arc<Notify>,
+    _registration: Registration<Arc<Notify>>,
+}
+
+impl Watch {
+    /// Returns at once if there was a change since it last returned, and after `poll` at the latest.
+    pub async fn changed(&self, poll: Duration) {
+        timeout(poll, self.changed.notified()).await.ok();
+    }
+}
+
+impl Hub {
+    pub fn new(bus: Arc<dyn Bus>, server: &str) -> Arc<Self> {
+        Arc::new(Self {
+            bus,
+            channel: log::key("signals", &Hasher::new("signals").part(server).finish()),
+            origin: format::new_attempt(),
+            changes: AtomicU64::new(0),
+            watches: Registry::default(),
+            cancellations: Registry::default(),
+            listeners: Registry::default(),
+        })
+    }
+
+    pub fn watch(&self, key: String) -> Watch {
+        let changed = Arc::new(Notify::new());
+        Watch { _registration: self.watches.register(key, changed.clone()), changed }
+    }
+
+    pub async fn announce(&self, change: Change, audience: Option<String>) {
+        self.send(Signal::Changed { change, audience }).await;
+    }
+
+    /// To this replica and every other.
+    pub async fn send(&self, signal: Signal) {
+        self.deliver(&signal);
+        let message = format::encode(self.origin, &signal);
+        log::retry(Instant::now() + PUBLISH_WITHIN, || self.bus.publish(&self.channel, message.clone())).await.ok();
+    }
+
+    /// To this replica alone.
+    pub fn deliver(&self, signal: &Signal) {
+        match signal {
+            Signal::Wake(key) => self.watches.visit(Some(key), |watch| watch.notify_one()),
+            Signal::Cancel(key) => self.cancellations.visit(Some(key), CancellationToken::cancel),
+            Signal::Changed { change, audience } => {
+                self.changes.fetch_add(1, Ordering::SeqCst);
+                self.listeners.visit(audience.as_deref(), |listener| listener.offer(change));
+            }
+            Signal::Subscription { connection, uri, subscribed } => {
+                self.listeners.visit(None, |listener| listener.set_subscription(connection, uri, *subscribed));
+            }
+        }
+    }
+
+    pub async fn subscribe(&self) -> Option<Subscription> {
+        let subscription = timeout(log::PATIENCE, self.bus.subscribe(&self.channel)).await.ok()?;
+        subscription.inspect_err(|error| tracing::warn!(%error, "cannot subscribe to the bus")).ok()
+    }
+
+    /// Delivers other replicas' signals for ever. After a gap it subscribes again, and only then
+    /// tells everyone to look, so that nothing falls between the two.
+    pub async fn follow(self: Arc<Self>, mut subscription: Option<Subscription>) {
+        let mut pause = RESUBSCRIBE.0;
+        loop {
+            if let Some(mut messages) = subscription {
+                let since = Instant::now();
+                while let Some(message) = messages.next().await {
+                    if let Ok((origin, Some(signal))) = format::decode(&message)
+                        && origin != self.origin
+                    {
+                        self.deliver(&signal);
+                    }
+                }
+                tracing::warn!("the bus has a gap; subscribing again");
+                if since.elapsed() > RESUBSCRIBE.1 {
+                    pause = RESUBSCRIBE.0;
+                }
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(RESUBSCRIBE.1);
+            subscription = self.subscribe().await;
+            if subscription.is_some() {
+                self.watches.visit(None, |watch| watch.notify_one());
+                self.listeners.visit(None, |listener| listener.offer_everything());
+            }
+        }
+    }
+}

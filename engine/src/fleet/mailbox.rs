@@ -1,0 +1,143 @@
+//! How a legacy client's answer or cancellation, arriving at any replica, reaches the one that
+//! holds the request's stream.
+
+use std::sync::Arc;
+
+use rmcp::model::RequestId;
+use tokio_util::sync::CancellationToken;
+
+use super::{POLL, hub::Watch, registry::Registration, session::unavailable};
+use crate::{
+    call::Response,
+    error::Failure,
+    json::{self, Hasher},
+    log::{
+        self,
+        format::{MailEvent, Signal},
+        shared::SharedLog,
+    },
+    server::Replica,
+};
+
+/// The mail of one request of one session. Nothing is stored until it asks.
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct Mailbox {
+    replica: Arc<Replica>,
+    /// Names the request within its session, and starts the id of each of its questions.
+    address: String,
+    key: String,
+    cancel: CancellationToken,
+    watch: Watch,
+    _cancellation: Registration<CancellationToken>,
+}
+
+fn address(request: &RequestId) -> String {
+    log::printable(&Hasher::new("request").part(json::text(request)).finish())
+}
+
+/// Made with the session's key, so that no other session's message can reach it.
+fn key(session: &str, address: &str) -> String {
+    log::key("mail", &Hasher::new("mail").part(session).part(address).finish())
+}
+
+/// The last question's id, and what has come since.
+fn latest(events: &[MailEvent]) -> Option<(&str, &[MailEvent])> {
+    events.iter().enumerate().rev().find_map(|(index, event)| match event {
+        MailEvent::Asked { id } => Some((id.as_str(), &events[index + 1..])),
+        _ => None,
+    })
+}
+
+impl Mailbox {
+    /// `cancel` fires when the client cancels the request, on whichever replica.
+    pub fn new(replica: Arc<Replica>, session: &str, request: &RequestId, cancel: CancellationToken) -> Self {
+        let address = address(request);
+        let key = key(session, &address);
+        let cancellation = replica.hub.cancellations.register(key.clone(), cancel.clone());
+        Self { watch: replica.hub.watch(key.clone()), replica, address, key, cancel, _cancellation: cancellation }
+    }
+
+    /// Makes room for an answer, and returns the id to ask under, which is unique in the fleet.
+    pub async fn expect(&self) -> Result<String, Failure> {
+        let id = format!("{}.{}", self.address, log::printable(&log::random()));
+        let log = self.replica.mail_log(self.key.clone());
+        let asking = log.update(|contents| match contents.events.last() {
+            Some(MailEvent::Cancelled) => Err(()),
+            _ => Ok(MailEvent::Asked { id: id.clone() }),
+        });
+        if asking.await.map_err(unavailable)?.is_err() {
+            self.cancel.cancel();
+        }
+        Ok(id)
+    }
+
+    /// Waits for the answer. A cancellation fires the token, and then this never returns.
+    pub async fn response(&self, id: &str) -> Response {
+        loop {
+            self.watch.changed(POLL).await;
+            // A store that is down only delays the answer; the question's timeout bounds that.
+            let Ok(contents) = Box::pin(self.replica.mail_log(self.key.clone()).read()).await else { continue };
+            match latest(&contents.events).filter(|(asked, _)| *asked == id).map(|(_, since)| since.first()) {
+                Some(None) => {}
+                Some(Some(MailEvent::Answered { response: Ok(result), .. })) => {
+                    return Response::Result(serde_json::from_str(result).unwrap_or_default());
+                }
+                Some(Some(MailEvent::Answered { response: Err(message), .. })) => {
+                    return Response::Error(message.clone());
+                }
+                Some(Some(_)) => self.cancel.cancel(),
+                None => return Response::Error("the server's store lost the question".into()),
+            }
+        }
+    }
+
+    /// Frees what `expect` stored. A late answer then finds no question, and is ignored.
+    pub async fn close(&self) {
+        self.replica.mail_log(self.key.clone()).discard().await;
+    }
+}
+
+impl Replica {
+    /// Outlives its question, so that the holder's own timeout comes first.
+    fn mail_log(&self, key: String) -> SharedLog<'_, MailEvent> {
+        SharedLog::new(&*self.store, key, Some(self.timing.ttl + self.timing.lease))
+    }
+
+    /// Stores an answer before it is acknowledged, so that a gap in the bus only delays it. The
+    /// first wins, and one to no open question is ignored.
+    pub async fn post_response(
+        &self,
+        session: &str,
+        id: &RequestId,
+        response: Result<String, String>,
+    ) -> Result<(), Failure> {
+        let id = id.to_string();
+        let Some((address, _)) = id.split_once('.') else { return Ok(()) };
+        let size = response.as_ref().unwrap_or_else(|message| message).len();
+        let log = self.mail_log(key(session, address));
+        let posting = log.update(|contents| match latest(&contents.events) {
+            Some((asked, [])) if asked == id => {
+                let excess = self.limits.excess(size, contents.bytes).map(|excess| Err(format!("its answer {excess}")));
+                Ok(MailEvent::Answered { id: id.clone(), response: excess.unwrap_or_else(|| response.clone()) })
+            }
+            _ => Err(()),
+        });
+        if posting.await.map_err(unavailable)?.is_ok() {
+            self.hub.send(Signal::Wake(log.key)).await;
+        }
+        Ok(())
+    }
+
+    /// If the request has asked, this is stored too, so that no later answer can overtake it.
+    pub async fn post_cancellation(&self, session: &str, request: &RequestId) -> Result<(), Failure> {
+        let log = self.mail_log(key(session, &address(request)));
+        let posting = log.update(|contents| match contents.events.last() {
+            None | Some(MailEvent::Cancelled) => Err(()),
+            Some(_) => Ok(MailEvent::Cancelled),
+        });
+        let posted = posting.await;
+        self.hub.send(Signal::Cancel(log.key)).await;
+        posted.map(drop).map_err(unavailable)
+    }
+}

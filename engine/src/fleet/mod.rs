@@ -1,0 +1,15 @@
+//! What replicas share besides calls. Each thing is a small log in the store, and the bus only
+//! says when to look.
+
+pub mod hub;
+pub mod listener;
+pub mod mailbox;
+mod registry;
+pub mod session;
+pub mod switches;
+pub mod url;
+
+use std::time::Duration;
+
+/// How often a log is read again in case a message about it was lost.
+const POLL: Duration = Duration::from_secs(3);

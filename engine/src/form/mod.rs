@@ -1,0 +1,206 @@
+//! Forms: read from a JSON schema, lowered to a client's version, and checked against answers.
+
+mod check;
+mod lower;
+mod parse;
+
+use std::{
+    any::TypeId,
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
+
+use parking_lot::RwLock;
+use rmcp::model::ElicitationSchema;
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::{Map, Number, Value, json};
+
+pub use self::check::Invalid;
+use crate::{
+    ProtocolVersion,
+    json::{Digest, Hasher},
+};
+
+/// The one field of a form for a type that is not a struct.
+pub const SINGLE_FIELD: &str = "value";
+
+#[derive(Debug)]
+pub struct Form {
+    fields: Vec<Field>,
+    /// Whether the answer is the one field's value, and not an object.
+    pub single: bool,
+    /// Digests of what can be answered, and of how that is worded. Defaults are in neither.
+    pub shape: Digest,
+    pub wording: Digest,
+    /// For 2025-06-18, and for later versions.
+    lowered: [OnceLock<Option<ElicitationSchema>>; 2],
+}
+
+#[derive(Clone, Debug)]
+struct Field {
+    name: String,
+    title: Option<String>,
+    description: Option<String>,
+    required: bool,
+    default: Option<Value>,
+    kind: Kind,
+    /// Formats, and constraints that no form can carry, such as `pattern`.
+    rules: Vec<Arc<Rule>>,
+}
+
+#[derive(Debug)]
+struct Rule {
+    demand: String,
+    validator: jsonschema::Validator,
+}
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Text { min: Option<u64>, max: Option<u64>, format: Option<&'static str> },
+    Number { integer: bool, min: Option<Number>, max: Option<Number> },
+    Boolean,
+    One(Options),
+    Many { options: Options, min: Option<u64>, max: Option<u64> },
+}
+
+#[derive(Clone, Debug)]
+struct Options {
+    values: Vec<String>,
+    titles: Option<Vec<String>>,
+    /// Whether the author wrote `enumNames`, which is then kept on every version.
+    enum_names: bool,
+}
+
+fn schema_of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+impl Form {
+    fn new(fields: Vec<Field>, single: bool) -> Arc<Self> {
+        let (mut shape, mut wording) = (Hasher::new("shape"), Hasher::new("wording"));
+        let mut by_name: Vec<_> = fields.iter().collect();
+        by_name.sort_by_key(|field| &field.name);
+        for field in by_name {
+            let (bounds, options) = match &field.kind {
+                Kind::Text { min, max, format } => (json!(["text", min, max, format]), None),
+                Kind::Number { integer, min, max } => (json!(["number", integer, min, max]), None),
+                Kind::Boolean => (json!(["boolean"]), None),
+                Kind::One(options) => (json!(["one"]), Some(options)),
+                Kind::Many { options, min, max } => (json!(["many", min, max]), Some(options)),
+            };
+            shape.json(&json!([field.name, field.required, bounds, options.map(|options| &options.values)]));
+            wording.json(&json!([field.title, field.description, options.map(|options| &options.titles)]));
+        }
+        Arc::new(Self { fields, single, shape: shape.finish(), wording: wording.finish(), lowered: Default::default() })
+    }
+
+    /// The form of a type, derived once.
+    pub fn of<T: JsonSchema + 'static>() -> Result<Arc<Self>, String> {
+        static DERIVED: RwLock<BTreeMap<TypeId, Result<Arc<Form>, String>>> = RwLock::new(BTreeMap::new());
+        if let Some(form) = DERIVED.read().get(&TypeId::of::<T>()) {
+            return form.clone();
+        }
+        let form =
+            parse::derived(&schema_of::<T>()).map_err(|why| format!("`{}` cannot be a form: {why}", T::schema_name()));
+        DERIVED.write().insert(TypeId::of::<T>(), form.clone());
+        form
+    }
+
+    /// Fails for a type that no form can fill. Maps, lists of strings and JSON values have no form
+    /// of their own, but can hold the answer to one that is made at run time.
+    pub fn can_fill<T: JsonSchema + 'static>() -> Result<(), String> {
+        let Err(why) = Self::of::<T>() else { return Ok(()) };
+        let schema = schema_of::<T>();
+        let open_ended = match schema["type"].as_str() {
+            Some("object") => schema["properties"].is_null(),
+            Some("array") => schema["items"]["type"] == "string",
+            Some(_) => false,
+            None => ["type", "oneOf", "anyOf"].iter().all(|keyword| schema[keyword].is_null()),
+        };
+        if open_ended { Ok(()) } else { Err(why) }
+    }
+
+    pub fn from_schema(schema: &Value) -> Result<Arc<Self>, String> {
+        parse::raw(schema).map_err(|why| format!("its schema cannot be a form: {why}"))
+    }
+
+    fn edit(&self, name: &str, edit: impl FnOnce(&mut Field) -> Result<(), String>) -> Result<Arc<Self>, String> {
+        let mut fields = self.fields.clone();
+        let field =
+            fields.iter_mut().find(|field| field.name == name).ok_or(format!("its form has no field `{name}`"))?;
+        edit(field).map_err(|why| format!("field `{name}` {why}"))?;
+        Ok(Self::new(fields, self.single))
+    }
+
+    pub fn with_default(&self, name: &str, value: &Value) -> Result<Arc<Self>, String> {
+        self.edit(name, |field| {
+            field.default = field.clean(value).map_err(|why| format!("cannot be filled with that value: it {why}"))?;
+            Ok(())
+        })
+    }
+
+    pub fn with_options(
+        &self,
+        name: &str,
+        values: Vec<String>,
+        titles: Option<Vec<String>>,
+    ) -> Result<Arc<Self>, String> {
+        self.edit(name, |field| {
+            let options = Options::new(values, titles, false)?;
+            field.kind = match field.kind {
+                Kind::Text { .. } | Kind::One(_) => Kind::One(options),
+                Kind::Many { min, max, .. } => Kind::Many { options, min, max },
+                _ => return Err("is not text, so it cannot have options".into()),
+            };
+            field.drop_unusable_default();
+            Ok(())
+        })
+    }
+
+    /// The same form, filled in with what was valid in an earlier answer.
+    pub fn keeping(&self, valid: &Map<String, Value>) -> Arc<Self> {
+        let keep = |field: &Field| Field {
+            default: valid.get(&field.name).or(field.default.as_ref()).cloned(),
+            ..field.clone()
+        };
+        Self::new(self.fields.iter().map(keep).collect(), self.single)
+    }
+
+    /// `None` where the version cannot show a required field.
+    pub fn schema(&self, version: ProtocolVersion) -> Option<&ElicitationSchema> {
+        let simple = is_simple(version);
+        self.lowered[usize::from(simple)].get_or_init(|| lower::schema(&self.fields, simple)).as_ref()
+    }
+}
+
+/// 2025-06-18 has no multi-select, no `oneOf`, and defaults only for booleans.
+fn is_simple(version: ProtocolVersion) -> bool {
+    version < ProtocolVersion::V2025_11_25
+}
+
+impl Field {
+    fn is_shown(&self, simple: bool) -> bool {
+        !(simple && matches!(self.kind, Kind::Many { .. }))
+    }
+
+    /// A host would submit the default untouched, so it has to be a valid answer.
+    fn drop_unusable_default(&mut self) {
+        self.default = self.default.take().and_then(|default| self.clean(&default).ok().flatten());
+    }
+}
+
+impl Options {
+    fn new(values: Vec<String>, titles: Option<Vec<String>>, enum_names: bool) -> Result<Self, String> {
+        let mut seen = std::collections::HashSet::new();
+        if values.is_empty() {
+            Err("has no options".into())
+        } else if let Some(twice) = values.iter().find(|value| !seen.insert(*value)) {
+            Err(format!("has the option {} twice", crate::quote(twice)))
+        } else if titles.as_ref().is_some_and(|titles| titles.len() != values.len()) {
+            Err("does not have one title for each option".into())
+        } else {
+            Ok(Self { values, titles, enum_names })
+        }
+    }
+}

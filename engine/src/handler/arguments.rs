@@ -1,0 +1,113 @@
+//! An item's input schema, and the check of a client's arguments against it.
+
+use rmcp::model::ErrorCode;
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::Type;
+use crate::{Item, error::Failure, json};
+
+#[derive(Clone, Debug)]
+pub struct ArgumentsType {
+    pub of: Type,
+    pub schema: fn() -> Value,
+    fits: fn(&Value) -> Result<(), String>,
+}
+
+impl ArgumentsType {
+    pub fn of<T: DeserializeOwned + JsonSchema + 'static>() -> Self {
+        Self {
+            of: Type::of::<T>(),
+            schema: || schema_for::<T>(SchemaSettings::draft2020_12()),
+            fits: |arguments| json::decode::<T>(arguments).map(drop),
+        }
+    }
+}
+
+/// Without the Rust type's name, and without formats such as `uint32`, which validators complain of.
+pub fn schema_for<T: JsonSchema>(settings: SchemaSettings) -> Value {
+    let drop_number_format = |schema: &mut Schema| {
+        let format = schema.get("format").and_then(Value::as_str).unwrap_or_default();
+        if ["int", "uint", "float", "double"].contains(&format.trim_end_matches(|c: char| c.is_ascii_digit())) {
+            schema.remove("format");
+        }
+    };
+    let settings =
+        settings.with(|settings| settings.meta_schema = None).with_transform(RecursiveTransform(drop_number_format));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    schema.remove("title");
+    schema.to_value()
+}
+
+pub struct Arguments {
+    pub schema: Value,
+    validator: jsonschema::Validator,
+    /// The `Args` of the handler and of its resolvers.
+    types: Vec<ArgumentsType>,
+    /// A prompt's arguments and a template's variables can only be text.
+    arrive_as_text: bool,
+}
+
+fn allows(property: &Value, kind: &str) -> bool {
+    property["type"] == kind || property["type"].as_array().is_some_and(|kinds| kinds.iter().any(|one| one == kind))
+}
+
+impl Arguments {
+    pub fn new(mut schema: Value, types: Vec<ArgumentsType>, arrive_as_text: bool) -> Result<Self, String> {
+        let is_object = schema.as_object().is_some_and(|schema| schema.get("type").is_none_or(|kind| kind == "object"));
+        if !is_object {
+            return Err("its arguments must be an object: put them in a struct with named fields".into());
+        }
+        schema["type"] = "object".into();
+        if schema.get("properties").is_none() {
+            schema["properties"] = json!({});
+        }
+        let validator =
+            jsonschema::validator_for(&schema).map_err(|error| format!("its input schema is invalid: {error}"))?;
+        Ok(Self { schema, validator, types, arrive_as_text })
+    }
+
+    /// Says what a resolver's `Args` has that these arguments lack.
+    pub fn lack_for(&self, wanted: &ArgumentsType) -> Option<String> {
+        let wanted = (wanted.schema)();
+        wanted["properties"].as_object()?.iter().find_map(|(name, property)| {
+            let Some(offered) = self.schema["properties"].get(name) else {
+                return Some(format!("the argument `{name}`"));
+            };
+            let kind = offered["type"].as_str().filter(|_| !property["type"].is_null())?;
+            let fits = allows(property, kind) || (kind == "integer" && allows(property, "number"));
+            (!fits).then(|| format!("the argument `{name}` as {}", property["type"]))
+        })
+    }
+
+    pub fn normalize(&self, mut arguments: Map<String, Value>) -> Value {
+        if self.arrive_as_text {
+            arguments.retain(|name, value| {
+                let property = &self.schema["properties"][name];
+                let is_scalar = ["integer", "number", "boolean"].iter().any(|kind| allows(property, kind));
+                let Some(text) = value.as_str().filter(|_| is_scalar).map(str::trim) else { return true };
+                let given = !text.is_empty();
+                if let Ok(parsed @ (Value::Number(_) | Value::Bool(_))) = serde_json::from_str(&text.to_lowercase()) {
+                    *value = parsed;
+                }
+                given
+            });
+        }
+        let mut arguments = arguments.into();
+        json::drop_zero_fractions(&mut arguments);
+        arguments
+    }
+
+    pub fn check(&self, item: &Item, arguments: &Value) -> Result<(), Failure> {
+        let against_schema = self.validator.validate(arguments).map_err(|error| match error.instance_path().as_str() {
+            "" => error.masked().to_string(),
+            path => format!("`{}`: {}", &path[1..], error.masked()),
+        });
+        // serde's message is the more helpful where both object.
+        self.types.iter().try_for_each(|each| (each.fits)(arguments)).and(against_schema).map_err(|why| {
+            let why: String = why.chars().take(500).collect();
+            Failure::new(format!("Invalid arguments for {item}: {why}")).code(ErrorCode::INVALID_PARAMS)
+        })
+    }
+}

@@ -1,0 +1,198 @@
+//! The parameters that a handler can take.
+
+use std::{any::TypeId, fmt, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{ArgumentsType, Resolved, Type};
+use crate::{Context, Item, Outcome, Result, call::Call, round::Round};
+
+/// A parameter of a handler or resolver: [`Args`], [`State`], [`Resolve`], [`Outcome`], [`Context`]
+/// or [`ToolCall`]. It cannot be implemented elsewhere; write a resolver to provide your own type.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a parameter of a handler or resolver",
+    label = "this function takes `{Self}`",
+    note = "take `Args<T>` for the client's arguments, `State<T>` for the server's state, \
+            `Resolve<T>` or `Outcome<T>` for a resolver's value, or `Context`"
+)]
+pub trait Extract: Sized + 'static {
+    #[doc(hidden)]
+    fn need() -> Need;
+
+    #[doc(hidden)]
+    fn extract(scope: &Scope<'_>) -> Result<Self>;
+}
+
+#[derive(Debug)]
+pub enum Need {
+    Arguments(ArgumentsType),
+    State(Type),
+    Resolved { value: Type, required: bool },
+    Context,
+    ToolCall,
+}
+
+pub struct Scope<'a> {
+    pub(crate) round: &'a Arc<Round>,
+    pub(crate) resolved: &'a [Option<Resolved>],
+    pub(crate) in_resolver: bool,
+}
+
+impl fmt::Debug for Scope<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").finish_non_exhaustive()
+    }
+}
+
+/// The client's arguments. Only this parameter reaches the input schema, and arguments that do not
+/// fit it are refused before anyone is asked.
+///
+/// For a prompt they are its arguments, and for a resource template its variables. Those arrive as
+/// text, and are parsed where `T` has a number or a boolean.
+///
+/// ```
+/// # use mrtr::Args;
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Search {
+///     /// What to look for.
+///     query: String,
+///     limit: Option<u32>,
+/// }
+///
+/// async fn search(Args(search): Args<Search>) -> String {
+///     format!("{} results for {}", search.limit.unwrap_or(10), search.query)
+/// }
+/// # mrtr::Tool::new("search", search);
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Args<T>(pub T);
+
+impl<T: DeserializeOwned + JsonSchema + 'static> Extract for Args<T> {
+    fn need() -> Need {
+        Need::Arguments(ArgumentsType::of::<T>())
+    }
+
+    fn extract(scope: &Scope<'_>) -> Result<Self> {
+        Ok(Self(T::deserialize(&scope.round.call.arguments)?))
+    }
+}
+
+/// A clone of the server's [state](crate::ServerBuilder::state) or
+/// [lifespan state](crate::ServerBuilder::lifespan) of type `T`.
+///
+/// ```
+/// # use mrtr::{Server, State, Tool};
+/// #[derive(Clone)]
+/// struct Region(&'static str);
+///
+/// async fn region(State(region): State<Region>) -> &'static str {
+///     region.0
+/// }
+///
+/// let server = Server::builder("ops", "1.0").state(Region("eu-west")).tool(Tool::new("region", region));
+/// # server.build().unwrap();
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct State<T>(pub T);
+
+impl<T: Clone + Send + Sync + 'static> Extract for State<T> {
+    fn need() -> Need {
+        Need::State(Type::of::<T>())
+    }
+
+    fn extract(scope: &Scope<'_>) -> Result<Self> {
+        Ok(Self(scope.round.call.replica.state::<T>().ok_or("a state that the plan checked is missing")?.clone()))
+    }
+}
+
+/// The value of the resolver that is registered for `T`. If that asks, and the answer is not
+/// accepted, the call ends and the handler does not run; [`Outcome<T>`] runs it in every case.
+///
+/// To resolve something that cannot be cloned, put it behind an `Arc`.
+///
+/// ```
+/// # use mrtr::{Context, Error, Resolve, Result, Server, Tool};
+/// #[derive(Clone)]
+/// struct User(String);
+///
+/// async fn current_user(ctx: Context) -> Result<User> {
+///     let principal = ctx.principal().ok_or_else(|| Error::new("Sign in first."))?;
+///     Ok(User(principal.user().into()))
+/// }
+///
+/// async fn whoami(Resolve(User(name)): Resolve<User>) -> String {
+///     name
+/// }
+///
+/// Server::builder("shop", "1.0").resolver("user", current_user).tool(Tool::new("whoami", whoami)).build()?;
+/// # Ok::<(), mrtr::BuildError>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Resolve<T>(pub T);
+
+impl<T: Clone + Send + Sync + 'static> Extract for Resolve<T> {
+    fn need() -> Need {
+        Need::Resolved { value: Type::of::<T>(), required: true }
+    }
+
+    fn extract(scope: &Scope<'_>) -> Result<Self> {
+        Ok(Self(Outcome::extract(scope)?.accepted().ok_or("a required question was refused, and the call went on")?))
+    }
+}
+
+impl<T: Clone + Send + Sync + 'static> Extract for Outcome<T> {
+    fn need() -> Need {
+        Need::Resolved { value: Type::of::<T>(), required: false }
+    }
+
+    fn extract(scope: &Scope<'_>) -> Result<Self> {
+        let index = scope.round.call.endpoint.plan.provider_of(TypeId::of::<T>());
+        let outcome = index.and_then(|index| scope.resolved[index].clone()).ok_or("a planned resolver has not run")?;
+        Ok(outcome.map(|value| value.downcast_ref::<T>().expect("a resolver is filed under its value's type").clone()))
+    }
+}
+
+impl Extract for Context {
+    fn need() -> Need {
+        Need::Context
+    }
+
+    fn extract(scope: &Scope<'_>) -> Result<Self> {
+        Ok(Self::in_round(scope.round, scope.in_resolver))
+    }
+}
+
+/// The tool that is being called and its raw arguments: what a [guard](crate::ServerBuilder::guard)
+/// decides on.
+#[derive(Clone)]
+pub struct ToolCall(Arc<Call>);
+
+impl ToolCall {
+    /// The tool's name, annotations and `_meta`.
+    pub fn tool(&self) -> &Item {
+        &self.0.endpoint.item
+    }
+
+    /// The client's arguments, a JSON object.
+    pub fn arguments(&self) -> &Value {
+        &self.0.arguments
+    }
+}
+
+impl fmt::Debug for ToolCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolCall").field("tool", &self.tool().name()).finish_non_exhaustive()
+    }
+}
+
+impl Extract for ToolCall {
+    fn need() -> Need {
+        Need::ToolCall
+    }
+
+    fn extract(scope: &Scope<'_>) -> Result<Self> {
+        Ok(Self(scope.round.call.clone()))
+    }
+}

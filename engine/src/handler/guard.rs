@@ -1,0 +1,99 @@
+//! Guards: server-wide resolvers that allow, deny or confirm any tool's call.
+
+use std::fmt::Write;
+
+use super::{Extractors, Function, Handler, Resolution, Resolver, ToolCall, Type};
+use crate::{Confirmed, Elicit, Error, Item, Result, quote::quote_up_to};
+
+/// How much of one argument a ready-made guard shows.
+const LONGEST_ARGUMENT: usize = 2000;
+
+/// What a [guard](crate::ServerBuilder::guard) decides.
+///
+/// ```
+/// # use mrtr::{Elicit, Result, Server, ToolCall, Verdict};
+/// async fn production(call: ToolCall) -> Result<Verdict> {
+///     Ok(match call.arguments()["database"].as_str() {
+///         Some("billing") => Verdict::deny("The billing database is off limits."),
+///         Some("production") => Verdict::ask(Elicit::confirm("Really, on production?")),
+///         _ => Verdict::allow(),
+///     })
+/// }
+/// let server = Server::builder("ops", "1.0").guard("production", production);
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct Verdict(Result<Elicit<Confirmed>>);
+
+impl Verdict {
+    /// Lets the call go on.
+    pub fn allow() -> Self {
+        Self(Ok(Elicit::ready(Confirmed::unasked(()))))
+    }
+
+    /// Ends the call with a tool error that has this message.
+    pub fn deny(message: impl Into<String>) -> Self {
+        Self(Err(Error::new(message)))
+    }
+
+    /// Lets the call go on if this is approved. The question has the guard's name.
+    pub fn ask(confirmation: Elicit<Confirmed>) -> Self {
+        Self(Ok(confirmation))
+    }
+}
+
+impl Resolver {
+    pub fn guard<P: Extractors>(name: String, guard: impl Handler<P, Output = Result<Verdict>>) -> Self {
+        Self {
+            name,
+            // Not `Confirmed`: a guard's approval never stands in for a tool's own.
+            provides: Type::of::<Verdict>(),
+            asks: Elicit::<Confirmed>::asks(),
+            function: Function::new(guard, |verdict| verdict?.0.map(Resolution::produce)),
+        }
+    }
+}
+
+/// A guard that confirms every tool that [may be destructive](Item::is_destructive), which by the
+/// specification includes those with no annotation.
+///
+/// ```
+/// let server = mrtr::Server::builder("ops", "1.0").guard("operator", mrtr::confirm_destructive());
+/// ```
+pub fn confirm_destructive() -> impl Handler<(ToolCall,), Output = Result<Verdict>> {
+    confirm_where(Item::is_destructive)
+}
+
+/// A guard that confirms the tools with these names.
+pub fn confirm_tools<N: IntoIterator<Item: Into<String>>>(
+    names: N,
+) -> impl Handler<(ToolCall,), Output = Result<Verdict>> {
+    let names: Vec<String> = names.into_iter().map(Into::into).collect();
+    confirm_where(move |tool| names.iter().any(|name| name == tool.name()))
+}
+
+fn confirm_where(
+    applies: impl Fn(&Item) -> bool + Send + Sync + 'static,
+) -> impl Handler<(ToolCall,), Output = Result<Verdict>> {
+    move |call: ToolCall| {
+        let verdict =
+            if applies(call.tool()) { Verdict::ask(Elicit::confirm(describe(&call))) } else { Verdict::allow() };
+        std::future::ready(Ok(verdict))
+    }
+}
+
+/// Keys are sorted, since a retry may send them in another order.
+fn describe(call: &ToolCall) -> String {
+    let mut arguments = call.arguments().clone();
+    arguments.sort_all_objects();
+    let mut message = format!("Run {}?", crate::quote(call.tool().name()));
+    for (name, value) in arguments.as_object().into_iter().flatten() {
+        let shown = match value {
+            serde_json::Value::String(text) => quote_up_to(text, LONGEST_ARGUMENT),
+            nested if nested.is_array() || nested.is_object() => quote_up_to(&nested.to_string(), LONGEST_ARGUMENT),
+            scalar => scalar.to_string(),
+        };
+        write!(message, "\n{}: {shown}", crate::quote(name)).expect("a string takes every write");
+    }
+    message
+}

@@ -1,0 +1,116 @@
+//! Plain async functions as tools, prompts, resources, resolvers and guards.
+
+mod arguments;
+mod extract;
+mod guard;
+mod plan;
+mod resolver;
+
+use std::{
+    any::{Any, TypeId, type_name},
+    sync::Arc,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+
+pub use self::{
+    arguments::{Arguments, ArgumentsType, schema_for},
+    extract::{Args, Extract, Need, Resolve, Scope, State, ToolCall},
+    guard::{Verdict, confirm_destructive, confirm_tools},
+    plan::{Node, Plan, Provisions},
+    resolver::{Produced, Resolution, Resolver, ResolverOutput},
+};
+use crate::{Outcome, Result};
+
+pub type Shared = Arc<dyn Any + Send + Sync>;
+pub type Resolved = Outcome<Shared>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Type {
+    pub id: TypeId,
+    pub name: &'static str,
+}
+
+impl Type {
+    pub fn of<T: 'static>() -> Self {
+        Self { id: TypeId::of::<T>(), name: type_name::<T>() }
+    }
+}
+
+/// An async function or closure of up to 12 parameters `P`, whose future is `Send`.
+#[diagnostic::on_unimplemented(
+    message = "this is not an async function that mrtr can call",
+    label = "not a handler",
+    note = "write an `async fn`, or a closure that returns an `async move` block, with at most 12 parameters",
+    note = "take parameters by value, and hold nothing that is not `Send` across an `.await`"
+)]
+pub trait Handler<P>: Send + Sync + 'static {
+    /// What the function returns.
+    type Output;
+
+    #[doc(hidden)]
+    fn call(&self, parameters: P, _: Sealed) -> impl Future<Output = Self::Output> + Send + 'static;
+}
+
+#[derive(Debug)]
+pub struct Sealed;
+
+/// A handler's parameters: a tuple whose members are all [`Extract`].
+pub trait Extractors: Sized + 'static {
+    #[doc(hidden)]
+    fn needs() -> Vec<Need>;
+
+    #[doc(hidden)]
+    fn extract(scope: &Scope<'_>) -> Result<Self>;
+}
+
+macro_rules! arities {
+    () => { arities!(@one); };
+    ($first:ident $($rest:ident)*) => { arities!(@one $first $($rest)*); arities!($($rest)*); };
+    (@one $($parameter:ident)*) => {
+        #[diagnostic::do_not_recommend]
+        impl<Function, Fut, $($parameter),*> Handler<($($parameter,)*)> for Function
+        where
+            Function: Fn($($parameter),*) -> Fut + Send + Sync + 'static,
+            Fut: Future + Send + 'static,
+        {
+            type Output = Fut::Output;
+
+            #[allow(non_snake_case, refining_impl_trait)]
+            fn call(&self, ($($parameter,)*): ($($parameter,)*), _: Sealed) -> Fut {
+                self($($parameter),*)
+            }
+        }
+
+        impl<$($parameter: Extract),*> Extractors for ($($parameter,)*) {
+            fn needs() -> Vec<Need> {
+                vec![$($parameter::need()),*]
+            }
+
+            fn extract(_scope: &Scope<'_>) -> Result<Self> {
+                Ok(($($parameter::extract(_scope)?,)*))
+            }
+        }
+    };
+}
+
+arities!(A B C D E F G H I J K L);
+
+type Start<O> = dyn Fn(&Scope<'_>) -> Result<BoxFuture<'static, Result<O>>> + Send + Sync;
+
+/// A handler without its types.
+pub struct Function<O> {
+    pub needs: Vec<Need>,
+    start: Box<Start<O>>,
+}
+
+impl<O: 'static> Function<O> {
+    pub fn new<P: Extractors, H: Handler<P>>(handler: H, convert: fn(H::Output) -> Result<O>) -> Self {
+        let start = move |scope: &Scope<'_>| Ok(handler.call(P::extract(scope)?, Sealed).map(convert).boxed());
+        Self { needs: P::needs(), start: Box::new(start) }
+    }
+
+    pub fn call(&self, scope: &Scope<'_>) -> Result<BoxFuture<'static, Result<O>>> {
+        (self.start)(scope)
+    }
+}

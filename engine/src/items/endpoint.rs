@@ -1,0 +1,168 @@
+//! From what an author described to something that a server can serve.
+
+use std::{fmt, sync::Arc};
+
+use rmcp::model::CallToolResult;
+use serde_json::{Value, json};
+
+use super::{Icon, Item, ItemKind, Message, ResourceContent, completion::Completer, template::Template};
+use crate::{
+    BuildError,
+    handler::{Arguments, Function, Need, Plan, Provisions, Resolver},
+    log::format::Method,
+};
+
+#[derive(Debug)]
+pub enum Returned {
+    Tool(CallToolResult),
+    Prompt(Vec<Message>),
+    Resource(Vec<ResourceContent>),
+}
+
+pub struct Draft {
+    pub item: Item,
+    pub handler: Function<Returned>,
+    pub resolvers: Vec<Arc<Resolver>>,
+    pub completers: Vec<(String, Completer)>,
+    pub input_schema: Option<Value>,
+    pub revision: Option<String>,
+    pub resumable: bool,
+    pub keeps_result: bool,
+    pub switched: bool,
+    pub cache_ms: u64,
+}
+
+pub struct Endpoint {
+    pub item: Item,
+    pub method: Method,
+    pub handler: Function<Returned>,
+    pub plan: Plan,
+    pub arguments: Arguments,
+    pub template: Option<Template>,
+    pub completers: Vec<(String, Completer)>,
+    pub revision: Option<String>,
+    pub resumable: bool,
+    pub keeps_result: bool,
+    /// Whether it is off until the fleet's switch turns it on.
+    pub switched: bool,
+    pub cache_ms: u64,
+    /// Whether its schema mirrors arguments into HTTP headers, which the transport must check.
+    pub has_header_arguments: bool,
+}
+
+impl fmt::Debug for Draft {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.item.fmt(f)
+    }
+}
+
+impl Draft {
+    pub fn new(kind: ItemKind, name: String, handler: Function<Returned>) -> Self {
+        Self {
+            item: Item { kind, listing: json!({"name": name}), name },
+            handler,
+            resolvers: Vec::new(),
+            completers: Vec::new(),
+            input_schema: None,
+            revision: None,
+            resumable: false,
+            keeps_result: true,
+            switched: false,
+            cache_ms: 0,
+        }
+    }
+
+    pub fn list(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.item.listing[key] = value.into();
+        self
+    }
+
+    pub fn list_under(mut self, group: &str, key: String, value: impl Into<Value>) -> Self {
+        self.item.listing[group][key] = value.into();
+        self
+    }
+
+    pub fn icon(self, icon: Icon) -> Self {
+        let mut icons = self.item.listing["icons"].as_array().cloned().unwrap_or_default();
+        icons.push(icon.0);
+        self.list("icons", icons)
+    }
+
+    pub fn compile(self, server: &Provisions) -> Result<Endpoint, BuildError> {
+        let subject = self.item.to_string();
+        self.try_compile(server).map_err(|why| BuildError(format!("{subject}: {why}")))
+    }
+
+    fn try_compile(self, server: &Provisions) -> Result<Endpoint, String> {
+        let Self { mut item, handler, .. } = self;
+        let is_tool = item.kind == ItemKind::Tool;
+        if item.name.is_empty() {
+            return Err("its name is empty".into());
+        }
+        let (plan, wanted) = Plan::new(server, &self.resolvers, &handler.needs, is_tool)?;
+        let mut types: Vec<_> = handler
+            .needs
+            .iter()
+            .filter_map(|need| if let Need::Arguments(own) = need { Some(own.clone()) } else { None })
+            .collect();
+        if types.len() > 1 {
+            return Err("it takes `Args` twice; put all its arguments in one struct".into());
+        }
+        let template = (item.kind == ItemKind::ResourceTemplate).then(|| Template::parse(&item.name)).transpose()?;
+        let variables = template.as_ref().map_or(&[][..], |template| &template.variables);
+        let implied =
+            || json!({"properties": variables.iter().map(|name| (name.clone(), json!({}))).collect::<Value>()});
+        let schema = self.input_schema.or_else(|| types.first().map(|own| (own.schema)())).unwrap_or_else(implied);
+        for (_, other) in &wanted {
+            if !types.iter().any(|known| known.of.id == other.of.id) {
+                types.push(other.clone());
+            }
+        }
+        let arguments = Arguments::new(schema, types, !is_tool)?;
+        if let Some((name, lack)) = wanted.iter().find_map(|(name, other)| Some((name, arguments.lack_for(other)?))) {
+            return Err(format!("the resolver `{name}` wants {lack}, which this lacks"));
+        }
+        let schema = &arguments.schema;
+        let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
+        let is_known = |name: &String| schema["properties"].get(name).is_some() || variables.contains(name);
+        if let Some((name, _)) = self.completers.iter().find(|(name, _)| !is_known(name)) {
+            return Err(format!("it completes `{name}`, which is not one of its arguments"));
+        }
+        let method = match item.kind {
+            ItemKind::Tool => {
+                item.listing["inputSchema"] = schema.clone();
+                Method::CallTool
+            }
+            ItemKind::Prompt => {
+                let describe = |(name, property): (&String, &Value)| {
+                    let is_required = required.iter().any(|field| field == name);
+                    json!({"name": name, "description": property["description"], "required": is_required})
+                };
+                item.listing["arguments"] =
+                    schema["properties"].as_object().into_iter().flatten().map(describe).collect();
+                Method::GetPrompt
+            }
+            ItemKind::Resource | ItemKind::ResourceTemplate => {
+                if let Some(name) = required.iter().find(|name| !variables.iter().any(|variable| *name == variable)) {
+                    return Err(format!("its `Args` require {name}, which is not a variable of its URI"));
+                }
+                Method::ReadResource
+            }
+        };
+        Ok(Endpoint {
+            has_header_arguments: schema.to_string().contains("\"x-mcp-header\""),
+            item,
+            method,
+            handler,
+            plan,
+            arguments,
+            template,
+            completers: self.completers,
+            revision: self.revision,
+            resumable: self.resumable,
+            keeps_result: self.keeps_result,
+            switched: self.switched,
+            cache_ms: self.cache_ms,
+        })
+    }
+}

@@ -1,0 +1,77 @@
+use std::fmt;
+
+use serde_json::Value;
+
+/// A tool, prompt or resource as it is listed: what guards, predicates and observers see.
+#[derive(Debug)]
+pub struct Item {
+    pub(crate) kind: ItemKind,
+    pub(crate) name: String,
+    pub(crate) listing: Value,
+}
+
+/// What an [`Item`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum ItemKind {
+    Tool,
+    Prompt,
+    Resource,
+    ResourceTemplate,
+}
+
+impl Item {
+    /// What it is.
+    pub fn kind(&self) -> ItemKind {
+        self.kind
+    }
+
+    /// The name of a tool or prompt, the URI of a resource, or a template.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The name that people see.
+    pub fn title(&self) -> Option<&str> {
+        self.listing["title"].as_str()
+    }
+
+    /// What it is for.
+    pub fn description(&self) -> Option<&str> {
+        self.listing["description"].as_str()
+    }
+
+    /// An entry of its `_meta`.
+    pub fn meta(&self, key: &str) -> Option<&Value> {
+        self.listing["_meta"].get(key)
+    }
+
+    /// Whether it is a tool that is marked read-only.
+    pub fn is_read_only(&self) -> bool {
+        self.listing["annotations"]["readOnlyHint"] == true
+    }
+
+    /// Whether it is a tool that may destroy something. As in the specification, one with no
+    /// annotation may.
+    pub fn is_destructive(&self) -> bool {
+        let marked = self.listing["annotations"]["destructiveHint"].as_bool();
+        self.kind == ItemKind::Tool && marked.unwrap_or(!self.is_read_only())
+    }
+
+    pub(crate) fn mime_type(&self) -> Option<&str> {
+        self.listing["mimeType"].as_str()
+    }
+}
+
+/// As errors name it: ``tool `delete_rows` ``.
+impl fmt::Display for Item {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.kind {
+            ItemKind::Tool => "tool",
+            ItemKind::Prompt => "prompt",
+            ItemKind::Resource | ItemKind::ResourceTemplate => "resource",
+        };
+        write!(f, "{kind} `{}`", self.name)
+    }
+}

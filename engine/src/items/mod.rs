@@ -1,0 +1,64 @@
+//! Tools, prompts and resources: as authors describe them, and as a server holds them.
+
+mod completion;
+mod content;
+mod endpoint;
+mod item;
+mod prompt;
+mod resource;
+mod template;
+mod tool;
+
+pub use self::{
+    completion::Completion,
+    content::{Content, Icon},
+    endpoint::{Draft, Endpoint, Returned},
+    item::{Item, ItemKind},
+    prompt::{IntoMessages, Message, Prompt},
+    resource::{IntoResourceContents, Resource, ResourceContent},
+    tool::{IntoToolOutput, Json, Tool, ToolOutput},
+};
+
+/// The builder methods that tools, prompts and resources share.
+macro_rules! common_methods {
+    () => {
+        /// Sets the name that people see.
+        pub fn title(self, title: impl Into<String>) -> Self {
+            Self(self.0.list("title", title.into()))
+        }
+
+        /// Says what it is for, to the model and to people.
+        pub fn description(self, description: impl Into<String>) -> Self {
+            Self(self.0.list("description", description.into()))
+        }
+
+        /// Adds an icon.
+        pub fn icon(self, icon: crate::Icon) -> Self {
+            Self(self.0.icon(icon))
+        }
+
+        /// Adds an entry to its `_meta`, which clients see.
+        pub fn meta(self, key: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
+            Self(self.0.list_under("_meta", key.into(), value))
+        }
+
+        /// Adds a resolver of its own, which overrides the server's for the same type. If it asks,
+        /// `name` is the question's name. `build()` fails if nothing uses it.
+        pub fn resolver<P, H>(mut self, name: impl Into<String>, resolver: H) -> Self
+        where
+            H: crate::Handler<P>,
+            H::Output: crate::ResolverOutput,
+            P: crate::Extractors,
+        {
+            self.0.resolvers.push(crate::handler::Resolver::new(name.into(), resolver).into());
+            self
+        }
+
+        /// Binds handles to this revision. Change it when new code must not resume old calls.
+        pub fn revision(mut self, revision: impl Into<String>) -> Self {
+            self.0.revision = Some(revision.into());
+            self
+        }
+    };
+}
+use common_methods;

@@ -1,0 +1,49 @@
+//! Matching URIs against the templates of RFC 6570 that have one reading: `{name}` and `{+name}`.
+
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+use serde_json::{Map, Value};
+
+pub struct Template {
+    pub variables: Vec<String>,
+    /// Where several templates match, the one with the most fixed text serves.
+    pub fixed_len: usize,
+    pattern: Regex,
+}
+
+impl Template {
+    pub fn parse(template: &str) -> Result<Self, String> {
+        let (mut variables, mut fixed_len, mut pattern) = (Vec::new(), 0, String::from("^"));
+        for (index, part) in template.split('{').enumerate() {
+            let mut fixed = part;
+            if index > 0 {
+                let (expression, rest) = part.split_once('}').ok_or("its template has a `{` with no `}`")?;
+                let (name, group) =
+                    expression.strip_prefix('+').map_or((expression, "([^/?#]+)"), |name| (name, "(.+)"));
+                if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+                    return Err(format!(
+                        "its template has `{{{expression}}}`; only `{{name}}` and `{{+name}}` are supported"
+                    ));
+                }
+                if variables.iter().any(|earlier| earlier == name) {
+                    return Err(format!("its template has the variable `{name}` twice"));
+                }
+                variables.push(name.to_owned());
+                pattern.push_str(group);
+                fixed = rest;
+            }
+            fixed_len += fixed.len();
+            pattern.push_str(&regex::escape(fixed));
+        }
+        let pattern = Regex::new(&(pattern + "$")).map_err(|error| error.to_string())?;
+        Ok(Self { variables, fixed_len, pattern })
+    }
+
+    pub fn matches(&self, uri: &str) -> Option<Map<String, Value>> {
+        let groups = self.pattern.captures(uri)?;
+        let decode = |(name, group): (&String, Option<regex::Match<'_>>)| {
+            Some((name.clone(), percent_decode_str(group?.as_str()).decode_utf8().ok()?.into()))
+        };
+        self.variables.iter().zip(groups.iter().skip(1)).map(decode).collect()
+    }
+}

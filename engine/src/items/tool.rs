@@ -1,0 +1,219 @@
+use rmcp::model::CallToolResult;
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Content, Draft, ItemKind, Returned, common_methods};
+use crate::{
+    Extractors, Handler, Result,
+    handler::{Function, schema_for},
+};
+
+/// An async function that a model can call, with its metadata and its own resolvers.
+///
+/// ```
+/// # use mrtr::{Confirmed, Elicit, Resolve, Result, Tool};
+/// async fn approval() -> Result<Elicit<Confirmed>> {
+///     Ok(Elicit::confirm("Empty the cache?"))
+/// }
+///
+/// async fn empty_cache(_: Resolve<Confirmed>) -> &'static str {
+///     "Emptied"
+/// }
+///
+/// let tool = Tool::new("empty_cache", empty_cache)
+///     .description("Empties the cache")
+///     .destructive(true)
+///     .resolver("approval", approval);
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct Tool(pub(crate) Draft);
+
+impl Tool {
+    /// A tool whose input schema is that of its [`Args`](crate::Args), if it takes any.
+    pub fn new<P, H>(name: impl Into<String>, handler: H) -> Self
+    where
+        H: Handler<P>,
+        H::Output: IntoToolOutput,
+        P: Extractors,
+    {
+        let handler = Function::new(handler, |output| Ok(Returned::Tool(output.into_tool_output()?.0)));
+        let tool = Self(Draft::new(ItemKind::Tool, name.into(), handler));
+        match H::Output::output_schema() {
+            Some(schema) => tool.output_schema(schema),
+            None => tool,
+        }
+    }
+
+    common_methods!();
+
+    /// Sets an input schema that is known only at run time. Arguments are checked against it; take
+    /// them as `Args<serde_json::Value>`.
+    pub fn input_schema(mut self, schema: Value) -> Self {
+        self.0.input_schema = Some(schema);
+        self
+    }
+
+    /// Sets an output schema that is known only at run time.
+    pub fn output_schema(self, schema: Value) -> Self {
+        Self(self.0.list("outputSchema", schema))
+    }
+
+    fn hint(self, hint: &str, value: bool) -> Self {
+        Self(self.0.list_under("annotations", hint.into(), value))
+    }
+
+    /// Annotates whether it changes nothing.
+    pub fn read_only(self, read_only: bool) -> Self {
+        self.hint("readOnlyHint", read_only)
+    }
+
+    /// Annotates whether it may destroy something, and does not only add.
+    pub fn destructive(self, destructive: bool) -> Self {
+        self.hint("destructiveHint", destructive)
+    }
+
+    /// Annotates whether a second call with the same arguments has no further effect.
+    pub fn idempotent(self, idempotent: bool) -> Self {
+        self.hint("idempotentHint", idempotent)
+    }
+
+    /// Annotates whether it reaches beyond the server's own data.
+    pub fn open_world(self, open_world: bool) -> Self {
+        self.hint("openWorldHint", open_world)
+    }
+
+    /// Lets another replica take over an interrupted round: finished steps are skipped, and the
+    /// interrupted one runs again with the same [key](crate::Step::key).
+    ///
+    /// Every effect must then be in a step, and safe to repeat under its key.
+    pub fn resumable(mut self) -> Self {
+        self.0.resumable = true;
+        self
+    }
+
+    /// Keeps its result, such as a password, out of the store. The first request gets it, and a
+    /// duplicate is told that the tool ran. The values of steps and memos are still stored, if a
+    /// question follows them or the tool is resumable.
+    pub fn secret_result(mut self) -> Self {
+        self.0.keeps_result = false;
+        self
+    }
+
+    /// Registers it as off, until [`Server::switch_tool`](crate::Server::switch_tool) turns it on
+    /// for the whole fleet.
+    pub fn switched_off(mut self) -> Self {
+        self.0.switched = true;
+        self
+    }
+}
+
+/// Typed output: structured content with its schema, and the same JSON as text.
+///
+/// ```
+/// # use mrtr::Json;
+/// #[derive(serde::Serialize, schemars::JsonSchema)]
+/// struct Size {
+///     rows: u64,
+/// }
+///
+/// async fn size() -> Json<Size> {
+///     Json(Size { rows: 10 })
+/// }
+/// # mrtr::Server::builder("ops", "1.0").tool(mrtr::Tool::new("size", size)).build().unwrap();
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Json<T>(pub T);
+
+/// A tool's whole result, where text, [`Json`] or a list of [`Content`] is not enough.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct ToolOutput(CallToolResult);
+
+impl ToolOutput {
+    /// A successful result.
+    pub fn new(content: impl IntoIterator<Item = impl Into<Content>>) -> Self {
+        Self(CallToolResult::success(content.into_iter().map(|block| block.into().0).collect()))
+    }
+
+    /// Adds structured content.
+    pub fn structured(mut self, value: Value) -> Self {
+        self.0.structured_content = Some(value);
+        self
+    }
+
+    /// Marks it as a tool error.
+    pub fn error(mut self) -> Self {
+        self.0.is_error = Some(true);
+        self
+    }
+
+    /// Adds an entry to its `_meta`.
+    pub fn meta(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.0.meta.get_or_insert_default().insert(key.into(), value.into());
+        self
+    }
+}
+
+/// What a tool can return: text, `()`, [`Json`], [`Content`] or a `Vec` of it, a [`ToolOutput`],
+/// or a [`Result`] of any of these.
+#[diagnostic::on_unimplemented(
+    message = "a tool cannot return `{Self}`",
+    label = "this function returns `{Self}`",
+    note = "return a `String`, `Json(value)`, `Content` or `ToolOutput`, or an `mrtr::Result` of one",
+    note = "`Json<T>` needs `T: Serialize + JsonSchema`; to ask, use a resolver or `Context::ask`"
+)]
+pub trait IntoToolOutput: 'static {
+    /// Makes the result.
+    fn into_tool_output(self) -> Result<ToolOutput>;
+
+    /// The JSON Schema of its structured content, if it has any.
+    fn output_schema() -> Option<Value> {
+        None
+    }
+}
+
+macro_rules! tool_outputs {
+    ($($type:ty: |$value:pat_param| $output:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl IntoToolOutput for $type {
+            fn into_tool_output(self) -> Result<ToolOutput> {
+                let $value = self;
+                Ok($output)
+            }
+        }
+    )*};
+}
+
+tool_outputs! {
+    ToolOutput: |output| output;
+    Vec<Content>: |blocks| ToolOutput::new(blocks);
+    Content: |block| ToolOutput::new([block]);
+    String: |text| ToolOutput::new([text]);
+    &'static str: |text| ToolOutput::new([text]);
+    (): |()| ToolOutput::new(Vec::<Content>::new());
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + JsonSchema + 'static> IntoToolOutput for Json<T> {
+    fn into_tool_output(self) -> Result<ToolOutput> {
+        let value = serde_json::to_value(self.0)?;
+        Ok(ToolOutput::new([value.to_string()]).structured(value))
+    }
+
+    fn output_schema() -> Option<Value> {
+        Some(schema_for::<T>(SchemaSettings::draft2020_12().for_serialize()))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: IntoToolOutput> IntoToolOutput for Result<T> {
+    fn into_tool_output(self) -> Result<ToolOutput> {
+        self?.into_tool_output()
+    }
+
+    fn output_schema() -> Option<Value> {
+        T::output_schema()
+    }
+}

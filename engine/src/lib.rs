@@ -1,0 +1,69 @@
+//! The engine of mrtr: a call's state machine, resolvers, steps, questions and forms. It owns no
+//! socket.
+//!
+//! Depend on the `mrtr` crate, which re-exports this one.
+
+mod ask;
+mod call;
+mod context;
+#[cfg(feature = "crash-hook")]
+mod crash;
+mod error;
+mod fleet;
+mod form;
+mod handler;
+mod items;
+mod json;
+mod limits;
+mod log;
+mod observe;
+mod principal;
+mod protocol;
+mod quote;
+mod request;
+mod round;
+mod server;
+
+pub use self::{
+    ask::{Answerable, Completed, Confirmed, Elicit, Outcome, Root, Roots, Sampled, Sampling},
+    context::{Audience, Context},
+    error::{BuildError, Error, Result, ServerError},
+    fleet::url::{UrlError, UrlQuestion},
+    handler::{
+        Args, Extract, Extractors, Handler, Resolution, Resolve, ResolverOutput, State, ToolCall, Verdict,
+        confirm_destructive, confirm_tools,
+    },
+    items::{
+        Completion, Content, Icon, IntoMessages, IntoResourceContents, IntoToolOutput, Item, ItemKind, Json, Message,
+        Prompt, Resource, ResourceContent, Tool, ToolOutput,
+    },
+    limits::Limits,
+    observe::{Action, Event, EventKind, Refusal},
+    principal::Principal,
+    protocol::{Capability, LogLevel, ProtocolVersion, UnknownVersion},
+    quote::quote,
+    round::Step,
+    server::{Server, ServerBuilder},
+};
+
+/// What mrtr's other crates need from this one. No promise.
+#[doc(hidden)]
+pub mod __private {
+    #[cfg(feature = "crash-hook")]
+    pub use crate::crash::{CrashHook, StepPoint};
+    pub use crate::{
+        call::{Output, Reply, Response, Resume, Target},
+        error::Failure,
+        fleet::{
+            listener::{Filter, Listening},
+            mailbox::Mailbox,
+            session::Session,
+        },
+        log::{
+            LocalLog,
+            format::{Change, Method},
+        },
+        request::{Hello, KEEP_ALIVE, Link, Request},
+        server::Replica,
+    };
+}

@@ -1,0 +1,75 @@
+/// Bounds on what clients and tools can make a replica hold. The memory store has its own.
+///
+/// ```
+/// # use mrtr::{Limits, Server};
+/// let server = Server::builder("shop", "1.0").limits(Limits::default().value_bytes(8 << 20).rounds(20));
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Limits {
+    pub(crate) request_bytes: usize,
+    pub(crate) value_bytes: usize,
+    pub(crate) log_bytes: usize,
+    pub(crate) rounds: u32,
+    pub(crate) streams: usize,
+    pub(crate) running_rounds: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            request_bytes: 4 << 20,
+            value_bytes: 1 << 20,
+            log_bytes: 16 << 20,
+            rounds: 100,
+            streams: 10_000,
+            running_rounds: 10_000,
+        }
+    }
+}
+
+impl Limits {
+    /// One message from a client. The default is 4 MiB.
+    pub fn request_bytes(self, request_bytes: usize) -> Self {
+        Self { request_bytes, ..self }
+    }
+
+    /// One recorded value as JSON: of a step, memo, question, answer or result. The default is 1 MiB.
+    pub fn value_bytes(self, value_bytes: usize) -> Self {
+        Self { value_bytes, ..self }
+    }
+
+    /// The whole log of a call or of a legacy session. The default is 16 MiB.
+    pub fn log_bytes(self, log_bytes: usize) -> Self {
+        Self { log_bytes, ..self }
+    }
+
+    /// Rounds in a call, the first included. The default is 100.
+    pub fn rounds(self, rounds: u32) -> Self {
+        Self { rounds, ..self }
+    }
+
+    /// Open streams on a replica: listeners, and legacy calls that have asked. The default is 10,000.
+    pub fn streams(self, streams: usize) -> Self {
+        Self { streams, ..self }
+    }
+
+    /// Rounds running at once on a replica. The default is 10,000.
+    pub fn running_rounds(self, running_rounds: usize) -> Self {
+        Self { running_rounds, ..self }
+    }
+
+    /// Why a value of `bytes` cannot join a log of `log_bytes`, to follow the value's name.
+    pub(crate) fn excess(&self, bytes: usize, log_bytes: usize) -> Option<String> {
+        if bytes > self.value_bytes {
+            Some(format!(
+                "has {bytes} bytes, over the limit of {} for one value (Limits::value_bytes)",
+                self.value_bytes
+            ))
+        } else if log_bytes + bytes > self.log_bytes {
+            Some(format!("would take the log over its limit of {} bytes (Limits::log_bytes)", self.log_bytes))
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Golden bytes. If one of these changes, stored logs no longer open: add a variant instead.
+
+use std::fmt::{Debug, Write};
+
+use super::*;
+
+const GOLDEN: &str = include_str!("format_golden.txt");
+const ATTEMPT: Attempt = 0x0102_0304_0506_0708;
+
+/// A line of hexadecimal for each event, which must also decode to itself.
+fn lines<E: Encode + Decode<()> + Debug>(events: impl IntoIterator<Item = E>) -> String {
+    let mut text = String::new();
+    for event in events {
+        let entry = encode(ATTEMPT, &event);
+        assert_eq!(format!("{:?}", decode::<E>(&entry).unwrap()), format!("{:?}", (ATTEMPT, Some(event))));
+        entry.iter().for_each(|byte| write!(text, "{byte:02x}").unwrap());
+        text.push('\n');
+    }
+    text
+}
+
+fn call_events() -> Vec<CallEvent> {
+    let (name, json) = (|| "n".to_owned(), || "{}".to_owned());
+    let created = |method| {
+        let (id, seed, arguments, revision) = ([1; 16], [2; 16], [3; 16], Some("r".into()));
+        CallEvent::Created(Header {
+            id,
+            seed,
+            created_unix_ms: 4,
+            server: "s".into(),
+            principal: owner(),
+            method,
+            name: name(),
+            revision,
+            arguments,
+        })
+    };
+    let answers = [
+        Answered::Accepted(json()),
+        Answered::Consented,
+        Answered::Malformed,
+        Answered::Declined,
+        Answered::ChoseNo,
+        Answered::Cancelled,
+        Answered::TimedOut,
+        Answered::ClientError("e".into()),
+    ];
+    let kinds =
+        [OpenKind::Form, OpenKind::Confirmation, OpenKind::Url { id: "i".into(), consented: true }, OpenKind::Request];
+    let open = kinds.map(|kind| Open { name: name(), kind, required: true, fingerprint: [5; 16] });
+    let mut events = vec![
+        CallEvent::Claimed { answers: answers.map(|answer| (name(), answer)).into(), resumable: true, lease_ms: 6 },
+        CallEvent::Heartbeat,
+        CallEvent::TakenOver { lease_ms: 7 },
+        CallEvent::StepStarted { name: name() },
+        CallEvent::StepFinished { name: name(), result: Ok(json()) },
+        CallEvent::StepFinished { name: name(), result: Err(StoredError { code: -1, message: "e".into() }) },
+        CallEvent::Reopened { name: name(), changed: true },
+        CallEvent::Suspended { open: open.into(), requests: json() },
+    ];
+    events.extend([Method::CallTool, Method::GetPrompt, Method::ReadResource].map(created));
+    let outcomes = [Settlement::Accepted(json()), Settlement::Unsupported, Settlement::Invalid("e".into())];
+    events.extend(outcomes.map(|outcome| CallEvent::Settled { name: name(), outcome }));
+    events.extend([Kept::Result(json()), Kept::Error(json()), Kept::Marker { failed: true }].map(CallEvent::Finished));
+    events
+}
+
+fn owner() -> Option<Owner> {
+    Some(Owner { user: "u".into(), client: None, tenant: Some("t".into()) })
+}
+
+#[test]
+fn every_event_keeps_its_bytes() {
+    let changes = [Change::Tools, Change::Prompts, Change::Resources, Change::Resource("u".into())];
+    let all = [
+        lines(call_events()),
+        lines([UrlEvent::Opened { owner: owner(), message: "m".into() }, UrlEvent::Completed("1".into())]),
+        lines([
+            SessionEvent::Opened { owner: owner(), version: "v".into(), client: "1".into(), capabilities: "2".into() },
+            SessionEvent::Subscription { uri: "u".into(), subscribed: true },
+            SessionEvent::LogLevel("l".into()),
+        ]),
+        lines([
+            MailEvent::Asked { id: "i".into() },
+            MailEvent::Answered { id: "i".into(), response: Ok("1".into()) },
+            MailEvent::Cancelled,
+        ]),
+        lines([SwitchEvent::Set { tool: "t".into(), on: true }]),
+        lines([
+            Signal::Wake("k".into()),
+            Signal::Cancel("k".into()),
+            Signal::Subscription { connection: "c".into(), uri: "u".into(), subscribed: true },
+        ]),
+        lines(changes.map(|change| Signal::Changed { change, audience: Some("a".into()) })),
+    ];
+    let all = all.join("\n");
+    assert!(all == GOLDEN, "the bytes are now:\n{all}");
+}
+
+#[test]
+fn a_skippable_event_is_skipped_and_any_other_novelty_is_an_error() {
+    let skippable = seal((VERSION, ATTEMPT, Body::<CallEvent>::Skippable { tag: "later".into(), data: vec![1] }));
+    assert!(matches!(decode::<CallEvent>(&skippable), Ok((ATTEMPT, None))));
+    assert!(matches!(decode::<CallEvent>(&encode(ATTEMPT, &999_u32)), Err(Unreadable::UnknownEvent)));
+    assert!(matches!(
+        decode::<CallEvent>(&encode(ATTEMPT, &(CallEvent::Heartbeat, "a new field"))),
+        Err(Unreadable::UnknownEvent)
+    ));
+    assert!(matches!(decode::<CallEvent>(&encode(ATTEMPT, &(4_u32, u64::MAX))), Err(Unreadable::UnknownEvent)));
+    assert!(matches!(decode::<CallEvent>(&seal((VERSION + 1, ATTEMPT))), Err(Unreadable::Version(2))));
+}

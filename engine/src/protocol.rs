@@ -1,0 +1,133 @@
+//! The protocol's vocabulary, in types that outlive rmcp's.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// A version of MCP. Later versions compare greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum ProtocolVersion {
+    /// Has no elicitation.
+    V2024_11_05,
+    /// Has no elicitation.
+    V2025_03_26,
+    /// Asks synchronously, with simple forms.
+    V2025_06_18,
+    /// Asks synchronously, with every form and with URLs.
+    V2025_11_25,
+    /// Asks over several rounds.
+    V2026_07_28,
+}
+
+impl ProtocolVersion {
+    /// Every version that a server speaks, newest first.
+    pub const ALL: &[Self] =
+        &[Self::V2026_07_28, Self::V2025_11_25, Self::V2025_06_18, Self::V2025_03_26, Self::V2024_11_05];
+
+    /// The versions that have elicitation, newest first.
+    pub const ASKABLE: &[Self] = &[Self::V2026_07_28, Self::V2025_11_25, Self::V2025_06_18];
+
+    /// The version as it is written on the wire.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::V2024_11_05 => "2024-11-05",
+            Self::V2025_03_26 => "2025-03-26",
+            Self::V2025_06_18 => "2025-06-18",
+            Self::V2025_11_25 => "2025-11-25",
+            Self::V2026_07_28 => "2026-07-28",
+        }
+    }
+
+    /// Whether it has a handshake and synchronous questions: every version before 2026-07-28.
+    pub fn is_legacy(self) -> bool {
+        self < Self::V2026_07_28
+    }
+}
+
+impl fmt::Display for ProtocolVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FromStr for ProtocolVersion {
+    type Err = UnknownVersion;
+
+    fn from_str(text: &str) -> Result<Self, UnknownVersion> {
+        Self::ALL.iter().copied().find(|version| version.as_str() == text).ok_or_else(|| UnknownVersion(text.into()))
+    }
+}
+
+/// Text that names no [`ProtocolVersion`].
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0:?} is not one of the protocol versions {all}",
+    all = ProtocolVersion::ALL.iter().map(|version| version.as_str()).collect::<Vec<_>>().join(", ")
+)]
+pub struct UnknownVersion(String);
+
+/// A kind of question that a client may be able to answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Capability {
+    /// Forms and confirmations.
+    Form,
+    /// Sending the person to a page.
+    Url,
+    /// Asking the client's model.
+    Sampling,
+    /// Listing the client's roots.
+    Roots,
+}
+
+impl Capability {
+    pub(crate) fn is_in(self, declared: &Value, version: ProtocolVersion) -> bool {
+        let (elicitation, has) = (&declared["elicitation"], |value: &Value| value.is_object());
+        match self {
+            Self::Form | Self::Url if version < ProtocolVersion::V2025_06_18 => false,
+            Self::Form if version == ProtocolVersion::V2025_06_18 => has(elicitation),
+            // A capability that names no mode means forms.
+            Self::Form => has(&elicitation["form"]) || (has(elicitation) && !has(&elicitation["url"])),
+            Self::Url => version >= ProtocolVersion::V2025_11_25 && has(&elicitation["url"]),
+            Self::Sampling => has(&declared["sampling"]),
+            Self::Roots => has(&declared["roots"]),
+        }
+    }
+
+    /// How a client declares it.
+    pub(crate) fn declaration(self) -> Value {
+        match self {
+            Self::Form => json!({"elicitation": {"form": {}}}),
+            Self::Url => json!({"elicitation": {"url": {}}}),
+            Self::Sampling => json!({"sampling": {}}),
+            Self::Roots => json!({"roots": {}}),
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Form => "form elicitation",
+            Self::Url => "URL elicitation",
+            Self::Sampling => "sampling",
+            Self::Roots => "roots",
+        }
+    }
+}
+
+/// The severity of a log message for the client, as in RFC 5424.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum LogLevel {
+    Debug,
+    Info,
+    Notice,
+    Warning,
+    Error,
+    Critical,
+    Alert,
+    Emergency,
+}

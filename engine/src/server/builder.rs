@@ -1,0 +1,348 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use mrtr_store::{Bus, MemoryStore, Store};
+
+use super::{
+    ClientTest, ErrorMap, Observer, Replica, Server, Timing, Visibility,
+    catalog::Catalog,
+    lifecycle::{Lifecycle, Lifespan},
+};
+use crate::{
+    BuildError, Capability, Context, Error, Event, Extractors, Handler, Item, Limits, Prompt, ResolverOutput, Resource,
+    Result, Tool, Verdict,
+    fleet::{hub::Hub, switches::Switches},
+    handler::{Provisions, Resolver, Shared, Type},
+    items::Draft,
+};
+
+const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+
+/// Puts a [`Server`] together. Nothing is checked until [`build`](Self::build).
+#[must_use]
+pub struct ServerBuilder {
+    name: String,
+    version: String,
+    instructions: Option<String>,
+    store: Arc<dyn Store>,
+    bus: Arc<dyn Bus>,
+    timing: Timing,
+    limits: Limits,
+    anonymous_urls: bool,
+    drafts: Vec<Draft>,
+    provisions: Provisions,
+    replacements: Vec<Resolver>,
+    states: Vec<Shared>,
+    lifespans: Vec<Lifespan>,
+    observers: Vec<Observer>,
+    map_error: Option<ErrorMap>,
+    visibility: Vec<Visibility>,
+    ignored_capabilities: Vec<(Capability, ClientTest)>,
+}
+
+impl fmt::Debug for ServerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerBuilder").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// # What the server offers
+impl ServerBuilder {
+    pub(super) fn new(name: String, version: String) -> Self {
+        let memory = Arc::new(MemoryStore::new());
+        Self {
+            name,
+            version,
+            instructions: None,
+            store: memory.clone(),
+            bus: memory,
+            timing: Timing {
+                ttl: Duration::from_secs(15 * 60),
+                lease: Duration::from_secs(15),
+                url_wait: Duration::from_secs(30),
+                session_ttl: Duration::from_secs(24 * 60 * 60),
+                shutdown_deadline: Duration::from_secs(25),
+                list_cache: Duration::ZERO,
+            },
+            limits: Limits::default(),
+            anonymous_urls: false,
+            drafts: Vec::new(),
+            provisions: Provisions::default(),
+            replacements: Vec::new(),
+            states: Vec::new(),
+            lifespans: Vec::new(),
+            observers: Vec::new(),
+            map_error: None,
+            visibility: Vec::new(),
+            ignored_capabilities: Vec::new(),
+        }
+    }
+
+    /// Tells the model how to use the server.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Adds a tool.
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.drafts.push(tool.0);
+        self
+    }
+
+    /// Adds a prompt.
+    pub fn prompt(mut self, prompt: Prompt) -> Self {
+        self.drafts.push(prompt.0);
+        self
+    }
+
+    /// Adds a resource or a resource template.
+    pub fn resource(mut self, resource: Resource) -> Self {
+        self.drafts.push(resource.0);
+        self
+    }
+
+    /// Adds a value for [`State<T>`](crate::State), one for each type.
+    pub fn state<T: Clone + Send + Sync + 'static>(mut self, state: T) -> Self {
+        self.provisions.states.push(Type::of::<T>());
+        self.states.push(Arc::new(state));
+        self
+    }
+
+    /// Adds a value for [`State<T>`](crate::State) that `start` makes before the first request, and
+    /// that `stop` cleans up at shutdown, after the last round. Lifespans start in order and stop
+    /// in reverse.
+    ///
+    /// ```
+    /// # #[derive(Clone)] struct Pool;
+    /// # impl Pool { async fn open() -> mrtr::Result<Self> { Ok(Self) } async fn close(self) {} }
+    /// let server = mrtr::Server::builder("shop", "1.0").lifespan(Pool::open, Pool::close);
+    /// ```
+    pub fn lifespan<T, Start, Stop>(
+        mut self,
+        start: impl Fn() -> Start + Send + Sync + 'static,
+        stop: impl Fn(T) -> Stop + Send + Sync + 'static,
+    ) -> Self
+    where
+        T: Clone + Send + Sync + 'static,
+        Start: Future<Output = Result<T>> + Send + 'static,
+        Stop: Future<Output = ()> + Send + 'static,
+    {
+        self.provisions.states.push(Type::of::<T>());
+        self.lifespans.push(Lifespan::new(start, stop));
+        self
+    }
+
+    /// Adds a resolver for every handler that takes its type as [`Resolve`](crate::Resolve) or
+    /// [`Outcome`](crate::Outcome). If it asks, `name` is the question's name.
+    pub fn resolver<P, H>(mut self, name: impl Into<String>, resolver: H) -> Self
+    where
+        H: Handler<P>,
+        H::Output: ResolverOutput,
+        P: Extractors,
+    {
+        self.provisions.resolvers.push(Resolver::new(name.into(), resolver).into());
+        self
+    }
+
+    /// For tests: puts this in the place of every resolver of its type, the server's and handlers' own.
+    pub fn replace_resolver<P, H>(mut self, name: impl Into<String>, resolver: H) -> Self
+    where
+        H: Handler<P>,
+        H::Output: ResolverOutput,
+        P: Extractors,
+    {
+        self.replacements.push(Resolver::new(name.into(), resolver));
+        self
+    }
+}
+
+/// # Policy
+impl ServerBuilder {
+    /// Adds a guard: a resolver that runs for every tool, usually takes a
+    /// [`ToolCall`](crate::ToolCall), and returns a [`Verdict`]. Guards, and the resolvers that
+    /// they take, settle before any other resolver starts.
+    pub fn guard<P, H>(mut self, name: impl Into<String>, guard: H) -> Self
+    where
+        H: Handler<P, Output = Result<Verdict>>,
+        P: Extractors,
+    {
+        self.provisions.guards.push(Resolver::guard(name.into(), guard).into());
+        self
+    }
+
+    /// Shows a caller only the items for which every such predicate holds. To that caller the
+    /// others do not exist: not in lists, not in calls, and not for a handle given out earlier.
+    ///
+    /// ```
+    /// let server = mrtr::Server::builder("shop", "1.0")
+    ///     .visible(|item, ctx| !item.is_destructive() || ctx.principal().is_some_and(|p| p.user() == "root"));
+    /// ```
+    pub fn visible(mut self, predicate: impl Fn(&Item, &Context) -> bool + Send + Sync + 'static) -> Self {
+        self.visibility.push(Box::new(predicate));
+        self
+    }
+
+    /// Treats clients whose name and version pass the test as lacking a capability: for hosts that
+    /// declare it and then decline everything unseen. A capability can never be added this way.
+    ///
+    /// The specification discourages changing behaviour by a client's name, which it merely claims.
+    pub fn ignore_capability(
+        mut self,
+        capability: Capability,
+        of_client: impl Fn(&str, &str) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.ignored_capabilities.push((capability, Box::new(of_client)));
+        self
+    }
+
+    /// Lets a call with no principal ask by URL. Whoever has that URL can then complete it, so a
+    /// completion proves no person.
+    pub fn allow_anonymous_url_completion(mut self) -> Self {
+        self.anonymous_urls = true;
+        self
+    }
+
+    /// Chooses what the client is told of an error that `?` converted, or of a panic. `None` keeps
+    /// the plain message. The error goes to the trace either way.
+    ///
+    /// ```
+    /// let server = mrtr::Server::builder("shop", "1.0")
+    ///     .map_error(|error| error.downcast_ref::<std::num::ParseIntError>().map(|_| "Not a number.".into()));
+    /// ```
+    pub fn map_error(mut self, map: impl Fn(&Error) -> Option<String> + Send + Sync + 'static) -> Self {
+        self.map_error = Some(Box::new(map));
+        self
+    }
+
+    /// Adds an observer of [`Event`]s. It runs inside the request, so it should not block.
+    pub fn observe(mut self, observer: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
+        self.observers.push(Box::new(observer));
+        self
+    }
+}
+
+/// # Store, times and limits
+impl ServerBuilder {
+    /// Sets what the replicas share. The default is a [`MemoryStore`] of this server's own.
+    pub fn store(self, store: impl Store + Bus) -> Self {
+        let both = Arc::new(store);
+        Self { store: both.clone(), bus: both, ..self }
+    }
+
+    /// Sets a store and a bus that are different things.
+    pub fn store_and_bus(self, store: impl Store, bus: impl Bus) -> Self {
+        Self { store: Arc::new(store), bus: Arc::new(bus), ..self }
+    }
+
+    /// How long a question waits for its answer, and a reply is kept. The default is 15 minutes.
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.timing.ttl = ttl;
+        self
+    }
+
+    /// How long a running round may be silent before it counts as interrupted. It sends a
+    /// heartbeat every third of this. The default is 15 seconds.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.timing.lease = lease;
+        self
+    }
+
+    /// How long one retry waits for a URL question's completion. The default is 30 seconds.
+    pub fn url_wait(mut self, wait: Duration) -> Self {
+        self.timing.url_wait = wait;
+        self
+    }
+
+    /// How long a legacy session lasts unused. The default is 24 hours.
+    pub fn session_ttl(mut self, ttl: Duration) -> Self {
+        self.timing.session_ttl = ttl;
+        self
+    }
+
+    /// How long a shutdown waits for running rounds. The default is 25 seconds.
+    pub fn shutdown_deadline(mut self, deadline: Duration) -> Self {
+        self.timing.shutdown_deadline = deadline;
+        self
+    }
+
+    /// Lets modern clients cache lists and `server/discover` for this long. The default is not at all.
+    pub fn cache_lists_for(mut self, time: Duration) -> Self {
+        self.timing.list_cache = time;
+        self
+    }
+
+    /// Sets the limits.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Checks the server and makes it.
+    ///
+    /// # Errors
+    ///
+    /// A missing resolver or state, a cycle of resolvers, a name used twice, a resolver that wants
+    /// arguments that its tool lacks, a handler's own resolver that nothing uses, or an answer's
+    /// type that cannot be a form.
+    pub fn build(mut self) -> Result<Server, BuildError> {
+        self.check_timing()?;
+        let states = &self.provisions.states;
+        if let Some((_, twice)) =
+            states.iter().enumerate().find(|(index, state)| states[..*index].iter().any(|other| other.id == state.id))
+        {
+            return Err(BuildError(format!(
+                "there are two states of type `{}`; wrap one in a type of its own",
+                twice.name
+            )));
+        }
+        for replacement in self.replacements {
+            let mut all = self.provisions.resolvers.iter().chain(self.drafts.iter().flat_map(|draft| &draft.resolvers));
+            if !all.any(|resolver| resolver.provides.id == replacement.provides.id) {
+                return Err(BuildError(format!(
+                    "no resolver provides `{}`, so there is none to replace",
+                    replacement.provides.name
+                )));
+            }
+            self.provisions.replacements.insert(0, replacement.into());
+        }
+        Provisions::check_distinct(&self.provisions.resolvers)
+            .and(self.provisions.check_acyclic())
+            .map_err(BuildError)?;
+        let mut catalog = Catalog::default();
+        for draft in self.drafts {
+            catalog.insert(draft.compile(&self.provisions)?)?;
+        }
+        Ok(Server(Arc::new(Replica {
+            hub: Hub::new(self.bus, &self.name),
+            switches: Switches::new(&self.name),
+            lifecycle: Lifecycle::new(self.lifespans),
+            catalog: catalog.into(),
+            name: self.name,
+            version: self.version,
+            instructions: self.instructions,
+            store: self.store,
+            timing: self.timing,
+            limits: self.limits,
+            anonymous_urls: self.anonymous_urls,
+            observers: self.observers,
+            map_error: self.map_error,
+            #[cfg(feature = "crash-hook")]
+            crash_hook: Default::default(),
+            provisions: self.provisions,
+            states: self.states,
+            visibility: self.visibility,
+            ignored_capabilities: self.ignored_capabilities,
+        })))
+    }
+
+    fn check_timing(&self) -> Result<(), BuildError> {
+        let Timing { ttl, lease, url_wait, session_ttl, .. } = self.timing;
+        for (name, time) in [("ttl", ttl), ("lease", lease), ("url_wait", url_wait), ("session_ttl", session_ttl)] {
+            if !(Duration::from_millis(1)..=LONGEST_TIME).contains(&time) {
+                return Err(BuildError(format!(
+                    "`{name}` is {time:?}, and must be between a millisecond and ten years"
+                )));
+            }
+        }
+        Ok(())
+    }
+}

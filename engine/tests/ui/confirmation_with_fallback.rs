@@ -1,0 +1,3 @@
+fn main() {
+    let _ = mrtr::Elicit::confirm("Sure?").fallback(mrtr::Confirmed::unasked(()));
+}

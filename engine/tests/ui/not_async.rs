@@ -1,0 +1,7 @@
+fn greet() -> String {
+    "hello".into()
+}
+
+fn main() {
+    let _ = mrtr::Tool::new("greet", greet);
+}
