@@ -1,0 +1,111 @@
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::Question;
+
+/// What a scripted client does with one question.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer(pub(crate) Kind);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Accept(Value),
+    /// The choice at this index of a confirmation, and the text that it requires.
+    Choose(usize, Option<String>),
+    Complete(Value),
+    Result(Value),
+    Error(String),
+    Silent,
+}
+
+fn to_json(value: impl Serialize) -> Value {
+    serde_json::to_value(value).expect("an answer must serialize to JSON")
+}
+
+impl Answer {
+    /// Approves a confirmation.
+    pub fn yes() -> Self {
+        Self(Kind::Choose(1, None))
+    }
+
+    /// Approves a confirmation that requires typed text.
+    pub fn yes_typing(text: impl Into<String>) -> Self {
+        Self(Kind::Choose(1, Some(text.into())))
+    }
+
+    /// Chooses "No" in a confirmation.
+    pub fn no() -> Self {
+        Self(Kind::Choose(0, None))
+    }
+
+    /// Accepts a form with a struct or JSON object of its fields or, if it has only one, with that
+    /// field's value. With `()` it agrees to open a URL, and does not complete it.
+    pub fn accept(value: impl Serialize) -> Self {
+        Self(Kind::Accept(to_json(value)))
+    }
+
+    /// Completes a URL question with this value, as your web route would, and accepts it.
+    pub fn complete(value: impl Serialize) -> Self {
+        Self(Kind::Complete(to_json(value)))
+    }
+
+    /// Answers a sampling request with this text.
+    pub fn sampled(text: impl Into<String>) -> Self {
+        Self::raw(json!({"role": "assistant", "model": "scripted", "content": {"type": "text", "text": text.into()}}))
+    }
+
+    /// Answers a request for roots with these URIs.
+    pub fn roots(uris: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::raw(json!({"roots": uris.into_iter().map(|uri| json!({"uri": uri.into()})).collect::<Vec<_>>()}))
+    }
+
+    /// Declines.
+    pub fn decline() -> Self {
+        Self::raw(json!({"action": "decline"}))
+    }
+
+    /// Dismisses the question.
+    pub fn cancel() -> Self {
+        Self::raw(json!({"action": "cancel"}))
+    }
+
+    /// Sends a JSON-RPC error. A modern client has no way to, and leaves the answer out.
+    pub fn fail(message: impl Into<String>) -> Self {
+        Self(Kind::Error(message.into()))
+    }
+
+    /// Gives no answer. A modern client retries without it. A legacy one lets the question time
+    /// out, which in a [`Fleet`](crate::Fleet) happens at once, to every legacy question that is open.
+    pub fn silent() -> Self {
+        Self(Kind::Silent)
+    }
+
+    /// Sends this result exactly, however wrong.
+    pub fn raw(result: Value) -> Self {
+        Self(Kind::Result(result))
+    }
+
+    /// The result to send, if any, or why this cannot answer the question.
+    pub(crate) fn result_for(&self, question: &Question) -> Result<Option<Value>, &'static str> {
+        let content = match &self.0 {
+            Kind::Result(result) => return Ok(Some(result.clone())),
+            Kind::Error(_) | Kind::Silent => return Ok(None),
+            Kind::Complete(_) if question.url().is_none() => return Err("it is not a URL question"),
+            Kind::Complete(_) | Kind::Accept(Value::Null) => return Ok(Some(json!({"action": "accept"}))),
+            Kind::Accept(fields @ Value::Object(_)) => fields.clone(),
+            Kind::Accept(value) => match &question.fields().collect::<Vec<_>>()[..] {
+                [(only, _)] => json!({*only: value}),
+                _ => return Err("it is not a form of one field"),
+            },
+            Kind::Choose(..) if !question.is_confirmation() => return Err("it is not a confirmation"),
+            Kind::Choose(index, typed) => {
+                let mut content = json!({"confirm": question.options("confirm")[*index].0});
+                if let Some(typed) = typed {
+                    content["typed"] = typed.as_str().into();
+                }
+                content
+            }
+        };
+        Ok(Some(json!({"action": "accept", "content": content})))
+    }
+}

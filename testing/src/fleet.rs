@@ -1,0 +1,328 @@
+use std::{
+    collections::HashSet,
+    fmt,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::{FutureExt, StreamExt, future::BoxFuture};
+use http::{HeaderValue, Request, Response, header::HOST};
+use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
+use mrtr::{
+    __private::{CrashHook, StepPoint},
+    HttpService, MemoryStore, ProtocolVersion, Server, ServerBuilder,
+    store::{Append, Bus, Bytes, Store, StoreError, Subscription, async_trait},
+};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tower_service::Service;
+
+use crate::{
+    Client, Fault,
+    wire::{Body, Replicas, Target},
+};
+
+/// Where in a step a replica dies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Crash {
+    /// The step has started, and its effect has not begun.
+    BeforeEffect,
+    /// The effect has happened, and its result is not recorded.
+    BeforeRecord,
+    /// The result is recorded: in the store if the tool is resumable, and otherwise in the round.
+    AfterRecord,
+}
+
+/// Replicas of one server in this process, over one store that a test can break.
+///
+/// Nothing here needs real time to pass: a killed replica's lease is over at once.
+///
+/// ```
+/// # use mrtr::{Context, ProtocolVersion, Server, Tool};
+/// # use mrtr_testing::{Answer, Crash, Fleet};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// async fn pay(ctx: Context) -> mrtr::Result<String> {
+///     ctx.confirm("approval", "Pay?").await?;
+///     ctx.step("charge", |_step| async { Ok("Paid".into()) }).await
+/// }
+///
+/// let fleet = Fleet::new(2, || Server::builder("shop", "1.0").tool(Tool::new("pay", pay).resumable()));
+/// let asked = fleet.client(ProtocolVersion::V2026_07_28).begin("pay", serde_json::json!({})).await;
+/// fleet.kill_at("charge", Crash::BeforeRecord);
+/// assert!(asked.answer([Answer::yes()]).await.fault().is_some());
+/// assert_eq!(asked.answer([Answer::yes()]).await.text(), "Paid");
+/// # }
+/// ```
+pub struct Fleet<'a> {
+    shared: Arc<Shared>,
+    build: Box<dyn Fn() -> ServerBuilder + Send + Sync + 'a>,
+    memory: Option<MemoryStore>,
+}
+
+struct Shared {
+    store: Arc<dyn Store>,
+    bus: Arc<dyn Bus>,
+    store_is_down: AtomicBool,
+    replicas: Mutex<Vec<Replica>>,
+    planned_crash: Mutex<Option<(String, Crash)>>,
+    /// Each start of a step, by name.
+    steps: Mutex<Vec<String>>,
+    dead_attempts: Mutex<HashSet<u64>>,
+    questions_time_out: Arc<Notify>,
+}
+
+#[derive(Clone)]
+struct Replica {
+    server: Server,
+    service: HttpService,
+    life: Arc<Life>,
+}
+
+/// One replica's view of the fleet: its hook, and its connection to the store.
+struct Life {
+    fleet: Weak<Shared>,
+    ended: CancellationToken,
+    attempts: Mutex<Vec<u64>>,
+}
+
+impl fmt::Debug for Fleet<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fleet").field("replicas", &self.shared.count()).finish_non_exhaustive()
+    }
+}
+
+impl<'a> Fleet<'a> {
+    /// Builds `replicas` servers over one memory store, which takes the place of the builder's own.
+    ///
+    /// # Panics
+    ///
+    /// If `build()` rejects the server, or `replicas` is 0.
+    pub fn new(replicas: usize, server: impl Fn() -> ServerBuilder + Send + Sync + 'a) -> Self {
+        let memory = MemoryStore::new();
+        let mut fleet = Self::with_store(replicas, memory.clone(), server);
+        fleet.memory = Some(memory);
+        fleet
+    }
+
+    /// The same over a store of your choice.
+    pub fn with_store(
+        replicas: usize,
+        store: impl Store + Bus,
+        server: impl Fn() -> ServerBuilder + Send + Sync + 'a,
+    ) -> Self {
+        assert!(replicas > 0, "a fleet needs a replica");
+        let store = Arc::new(store);
+        let shared = Shared {
+            store: store.clone(),
+            bus: store,
+            store_is_down: AtomicBool::new(false),
+            replicas: Mutex::default(),
+            planned_crash: Mutex::default(),
+            steps: Mutex::default(),
+            dead_attempts: Mutex::default(),
+            questions_time_out: Arc::default(),
+        };
+        let fleet = Self { shared: Arc::new(shared), build: Box::new(server), memory: None };
+        let replicas = (0..replicas).map(|_| fleet.new_replica()).collect();
+        *fleet.shared.replicas.lock() = replicas;
+        fleet
+    }
+
+    fn new_replica(&self) -> Replica {
+        let life = Arc::new(Life {
+            fleet: Arc::downgrade(&self.shared),
+            ended: CancellationToken::new(),
+            attempts: Mutex::default(),
+        });
+        let server = (self.build)()
+            .store(life.clone())
+            .build()
+            .unwrap_or_else(|error| panic!("the server does not build: {error}"));
+        server.__replica().crash_hook.get_or_init(|| life.clone());
+        Replica { service: HttpService::new(server.clone()), server, life }
+    }
+
+    /// A client of this version, with every capability and no principal.
+    pub fn client(&self, version: ProtocolVersion) -> Client {
+        let time_out = self.shared.questions_time_out.clone();
+        Client::new(Target::Http(self.shared.clone()), version, Some(Arc::new(move || time_out.notify_waiters())))
+    }
+
+    /// One replica's server. They count from 0.
+    pub fn server(&self, replica: usize) -> Server {
+        self.shared.replica(replica).server
+    }
+
+    /// Kills a replica now: its rounds are dropped, its streams break, and it is cut off from the store.
+    pub fn kill(&self, replica: usize) {
+        let replica = self.shared.replica(replica);
+        replica.life.end();
+        replica.server.__replica().halt();
+    }
+
+    /// Kills whichever replica next reaches this point of the named step.
+    pub fn kill_at(&self, step: impl Into<String>, crash: Crash) {
+        *self.shared.planned_crash.lock() = Some((step.into(), crash));
+    }
+
+    /// Kills a replica, if it lives, and puts a newly built one in its place.
+    pub fn restart(&self, replica: usize) {
+        self.kill(replica);
+        let new = self.new_replica();
+        self.shared.replicas.lock()[replica] = new;
+    }
+
+    /// Lets the time to live pass: questions and kept replies expire, and open legacy questions time out.
+    ///
+    /// # Panics
+    ///
+    /// On a fleet made [`with_store`](Self::with_store), whose clock is not ours.
+    pub fn pass_ttl(&self) {
+        let memory = self.memory.as_ref().expect("only the store of `Fleet::new` can skip time");
+        let server = self.server(0);
+        self.shared.questions_time_out.notify_waiters();
+        memory.expire_within(server.__replica().timing.ttl + server.__replica().timing.lease);
+    }
+
+    /// Makes the store and the bus refuse everything, until [`restore_store`](Self::restore_store).
+    pub fn fail_store(&self) {
+        self.shared.store_is_down.store(true, Ordering::SeqCst);
+    }
+
+    /// Brings the store back, with all that it held.
+    pub fn restore_store(&self) {
+        self.shared.store_is_down.store(false, Ordering::SeqCst);
+    }
+
+    pub(crate) fn steps_started(&self) -> Vec<String> {
+        self.shared.steps.lock().clone()
+    }
+
+    pub(crate) fn restart_the_dead(&self) -> bool {
+        let dead: Vec<_> = (0..self.shared.count()).filter(|replica| !self.shared.is_up(*replica)).collect();
+        dead.iter().for_each(|replica| self.restart(*replica));
+        !dead.is_empty()
+    }
+}
+
+impl Shared {
+    fn replica(&self, index: usize) -> Replica {
+        let replica = self.replicas.lock().get(index).cloned();
+        replica.unwrap_or_else(|| panic!("the fleet has no replica {index}"))
+    }
+}
+
+impl Replicas for Shared {
+    fn count(&self) -> usize {
+        self.replicas.lock().len()
+    }
+
+    fn is_up(&self, replica: usize) -> bool {
+        !self.replica(replica).life.ended.is_cancelled()
+    }
+
+    fn server(&self, replica: usize) -> Option<Server> {
+        Some(self.replica(replica).server)
+    }
+
+    fn send(&self, replica: usize, mut request: Request<Bytes>) -> BoxFuture<'static, Result<Response<Body>, Fault>> {
+        let Replica { mut service, life, .. } = self.replica(replica);
+        request.headers_mut().entry(HOST).or_insert(HeaderValue::from_static("localhost"));
+        Box::pin(async move {
+            if life.ended.is_cancelled() {
+                return Err(Fault::Unreachable(format!("replica {replica} is dead")));
+            }
+            let Ok(response) = tokio::select! {
+                biased;
+                () = life.ended.cancelled() => return Err(Fault::Closed),
+                response = service.call(request.map(Full::new)) => response,
+            };
+            Ok(response.map(|body| {
+                let frames = BodyStream::new(body.map_err(|never| match never {}));
+                StreamBody::new(frames.take_until(life.ended.clone().cancelled_owned())).boxed_unsync()
+            }))
+        })
+    }
+}
+
+impl Life {
+    fn end(&self) {
+        self.ended.cancel();
+        if let Some(fleet) = self.fleet.upgrade() {
+            fleet.dead_attempts.lock().extend(self.attempts.lock().iter());
+        }
+    }
+
+    fn reach(&self) -> Result<Arc<Shared>, StoreError> {
+        let fleet = self
+            .fleet
+            .upgrade()
+            .filter(|fleet| !self.ended.is_cancelled() && !fleet.store_is_down.load(Ordering::SeqCst));
+        fleet.ok_or_else(|| StoreError::lasting("the test has cut this replica off from the store"))
+    }
+}
+
+impl CrashHook for Life {
+    fn attempting(&self, attempt: u64) {
+        self.attempts.lock().push(attempt);
+    }
+
+    fn is_dead(&self, attempt: u64) -> bool {
+        self.fleet.upgrade().is_some_and(|fleet| fleet.dead_attempts.lock().contains(&attempt))
+    }
+
+    fn at_step(&self, name: &str, point: StepPoint) -> bool {
+        let Some(fleet) = self.fleet.upgrade() else { return false };
+        let here = match point {
+            StepPoint::Started => Crash::BeforeEffect,
+            StepPoint::Ran => Crash::BeforeRecord,
+            StepPoint::Recorded => Crash::AfterRecord,
+        };
+        if here == Crash::BeforeEffect {
+            fleet.steps.lock().push(name.into());
+        }
+        let planned = fleet.planned_crash.lock().take_if(|(step, crash)| step == name && *crash == here);
+        planned.inspect(|_| self.end()).is_some()
+    }
+
+    fn question_timeout(&self) -> BoxFuture<'static, ()> {
+        self.fleet.upgrade().map(|fleet| fleet.questions_time_out.clone()).unwrap_or_default().notified_owned().boxed()
+    }
+}
+
+#[async_trait]
+impl Store for Life {
+    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+        self.reach()?.store.read(key, from).await
+    }
+
+    async fn append(
+        &self,
+        key: &str,
+        expected_len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        self.reach()?.store.append(key, expected_len, entries, ttl).await
+    }
+
+    async fn remove(&self, key: &str) -> Result<(), StoreError> {
+        self.reach()?.store.remove(key).await
+    }
+}
+
+#[async_trait]
+impl Bus for Life {
+    async fn publish(&self, channel: &str, message: Bytes) -> Result<(), StoreError> {
+        self.reach()?.bus.publish(channel, message).await
+    }
+
+    async fn subscribe(&self, channel: &str) -> Result<Subscription, StoreError> {
+        self.reach()?.bus.subscribe(channel).await
+    }
+}

@@ -1,0 +1,169 @@
+mod trial;
+
+use std::fmt;
+
+use mrtr::{Principal, ProtocolVersion, ServerBuilder};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use self::trial::{Baseline, Twist};
+use crate::{Answer, Crash, Report, Verdict};
+
+const SEVERAL: usize = 3;
+
+/// Something that a tool has done to the world. Strings convert into it.
+///
+/// Two with the same description are one effect, repeated.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Effect {
+    description: String,
+    key: Option<String>,
+}
+
+impl Effect {
+    /// An effect that was sent downstream with an idempotency key, which lets a resumable step
+    /// repeat it.
+    pub fn keyed(description: impl Into<String>, key: impl Into<String>) -> Self {
+        Self { description: description.into(), key: Some(key.into()) }
+    }
+}
+
+impl From<String> for Effect {
+    fn from(description: String) -> Self {
+        Self { description, key: None }
+    }
+}
+
+impl From<&str> for Effect {
+    fn from(description: &str) -> Self {
+        description.to_owned().into()
+    }
+}
+
+/// Runs one call on every protocol version, on one replica and on several, with and without the
+/// capability, with each question refused, each answer resent, and a crash at each step.
+///
+/// A case fails where an effect follows a refusal, or repeats, unless that is a resumable step
+/// repeating with the same key.
+///
+/// ```
+/// # use std::sync::{Arc, Mutex};
+/// # use mrtr::{Context, Server, State, Tool};
+/// # use mrtr_testing::{Answer, Matrix};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// type Outbox = Arc<Mutex<Vec<String>>>;
+///
+/// async fn send(State(outbox): State<Outbox>, ctx: Context) -> mrtr::Result<()> {
+///     ctx.confirm("approval", "Send the letter?").await?;
+///     outbox.lock().unwrap().push("letter".into());
+///     Ok(())
+/// }
+///
+/// Matrix::new("send", serde_json::json!({}), [Answer::yes()])
+///     .run(
+///         async || Outbox::default(),
+///         |outbox| Server::builder("post", "1.0").state(outbox.clone()).tool(Tool::new("send", send)),
+///         async |outbox| outbox.lock().unwrap().clone(),
+///     )
+///     .await
+///     .assert_passed();
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Matrix {
+    tool: String,
+    arguments: Value,
+    answers: Vec<Answer>,
+    principal: Option<Principal>,
+}
+
+/// The user's three functions.
+struct Subject<New, Build, Read> {
+    world: New,
+    server: Build,
+    effects: Read,
+}
+
+impl Matrix {
+    /// The call, with the answers that take it to success, as for [`Client::call`](crate::Client::call).
+    pub fn new(tool: impl Into<String>, arguments: impl Serialize, answers: impl IntoIterator<Item = Answer>) -> Self {
+        Self { tool: tool.into(), arguments: json!(arguments), answers: answers.into_iter().collect(), principal: None }
+    }
+
+    /// Makes the call as this principal.
+    pub fn principal(self, principal: Principal) -> Self {
+        Self { principal: Some(principal), ..self }
+    }
+
+    /// Runs every case. `world` makes a fresh world for each, `server` describes a replica over it,
+    /// and `effects` lists all that has been done to it, once for each time.
+    pub async fn run<W: Sync, E: Into<Effect>>(
+        &self,
+        world: impl AsyncFn() -> W,
+        server: impl Fn(&W) -> ServerBuilder + Sync,
+        effects: impl AsyncFn(&W) -> Vec<E>,
+    ) -> Report {
+        let subject = Subject { world, server, effects };
+        let mut report = Report::default();
+        let mut baseline = Baseline::default();
+        for &version in ProtocolVersion::ALL {
+            let mut cases = Vec::new();
+            if ProtocolVersion::ASKABLE.contains(&version) {
+                let (verdict, seen) = self.trial(&subject, version, 1, &Twist::None, None).await;
+                let goes_on = verdict.0 != Verdict::Skipped;
+                report.push(Twist::None.to_string(), version, verdict);
+                if !version.is_legacy() {
+                    baseline = seen;
+                }
+                if goes_on {
+                    cases.push((Twist::None, SEVERAL));
+                    cases.extend(
+                        twists(&baseline, version).into_iter().flat_map(|twist| [(twist.clone(), 1), (twist, SEVERAL)]),
+                    );
+                }
+            }
+            cases.extend([(Twist::NoCapability, 1), (Twist::NoCapability, SEVERAL)]);
+            for (twist, replicas) in cases {
+                let name = if replicas == 1 { twist.to_string() } else { format!("{twist}, {replicas} replicas") };
+                report.push(name, version, self.trial(&subject, version, replicas, &twist, Some(&baseline)).await.0);
+            }
+        }
+        report
+    }
+}
+
+fn twists(baseline: &Baseline, version: ProtocolVersion) -> Vec<Twist> {
+    let mut twists = Vec::new();
+    for (index, name) in baseline.questions.iter().enumerate() {
+        let repeated = baseline.questions.iter().filter(|other| *other == name).count() > 1;
+        let name = if repeated { format!("{name} (answer {})", index + 1) } else { name.clone() };
+        twists.extend([
+            Twist::Decline(index, name.clone()),
+            Twist::Cancel(index, name.clone()),
+            Twist::Resend(index, name.clone()),
+        ]);
+        if !version.is_legacy() {
+            twists.push(Twist::Replay(index, name));
+        }
+    }
+    for step in &baseline.steps {
+        twists.extend([Crash::BeforeRecord, Crash::AfterRecord].map(|crash| Twist::Crash(step.clone(), crash)));
+    }
+    twists
+}
+
+impl fmt::Display for Twist {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => write!(f, "accept"),
+            Self::NoCapability => write!(f, "no capability"),
+            Self::Decline(_, question) => write!(f, "decline {question}"),
+            Self::Cancel(_, question) => write!(f, "cancel {question}"),
+            Self::Resend(_, question) => write!(f, "resend {question}"),
+            Self::Replay(_, question) => write!(f, "leave out {question}"),
+            Self::Crash(step, Crash::AfterRecord) => write!(f, "crash after {step} is recorded"),
+            Self::Crash(step, _) => write!(f, "crash before {step} is recorded"),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! What a client said and heard, without the ids and handles that differ from run to run.
+
+use serde_json::Value;
+
+use crate::Question;
+
+/// Keys are sorted, so that the text is the same with and without `preserve_order`.
+pub fn json(value: &Value) -> String {
+    let mut value = value.clone();
+    value.sort_all_objects();
+    value.to_string()
+}
+
+pub fn question(question: &Question) -> String {
+    let name = question.name().map(|name| format!(" {}", name.escape_debug())).unwrap_or_default();
+    let about = match (question.url(), question.schema()) {
+        (Some(url), _) => format!(
+            "{:?} at {:?}",
+            question.message(),
+            question.url_id().map_or(url.into(), |id| url.replace(id, "ID"))
+        ),
+        (_, Some(_)) => {
+            let mut fields: Vec<_> = question.fields().map(|(name, _)| name).collect();
+            fields.sort_unstable();
+            format!("{:?} {fields:?}", question.message())
+        }
+        _ => question.method().escape_debug().to_string(),
+    };
+    format!("<- question{name}: {about}")
+}
+
+pub fn response(response: &Value) -> String {
+    let (result, error) = (&response["result"], &response["error"]);
+    let line = match text(result) {
+        _ if !error.is_null() => format!("<- error {}: {}", error["code"], error["message"]),
+        Some(text) if result["isError"] == true => format!("<- tool error: {text:?}"),
+        Some(text) => format!("<- result: {text:?}"),
+        None => format!("<- result: {}", json(result)),
+    };
+    match line.split_once("call id ") {
+        Some((before, after)) => {
+            format!("{before}call id ID{}", after.trim_start_matches(|c: char| c.is_ascii_hexdigit()))
+        }
+        None => line,
+    }
+}
+
+/// The text of a tool's, prompt's or resource's result.
+pub fn text(result: &Value) -> Option<String> {
+    let blocks = ["content", "messages", "contents"].iter().find_map(|key| result[key].as_array())?;
+    let texts: Vec<_> =
+        blocks.iter().filter_map(|block| block.get("content").unwrap_or(block)["text"].as_str()).collect();
+    Some(texts.join("\n"))
+}
