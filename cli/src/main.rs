@@ -1,0 +1,46 @@
+//! The `mrtr` command: list, call and check the tools of any MCP server.
+
+mod call;
+mod check;
+mod form;
+mod list;
+mod options;
+mod target;
+mod terminal;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use serde_json::json;
+
+use self::options::{Command, Options};
+
+/// Why the command could not do its job.
+#[derive(Debug)]
+enum Stop {
+    /// Wrong usage, or a server that cannot be reached.
+    Usage(String),
+    /// The server was reached, and the request failed.
+    Failed(String),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let command = Options::parse().command;
+    let (succeeded, is_json) = match &command {
+        Command::List(options) => (list::run(options).await, options.json),
+        Command::Call(options) => (call::run(options).await, options.target.json),
+        Command::Check(options) => (check::run(options).await, options.target.json),
+    };
+    let (message, status) = match succeeded {
+        Ok(succeeded) => return ExitCode::from(u8::from(!succeeded)),
+        Err(Stop::Failed(message)) => (message, 1),
+        Err(Stop::Usage(message)) => (message, 2),
+    };
+    terminal::note(&format!("error: {message}"));
+    if is_json {
+        terminal::print_json(&json!({"error": {"message": message}}));
+    }
+    ExitCode::from(status)
+}

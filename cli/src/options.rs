@@ -1,0 +1,124 @@
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use http::{HeaderName, HeaderValue};
+use mrtr::ProtocolVersion;
+
+pub type Pair = (String, String);
+
+/// List, call and check the tools of any MCP server.
+#[derive(Parser)]
+#[command(
+    name = "mrtr",
+    version,
+    after_help = "Exit status: 0 for success, 1 for a tool error or a failed case, \
+                  2 for wrong usage or a server that cannot be reached."
+)]
+pub struct Options {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the server's tools
+    List(Target),
+    /// Call a tool, and answer its questions
+    Call(Call),
+    /// Run a tool many times, to see that one approval runs it once and a refusal never
+    Check(Check),
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("server").required(true).args(["stdio", "url"]))]
+pub struct Target {
+    /// A shell command that starts the server
+    #[arg(long, value_name = "COMMAND")]
+    pub stdio: Option<String>,
+    /// The server's URL; repeat it for replicas, which requests go to in turn
+    #[arg(long, value_parser = url)]
+    pub url: Vec<String>,
+    /// An HTTP header, such as 'Authorization: Bearer TOKEN'
+    #[arg(long, value_name = "NAME: VALUE", conflicts_with = "stdio")]
+    pub header: Vec<String>,
+    /// How long each wait for the server may take
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    pub timeout: Duration,
+    /// Print one JSON document
+    #[arg(long)]
+    pub json: bool,
+    /// Show every message on standard error
+    #[arg(long)]
+    pub trace: bool,
+}
+
+#[derive(Args)]
+pub struct Invocation {
+    /// The tool's name
+    pub tool: String,
+    /// Its arguments, which take their types from its schema
+    #[arg(value_name = "NAME=VALUE", value_parser = pair)]
+    pub arguments: Vec<Pair>,
+    /// Fill in this field in any form that has it, and accept
+    #[arg(long, value_name = "FIELD=VALUE", value_parser = pair)]
+    pub set: Vec<Pair>,
+}
+
+#[derive(Args)]
+pub struct Call {
+    #[command(flatten)]
+    pub invocation: Invocation,
+    /// Decline every question that --set does not answer
+    #[arg(long)]
+    pub decline: bool,
+    /// Speak this version, and do not negotiate
+    #[arg(long, value_name = "VERSION")]
+    pub protocol: Option<ProtocolVersion>,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    pub invocation: Invocation,
+    /// Another value for an argument, with which the approval is also sent; it may be acted on
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    pub other: Vec<Pair>,
+    /// A shell command that prints how many times the effect has happened
+    #[arg(long, value_name = "COMMAND")]
+    pub count: Option<String>,
+    /// A shell command to run before each case
+    #[arg(long, value_name = "COMMAND")]
+    pub reset: Option<String>,
+    /// Do not ask before running the tool
+    #[arg(long)]
+    pub yes: bool,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+fn pair(text: &str) -> Result<Pair, &'static str> {
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or("write it as NAME=VALUE")?;
+    Ok((name.trim().into(), value.into()))
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim().trim_end_matches('s').parse().ok().filter(|seconds| (0.001..1e9).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds above 0")
+}
+
+fn url(text: &str) -> Result<String, &'static str> {
+    let uri: Option<http::Uri> = text.trim().parse().ok();
+    match uri.as_ref().and_then(http::Uri::scheme_str) {
+        Some("http" | "https") => Ok(text.trim().into()),
+        _ => Err("write a URL that starts with http:// or https://"),
+    }
+}
+
+/// Not a clap parser, whose errors would repeat the value, and it may be a token.
+pub fn header(text: &str) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = text.split_once([':', '='])?;
+    Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
+}
