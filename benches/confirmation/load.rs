@@ -1,0 +1,117 @@
+//! The client. It checks every reply, and keeps no transcript, unlike the test kit's.
+
+use std::{cell::Cell, net::SocketAddr, time::Instant};
+
+use futures::future::try_join_all;
+use mrtr::Result;
+use serde_json::{Value, json};
+
+const CONNECTIONS: usize = 16;
+
+pub struct Load {
+    http: reqwest::Client,
+    url: reqwest::Url,
+}
+
+impl Load {
+    pub fn new(address: SocketAddr) -> Self {
+        Self { http: reqwest::Client::new(), url: format!("http://{address}/mcp").parse().unwrap() }
+    }
+
+    fn post(&self, body: String) -> reqwest::RequestBuilder {
+        let request = self.http.post(self.url.clone()).header("accept", "application/json, text/event-stream");
+        request.header("content-type", "application/json").body(body)
+    }
+
+    /// `more` is further members of `params`, each with its comma.
+    async fn round(&self, tool: &str, arguments: &str, more: &str) -> Result<Value> {
+        const META: &str = concat!(
+            r#"{"io.modelcontextprotocol/protocolVersion":"2026-07-28","#,
+            r#""io.modelcontextprotocol/clientCapabilities":{"elicitation":{"form":{}}},"#,
+            r#""io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}}"#,
+        );
+        let params = format!(r#"{{"name":"{tool}","arguments":{arguments}{more},"_meta":{META}}}"#);
+        let request = self.post(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#));
+        let request = request
+            .header("mcp-protocol-version", "2026-07-28")
+            .header("mcp-method", "tools/call")
+            .header("mcp-name", tool);
+        let mut response: Value = serde_json::from_slice(&request.send().await?.bytes().await?)?;
+        response.get_mut("result").map(Value::take).ok_or_else(|| format!("no result: {response}").into())
+    }
+
+    async fn call(&self, tool: &str, arguments: &str, questions: usize) -> Result<()> {
+        let mut result = self.round(tool, arguments, "").await?;
+        for _ in 0..questions {
+            let name = result["inputRequests"]
+                .as_object()
+                .and_then(|requests| requests.keys().next())
+                .ok_or_else(|| format!("no question: {result}"))?;
+            let answer = r#"{"action":"accept","content":{"confirm":"yes"}}"#;
+            let more = format!(r#","requestState":{},"inputResponses":{{"{name}":{answer}}}"#, result["requestState"]);
+            result = self.round(tool, arguments, &more).await?;
+        }
+        if result["content"][0]["text"] == "deleted 10" {
+            Ok(())
+        } else {
+            Err(format!("wrong result: {result}").into())
+        }
+    }
+
+    /// Does `work` `count` times over the connections, and returns each time's milliseconds.
+    async fn repeat(count: usize, work: impl AsyncFn(usize) -> Result<()>) -> Result<Vec<f64>> {
+        let next = Cell::new(0);
+        let connection = async |_| -> Result<Vec<f64>> {
+            let mut times = Vec::new();
+            while next.get() < count {
+                let since = Instant::now();
+                work(next.replace(next.get() + 1)).await?;
+                times.push(since.elapsed().as_secs_f64() * 1000.0);
+            }
+            Ok(times)
+        };
+        Ok(try_join_all((0..CONNECTIONS).map(connection)).await?.concat())
+    }
+
+    pub async fn confirm(&self, count: usize) -> Result<Vec<f64>> {
+        Self::repeat(count, async |nth| self.call("delete_records", &format!(r#"{{"id":"bench{nth}"}}"#), 1).await)
+            .await
+    }
+
+    pub async fn long(&self, count: usize, questions: usize) -> Result<Vec<f64>> {
+        Self::repeat(count, async |_| self.call("long", &format!(r#"{{"questions":{questions}}}"#), questions).await)
+            .await
+    }
+
+    pub async fn leave_waiting(&self, count: usize) -> Result<()> {
+        let ask = async |nth| -> Result<()> {
+            let result = self.round("delete_records", &format!(r#"{{"id":"bench{nth}"}}"#), "").await?;
+            if result["requestState"].is_string() { Ok(()) } else { Err(format!("no question: {result}").into()) }
+        };
+        Self::repeat(count, ask).await.map(drop)
+    }
+
+    /// Opens a session and a call, and returns the stream on which the question has come.
+    pub async fn leave_legacy_waiting(&self) -> Result<reqwest::Response> {
+        let hello = json!({
+            "protocolVersion": "2025-11-25",
+            "capabilities": {"elicitation": {}},
+            "clientInfo": {"name": "bench", "version": "1"},
+        });
+        let handshake = self
+            .post(json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello}).to_string())
+            .send()
+            .await?;
+        let session = handshake.headers()["mcp-session-id"].clone();
+        handshake.bytes().await?;
+        let params = json!({"name": "delete_records", "arguments": {"id": "bench"}});
+        let call = self.post(json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).to_string());
+        let mut stream = call.header("mcp-session-id", session).send().await?;
+        let first = stream.chunk().await?.unwrap_or_default();
+        if String::from_utf8_lossy(&first).contains("elicitation/create") {
+            Ok(stream)
+        } else {
+            Err(format!("no question: {first:?}").into())
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Whole two-round confirmations against real server processes. `scripts/bench` runs it, and
+//! docs/benchmark.md gives the method. It reads `/proc`, so it needs Linux.
+
+mod handwritten;
+mod load;
+mod measures;
+mod process;
+mod server;
+
+use std::net::SocketAddr;
+
+use clap::{Parser, Subcommand};
+use mrtr::Result;
+
+#[derive(Parser)]
+struct Options {
+    /// Cargo passes this.
+    #[arg(long, hide = true, global = true)]
+    bench: bool,
+    #[command(subcommand)]
+    role: Option<Role>,
+}
+
+#[derive(Subcommand)]
+enum Role {
+    /// Only compare the contestants
+    Compare,
+    /// Be the mrtr server
+    Mrtr { address: SocketAddr, store: String },
+    /// Be the hand-written rmcp server
+    Rmcp { address: SocketAddr },
+    /// Send confirmations to a server that is under a profiler
+    Load { address: SocketAddr, count: usize },
+}
+
+fn main() -> Result<()> {
+    let role = Options::parse().role;
+    let is_server = matches!(role, Some(Role::Mrtr { .. } | Role::Rmcp { .. }));
+    // Servers get the testbed's runtime, whose thread count the driver sets.
+    let mut runtime = if is_server {
+        tokio::runtime::Builder::new_multi_thread()
+    } else {
+        tokio::runtime::Builder::new_current_thread()
+    };
+    runtime.enable_all().build()?.block_on(async {
+        match role {
+            Some(Role::Mrtr { address, store }) => server::serve(address, &store).await,
+            Some(Role::Rmcp { address }) => handwritten::serve(address).await,
+            Some(Role::Load { address, count }) => load::Load::new(address).confirm(count).await.map(drop),
+            Some(Role::Compare) => measures::compare().await,
+            None => {
+                measures::compare().await?;
+                measures::waiting_modern().await?;
+                measures::waiting_legacy().await?;
+                measures::long_calls().await
+            }
+        }
+    })
+}

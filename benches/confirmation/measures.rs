@@ -1,0 +1,200 @@
+//! What is measured. Each function prints a Markdown table.
+
+use std::time::Instant;
+
+use mrtr::Result;
+
+use crate::{load::Load, process::Process};
+
+/// Contestants take turns, so that the machine's drift falls on all alike.
+const TURNS: usize = 15;
+
+struct Contestant {
+    name: &'static str,
+    server: Process,
+    redis: Option<Process>,
+    load: Load,
+    per_turn: usize,
+    cpu: Vec<f64>,
+    redis_cpu: Vec<f64>,
+    rates: Vec<f64>,
+    latencies: Vec<f64>,
+}
+
+fn quantile(values: &[f64], share: f64) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[((sorted.len() - 1) as f64 * share).round() as usize]
+}
+
+fn median(values: &[f64]) -> f64 {
+    quantile(values, 0.5)
+}
+
+fn setting(name: &str) -> Result<String> {
+    std::env::var(name).map_err(|_| format!("{name} is not set; run scripts/bench").into())
+}
+
+impl Contestant {
+    fn new(name: &'static str, on_redis: bool, start: impl FnOnce(&str) -> Result<Process>) -> Result<Self> {
+        let redis = on_redis.then(Process::redis).transpose()?;
+        let server = start(&redis.as_ref().map_or("memory".into(), Process::redis_url))?;
+        let (cpu, redis_cpu, rates, latencies) = Default::default();
+        Ok(Self {
+            name,
+            load: Load::new(server.address),
+            server,
+            redis,
+            per_turn: 3000,
+            cpu,
+            redis_cpu,
+            rates,
+            latencies,
+        })
+    }
+
+    fn mrtr(name: &'static str, on_redis: bool) -> Result<Self> {
+        Self::new(name, on_redis, |store| Process::role(&["mrtr", "ADDRESS", store]))
+    }
+
+    fn cpu_so_far(&self) -> Result<(f64, f64)> {
+        Ok((self.server.cpu()?, self.redis.as_ref().map_or(Ok(0.0), Process::cpu)?))
+    }
+
+    async fn turn(&mut self, work: impl AsyncFnOnce(&Load, usize) -> Result<Vec<f64>>) -> Result<()> {
+        let (before, since, count) = (self.cpu_so_far()?, Instant::now(), self.per_turn as f64);
+        self.latencies.extend(work(&self.load, self.per_turn).await?);
+        self.rates.push(count / since.elapsed().as_secs_f64());
+        let after = self.cpu_so_far()?;
+        self.cpu.push((after.0 - before.0) / count);
+        self.redis_cpu.push((after.1 - before.1) / count);
+        Ok(())
+    }
+
+    fn redis_cpu(&self) -> String {
+        self.redis.as_ref().map_or("-".into(), |_| format!("{:.0} µs", median(&self.redis_cpu)))
+    }
+
+    /// The median of the ratios turn by turn.
+    fn times(&self, other: &Self) -> f64 {
+        median(&self.cpu.iter().zip(&other.cpu).map(|(own, other)| own / other).collect::<Vec<_>>())
+    }
+}
+
+async fn take_turns(contestants: &mut [Contestant]) -> Result<()> {
+    for _ in 0..TURNS {
+        for contestant in &mut *contestants {
+            contestant.turn(Load::confirm).await?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn compare() -> Result<()> {
+    let (testbed, python) = (setting("MRTR_TESTBED")?, setting("MRTR_PYTHON")?);
+    let testbed = |store: &str| Process::start(&testbed, &["--listen", "ADDRESS", "--store", store]);
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/interop/python_server.py");
+    let mut all = [
+        Contestant::new("Hand-written rmcp", false, |_| Process::role(&["rmcp", "ADDRESS"]))?,
+        Contestant::mrtr("mrtr, memory", false)?,
+        Contestant::mrtr("mrtr, Redis", true)?,
+        Contestant::new("Testbed, memory", false, testbed)?,
+        Contestant::new("Testbed, Redis", true, testbed)?,
+        Contestant {
+            per_turn: 200,
+            ..Contestant::new("Python SDK", false, |_| Process::start(&python, &[script, "--port", "PORT"]))?
+        },
+    ];
+    for contestant in &all {
+        contestant.load.confirm(contestant.per_turn).await?;
+    }
+    take_turns(&mut all).await?;
+    println!(
+        "| Server | CPU per confirmation | Against rmcp | Against Python \
+         | Redis's own CPU | Per second | Median | 99th percentile |"
+    );
+    println!("|---|---|---|---|---|---|---|---|");
+    for each in &all {
+        let (cpu, ratios) = (median(&each.cpu), format!("{:.2}× | {:.3}×", each.times(&all[0]), each.times(&all[5])));
+        let latency = format!("{:.1} ms | {:.1} ms", median(&each.latencies), quantile(&each.latencies, 0.99));
+        println!(
+            "| {} | {cpu:.0} µs | {ratios} | {} | {:.0} | {latency} |",
+            each.name,
+            each.redis_cpu(),
+            median(&each.rates)
+        );
+    }
+    Ok(())
+}
+
+pub async fn waiting_modern() -> Result<()> {
+    println!(
+        "\n| Store | Waiting calls | Bytes each on the replica | Bytes each in Redis \
+         | CPU per confirmation | Against 10,000 |"
+    );
+    println!("|---|---|---|---|---|---|");
+    for (name, on_redis) in [("Memory", false), ("Redis", true)] {
+        let (mut pair, mut sizes) = (Vec::new(), Vec::new());
+        for waiting in [10_000, 100_000] {
+            let contestant = Contestant { per_turn: 600, ..Contestant::mrtr(name, on_redis)? };
+            let memory = || -> Result<_> {
+                Ok((contestant.server.memory()?, contestant.redis.as_ref().map(Process::redis_memory).transpose()?))
+            };
+            contestant.load.confirm(500).await?;
+            let before = memory()?;
+            contestant.load.leave_waiting(waiting).await?;
+            let (after, count) = (memory()?, waiting as f64);
+            let in_redis =
+                after.1.zip(before.1).map_or("-".into(), |(after, before)| format!("{:.0}", (after - before) / count));
+            sizes.push(format!("{waiting} | {:.0} | {in_redis}", (after.0 - before.0) / count));
+            pair.push(contestant);
+        }
+        take_turns(&mut pair).await?;
+        for (contestant, sizes) in pair.iter().zip(sizes) {
+            println!("| {name} | {sizes} | {:.0} µs | {:.2}× |", median(&contestant.cpu), contestant.times(&pair[0]));
+        }
+    }
+    Ok(())
+}
+
+pub async fn waiting_legacy() -> Result<()> {
+    // Each holds a socket, and 1,024 is a common limit.
+    const WAITING: usize = 900;
+    println!("\n| Store | KiB on its replica for a waiting legacy call |\n|---|---|");
+    for (name, on_redis) in [("Memory", false), ("Redis", true)] {
+        let Contestant { server, load, redis: _redis, .. } = Contestant::mrtr(name, on_redis)?;
+        let mut streams = vec![load.leave_legacy_waiting().await?];
+        let before = server.memory()?;
+        for _ in 0..WAITING {
+            streams.push(load.leave_legacy_waiting().await?);
+        }
+        println!("| {name} | {:.1} |", (server.memory()? - before) / WAITING as f64 / 1024.0);
+    }
+    Ok(())
+}
+
+pub async fn long_calls() -> Result<()> {
+    println!("\n| Store | Steps | Questions | CPU per call | CPU per round | Redis's own CPU per call |");
+    println!("|---|---|---|---|---|---|");
+    for (name, on_redis) in [("Memory", false), ("Redis", true)] {
+        let mut pair = Vec::new();
+        for questions in [2, 20] {
+            pair.push((questions, Contestant { per_turn: 1280 / questions, ..Contestant::mrtr(name, on_redis)? }));
+        }
+        for _ in 0..TURNS {
+            for (questions, contestant) in &mut pair {
+                contestant.turn(async |load, count| load.long(count, *questions).await).await?;
+            }
+        }
+        for (questions, contestant) in &pair {
+            let (cpu, rounds) = (median(&contestant.cpu), *questions as f64 + 1.0);
+            println!(
+                "| {name} | {} | {questions} | {cpu:.0} µs | {:.0} µs | {} |",
+                questions * 10,
+                cpu / rounds,
+                contestant.redis_cpu()
+            );
+        }
+    }
+    Ok(())
+}

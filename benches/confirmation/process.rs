@@ -1,0 +1,88 @@
+//! Server processes, and what they cost.
+
+use std::{
+    fs,
+    net::{SocketAddr, TcpListener, TcpStream},
+    process::{Child, Command, Stdio},
+    time::Duration,
+};
+
+use mrtr::Result;
+
+pub struct Process {
+    pub address: SocketAddr,
+    child: Child,
+    _folder: tempfile::TempDir,
+}
+
+impl Process {
+    /// `ADDRESS` and `PORT` among the arguments are filled in.
+    pub fn start(program: &str, arguments: &[&str]) -> Result<Self> {
+        let (address, folder) = (TcpListener::bind("127.0.0.1:0")?.local_addr()?, tempfile::tempdir()?);
+        let arguments = arguments
+            .iter()
+            .map(|word| word.replace("ADDRESS", &address.to_string()).replace("PORT", &address.port().to_string()));
+        let mut command = Command::new(program);
+        command.args(arguments).env("TOKIO_WORKER_THREADS", "1").current_dir(&folder).stdout(Stdio::null());
+        let child = command.spawn().map_err(|error| format!("cannot start {program}: {error}"))?;
+        let mut process = Self { address, child, _folder: folder };
+        while TcpStream::connect(address).is_err() {
+            if let Some(status) = process.child.try_wait()? {
+                return Err(format!("{program} ended with {status}").into());
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(process)
+    }
+
+    /// This program, in one of its roles.
+    pub fn role(arguments: &[&str]) -> Result<Self> {
+        Self::start(&std::env::current_exe()?.to_string_lossy(), arguments)
+    }
+
+    /// As docs/deployment.md recommends it.
+    pub fn redis() -> Result<Self> {
+        Self::start("redis-server", &["--bind", "127.0.0.1", "--port", "PORT", "--appendonly", "yes", "--save", ""])
+    }
+
+    pub fn redis_url(&self) -> String {
+        format!("redis://{}", self.address)
+    }
+
+    /// User and system time of all its threads, in microseconds.
+    pub fn cpu(&self) -> Result<f64> {
+        let mut nanoseconds = 0.0;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id()))? {
+            let statistics = fs::read_to_string(thread?.path().join("schedstat"))?;
+            nanoseconds += statistics.split(' ').next().unwrap_or_default().parse::<f64>()?;
+        }
+        Ok(nanoseconds / 1000.0)
+    }
+
+    /// Resident bytes.
+    pub fn memory(&self) -> Result<f64> {
+        Ok(number_after("VmRSS:", &fs::read_to_string(format!("/proc/{}/status", self.child.id()))?)? * 1024.0)
+    }
+
+    /// The bytes that Redis itself counts.
+    pub fn redis_memory(&self) -> Result<f64> {
+        let info: String = redis::cmd("INFO").arg("memory").query(&mut redis::Client::open(self.redis_url())?)?;
+        number_after("used_memory:", &info)
+    }
+}
+
+fn number_after(label: &str, text: &str) -> Result<f64> {
+    Ok(text
+        .split(label)
+        .nth(1)
+        .and_then(|rest| rest.split_whitespace().next())
+        .ok_or(format!("no {label}"))?
+        .parse()?)
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}

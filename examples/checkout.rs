@@ -1,0 +1,117 @@
+//! A resumable payment. If a replica dies mid-call, a resend takes it over: finished steps are
+//! skipped, and the interrupted one runs again under the same idempotency key.
+//!
+//! ```sh
+//! cargo run --example checkout
+//! mrtr call --url http://127.0.0.1:8000/mcp checkout item=kettle
+//! ```
+
+use std::sync::Arc;
+
+use clap::Parser;
+use mrtr::{
+    Args, Confirmed, Context, Elicit, Json, RedisStore, Resolve, Result, Server, ServerBuilder, State, Tool, quote,
+};
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Deserialize, JsonSchema)]
+struct Order {
+    /// What to buy.
+    item: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Price {
+    cents: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Receipt {
+    payment: String,
+    parcel: String,
+}
+
+/// Stands in for services that honour idempotency keys: a repeated key gets the first reply.
+#[derive(Clone, Default)]
+struct Provider {
+    requests: Arc<Mutex<Vec<(String, String)>>>,
+}
+
+impl Provider {
+    async fn send(&self, request: String, key: &str) -> Result<String> {
+        let mut requests = self.requests.lock();
+        let first = requests.iter().position(|(_, earlier)| earlier == key).unwrap_or(requests.len());
+        requests.push((request, key.into()));
+        Ok(format!("ref-{first}"))
+    }
+}
+
+async fn approval(Args(order): Args<Order>) -> Result<Elicit<Confirmed<Price>>> {
+    let price = Price { cents: 250 * order.item.chars().count() };
+    Ok(Elicit::confirm_facts(format!("Pay {} cents for {}?", price.cents, quote(&order.item)), price))
+}
+
+async fn checkout(
+    Args(order): Args<Order>,
+    Resolve(approved): Resolve<Confirmed<Price>>,
+    State(provider): State<Provider>,
+    ctx: Context,
+) -> Result<Json<Receipt>> {
+    // The price that the person saw, whatever it is by now.
+    let cents = approved.facts().cents;
+    ctx.step("reserve", |step| provider.send(format!("reserve {}", order.item), step.key())).await?;
+    let payment = ctx.step("charge", |step| provider.send(format!("charge {cents}"), step.key())).await?;
+    let parcel = ctx.step("ship", |step| provider.send(format!("ship {}", order.item), step.key())).await?;
+    Ok(Json(Receipt { payment, parcel }))
+}
+
+fn server(provider: Provider) -> ServerBuilder {
+    let tool = Tool::new("checkout", checkout).description("Buys an item").resolver("approval", approval).resumable();
+    Server::builder("checkout", "1.0").state(provider).tool(tool)
+}
+
+#[derive(Parser)]
+struct Options {
+    /// Serve HTTP here, with MCP at /mcp
+    #[arg(long, default_value = "127.0.0.1:8000")]
+    listen: String,
+    /// A Redis URL, to share calls with other replicas
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    let mut builder = server(Provider::default());
+    if let Some(url) = options.store {
+        builder = builder.store(RedisStore::connect(url).await?);
+    }
+    println!("Serving http://{}/mcp", options.listen);
+    Ok(mrtr::serve_http(builder.build()?, options.listen).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use mrtr_testing::{Answer, Effect, Matrix};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_crash_repeats_only_a_step_and_only_under_its_key() {
+        let report = Matrix::new("checkout", serde_json::json!({"item": "kettle"}), [Answer::yes()])
+            .run(
+                async || Provider::default(),
+                |provider| server(provider.clone()),
+                async |provider| {
+                    provider.requests.lock().iter().map(|(request, key)| Effect::keyed(request, key)).collect()
+                },
+            )
+            .await;
+        report.assert_passed();
+        let crash = report.cases().iter().find(|case| case.name() == "crash before charge is recorded").unwrap();
+        assert!(crash.detail().contains("ref-1"), "the payment is the first one: {crash:?}");
+    }
+}

@@ -1,0 +1,66 @@
+//! A server for black-box checks and benchmarks. Its effects are lines appended to `DIR/<id>.log`,
+//! so that they can be counted across replicas.
+
+mod effects;
+mod tools;
+mod web;
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::Parser;
+use mrtr::{RedisStore, Result};
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+#[derive(Parser)]
+struct Options {
+    /// Serve HTTP here, with MCP at /mcp
+    #[arg(long, required_unless_present = "stdio", conflicts_with = "stdio")]
+    listen: Option<SocketAddr>,
+    /// Serve on standard input and output
+    #[arg(long)]
+    stdio: bool,
+    /// `memory`, or a Redis URL
+    #[arg(long, default_value = "memory")]
+    store: String,
+    /// Where effects go
+    #[arg(long, default_value = ".")]
+    dir: PathBuf,
+    /// How long a running round may be silent
+    #[arg(long)]
+    lease_ms: Option<u64>,
+    /// How long a question or a reply is kept
+    #[arg(long)]
+    ttl_ms: Option<u64>,
+    /// Require `Authorization: Bearer SECRET`, which makes NAME the principal
+    #[arg(long, value_name = "NAME=SECRET", value_parser = web::parse_token)]
+    token: Vec<web::Token>,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    let filter: Targets = std::env::var("RUST_LOG").as_deref().unwrap_or("warn").parse()?;
+    tracing_subscriber::registry()
+        .with(filter)
+        .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr))
+        .init();
+
+    let mut builder = tools::server(options.dir, options.listen);
+    if options.store != "memory" {
+        builder = builder.store(RedisStore::connect(&options.store).await?);
+    }
+    if let Some(ms) = options.lease_ms {
+        builder = builder.lease(Duration::from_millis(ms));
+    }
+    if let Some(ms) = options.ttl_ms {
+        builder = builder.ttl(Duration::from_millis(ms));
+    }
+    if options.token.is_empty() {
+        builder = builder.allow_anonymous_url_completion();
+    }
+    let server = builder.build()?;
+    match options.listen {
+        Some(address) => web::serve(server, address, options.token).await,
+        None => Ok(mrtr::serve_stdio(server).await?),
+    }
+}

@@ -1,0 +1,40 @@
+#![doc = include_str!("../docs/guide.md")]
+
+pub use mrtr_engine::{
+    Action, Answerable, Args, Audience, BuildError, Capability, Completed, Completion, Confirmed, Content, Context,
+    Elicit, Error, Event, EventKind, Extract, Extractors, Handler, Icon, IntoMessages, IntoResourceContents,
+    IntoToolOutput, Item, ItemKind, Json, Limits, LogLevel, Message, Outcome, Principal, Prompt, ProtocolVersion,
+    Refusal, Resolution, Resolve, ResolverOutput, Resource, ResourceContent, Result, Root, Roots, Sampled, Sampling,
+    Server, ServerBuilder, ServerError, State, Step, Tool, ToolCall, ToolOutput, UnknownVersion, UrlError, UrlQuestion,
+    Verdict, confirm_destructive, confirm_tools, quote,
+};
+pub use mrtr_store::MemoryStore;
+#[cfg(feature = "redis")]
+pub use mrtr_store::RedisStore;
+#[cfg(feature = "redis-1")]
+pub use mrtr_store::redis_1;
+#[cfg(feature = "rmcp-3")]
+pub use mrtr_transport::rmcp_3;
+#[cfg(feature = "http")]
+pub use mrtr_transport::{HttpBody, HttpService, serve_http};
+pub use mrtr_transport::{serve_stdio, shutdown_signal};
+
+/// What replicas share, for people who write a backend.
+pub mod store {
+    pub use mrtr_store::{Append, Bus, Bytes, Store, StoreError, Subscription, async_trait, conformance};
+}
+
+/// For `mrtr-testing`. No promise.
+#[cfg(feature = "__crash-hook")]
+#[doc(hidden)]
+pub mod __private {
+    pub use mrtr_engine::__private::{CrashHook, StepPoint};
+}
+
+/// The code in the other pages of docs/ is compiled and run too.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/forms.md")]
+#[doc = include_str!("../docs/server.md")]
+#[doc = include_str!("../docs/stores.md")]
+#[doc = include_str!("../docs/testing.md")]
+struct Manual;

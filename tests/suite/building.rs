@@ -1,0 +1,101 @@
+//! What `build()` rejects.
+
+use std::time::Duration;
+
+use crate::support::*;
+
+#[derive(Clone)]
+struct A;
+
+#[derive(Clone)]
+struct B;
+
+#[derive(Clone, Deserialize, JsonSchema)]
+struct Nested {
+    #[expect(dead_code)]
+    address: Inner,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+struct Inner {
+    #[expect(dead_code)]
+    table: u32,
+}
+
+fn server() -> ServerBuilder {
+    Server::builder("test", "1.0")
+}
+
+fn tool() -> Tool {
+    Tool::new("t", |_: Resolve<A>| async {})
+}
+
+#[track_caller]
+fn rejected(server: ServerBuilder, parts: &[&str]) {
+    assert_has(server.build().unwrap_err().to_string(), parts);
+}
+
+#[test]
+fn a_missing_resolver_or_state() {
+    rejected(server().tool(tool()), &["tool `t`", "building::A", "no resolver"]);
+    rejected(
+        server().tool(tool().resolver("a", |_: State<B>| async { Ok(A) })),
+        &["resolver `a`", "state", "building::B"],
+    );
+    rejected(server().replace_resolver("a", || async { Ok(A) }), &["none to replace"]);
+}
+
+#[test]
+fn a_cycle_with_its_path() {
+    let (a, b) = (|_: Resolve<B>| async { Ok(A) }, |_: Resolve<A>| async { Ok(B) });
+    rejected(server().resolver("a", a).resolver("b", b), &["a -> b -> a"]);
+    rejected(server().resolver("b", b).tool(tool().resolver("a", a)), &["tool `t`", "a -> b -> a"]);
+}
+
+#[test]
+fn a_duplicate() {
+    let (a, b, empty) = (|| async { Ok(A) }, || async { Ok(B) }, || async { "" });
+    rejected(server().tool(Tool::new("t", empty)).tool(Tool::new("t", empty)), &["tool `t`", "twice"]);
+    rejected(server().prompt(Prompt::new("p", empty)).prompt(Prompt::new("p", empty)), &["prompt `p`", "twice"]);
+    rejected(server().resolver("x", a).resolver("x", b), &["named `x`"]);
+    rejected(server().resolver("x", a).resolver("y", a), &["`x` and `y` both provide"]);
+    rejected(server().guard("x", confirm_destructive()).tool(tool().resolver("x", a)), &["named `x`"]);
+    rejected(server().state(A).state(A), &["two states"]);
+}
+
+#[test]
+fn a_resolver_that_wants_arguments_that_the_tool_lacks() {
+    let wants = |_: Args<Table>| async { Ok(A) };
+    rejected(server().resolver("a", wants).tool(tool()), &["resolver `a`", "`table`"]);
+    rejected(
+        server().resolver("a", wants).tool(Tool::new("t", |_: Args<Inner>, _: Resolve<A>| async {})),
+        &["`table` as \"string\""],
+    );
+}
+
+#[test]
+fn a_handlers_own_resolver_that_nothing_uses() {
+    let forgetful = || Tool::new("drop_table", || async {}).resolver("approval", approval);
+    rejected(World::default().server().tool(forgetful()), &["tool `drop_table`", "`approval`", "Resolve<"]);
+    rejected(World::default().server().guard("operator", confirm_destructive()).tool(forgetful()), &["`approval`"]);
+}
+
+#[test]
+fn a_type_that_cannot_be_a_form() {
+    rejected(
+        server().resolver("where", || async { Ok(Elicit::<Nested>::form("?")) }),
+        &["`where`", "`Nested`", "field `address`"],
+    );
+}
+
+#[test]
+fn arguments_templates_and_times_that_make_no_sense() {
+    rejected(server().tool(Tool::new("t", |_: Args<String>| async {})), &["must be an object"]);
+    rejected(server().tool(Tool::new("t", |_: Args<Table>, _: Args<Inner>| async {})), &["`Args` twice"]);
+    rejected(server().tool(Tool::new("t", || async {}).input_schema(json!({"required": 7}))), &["schema is invalid"]);
+    rejected(server().resource(Resource::template("x://{id}", "x", |_: Args<Table>| async { "" })), &["\"table\""]);
+    rejected(server().resource(Resource::template("x://{?q}", "x", || async { "" })), &["{?q}"]);
+    rejected(server().prompt(Prompt::new("p", || async { "" }).complete("q", |_, _| async { Ok(vec![]) })), &["`q`"]);
+    rejected(server().lease(Duration::ZERO), &["`lease`"]);
+    rejected(server().ttl(Duration::MAX), &["`ttl`"]);
+}

@@ -1,0 +1,245 @@
+//! Forms that every client can show.
+
+use crate::support::*;
+
+/// Not shown: a form has no title.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Profile {
+    /// Postal code.
+    ///
+    /// As on your
+    /// letters.
+    #[schemars(length(min = 5, max = 10))]
+    zip: String,
+    #[schemars(email)]
+    email: Option<String>,
+    #[schemars(range(min = 18))]
+    age: u32,
+    ratio: Option<f64>,
+    #[serde(default)]
+    newsletter: bool,
+    plan: Plan,
+    /// A comment that runs on for a good deal longer than any title should.
+    backup: Option<Plan>,
+    #[serde(default)]
+    toppings: Vec<Topping>,
+    #[schemars(extend("format" = "date"))]
+    born: Option<String>,
+    #[schemars(pattern("^[A-Z]+$"))]
+    code: Option<String>,
+    #[serde(default = "three")]
+    copies: u8,
+}
+
+fn three() -> u8 {
+    3
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Plan {
+    /// Free of charge.
+    Free,
+    /// Professional
+    Pro,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Topping {
+    Ham,
+    Egg,
+}
+
+pub fn asking<T: Answerable + std::fmt::Debug>(
+    question: impl Fn() -> Elicit<T> + Clone + Send + Sync + 'static,
+) -> Fleet<'static> {
+    Fleet::new(1, move || {
+        let question = question.clone();
+        let handler = move |ctx: Context| {
+            let question = question();
+            async move { Ok(format!("{:?}", ctx.ask("q", question).await?)) }
+        };
+        Server::builder("test", "1.0").tool(Tool::new("t", handler))
+    })
+}
+
+async fn schema(fleet: &Fleet<'_>, version: ProtocolVersion) -> Value {
+    let asked = fleet.client(version).begin("t", none()).await;
+    assert_eq!(asked.question().form_faults(version), NOTHING, "on {version}");
+    asked.question().schema().unwrap().clone()
+}
+
+#[tokio::test]
+async fn a_flat_struct_is_a_form_in_its_declared_order() {
+    let plans = json!([{"const": "free", "title": "Free of charge"}, {"const": "pro", "title": "Professional"}]);
+    let expected = json!({
+        "zip": {
+            "type": "string",
+            "title": "Postal code",
+            "description": "As on your letters.",
+            "minLength": 5,
+            "maxLength": 10,
+        },
+        "email": {"type": "string", "format": "email"},
+        "age": {"type": "integer", "minimum": 18},
+        "ratio": {"type": "number"},
+        "newsletter": {"type": "boolean", "default": false},
+        "plan": {"type": "string", "oneOf": plans},
+        "backup": {
+            "type": "string",
+            "description": "A comment that runs on for a good deal longer than any title should.",
+            "oneOf": plans,
+        },
+        "toppings": {"type": "array", "items": {"type": "string", "enum": ["ham", "egg"]}, "default": []},
+        "born": {"type": "string", "format": "date"},
+        "code": {"type": "string"},
+        "copies": {"type": "integer", "minimum": 0, "maximum": 255, "default": 3},
+    });
+    for version in BOTH_ERAS {
+        let form = schema(&asking(|| Elicit::<Profile>::form("?")), version).await;
+        assert_eq!(form, json!({"type": "object", "properties": expected, "required": ["zip", "age", "plan"]}));
+        assert!(form["properties"].as_object().unwrap().keys().eq(expected.as_object().unwrap().keys()));
+    }
+}
+
+#[tokio::test]
+async fn a_form_is_lowered_to_what_2025_06_18_has() {
+    let fields = &schema(&asking(|| Elicit::<Profile>::form("?")), OLDEST_ASKABLE).await["properties"];
+    assert_eq!(
+        fields["plan"],
+        json!({"type": "string", "enum": ["free", "pro"], "enumNames": ["Free of charge", "Professional"]})
+    );
+    assert!(fields["toppings"].is_null() && fields["copies"]["default"].is_null());
+    assert_eq!(fields["newsletter"]["default"], false);
+
+    let required = asking(|| Elicit::<Vec<Topping>>::form("?"));
+    assert_has(required.client(OLDEST_ASKABLE).begin("t", none()).await.failure(), &["multi-select", "2025-06-18"]);
+    assert_eq!(required.client(LEGACY).call("t", none(), [Answer::accept(["egg"])]).await.text(), "[Egg]");
+}
+
+#[tokio::test]
+async fn unusual_but_flat_types_are_forms_too() {
+    #[derive(Debug, Deserialize, JsonSchema)]
+    enum Mixed {
+        Plain,
+        /// Documented
+        Other,
+    }
+    #[derive(Debug, Deserialize, JsonSchema)]
+    enum Only {
+        /// The one
+        One,
+    }
+    #[derive(Debug, Deserialize, JsonSchema)]
+    #[expect(dead_code)]
+    struct Odd {
+        mixed: Option<Mixed>,
+        only: Option<Only>,
+        bare: Option<Topping>,
+        some: Option<Vec<Plan>>,
+        letter: char,
+        count: std::num::NonZeroU64,
+        host: Option<std::net::Ipv4Addr>,
+        #[serde(rename = "Größe (cm)")]
+        size: f32,
+    }
+    let fleet = asking(|| Elicit::<Odd>::form("?"));
+    let answer =
+        json!({"mixed": "documented", "only": "One", "bare": "ham", "letter": "é", "count": u64::MAX, "Größe (cm)": 1});
+    for version in ASKABLE {
+        schema(&fleet, version).await;
+        let read = fleet.client(version).call("t", none(), [Answer::accept(&answer)]).await.text();
+        assert_has(read, &["Some(Other)", "Some(One)", "Some(Ham)", "18446744073709551615"]);
+    }
+}
+
+#[tokio::test]
+async fn a_raw_schema_keeps_each_of_the_five_enum_shapes() {
+    let titled = json!([{"const": "a", "title": "A"}, {"const": "b", "title": "b"}]);
+    let raw = json!({"type": "object", "required": ["plain"], "properties": {
+        "plain": {"type": "string", "enum": ["a", "b"], "default": "a"},
+        "titled": {"type": "string", "oneOf": titled},
+        "named": {"type": "string", "enum": ["a", "b"], "enumNames": ["A", "B"]},
+        "many": {"type": "array", "items": {"type": "string", "enum": ["a", "b"]}, "maxItems": 2},
+        "many_titled": {"type": "array", "items": {"anyOf": titled}},
+    }});
+    let sent = raw.clone();
+    let fleet = asking(move || Elicit::<Value>::schema("?", &sent));
+    assert_eq!(schema(&fleet, MODERN).await, raw);
+    assert_eq!(schema(&fleet, OLDEST_ASKABLE).await["properties"].as_object().unwrap().len(), 3);
+}
+
+#[tokio::test]
+async fn forms_can_be_made_at_run_time() {
+    let rows = asking(|| Elicit::titled_choice("Which?", [(17_u64, "Ada"), (42, "Bob")]));
+    assert_eq!(schema(&rows, MODERN).await["properties"]["value"]["oneOf"][1], json!({"const": "42", "title": "Bob"}));
+    assert_eq!(rows.client(MODERN).call("t", none(), [Answer::accept("bob")]).await.text(), "42");
+
+    let filled = asking(|| {
+        Elicit::<Profile>::form("?")
+            .prefill("age", 30)
+            .prefill("email", None::<String>)
+            .options("zip", [("10115", "Berlin")])
+    });
+    let fields = &schema(&filled, MODERN).await["properties"];
+    assert_eq!((&fields["age"]["default"], &fields["zip"]["oneOf"][0]["title"]), (&json!(30), &json!("Berlin")));
+
+    let answer = async |fleet: Fleet<'_>, value: Value| {
+        fleet.client(MODERN).call("t", none(), [Answer::accept(value)]).await.text()
+    };
+    assert_eq!(answer(asking(|| Elicit::text("?")), json!("hi")).await, "\"hi\"");
+    assert_eq!(answer(asking(|| Elicit::<u8>::number("?")), json!("7")).await, "7");
+    assert_eq!(answer(asking(|| Elicit::choice("?", ["S", "M"])), json!("m")).await, "\"M\"");
+}
+
+#[tokio::test]
+async fn what_cannot_be_a_form_is_named_when_it_is_asked() {
+    #[derive(Debug, Deserialize, JsonSchema)]
+    #[expect(dead_code)]
+    struct Tree {
+        children: Vec<Tree>,
+    }
+    let failure = async |fleet: Fleet<'_>| fleet.client(MODERN).begin("t", none()).await.failure();
+    assert_has(failure(asking(|| Elicit::<Tree>::form("?"))).await, &["`q`", "field `children`"]);
+    assert_has(failure(asking(|| Elicit::choice("?", NOTHING))).await, &["no options"]);
+    assert_has(failure(asking(|| Elicit::choice("?", ["a", "a"]))).await, &["twice"]);
+    assert_has(failure(asking(|| Elicit::<Profile>::form("?").prefill("agee", 1))).await, &["no field `agee`"]);
+    assert_has(failure(asking(|| Elicit::<Profile>::form("?").prefill("age", 1))).await, &["`age`", "at least 18"]);
+    assert_has(
+        failure(asking(|| Elicit::<Value>::schema("?", &json!({"properties": {"x": {"$ref": "#/properties/x"}}}))))
+            .await,
+        &["field `x`"],
+    );
+}
+
+#[tokio::test]
+async fn a_confirmation_is_one_required_choice_with_the_refusal_first_and_no_default() {
+    let fleet = asking(|| Elicit::confirm("Sure?"));
+    let options = json!([{"const": "no", "title": "No"}, {"const": "yes", "title": "Yes"}]);
+    let form = json!({
+        "type": "object",
+        "properties": {"confirm": {"type": "string", "title": "Confirm", "oneOf": options}},
+        "required": ["confirm"],
+    });
+    assert_eq!(schema(&fleet, MODERN).await, form);
+    assert_eq!(schema(&fleet, OLDEST_ASKABLE).await["properties"]["confirm"]["enum"], json!(["no", "yes"]));
+    let unseen = [json!({}), json!({"confirm": true}), json!({"confirm": ""}), json!({"other": "yes"})];
+    assert_has(
+        fleet.client(MODERN).call("t", none(), unseen.map(Answer::accept)).await.failure(),
+        &["no valid answer"],
+    );
+}
+
+#[tokio::test]
+async fn a_confirmation_can_require_typed_text_and_never_gains_a_default() {
+    let fleet = asking(|| Elicit::confirm("Delete?").require_text("acme/site"));
+    for version in ASKABLE {
+        let form = schema(&fleet, version).await;
+        let again = fleet.client(version).begin("t", none()).await.answer([Answer::yes_typing("ACME/site")]).await;
+        assert_has(again.question().message(), &["`typed`"]);
+        assert_eq!(again.question().schema(), Some(&form));
+        assert!(again.finish([Answer::yes(), Answer::yes_typing(" acme/site ")]).await.is_success());
+        assert_has(fleet.client(version).call("t", none(), [Answer::no()]).await.failure(), &["declined"]);
+    }
+}

@@ -1,0 +1,149 @@
+//! The test kit itself: its transcript, its failures, and the mistakes that the matrix must find.
+
+use mrtr_testing::{Effect, Matrix, Report, Verdict};
+
+use crate::support::*;
+
+async fn matrix(answers: Vec<Answer>, tool: impl Fn() -> Tool + Sync) -> Report {
+    let effects = async |world: &World| {
+        let effect = |line: String| {
+            line.split_once(" key ").map_or(line.as_str().into(), |(what, key)| Effect::keyed(what, key))
+        };
+        world.effects().into_iter().map(effect).collect::<Vec<_>>()
+    };
+    Matrix::new("t", none(), answers).run(async || World::default(), |world| world.server().tool(tool()), effects).await
+}
+
+#[track_caller]
+fn fails(report: &Report, case: &str, advice: &[&str]) {
+    let failure =
+        report.failures().find(|failure| failure.name() == case).unwrap_or_else(|| panic!("{case} passed:\n{report}"));
+    assert_has(failure.detail(), advice);
+}
+
+async fn charge(world: &World, key: &str) -> Result<()> {
+    world.act(format!("charge key {key}")).await
+}
+
+#[tokio::test]
+async fn the_matrix_passes_a_careful_tool_in_every_case() {
+    let careful = |_: Resolve<Confirmed>, State(world): State<World>, ctx: Context| async move {
+        ctx.step("charge", |step| charge(&world, step.key())).await?;
+        ctx.elicit::<String>("note", "Note?").await
+    };
+    for resumable in [false, true] {
+        let tool = || if resumable { Tool::new("t", careful).resumable() } else { Tool::new("t", careful) };
+        let report = matrix(vec![Answer::yes(), Answer::accept("ok")], tool).await;
+        assert!(report.cases().iter().all(|case| case.verdict() == Verdict::Pass), "{report}");
+        assert_eq!(report.cases().len(), 2 * (12 + 10 + 10 + 1 + 1));
+    }
+}
+
+#[tokio::test]
+async fn the_matrix_finds_an_effect_outside_a_step_before_a_question() {
+    let hasty = |State(world): State<World>, ctx: Context| async move {
+        world.log("mail");
+        ctx.confirm("approval", "Sure?").await.map(drop)
+    };
+    fails(
+        &matrix(vec![Answer::yes()], || Tool::new("t", hasty)).await,
+        "accept",
+        &["\"mail\" happened 2 times", "ctx.step"],
+    );
+    let numbered = |State(world): State<World>, ctx: Context| async move {
+        world.log(format!("mail {}", world.effects().len()));
+        ctx.confirm("approval", "Sure?").await.map(drop)
+    };
+    fails(&matrix(vec![Answer::yes()], || Tool::new("t", numbered)).await, "leave out approval", &["ctx.step"]);
+}
+
+#[tokio::test]
+async fn the_matrix_finds_an_effect_after_a_refusal() {
+    let careless = |outcome: Outcome<Confirmed>, State(world): State<World>| async move {
+        if outcome != Outcome::Declined {
+            world.log("delete");
+        }
+    };
+    let report = matrix(vec![Answer::yes()], || Tool::new("t", careless)).await;
+    fails(&report, "cancel approval", &["after the refusal", "Outcome::Accepted"]);
+    fails(&report, "no capability", &["could not confirm"]);
+    assert!(report.failures().all(|failure| !failure.name().starts_with("decline")), "{report}");
+}
+
+#[tokio::test]
+async fn the_matrix_finds_a_resumable_tool_that_repeats_without_its_key() {
+    let own_key = |_: Resolve<Confirmed>, State(world): State<World>, ctx: Context| async move {
+        let key = world.effects().len().to_string();
+        ctx.step("charge", |_| charge(&world, &key)).await
+    };
+    let report = matrix(vec![Answer::yes()], || Tool::new("t", own_key).resumable()).await;
+    fails(&report, "crash before charge is recorded", &["different keys", "step.key()"]);
+    let outside = |_: Resolve<Confirmed>, State(world): State<World>, ctx: Context| async move {
+        world.log("mail");
+        ctx.step("charge", |step| charge(&world, step.key())).await
+    };
+    let report = matrix(vec![Answer::yes()], || Tool::new("t", outside).resumable()).await;
+    fails(
+        &report,
+        "crash after charge is recorded, 3 replicas",
+        &["\"mail\" happened 2 times", "every effect in a step"],
+    );
+}
+
+#[tokio::test]
+async fn the_matrix_fails_a_script_that_does_not_fit_the_call() {
+    let tool = || Tool::new("t", |_: Resolve<Confirmed>| async {});
+    fails(&matrix(vec![], tool).await, "accept", &["no answer for this question", "Delete 10 rows?"]);
+    fails(&matrix(vec![Answer::yes(); 2], tool).await, "accept", &["left over"]);
+}
+
+#[tokio::test]
+async fn a_transcript_is_stable() {
+    let world = World::default();
+    let fleet =
+        Fleet::new(2, || world.server().tool(Tool::new("broken", || async { Ok("x".parse::<u8>()?.to_string()) })));
+    let client = fleet.client(MODERN);
+    let asked = client.begin("delete", table()).await;
+    asked.answer([Answer::yes()]).await.text();
+    fleet.pass_ttl();
+    asked.answer([Answer::decline()]).await.failure();
+    client.begin("broken", none()).await.failure();
+    let expected = r#"-> tools/call {"arguments":{"table":"t"},"name":"delete"}
+<- question approval: "Delete 10 rows?" ["confirm"]
+-> answer approval: {"action":"accept","content":{"confirm":"yes"}}
+<- result: "deleted 10"
+-> answer approval: {"action":"decline"}
+<- error -32602: "The requestState is unknown, has expired, or belongs to another call. Start the call again without it."
+-> tools/call {"arguments":{},"name":"broken"}
+<- tool error: "The server hit an internal error. Its trace has the details, under call id ID."
+"#;
+    assert_eq!(client.transcript(), expected);
+}
+
+#[tokio::test]
+#[should_panic(expected = "unexpected question, at:\n<- question approval: \"Delete 10 rows?\" [\"confirm\"]\n\n\
+                The transcript:\n-> tools/call")]
+async fn an_unexpected_question_fails_the_test() {
+    Fleet::new(1, || World::default().server()).client(MODERN).call("delete", table(), []).await;
+}
+
+#[tokio::test]
+#[should_panic(expected = "unused answers")]
+async fn an_unused_answer_fails_the_test() {
+    Fleet::new(1, || World::default().server()).client(LEGACY).call("echo", none(), [Answer::yes()]).await;
+}
+
+#[tokio::test]
+async fn a_handlers_own_resolver_overrides_the_servers_and_a_test_can_replace_both() {
+    let own = || {
+        Tool::new("t", |_: Resolve<Confirmed>| async { "ran" })
+            .resolver("own", || async { Ok(Elicit::confirm("Own?")) })
+    };
+    let backend = Backend::memory();
+    assert_eq!(backend.with_tool(own).client(MODERN).begin("t", none()).await.question().name(), Some("own"));
+    let replaced = backend
+        .fleet(|server| server.tool(own()).replace_resolver("approval", || async { Ok(Confirmed::unasked(())) }));
+    for tool in ["t", "delete"] {
+        assert!(replaced.client(MODERN).call(tool, table(), []).await.is_success());
+    }
+}

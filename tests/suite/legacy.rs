@@ -1,0 +1,129 @@
+//! Legacy clients on any replica.
+
+use std::time::Duration;
+
+use mrtr::store::Store;
+
+use crate::support::*;
+
+fn withdrawals(client: &Client) -> usize {
+    client.notifications().iter().filter(|notice| notice["method"] == "notifications/cancelled").count()
+}
+
+on_both_stores!(
+    async fn answers_reach_their_own_questions_through_any_replica(backend: &Backend) {
+        let fleet = backend.fleet(|server| server);
+        let client = fleet.client(LEGACY);
+        let kept = client.on(0).begin("delete", json!({"table": "kept"})).await;
+        let gone = client.on(1).begin("delete", json!({"table": "gone"})).await;
+        assert_eq!(gone.on(0).answer([Answer::yes()]).await.text(), "deleted 10");
+        assert_has(kept.on(1).answer([Answer::decline()]).await.failure(), &["declined"]);
+        kept.on(0).answer([Answer::yes()]).await.failure();
+        gone.on(1).answer([Answer::yes()]).await.text();
+        assert_eq!(backend.world.effects(), ["delete gone"]);
+    }
+
+    async fn a_gap_in_the_bus_only_delays_an_answer(backend: &Backend) {
+        let fleet = backend.fleet(|server| server);
+        let asked = fleet.client(LEGACY).on(0).begin("delete", table()).await;
+        backend.store.state().drop_messages = true;
+        let answering = in_background(&asked.on(1), Answer::yes());
+        until(async || backend.store.read(&backend.store.key("mail"), 0).await.unwrap().len() == 2).await;
+        backend.store.break_bus();
+        assert_eq!(answering.await.unwrap().text(), "deleted 10");
+    }
+
+    async fn a_cancellation_withdraws_the_question_and_no_later_yes_counts(backend: &Backend) {
+        let fleet = backend.fleet(|server| server);
+        let client = fleet.client(LEGACY);
+        let asked = client.on(0).begin("delete", table()).await;
+        assert_eq!(asked.on(1).cancel().await.fault(), Some(&Fault::Closed));
+        assert_eq!(withdrawals(&client), 1);
+        assert_eq!(asked.on(1).answer([Answer::yes()]).await.fault(), Some(&Fault::Closed));
+        assert_eq!(backend.world.effects(), NOTHING);
+    }
+
+    async fn a_session_is_its_principals_and_a_delete_ends_it_everywhere(backend: &Backend) {
+        let fleet = backend.fleet(|server| server);
+        let ada = fleet.client(LEGACY).with_principal(Principal::new("ada"));
+        let mut listener = ada.on(0).listen(none()).await.unwrap();
+        let asked = ada.on(0).begin("delete", table()).await;
+        let thief = ada.with_principal(Principal::new("bob")).with_session(ada.session().unwrap());
+        assert!(matches!(asked.by(&thief).answer([Answer::yes()]).await.fault(), Some(Fault::Http(404, _))));
+        thief.close().await;
+        assert!(ada.on(1).request("ping", none()).await.is_success());
+
+        ada.on(1).close().await;
+        assert_eq!(listener.next().await, None);
+        assert!(matches!(ada.on(0).request("ping", none()).await.fault(), Some(Fault::Http(404, _))));
+        until(async || backend.store.read(&backend.store.key("mail"), 0).await.unwrap().is_empty()).await;
+        assert_eq!(backend.world.effects(), NOTHING);
+    }
+
+    async fn an_answer_from_another_session_reaches_nothing(backend: &Backend) {
+        let fleet = backend.fleet(|server| server);
+        let asked = fleet.client(LEGACY).begin("delete", table()).await;
+        let other = fleet.client(LEGACY);
+        other.connect().await.unwrap();
+        let before = backend.store.state().round_trips;
+        let forged = in_background(&asked.by(&other), Answer::yes());
+        // The session is read and renewed, and then the mailbox is read.
+        until(async || backend.store.state().round_trips >= before + 3).await;
+        in_background(&asked, Answer::no());
+        assert_has(forged.await.unwrap().failure(), &["\"No\""]);
+    }
+);
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_stream_carries_progress_and_a_timeout_withdraws_its_question() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server.ttl(Duration::from_secs(22)));
+    let client = fleet.client(LEGACY).with_meta("progressToken", "p");
+    let asked = client.begin("delete", table()).await;
+    tokio::time::sleep(Duration::from_secs(23)).await;
+    assert_has(asked.answer([Answer::yes()]).await.failure(), &["timed out"]);
+    let progress: Vec<_> =
+        client.notifications().iter().filter_map(|notice| notice["params"]["progress"].as_f64()).collect();
+    assert!(progress.len() == 4 && progress.is_sorted_by(|earlier, later| earlier < later), "{progress:?}");
+    assert_eq!((withdrawals(&client), backend.world.effects().len()), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_is_found_even_if_its_message_is_lost_unnoticed() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server);
+    let asked = fleet.client(LEGACY).on(0).begin("delete", table()).await;
+    backend.store.state().drop_messages = true;
+    assert_eq!(asked.on(1).answer([Answer::yes()]).await.text(), "deleted 10");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_outlives_questions_and_is_renewed_by_use_or_an_open_stream() {
+    const MINUTE: Duration = Duration::from_secs(60);
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server.ttl(MINUTE).session_ttl(MINUTE * 10));
+    let client = fleet.client(LEGACY);
+    for _ in 0..3 {
+        assert!(client.request("ping", none()).await.is_success());
+        tokio::time::sleep(MINUTE * 9).await;
+    }
+    let listener = client.listen(none()).await.unwrap();
+    tokio::time::sleep(MINUTE * 30).await;
+    assert!(client.request("ping", none()).await.is_success());
+    drop(listener);
+    tokio::time::sleep(MINUTE * 11).await;
+    assert!(matches!(client.request("ping", none()).await.fault(), Some(Fault::Http(404, _))));
+}
+
+#[tokio::test]
+async fn an_answer_that_cannot_be_stored_is_not_acknowledged() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server);
+    let asked = fleet.client(LEGACY).begin("delete", table()).await;
+    fleet.fail_store();
+    assert!(
+        matches!(asked.answer([Answer::yes()]).await.fault(), Some(Fault::Http(503, body)) if body.contains("store"))
+    );
+    fleet.restore_store();
+    assert_eq!(asked.answer([Answer::yes()]).await.text(), "deleted 10");
+}

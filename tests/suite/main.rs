@@ -1,0 +1,26 @@
+//! The integration tests, filed by behaviour. They are one binary, so that they link once.
+//! `scripts/test` installs the servers that they start, and builds the examples that they run.
+
+#[macro_use]
+mod support;
+
+mod answers;
+mod building;
+mod calls;
+mod context;
+mod faults;
+mod fixtures;
+mod forms;
+mod http;
+mod kit;
+mod legacy;
+mod limits;
+mod lists;
+mod orders;
+mod policy;
+mod processes;
+mod redis_faults;
+mod redis_topologies;
+mod replay;
+mod steps;
+mod urls;

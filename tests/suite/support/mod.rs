@@ -1,0 +1,231 @@
+//! One harness: a small world, a server over it, and either store.
+
+mod proxy;
+mod redis;
+mod spy;
+mod traces;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use mrtr::store::{Bus, Store};
+pub use mrtr::*;
+pub use mrtr_testing::{Answer, Client, Crash, Fault, Fleet, Round};
+use parking_lot::Mutex;
+pub use schemars::JsonSchema;
+pub use serde::{Deserialize, Serialize};
+pub use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+pub use self::{
+    proxy::Proxy,
+    redis::{Redis, free_port},
+    spy::Spy,
+    traces::Traces,
+};
+
+pub const MODERN: ProtocolVersion = ProtocolVersion::V2026_07_28;
+pub const LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
+pub const OLDEST_ASKABLE: ProtocolVersion = ProtocolVersion::V2025_06_18;
+pub const BOTH_ERAS: [ProtocolVersion; 2] = [MODERN, LEGACY];
+pub const ASKABLE: [ProtocolVersion; 3] = [MODERN, LEGACY, OLDEST_ASKABLE];
+pub const NOTHING: [&str; 0] = [];
+
+/// Makes two tests of each function, one on each store. Call it with parentheses, so that rustfmt looks inside.
+macro_rules! on_both_stores {
+    ($(async fn $name:ident($backend:ident: &Backend) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+
+            async fn test($backend: &Backend) $body
+
+            #[tokio::test]
+            async fn on_memory() {
+                test(&Backend::memory()).await;
+            }
+
+            #[tokio::test]
+            async fn on_redis() {
+                test(&Backend::redis().await).await;
+            }
+        }
+    )*};
+}
+
+pub trait Shared: Store + Bus {}
+
+impl<T: Store + Bus> Shared for T {}
+
+pub struct Backend {
+    pub store: Spy,
+    pub world: World,
+    _redis: Option<Redis>,
+}
+
+impl Backend {
+    pub fn memory() -> Self {
+        Self { store: Spy::new(MemoryStore::new()), world: World::default(), _redis: None }
+    }
+
+    pub async fn redis() -> Self {
+        let redis = Redis::start(&[]).await;
+        Self { store: Spy::new(redis.store().await), world: World::default(), _redis: Some(redis) }
+    }
+
+    /// Two replicas of the world's server, with more.
+    pub fn fleet<'a>(&'a self, extend: impl Fn(ServerBuilder) -> ServerBuilder + Send + Sync + 'a) -> Fleet<'a> {
+        Fleet::with_store(2, self.store.clone(), move || extend(self.world.server()))
+    }
+
+    pub fn with_tool<'a>(&'a self, tool: impl Fn() -> Tool + Send + Sync + 'a) -> Fleet<'a> {
+        self.fleet(move |server| server.tool(tool()))
+    }
+}
+
+#[derive(Clone)]
+pub struct World {
+    effects: Arc<Mutex<Vec<String>>>,
+    events: Arc<Mutex<Vec<String>>>,
+    rows: Arc<AtomicU64>,
+    gate: Arc<Semaphore>,
+}
+
+impl Default for World {
+    fn default() -> Self {
+        Self {
+            effects: Arc::default(),
+            events: Arc::default(),
+            rows: Arc::new(10.into()),
+            gate: Arc::new(Semaphore::new(0)),
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Table {
+    pub table: String,
+}
+
+pub fn table() -> Value {
+    json!({"table": "t"})
+}
+
+pub fn none() -> Value {
+    json!({})
+}
+
+pub async fn approval(State(world): State<World>) -> Result<Elicit<Confirmed>> {
+    Ok(match world.rows() {
+        0 => Elicit::ready(Confirmed::unasked(())),
+        rows => Elicit::confirm(format!("Delete {rows} rows?")),
+    })
+}
+
+async fn delete(Args(args): Args<Table>, _: Resolve<Confirmed>, State(world): State<World>) -> String {
+    world.log(format!("delete {}", args.table));
+    format!("deleted {}", world.rows())
+}
+
+/// Stops halfway until the world's gate is opened.
+async fn slow(_: Resolve<Confirmed>, State(world): State<World>, ctx: Context) -> &'static str {
+    world.log("begin");
+    world.pass_gate().await;
+    world.log(if ctx.is_cancelled() { "end, cancelled" } else { "end" });
+    "done"
+}
+
+async fn pay(_: Resolve<Confirmed>, State(world): State<World>, ctx: Context) -> Result<&'static str> {
+    for name in ["reserve", "charge", "ship"] {
+        ctx.step(name, |step| world.act(format!("{name} {}", step.key()))).await?;
+    }
+    Ok("paid")
+}
+
+impl World {
+    pub fn server(&self) -> ServerBuilder {
+        let events = self.events.clone();
+        Server::builder("test", "1.0")
+            .state(self.clone())
+            .observe(move |event| events.lock().push(format!("{:?}", event.kind())))
+            .resolver("approval", approval)
+            .tool(Tool::new("echo", || async { "echo" }).read_only(true))
+            .tool(Tool::new("delete", delete))
+            .tool(Tool::new("slow", slow))
+            .tool(Tool::new("pay", pay).resumable())
+            .tool(Tool::new("pay_once", pay))
+    }
+
+    pub fn log(&self, effect: impl Into<String>) {
+        self.effects.lock().push(effect.into());
+    }
+
+    /// Logs an effect in the shape that a step wants.
+    pub async fn act(&self, effect: impl Into<String>) -> Result<()> {
+        self.log(effect);
+        Ok(())
+    }
+
+    pub fn effects(&self) -> Vec<String> {
+        self.effects.lock().clone()
+    }
+
+    pub fn take_effects(&self) -> Vec<String> {
+        std::mem::take(&mut self.effects.lock())
+    }
+
+    pub fn take_events(&self) -> Vec<String> {
+        std::mem::take(&mut self.events.lock())
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.rows.load(Ordering::SeqCst)
+    }
+
+    pub fn set_rows(&self, rows: u64) {
+        self.rows.store(rows, Ordering::SeqCst);
+    }
+
+    pub async fn pass_gate(&self) {
+        self.gate.acquire().await.unwrap().forget();
+    }
+
+    pub fn open_gate(&self) {
+        self.gate.add_permits(1);
+    }
+
+    pub async fn has_logged(&self, effect: &str) {
+        let (world, effect) = (self.clone(), effect.to_owned());
+        until(move || std::future::ready(world.effects().contains(&effect))).await;
+    }
+
+    pub async fn has_seen(&self, event: &str, times: usize) {
+        until(async || self.events.lock().iter().filter(|seen| *seen == event).count() >= times).await;
+    }
+}
+
+/// Waits for a condition that nothing signals.
+pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    let waiting = async {
+        while !condition().await {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), waiting).await.expect("the condition never held");
+}
+
+pub fn in_background(round: &Round, answer: Answer) -> tokio::task::JoinHandle<Round> {
+    let round = round.clone();
+    tokio::spawn(async move { round.answer([answer]).await })
+}
+
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, parts: &[&str]) {
+    for part in parts {
+        assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
+    }
+}

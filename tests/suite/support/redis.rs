@@ -1,0 +1,109 @@
+use std::{
+    collections::BTreeSet,
+    net::TcpListener,
+    process::{Child, Command, Stdio},
+};
+
+use mrtr::RedisStore;
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+use super::until;
+
+/// Below the range from which the system picks, so that no other connection takes it meanwhile.
+pub fn free_port() -> u16 {
+    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+    let mut candidates = std::iter::repeat_with(|| fastrand::u16(15_000..32_000));
+    candidates.find(|port| GIVEN.lock().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+/// A real server on loopback, killed when this is dropped.
+pub struct Redis {
+    pub port: u16,
+    command: Command,
+    process: Child,
+    _folder: TempDir,
+}
+
+impl Redis {
+    pub async fn start(settings: &[&str]) -> Self {
+        Self::run("redis-server", &[], settings).await
+    }
+
+    /// Each setting is a line of the configuration file.
+    pub async fn run(program: &str, flags: &[&str], settings: &[&str]) -> Self {
+        let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+        let file = folder.path().join("server.conf");
+        let durability =
+            if flags.is_empty() { "save \"\"\nappendonly yes\nappendfsync no\nrepl-diskless-sync-delay 0" } else { "" };
+        std::fs::write(&file, format!("bind 127.0.0.1\nport {port}\n{durability}\n{}\n", settings.join("\n"))).unwrap();
+        let mut command = Command::new(program);
+        command.arg(file).args(flags).current_dir(&folder).stdout(Stdio::null());
+        let process =
+            command.spawn().unwrap_or_else(|error| panic!("cannot start {program}; scripts/test installs it: {error}"));
+        let mut redis = Self { port, command, process, _folder: folder };
+        redis.is_up().await;
+        redis
+    }
+
+    async fn is_up(&mut self) {
+        until(async || {
+            assert!(self.process.try_wait().unwrap().is_none(), "the server ended");
+            self.try_command("PING").await.map_or_else(|error| error.code() == Some("NOAUTH"), |_| true)
+        })
+        .await;
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    pub async fn store(&self) -> RedisStore {
+        RedisStore::connect(self.url()).await.unwrap()
+    }
+
+    pub async fn try_command(&self, words: &str) -> redis::RedisResult<String> {
+        let mut connection = redis::Client::open(self.url())?.get_multiplexed_async_connection().await?;
+        let reply = redis::Cmd::new().arg(words.split(' ').collect::<Vec<_>>()).query_async(&mut connection).await?;
+        Ok(text(reply))
+    }
+
+    pub async fn command(&self, words: &str) -> String {
+        self.try_command(words).await.unwrap_or_else(|error| panic!("{words}: {error}"))
+    }
+
+    pub async fn follow(&self, primary: &Self) {
+        self.command(&format!("REPLICAOF 127.0.0.1 {}", primary.port)).await;
+        until(async || self.command("INFO replication").await.contains("master_link_status:up")).await;
+    }
+
+    /// Waits until this replica has all that its primary has.
+    pub async fn catch_up(&self, primary: &Self) {
+        let marker = fastrand::u64(..).to_string();
+        primary.command(&format!("SET marker {marker}")).await;
+        until(async || self.command("GET marker").await == marker).await;
+    }
+
+    pub fn kill(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+
+    pub async fn restart(&mut self) {
+        self.process = self.command.spawn().unwrap();
+        self.is_up().await;
+    }
+}
+
+fn text(reply: redis::Value) -> String {
+    match reply {
+        redis::Value::Array(items) => items.into_iter().map(text).collect::<Vec<_>>().join("\n"),
+        scalar => redis::from_redis_value(scalar).unwrap_or_default(),
+    }
+}
+
+impl Drop for Redis {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

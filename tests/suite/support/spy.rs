@@ -1,0 +1,116 @@
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use mrtr::store::{Append, Bus, Bytes, Store, StoreError, Subscription, async_trait};
+use parking_lot::{Mutex, MutexGuard};
+use tokio_util::sync::CancellationToken;
+
+use super::Shared;
+
+/// A store that can be watched, and made to misbehave.
+#[derive(Clone)]
+pub struct Spy {
+    pub inner: Arc<dyn Shared>,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub round_trips: usize,
+    pub keys: BTreeSet<String>,
+    /// The next appends are made, and their replies lost.
+    pub lose_replies: usize,
+    /// Appends never answer, and are not made.
+    pub hang_appends: bool,
+    pub drop_messages: bool,
+    gap: CancellationToken,
+}
+
+impl Spy {
+    pub fn new(store: impl Shared) -> Self {
+        Self { inner: Arc::new(store), state: Arc::default() }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Ends every subscription.
+    pub fn break_bus(&self) {
+        std::mem::take(&mut self.state().gap).cancel();
+    }
+
+    /// The key of the one log of this kind.
+    pub fn key(&self, kind: &str) -> String {
+        let keys: Vec<_> = self.state().keys.iter().filter(|key| key.starts_with(kind)).cloned().collect();
+        assert_eq!(keys.len(), 1, "{keys:?}");
+        keys[0].clone()
+    }
+
+    /// Every key and entry, as text.
+    pub async fn dump(&self) -> String {
+        let (keys, mut dump) = (self.state().keys.clone(), String::new());
+        for key in keys {
+            dump += &(key.clone() + &String::from_utf8_lossy(&self.inner.read(&key, 0).await.unwrap().concat()));
+        }
+        dump
+    }
+
+    pub async fn rewrite(&self, key: &str, change: impl FnOnce(&mut Vec<Bytes>)) {
+        let mut entries = self.inner.read(key, 0).await.unwrap();
+        change(&mut entries);
+        self.inner.remove(key).await.unwrap();
+        assert_eq!(self.inner.append(key, 0, &entries, None).await.unwrap(), Append::Written);
+    }
+}
+
+#[async_trait]
+impl Store for Spy {
+    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+        self.state().round_trips += 1;
+        self.inner.read(key, from).await
+    }
+
+    async fn append(
+        &self,
+        key: &str,
+        len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        self.state().round_trips += 1;
+        self.state().keys.insert(key.into());
+        if self.state().hang_appends {
+            return std::future::pending().await;
+        }
+        let outcome = self.inner.append(key, len, entries, ttl).await;
+        let mut state = self.state();
+        match state.lose_replies.checked_sub(1) {
+            None => outcome,
+            Some(left) => {
+                state.lose_replies = left;
+                Err(StoreError::uncertain("the reply was lost"))
+            }
+        }
+    }
+
+    async fn remove(&self, key: &str) -> Result<(), StoreError> {
+        self.state().round_trips += 1;
+        self.inner.remove(key).await
+    }
+}
+
+#[async_trait]
+impl Bus for Spy {
+    async fn publish(&self, channel: &str, message: Bytes) -> Result<(), StoreError> {
+        self.state().round_trips += 1;
+        if self.state().drop_messages { Ok(()) } else { self.inner.publish(channel, message).await }
+    }
+
+    async fn subscribe(&self, channel: &str) -> Result<Subscription, StoreError> {
+        let messages = futures::stream::unfold(self.inner.subscribe(channel).await?, |mut inner| async {
+            Some((inner.next().await?, inner))
+        });
+        Ok(Subscription::new(messages.take_until(self.state().gap.clone().cancelled_owned())))
+    }
+}
