@@ -93,6 +93,10 @@ fn arguments_templates_and_times_that_make_no_sense() {
     rejected(server().tool(Tool::new("t", |_: Args<String>| async {})), &["must be an object"]);
     rejected(server().tool(Tool::new("t", |_: Args<Table>, _: Args<Inner>| async {})), &["`Args` twice"]);
     rejected(server().tool(Tool::new("t", || async {}).input_schema(json!({"required": 7}))), &["schema is invalid"]);
+    rejected(
+        server().tool(Tool::new("t", || async {}).output_schema(json!(true))),
+        &["tool `t`: its output schema must be a JSON object"],
+    );
     rejected(server().resource(Resource::template("x://{id}", "x", |_: Args<Table>| async { "" })), &["\"table\""]);
     rejected(server().resource(Resource::template("x://{?q}", "x", || async { "" })), &["{?q}"]);
     rejected(server().prompt(Prompt::new("p", || async { "" }).complete("q", |_, _| async { Ok(vec![]) })), &["`q`"]);

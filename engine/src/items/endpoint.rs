@@ -130,6 +130,9 @@ impl Draft {
         }
         let method = match item.kind {
             ItemKind::Tool => {
+                if item.listing.get("outputSchema").is_some_and(|schema| !schema.is_object()) {
+                    return Err("its output schema must be a JSON object".into());
+                }
                 item.listing["inputSchema"] = schema.clone();
                 Method::CallTool
             }

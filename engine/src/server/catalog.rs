@@ -25,9 +25,6 @@ impl Catalog {
         if self.get(item.kind, &item.name).is_some() {
             return Err(BuildError(format!("{item} is registered twice")));
         }
-        if item.listing.get("outputSchema").is_some_and(|schema| !schema.is_object()) {
-            return Err(BuildError(format!("{item}: its output schema must be a JSON object")));
-        }
         self.0[item.kind as usize].insert(item.name.clone(), Arc::new(endpoint));
         Ok(())
     }
