@@ -30,7 +30,6 @@ pub struct ServerBuilder {
     anonymous_urls: bool,
     drafts: Vec<Draft>,
     provisions: Provisions,
-    replacements: Vec<Resolver>,
     states: Vec<Shared>,
     lifespans: Vec<Lifespan>,
     observers: Vec<Observer>,
@@ -67,7 +66,6 @@ impl ServerBuilder {
             anonymous_urls: false,
             drafts: Vec::new(),
             provisions: Provisions::default(),
-            replacements: Vec::new(),
             states: Vec::new(),
             lifespans: Vec::new(),
             observers: Vec::new(),
@@ -151,7 +149,8 @@ impl ServerBuilder {
         H::Output: ResolverOutput,
         P: Extractors,
     {
-        self.replacements.push(Resolver::new(name.into(), resolver));
+        // In front, so that the last one of a type wins.
+        self.provisions.replacements.insert(0, Resolver::new(name.into(), resolver).into());
         self
     }
 }
@@ -283,7 +282,7 @@ impl ServerBuilder {
     /// A missing resolver or state, a cycle of resolvers, a name used twice, a resolver that wants
     /// arguments that its tool lacks, a handler's own resolver that nothing uses, or an answer's
     /// type that cannot be a form.
-    pub fn build(mut self) -> Result<Server, BuildError> {
+    pub fn build(self) -> Result<Server, BuildError> {
         self.check_timing()?;
         let states = &self.provisions.states;
         if let Some((_, twice)) =
@@ -294,7 +293,7 @@ impl ServerBuilder {
                 twice.name
             )));
         }
-        for replacement in self.replacements {
+        for replacement in self.provisions.replacements.iter().rev() {
             let mut all = self.provisions.resolvers.iter().chain(self.drafts.iter().flat_map(|draft| &draft.resolvers));
             if !all.any(|resolver| resolver.provides.id == replacement.provides.id) {
                 return Err(BuildError(format!(
@@ -302,7 +301,6 @@ impl ServerBuilder {
                     replacement.provides.name
                 )));
             }
-            self.provisions.replacements.insert(0, replacement.into());
         }
         Provisions::check_distinct(&self.provisions.resolvers)
             .and(self.provisions.check_acyclic())
