@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use mrtr_store::StoreError;
-use serde_json::Value;
 
 use super::{
     hub::Watch,
@@ -101,17 +100,16 @@ impl Replica {
         version: ProtocolVersion,
         hello: &Hello,
     ) -> Result<(), Failure> {
-        let text = |value: &Value| json::text(value);
-        if let Some(excess) = self.limits.excess(text(&hello.client).len() + text(&hello.capabilities).len(), 0) {
+        let (client, capabilities) = (json::text(&hello.client), json::text(&hello.capabilities));
+        if let Some(excess) = self.limits.excess(client.len() + capabilities.len(), 0) {
             return Err(Failure::new(format!("The client's description of itself {excess}.")));
         }
         let opened = |_: &_| {
-            let (client, capabilities) = (text(&hello.client), text(&hello.capabilities));
             Ok::<_, ()>(SessionEvent::Opened {
                 owner: Owner::of(principal),
                 version: version.to_string(),
-                client,
-                capabilities,
+                client: client.clone(),
+                capabilities: capabilities.clone(),
             })
         };
         self.session_log(key).update(opened).await.map(drop).map_err(unavailable)
@@ -175,7 +173,8 @@ impl Replica {
     /// Keeps the session of an open stream alive, and that stream's filter current. Returns when
     /// the session has ended.
     pub async fn follow_session(&self, key: &str, watch: &Watch, listening: Option<&Listening>) {
-        let mut poll = RENEW_EVERY.min(self.timing.session_ttl / 3);
+        let renew_every = RENEW_EVERY.min(self.timing.session_ttl / 3);
+        let mut poll = renew_every;
         loop {
             watch.changed(poll).await;
             poll = match self.session(key).await {
@@ -185,7 +184,7 @@ impl Replica {
                     if let Some(listening) = listening {
                         listening.catch_up(&session);
                     }
-                    RENEW_EVERY.min(self.timing.session_ttl / 3)
+                    renew_every
                 }
                 Err(_) => super::POLL,
             };
