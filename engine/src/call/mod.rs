@@ -133,7 +133,7 @@ impl Replica {
         let target = Target { method: Method::ReadResource, name: uri.into(), arguments: Default::default() };
         let call = Call::find(self, request, target, None, depth).map_err(Failure::into_error)?;
         call.endpoint.arguments.check(&call.endpoint.item, &call.arguments).map_err(Failure::into_error)?;
-        match Round::first(call.clone(), CallId::fresh(), format::new_attempt()).run().await {
+        match Round::first(call.clone()).run().await {
             End::Finished(Ok(Returned::Resource(contents))) => Ok(call.complete_contents(contents)),
             End::Finished(Err(failure)) => Err(failure.into_error()),
             _ => unreachable!("a resource returns contents, and cannot ask from here"),
@@ -189,7 +189,7 @@ impl Call {
             return self.failed(failure);
         }
         let _running = self.replica.admit_round().map_err(|failure| self.refuse(None, Refusal::Limit, failure))?;
-        let round = Round::first(self.clone(), CallId::fresh(), format::new_attempt());
+        let round = Round::first(self.clone());
         let span = self.span(&round.id, 0);
         let running = pin!(async { self.close_first(&round, round.run().await).await }.instrument(span));
         self.replica.unless_halted(running).await.unwrap_or_else(|| Err(dropped()))

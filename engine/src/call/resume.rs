@@ -150,6 +150,10 @@ impl Visit<'_> {
         self.call.observe(self.id.as_ref(), kind);
     }
 
+    fn refuse(&self, reason: Refusal, failure: Failure) -> ErrorData {
+        self.call.refuse(self.id.as_ref(), reason, failure)
+    }
+
     /// The claim records the answers in one atomic append, so the first answer wins.
     async fn claim(&mut self, mut state: CallState) -> Result<Turn, ErrorData> {
         let (call, replica) = (self.call, &self.call.replica);
@@ -164,11 +168,7 @@ impl Visit<'_> {
             if let Answered::Accepted(content) = answer {
                 if let Some(excess) = replica.limits.excess(content.len(), log_bytes) {
                     let failure = Failure::new(format!("The answer to `{name}` {excess}. It was not recorded."));
-                    return Err(call.refuse(
-                        self.id.as_ref(),
-                        Refusal::Limit,
-                        failure.code(ErrorCode::INVALID_REQUEST),
-                    ));
+                    return Err(self.refuse(Refusal::Limit, failure.code(ErrorCode::INVALID_REQUEST)));
                 }
                 log_bytes += content.len();
             }
@@ -180,8 +180,7 @@ impl Visit<'_> {
                 }
             }
         }
-        let running =
-            replica.admit_round().map_err(|failure| call.refuse(self.id.as_ref(), Refusal::Limit, failure))?;
+        let running = replica.admit_round().map_err(|failure| self.refuse(Refusal::Limit, failure))?;
         let claim =
             CallEvent::Claimed { answers, resumable: call.endpoint.resumable, lease_ms: replica.timing.lease_ms() };
         let Some(journal) = self.write(&mut state, &claim).await? else { return Ok(Turn::Again) };
@@ -255,8 +254,7 @@ impl Visit<'_> {
         if !(writer.resumable && call.endpoint.resumable) {
             return Ok(Turn::Reply(call.outcome_unknown(&CallId::of(&state.header))));
         }
-        let running =
-            replica.admit_round().map_err(|failure| call.refuse(self.id.as_ref(), Refusal::Limit, failure))?;
+        let running = replica.admit_round().map_err(|failure| self.refuse(Refusal::Limit, failure))?;
         let takeover = CallEvent::TakenOver { lease_ms: replica.timing.lease_ms() };
         self.store_deadline = deadline();
         let Some(journal) = self.write(&mut state, &takeover).await? else { return Ok(Turn::Again) };
@@ -278,7 +276,7 @@ impl Visit<'_> {
         tracing::error!(key = self.key, %why, "a call's log cannot be read");
         let failure =
             Failure::new(format!("This replica cannot read the call's log ({why}), so this request ran nothing."));
-        self.call.refuse(self.id.as_ref(), Refusal::UnreadableLog, failure)
+        self.refuse(Refusal::UnreadableLog, failure)
     }
 
     fn store_failed(&self, error: &StoreError, claim_unsettled: bool) -> ErrorData {
@@ -289,6 +287,6 @@ impl Visit<'_> {
         };
         let failure =
             Failure::new(format!("{} {consequence} Send it again with the same requestState.", super::trouble(error)));
-        if self.claimed { failure.into() } else { self.call.refuse(self.id.as_ref(), Refusal::StoreFailed, failure) }
+        if self.claimed { failure.into() } else { self.refuse(Refusal::StoreFailed, failure) }
     }
 }

@@ -67,7 +67,8 @@ pub struct OpenQuestion {
 
 impl Round {
     /// A round with nothing to remember and no log yet.
-    pub fn first(call: Arc<Call>, id: CallId, attempt: Attempt) -> Arc<Self> {
+    pub fn first(call: Arc<Call>) -> Arc<Self> {
+        let (id, attempt) = (CallId::fresh(), format::new_attempt());
         Arc::new(Self { call, id, attempt, progress: Mutex::default(), recorder: None, steps: Default::default() })
     }
 
