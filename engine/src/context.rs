@@ -27,11 +27,11 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Context {
-    pub(crate) replica: Arc<Replica>,
-    pub(crate) request: Arc<Request>,
+    replica: Arc<Replica>,
+    request: Arc<Request>,
     /// Absent in a visibility predicate or a completion.
-    pub(crate) round: Option<Arc<Round>>,
-    pub(crate) in_resolver: bool,
+    round: Option<Arc<Round>>,
+    in_resolver: bool,
 }
 
 /// Who is told of a change.
@@ -53,6 +53,11 @@ impl fmt::Debug for Context {
 
 /// # Steps and questions
 impl Context {
+    pub(crate) fn in_round(round: &Arc<Round>, in_resolver: bool) -> Self {
+        let call = &round.call;
+        Self { replica: call.replica.clone(), request: call.request.clone(), round: Some(round.clone()), in_resolver }
+    }
+
     pub(crate) fn outside_a_round(replica: &Arc<Replica>, request: &Arc<Request>) -> Self {
         Self { replica: replica.clone(), request: request.clone(), round: None, in_resolver: false }
     }

@@ -6,7 +6,7 @@ use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 
 use super::Round;
 use crate::{
-    Context, Outcome, Result,
+    Outcome, Result,
     error::Failure,
     handler::{Node, Produced, Resolved, Scope},
     items::Returned,
@@ -72,12 +72,5 @@ impl Round {
             Produced::Value(value) => Ok(Some(Outcome::Accepted(value))),
             Produced::Question(question, decode) => self.settle(&node.resolver.name, question, node.required, decode),
         }
-    }
-}
-
-impl Context {
-    pub(crate) fn in_round(round: &Arc<Round>, in_resolver: bool) -> Self {
-        let call = &round.call;
-        Self { replica: call.replica.clone(), request: call.request.clone(), round: Some(round.clone()), in_resolver }
     }
 }
