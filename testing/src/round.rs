@@ -221,8 +221,7 @@ impl Round {
             if let Kind::Complete(value) = &answer.0 {
                 self.complete(question, value).await?;
             }
-            let name = question.name().map(|name| format!(" {}", name.escape_debug())).unwrap_or_default();
-            self.client.note(format!("-> answer{name}: {}", result.as_ref().map_or("none".into(), transcript::json)));
+            self.client.note(transcript::answer(question, result.as_ref()));
             results.push(result);
         }
         let State::Legacy(open) = &self.state else {

@@ -11,8 +11,11 @@ pub fn json(value: &Value) -> String {
     value.to_string()
 }
 
+fn name(question: &Question) -> String {
+    question.name().map(|name| format!(" {}", name.escape_debug())).unwrap_or_default()
+}
+
 pub fn question(question: &Question) -> String {
-    let name = question.name().map(|name| format!(" {}", name.escape_debug())).unwrap_or_default();
     let about = match (question.url(), question.schema()) {
         (Some(url), _) => format!(
             "{:?} at {:?}",
@@ -26,7 +29,11 @@ pub fn question(question: &Question) -> String {
         }
         _ => question.method().escape_debug().to_string(),
     };
-    format!("<- question{name}: {about}")
+    format!("<- question{}: {about}", name(question))
+}
+
+pub fn answer(question: &Question, result: Option<&Value>) -> String {
+    format!("-> answer{}: {}", name(question), result.map_or("none".into(), json))
 }
 
 pub fn response(response: &Value) -> String {

@@ -69,9 +69,9 @@ impl Matrix {
             Twist::Crash(step, crash) => fleet.kill_at(step, *crash),
             _ => {}
         }
-        let before: Vec<_> = (subject.effects)(&world).await.into_iter().map(Into::into).collect();
-        let effects =
-            async || added(&before, &(subject.effects)(&world).await.into_iter().map(Into::into).collect::<Vec<_>>());
+        let read = async || (subject.effects)(&world).await.into_iter().map(Into::into).collect::<Vec<_>>();
+        let before = read().await;
+        let effects = async || added(&before, &read().await);
         let mut play =
             Play { matrix: self, fleet: &fleet, twist, seen: Baseline::default(), at_refusal: None, twisted: false };
         let verdict = match play.run(client.begin(&self.tool, &self.arguments).await, &effects).await {
