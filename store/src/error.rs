@@ -4,12 +4,12 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 pub struct StoreError {
-    kind: Kind,
+    kind: ErrorKind,
     cause: Cause,
 }
 
 #[derive(Debug, PartialEq)]
-enum Kind {
+enum ErrorKind {
     Uncertain,
     Refused,
     Full,
@@ -20,38 +20,38 @@ impl StoreError {
     /// The operation may have taken effect, or may yet: a timeout, a broken connection.
     /// Use this one when in doubt.
     pub fn uncertain(cause: impl Into<Cause>) -> Self {
-        Self { kind: Kind::Uncertain, cause: cause.into() }
+        Self { kind: ErrorKind::Uncertain, cause: cause.into() }
     }
 
     /// The operation has not taken effect and never will: it was not sent, or was turned down.
     pub fn refused(cause: impl Into<Cause>) -> Self {
-        Self { kind: Kind::Refused, cause: cause.into() }
+        Self { kind: ErrorKind::Refused, cause: cause.into() }
     }
 
     /// Refused for want of room. It is not retried, and clients are shown the text, which should
     /// name the limit.
     pub fn full(cause: impl Into<Cause>) -> Self {
-        Self { kind: Kind::Full, cause: cause.into() }
+        Self { kind: ErrorKind::Full, cause: cause.into() }
     }
 
     /// Refused in a way that is not worth a second try.
     #[doc(hidden)]
     pub fn lasting(cause: impl Into<Cause>) -> Self {
-        Self { kind: Kind::Lasting, cause: cause.into() }
+        Self { kind: ErrorKind::Lasting, cause: cause.into() }
     }
 
     #[doc(hidden)]
     pub fn is_worth_retrying(&self) -> bool {
-        matches!(self.kind, Kind::Uncertain | Kind::Refused)
+        matches!(self.kind, ErrorKind::Uncertain | ErrorKind::Refused)
     }
 
     /// Whether the operation may have taken effect.
     pub fn is_uncertain(&self) -> bool {
-        self.kind == Kind::Uncertain
+        self.kind == ErrorKind::Uncertain
     }
 
     /// Whether the store is out of room.
     pub fn is_full(&self) -> bool {
-        self.kind == Kind::Full
+        self.kind == ErrorKind::Full
     }
 }

@@ -26,9 +26,9 @@ const ENTRY_OVERHEAD: usize = 64;
 /// assert_eq!(store.bytes_used(), 0);
 /// ```
 #[derive(Clone)]
-pub struct MemoryStore(Arc<Shared>);
+pub struct MemoryStore(Arc<Contents>);
 
-struct Shared {
+struct Contents {
     limit: usize,
     logs: Mutex<Logs>,
     channels: Mutex<HashMap<String, broadcast::Sender<Bytes>>>,
@@ -61,7 +61,7 @@ impl MemoryStore {
     /// An empty store that refuses new logs while it holds about this many bytes. A log that
     /// exists can always grow, and is never evicted.
     pub fn with_limit(bytes: usize) -> Self {
-        Self(Arc::new(Shared { limit: bytes, logs: Mutex::default(), channels: Mutex::default() }))
+        Self(Arc::new(Contents { limit: bytes, logs: Mutex::default(), channels: Mutex::default() }))
     }
 
     /// What counts toward the limit now.
@@ -116,7 +116,7 @@ impl Logs {
     }
 }
 
-async fn sweep_while_alive(store: Weak<Shared>) {
+async fn sweep_while_alive(store: Weak<Contents>) {
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
         let Some(store) = store.upgrade() else { return };

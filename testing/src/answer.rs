@@ -5,10 +5,10 @@ use crate::Question;
 
 /// What a scripted client does with one question.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Answer(pub(crate) Kind);
+pub struct Answer(pub(crate) Scripted);
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum Scripted {
     Accept(Value),
     /// The choice at this index of a confirmation, and the text that it requires.
     Choose(usize, Option<String>),
@@ -25,28 +25,28 @@ fn to_json(value: impl Serialize) -> Value {
 impl Answer {
     /// Approves a confirmation.
     pub fn yes() -> Self {
-        Self(Kind::Choose(1, None))
+        Self(Scripted::Choose(1, None))
     }
 
     /// Approves a confirmation that requires typed text.
     pub fn yes_typing(text: impl Into<String>) -> Self {
-        Self(Kind::Choose(1, Some(text.into())))
+        Self(Scripted::Choose(1, Some(text.into())))
     }
 
     /// Chooses "No" in a confirmation.
     pub fn no() -> Self {
-        Self(Kind::Choose(0, None))
+        Self(Scripted::Choose(0, None))
     }
 
     /// Accepts a form with a struct or JSON object of its fields or, if it has only one, with that
     /// field's value. With `()` it agrees to open a URL, and does not complete it.
     pub fn accept(value: impl Serialize) -> Self {
-        Self(Kind::Accept(to_json(value)))
+        Self(Scripted::Accept(to_json(value)))
     }
 
     /// Completes a URL question with this value, as your web route would, and accepts it.
     pub fn complete(value: impl Serialize) -> Self {
-        Self(Kind::Complete(to_json(value)))
+        Self(Scripted::Complete(to_json(value)))
     }
 
     /// Answers a sampling request with this text.
@@ -71,34 +71,34 @@ impl Answer {
 
     /// Sends a JSON-RPC error. A modern client has no way to, and leaves the answer out.
     pub fn fail(message: impl Into<String>) -> Self {
-        Self(Kind::Error(message.into()))
+        Self(Scripted::Error(message.into()))
     }
 
     /// Gives no answer. A modern client retries without it. A legacy one lets the question time
     /// out, which in a [`Fleet`](crate::Fleet) happens at once, to every legacy question that is open.
     pub fn silent() -> Self {
-        Self(Kind::Silent)
+        Self(Scripted::Silent)
     }
 
     /// Sends this result exactly, however wrong.
     pub fn raw(result: Value) -> Self {
-        Self(Kind::Result(result))
+        Self(Scripted::Result(result))
     }
 
     /// The result to send, if any, or why this cannot answer the question.
     pub(crate) fn result_for(&self, question: &Question) -> Result<Option<Value>, &'static str> {
         let content = match &self.0 {
-            Kind::Result(result) => return Ok(Some(result.clone())),
-            Kind::Error(_) | Kind::Silent => return Ok(None),
-            Kind::Complete(_) if question.url().is_none() => return Err("it is not a URL question"),
-            Kind::Complete(_) | Kind::Accept(Value::Null) => return Ok(Some(json!({"action": "accept"}))),
-            Kind::Accept(fields @ Value::Object(_)) => fields.clone(),
-            Kind::Accept(value) => match &question.fields().collect::<Vec<_>>()[..] {
+            Scripted::Result(result) => return Ok(Some(result.clone())),
+            Scripted::Error(_) | Scripted::Silent => return Ok(None),
+            Scripted::Complete(_) if question.url().is_none() => return Err("it is not a URL question"),
+            Scripted::Complete(_) | Scripted::Accept(Value::Null) => return Ok(Some(json!({"action": "accept"}))),
+            Scripted::Accept(fields @ Value::Object(_)) => fields.clone(),
+            Scripted::Accept(value) => match &question.fields().collect::<Vec<_>>()[..] {
                 [(only, _)] => json!({*only: value}),
                 _ => return Err("it is not a form of one field"),
             },
-            Kind::Choose(..) if !question.is_confirmation() => return Err("it is not a confirmation"),
-            Kind::Choose(index, typed) => {
+            Scripted::Choose(..) if !question.is_confirmation() => return Err("it is not a confirmation"),
+            Scripted::Choose(index, typed) => {
                 let mut content = json!({"confirm": question.options("confirm")[*index].0});
                 if let Some(typed) = typed {
                     content["typed"] = typed.as_str().into();

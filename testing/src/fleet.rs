@@ -59,12 +59,12 @@ pub enum Crash {
 /// # }
 /// ```
 pub struct Fleet<'a> {
-    shared: Arc<Shared>,
+    state: Arc<FleetState>,
     build: Box<dyn Fn() -> ServerBuilder + Send + Sync + 'a>,
     memory: Option<MemoryStore>,
 }
 
-struct Shared {
+struct FleetState {
     store: Arc<dyn Store>,
     bus: Arc<dyn Bus>,
     store_is_down: AtomicBool,
@@ -85,14 +85,14 @@ struct Replica {
 
 /// One replica's view of the fleet: its hook, and its connection to the store.
 struct Life {
-    fleet: Weak<Shared>,
+    fleet: Weak<FleetState>,
     ended: CancellationToken,
     attempts: Mutex<Vec<u64>>,
 }
 
 impl fmt::Debug for Fleet<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Fleet").field("replicas", &self.shared.count()).finish_non_exhaustive()
+        f.debug_struct("Fleet").field("replicas", &self.state.count()).finish_non_exhaustive()
     }
 }
 
@@ -117,7 +117,7 @@ impl<'a> Fleet<'a> {
     ) -> Self {
         assert!(replicas > 0, "a fleet needs a replica");
         let store = Arc::new(store);
-        let shared = Shared {
+        let state = FleetState {
             store: store.clone(),
             bus: store,
             store_is_down: AtomicBool::new(false),
@@ -127,15 +127,15 @@ impl<'a> Fleet<'a> {
             dead_attempts: Mutex::default(),
             questions_time_out: Arc::default(),
         };
-        let fleet = Self { shared: Arc::new(shared), build: Box::new(server), memory: None };
+        let fleet = Self { state: Arc::new(state), build: Box::new(server), memory: None };
         let replicas = (0..replicas).map(|_| fleet.new_replica()).collect();
-        *fleet.shared.replicas.lock() = replicas;
+        *fleet.state.replicas.lock() = replicas;
         fleet
     }
 
     fn new_replica(&self) -> Replica {
         let life = Arc::new(Life {
-            fleet: Arc::downgrade(&self.shared),
+            fleet: Arc::downgrade(&self.state),
             ended: CancellationToken::new(),
             attempts: Mutex::default(),
         });
@@ -149,32 +149,32 @@ impl<'a> Fleet<'a> {
 
     /// A client of this version, with every capability and no principal.
     pub fn client(&self, version: ProtocolVersion) -> Client {
-        let time_out = self.shared.questions_time_out.clone();
-        Client::new(Target::Http(self.shared.clone()), version, Some(Arc::new(move || time_out.notify_waiters())))
+        let time_out = self.state.questions_time_out.clone();
+        Client::new(Target::Http(self.state.clone()), version, Some(Arc::new(move || time_out.notify_waiters())))
     }
 
     /// One replica's server. They count from 0.
     pub fn server(&self, replica: usize) -> Server {
-        self.shared.replica(replica).server
+        self.state.replica(replica).server
     }
 
     /// Kills a replica now: its rounds are dropped, its streams break, and it is cut off from the store.
     pub fn kill(&self, replica: usize) {
-        let replica = self.shared.replica(replica);
+        let replica = self.state.replica(replica);
         replica.life.end();
         replica.server.__replica().halt();
     }
 
     /// Kills whichever replica next reaches this point of the named step.
     pub fn kill_at(&self, step: impl Into<String>, crash: Crash) {
-        *self.shared.planned_crash.lock() = Some((step.into(), crash));
+        *self.state.planned_crash.lock() = Some((step.into(), crash));
     }
 
     /// Kills a replica, if it lives, and puts a newly built one in its place.
     pub fn restart(&self, replica: usize) {
         self.kill(replica);
         let new = self.new_replica();
-        self.shared.replicas.lock()[replica] = new;
+        self.state.replicas.lock()[replica] = new;
     }
 
     /// Lets the time to live pass: questions and kept replies expire, and open legacy questions time out.
@@ -185,39 +185,39 @@ impl<'a> Fleet<'a> {
     pub fn pass_ttl(&self) {
         let memory = self.memory.as_ref().expect("only the store of `Fleet::new` can skip time");
         let server = self.server(0);
-        self.shared.questions_time_out.notify_waiters();
+        self.state.questions_time_out.notify_waiters();
         memory.expire_within(server.__replica().timing.ttl + server.__replica().timing.lease);
     }
 
     /// Makes the store and the bus refuse everything, until [`restore_store`](Self::restore_store).
     pub fn fail_store(&self) {
-        self.shared.store_is_down.store(true, Ordering::SeqCst);
+        self.state.store_is_down.store(true, Ordering::SeqCst);
     }
 
     /// Brings the store back, with all that it held.
     pub fn restore_store(&self) {
-        self.shared.store_is_down.store(false, Ordering::SeqCst);
+        self.state.store_is_down.store(false, Ordering::SeqCst);
     }
 
     pub(crate) fn steps_started(&self) -> Vec<String> {
-        self.shared.steps.lock().clone()
+        self.state.steps.lock().clone()
     }
 
     pub(crate) fn restart_the_dead(&self) -> bool {
-        let dead: Vec<_> = (0..self.shared.count()).filter(|replica| !self.shared.is_up(*replica)).collect();
+        let dead: Vec<_> = (0..self.state.count()).filter(|replica| !self.state.is_up(*replica)).collect();
         dead.iter().for_each(|replica| self.restart(*replica));
         !dead.is_empty()
     }
 }
 
-impl Shared {
+impl FleetState {
     fn replica(&self, index: usize) -> Replica {
         let replica = self.replicas.lock().get(index).cloned();
         replica.unwrap_or_else(|| panic!("the fleet has no replica {index}"))
     }
 }
 
-impl Replicas for Shared {
+impl Replicas for FleetState {
     fn count(&self) -> usize {
         self.replicas.lock().len()
     }
@@ -258,7 +258,7 @@ impl Life {
         }
     }
 
-    fn reach(&self) -> Result<Arc<Shared>, StoreError> {
+    fn reach(&self) -> Result<Arc<FleetState>, StoreError> {
         let fleet = self
             .fleet
             .upgrade()

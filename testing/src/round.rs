@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, OnceCell};
 
-use crate::{Answer, Client, Fault, Question, answer::Kind, transcript, wire::Messages};
+use crate::{Answer, Client, Fault, Question, answer::Scripted, transcript, wire::Messages};
 
 /// A script follows this many rounds that ask nothing, such as waits for a URL's completion.
 const MOST_EMPTY_ROUNDS: usize = 10;
@@ -218,7 +218,7 @@ impl Round {
         for (answer, question) in answers.iter().zip(&self.questions) {
             let result =
                 answer.result_for(question).map_err(|why| format!("{answer:?} cannot answer this question: {why}"))?;
-            if let Kind::Complete(value) = &answer.0 {
+            if let Scripted::Complete(value) = &answer.0 {
                 self.complete(question, value).await?;
             }
             self.client.note(transcript::answer(question, result.as_ref()));
@@ -241,10 +241,10 @@ impl Round {
         let id = &self.questions[0].request["id"];
         let message = match (results.remove(0), &answers[0].0) {
             (Some(result), _) => Some(json!({"id": id, "result": result})),
-            (_, Kind::Error(message)) => Some(json!({"id": id, "error": {"code": -32603, "message": message}})),
+            (_, Scripted::Error(message)) => Some(json!({"id": id, "error": {"code": -32603, "message": message}})),
             _ => None,
         };
-        if let (None, Some(hurry)) = (&message, &self.client.shared.settings.hurry) {
+        if let (None, Some(hurry)) = (&message, &self.client.state.settings.hurry) {
             hurry();
         }
         Ok(self.go_on(open, message).await)
@@ -254,7 +254,7 @@ impl Round {
         let connection = self.client.connection().await.map_err(|fault| fault.to_string())?;
         let server = connection.wire.http().and_then(|http| http.replicas.server(http.next_replica()));
         let server = server.ok_or("only a server in this process can have its URL questions completed from here")?;
-        let visitor = self.client.shared.settings.principal.as_ref();
+        let visitor = self.client.state.settings.principal.as_ref();
         match async { server.url_question(question.url_id().unwrap_or_default(), visitor).await?.complete(value).await }
             .await
         {

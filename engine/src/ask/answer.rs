@@ -14,7 +14,7 @@ use crate::{form::Form, json};
 )]
 pub trait Answerable: Sized + Send + 'static {
     #[doc(hidden)]
-    fn decode(value: Recorded<'_>) -> Result<Self, String>;
+    fn decode(value: AnswerJson<'_>) -> Result<Self, String>;
 
     /// Fails if no question could be answered with this type.
     #[doc(hidden)]
@@ -25,11 +25,11 @@ pub trait Answerable: Sized + Send + 'static {
 
 /// An accepted answer. Nobody else can make one, and so nobody else can make a `Confirmed` of JSON.
 #[derive(Debug)]
-pub struct Recorded<'a>(pub(crate) &'a Value);
+pub struct AnswerJson<'a>(pub(crate) &'a Value);
 
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema + Send + 'static> Answerable for T {
-    fn decode(value: Recorded<'_>) -> Result<Self, String> {
+    fn decode(value: AnswerJson<'_>) -> Result<Self, String> {
         json::decode(value.0)
     }
 
@@ -43,7 +43,7 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static> Answerable for T {
 pub struct Completed<T = ()>(pub T);
 
 impl<T: DeserializeOwned + Send + 'static> Answerable for Completed<T> {
-    fn decode(value: Recorded<'_>) -> Result<Self, String> {
+    fn decode(value: AnswerJson<'_>) -> Result<Self, String> {
         // The value may be a secret, and serde's errors quote what they reject.
         let mismatch = |_| format!("the completion's value is not a `{}`", std::any::type_name::<T>());
         T::deserialize(value.0).map(Self).map_err(mismatch)
@@ -83,7 +83,7 @@ impl Roots {
 }
 
 impl Answerable for Roots {
-    fn decode(value: Recorded<'_>) -> Result<Self, String> {
+    fn decode(value: AnswerJson<'_>) -> Result<Self, String> {
         json::decode(value.0)
     }
 }

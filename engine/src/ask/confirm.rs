@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Answerable, Elicit, Kind, answer::Recorded};
+use super::{Answerable, Elicit, QuestionKind, answer::AnswerJson};
 use crate::{form::Form, json, quote::quote_up_to};
 
 const CHOICE: &str = "confirm";
@@ -48,7 +48,7 @@ impl<F> Confirmed<F> {
 }
 
 impl<F: DeserializeOwned + Send + 'static> Answerable for Confirmed<F> {
-    fn decode(value: Recorded<'_>) -> Result<Self, String> {
+    fn decode(value: AnswerJson<'_>) -> Result<Self, String> {
         json::decode(value.0).map(Self)
     }
 }
@@ -89,7 +89,7 @@ impl<F> Elicit<Confirmed<F>> {
         F: Serialize,
     {
         let facts = serde_json::to_value(facts).map_err(|error| format!("its facts are not JSON: {error}"));
-        Self::ask(message, facts.map(|facts| Kind::Confirmation { form: PLAIN.clone(), facts, typed: None }))
+        Self::ask(message, facts.map(|facts| QuestionKind::Confirmation { form: PLAIN.clone(), facts, typed: None }))
     }
 
     /// Also has the person type this text, such as the name of what will be destroyed. Only
@@ -99,7 +99,9 @@ impl<F> Elicit<Confirmed<F>> {
             let text = text.into().trim().to_owned();
             match &mut question.kind {
                 _ if text.is_empty() => return Err("the text that it requires is empty".into()),
-                Kind::Confirmation { form: shown, typed, .. } => (*shown, *typed) = (form(Some(&text)), Some(text)),
+                QuestionKind::Confirmation { form: shown, typed, .. } => {
+                    (*shown, *typed) = (form(Some(&text)), Some(text))
+                }
                 _ => return Err("only a confirmation can require text".into()),
             }
             Ok(())

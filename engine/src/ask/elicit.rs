@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Completed, Kind, Question, Roots, Sampled, Sampling};
+use super::{Completed, Question, QuestionKind, Roots, Sampled, Sampling};
 use crate::form::{Form, SINGLE_FIELD};
 
 /// A question whose answer is a `T`, or a `T` that is known without asking.
@@ -49,12 +49,12 @@ fn to_json(what: &str, value: impl Serialize) -> Result<Value, String> {
     serde_json::to_value(value).map_err(|error| format!("its {what} is not JSON: {error}"))
 }
 
-fn form_kind(form: Arc<Form>) -> Kind {
-    Kind::Form { form, meanings: Vec::new() }
+fn form_kind(form: Arc<Form>) -> QuestionKind {
+    QuestionKind::Form { form, meanings: Vec::new() }
 }
 
 impl<T> Elicit<T> {
-    pub(super) fn ask(message: impl Into<String>, kind: Result<Kind, String>) -> Self {
+    pub(super) fn ask(message: impl Into<String>, kind: Result<QuestionKind, String>) -> Self {
         Self(Source::Ask(kind.map(|kind| Box::new(Question::new(message.into(), kind)))))
     }
 
@@ -67,7 +67,7 @@ impl<T> Elicit<T> {
 
     fn edit_form(self, edit: impl FnOnce(&Form) -> Result<Arc<Form>, String>) -> Self {
         self.edit(|question| match &mut question.kind {
-            Kind::Form { form, .. } => edit(form).map(|edited| *form = edited),
+            QuestionKind::Form { form, .. } => edit(form).map(|edited| *form = edited),
             _ => Err("only a form's fields can be filled in or given options".into()),
         })
     }
@@ -109,7 +109,7 @@ impl<T> Elicit<T> {
         let kind = ids.iter().map(|id| to_json("option", id)).collect::<Result<Vec<_>, _>>().and_then(|ids| {
             let values: Vec<_> = ids.iter().map(|id| id.as_str().map_or_else(|| id.to_string(), Into::into)).collect();
             let form = Form::of::<String>()?.with_options(SINGLE_FIELD, values.clone(), Some(titles))?;
-            Ok(Kind::Form { form, meanings: values.into_iter().zip(ids).collect() })
+            Ok(QuestionKind::Form { form, meanings: values.into_iter().zip(ids).collect() })
         });
         Self::ask(message, kind)
     }
@@ -175,20 +175,20 @@ impl<T> Elicit<Completed<T>> {
     ///
     /// `url` makes the address from the question's id, and must give the same one each time.
     pub fn url(message: impl Into<String>, url: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
-        Self::ask(message, Ok(Kind::Url(Box::new(url))))
+        Self::ask(message, Ok(QuestionKind::Url(Box::new(url))))
     }
 }
 
 impl Elicit<Sampled> {
     /// Asks the client's model.
     pub fn sample(request: Sampling) -> Self {
-        Self::ask("", Ok(Kind::Sampling(request.0)))
+        Self::ask("", Ok(QuestionKind::Sampling(request.0)))
     }
 }
 
 impl Elicit<Roots> {
     /// Asks for the client's roots.
     pub fn roots() -> Self {
-        Self::ask("", Ok(Kind::Roots))
+        Self::ask("", Ok(QuestionKind::Roots))
     }
 }

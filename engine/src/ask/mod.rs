@@ -8,10 +8,10 @@ mod question;
 mod sampling;
 
 pub use self::{
-    answer::{Answerable, Completed, Recorded, Root, Roots},
+    answer::{AnswerJson, Answerable, Completed, Root, Roots},
     confirm::{Confirmed, chose_no},
     elicit::{Elicit, Source},
     outcome::Outcome,
-    question::{Kind, Question},
+    question::{Question, QuestionKind},
     sampling::{Sampled, Sampling},
 };

@@ -15,13 +15,13 @@ use crate::{
 #[derive(Debug)]
 pub struct Question {
     pub message: String,
-    pub kind: Kind,
+    pub kind: QuestionKind,
     pub pin: Option<Value>,
     pub max_changes: u32,
     pub fallback: Option<Value>,
 }
 
-pub enum Kind {
+pub enum QuestionKind {
     /// `meanings` gives the value behind each option of a choice among ids.
     Form {
         form: Arc<Form>,
@@ -37,7 +37,7 @@ pub enum Kind {
     Roots,
 }
 
-impl std::fmt::Debug for Kind {
+impl std::fmt::Debug for QuestionKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         std::mem::discriminant(self).fmt(f)
     }
@@ -48,22 +48,22 @@ fn says_something(facts: &Value) -> bool {
 }
 
 impl Question {
-    pub fn new(message: String, kind: Kind) -> Self {
+    pub fn new(message: String, kind: QuestionKind) -> Self {
         Self { message, kind, pin: None, max_changes: 3, fallback: None }
     }
 
     pub fn capability(&self) -> Capability {
         match self.kind {
-            Kind::Form { .. } | Kind::Confirmation { .. } => Capability::Form,
-            Kind::Url(_) => Capability::Url,
-            Kind::Sampling(_) => Capability::Sampling,
-            Kind::Roots => Capability::Roots,
+            QuestionKind::Form { .. } | QuestionKind::Confirmation { .. } => Capability::Form,
+            QuestionKind::Url(_) => Capability::Url,
+            QuestionKind::Sampling(_) => Capability::Sampling,
+            QuestionKind::Roots => Capability::Roots,
         }
     }
 
     pub fn form(&self) -> Option<&Arc<Form>> {
         match &self.kind {
-            Kind::Form { form, .. } | Kind::Confirmation { form, .. } => Some(form),
+            QuestionKind::Form { form, .. } | QuestionKind::Confirmation { form, .. } => Some(form),
             _ => None,
         }
     }
@@ -74,22 +74,22 @@ impl Question {
         let mut pinned = self.pin.is_some();
         hasher.json(self.pin.as_ref().unwrap_or(&Value::Null));
         match &self.kind {
-            Kind::Form { form, .. } => hasher.part("form").part(form.shape),
-            Kind::Confirmation { facts, typed, .. } => {
+            QuestionKind::Form { form, .. } => hasher.part("form").part(form.shape),
+            QuestionKind::Confirmation { facts, typed, .. } => {
                 pinned |= says_something(facts);
                 hasher.part("confirmation").json(facts).part(typed.as_deref().unwrap_or(""))
             }
-            Kind::Url(_) => hasher.part("url"),
-            Kind::Sampling(_) => hasher.part("sampling"),
-            Kind::Roots => hasher.part("roots"),
+            QuestionKind::Url(_) => hasher.part("url"),
+            QuestionKind::Sampling(_) => hasher.part("sampling"),
+            QuestionKind::Roots => hasher.part("roots"),
         };
         if !pinned {
             hasher.part(&self.message);
             match &self.kind {
-                Kind::Form { form, .. } => _ = hasher.part(form.wording),
-                Kind::Url(url) => _ = hasher.part(url("id")),
-                Kind::Sampling(params) => _ = hasher.json(params),
-                Kind::Confirmation { .. } | Kind::Roots => {}
+                QuestionKind::Form { form, .. } => _ = hasher.part(form.wording),
+                QuestionKind::Url(url) => _ = hasher.part(url("id")),
+                QuestionKind::Sampling(params) => _ = hasher.json(params),
+                QuestionKind::Confirmation { .. } | QuestionKind::Roots => {}
             }
         }
         hasher.finish()
@@ -98,7 +98,7 @@ impl Question {
     /// The bytes that asking, or settling, adds to the log beyond a form's own.
     pub fn size(&self) -> usize {
         let carried = match &self.kind {
-            Kind::Confirmation { facts: value, .. } | Kind::Sampling(value) => Some(value),
+            QuestionKind::Confirmation { facts: value, .. } | QuestionKind::Sampling(value) => Some(value),
             _ => None,
         };
         let values = carried.into_iter().chain(&self.fallback).filter(|value| !value.is_null());
@@ -108,7 +108,7 @@ impl Question {
     /// The JSON of the answer's type, from what the client sent.
     pub fn interpret(&self, content: Value, version: ProtocolVersion) -> Result<Value, Invalid> {
         match &self.kind {
-            Kind::Form { form, meanings } => {
+            QuestionKind::Form { form, meanings } => {
                 let mut fields = form.check(&content, version)?;
                 if !form.single {
                     return Ok(fields.into());
@@ -118,7 +118,7 @@ impl Question {
             }
             // "No" became a refusal when it was recorded, so a valid choice is "Yes". Nothing is
             // kept for a second try, as that would make "Yes" a default.
-            Kind::Confirmation { form, facts, typed } => {
+            QuestionKind::Confirmation { form, facts, typed } => {
                 let fields =
                     form.check(&content, version).map_err(|invalid| Invalid { valid: Map::new(), ..invalid })?;
                 if typed.as_deref() != fields.get(TYPED).and_then(Value::as_str).map(str::trim) {
@@ -129,7 +129,7 @@ impl Question {
                 }
                 Ok(facts.clone())
             }
-            Kind::Url(_) | Kind::Sampling(_) | Kind::Roots => Ok(content),
+            QuestionKind::Url(_) | QuestionKind::Sampling(_) | QuestionKind::Roots => Ok(content),
         }
     }
 
@@ -144,14 +144,14 @@ impl Question {
     ) -> Result<Option<InputRequest>, String> {
         let message = if remark.is_empty() { self.message.clone() } else { format!("{}\n\n{remark}", self.message) };
         let request = match &self.kind {
-            Kind::Form { form, .. } | Kind::Confirmation { form, .. } => {
+            QuestionKind::Form { form, .. } | QuestionKind::Confirmation { form, .. } => {
                 let form = if valid.is_empty() { form } else { &form.keeping(valid) };
                 return Ok(form.schema(version).cloned().map(|requested_schema| {
                     let params = ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema };
                     InputRequest::Elicitation(ElicitRequest::new(params))
                 }));
             }
-            Kind::Url(url) => {
+            QuestionKind::Url(url) => {
                 let url = url(url_id);
                 if !(url.starts_with("https://") || url.starts_with("http://")) {
                     return Err("its URL does not start with https:// or http://".into());
@@ -159,8 +159,8 @@ impl Question {
                 let params = json!({"mode": "url", "message": message, "url": url, "elicitationId": url_id});
                 json!({"method": "elicitation/create", "params": params})
             }
-            Kind::Sampling(params) => json!({"method": "sampling/createMessage", "params": params}),
-            Kind::Roots => json!({"method": "roots/list", "params": {}}),
+            QuestionKind::Sampling(params) => json!({"method": "sampling/createMessage", "params": params}),
+            QuestionKind::Roots => json!({"method": "roots/list", "params": {}}),
         };
         serde_json::from_value(request).map(Some).map_err(|_| "sampling takes only text, images and audio".into())
     }

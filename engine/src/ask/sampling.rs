@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Answerable, answer::Recorded};
+use super::{Answerable, answer::AnswerJson};
 use crate::{Message, json};
 
 /// A request to the client's model; see [`Elicit::sample`](crate::Elicit::sample).
@@ -87,7 +87,7 @@ impl Sampled {
 }
 
 impl Answerable for Sampled {
-    fn decode(value: Recorded<'_>) -> Result<Self, String> {
+    fn decode(value: AnswerJson<'_>) -> Result<Self, String> {
         let sampled: Self = json::decode(value.0)?;
         let well_formed = sampled.content().iter().all(|block| block["type"].is_string());
         if well_formed { Ok(sampled) } else { Err("`content` must hold content blocks".into()) }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde_json::{Map, Number, Value};
 
-use super::{Field, Form, Kind, Options, is_simple};
+use super::{Field, FieldKind, Form, Options, is_simple};
 use crate::{ProtocolVersion, json::whole};
 
 /// More options than this are not listed in a complaint.
@@ -51,8 +51,8 @@ impl Field {
     pub(super) fn clean(&self, value: &Value) -> Result<Option<Value>, String> {
         let absent = match (value, &self.kind) {
             (Value::Null, _) => true,
-            (Value::String(text), Kind::Text { format: None, .. }) => text.is_empty() && !self.required,
-            (Value::String(text), Kind::One(options)) if options.values.contains(text) => false,
+            (Value::String(text), FieldKind::Text { format: None, .. }) => text.is_empty() && !self.required,
+            (Value::String(text), FieldKind::One(options)) if options.values.contains(text) => false,
             (Value::String(text), _) => text.trim().is_empty(),
             _ => false,
         };
@@ -67,7 +67,7 @@ impl Field {
     }
 }
 
-impl Kind {
+impl FieldKind {
     fn clean(&self, value: &Value) -> Result<Value, String> {
         match self {
             Self::Text { min, max, format } => {

@@ -3,7 +3,7 @@
 use rmcp::model::ElicitationSchema;
 use serde_json::{Map, Value, json};
 
-use super::{Field, Kind, Options};
+use super::{Field, FieldKind, Options};
 
 pub fn schema(fields: &[Field], simple: bool) -> Option<ElicitationSchema> {
     if fields.iter().any(|field| field.required && !field.is_shown(simple)) {
@@ -18,18 +18,18 @@ pub fn schema(fields: &[Field], simple: bool) -> Option<ElicitationSchema> {
 
 fn property(field: &Field, simple: bool) -> Value {
     let mut property = match &field.kind {
-        Kind::Text { min, max, format } => {
+        FieldKind::Text { min, max, format } => {
             json!({"type": "string", "minLength": min, "maxLength": max, "format": format})
         }
-        Kind::Number { integer, min, max } => {
+        FieldKind::Number { integer, min, max } => {
             json!({"type": if *integer { "integer" } else { "number" }, "minimum": min, "maximum": max})
         }
-        Kind::Boolean => json!({"type": "boolean"}),
-        Kind::One(options) => match titled(options).filter(|_| !simple && !options.enum_names) {
+        FieldKind::Boolean => json!({"type": "boolean"}),
+        FieldKind::One(options) => match titled(options).filter(|_| !simple && !options.enum_names) {
             Some(titled) => json!({"type": "string", "oneOf": titled}),
             None => json!({"type": "string", "enum": options.values, "enumNames": options.titles}),
         },
-        Kind::Many { options, min, max } => {
+        FieldKind::Many { options, min, max } => {
             let items = match titled(options) {
                 Some(titled) => json!({"anyOf": titled}),
                 None => json!({"type": "string", "enum": options.values}),
@@ -39,9 +39,9 @@ fn property(field: &Field, simple: bool) -> Value {
     };
     property["title"] = json!(field.title);
     property["description"] = json!(field.description);
-    if !simple || matches!(field.kind, Kind::Boolean) {
+    if !simple || matches!(field.kind, FieldKind::Boolean) {
         let too_large =
-            |default: &&Value| matches!(field.kind, Kind::Number { integer: true, .. }) && !default.is_i64();
+            |default: &&Value| matches!(field.kind, FieldKind::Number { integer: true, .. }) && !default.is_i64();
         property["default"] = json!(field.default.as_ref().filter(|default| !too_large(default)));
     }
     if let Some(keywords) = property.as_object_mut() {

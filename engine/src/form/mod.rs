@@ -43,7 +43,7 @@ struct Field {
     description: Option<String>,
     required: bool,
     default: Option<Value>,
-    kind: Kind,
+    kind: FieldKind,
     /// Formats, and constraints that no form can carry, such as `pattern`.
     rules: Vec<Arc<Rule>>,
 }
@@ -55,7 +55,7 @@ struct Rule {
 }
 
 #[derive(Clone, Debug)]
-enum Kind {
+enum FieldKind {
     Text { min: Option<u64>, max: Option<u64>, format: Option<&'static str> },
     Number { integer: bool, min: Option<Number>, max: Option<Number> },
     Boolean,
@@ -83,11 +83,11 @@ impl Form {
         by_name.sort_by_key(|field| &field.name);
         for field in by_name {
             let (bounds, options) = match &field.kind {
-                Kind::Text { min, max, format } => (json!(["text", min, max, format]), None),
-                Kind::Number { integer, min, max } => (json!(["number", integer, min, max]), None),
-                Kind::Boolean => (json!(["boolean"]), None),
-                Kind::One(options) => (json!(["one"]), Some(options)),
-                Kind::Many { options, min, max } => (json!(["many", min, max]), Some(options)),
+                FieldKind::Text { min, max, format } => (json!(["text", min, max, format]), None),
+                FieldKind::Number { integer, min, max } => (json!(["number", integer, min, max]), None),
+                FieldKind::Boolean => (json!(["boolean"]), None),
+                FieldKind::One(options) => (json!(["one"]), Some(options)),
+                FieldKind::Many { options, min, max } => (json!(["many", min, max]), Some(options)),
             };
             shape.json(&json!([field.name, field.required, bounds, options.map(|options| &options.values)]));
             wording.json(&json!([field.title, field.description, options.map(|options| &options.titles)]));
@@ -149,8 +149,8 @@ impl Form {
         self.edit(name, |field| {
             let options = Options::new(values, titles, false)?;
             field.kind = match field.kind {
-                Kind::Text { .. } | Kind::One(_) => Kind::One(options),
-                Kind::Many { min, max, .. } => Kind::Many { options, min, max },
+                FieldKind::Text { .. } | FieldKind::One(_) => FieldKind::One(options),
+                FieldKind::Many { min, max, .. } => FieldKind::Many { options, min, max },
                 _ => return Err("is not text, so it cannot have options".into()),
             };
             field.drop_unusable_default();
@@ -181,7 +181,7 @@ fn is_simple(version: ProtocolVersion) -> bool {
 
 impl Field {
     fn is_shown(&self, simple: bool) -> bool {
-        !(simple && matches!(self.kind, Kind::Many { .. }))
+        !(simple && matches!(self.kind, FieldKind::Many { .. }))
     }
 
     /// A host would submit the default untouched, so it has to be a valid answer.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Number, Value, json};
 
-use super::{Field, Form, Kind, Options, Rule, SINGLE_FIELD};
+use super::{Field, FieldKind, Form, Options, Rule, SINGLE_FIELD};
 
 /// The formats that a form can name, and what each asks for.
 const FORMATS: [(&str, &str); 4] = [
@@ -121,20 +121,20 @@ fn as_title(paragraph: &str) -> String {
     one_line(paragraph.strip_suffix('.').unwrap_or(paragraph))
 }
 
-fn kind(schema: &Value, root: &Value) -> Result<Kind, String> {
+fn kind(schema: &Value, root: &Value) -> Result<FieldKind, String> {
     if let Some(options) = options(schema)? {
-        return Ok(Kind::One(options));
+        return Ok(FieldKind::One(options));
     }
     let count = |keyword: &str| schema[keyword].as_u64().map(|count| count.min(u32::MAX.into()));
     match schema["type"].as_str() {
-        Some("string") => Ok(Kind::Text {
+        Some("string") => Ok(FieldKind::Text {
             min: count("minLength"),
             max: count("maxLength"),
             format: FORMATS.iter().map(|(format, _)| *format).find(|format| schema["format"] == *format),
         }),
         Some("number") => {
             let bound = |keyword: &str| schema[keyword].as_number().cloned();
-            Ok(Kind::Number { integer: false, min: bound("minimum"), max: bound("maximum") })
+            Ok(FieldKind::Number { integer: false, min: bound("minimum"), max: bound("maximum") })
         }
         Some("integer") => {
             // The wire has room for an `i64`; the answer's type checks what lies beyond.
@@ -142,12 +142,12 @@ fn kind(schema: &Value, root: &Value) -> Result<Kind, String> {
                 let rounded = || schema[keyword].as_f64().map(round).filter(|bound| bound.abs() < i64::MAX as f64);
                 schema[keyword].as_i64().or_else(|| rounded().map(|bound| bound as i64)).map(Number::from)
             };
-            Ok(Kind::Number { integer: true, min: bound("minimum", f64::ceil), max: bound("maximum", f64::floor) })
+            Ok(FieldKind::Number { integer: true, min: bound("minimum", f64::ceil), max: bound("maximum", f64::floor) })
         }
-        Some("boolean") => Ok(Kind::Boolean),
+        Some("boolean") => Ok(FieldKind::Boolean),
         Some("array") => {
             let options = options(&unwrap(&schema["items"], root, 0)?.0)?.ok_or(NOT_FLAT)?;
-            Ok(Kind::Many { options, min: count("minItems"), max: count("maxItems") })
+            Ok(FieldKind::Many { options, min: count("minItems"), max: count("maxItems") })
         }
         _ => Err(NOT_FLAT.into()),
     }

@@ -22,8 +22,8 @@ pub use self::{
 };
 use crate::{Outcome, Result};
 
-pub type Shared = Arc<dyn Any + Send + Sync>;
-pub type Resolved = Outcome<Shared>;
+pub type AnyValue = Arc<dyn Any + Send + Sync>;
+pub type Resolved = Outcome<AnyValue>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Type {

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{Extractors, Function, Handler, Shared, Type};
+use super::{AnyValue, Extractors, Function, Handler, Type};
 use crate::{
     Answerable, Elicit, Result,
-    ask::{Question, Recorded, Source},
+    ask::{AnswerJson, Question, Source},
 };
 
-type Decode = fn(Recorded<'_>) -> Result<Shared, String>;
+type Decode = fn(AnswerJson<'_>) -> Result<AnyValue, String>;
 
 #[derive(Debug)]
 pub enum Produced {
-    Value(Shared),
+    Value(AnyValue),
     Question(Result<Box<Question>, String>, Decode),
 }
 
@@ -53,7 +53,7 @@ impl<T: Clone + Send + Sync + 'static> Resolution for T {
     }
 }
 
-fn decode<T: Answerable + Sync>(value: Recorded<'_>) -> Result<Shared, String> {
+fn decode<T: Answerable + Sync>(value: AnswerJson<'_>) -> Result<AnyValue, String> {
     Ok(Arc::new(T::decode(value)?))
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::{OpenQuestion, Progress, Round, step::IN_STEP};
 use crate::{
     Answerable, Capability, Elicit, Item, Outcome, Result,
-    ask::{Kind, Question, Recorded, Source},
+    ask::{AnswerJson, Question, QuestionKind, Source},
     error::Failure,
     form::Invalid,
     json::{self, Digest, Hasher},
@@ -21,7 +21,7 @@ use crate::{
 const MOST_REPEATS: u32 = 3;
 const CHANGED: &str = "Things have changed since you last answered, so please answer again.";
 
-type Decode<T> = fn(Recorded<'_>) -> Result<T, String>;
+type Decode<T> = fn(AnswerJson<'_>) -> Result<T, String>;
 
 /// What the log's answer amounts to, now that the question has been made again.
 enum Review<T> {
@@ -79,7 +79,7 @@ impl Round {
         let outcome = match (&asked.settled, refusal) {
             (Some(Settlement::Accepted(value)), _) => {
                 let value = serde_json::from_str(value).map_err(|error| error.to_string());
-                Outcome::Accepted(value.and_then(|value| decode(Recorded(&value))).map_err(|why| {
+                Outcome::Accepted(value.and_then(|value| decode(AnswerJson(&value))).map_err(|why| {
                     Failure::new(format!(
                         "The recorded answer to `{name}` no longer fits its type ({why}). If {item} has changed, \
                          give it a new `revision`."
@@ -135,10 +135,10 @@ impl Round {
                     return Err(unaskable(format!("it {excess}")));
                 }
                 let kind = match question.kind {
-                    Kind::Form { .. } => OpenKind::Form,
-                    Kind::Confirmation { .. } => OpenKind::Confirmation,
-                    Kind::Url(_) => OpenKind::Url { id: self.url_id(name, fingerprint), consented: false },
-                    Kind::Sampling(_) | Kind::Roots => OpenKind::Request,
+                    QuestionKind::Form { .. } => OpenKind::Form,
+                    QuestionKind::Confirmation { .. } => OpenKind::Confirmation,
+                    QuestionKind::Url(_) => OpenKind::Url { id: self.url_id(name, fingerprint), consented: false },
+                    QuestionKind::Sampling(_) | QuestionKind::Roots => OpenKind::Request,
                 };
                 let url_id = if let OpenKind::Url { id, .. } = &kind { id.as_str() } else { "" };
                 let capable = call.replica.supports(&call.request, question.capability());
@@ -162,7 +162,7 @@ impl Round {
                         return Ok(None);
                     }
                     (None, Some(fallback)) => {
-                        let value = decode(Recorded(fallback))
+                        let value = decode(AnswerJson(fallback))
                             .map_err(|why| unaskable(format!("its fallback is unreadable ({why})")))?;
                         (Outcome::Accepted(value), Settlement::Accepted(json::text(fallback)))
                     }
@@ -204,7 +204,7 @@ impl Round {
             Answered::Accepted(content) => match self.interpret(question, content, decode) {
                 Ok((value, json)) => return Ok(Review::Counts(Outcome::Accepted(value), Settlement::Accepted(json))),
                 // The first completion of a URL question wins, so there is no second try.
-                Err(invalid) => (invalid, !matches!(question.kind, Kind::Url(_))),
+                Err(invalid) => (invalid, !matches!(question.kind, QuestionKind::Url(_))),
             },
             _ => (Invalid { reason: "`action` must be accept, decline or cancel".into(), valid: Map::new() }, true),
         };
@@ -217,11 +217,11 @@ impl Round {
 
     fn interpret<T>(&self, question: &Question, content: &str, decode: Decode<T>) -> Result<(T, String), Invalid> {
         let value = question.interpret(serde_json::from_str(content).unwrap_or_default(), self.call.request.version)?;
-        match decode(Recorded(&value)) {
+        match decode(AnswerJson(&value)) {
             Ok(decoded) => Ok((decoded, json::text(&value))),
             Err(reason) => {
                 let mut valid = match (value, &question.kind) {
-                    (Value::Object(fields), Kind::Form { .. }) => fields,
+                    (Value::Object(fields), QuestionKind::Form { .. }) => fields,
                     _ => Map::new(),
                 };
                 valid.retain(|field, _| !reason.starts_with(&format!("`{field}`")));

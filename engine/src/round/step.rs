@@ -30,15 +30,15 @@ impl Step {
     }
 }
 
-type Recorded = Result<String, StoredError>;
+type StepResult = Result<String, StoredError>;
 
 enum Begun<'a> {
-    Replay(Recorded),
-    Run(Running<'a>),
+    Replay(StepResult),
+    Run(Unfinished<'a>),
 }
 
 /// Dropped before it finishes, it frees its name, so that the handler can reach it again.
-struct Running<'a> {
+struct Unfinished<'a> {
     working: Working<'a>,
     name: &'a str,
     finished: bool,
@@ -47,7 +47,7 @@ struct Running<'a> {
     owes_start: bool,
 }
 
-impl Drop for Running<'_> {
+impl Drop for Unfinished<'_> {
     fn drop(&mut self) {
         if !self.finished {
             let mut progress = self.working.0.progress.lock();
@@ -139,10 +139,10 @@ impl Round {
             self.record(&mut progress, CallEvent::StepStarted { name: name.into() });
         }
         progress.working += 1;
-        Ok(Begun::Run(Running { working: Working(self), name, finished: false, owes_start }))
+        Ok(Begun::Run(Unfinished { working: Working(self), name, finished: false, owes_start }))
     }
 
-    fn record_of<T: Serialize>(&self, name: &str, result: Result<T>) -> Recorded {
+    fn record_of<T: Serialize>(&self, name: &str, result: Result<T>) -> StepResult {
         let unrecorded =
             |why: String| Failure::new(format!("`{name}` of {} ran, but its result {why}.", self.call.endpoint.item));
         let json = result.map_err(|error| self.call.expose(&self.id, error)).and_then(|value| {
@@ -154,7 +154,7 @@ impl Round {
         json.map_err(|failure| StoredError { code: failure.code.0, message: failure.message })
     }
 
-    async fn finish(&self, running: &mut Running<'_>, result: &Recorded) {
+    async fn finish(&self, running: &mut Unfinished<'_>, result: &StepResult) {
         let event = CallEvent::StepFinished { name: running.name.into(), result: result.clone() };
         self.record(&mut self.progress.lock(), event);
         running.finished = true;
@@ -162,7 +162,7 @@ impl Round {
     }
 
     /// The first run comes through here too, so that it sees what a replay would.
-    fn replay<T: DeserializeOwned>(&self, name: &str, recorded: Recorded) -> Result<T> {
+    fn replay<T: DeserializeOwned>(&self, name: &str, recorded: StepResult) -> Result<T> {
         let json = recorded.map_err(|error| Failure::new(error.message).code(ErrorCode(error.code)).into_error())?;
         serde_json::from_str(&json).map_err(|error| {
             // serde's own message would quote the value, which is not the client's to see.

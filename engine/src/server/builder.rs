@@ -11,7 +11,7 @@ use crate::{
     BuildError, Capability, Context, Error, Event, Extractors, Handler, Item, Limits, Prompt, ResolverOutput, Resource,
     Result, Tool, Verdict,
     fleet::{hub::Hub, switches::Switches},
-    handler::{Provisions, Resolver, Shared, Type},
+    handler::{AnyValue, Provisions, Resolver, Type},
     items::Draft,
 };
 
@@ -30,7 +30,7 @@ pub struct ServerBuilder {
     anonymous_urls: bool,
     drafts: Vec<Draft>,
     provisions: Provisions,
-    states: Vec<Shared>,
+    states: Vec<AnyValue>,
     lifespans: Vec<Lifespan>,
     observers: Vec<Observer>,
     map_error: Option<ErrorMap>,

@@ -13,16 +13,16 @@ use super::Replica;
 use crate::{
     Result, ServerError,
     error::Failure,
-    handler::{Shared, Type},
+    handler::{AnyValue, Type},
 };
 
-type CleanUp = Box<dyn Fn(&Shared) -> BoxFuture<'static, ()> + Send + Sync>;
+type CleanUp = Box<dyn Fn(&AnyValue) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub struct Lifespan {
     of: Type,
-    start: Box<dyn Fn() -> BoxFuture<'static, Result<Shared>> + Send + Sync>,
+    start: Box<dyn Fn() -> BoxFuture<'static, Result<AnyValue>> + Send + Sync>,
     stop: CleanUp,
-    state: OnceCell<Shared>,
+    state: OnceCell<AnyValue>,
 }
 
 impl Lifespan {
@@ -37,7 +37,7 @@ impl Lifespan {
     {
         Self {
             of: Type::of::<T>(),
-            start: Box::new(move || start().map(|state| Ok(Arc::new(state?) as Shared)).boxed()),
+            start: Box::new(move || start().map(|state| Ok(Arc::new(state?) as AnyValue)).boxed()),
             stop: Box::new(move |state| stop(state.downcast_ref::<T>().expect("`start` made it").clone()).boxed()),
             state: OnceCell::new(),
         }
@@ -62,7 +62,7 @@ impl Lifecycle {
         Self { lifespans, closing: halted.child_token(), halted, ..Self::default() }
     }
 
-    pub fn states(&self) -> impl Iterator<Item = &Shared> {
+    pub fn states(&self) -> impl Iterator<Item = &AnyValue> {
         self.lifespans.iter().filter_map(|lifespan| lifespan.state.get())
     }
 }

@@ -15,7 +15,7 @@ use self::{catalog::Catalog, lifecycle::Lifecycle};
 use crate::{
     Capability, Context, Error, Event, Item, Limits,
     fleet::{hub::Hub, switches::Switches},
-    handler::{Provisions, Shared},
+    handler::{AnyValue, Provisions},
     request::Request,
 };
 
@@ -42,7 +42,7 @@ pub struct Replica {
     pub crash_hook: std::sync::OnceLock<Arc<dyn crate::crash::CrashHook>>,
     lifecycle: Lifecycle,
     provisions: Provisions,
-    states: Vec<Shared>,
+    states: Vec<AnyValue>,
     catalog: RwLock<Catalog>,
     visibility: Vec<Visibility>,
     ignored_capabilities: Vec<(Capability, ClientTest)>,

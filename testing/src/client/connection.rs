@@ -28,11 +28,11 @@ pub(crate) struct Connection {
 
 impl Client {
     pub(crate) fn note(&self, line: String) {
-        self.shared.transcript.lock().push(line);
+        self.state.transcript.lock().push(line);
     }
 
     fn watch(&self, direction: &str, message: &Value) {
-        if let Some(watcher) = &self.shared.settings.watcher {
+        if let Some(watcher) = &self.state.settings.watcher {
             watcher(direction, message);
         }
     }
@@ -42,18 +42,18 @@ impl Client {
     }
 
     pub(crate) async fn in_time<T>(&self, waiting: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-        match self.shared.settings.timeout {
+        match self.state.settings.timeout {
             Some(timeout) => tokio::time::timeout(timeout, waiting).await.unwrap_or(Err(Fault::TimedOut)),
             None => waiting.await,
         }
     }
 
     pub(crate) async fn connection(&self) -> Result<&Connection, Fault> {
-        self.shared.connection.get_or_try_init(|| self.in_time(Box::pin(self.open()))).await
+        self.state.connection.get_or_try_init(|| self.in_time(Box::pin(self.open()))).await
     }
 
     async fn open(&self) -> Result<Connection, Fault> {
-        let settings = &self.shared.settings;
+        let settings = &self.state.settings;
         let (sender, aside) = mpsc::channel(64);
         let wire = match &settings.target {
             Target::Http(replicas) => {
@@ -98,7 +98,7 @@ impl Client {
 
     /// 2025-06-18 has no modes, and nothing before it has elicitation.
     fn capabilities(&self) -> Value {
-        let Settings { capabilities, version, .. } = &self.shared.settings;
+        let Settings { capabilities, version, .. } = &self.state.settings;
         let mut capabilities = capabilities.clone();
         if *version < ProtocolVersion::V2025_11_25 && capabilities["elicitation"].get("form").is_some() {
             capabilities["elicitation"] = json!({});
@@ -107,13 +107,13 @@ impl Client {
     }
 
     pub(super) fn headers(&self, version: ProtocolVersion) -> HeaderMap {
-        let mut headers = self.shared.settings.headers.clone();
+        let mut headers = self.state.settings.headers.clone();
         headers.insert("mcp-protocol-version", HeaderValue::from_static(version.as_str()));
         headers
     }
 
     pub(crate) fn envelope(&self, method: &str, mut params: Value) -> Value {
-        let settings = &self.shared.settings;
+        let settings = &self.state.settings;
         if !settings.version.is_legacy() {
             params["_meta"]["io.modelcontextprotocol/protocolVersion"] = settings.version.as_str().into();
             params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = self.capabilities();
@@ -122,7 +122,7 @@ impl Client {
         for (key, value) in settings.meta.as_object().into_iter().flatten() {
             params["_meta"][key] = value.clone();
         }
-        let id = self.shared.next_id.fetch_add(1, Ordering::Relaxed);
+        let id = self.state.next_id.fetch_add(1, Ordering::Relaxed);
         json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
     }
 
@@ -136,7 +136,7 @@ impl Client {
         };
         mirror("mcp-method", &message["method"]);
         mirror("mcp-name", params.get("name").unwrap_or(&params["uri"]));
-        let tools = self.shared.tools.lock();
+        let tools = self.state.tools.lock();
         let tool = tools.iter().find(|tool| message["method"] == "tools/call" && tool["name"] == params["name"]);
         for (name, property) in
             tool.and_then(|tool| tool["inputSchema"]["properties"].as_object()).into_iter().flatten()
@@ -194,7 +194,7 @@ impl Client {
                     return Ok(message);
                 }
                 (None, _) => {}
-                (Some(_), Value::Null) => self.shared.notifications.lock().push(message),
+                (Some(_), Value::Null) => self.state.notifications.lock().push(message),
                 (Some("ping"), ping) => self.tell(connection, json!({"id": ping, "result": {}})).await?,
                 (Some(_), _) => return Ok(message),
             }

@@ -41,7 +41,7 @@ use crate::{
 #[derive(Clone)]
 #[must_use]
 pub struct Client {
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) state: Arc<ClientState>,
     replica: Option<usize>,
 }
 
@@ -61,7 +61,7 @@ pub(crate) struct Settings {
     pub hurry: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
-pub(crate) struct Shared {
+pub(crate) struct ClientState {
     pub settings: Settings,
     connection: OnceCell<Connection>,
     next_id: AtomicU64,
@@ -73,7 +73,7 @@ pub(crate) struct Shared {
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("version", &self.shared.settings.version).finish_non_exhaustive()
+        f.debug_struct("Client").field("version", &self.state.settings.version).finish_non_exhaustive()
     }
 }
 
@@ -101,7 +101,7 @@ impl Client {
 
     fn of(settings: Settings) -> Self {
         let (transcript, notifications, tools) = Default::default();
-        let shared = Shared {
+        let state = ClientState {
             settings,
             connection: OnceCell::new(),
             next_id: AtomicU64::new(1),
@@ -109,11 +109,11 @@ impl Client {
             notifications,
             tools,
         };
-        Self { shared: Arc::new(shared), replica: None }
+        Self { state: Arc::new(state), replica: None }
     }
 
     fn with(&self, change: impl FnOnce(&mut Settings)) -> Self {
-        let mut settings = self.shared.settings.clone();
+        let mut settings = self.state.settings.clone();
         change(&mut settings);
         Self { replica: self.replica, ..Self::of(settings) }
     }
@@ -199,7 +199,7 @@ impl Client {
 
     /// The same client and session, sending to this replica alone. They count from 0.
     pub fn on(&self, replica: usize) -> Self {
-        Self { shared: self.shared.clone(), replica: Some(replica) }
+        Self { state: self.state.clone(), replica: Some(replica) }
     }
 }
 
@@ -245,7 +245,7 @@ impl Client {
                 _ => break,
             }
         }
-        self.shared.tools.lock().clone_from(&tools);
+        self.state.tools.lock().clone_from(&tools);
         Ok(tools)
     }
 
@@ -280,7 +280,7 @@ impl Client {
 
     /// Ends the legacy session, or the server's process.
     pub async fn close(&self) {
-        let Some(connection) = self.shared.connection.get() else { return };
+        let Some(connection) = self.state.connection.get() else { return };
         match &connection.wire {
             Wire::Http(http) if http.session().is_some() => {
                 let ending = http.send(Method::DELETE, self.replica_of(http), self.headers(connection.version), None);
@@ -294,17 +294,17 @@ impl Client {
 
     /// The id of its legacy HTTP session, once it has one.
     pub fn session(&self) -> Option<String> {
-        self.shared.connection.get()?.wire.http()?.session()
+        self.state.connection.get()?.wire.http()?.session()
     }
 
     /// The notifications that have come with its requests, such as progress.
     pub fn notifications(&self) -> Vec<Value> {
-        self.shared.notifications.lock().clone()
+        self.state.notifications.lock().clone()
     }
 
     /// What it has said and heard, a line each. It holds no id or handle, so it suits a snapshot.
     pub fn transcript(&self) -> String {
-        self.shared.transcript.lock().iter().map(|line| format!("{line}\n")).collect()
+        self.state.transcript.lock().iter().map(|line| format!("{line}\n")).collect()
     }
 }
 
