@@ -5,8 +5,15 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use crate::{
-    Answerable, Capability, Completed, Confirmed, Elicit, Error, LogLevel, Outcome, Principal, ProtocolVersion,
-    ResourceContent, Result, Server, Step, log::format::Change, request::Request, round::Round, server::Replica,
+    ask::{Answerable, Completed, Confirmed, Elicit, Outcome},
+    content::ResourceContent,
+    error::{Error, Result},
+    log::format::Change,
+    principal::Principal,
+    protocol::{Capability, LogLevel, ProtocolVersion},
+    request::Request,
+    round::{Round, Step},
+    server::{Replica, Server},
 };
 
 /// What a handler or resolver can know of its request, and do in it. It is new for each request,

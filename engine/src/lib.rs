@@ -5,6 +5,7 @@
 
 mod ask;
 mod call;
+mod content;
 mod context;
 #[cfg(feature = "crash-hook")]
 mod crash;
@@ -12,6 +13,7 @@ mod error;
 mod fleet;
 mod form;
 mod handler;
+mod item;
 mod items;
 mod json;
 mod limits;
@@ -23,9 +25,11 @@ mod quote;
 mod request;
 mod round;
 mod server;
+mod timing;
 
 pub use self::{
     ask::{Answerable, Completed, Confirmed, Elicit, Outcome, Root, Roots, Sampled, Sampling},
+    content::{Content, Icon, Message, ResourceContent},
     context::{Audience, Context},
     error::{BuildError, Error, Result, ServerError},
     fleet::url::{UrlError, UrlQuestion},
@@ -33,10 +37,8 @@ pub use self::{
         Args, Extract, Extractors, Handler, Resolution, Resolve, ResolverOutput, State, ToolCall, Verdict,
         confirm_destructive, confirm_tools,
     },
-    items::{
-        Completion, Content, Icon, IntoMessages, IntoResourceContents, IntoToolOutput, Item, ItemKind, Json, Message,
-        Prompt, Resource, ResourceContent, Tool, ToolOutput,
-    },
+    item::{Item, ItemKind},
+    items::{Completion, IntoMessages, IntoResourceContents, IntoToolOutput, Json, Prompt, Resource, Tool, ToolOutput},
     limits::Limits,
     observe::{Action, Event, EventKind, Refusal},
     principal::Principal,

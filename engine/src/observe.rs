@@ -1,6 +1,6 @@
 //! Typed events for audit logs and metrics.
 
-use crate::{Item, Principal};
+use crate::{item::Item, principal::Principal};
 
 /// Something that happened to a call. It never holds a handle, an argument or an answer's content.
 ///

@@ -9,7 +9,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::{LogLevel, Principal, ProtocolVersion};
+use crate::{
+    principal::Principal,
+    protocol::{LogLevel, ProtocolVersion},
+};
 
 /// A client that leaves a notification unread for this long gets no more, so it cannot stall a round.
 const UNREAD: Duration = Duration::from_secs(5);

@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 
 use super::confirm::TYPED;
 use crate::{
-    Capability, ProtocolVersion,
     form::{Form, Invalid, SINGLE_FIELD},
     json::{Digest, Hasher},
+    protocol::{Capability, ProtocolVersion},
 };
 
 #[derive(Debug)]

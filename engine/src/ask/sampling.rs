@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Answerable, answer::AnswerJson};
-use crate::{Message, json};
+use crate::{content::Message, json};
 
 /// A request to the client's model; see [`Elicit::sample`](crate::Elicit::sample).
 ///

@@ -5,10 +5,11 @@ use tokio::time::Instant;
 
 use super::Call;
 use crate::{
-    Action, ProtocolVersion,
     ask::chose_no,
     json,
     log::format::{Answered, Open, OpenKind},
+    observe::Action,
+    protocol::ProtocolVersion,
 };
 
 /// What came back for a question. Only a legacy client has the last two.

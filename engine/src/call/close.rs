@@ -14,7 +14,6 @@ use tracing::Instrument;
 
 use super::{Call, CallId, Output, Reply, reply::is_failure, resume::Turn};
 use crate::{
-    EventKind,
     error::Failure,
     json,
     log::{
@@ -23,6 +22,7 @@ use crate::{
         retry,
         state::CallState,
     },
+    observe::EventKind,
     round::{End, OpenQuestion, Round},
 };
 
@@ -110,7 +110,8 @@ impl Call {
                 if round.has_run_steps() { "Its steps before the question have run." } else { "No step has run." };
             let failure =
                 Failure::new(format!("{} So {} cannot ask its question. {ran}", trouble(&error), self.endpoint.item));
-            let reason = if error.is_full() { crate::Refusal::Limit } else { crate::Refusal::StoreFailed };
+            let reason =
+                if error.is_full() { crate::observe::Refusal::Limit } else { crate::observe::Refusal::StoreFailed };
             self.refuse(Some(&round.id), reason, failure)
         })
     }

@@ -19,13 +19,14 @@ pub use self::{
     reply::{Output, Reply},
 };
 use crate::{
-    Error, Event, EventKind, Refusal, ResourceContent, Result,
-    error::{Failure, Repr},
+    content::ResourceContent,
+    error::{Error, Failure, Repr, Result},
     items::{Endpoint, Returned},
     log::{
         self,
         format::{self, Method},
     },
+    observe::{Event, EventKind, Refusal},
     request::Request,
     round::{End, Round},
     server::Replica,

@@ -6,7 +6,7 @@ use rmcp::model::{
 
 use super::{Call, CallId};
 use crate::{
-    ResourceContent,
+    content::ResourceContent,
     error::Failure,
     items::Returned,
     json,

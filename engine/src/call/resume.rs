@@ -8,7 +8,6 @@ use tokio::time::{Instant, sleep};
 
 use super::{Call, CallId, Reply, Response, Resume};
 use crate::{
-    EventKind, Refusal,
     error::Failure,
     json::{Digest, Hasher},
     log::{
@@ -17,6 +16,7 @@ use crate::{
         retry,
         state::{CallState, Status, Writer},
     },
+    observe::{EventKind, Refusal},
     request::KEEP_ALIVE,
 };
 

@@ -8,13 +8,13 @@ use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
 use super::registry::Registration;
 use crate::{
-    Principal,
     error::Failure,
     json::Hasher,
     log::{
         self,
         format::{Change, Signal},
     },
+    principal::Principal,
     request::Request,
     server::Replica,
 };

@@ -9,7 +9,6 @@ use super::{
     listener::{Filter, Listening},
 };
 use crate::{
-    LogLevel, Principal, ProtocolVersion,
     error::Failure,
     json::{self, Hasher},
     log::{
@@ -17,6 +16,8 @@ use crate::{
         format::{Change, Owner, SessionEvent, Signal},
         shared::{Contents, SharedLog},
     },
+    principal::Principal,
+    protocol::{LogLevel, ProtocolVersion},
     request::Hello,
     server::Replica,
 };

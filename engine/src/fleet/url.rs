@@ -9,13 +9,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::POLL;
 use crate::{
-    Principal,
     json::Hasher,
     log::{
         self,
         format::{Owner, Signal, UrlEvent},
         shared::SharedLog,
     },
+    principal::Principal,
     server::Replica,
 };
 

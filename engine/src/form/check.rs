@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use serde_json::{Map, Number, Value};
 
 use super::{Field, FieldKind, Form, Options, is_simple};
-use crate::{ProtocolVersion, json::whole};
+use crate::{json::whole, protocol::ProtocolVersion};
 
 /// More options than this are not listed in a complaint.
 const MOST_LISTED: usize = 10;

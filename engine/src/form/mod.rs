@@ -17,8 +17,8 @@ use serde_json::{Map, Number, Value, json};
 
 pub use self::check::Invalid;
 use crate::{
-    ProtocolVersion,
     json::{Digest, Hasher},
+    protocol::ProtocolVersion,
 };
 
 /// The one field of a form for a type that is not a struct.
@@ -196,7 +196,7 @@ impl Options {
         if values.is_empty() {
             Err("has no options".into())
         } else if let Some(twice) = values.iter().find(|value| !seen.insert(*value)) {
-            Err(format!("has the option {} twice", crate::quote(twice)))
+            Err(format!("has the option {} twice", crate::quote::quote(twice)))
         } else if titles.as_ref().is_some_and(|titles| titles.len() != values.len()) {
             Err("does not have one title for each option".into())
         } else {

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::Type;
-use crate::{Item, error::Failure, json};
+use crate::{error::Failure, item::Item, json};
 
 #[derive(Clone, Debug)]
 pub struct ArgumentsType {

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{ArgumentsType, Resolved, Type};
-use crate::{Context, Item, Outcome, Result, call::Call, round::Round};
+use crate::{ask::Outcome, call::Call, context::Context, error::Result, item::Item, round::Round};
 
 /// A parameter of a handler or resolver: [`Args`], [`State`], [`Resolve`], [`Outcome`], [`Context`]
 /// or [`ToolCall`]. It cannot be implemented elsewhere; write a resolver to provide your own type.

@@ -3,7 +3,12 @@
 use std::fmt::Write;
 
 use super::{Extractors, Function, Handler, Resolution, Resolver, ToolCall, Type};
-use crate::{Confirmed, Elicit, Error, Item, Result, quote::quote_up_to};
+use crate::{
+    ask::{Confirmed, Elicit},
+    error::{Error, Result},
+    item::Item,
+    quote::quote_up_to,
+};
 
 /// How much of one argument a ready-made guard shows.
 const LONGEST_ARGUMENT: usize = 2000;
@@ -86,14 +91,14 @@ fn confirm_where(
 fn describe(call: &ToolCall) -> String {
     let mut arguments = call.arguments().clone();
     arguments.sort_all_objects();
-    let mut message = format!("Run {}?", crate::quote(call.tool().name()));
+    let mut message = format!("Run {}?", crate::quote::quote(call.tool().name()));
     for (name, value) in arguments.as_object().into_iter().flatten() {
         let shown = match value {
             serde_json::Value::String(text) => quote_up_to(text, LONGEST_ARGUMENT),
             nested if nested.is_array() || nested.is_object() => quote_up_to(&nested.to_string(), LONGEST_ARGUMENT),
             scalar => scalar.to_string(),
         };
-        write!(message, "\n{}: {shown}", crate::quote(name)).expect("a string takes every write");
+        write!(message, "\n{}: {shown}", crate::quote::quote(name)).expect("a string takes every write");
     }
     message
 }

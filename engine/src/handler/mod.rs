@@ -20,7 +20,7 @@ pub use self::{
     plan::{Node, Plan, Provisions},
     resolver::{Produced, Resolution, Resolver, ResolverOutput},
 };
-use crate::{Outcome, Result};
+use crate::{ask::Outcome, error::Result};
 
 pub type AnyValue = Arc<dyn Any + Send + Sync>;
 pub type Resolved = Outcome<AnyValue>;

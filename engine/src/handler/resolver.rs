@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{AnyValue, Extractors, Function, Handler, Type};
 use crate::{
-    Answerable, Elicit, Result,
-    ask::{AnswerJson, Question, Source},
+    ask::{AnswerJson, Answerable, Elicit, Question, Source},
+    error::Result,
 };
 
 type Decode = fn(AnswerJson<'_>) -> Result<AnyValue, String>;

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 
 use futures::{FutureExt, future::BoxFuture};
 
-use crate::{Context, Result};
+use crate::{context::Context, error::Result};
 
 /// A request to suggest values for an argument; see [`Prompt::complete`](crate::Prompt::complete).
 #[derive(Debug)]

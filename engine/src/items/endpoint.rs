@@ -5,10 +5,12 @@ use std::{fmt, sync::Arc};
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 
-use super::{Icon, Item, ItemKind, Message, ResourceContent, completion::Completer, template::Template};
+use super::{completion::Completer, template::Template};
 use crate::{
-    BuildError,
+    content::{Icon, Message, ResourceContent},
+    error::BuildError,
     handler::{Arguments, Function, Need, Plan, Provisions, Resolver},
+    item::{Item, ItemKind},
     log::format::Method,
 };
 

@@ -1,9 +1,7 @@
 //! Tools, prompts and resources: as authors describe them, and as a server holds them.
 
 mod completion;
-mod content;
 mod endpoint;
-mod item;
 mod prompt;
 mod resource;
 mod template;
@@ -11,11 +9,9 @@ mod tool;
 
 pub use self::{
     completion::Completion,
-    content::{Content, Icon},
     endpoint::{Draft, Endpoint, Returned},
-    item::{Item, ItemKind},
-    prompt::{IntoMessages, Message, Prompt},
-    resource::{IntoResourceContents, Resource, ResourceContent},
+    prompt::{IntoMessages, Prompt},
+    resource::{IntoResourceContents, Resource},
     tool::{IntoToolOutput, Json, Tool, ToolOutput},
 };
 
@@ -33,7 +29,7 @@ macro_rules! common_methods {
         }
 
         /// Adds an icon.
-        pub fn icon(self, icon: crate::Icon) -> Self {
+        pub fn icon(self, icon: crate::content::Icon) -> Self {
             Self(self.0.icon(icon))
         }
 
@@ -46,9 +42,9 @@ macro_rules! common_methods {
         /// `name` is the question's name. `build()` fails if nothing uses it.
         pub fn resolver<P, H>(mut self, name: impl Into<String>, resolver: H) -> Self
         where
-            H: crate::Handler<P>,
-            H::Output: crate::ResolverOutput,
-            P: crate::Extractors,
+            H: crate::handler::Handler<P>,
+            H::Output: crate::handler::ResolverOutput,
+            P: crate::handler::Extractors,
         {
             self.0.resolvers.push(crate::handler::Resolver::new(name.into(), resolver).into());
             self

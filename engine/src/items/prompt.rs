@@ -1,7 +1,11 @@
-use rmcp::model::{PromptMessage, Role};
-
-use super::{Completion, Content, Draft, ItemKind, Returned, common_methods, completion::completer};
-use crate::{Context, Extractors, Handler, Result, handler::Function};
+use super::{Completion, Draft, Returned, common_methods, completion::completer};
+use crate::{
+    content::Message,
+    context::Context,
+    error::Result,
+    handler::{Extractors, Function, Handler},
+    item::ItemKind,
+};
 
 /// A template of messages that a person can pick. It takes the same parameters as a tool, and can ask.
 ///
@@ -47,22 +51,6 @@ impl Prompt {
     {
         self.0.completers.push((argument.into(), completer(suggest)));
         self
-    }
-}
-
-/// One message of a prompt, or of a conversation for sampling.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Message(pub(crate) PromptMessage);
-
-impl Message {
-    /// A message from the user.
-    pub fn user(content: impl Into<Content>) -> Self {
-        Self(PromptMessage::new(Role::User, content.into().0))
-    }
-
-    /// A message from the assistant.
-    pub fn assistant(content: impl Into<Content>) -> Self {
-        Self(PromptMessage::new(Role::Assistant, content.into().0))
     }
 }
 

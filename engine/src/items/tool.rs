@@ -3,10 +3,12 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Content, Draft, ItemKind, Returned, common_methods};
+use super::{Draft, Returned, common_methods};
 use crate::{
-    Extractors, Handler, Result,
-    handler::{Function, schema_for},
+    content::Content,
+    error::Result,
+    handler::{Extractors, Function, Handler, schema_for},
+    item::ItemKind,
 };
 
 /// An async function that a model can call, with its metadata and its own resolvers.

@@ -136,11 +136,11 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn of(principal: Option<&crate::Principal>) -> Option<Self> {
-        principal.cloned().map(|crate::Principal { user, client, tenant }| Self { user, client, tenant })
+    pub fn of(principal: Option<&crate::principal::Principal>) -> Option<Self> {
+        principal.cloned().map(|crate::principal::Principal { user, client, tenant }| Self { user, client, tenant })
     }
 
-    pub fn is(owner: Option<&Self>, principal: Option<&crate::Principal>) -> bool {
+    pub fn is(owner: Option<&Self>, principal: Option<&crate::principal::Principal>) -> bool {
         owner.map(|o| (&o.user, &o.client, &o.tenant)) == principal.map(|p| (&p.user, &p.client, &p.tenant))
     }
 }

@@ -13,8 +13,7 @@ use tokio::time::sleep;
 
 use super::{OpenQuestion, Round, question::refused};
 use crate::{
-    Error,
-    error::Failure,
+    error::{Error, Failure},
     items::Returned,
     log::{Journal, Stop, deadline, format::CallEvent},
 };

@@ -7,15 +7,16 @@ use serde_json::{Map, Value, json};
 
 use super::{OpenQuestion, Progress, Round, step::IN_STEP};
 use crate::{
-    Answerable, Capability, Elicit, Item, Outcome, Result,
-    ask::{AnswerJson, Question, QuestionKind, Source},
-    error::Failure,
+    ask::{AnswerJson, Answerable, Elicit, Outcome, Question, QuestionKind, Source},
+    error::{Failure, Result},
     form::Invalid,
+    item::Item,
     json::{self, Digest, Hasher},
     log::{
         self,
         format::{Answered, CallEvent, Open, OpenKind, Settlement},
     },
+    protocol::Capability,
 };
 
 const MOST_REPEATS: u32 = 3;
@@ -278,7 +279,10 @@ pub(super) fn refused(item: &Item, name: &str, refusal: &Answered) -> Failure {
         Answered::Cancelled => format!("The client cancelled the question `{name}`, so {item} stopped."),
         Answered::TimedOut => format!("The question `{name}` timed out with no answer, so {item} stopped."),
         Answered::ClientError(message) => {
-            format!("The client failed to ask the question `{name}` ({}), so {item} stopped.", crate::quote(message))
+            format!(
+                "The client failed to ask the question `{name}` ({}), so {item} stopped.",
+                crate::quote::quote(message)
+            )
         }
         _ => format!(
             "The client declined the question `{name}`, so {item} stopped. Some hosts decline without showing \

@@ -6,8 +6,8 @@ use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 
 use super::Round;
 use crate::{
-    Outcome, Result,
-    error::Failure,
+    ask::Outcome,
+    error::{Failure, Result},
     handler::{Node, Produced, Resolved, Scope},
     items::Returned,
 };

@@ -5,8 +5,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Round, Working};
 use crate::{
-    Result,
-    error::Failure,
+    error::{Failure, Result},
     json::Hasher,
     log::format::{Attempt, CallEvent, StoredError},
 };
@@ -123,7 +122,7 @@ impl Round {
             Ok(None) => {}
         }
         if progress.memory.steps.contains_key(name) && !self.call.endpoint.resumable {
-            return Err(crate::Error::new(format!(
+            return Err(crate::error::Error::new(format!(
                 "The step `{name}` of {item} was dropped before it finished, so its outcome is unknown. It was not \
                  run again; check whether it took effect."
             )));
@@ -166,7 +165,7 @@ impl Round {
         let json = recorded.map_err(|error| Failure::new(error.message).code(ErrorCode(error.code)).into_error())?;
         serde_json::from_str(&json).map_err(|error| {
             // serde's own message would quote the value, which is not the client's to see.
-            crate::Error::new(format!(
+            crate::error::Error::new(format!(
                 "The recorded result of `{name}` cannot be read as `{}` (at byte {}). If {} has changed, give it a \
                  new `revision`.",
                 std::any::type_name::<T>(),

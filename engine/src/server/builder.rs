@@ -3,16 +3,21 @@ use std::{fmt, sync::Arc, time::Duration};
 use mrtr_store::{Bus, MemoryStore, Store};
 
 use super::{
-    ClientTest, ErrorMap, Observer, Replica, Server, Timing, Visibility,
+    ClientTest, ErrorMap, Observer, Replica, Server, Visibility,
     catalog::Catalog,
     lifecycle::{Lifecycle, Lifespan},
 };
 use crate::{
-    BuildError, Capability, Context, Error, Event, Extractors, Handler, Item, Limits, Prompt, ResolverOutput, Resource,
-    Result, Tool, Verdict,
+    context::Context,
+    error::{BuildError, Error, Result},
     fleet::{hub::Hub, switches::Switches},
-    handler::{AnyValue, Provisions, Resolver, Type},
-    items::Draft,
+    handler::{AnyValue, Extractors, Handler, Provisions, Resolver, ResolverOutput, Type, Verdict},
+    item::Item,
+    items::{Draft, Prompt, Resource, Tool},
+    limits::Limits,
+    observe::Event,
+    protocol::Capability,
+    timing::Timing,
 };
 
 const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);

@@ -9,8 +9,13 @@ use serde_json::{Map, Value, json};
 
 use super::Replica;
 use crate::{
-    BuildError, Completion, Context, Error, ItemKind, call::CallId, error::Failure, items::Endpoint,
-    log::format::Method, request::Request,
+    call::CallId,
+    context::Context,
+    error::{BuildError, Error, Failure},
+    item::ItemKind,
+    items::{Completion, Endpoint},
+    log::format::Method,
+    request::Request,
 };
 
 const MOST_COMPLETIONS: usize = 100;
@@ -130,7 +135,7 @@ impl Replica {
 
     pub fn list_cache_hints(&self, request: &Request) -> (u64, CacheScope) {
         let scope = if self.is_same_for_all(request) { CacheScope::Public } else { CacheScope::Private };
-        (super::milliseconds(self.timing.list_cache), scope)
+        (crate::timing::milliseconds(self.timing.list_cache), scope)
     }
 
     pub async fn complete(

@@ -2,9 +2,12 @@ use std::sync::Arc;
 
 use super::{Replica, ServerBuilder};
 use crate::{
-    BuildError, ItemKind, Principal, Prompt, Resource, ServerError, Tool, UrlError, UrlQuestion,
-    items::Draft,
+    error::{BuildError, ServerError},
+    fleet::url::{UrlError, UrlQuestion},
+    item::ItemKind,
+    items::{Draft, Prompt, Resource, Tool},
     log::{deadline, format::Change, retry},
+    principal::Principal,
 };
 
 /// One replica of an MCP server. Clones are handles to the same one, and code outside any request
@@ -117,7 +120,7 @@ impl Server {
     /// whole fleet and for good. A tool that is off refuses waiting calls too.
     pub async fn switch_tool(&self, name: &str, on: bool) -> Result<(), ServerError> {
         if !self.0.catalog.read().get(ItemKind::Tool, name).is_some_and(|tool| tool.switched) {
-            let name = crate::quote(name);
+            let name = crate::quote::quote(name);
             return Err(ServerError(format!(
                 "no tool named {name} has a switch; register it with `Tool::switched_off`"
             )));

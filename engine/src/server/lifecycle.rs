@@ -11,8 +11,7 @@ use tokio_util::{
 
 use super::Replica;
 use crate::{
-    Result, ServerError,
-    error::Failure,
+    error::{Failure, Result, ServerError},
     handler::{AnyValue, Type},
 };
 

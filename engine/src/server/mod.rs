@@ -5,7 +5,7 @@ mod catalog;
 mod handle;
 mod lifecycle;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use mrtr_store::Store;
 use parking_lot::RwLock;
@@ -13,10 +13,16 @@ use parking_lot::RwLock;
 pub use self::{builder::ServerBuilder, handle::Server};
 use self::{catalog::Catalog, lifecycle::Lifecycle};
 use crate::{
-    Capability, Context, Error, Event, Item, Limits,
+    context::Context,
+    error::Error,
     fleet::{hub::Hub, switches::Switches},
     handler::{AnyValue, Provisions},
+    item::Item,
+    limits::Limits,
+    observe::Event,
+    protocol::Capability,
     request::Request,
+    timing::Timing,
 };
 
 type Observer = Box<dyn Fn(&Event<'_>) + Send + Sync>;
@@ -46,27 +52,6 @@ pub struct Replica {
     catalog: RwLock<Catalog>,
     visibility: Vec<Visibility>,
     ignored_capabilities: Vec<(Capability, ClientTest)>,
-}
-
-#[derive(Debug)]
-pub struct Timing {
-    pub ttl: Duration,
-    pub lease: Duration,
-    pub url_wait: Duration,
-    pub session_ttl: Duration,
-    pub shutdown_deadline: Duration,
-    pub list_cache: Duration,
-}
-
-/// No more than JavaScript counts exactly.
-pub fn milliseconds(time: Duration) -> u64 {
-    time.as_millis().min(1 << 53) as u64
-}
-
-impl Timing {
-    pub fn lease_ms(&self) -> u64 {
-        milliseconds(self.lease)
-    }
 }
 
 impl std::fmt::Debug for Replica {

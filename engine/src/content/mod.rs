@@ -1,8 +1,12 @@
+//! What results and messages are made of.
+
+mod resource;
+
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
-use rmcp::model::ContentBlock;
+use rmcp::model::{ContentBlock, PromptMessage, Role};
 use serde_json::{Value, json};
 
-use super::ResourceContent;
+pub use self::resource::ResourceContent;
 
 /// One block of a tool's result or of a message. Strings convert into it.
 ///
@@ -53,6 +57,22 @@ impl From<String> for Content {
 impl From<&str> for Content {
     fn from(text: &str) -> Self {
         Self::text(text)
+    }
+}
+
+/// One message of a prompt, or of a conversation for sampling.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message(pub(crate) PromptMessage);
+
+impl Message {
+    /// A message from the user.
+    pub fn user(content: impl Into<Content>) -> Self {
+        Self(PromptMessage::new(Role::User, content.into().0))
+    }
+
+    /// A message from the assistant.
+    pub fn assistant(content: impl Into<Content>) -> Self {
+        Self(PromptMessage::new(Role::Assistant, content.into().0))
     }
 }
 
