@@ -7,6 +7,7 @@ pub type Digest = [u8; 16];
 
 /// A digest of parts that cannot run into each other. Stored logs hold these, so the bytes fed to
 /// the hash are part of the format. They are few, so they are gathered and hashed in one call.
+#[expect(missing_debug_implementations, reason = "it can hold a secret")]
 pub struct Hasher(Vec<u8>);
 
 impl Hasher {

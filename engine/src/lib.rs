@@ -15,8 +15,10 @@ mod form;
 mod handler;
 mod item;
 mod items;
+#[doc(hidden)]
 mod json;
 mod limits;
+#[doc(hidden)]
 mod log;
 mod observe;
 mod principal;
@@ -25,6 +27,8 @@ mod quote;
 mod request;
 mod round;
 mod server;
+#[doc(hidden)]
+mod storage;
 mod timing;
 
 pub use self::{
@@ -57,15 +61,19 @@ pub mod __private {
         call::{Output, Reply, Response, Resume, Target},
         error::Failure,
         fleet::{
+            POLL,
+            hub::Watch,
             listener::{Filter, Listening},
-            mailbox::Mailbox,
-            session::Session,
+            registry::Registration,
         },
+        json::Hasher,
         log::{
             LocalLog,
-            format::{Change, Method},
+            format::{Change, MailEvent, Method, Owner, SessionEvent, Signal},
+            key, printable, random,
         },
         request::{Hello, KEEP_ALIVE, Link, Request},
         server::Replica,
+        storage::{Contents, SharedLog, Update, trouble},
     };
 }

@@ -60,7 +60,8 @@ impl Limits {
     }
 
     /// Why a value of `bytes` cannot join a log of `log_bytes`, to follow the value's name.
-    pub(crate) fn excess(&self, bytes: usize, log_bytes: usize) -> Option<String> {
+    #[doc(hidden)]
+    pub fn excess(&self, bytes: usize, log_bytes: usize) -> Option<String> {
         if bytes > self.value_bytes {
             Some(format!(
                 "has {bytes} bytes, over the limit of {} for one value (Limits::value_bytes)",

@@ -12,7 +12,7 @@ use std::{
 };
 
 use mrtr_engine::{
-    __private::{Method, Output, Replica, Session, Target},
+    __private::{Method, Output, Replica, Target},
     ItemKind,
 };
 use rmcp::{
@@ -21,6 +21,8 @@ use rmcp::{
     service::{RequestContext, SubscriptionContext},
 };
 
+#[cfg(feature = "http")]
+use crate::http::Sessions;
 use crate::{
     exchange::{Connection, Exchange},
     subscriptions,
@@ -60,10 +62,11 @@ impl Binding {
     async fn set_subscription(&self, uri: String, subscribed: bool, context: Context) -> Result<(), ErrorData> {
         let Exchange { request, .. } = self.exchange(context);
         let subscribed = subscribed && self.replica.may_subscribe(&request, &uri);
-        let connection = request.connection.as_ref().ok_or_else(needs_a_session)?;
-        match self.connection {
-            Some(_) => self.replica.set_local_subscription(connection, uri, subscribed),
-            None => self.replica.set_session_subscription(connection, uri, subscribed).await?,
+        match (&self.connection, &request.connection) {
+            (Some(connection), _) => self.replica.set_local_subscription(&connection.id, uri, subscribed),
+            #[cfg(feature = "http")]
+            (None, Some(session)) => Sessions(&self.replica).set_subscription(session, uri, subscribed).await?,
+            _ => return Err(needs_a_session()),
         }
         Ok(())
     }
@@ -115,7 +118,7 @@ impl ServerHandler for Binding {
     ) -> Result<InitializeResult, ErrorData> {
         let result = self.negotiate_initialize(&params)?;
         if let Some(connection) = &self.connection {
-            let listening = self.replica.listen(None, Some(connection.id.clone()), Session::default_filter())?;
+            let listening = self.replica.listen(None, Some(connection.id.clone()), subscriptions::every_list())?;
             tokio::spawn(async move {
                 while let Some(change) = listening.next().await {
                     if context.peer.send_notification(subscriptions::notification(change)).await.is_err() {
@@ -184,10 +187,9 @@ impl ServerHandler for Binding {
         let level = serde_json::from_value(serde_json::json!(params.level)).expect("both follow RFC 5424");
         match (&self.connection, &self.exchange(context).request.connection) {
             (Some(connection), _) => *connection.log_level.lock() = Some(level),
-            (None, session) => {
-                Box::pin(self.replica.set_session_log_level(session.as_ref().ok_or_else(needs_a_session)?, level))
-                    .await?
-            }
+            #[cfg(feature = "http")]
+            (None, Some(session)) => Box::pin(Sessions(&self.replica).set_log_level(session, level)).await?,
+            _ => return Err(needs_a_session()),
         }
         Ok(())
     }

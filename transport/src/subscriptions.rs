@@ -24,3 +24,8 @@ pub fn filter(wanted: &SubscriptionFilter, may_subscribe: impl Fn(&str) -> bool)
     let uris = wanted.resource_subscriptions.iter().flatten().filter(|uri| may_subscribe(uri));
     lists.chain(uris.cloned().map(Change::Resource)).collect()
 }
+
+/// Legacy clients hear of every list without asking.
+pub fn every_list() -> Filter {
+    [Change::Tools, Change::Prompts, Change::Resources].into()
+}

@@ -17,22 +17,14 @@ use crate::{
     error::Failure,
     json,
     log::{
-        Handle, Journal, Stop, deadline,
+        Handle,
         format::{self, CallEvent, Header, Open, OpenKind, Owner},
-        retry,
         state::CallState,
     },
     observe::EventKind,
     round::{End, OpenQuestion, Round},
+    storage::{Journal, Stop, deadline, retry, trouble},
 };
-
-/// What a client may know of a store's error.
-pub fn trouble(error: &StoreError) -> String {
-    match error.is_full() {
-        true => format!("The server's store is full: {error}."),
-        false => "The server's store is unavailable.".into(),
-    }
-}
 
 impl Call {
     /// Checks that the round may suspend, and makes its URL questions completable.

@@ -15,7 +15,6 @@ use tracing::Instrument;
 
 pub use self::{
     answers::Response,
-    close::trouble,
     reply::{Output, Reply},
 };
 use crate::{

@@ -11,13 +11,13 @@ use crate::{
     error::Failure,
     json::{Digest, Hasher},
     log::{
-        Handle, Journal, Stop, deadline,
+        Handle,
         format::{Answered, CallEvent, Header, OpenKind, Owner, Unreadable},
-        retry,
         state::{CallState, Status, Writer},
     },
     observe::{EventKind, Refusal},
     request::KEEP_ALIVE,
+    storage::{Journal, Stop, deadline, retry, trouble},
 };
 
 /// A waiter reads the log this often at first, and backs off to the second. It does not use the
@@ -286,7 +286,7 @@ impl Visit<'_> {
             (false, false) => "This request ran nothing.",
         };
         let failure =
-            Failure::new(format!("{} {consequence} Send it again with the same requestState.", super::trouble(error)));
+            Failure::new(format!("{} {consequence} Send it again with the same requestState.", trouble(error)));
         if self.claimed { failure.into() } else { self.refuse(Refusal::StoreFailed, failure) }
     }
 }

@@ -31,6 +31,7 @@ const RESUBSCRIBE: (Duration, Duration) = (Duration::from_millis(20), Duration::
 /// The bus is best-effort, so it may hold up a request only this long.
 const PUBLISH_WITHIN: Duration = Duration::from_secs(2);
 
+#[expect(missing_debug_implementations)]
 pub struct Hub {
     bus: Arc<dyn Bus>,
     channel: String,
@@ -39,7 +40,7 @@ pub struct Hub {
     /// How many changes have been delivered.
     pub(super) changes: AtomicU64,
     watches: Registry<Arc<Notify>>,
-    pub(super) cancellations: Registry<CancellationToken>,
+    cancellations: Registry<CancellationToken>,
     pub(super) listeners: Registry<Arc<Listener>>,
 }
 
@@ -75,6 +76,11 @@ impl Hub {
         Watch { _registration: self.watches.register(key, changed.clone()), changed }
     }
 
+    /// Cancels `token` if a `Signal::Cancel` with this key comes while the registration lives.
+    pub fn cancel_on_signal(&self, key: String, token: CancellationToken) -> Registration<CancellationToken> {
+        self.cancellations.register(key, token)
+    }
+
     pub async fn announce(&self, change: Change, audience: Option<String>) {
         self.send(Signal::Changed { change, audience }).await;
     }
@@ -83,7 +89,9 @@ impl Hub {
     pub async fn send(&self, signal: Signal) {
         self.deliver(&signal);
         let message = format::encode(self.origin, &signal);
-        log::retry(Instant::now() + PUBLISH_WITHIN, || self.bus.publish(&self.channel, message.clone())).await.ok();
+        crate::storage::retry(Instant::now() + PUBLISH_WITHIN, || self.bus.publish(&self.channel, message.clone()))
+            .await
+            .ok();
     }
 
     /// To this replica alone.
@@ -102,7 +110,7 @@ impl Hub {
     }
 
     pub async fn subscribe(&self) -> Option<Subscription> {
-        let subscription = timeout(log::PATIENCE, self.bus.subscribe(&self.channel)).await.ok()?;
+        let subscription = timeout(crate::storage::PATIENCE, self.bus.subscribe(&self.channel)).await.ok()?;
         subscription.inspect_err(|error| tracing::warn!(%error, "cannot subscribe to the bus")).ok()
     }
 

@@ -83,8 +83,7 @@ impl Listening {
     }
 
     /// Takes the filter from the store. What it had not heard of, it may have missed changes to.
-    pub fn catch_up(&self, session: &super::session::Session) {
-        let filter = &session.filter;
+    pub fn catch_up(&self, filter: &Filter) {
         let known = std::mem::replace(&mut *self.listener.filter.lock(), filter.clone());
         filter.difference(&known).for_each(|change| self.listener.offer(change));
     }

@@ -3,13 +3,11 @@
 
 pub mod hub;
 pub mod listener;
-pub mod mailbox;
-mod registry;
-pub mod session;
+pub mod registry;
 pub mod switches;
 pub mod url;
 
 use std::time::Duration;
 
 /// How often a log is read again in case a message about it was lost.
-const POLL: Duration = Duration::from_secs(3);
+pub const POLL: Duration = Duration::from_secs(3);

@@ -13,10 +13,9 @@ use crate::{
     log::{
         self,
         format::{Change, Signal, SwitchEvent},
-        retry,
-        shared::{SharedLog, parse},
     },
     server::Replica,
+    storage::{SharedLog, parse, retry},
 };
 
 /// How long `tools/list` tries the store before it uses the cache.
@@ -62,9 +61,9 @@ impl Replica {
             apply(&mut now, &contents.events);
             if now.contains(tool) == on { Err(()) } else { Ok(SwitchEvent::Set { tool: tool.into(), on }) }
         });
-        setting.await?.ok();
+        setting.await?;
         self.hub.send(Signal::Wake(self.switches.key.clone())).await;
-        self.refresh_switches(log::deadline()).await
+        self.refresh_switches(crate::storage::deadline()).await
     }
 
     /// Each replica tells its own listeners, once its cache agrees with what they will list.
@@ -104,7 +103,7 @@ impl Replica {
             watch.changed(POLL).await;
             let Some(replica) = replica.upgrade() else { return };
             if replica.has_switches() {
-                replica.refresh_switches(log::deadline()).await.ok();
+                replica.refresh_switches(crate::storage::deadline()).await.ok();
             }
         }
     }

@@ -13,10 +13,10 @@ use crate::{
     log::{
         self,
         format::{Owner, Signal, UrlEvent},
-        shared::SharedLog,
     },
     principal::Principal,
     server::Replica,
+    storage::{SharedLog, Update},
 };
 
 /// An open URL question that the visitor may complete; see
@@ -98,7 +98,11 @@ impl UrlQuestion {
             return Err(UrlError::Value(excess));
         }
         let log = self.replica.url_log(&self.id);
-        log.update(|contents| still_open(&contents.events).map(|()| UrlEvent::Completed(value.clone()))).await??;
+        let completing =
+            log.update(|contents| still_open(&contents.events).map(|()| UrlEvent::Completed(value.clone())));
+        if let Update::Declined(error) = completing.await? {
+            return Err(error);
+        }
         self.replica.hub.send(Signal::Wake(log.key)).await;
         Ok(())
     }
@@ -122,7 +126,7 @@ impl Replica {
             0 => Ok(UrlEvent::Opened { owner: Owner::of(owner), message: message.clone() }),
             len => Err(len),
         });
-        if let Err(len) = opening.await? {
+        if let Update::Declined(len) = opening.await? {
             log.renew(len).await;
         }
         Ok(())

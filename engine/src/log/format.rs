@@ -7,7 +7,7 @@
 use bincode::{Decode, Encode, config};
 use bytes::Bytes;
 
-use crate::json::Digest;
+use crate::{json::Digest, principal::Principal};
 
 const VERSION: u8 = 1;
 const LONGEST_ENTRY: usize = 1 << 30;
@@ -136,17 +136,21 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn of(principal: Option<&crate::principal::Principal>) -> Option<Self> {
-        principal.cloned().map(|crate::principal::Principal { user, client, tenant }| Self { user, client, tenant })
+    pub fn of(principal: Option<&Principal>) -> Option<Self> {
+        principal.cloned().map(|Principal { user, client, tenant }| Self { user, client, tenant })
     }
 
-    pub fn is(owner: Option<&Self>, principal: Option<&crate::principal::Principal>) -> bool {
+    pub fn to_principal(&self) -> Principal {
+        let Self { user, client, tenant } = self.clone();
+        Principal { user, client, tenant }
+    }
+
+    pub fn is(owner: Option<&Self>, principal: Option<&Principal>) -> bool {
         owner.map(|o| (&o.user, &o.client, &o.tenant)) == principal.map(|p| (&p.user, &p.client, &p.tenant))
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-#[doc(hidden)]
 pub enum Method {
     CallTool,
     GetPrompt,
@@ -259,7 +263,6 @@ pub enum Signal {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
-#[doc(hidden)]
 pub enum Change {
     Tools,
     Prompts,

@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 /// The log of one legacy call, which lives and dies with the stream that holds it. It never
 /// expires, so that a question's timeout can still be recorded and reported.
 #[derive(Debug, Default)]
-#[doc(hidden)]
 pub struct LocalLog(Mutex<Vec<Bytes>>);
 
 #[async_trait]

@@ -15,7 +15,8 @@ use super::{OpenQuestion, Round, question::refused};
 use crate::{
     error::{Error, Failure},
     items::Returned,
-    log::{Journal, Stop, deadline, format::CallEvent},
+    log::format::CallEvent,
+    storage::{Journal, Stop, deadline},
 };
 
 pub enum End {

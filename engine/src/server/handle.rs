@@ -6,8 +6,9 @@ use crate::{
     fleet::url::{UrlError, UrlQuestion},
     item::ItemKind,
     items::{Draft, Prompt, Resource, Tool},
-    log::{deadline, format::Change, retry},
+    log::format::Change,
     principal::Principal,
+    storage::{deadline, retry},
 };
 
 /// One replica of an MCP server. Clones are handles to the same one, and code outside any request

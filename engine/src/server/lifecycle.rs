@@ -92,7 +92,7 @@ impl Replica {
             // The bus is joined first, so that no switch is set unheard after it has been read.
             let (subscription, switches) = (self.hub.subscribe().await, self.hub.watch(self.switches.key.clone()));
             if self.has_switches() {
-                let loaded = self.refresh_switches(crate::log::deadline()).await;
+                let loaded = self.refresh_switches(crate::storage::deadline()).await;
                 loaded.map_err(|error| ServerError(format!("the tools' switches cannot be read: {error}")))?;
             }
             let halted = &self.lifecycle.halted;
@@ -178,7 +178,7 @@ impl Replica {
                 tracing::warn!(rounds = rounds.len(), "the shutdown deadline has passed; dropping running rounds");
             }
             self.halt();
-            tokio::time::timeout(crate::log::PATIENCE, rounds.wait()).await.ok();
+            tokio::time::timeout(crate::storage::PATIENCE, rounds.wait()).await.ok();
             for lifespan in lifespans.iter().rev() {
                 if let Some(state) = lifespan.state.get() {
                     (lifespan.stop)(state).await;

@@ -1,9 +1,11 @@
 //! Streamable HTTP: rmcp's service, behind a layer that knows whose session is whose.
 
 mod body;
+mod mailbox;
+mod manager;
 mod relay;
 mod serve;
-mod sessions;
+mod session;
 
 use std::{
     convert::Infallible,
@@ -16,13 +18,13 @@ use futures::future::BoxFuture;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
 use mrtr_engine::{
-    __private::{Failure, KEEP_ALIVE, Session},
+    __private::{Failure, KEEP_ALIVE},
     ProtocolVersion, Server,
 };
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
-pub use self::{body::HttpBody, relay::Relay, serve::serve_http};
-use self::{body::refusal, sessions::Sessions};
+pub use self::{body::HttpBody, relay::Relay, serve::serve_http, session::Sessions};
+use self::{body::refusal, manager::Manager, session::Session};
 use crate::binding::Binding;
 
 pub const SESSION_HEADER: http::HeaderName = http::HeaderName::from_static("mcp-session-id");
@@ -46,10 +48,10 @@ pub struct HttpService(Arc<Inner>);
 
 struct Inner {
     server: Server,
-    rmcp: StreamableHttpService<Binding, Sessions>,
+    rmcp: StreamableHttpService<Binding, Manager>,
     /// For modern tool calls, which their headers tell apart: with sessions off, rmcp does not parse
     /// each one's `_meta` again to find its era.
-    sessionless: StreamableHttpService<Binding, Sessions>,
+    sessionless: StreamableHttpService<Binding, Manager>,
 }
 
 impl fmt::Debug for HttpService {
@@ -75,7 +77,7 @@ impl HttpService {
 
     fn with_config(server: Server, config: StreamableHttpServerConfig) -> Self {
         let replica = server.__replica().clone();
-        let sessions = Arc::new(Sessions::new(replica.clone()));
+        let sessions = Arc::new(Manager::new(replica.clone()));
         let bind = move || Ok(Binding::new(replica.clone()));
         let sessionless =
             StreamableHttpService::new(bind.clone(), sessions.clone(), config.clone().with_legacy_session_mode(false));
@@ -156,7 +158,7 @@ impl Inner {
             StatusCode::INTERNAL_SERVER_ERROR if !is_modern => return Err(Failure::new(body::text(response).await)),
             _ => {
                 if let Some(session) = ending.filter(|_| status.is_success()) {
-                    Box::pin(replica.end_session(&session.key)).await?;
+                    Box::pin(Sessions(replica).end(&session.key)).await?;
                     // The Python client takes rmcp's 202 for a failure.
                     *response.status_mut() = StatusCode::OK;
                 }
@@ -168,17 +170,17 @@ impl Inner {
 
     /// To anyone but its principal, a session does not exist.
     async fn attach_session<B>(&self, request: &mut Request<B>) -> Result<Option<Arc<Session>>, Failure> {
-        let replica = self.server.__replica();
+        let sessions = Sessions(self.server.__replica());
         let Some(id) = request.headers().get(SESSION_HEADER) else { return Ok(None) };
-        let key = replica.session_key(id.to_str().unwrap_or_default());
+        let key = sessions.key(id.to_str().unwrap_or_default());
         let session =
-            replica.session(&key).await?.filter(|session| session.principal.as_ref() == request.extensions().get());
+            sessions.read(&key).await?.filter(|session| session.principal.as_ref() == request.extensions().get());
         let Some(session) = session.map(Arc::new) else {
             // rmcp then makes its own checks, of `Origin` above all, and answers 404.
-            request.headers_mut().insert(SESSION_HEADER, HeaderValue::from_static(sessions::UNKNOWN));
+            request.headers_mut().insert(SESSION_HEADER, HeaderValue::from_static(manager::UNKNOWN));
             return Ok(None);
         };
-        replica.renew_session(&session).await;
+        sessions.renew(&session).await;
         request.extensions_mut().insert(session.clone());
         Ok(Some(session))
     }

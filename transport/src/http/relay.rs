@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use futures::{Stream, StreamExt};
-use mrtr_engine::__private::{Failure, Mailbox, Response, Session};
+use mrtr_engine::__private::{Failure, Response};
 use rmcp::{
     model::{CustomNotification, RequestId, ServerJsonRpcMessage, ServerNotification, ServerRequest},
     transport::streamable_http_server::session::ServerSseMessage,
@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 
+use super::{mailbox::Mailbox, session::Session};
 use crate::bridge::Interruption;
 
 /// The sending end of a stream of events.

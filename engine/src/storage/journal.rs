@@ -6,10 +6,8 @@ use bytes::Bytes;
 use mrtr_store::{Append, Store, StoreError};
 use tokio::time::Instant;
 
-use super::{
-    format::{self, Attempt, CallEvent},
-    retry,
-};
+use super::retry;
+use crate::log::format::{self, Attempt, CallEvent};
 
 /// Why entries could not be written.
 #[derive(Debug)]

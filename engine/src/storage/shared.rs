@@ -7,11 +7,10 @@ use bytes::Bytes;
 use mrtr_store::{Append, Store, StoreError};
 use tokio::time::{Instant, timeout};
 
-use super::{deadline, format, retry};
+use super::{BRIEFLY, deadline, retry};
+use crate::log::format;
 
-/// How long a write that nothing depends on may hold up a request.
-const BRIEFLY: Duration = Duration::from_secs(1);
-
+#[expect(missing_debug_implementations)]
 pub struct SharedLog<'a, E> {
     store: &'a dyn Store,
     pub key: String,
@@ -19,6 +18,14 @@ pub struct SharedLog<'a, E> {
     events: PhantomData<fn() -> E>,
 }
 
+#[derive(Debug)]
+pub enum Update<R> {
+    Appended,
+    /// The log as it stands calls for no event, for this reason.
+    Declined(R),
+}
+
+#[derive(Debug)]
 pub struct Contents<E> {
     pub events: Vec<E>,
     pub len: u64,
@@ -44,26 +51,26 @@ impl<'a, E: Encode + Decode<()>> SharedLog<'a, E> {
     }
 
     /// Appends the event that `decide` makes of the log as it stands, once, whatever is lost on
-    /// the way. Where `decide` declines, its reason is returned.
+    /// the way.
     pub async fn update<R>(
         &self,
         mut decide: impl FnMut(&Contents<E>) -> Result<E, R>,
-    ) -> Result<Result<(), R>, StoreError> {
+    ) -> Result<Update<R>, StoreError> {
         let (attempt, deadline) = (format::new_attempt(), deadline());
         let mut sent = None;
         while Instant::now() < deadline {
             let entries = retry(deadline, || self.store.read(&self.key, 0)).await?;
             if sent.is_some_and(|entry| entries.contains(&entry)) {
-                return Ok(Ok(()));
+                return Ok(Update::Appended);
             }
             let contents = parse(&entries)?;
             let entry = match decide(&contents) {
                 Ok(event) => [format::encode(attempt, &event)],
-                Err(reason) => return Ok(Err(reason)),
+                Err(reason) => return Ok(Update::Declined(reason)),
             };
             let append = || self.store.append(&self.key, contents.len, &entry, self.ttl);
             if retry(deadline, append).await? == Append::Written {
-                return Ok(Ok(()));
+                return Ok(Update::Appended);
             }
             sent = entry.into_iter().next();
         }

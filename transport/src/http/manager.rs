@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures::{Stream, StreamExt, channel::mpsc};
-use mrtr_engine::__private::{Failure, Mailbox, Replica, Session};
+use mrtr_engine::__private::{Failure, Replica};
 use parking_lot::Mutex;
 use rmcp::{
     Peer, RoleServer, Service,
@@ -25,7 +25,11 @@ use rmcp::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::relay::{Outbox, Relay};
+use super::{
+    mailbox::{self, Mailbox},
+    relay::{Outbox, Relay},
+    session::{Session, Sessions},
+};
 use crate::{binding::Binding, exchange, subscriptions};
 
 /// The id that the layer in front gives a session that is unknown, or someone else's.
@@ -40,7 +44,7 @@ fn pipe() -> (Pipe, PipeEnds) {
     (SinkStreamTransport::new(to_client, from_client), (to_server, from_server))
 }
 
-pub struct Sessions {
+pub struct Manager {
     replica: Arc<Replica>,
     /// Between `create_session` and `initialize_session`, which rmcp calls back to back.
     handshakes: Mutex<HashMap<SessionId, PipeEnds>>,
@@ -49,7 +53,7 @@ pub struct Sessions {
     unused_peer: OnceLock<Peer<RoleServer>>,
 }
 
-impl Sessions {
+impl Manager {
     pub fn new(replica: Arc<Replica>) -> Self {
         Self { replica, handshakes: Mutex::default(), unused_peer: OnceLock::new() }
     }
@@ -64,7 +68,7 @@ fn http_extension<T: Clone + Send + Sync + 'static>(request: &ClientRequest) -> 
     request.extensions().get::<http::request::Parts>()?.extensions.get().cloned()
 }
 
-impl SessionManager for Sessions {
+impl SessionManager for Manager {
     type Error = Failure;
     type Transport = Pipe;
 
@@ -100,8 +104,8 @@ impl SessionManager for Sessions {
         }) = &response
         {
             let (key, version) =
-                (self.replica.session_key(id), exchange::parse_version(result.protocol_version.as_str()));
-            if let Err(failure) = self.replica.open_session(&key, principal.as_ref(), version, &hello).await {
+                (Sessions(&self.replica).key(id), exchange::parse_version(result.protocol_version.as_str()));
+            if let Err(failure) = Sessions(&self.replica).open(&key, principal.as_ref(), version, &hello).await {
                 return Ok(ServerJsonRpcMessage::error(failure.into(), Some(request_id)));
             }
         }
@@ -127,7 +131,7 @@ impl SessionManager for Sessions {
         let session: Arc<Session> = http_extension(&request).ok_or_else(no_session)?;
         let (replica, cancel) = (self.replica.clone(), CancellationToken::new());
         let (outbox, stream) = Outbox::new(cancel.clone());
-        let watch = replica.watch_session(&session.key);
+        let watch = replica.hub.watch(session.key.to_string());
         let relay =
             Relay::new(session.clone(), Mailbox::new(replica.clone(), &session.key, &id, cancel.clone()), outbox);
 
@@ -139,7 +143,7 @@ impl SessionManager for Sessions {
         tokio::spawn(async move {
             let binding = Binding::new(replica.clone());
             let cancelling_at_its_end = async {
-                replica.follow_session(&session.key, &watch, None).await;
+                Sessions(&replica).follow(&session.key, &watch, None).await;
                 cancel.cancel();
                 std::future::pending().await
             };
@@ -157,20 +161,25 @@ impl SessionManager for Sessions {
     }
 
     async fn accept_message(&self, id: &SessionId, message: ClientJsonRpcMessage) -> Result<(), Failure> {
-        let (replica, key) = (&self.replica, self.replica.session_key(id));
+        let (replica, key) = (&self.replica, Sessions(&self.replica).key(id));
         match message {
             JsonRpcMessage::Response(response) => {
-                Box::pin(replica.post_response(&key, &response.id, Ok(serde_json::json!(response.result).to_string())))
-                    .await
+                Box::pin(mailbox::post_response(
+                    replica,
+                    &key,
+                    &response.id,
+                    Ok(serde_json::json!(response.result).to_string()),
+                ))
+                .await
             }
             JsonRpcMessage::Error(JsonRpcError { id: Some(id), error, .. }) => {
-                Box::pin(replica.post_response(&key, &id, Err(error.message.into()))).await
+                Box::pin(mailbox::post_response(replica, &key, &id, Err(error.message.into()))).await
             }
             JsonRpcMessage::Notification(message) => match &message.notification {
                 ClientNotification::CancelledNotification(cancelled)
                     if let Some(request) = &cancelled.params.request_id =>
                 {
-                    Box::pin(replica.post_cancellation(&key, request)).await
+                    Box::pin(mailbox::post_cancellation(replica, &key, request)).await
                 }
                 _ => Ok(()),
             },
@@ -182,12 +191,14 @@ impl SessionManager for Sessions {
         &self,
         id: &SessionId,
     ) -> Result<impl Stream<Item = ServerSseMessage> + Send + Sync + 'static, Failure> {
-        let (replica, key) = (self.replica.clone(), self.replica.session_key(id));
-        let watch = replica.watch_session(&key);
-        let session = || async { replica.session(&key).await?.ok_or_else(|| Failure::new("The session has ended.")) };
-        let listening = replica.listen_for(&session().await?)?;
+        let (replica, key) = (self.replica.clone(), Sessions(&self.replica).key(id));
+        let watch = replica.hub.watch(key.clone());
+        let session =
+            || async { Sessions(&replica).read(&key).await?.ok_or_else(|| Failure::new("The session has ended.")) };
+        let Session { principal, key: connection, filter, .. } = session().await?;
+        let listening = replica.listen(principal.as_ref(), Some(connection), filter)?;
         // A subscription made between that read and the listener's registration was heard by nobody.
-        listening.catch_up(&session().await?);
+        listening.catch_up(&session().await?.filter);
         let gone = CancellationToken::new();
         let (outbox, stream) = Outbox::new(gone.clone());
         tokio::spawn(gone.run_until_cancelled_owned(async move {
@@ -198,7 +209,7 @@ impl SessionManager for Sessions {
             };
             tokio::select! {
                 () = forwarding => {}
-                () = replica.follow_session(&key, &watch, Some(&listening)) => {}
+                () = Sessions(&replica).follow(&key, &watch, Some(&listening)) => {}
             }
         }));
         Ok(stream)

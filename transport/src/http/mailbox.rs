@@ -3,25 +3,16 @@
 
 use std::sync::Arc;
 
+use mrtr_engine::__private::{
+    self as engine, Failure, Hasher, MailEvent, POLL, Registration, Replica, Response, SharedLog, Signal, Update,
+    Watch, printable, random,
+};
 use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
-use super::{POLL, hub::Watch, registry::Registration, session::unavailable};
-use crate::{
-    call::Response,
-    error::Failure,
-    json::{self, Hasher},
-    log::{
-        self,
-        format::{MailEvent, Signal},
-        shared::SharedLog,
-    },
-    server::Replica,
-};
+use super::session::unavailable;
 
 /// The mail of one request of one session. Nothing is stored until it asks.
-#[derive(Debug)]
-#[doc(hidden)]
 pub struct Mailbox {
     replica: Arc<Replica>,
     /// Names the request within its session, and starts the id of each of its questions.
@@ -33,12 +24,12 @@ pub struct Mailbox {
 }
 
 fn address(request: &RequestId) -> String {
-    log::printable(&Hasher::new("request").part(json::text(request)).finish())
+    printable(&Hasher::new("request").part(serde_json::json!(request).to_string()).finish())
 }
 
 /// Made with the session's key, so that no other session's message can reach it.
 fn key(session: &str, address: &str) -> String {
-    log::key("mail", &Hasher::new("mail").part(session).part(address).finish())
+    engine::key("mail", &Hasher::new("mail").part(session).part(address).finish())
 }
 
 /// The last question's id, and what has come since.
@@ -54,19 +45,19 @@ impl Mailbox {
     pub fn new(replica: Arc<Replica>, session: &str, request: &RequestId, cancel: CancellationToken) -> Self {
         let address = address(request);
         let key = key(session, &address);
-        let cancellation = replica.hub.cancellations.register(key.clone(), cancel.clone());
+        let cancellation = replica.hub.cancel_on_signal(key.clone(), cancel.clone());
         Self { watch: replica.hub.watch(key.clone()), replica, address, key, cancel, _cancellation: cancellation }
     }
 
     /// Makes room for an answer, and returns the id to ask under, which is unique in the fleet.
     pub async fn expect(&self) -> Result<String, Failure> {
-        let id = format!("{}.{}", self.address, log::printable(&log::random()));
-        let log = self.replica.mail_log(self.key.clone());
+        let id = format!("{}.{}", self.address, printable(&random()));
+        let log = mail_log(&self.replica, self.key.clone());
         let asking = log.update(|contents| match contents.events.last() {
             Some(MailEvent::Cancelled) => Err(()),
             _ => Ok(MailEvent::Asked { id: id.clone() }),
         });
-        if asking.await.map_err(unavailable)?.is_err() {
+        if let Update::Declined(()) = asking.await.map_err(unavailable)? {
             self.cancel.cancel();
         }
         Ok(id)
@@ -77,7 +68,7 @@ impl Mailbox {
         loop {
             self.watch.changed(POLL).await;
             // A store that is down only delays the answer; the question's timeout bounds that.
-            let Ok(contents) = Box::pin(self.replica.mail_log(self.key.clone()).read()).await else { continue };
+            let Ok(contents) = Box::pin(mail_log(&self.replica, self.key.clone()).read()).await else { continue };
             match latest(&contents.events).filter(|(asked, _)| *asked == id).map(|(_, since)| since.first()) {
                 Some(None) => {}
                 Some(Some(MailEvent::Answered { response: Ok(result), .. })) => {
@@ -94,50 +85,48 @@ impl Mailbox {
 
     /// Frees what `expect` stored. A late answer then finds no question, and is ignored.
     pub async fn close(&self) {
-        self.replica.mail_log(self.key.clone()).discard().await;
+        mail_log(&self.replica, self.key.clone()).discard().await;
     }
 }
 
-impl Replica {
-    /// Outlives its question, so that the holder's own timeout comes first.
-    fn mail_log(&self, key: String) -> SharedLog<'_, MailEvent> {
-        SharedLog::new(&*self.store, key, Some(self.timing.ttl + self.timing.lease))
-    }
+/// Outlives its question, so that the holder's own timeout comes first.
+fn mail_log(replica: &Replica, key: String) -> SharedLog<'_, MailEvent> {
+    SharedLog::new(&*replica.store, key, Some(replica.timing.ttl + replica.timing.lease))
+}
 
-    /// Stores an answer before it is acknowledged, so that a gap in the bus only delays it. The
-    /// first wins, and one to no open question is ignored.
-    pub async fn post_response(
-        &self,
-        session: &str,
-        id: &RequestId,
-        response: Result<String, String>,
-    ) -> Result<(), Failure> {
-        let id = id.to_string();
-        let Some((address, _)) = id.split_once('.') else { return Ok(()) };
-        let size = response.as_ref().unwrap_or_else(|message| message).len();
-        let log = self.mail_log(key(session, address));
-        let posting = log.update(|contents| match latest(&contents.events) {
-            Some((asked, [])) if asked == id => {
-                let excess = self.limits.excess(size, contents.bytes).map(|excess| Err(format!("its answer {excess}")));
-                Ok(MailEvent::Answered { id: id.clone(), response: excess.unwrap_or_else(|| response.clone()) })
-            }
-            _ => Err(()),
-        });
-        if posting.await.map_err(unavailable)?.is_ok() {
-            self.hub.send(Signal::Wake(log.key)).await;
+/// Stores an answer before it is acknowledged, so that a gap in the bus only delays it. The
+/// first wins, and one to no open question is ignored.
+pub async fn post_response(
+    replica: &Replica,
+    session: &str,
+    id: &RequestId,
+    response: Result<String, String>,
+) -> Result<(), Failure> {
+    let id = id.to_string();
+    let Some((address, _)) = id.split_once('.') else { return Ok(()) };
+    let size = response.as_ref().unwrap_or_else(|message| message).len();
+    let log = mail_log(replica, key(session, address));
+    let posting = log.update(|contents| match latest(&contents.events) {
+        Some((asked, [])) if asked == id => {
+            let excess = replica.limits.excess(size, contents.bytes).map(|excess| Err(format!("its answer {excess}")));
+            Ok(MailEvent::Answered { id: id.clone(), response: excess.unwrap_or_else(|| response.clone()) })
         }
-        Ok(())
+        _ => Err(()),
+    });
+    if let Update::Appended = posting.await.map_err(unavailable)? {
+        replica.hub.send(Signal::Wake(log.key)).await;
     }
+    Ok(())
+}
 
-    /// If the request has asked, this is stored too, so that no later answer can overtake it.
-    pub async fn post_cancellation(&self, session: &str, request: &RequestId) -> Result<(), Failure> {
-        let log = self.mail_log(key(session, &address(request)));
-        let posting = log.update(|contents| match contents.events.last() {
-            None | Some(MailEvent::Cancelled) => Err(()),
-            Some(_) => Ok(MailEvent::Cancelled),
-        });
-        let posted = posting.await;
-        self.hub.send(Signal::Cancel(log.key)).await;
-        posted.map(drop).map_err(unavailable)
-    }
+/// If the request has asked, this is stored too, so that no later answer can overtake it.
+pub async fn post_cancellation(replica: &Replica, session: &str, request: &RequestId) -> Result<(), Failure> {
+    let log = mail_log(replica, key(session, &address(request)));
+    let posting = log.update(|contents| match contents.events.last() {
+        None | Some(MailEvent::Cancelled) => Err(()),
+        Some(_) => Ok(MailEvent::Cancelled),
+    });
+    let posted = posting.await;
+    replica.hub.send(Signal::Cancel(log.key)).await;
+    posted.map(drop).map_err(unavailable)
 }

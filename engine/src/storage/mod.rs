@@ -1,0 +1,56 @@
+//! Reading and writing logs in a store that can fail, and can lose its replies.
+
+mod journal;
+mod shared;
+
+use std::time::Duration;
+
+use mrtr_store::StoreError;
+use tokio::time::{Instant, sleep, timeout_at};
+
+pub use self::{
+    journal::{Journal, Stop},
+    shared::{Contents, SharedLog, Update, parse},
+};
+
+/// How long a write that the client's reply does not depend on may hold that reply up.
+pub const BRIEFLY: Duration = Duration::from_secs(1);
+
+/// How long a request keeps trying a failing store.
+pub const PATIENCE: Duration = Duration::from_secs(4);
+
+pub fn deadline() -> Instant {
+    Instant::now() + PATIENCE
+}
+
+/// Tries until the store answers, is full, or the deadline passes. The error is uncertain if any
+/// try may have taken effect.
+pub async fn retry<T, F>(deadline: Instant, mut operation: impl FnMut() -> F) -> Result<T, StoreError>
+where
+    F: Future<Output = Result<T, StoreError>>,
+{
+    let (mut pause, mut uncertain) = (Duration::ZERO, false);
+    loop {
+        let error = match timeout_at(deadline, operation()).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => error,
+            Err(_) => StoreError::uncertain("the store did not answer in time"),
+        };
+        // Leave the last try time to be answered: a refusal tells the client more than a timeout.
+        if !error.is_worth_retrying() || Instant::now() + pause + Duration::from_millis(100) >= deadline {
+            tracing::warn!(%error, "the store failed");
+            return Err(if uncertain { StoreError::uncertain(error) } else { error });
+        }
+        uncertain |= error.is_uncertain();
+        sleep(pause).await;
+        pause = (pause * 2).clamp(Duration::from_millis(10), Duration::from_millis(400));
+    }
+}
+
+/// What a client may know of a store's error.
+pub fn trouble(error: &StoreError) -> String {
+    match error.is_full() {
+        true => format!("The server's store is full: {error}."),
+        false => "The server's store is unavailable.".into(),
+    }
+}
