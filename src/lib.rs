@@ -28,7 +28,7 @@ pub mod store {
 #[cfg(feature = "__crash-hook")]
 #[doc(hidden)]
 pub mod __private {
-    pub use mrtr_engine::__private::{CrashHook, StepPoint};
+    pub use mrtr_engine::__private::{CrashHook, StepPoint, gives_up_a_lease};
 }
 
 /// The code in the other pages of docs/ is compiled and run too.

@@ -1,30 +1,47 @@
-//! The hook through which `mrtr-testing` kills replicas and skips waits.
+//! The hook through which `mrtr-testing` kills a replica in a step, and times out legacy questions.
+//! Those are its only two uses, and without the feature `crash-hook` nothing can set one.
+
+use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
 
 /// Where in a step a replica can be killed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[doc(hidden)]
 pub enum StepPoint {
     /// Its start is recorded, and its effect has not begun.
-    Started,
+    BeforeEffect,
     /// Its effect is over, and its result is not recorded.
-    Ran,
-    /// Its result is recorded.
-    Recorded,
+    BeforeRecord,
+    AfterRecord,
 }
 
-#[doc(hidden)]
 pub trait CrashHook: Send + Sync + 'static {
-    /// This replica is about to write a round under this attempt id.
-    fn attempting(&self, attempt: u64);
-
-    /// Whether that attempt's replica was killed, so that nobody need wait out its lease.
-    fn is_dead(&self, attempt: u64) -> bool;
-
     /// Returns whether the replica dies here.
     fn at_step(&self, name: &str, point: StepPoint) -> bool;
 
     /// Ends when a legacy question that is sent after this call should time out.
     fn question_timeout(&self) -> BoxFuture<'static, ()>;
+}
+
+#[derive(Default)]
+#[expect(missing_debug_implementations)]
+pub struct HookSlot(OnceLock<Arc<dyn CrashHook>>);
+
+impl HookSlot {
+    pub(crate) fn get(&self) -> Option<&Arc<dyn CrashHook>> {
+        self.0.get()
+    }
+
+    #[cfg(feature = "crash-hook")]
+    pub fn set(&self, hook: Arc<dyn CrashHook>) {
+        self.0.get_or_init(|| hook);
+    }
+}
+
+/// Whether this is the entry with which a halted runner gives up its lease. The kit lets that one
+/// through from a killed replica, so that no test waits out a lease.
+#[cfg(feature = "crash-hook")]
+pub fn gives_up_a_lease(entry: &[u8]) -> bool {
+    use crate::log::format::{Entry, Note};
+    matches!(Entry::decode(entry), Ok((_, Some(Entry::Note(Note::LeaseGivenUp)))))
 }

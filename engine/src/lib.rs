@@ -3,12 +3,17 @@
 //!
 //! Depend on the `mrtr` crate, which re-exports this one.
 
+#[doc(hidden)]
+mod admission;
 mod ask;
+#[doc(hidden)]
 mod call;
 mod content;
 mod context;
-#[cfg(feature = "crash-hook")]
+#[doc(hidden)]
 mod crash;
+#[doc(hidden)]
+mod ending;
 mod error;
 mod fleet;
 mod form;
@@ -24,11 +29,16 @@ mod observe;
 mod principal;
 mod protocol;
 mod quote;
+mod replay;
+#[doc(hidden)]
+mod reply;
+mod report;
 mod request;
-mod round;
+mod runner;
 mod server;
 #[doc(hidden)]
 mod storage;
+mod subject;
 mod timing;
 
 pub use self::{
@@ -36,7 +46,7 @@ pub use self::{
     content::{Content, Icon, Message, ResourceContent},
     context::{Audience, Context},
     error::{BuildError, Error, Result, ServerError},
-    fleet::url::{UrlError, UrlQuestion},
+    fleet::pages::{UrlError, UrlQuestion},
     handler::{
         Args, Extract, Extractors, Handler, Resolution, Resolve, ResolverOutput, State, ToolCall, Verdict,
         confirm_destructive, confirm_tools,
@@ -48,7 +58,7 @@ pub use self::{
     principal::Principal,
     protocol::{Capability, LogLevel, ProtocolVersion, UnknownVersion},
     quote::quote,
-    round::Step,
+    runner::Step,
     server::{Server, ServerBuilder},
 };
 
@@ -56,9 +66,10 @@ pub use self::{
 #[doc(hidden)]
 pub mod __private {
     #[cfg(feature = "crash-hook")]
-    pub use crate::crash::{CrashHook, StepPoint};
+    pub use crate::crash::{CrashHook, StepPoint, gives_up_a_lease};
     pub use crate::{
-        call::{Output, Reply, Response, Resume, Target},
+        call::{Response, Resume},
+        ending::Interruption,
         error::Failure,
         fleet::{
             POLL,
@@ -68,12 +79,12 @@ pub mod __private {
         },
         json::Hasher,
         log::{
-            LocalLog,
             format::{Change, MailEvent, Method, Owner, SessionEvent, Signal},
             key, printable, random,
         },
+        reply::{Final, Reply},
         request::{Hello, KEEP_ALIVE, Link, Request},
-        server::Replica,
+        server::{LegacyCall, Offer, Replica, Target},
         storage::{Contents, SharedLog, Update, trouble},
     };
 }

@@ -49,7 +49,8 @@ impl Limits {
         Self { rounds, ..self }
     }
 
-    /// Open streams on a replica: listeners, and legacy calls that have asked. The default is 10,000.
+    /// Requests that only wait, on a replica: listeners, legacy calls that have asked, duplicates, and
+    /// retries that wait for a URL question. The default is 10,000.
     pub fn streams(self, streams: usize) -> Self {
         Self { streams, ..self }
     }

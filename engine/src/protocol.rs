@@ -83,6 +83,8 @@ pub enum Capability {
 }
 
 impl Capability {
+    pub(crate) const ALL: [Self; 4] = [Self::Form, Self::Url, Self::Sampling, Self::Roots];
+
     pub(crate) fn is_in(self, declared: &Value, version: ProtocolVersion) -> bool {
         let (elicitation, has) = (&declared["elicitation"], |value: &Value| value.is_object());
         match self {

@@ -1,5 +1,4 @@
 use std::{
-    collections::HashSet,
     fmt,
     sync::{
         Arc, Weak,
@@ -12,7 +11,7 @@ use futures::{FutureExt, StreamExt, future::BoxFuture};
 use http::{HeaderValue, Request, Response, header::HOST};
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
 use mrtr::{
-    __private::{CrashHook, StepPoint},
+    __private::{CrashHook, StepPoint, gives_up_a_lease},
     HttpService, MemoryStore, ProtocolVersion, Server, ServerBuilder,
     store::{Append, Bus, Bytes, Store, StoreError, Subscription, async_trait},
 };
@@ -72,7 +71,6 @@ struct FleetState {
     planned_crash: Mutex<Option<(String, Crash)>>,
     /// Each start of a step, by name.
     steps: Mutex<Vec<String>>,
-    dead_attempts: Mutex<HashSet<u64>>,
     questions_time_out: Arc<Notify>,
 }
 
@@ -87,7 +85,6 @@ struct Replica {
 struct Life {
     fleet: Weak<FleetState>,
     ended: CancellationToken,
-    attempts: Mutex<Vec<u64>>,
 }
 
 impl fmt::Debug for Fleet<'_> {
@@ -124,7 +121,6 @@ impl<'a> Fleet<'a> {
             replicas: Mutex::default(),
             planned_crash: Mutex::default(),
             steps: Mutex::default(),
-            dead_attempts: Mutex::default(),
             questions_time_out: Arc::default(),
         };
         let fleet = Self { state: Arc::new(state), build: Box::new(server), memory: None };
@@ -134,16 +130,12 @@ impl<'a> Fleet<'a> {
     }
 
     fn new_replica(&self) -> Replica {
-        let life = Arc::new(Life {
-            fleet: Arc::downgrade(&self.state),
-            ended: CancellationToken::new(),
-            attempts: Mutex::default(),
-        });
+        let life = Arc::new(Life { fleet: Arc::downgrade(&self.state), ended: CancellationToken::new() });
         let server = (self.build)()
             .store(life.clone())
             .build()
             .unwrap_or_else(|error| panic!("the server does not build: {error}"));
-        server.__replica().crash_hook.get_or_init(|| life.clone());
+        server.__replica().env.crash_hook.set(life.clone());
         Replica { service: HttpService::new(server.clone()), server, life }
     }
 
@@ -161,8 +153,8 @@ impl<'a> Fleet<'a> {
     /// Kills a replica now: its rounds are dropped, its streams break, and it is cut off from the store.
     pub fn kill(&self, replica: usize) {
         let replica = self.state.replica(replica);
-        replica.life.end();
-        replica.server.__replica().halt();
+        replica.life.ended.cancel();
+        replica.server.__replica().env.admission.halt();
     }
 
     /// Kills whichever replica next reaches this point of the named step.
@@ -186,7 +178,7 @@ impl<'a> Fleet<'a> {
         let memory = self.memory.as_ref().expect("only the store of `Fleet::new` can skip time");
         let server = self.server(0);
         self.state.questions_time_out.notify_waiters();
-        memory.expire_within(server.__replica().timing.ttl + server.__replica().timing.lease);
+        memory.expire_within(server.__replica().env.timing.ttl + server.__replica().env.timing.lease);
     }
 
     /// Makes the store and the bus refuse everything, until [`restore_store`](Self::restore_store).
@@ -251,11 +243,16 @@ impl Replicas for FleetState {
 }
 
 impl Life {
-    fn end(&self) {
-        self.ended.cancel();
-        if let Some(fleet) = self.fleet.upgrade() {
-            fleet.dead_attempts.lock().extend(self.attempts.lock().iter());
+    /// A halted runner gives up its lease, which a process that is really killed never gets to do.
+    /// Only that entry is let through, and so no test waits out a lease.
+    async fn end_lease(&self, key: &str, entries: &[Bytes], ttl: Option<Duration>) -> Result<(), StoreError> {
+        let last = entries.last().filter(|entry| self.ended.is_cancelled() && gives_up_a_lease(entry));
+        let (Some(last), Some(fleet)) = (last, self.fleet.upgrade()) else { return Ok(()) };
+        let len = fleet.store.read(key, 0).await?.len() as u64;
+        if len > 0 {
+            _ = fleet.store.append(key, len, std::slice::from_ref(last), ttl).await?;
         }
+        Ok(())
     }
 
     fn reach(&self) -> Result<Arc<FleetState>, StoreError> {
@@ -268,26 +265,18 @@ impl Life {
 }
 
 impl CrashHook for Life {
-    fn attempting(&self, attempt: u64) {
-        self.attempts.lock().push(attempt);
-    }
-
-    fn is_dead(&self, attempt: u64) -> bool {
-        self.fleet.upgrade().is_some_and(|fleet| fleet.dead_attempts.lock().contains(&attempt))
-    }
-
     fn at_step(&self, name: &str, point: StepPoint) -> bool {
         let Some(fleet) = self.fleet.upgrade() else { return false };
         let here = match point {
-            StepPoint::Started => Crash::BeforeEffect,
-            StepPoint::Ran => Crash::BeforeRecord,
-            StepPoint::Recorded => Crash::AfterRecord,
+            StepPoint::BeforeEffect => Crash::BeforeEffect,
+            StepPoint::BeforeRecord => Crash::BeforeRecord,
+            StepPoint::AfterRecord => Crash::AfterRecord,
         };
         if here == Crash::BeforeEffect {
             fleet.steps.lock().push(name.into());
         }
         let planned = fleet.planned_crash.lock().take_if(|(step, crash)| step == name && *crash == here);
-        planned.inspect(|_| self.end()).is_some()
+        planned.inspect(|_| self.ended.cancel()).is_some()
     }
 
     fn question_timeout(&self) -> BoxFuture<'static, ()> {
@@ -308,6 +297,7 @@ impl Store for Life {
         entries: &[Bytes],
         ttl: Option<Duration>,
     ) -> Result<Append, StoreError> {
+        self.end_lease(key, entries, ttl).await?;
         self.reach()?.store.append(key, expected_len, entries, ttl).await
     }
 

@@ -12,7 +12,7 @@ use std::{
 };
 
 use mrtr_engine::{
-    __private::{Method, Output, Replica, Target},
+    __private::{Final, Method, Replica, Target},
     ItemKind,
 };
 use rmcp::{
@@ -24,7 +24,7 @@ use rmcp::{
 #[cfg(feature = "http")]
 use crate::http::Sessions;
 use crate::{
-    exchange::{Connection, Exchange},
+    exchange::{Connection, Exchange, respond},
     subscriptions,
 };
 
@@ -60,10 +60,10 @@ impl Binding {
     }
 
     async fn set_subscription(&self, uri: String, subscribed: bool, context: Context) -> Result<(), ErrorData> {
-        let Exchange { request, .. } = self.exchange(context);
-        let subscribed = subscribed && self.replica.may_subscribe(&request, &uri);
-        match (&self.connection, &request.connection) {
-            (Some(connection), _) => self.replica.set_local_subscription(&connection.id, uri, subscribed),
+        let exchange = self.exchange(context);
+        let subscribed = subscribed && exchange.offer().may_subscribe(&uri);
+        match (&self.connection, &exchange.request.connection) {
+            (Some(connection), _) => self.replica.hub.listeners.set_subscription(&connection.id, &uri, subscribed),
             #[cfg(feature = "http")]
             (None, Some(session)) => Sessions(&self.replica).set_subscription(session, uri, subscribed).await?,
             _ => return Err(needs_a_session()),
@@ -79,9 +79,9 @@ fn needs_a_session() -> ErrorData {
 macro_rules! list {
     ($method:ident, $kind:ident, $result:ident) => {
         async fn $method(&self, _: Option<PaginatedRequestParams>, context: Context) -> Result<$result, ErrorData> {
-            let Exchange { request, .. } = self.exchange(context);
-            let mut result = $result::with_all_items(self.replica.list(ItemKind::$kind, &request).await?);
-            let (ttl_ms, scope) = self.replica.list_cache_hints(&request);
+            let exchange = self.exchange(context);
+            let mut result = $result::with_all_items(exchange.offer().list(ItemKind::$kind).await?);
+            let (ttl_ms, scope) = exchange.offer().list_cache_hints();
             (result.ttl_ms, result.cache_scope) = (Some(ttl_ms), Some(scope));
             Ok(result)
         }
@@ -102,7 +102,7 @@ impl ServerHandler for Binding {
             .enable_tools()
             .enable_tool_list_changed();
         let mut info = ServerConfig::new(capabilities.build());
-        info.server_info = Implementation::new(&self.replica.name, &self.replica.version);
+        info.server_info = Implementation::new(&self.replica.env.name, &self.replica.version);
         info.instructions = self.replica.instructions.clone();
         info
     }
@@ -118,7 +118,8 @@ impl ServerHandler for Binding {
     ) -> Result<InitializeResult, ErrorData> {
         let result = self.negotiate_initialize(&params)?;
         if let Some(connection) = &self.connection {
-            let listening = self.replica.listen(None, Some(connection.id.clone()), subscriptions::every_list())?;
+            let listening =
+                self.replica.hub.listeners.listen(None, Some(connection.id.clone()), subscriptions::every_list())?;
             tokio::spawn(async move {
                 while let Some(change) = listening.next().await {
                     if context.peer.send_notification(subscriptions::notification(change)).await.is_err() {
@@ -132,7 +133,7 @@ impl ServerHandler for Binding {
 
     async fn discover(&self, context: Context) -> Result<DiscoverResult, ErrorData> {
         let mut result = DiscoverResult::from_server_info(VERSIONS.to_vec(), self.get_info());
-        (result.ttl_ms, result.cache_scope) = self.replica.list_cache_hints(&self.exchange(context).request);
+        (result.ttl_ms, result.cache_scope) = self.exchange(context).offer().list_cache_hints();
         Ok(result)
     }
 
@@ -159,10 +160,11 @@ impl ServerHandler for Binding {
     ) -> Result<GetPromptResponse, ErrorData> {
         let target =
             Target { method: Method::GetPrompt, name: params.name, arguments: params.arguments.unwrap_or_default() };
-        Ok(match self.exchange(context).call(target, params.request_state, params.input_responses).await? {
-            Ok(Output::Prompt(result)) => result.into(),
-            Ok(_) => unreachable!("a prompt's output is a prompt's"),
-            Err(input) => input.into(),
+        respond(self.exchange(context).call(target, params.request_state, params.input_responses).await, |reply| {
+            match reply {
+                Final::Prompt(result) => result.into(),
+                _ => unreachable!("a prompt's result is a prompt's"),
+            }
         })
     }
 
@@ -172,15 +174,16 @@ impl ServerHandler for Binding {
         context: Context,
     ) -> Result<ReadResourceResponse, ErrorData> {
         let target = Target { method: Method::ReadResource, name: params.uri, arguments: Default::default() };
-        Ok(match self.exchange(context).call(target, params.request_state, params.input_responses).await? {
-            Ok(Output::Resource(result)) => result.into(),
-            Ok(_) => unreachable!("a resource's output is a resource's"),
-            Err(input) => input.into(),
+        respond(self.exchange(context).call(target, params.request_state, params.input_responses).await, |reply| {
+            match reply {
+                Final::Resource(result) => result.into(),
+                _ => unreachable!("a resource's result is a resource's"),
+            }
         })
     }
 
     async fn complete(&self, params: CompleteRequestParams, context: Context) -> Result<CompleteResult, ErrorData> {
-        Box::pin(self.replica.complete(&self.exchange(context).request, params)).await
+        Box::pin(self.exchange(context).offer().complete(params)).await
     }
 
     async fn set_level(&self, params: SetLevelRequestParams, context: Context) -> Result<(), ErrorData> {
@@ -203,15 +206,17 @@ impl ServerHandler for Binding {
     }
 
     fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
-        self.changes_before_acknowledgement.store(self.replica.changes_so_far(), Ordering::SeqCst);
+        self.changes_before_acknowledgement.store(self.replica.hub.listeners.announcements(), Ordering::SeqCst);
         Some(requested.clone())
     }
 
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
-        let Exchange { request, .. } = self.exchange(context.request_context().clone());
-        let filter = subscriptions::filter(context.accepted(), |uri| self.replica.may_subscribe(&request, uri));
-        let listening = self.replica.listen(request.principal.as_ref(), request.connection.clone(), filter)?;
-        if self.replica.changes_so_far() != self.changes_before_acknowledgement.load(Ordering::SeqCst) {
+        let exchange = self.exchange(context.request_context().clone());
+        let request = &exchange.request;
+        let filter = subscriptions::filter(context.accepted(), |uri| exchange.offer().may_subscribe(uri));
+        let listening =
+            self.replica.hub.listeners.listen(request.principal.as_ref(), request.connection.clone(), filter)?;
+        if self.replica.hub.listeners.announcements() != self.changes_before_acknowledgement.load(Ordering::SeqCst) {
             listening.assume_changes();
         }
         while let Some(Some(change)) = request.cancel.run_until_cancelled(listening.next()).await {

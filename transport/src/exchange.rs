@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 use mrtr_engine::{
-    __private::{Hello, Link, Method, Output, Replica, Reply, Request, Response, Resume, Target},
+    __private::{Final, Hello, Interruption, Link, Method, Offer, Replica, Reply, Request, Response, Resume, Target},
     LogLevel, ProtocolVersion,
 };
 use parking_lot::Mutex;
 use rmcp::{
-    ErrorData, Peer, RoleServer,
+    ErrorData, Peer, RoleServer, ServiceError,
     model::{
         CallToolResponse, InitializeRequestParams, InputRequiredResult, InputResponses, JsonObject, ServerNotification,
+        ServerRequest,
     },
-    service::RequestContext,
+    service::{PeerRequestOptions, RequestContext},
 };
 use serde_json::json;
 
-use crate::bridge;
+use crate::bridge::{self, Askable, Heard};
 
 /// What a stdio connection remembers between requests.
 #[derive(Debug)]
@@ -41,6 +42,47 @@ impl Link for Client {
             Self::Peer(peer) => peer.send_notification(notification).map(drop).boxed(),
             #[cfg(feature = "http")]
             Self::Relayed(relay) => relay.send(rmcp::model::ServerJsonRpcMessage::notification(notification)).boxed(),
+        }
+    }
+}
+
+impl Askable for Client {
+    async fn ask(&self, question: ServerRequest, interruption: impl Future<Output = Interruption> + Send) -> Heard {
+        match self {
+            Self::Peer(peer) => ask_peer(peer, question, interruption).await,
+            #[cfg(feature = "http")]
+            Self::Relayed(relay) => relay.ask(question, interruption).await,
+        }
+    }
+
+    async fn session_lost(&self) {
+        match self {
+            Self::Peer(_) => std::future::pending().await,
+            #[cfg(feature = "http")]
+            Self::Relayed(relay) => relay.session_lost.cancelled().await,
+        }
+    }
+}
+
+async fn ask_peer(
+    peer: &Peer<RoleServer>,
+    question: ServerRequest,
+    interruption: impl Future<Output = Interruption>,
+) -> Heard {
+    let Ok(mut asking) = peer.send_cancellable_request(question, PeerRequestOptions::no_options()).await else {
+        return Heard::Nothing(Interruption::Cancelled);
+    };
+    tokio::select! {
+        biased;
+        response = &mut asking.rx => match response {
+            Ok(Ok(result)) => Heard::Response(Response::Result(json!(result))),
+            Ok(Err(ServiceError::McpError(error))) => Heard::Response(Response::Error(error.message.into())),
+            Ok(Err(_)) | Err(_) => Heard::Nothing(Interruption::Cancelled),
+        },
+        // Second, so that an answer which came just before the input closed still counts.
+        why = interruption => {
+            asking.cancel(Some(why.to_string())).await.ok();
+            Heard::Nothing(why)
         }
     }
 }
@@ -112,25 +154,19 @@ impl<'a> Exchange<'a> {
         Self { replica, request: Arc::new(request), legacy }
     }
 
+    pub fn offer(&self) -> Offer<'_> {
+        Offer { replica: self.replica, request: &self.request }
+    }
+
     /// One round for a modern client, and the whole call for a legacy one. Responses that come
     /// with no handle answer no question that was asked, and are dropped here.
-    pub async fn call(
-        self,
-        target: Target,
-        handle: Option<String>,
-        responses: Option<InputResponses>,
-    ) -> Result<Result<Output, InputRequiredResult>, ErrorData> {
+    pub async fn call(self, target: Target, handle: Option<String>, responses: Option<InputResponses>) -> Reply {
         if let Some(client) = &self.legacy {
-            return Box::pin(bridge::call(self.replica, &self.request, client, target)).await.map(Ok);
+            return Box::pin(bridge::call(self.offer(), client, target)).await.into();
         }
         let responses = responses.into_iter().flatten().map(|(name, result)| (name, Response::Result(result)));
         let resume = handle.map(|handle| Resume { handle, responses: responses.collect() });
-        Ok(match self.replica.round(self.request, target, resume, None).await? {
-            Reply::Done(output) => Ok(output),
-            Reply::Input { handle, requests } => {
-                Err(InputRequiredResult::new((!requests.is_empty()).then_some(requests), Some(handle)))
-            }
-        })
+        self.offer().call(target, resume).await
     }
 
     pub async fn call_tool(
@@ -141,10 +177,20 @@ impl<'a> Exchange<'a> {
         responses: Option<InputResponses>,
     ) -> Result<CallToolResponse, ErrorData> {
         let target = Target { method: Method::CallTool, name, arguments: arguments.unwrap_or_default() };
-        Ok(match self.call(target, handle, responses).await? {
-            Ok(Output::Tool(result)) => result.into(),
-            Ok(_) => unreachable!("a tool's output is a tool's"),
-            Err(input) => input.into(),
+        respond(self.call(target, handle, responses).await, |reply| match reply {
+            Final::Tool(result) => result.into(),
+            _ => unreachable!("a tool's result is a tool's"),
         })
+    }
+}
+
+/// A reply in rmcp's terms. `result` converts the kind of result that the request's method has.
+pub fn respond<R: From<InputRequiredResult>>(reply: Reply, result: impl FnOnce(Final) -> R) -> Result<R, ErrorData> {
+    match reply {
+        Reply::Final(Final::Error(error)) => Err(error),
+        Reply::Final(reply) => Ok(result(reply)),
+        Reply::InputRequired { handle, requests } => {
+            Ok(InputRequiredResult::new((!requests.is_empty()).then_some(requests), Some(handle)).into())
+        }
     }
 }

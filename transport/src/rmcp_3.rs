@@ -1,6 +1,5 @@
 //! mrtr tools inside a server that is written with version 3 of rmcp.
 
-use futures::FutureExt;
 use mrtr_engine::Server;
 use rmcp::handler::server::tool::{ToolCallContext, ToolRoute, ToolRouter};
 
@@ -21,14 +20,10 @@ pub fn tool_router<S: Send + Sync + 'static>(server: &Server) -> ToolRouter<S> {
         let replica = server.__replica().clone();
         router.with_route(ToolRoute::new_dyn(tool, move |call: ToolCallContext<'_, S>| {
             let replica = replica.clone();
-            // Spawned, because your handler may drop this future, and a round must not be dropped.
-            let round = tokio::spawn(async move {
+            Box::pin(async move {
                 let exchange = Exchange::new(&replica, None, call.request_context);
                 exchange.call_tool(call.name.into(), call.arguments, call.request_state, call.input_responses).await
-            });
-            round
-                .map(|joined| joined.map_err(|error| rmcp::ErrorData::internal_error(error.to_string(), None))?)
-                .boxed()
+            })
         }))
     })
 }

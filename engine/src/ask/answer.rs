@@ -27,6 +27,9 @@ pub trait Answerable: Sized + Send + 'static {
 #[derive(Debug)]
 pub struct AnswerJson<'a>(pub(crate) &'a Value);
 
+/// Reads an accepted answer as a `T`, or says why it is none.
+pub type Decode<T> = fn(AnswerJson<'_>) -> Result<T, String>;
+
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema + Send + 'static> Answerable for T {
     fn decode(value: AnswerJson<'_>) -> Result<Self, String> {

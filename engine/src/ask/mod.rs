@@ -8,7 +8,7 @@ mod question;
 mod sampling;
 
 pub use self::{
-    answer::{AnswerJson, Answerable, Completed, Root, Roots},
+    answer::{AnswerJson, Answerable, Completed, Decode, Root, Roots},
     confirm::{Confirmed, chose_no},
     elicit::{Elicit, Source},
     outcome::Outcome,

@@ -1,27 +1,31 @@
-//! From a client's responses to the answers that a claim records.
+//! From a client's responses, and its pages' completions, to the answers that a claim records.
 
+use std::sync::Arc;
+
+use futures::future::join_all;
 use serde_json::Value;
-use tokio::time::Instant;
 
-use super::Call;
 use crate::{
     ask::chose_no,
+    ending::Cause,
+    fleet::pages::Pages,
     json,
+    limits::Limits,
     log::format::{Answered, Open, OpenKind},
     observe::Action,
-    protocol::ProtocolVersion,
 };
+
+pub type Answers = Vec<(String, Answered)>;
 
 /// What came back for a question. Only a legacy client has the last two.
 #[derive(Debug)]
-#[doc(hidden)]
 pub enum Response {
     Result(Value),
     Error(String),
     TimedOut,
 }
 
-fn classify(kind: &OpenKind, response: &Response) -> Answered {
+pub fn classify(kind: &OpenKind, response: &Response) -> Answered {
     let result = match response {
         Response::Result(result) => result,
         Response::Error(message) => return Answered::ClientError(message.chars().take(1000).collect()),
@@ -38,58 +42,72 @@ fn classify(kind: &OpenKind, response: &Response) -> Answered {
     }
 }
 
-impl Answered {
-    pub(super) fn action(&self) -> Action {
-        match self {
-            Self::Accepted(_) | Self::Consented => Action::Accepted,
-            Self::Declined | Self::ChoseNo => Action::Declined,
-            Self::Cancelled => Action::Cancelled,
-            Self::TimedOut => Action::TimedOut,
-            Self::Malformed | Self::ClientError(_) => Action::Failed,
-        }
+pub fn action_of(answer: &Answered) -> Action {
+    match answer {
+        Answered::Accepted(_) | Answered::Consented => Action::Accepted,
+        Answered::Declined | Answered::ChoseNo => Action::Declined,
+        Answered::Cancelled => Action::Cancelled,
+        Answered::TimedOut => Action::TimedOut,
+        Answered::Malformed | Answered::ClientError(_) => Action::Failed,
     }
 }
 
-impl Call {
-    /// The answers to the open questions; a response to anything else is ignored. `None` where
-    /// only URLs' completions are awaited and none has come by `wait_until`: then nothing is
-    /// claimed, so the same handle can wait again at no cost.
-    pub(super) async fn answers(
-        &self,
-        open: &[Open],
-        responses: &[(String, Response)],
-        wait_until: Instant,
-    ) -> Result<Option<Vec<(String, Answered)>>, mrtr_store::StoreError> {
-        let mut answers = Vec::with_capacity(open.len());
-        let mut awaited = Vec::new();
-        for question in open {
-            let response = responses.iter().find(|(name, _)| *name == question.name);
-            let answer = response.map(|(_, response)| classify(&question.kind, response));
-            match (&question.kind, answer) {
-                (_, Some(answer)) if answer.is_refusal() => answers.push((question.name.clone(), answer)),
-                (OpenKind::Url { id, consented: true }, _) => awaited.push((&question.name, id, None)),
-                (OpenKind::Url { id, .. }, Some(Answered::Consented)) => {
-                    awaited.push((&question.name, id, Some(Answered::Consented)));
-                }
-                (_, answer) => answers.extend(answer.map(|answer| (question.name.clone(), answer))),
+/// The answers to the open questions as things stand. A response to anything else is ignored, and a
+/// completion counts only once the client has agreed to open its page.
+pub async fn gather(open: &[Open], responses: &[(String, Response)], pages: &Pages) -> Answers {
+    let mut answers = Vec::with_capacity(open.len());
+    for question in open {
+        let response = responses.iter().find(|(name, _)| *name == question.name);
+        let answer = match (&question.kind, response.map(|(_, response)| classify(&question.kind, response))) {
+            (_, Some(refusal)) if refusal.is_refusal() => Some(refusal),
+            (OpenKind::Url { id, consented: true }, _) => Box::pin(pages.completion(id)).await.map(Answered::Accepted),
+            (OpenKind::Url { id, .. }, Some(Answered::Consented)) => {
+                Some(Box::pin(pages.completion(id)).await.map_or(Answered::Consented, Answered::Accepted))
             }
-        }
-        let only_waiting = awaited.iter().filter(|(.., answer)| answer.is_none()).count() == open.len();
-        let until = if only_waiting { wait_until } else { Instant::now() };
-        for (name, id, otherwise) in awaited {
-            let completion = Box::pin(self.replica.await_completion(id, until, &self.request.cancel)).await?;
-            answers.extend(completion.map(Answered::Accepted).or(otherwise).map(|answer| (name.clone(), answer)));
-        }
-        Ok((!only_waiting || !answers.is_empty()).then_some(answers))
+            (_, answer) => answer,
+        };
+        answers.extend(answer.map(|answer| (question.name.clone(), answer)));
     }
+    answers
+}
 
-    /// Once its answer is recorded: a refused URL question can no longer be completed, and a
-    /// 2025-11-25 client is told of a completion.
-    pub(super) async fn wind_up_url(&self, id: &str, refused: bool) {
-        if refused {
-            self.replica.withdraw_url(id).await;
-        } else if self.request.version == ProtocolVersion::V2025_11_25 {
-            self.request.notify("notifications/elicitation/complete", serde_json::json!({"elicitationId": id})).await;
+pub fn awaits_only_completions(open: &[Open]) -> bool {
+    open.iter().all(|question| matches!(question.kind, OpenKind::Url { consented: true, .. }))
+}
+
+/// The completions that have come when all have, or when `enough` ends.
+pub async fn await_completions(open: &[Open], pages: &Arc<Pages>, enough: impl Future<Output = ()>) -> Answers {
+    let watched = open.iter().filter_map(|question| Some((&question.name, pages.watch(page_of(question)?))));
+    let watched: Vec<_> = watched.collect();
+    tokio::select! {
+        biased;
+        _ = join_all(watched.iter().map(|(_, completion)| completion.clone())) => {}
+        () = enough => {}
+    }
+    let completed = watched.iter().filter_map(|(name, completion)| Some((name, completion.peek()?.clone().ok()?)));
+    completed.map(|(name, value)| ((*name).clone(), Answered::Accepted(value))).collect()
+}
+
+fn page_of(question: &Open) -> Option<&str> {
+    if let OpenKind::Url { id, .. } = &question.kind { Some(id) } else { None }
+}
+
+/// The ids of the pages whose completions are among the answers.
+pub fn completed_pages<'a>(open: &'a [Open], answers: &Answers) -> Vec<&'a str> {
+    let is_accepted = |question: &&Open| {
+        answers.iter().any(|(name, answer)| *name == question.name && matches!(answer, Answered::Accepted(_)))
+    };
+    open.iter().filter(is_accepted).filter_map(page_of).collect()
+}
+
+pub fn check_sizes(answers: &Answers, limits: &Limits, mut log_bytes: usize) -> Result<(), Cause> {
+    for (name, answer) in answers {
+        if let Answered::Accepted(content) = answer {
+            if let Some(excess) = limits.excess(content.len(), log_bytes) {
+                return Err(Cause::AnswerOverLimit { question: name.clone(), excess });
+            }
+            log_bytes += content.len();
         }
     }
+    Ok(())
 }

@@ -1,12 +1,6 @@
 //! A replica's one subscription to the bus, and who hears what comes over it.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use mrtr_store::{Bus, Subscription};
 use tokio::{
@@ -16,15 +10,17 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    listener::Listener,
+    listener::Listeners,
     registry::{Registration, Registry},
 };
 use crate::{
+    admission::Admission,
     json::Hasher,
     log::{
         self,
         format::{self, Attempt, Change, Signal},
     },
+    storage::{PATIENCE, retry},
 };
 
 const RESUBSCRIBE: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(1));
@@ -32,16 +28,15 @@ const RESUBSCRIBE: (Duration, Duration) = (Duration::from_millis(20), Duration::
 const PUBLISH_WITHIN: Duration = Duration::from_secs(2);
 
 #[expect(missing_debug_implementations)]
+#[doc(hidden)]
 pub struct Hub {
     bus: Arc<dyn Bus>,
     channel: String,
     /// Signals are delivered here directly, and skipped when they come back over the bus.
     origin: Attempt,
-    /// How many changes have been delivered.
-    pub(super) changes: AtomicU64,
     watches: Registry<Arc<Notify>>,
     cancellations: Registry<CancellationToken>,
-    pub(super) listeners: Registry<Arc<Listener>>,
+    pub listeners: Listeners,
 }
 
 /// Hears when a log has, or may have, changed.
@@ -59,15 +54,14 @@ impl Watch {
 }
 
 impl Hub {
-    pub fn new(bus: Arc<dyn Bus>, server: &str) -> Arc<Self> {
+    pub fn new(bus: Arc<dyn Bus>, server: &str, admission: Arc<Admission>) -> Arc<Self> {
         Arc::new(Self {
             bus,
             channel: log::key("signals", &Hasher::new("signals").part(server).finish()),
             origin: format::new_attempt(),
-            changes: AtomicU64::new(0),
             watches: Registry::default(),
             cancellations: Registry::default(),
-            listeners: Registry::default(),
+            listeners: Listeners::new(admission),
         })
     }
 
@@ -89,9 +83,7 @@ impl Hub {
     pub async fn send(&self, signal: Signal) {
         self.deliver(&signal);
         let message = format::encode(self.origin, &signal);
-        crate::storage::retry(Instant::now() + PUBLISH_WITHIN, || self.bus.publish(&self.channel, message.clone()))
-            .await
-            .ok();
+        retry(Instant::now() + PUBLISH_WITHIN, || self.bus.publish(&self.channel, message.clone())).await.ok();
     }
 
     /// To this replica alone.
@@ -99,18 +91,15 @@ impl Hub {
         match signal {
             Signal::Wake(key) => self.watches.visit(Some(key), |watch| watch.notify_one()),
             Signal::Cancel(key) => self.cancellations.visit(Some(key), CancellationToken::cancel),
-            Signal::Changed { change, audience } => {
-                self.changes.fetch_add(1, Ordering::SeqCst);
-                self.listeners.visit(audience.as_deref(), |listener| listener.offer(change));
-            }
+            Signal::Changed { change, audience } => self.listeners.offer(change, audience.as_deref()),
             Signal::Subscription { connection, uri, subscribed } => {
-                self.listeners.visit(None, |listener| listener.set_subscription(connection, uri, *subscribed));
+                self.listeners.set_subscription(connection, uri, *subscribed);
             }
         }
     }
 
     pub async fn subscribe(&self) -> Option<Subscription> {
-        let subscription = timeout(crate::storage::PATIENCE, self.bus.subscribe(&self.channel)).await.ok()?;
+        let subscription = timeout(PATIENCE, self.bus.subscribe(&self.channel)).await.ok()?;
         subscription.inspect_err(|error| tracing::warn!(%error, "cannot subscribe to the bus")).ok()
     }
 
@@ -138,7 +127,7 @@ impl Hub {
             subscription = self.subscribe().await;
             if subscription.is_some() {
                 self.watches.visit(None, |watch| watch.notify_one());
-                self.listeners.visit(None, |listener| listener.offer_everything());
+                self.listeners.offer_everything();
             }
         }
     }

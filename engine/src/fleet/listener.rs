@@ -1,22 +1,24 @@
 //! Streams that wait for announcements of change.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
+use tokio_util::sync::CancellationToken;
 
-use super::registry::Registration;
+use super::registry::{Registration, Registry};
 use crate::{
+    admission::{Admission, StreamPlace},
     error::Failure,
     json::Hasher,
-    log::{
-        self,
-        format::{Change, Signal},
-    },
+    log::{self, format::Change},
     principal::Principal,
-    request::Request,
-    server::Replica,
 };
 
 /// The changes that a listener wants.
@@ -25,7 +27,7 @@ pub type Filter = BTreeSet<Change>;
 /// A change that is already waiting is not queued again, so a slow listener holds no more than its
 /// filter, and whoever announces never waits for it.
 #[derive(Debug)]
-pub struct Listener {
+struct Listener {
     connection: Option<Arc<str>>,
     filter: Mutex<Filter>,
     waiting: Mutex<BTreeSet<Change>>,
@@ -33,20 +35,20 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn offer(&self, change: &Change) {
+    fn offer(&self, change: &Change) {
         if self.filter.lock().contains(change) {
             self.waiting.lock().insert(change.clone());
             self.ready.notify_one();
         }
     }
 
-    pub fn offer_everything(&self) {
+    fn offer_everything(&self) {
         let everything = self.filter.lock().clone();
         self.waiting.lock().extend(everything);
         self.ready.notify_one();
     }
 
-    pub fn set_subscription(&self, connection: &str, uri: &str, subscribed: bool) {
+    fn set_subscription(&self, connection: &str, uri: &str, subscribed: bool) {
         if self.connection.as_deref() == Some(connection) {
             let (mut filter, change) = (self.filter.lock(), Change::Resource(uri.into()));
             if subscribed {
@@ -64,7 +66,7 @@ pub struct Listening {
     listener: Arc<Listener>,
     closing: CancellationToken,
     _registration: Registration<Arc<Listener>>,
-    _stream: TaskTrackerToken,
+    _stream: StreamPlace,
 }
 
 impl Listening {
@@ -89,7 +91,8 @@ impl Listening {
     }
 }
 
-fn audience(principal: Option<&Principal>, connection: Option<&str>) -> Option<String> {
+/// Whose streams these are: a principal's or, with none, a legacy session's or stdio connection's.
+pub fn audience(principal: Option<&Principal>, connection: Option<&str>) -> Option<String> {
     let digest = match principal {
         Some(p) => Hasher::new("principal").json(&serde_json::json!([p.user, p.client, p.tenant])).finish(),
         None => Hasher::new("connection").part(connection?).finish(),
@@ -97,11 +100,20 @@ fn audience(principal: Option<&Principal>, connection: Option<&str>) -> Option<S
     Some(log::printable(&digest))
 }
 
-pub fn audience_of(request: &Request) -> Option<String> {
-    audience(request.principal.as_ref(), request.connection.as_deref())
+/// A replica's listeners, by audience.
+#[expect(missing_debug_implementations)]
+#[doc(hidden)]
+pub struct Listeners {
+    admission: Arc<Admission>,
+    all: Registry<Arc<Listener>>,
+    announcements: AtomicU64,
 }
 
-impl Replica {
+impl Listeners {
+    pub(super) fn new(admission: Arc<Admission>) -> Self {
+        Self { admission, all: Registry::default(), announcements: AtomicU64::new(0) }
+    }
+
     /// `connection` is a legacy session or a stdio connection.
     pub fn listen(
         &self,
@@ -109,21 +121,35 @@ impl Replica {
         connection: Option<Arc<str>>,
         filter: Filter,
     ) -> Result<Listening, Failure> {
-        let stream = self.admit_stream()?;
+        let stream = self.admission.stream()?;
         let audience = audience(principal, connection.as_deref()).unwrap_or_default();
         let listener =
             Arc::new(Listener { connection, filter: filter.into(), waiting: Mutex::default(), ready: Notify::new() });
-        let registration = self.hub.listeners.register(audience, listener.clone());
-        Ok(Listening { listener, closing: self.closing().clone(), _registration: registration, _stream: stream })
+        let registration = self.all.register(audience, listener.clone());
+        Ok(Listening {
+            listener,
+            closing: self.admission.closing().clone(),
+            _registration: registration,
+            _stream: stream,
+        })
     }
 
     /// A count that grows with each announcement, by which a new listener can tell if it missed one.
-    pub fn changes_so_far(&self) -> u64 {
-        self.hub.changes.load(std::sync::atomic::Ordering::SeqCst)
+    pub fn announcements(&self) -> u64 {
+        self.announcements.load(Ordering::SeqCst)
     }
 
-    /// Changes what a connection that this replica holds is subscribed to.
-    pub fn set_local_subscription(&self, connection: &str, uri: String, subscribed: bool) {
-        self.hub.deliver(&Signal::Subscription { connection: connection.into(), uri, subscribed });
+    pub(super) fn offer(&self, change: &Change, audience: Option<&str>) {
+        self.announcements.fetch_add(1, Ordering::SeqCst);
+        self.all.visit(audience, |listener| listener.offer(change));
+    }
+
+    pub(super) fn offer_everything(&self) {
+        self.all.visit(None, |listener| listener.offer_everything());
+    }
+
+    /// Changes what the streams of a connection, on this replica, are subscribed to.
+    pub fn set_subscription(&self, connection: &str, uri: &str, subscribed: bool) {
+        self.all.visit(None, |listener| listener.set_subscription(connection, uri, subscribed));
     }
 }

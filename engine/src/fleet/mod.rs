@@ -3,9 +3,10 @@
 
 pub mod hub;
 pub mod listener;
+pub mod pages;
 pub mod registry;
 pub mod switches;
-pub mod url;
+pub mod watchers;
 
 use std::time::Duration;
 

@@ -11,6 +11,7 @@ struct Entries<T> {
 }
 
 #[must_use]
+#[doc(hidden)]
 pub struct Registration<T> {
     entries: Arc<Mutex<Entries<T>>>,
     slot: (String, u64),

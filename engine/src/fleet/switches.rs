@@ -1,28 +1,38 @@
 //! Tools that are turned on and off for the whole fleet.
 
-use std::{collections::BTreeSet, sync::Weak, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
-use mrtr_store::StoreError;
+use mrtr_store::{Store, StoreError};
 use parking_lot::RwLock;
 use tokio::time::Instant;
 
-use super::{POLL, hub::Watch};
+use super::{POLL, hub::Hub};
 use crate::{
     json::Hasher,
     log::{
         self,
         format::{Change, Signal, SwitchEvent},
     },
-    server::Replica,
-    storage::{SharedLog, parse, retry},
+    storage::{SharedLog, deadline, parse, retry},
 };
 
 /// How long `tools/list` tries the store before it uses the cache.
-const BRIEFLY: Duration = Duration::from_millis(500);
+const LIST_WAITS: Duration = Duration::from_millis(500);
 
 pub struct Switches {
-    pub key: String,
+    store: Arc<dyn Store>,
+    hub: Arc<Hub>,
+    key: String,
+    /// Until a tool has a switch, the store is not read for any.
+    in_use: AtomicBool,
     cache: RwLock<Cache>,
 }
 
@@ -31,16 +41,6 @@ struct Cache {
     on: BTreeSet<String>,
     len: u64,
     last: Option<Bytes>,
-}
-
-impl Switches {
-    pub fn new(server: &str) -> Self {
-        Self { key: log::key("switches", &Hasher::new("switches").part(server).finish()), cache: RwLock::default() }
-    }
-
-    pub fn is_on(&self, tool: &str) -> bool {
-        self.cache.read().on.contains(tool)
-    }
 }
 
 fn apply<'a>(on: &mut BTreeSet<String>, events: impl IntoIterator<Item = &'a SwitchEvent>) {
@@ -53,24 +53,40 @@ fn apply<'a>(on: &mut BTreeSet<String>, events: impl IntoIterator<Item = &'a Swi
     }
 }
 
-impl Replica {
-    pub(crate) async fn switch(&self, tool: &str, on: bool) -> Result<(), StoreError> {
-        let log = SharedLog::new(&*self.store, self.switches.key.clone(), None);
+impl Switches {
+    pub fn new(server: &str, store: Arc<dyn Store>, hub: Arc<Hub>) -> Arc<Self> {
+        let key = log::key("switches", &Hasher::new("switches").part(server).finish());
+        Arc::new(Self { store, hub, key, in_use: AtomicBool::new(false), cache: RwLock::default() })
+    }
+
+    pub fn put_in_use(&self) {
+        self.in_use.store(true, Ordering::SeqCst);
+    }
+
+    pub fn is_on(&self, tool: &str) -> bool {
+        self.cache.read().on.contains(tool)
+    }
+
+    pub async fn set(&self, tool: &str, on: bool) -> Result<(), StoreError> {
+        let log = SharedLog::new(&*self.store, self.key.clone(), None);
         let setting = log.update(|contents| {
             let mut now = BTreeSet::new();
             apply(&mut now, &contents.events);
             if now.contains(tool) == on { Err(()) } else { Ok(SwitchEvent::Set { tool: tool.into(), on }) }
         });
         setting.await?;
-        self.hub.send(Signal::Wake(self.switches.key.clone())).await;
-        self.refresh_switches(crate::storage::deadline()).await
+        self.hub.send(Signal::Wake(self.key.clone())).await;
+        self.refresh(deadline()).await
     }
 
     /// Each replica tells its own listeners, once its cache agrees with what they will list.
-    pub(crate) async fn refresh_switches(&self, deadline: Instant) -> Result<(), StoreError> {
-        let read = |from| retry(deadline, move || self.store.read(&self.switches.key, from));
+    pub async fn refresh(&self, deadline: Instant) -> Result<(), StoreError> {
+        if !self.in_use.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        let read = |from| retry(deadline, move || self.store.read(&self.key, from));
         loop {
-            let before = self.switches.cache.read().clone();
+            let before = self.cache.read().clone();
             let mut cache = before.clone();
             // The last entry is read again to see that this is still the same log.
             let mut entries = read(cache.len.saturating_sub(1)).await?;
@@ -82,7 +98,7 @@ impl Replica {
             apply(&mut cache.on, &parse(&entries)?.events);
             (cache.len, cache.last) = (cache.len + entries.len() as u64, entries.pop().or(cache.last));
 
-            let mut current = self.switches.cache.write();
+            let mut current = self.cache.write();
             if current.last == before.last {
                 let changed = std::mem::replace(&mut *current, cache).on != current.on;
                 drop(current);
@@ -94,16 +110,17 @@ impl Replica {
         }
     }
 
-    pub(crate) async fn refresh_switches_briefly(&self) {
-        self.refresh_switches(Instant::now() + BRIEFLY).await.ok();
+    pub async fn refresh_briefly(&self) {
+        self.refresh(Instant::now() + LIST_WAITS).await.ok();
     }
 
-    pub(crate) async fn follow_switches(replica: Weak<Self>, watch: Watch) {
-        loop {
-            watch.changed(POLL).await;
-            let Some(replica) = replica.upgrade() else { return };
-            if replica.has_switches() {
-                replica.refresh_switches(crate::storage::deadline()).await.ok();
+    /// Keeps the cache current for ever. It hears of every switch that is set after this call.
+    pub fn follow(self: Arc<Self>) -> impl Future<Output = ()> {
+        let watch = self.hub.watch(self.key.clone());
+        async move {
+            loop {
+                watch.changed(POLL).await;
+                self.refresh(deadline()).await.ok();
             }
         }
     }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{ArgumentsType, Resolved, Type};
-use crate::{ask::Outcome, call::Call, context::Context, error::Result, item::Item, round::Round};
+use crate::{ask::Outcome, context::Context, error::Result, item::Item, subject::Subject};
 
 /// A parameter of a handler or resolver: [`Args`], [`State`], [`Resolve`], [`Outcome`], [`Context`]
 /// or [`ToolCall`]. It cannot be implemented elsewhere; write a resolver to provide your own type.
@@ -34,10 +34,13 @@ pub enum Need {
     ToolCall,
 }
 
+/// What a function's parameters are taken from.
 pub struct Scope<'a> {
-    pub(crate) round: &'a Arc<Round>,
+    pub(crate) context: &'a Context,
+    pub(crate) subject: &'a Arc<Subject>,
+    /// For each type that the function takes from a resolver, that resolver's place in `resolved`.
+    pub(crate) inputs: &'a [(TypeId, usize)],
     pub(crate) resolved: &'a [Option<Resolved>],
-    pub(crate) in_resolver: bool,
 }
 
 impl fmt::Debug for Scope<'_> {
@@ -75,7 +78,7 @@ impl<T: DeserializeOwned + JsonSchema + 'static> Extract for Args<T> {
     }
 
     fn extract(scope: &Scope<'_>) -> Result<Self> {
-        Ok(Self(T::deserialize(&scope.round.call.arguments)?))
+        Ok(Self(T::deserialize(&scope.subject.arguments)?))
     }
 }
 
@@ -103,7 +106,7 @@ impl<T: Clone + Send + Sync + 'static> Extract for State<T> {
     }
 
     fn extract(scope: &Scope<'_>) -> Result<Self> {
-        Ok(Self(scope.round.call.replica.state::<T>().ok_or("a state that the plan checked is missing")?.clone()))
+        Ok(Self(scope.context.state::<T>().ok_or("a state that the plan checked is missing")?.clone()))
     }
 }
 
@@ -148,8 +151,9 @@ impl<T: Clone + Send + Sync + 'static> Extract for Outcome<T> {
     }
 
     fn extract(scope: &Scope<'_>) -> Result<Self> {
-        let index = scope.round.call.endpoint.plan.provider_of(TypeId::of::<T>());
-        let outcome = index.and_then(|index| scope.resolved[index].clone()).ok_or("a planned resolver has not run")?;
+        let input = scope.inputs.iter().find(|(value, _)| *value == TypeId::of::<T>());
+        let outcome =
+            input.and_then(|(_, node)| scope.resolved[*node].clone()).ok_or("a planned resolver has not run")?;
         Ok(outcome.map(|value| value.downcast_ref::<T>().expect("a resolver is filed under its value's type").clone()))
     }
 }
@@ -160,19 +164,19 @@ impl Extract for Context {
     }
 
     fn extract(scope: &Scope<'_>) -> Result<Self> {
-        Ok(Self::in_round(scope.round, scope.in_resolver))
+        Ok(scope.context.clone())
     }
 }
 
 /// The tool that is being called and its raw arguments: what a [guard](crate::ServerBuilder::guard)
 /// decides on.
 #[derive(Clone)]
-pub struct ToolCall(Arc<Call>);
+pub struct ToolCall(Arc<Subject>);
 
 impl ToolCall {
     /// The tool's name, annotations and `_meta`.
     pub fn tool(&self) -> &Item {
-        &self.0.endpoint.item
+        &self.0.terms.item
     }
 
     /// The client's arguments, a JSON object.
@@ -193,6 +197,6 @@ impl Extract for ToolCall {
     }
 
     fn extract(scope: &Scope<'_>) -> Result<Self> {
-        Ok(Self(scope.round.call.clone()))
+        Ok(Self(scope.subject.clone()))
     }
 }

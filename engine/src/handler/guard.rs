@@ -2,11 +2,10 @@
 
 use std::fmt::Write;
 
-use super::{Extractors, Function, Handler, Resolution, Resolver, ToolCall, Type};
+use super::{Extractors, Function, Handler, Resolution, Resolver, Sealed, ToolCall, Type};
 use crate::{
     ask::{Confirmed, Elicit},
     error::{Error, Result},
-    item::Item,
     quote::quote_up_to,
 };
 
@@ -54,6 +53,7 @@ impl Resolver {
             // Not `Confirmed`: a guard's approval never stands in for a tool's own.
             provides: Type::of::<Verdict>(),
             asks: Elicit::<Confirmed>::asks(),
+            named_tools: guard.named_tools(Sealed),
             function: Function::new(guard, |verdict| verdict?.0.map(Resolution::produce)),
         }
     }
@@ -66,24 +66,36 @@ impl Resolver {
 /// let server = mrtr::Server::builder("ops", "1.0").guard("operator", mrtr::confirm_destructive());
 /// ```
 pub fn confirm_destructive() -> impl Handler<(ToolCall,), Output = Result<Verdict>> {
-    confirm_where(Item::is_destructive)
+    Confirming::Destructive
 }
 
-/// A guard that confirms the tools with these names.
+/// A guard that confirms the tools with these names. When the server starts, it warns of any name
+/// that is no tool's.
 pub fn confirm_tools<N: IntoIterator<Item: Into<String>>>(
     names: N,
 ) -> impl Handler<(ToolCall,), Output = Result<Verdict>> {
-    let names: Vec<String> = names.into_iter().map(Into::into).collect();
-    confirm_where(move |tool| names.iter().any(|name| name == tool.name()))
+    Confirming::Named(names.into_iter().map(Into::into).collect())
 }
 
-fn confirm_where(
-    applies: impl Fn(&Item) -> bool + Send + Sync + 'static,
-) -> impl Handler<(ToolCall,), Output = Result<Verdict>> {
-    move |call: ToolCall| {
-        let verdict =
-            if applies(call.tool()) { Verdict::ask(Elicit::confirm(describe(&call))) } else { Verdict::allow() };
-        std::future::ready(Ok(verdict))
+enum Confirming {
+    Destructive,
+    Named(Vec<String>),
+}
+
+#[diagnostic::do_not_recommend]
+impl Handler<(ToolCall,)> for Confirming {
+    type Output = Result<Verdict>;
+
+    fn call(&self, (call,): (ToolCall,), _: Sealed) -> impl Future<Output = Self::Output> + Send + 'static {
+        let applies = match self {
+            Self::Destructive => call.tool().is_destructive(),
+            Self::Named(names) => names.iter().any(|name| name == call.tool().name()),
+        };
+        std::future::ready(Ok(if applies { Verdict::ask(Elicit::confirm(describe(&call))) } else { Verdict::allow() }))
+    }
+
+    fn named_tools(&self, _: Sealed) -> Vec<String> {
+        if let Self::Named(names) = self { names.clone() } else { Vec::new() }
     }
 }
 

@@ -4,6 +4,7 @@ mod arguments;
 mod extract;
 mod guard;
 mod plan;
+mod resolve;
 mod resolver;
 
 use std::{
@@ -17,7 +18,7 @@ pub use self::{
     arguments::{Arguments, ArgumentsType, schema_for},
     extract::{Args, Extract, Need, Resolve, Scope, State, ToolCall},
     guard::{Verdict, confirm_destructive, confirm_tools},
-    plan::{Node, Plan, Provisions},
+    plan::{Plan, Provisions},
     resolver::{Produced, Resolution, Resolver, ResolverOutput},
 };
 use crate::{ask::Outcome, error::Result};
@@ -50,6 +51,11 @@ pub trait Handler<P>: Send + Sync + 'static {
 
     #[doc(hidden)]
     fn call(&self, parameters: P, _: Sealed) -> impl Future<Output = Self::Output> + Send + 'static;
+
+    #[doc(hidden)]
+    fn named_tools(&self, _: Sealed) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 #[derive(Debug)]

@@ -14,17 +14,27 @@ pub struct Provisions {
     pub replacements: Vec<Arc<Resolver>>,
 }
 
+/// For each type that a function takes from a resolver, the node that provides it.
+pub type Inputs = Vec<(TypeId, usize)>;
+
 #[derive(Default)]
 pub struct Plan {
-    /// Each node comes after those that it waits for.
+    /// Each node comes after its inputs. Guards, and what they take, come first.
     pub nodes: Vec<Node>,
+    /// How many nodes those are. They all settle before any other starts.
+    pub guard_nodes: usize,
+    pub handler_inputs: Inputs,
     /// Whether the result can depend on who asks.
     pub sees_caller: bool,
 }
 
+/// A resolver with its inputs. One that a guard takes has a second node if the tool's own resolvers
+/// give it other inputs.
 pub struct Node {
     pub resolver: Arc<Resolver>,
-    pub after: Vec<usize>,
+    /// The name of its question.
+    pub name: String,
+    pub inputs: Inputs,
     /// Whether anything takes it as `Resolve<T>`, so that a refusal ends the call.
     pub required: bool,
 }
@@ -33,10 +43,11 @@ struct Planner<'a> {
     server: &'a Provisions,
     own: &'a [Arc<Resolver>],
     is_tool: bool,
+    is_planning_guards: bool,
     plan: Plan,
-    /// The guards' nodes, once they are all planned.
-    guards: Vec<usize>,
     path: Vec<Arc<Resolver>>,
+    /// The tool's own resolvers for types that a guard took from the server, and whether as required.
+    passed_over: Vec<(Arc<Resolver>, bool)>,
     wanted_arguments: Vec<(String, ArgumentsType)>,
 }
 
@@ -104,23 +115,28 @@ impl Plan {
             server,
             own,
             is_tool,
+            is_planning_guards: true,
             plan: Self::default(),
-            guards: Vec::new(),
             path: Vec::new(),
+            passed_over: Vec::new(),
             wanted_arguments: Vec::new(),
         };
-        if is_tool {
-            let guards = server.guards.iter().map(|guard| planner.add(guard, true));
-            planner.guards = guards.collect::<Result<_, _>>()?;
+        for guard in server.guards.iter().filter(|_| is_tool) {
+            planner.add(guard, true)?;
         }
-        planner.satisfy(needs)?;
+        (planner.plan.guard_nodes, planner.is_planning_guards) = (planner.plan.nodes.len(), false);
+        planner.plan.handler_inputs = planner.satisfy(needs)?;
+        // They run even if the handler does not take them, since one may be the tool's confirmation.
+        for (resolver, required) in std::mem::take(&mut planner.passed_over) {
+            if !planner.plan.uses(&resolver) {
+                planner.add(&resolver, required)?;
+            }
+        }
         let Planner { plan, wanted_arguments, .. } = planner;
         let replaced = |resolver: &Resolver| provider(&server.replacements, &resolver.provides).is_some();
         // A stand-in may not need what the resolver that it replaces did.
         let any_replaced = plan.nodes.iter().any(|node| replaced(&node.resolver));
-        if let Some(unused) =
-            own.iter().find(|resolver| !any_replaced && plan.provider_of(resolver.provides.id).is_none())
-        {
+        if let Some(unused) = own.iter().find(|resolver| !any_replaced && !plan.uses(resolver)) {
             return Err(format!(
                 "nothing uses its resolver `{}`, so that would never run; add a parameter `_: Resolve<{}>`",
                 unused.name, unused.provides.name
@@ -129,33 +145,41 @@ impl Plan {
         Ok((plan, wanted_arguments))
     }
 
-    pub fn provider_of(&self, value: TypeId) -> Option<usize> {
-        self.nodes.iter().position(|node| node.resolver.provides.id == value)
+    fn uses(&self, resolver: &Arc<Resolver>) -> bool {
+        self.nodes.iter().any(|node| Arc::ptr_eq(&node.resolver, resolver))
     }
 
-    /// Whether a resolver's question has this name.
-    pub fn asks_as(&self, name: &str) -> bool {
-        self.nodes.iter().any(|node| node.resolver.asks.is_some() && node.resolver.name == name)
+    pub fn question_names(&self) -> Vec<String> {
+        self.nodes.iter().filter(|node| node.resolver.asks.is_some()).map(|node| node.name.clone()).collect()
     }
 }
 
 impl Planner<'_> {
-    /// Plans what a function needs, and returns the nodes that it waits for.
-    fn satisfy(&mut self, needs: &[Need]) -> Result<Vec<usize>, String> {
+    /// A guard judges the server's values: a tool must not be able to choose what it sees.
+    fn choose(&mut self, value: &Type, required: bool) -> Option<Arc<Resolver>> {
+        let (own, servers) = (provider(self.own, value), provider(&self.server.resolvers, value));
+        match (provider(&self.server.replacements, value), own, servers) {
+            (None, Some(own), Some(servers)) if self.is_planning_guards => {
+                self.passed_over.push((own.clone(), required));
+                Some(servers.clone())
+            }
+            (replacement, ..) => replacement.or(own).or(servers).cloned(),
+        }
+    }
+
+    /// Plans what a function needs.
+    fn satisfy(&mut self, needs: &[Need]) -> Result<Inputs, String> {
         let user = self.path.last().map(|resolver| resolver.name.clone());
         let who = user.as_ref().map_or("it".into(), |name| format!("the resolver `{name}`"));
-        let mut after = Vec::new();
+        let mut inputs = Vec::new();
         for need in needs {
             match need {
                 Need::Resolved { value, required } => {
-                    let found = [&self.server.replacements, self.own, &self.server.resolvers]
-                        .into_iter()
-                        .find_map(|all| provider(all, value));
-                    let resolver = found.ok_or(format!(
+                    let resolver = self.choose(value, *required).ok_or(format!(
                         "{who} needs `{}`, which no resolver provides; add one with `.resolver(name, function)`",
                         value.name
                     ))?;
-                    after.push(self.add(&resolver.clone(), *required)?);
+                    inputs.push((value.id, self.add(&resolver, *required)?));
                 }
                 Need::State(value) if !self.server.states.iter().any(|state| state.id == value.id) => {
                     return Err(format!("{who} needs the state `{}`; add it with `.state(value)`", value.name));
@@ -170,23 +194,43 @@ impl Planner<'_> {
                 Need::State(_) | Need::ToolCall => {}
             }
         }
-        Ok(after)
+        Ok(inputs)
     }
 
     fn add(&mut self, resolver: &Arc<Resolver>, required: bool) -> Result<usize, String> {
-        if let Some(index) = self.plan.nodes.iter().position(|node| Arc::ptr_eq(&node.resolver, resolver)) {
-            self.plan.nodes[index].required |= required;
-            return Ok(index);
+        // The guards' nodes serve the tool only where their inputs turn out the same.
+        let first_of_this_part = if self.is_planning_guards { 0 } else { self.plan.guard_nodes };
+        let is_it = |node: &Node| Arc::ptr_eq(&node.resolver, resolver);
+        let index = match self.plan.nodes[first_of_this_part..].iter().position(is_it) {
+            Some(index) => first_of_this_part + index,
+            None => {
+                enter(&mut self.path, resolver)?;
+                let inputs = self.satisfy(&resolver.function.needs)?;
+                self.path.pop();
+                match self.plan.nodes.iter().position(|node| is_it(node) && node.inputs == inputs) {
+                    Some(index) => index,
+                    None => self.push(resolver, inputs)?,
+                }
+            }
+        };
+        self.plan.nodes[index].required |= required;
+        Ok(index)
+    }
+
+    fn push(&mut self, resolver: &Arc<Resolver>, inputs: Inputs) -> Result<usize, String> {
+        let name = &resolver.name;
+        if let Some(namesake) = self.plan.nodes.iter_mut().find(|node| node.name == *name) {
+            if self.is_planning_guards || namesake.resolver.provides.id != resolver.provides.id {
+                return Err(format!("two of its resolvers and guards are named `{name}`"));
+            }
+            // The guards and the tool each have their own for this type. If only one of the two can ask,
+            // the name stays that one's.
+            if resolver.asks.is_some() {
+                namesake.name = format!("guard:{name}");
+            }
         }
-        enter(&mut self.path, resolver)?;
-        let mut after = self.satisfy(&resolver.function.needs)?;
-        self.path.pop();
-        if self.plan.nodes.iter().any(|node| node.resolver.name == resolver.name) {
-            return Err(format!("two of its resolvers and guards are named `{}`", resolver.name));
-        }
-        after.extend(&self.guards);
         self.plan.sees_caller |= resolver.asks.is_some();
-        self.plan.nodes.push(Node { resolver: resolver.clone(), after, required });
+        self.plan.nodes.push(Node { resolver: resolver.clone(), name: name.clone(), inputs, required: false });
         Ok(self.plan.nodes.len() - 1)
     }
 }

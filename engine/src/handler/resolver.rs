@@ -4,22 +4,17 @@ use std::sync::Arc;
 
 use super::{AnyValue, Extractors, Function, Handler, Type};
 use crate::{
-    ask::{AnswerJson, Answerable, Elicit, Question, Source},
+    ask::{AnswerJson, Answerable, Decode, Elicit, Source},
     error::Result,
 };
 
-type Decode = fn(AnswerJson<'_>) -> Result<AnyValue, String>;
+/// What one run of a resolver gives: a value, or a question.
+pub type Produced = Source<AnyValue>;
 
-#[derive(Debug)]
-pub enum Produced {
-    Value(AnyValue),
-    Question(Result<Box<Question>, String>, Decode),
-}
-
-/// How to read a resolver's answer when the resolver itself is not run again.
+/// How to read the answer to a resolver's question.
 #[derive(Debug)]
 pub struct Asks {
-    pub decode: Decode,
+    pub decode: Decode<AnyValue>,
     pub check: fn() -> Result<(), String>,
 }
 
@@ -49,7 +44,7 @@ impl<T: Clone + Send + Sync + 'static> Resolution for T {
     }
 
     fn produce(self) -> Produced {
-        Produced::Value(Arc::new(self))
+        Source::Ready(Arc::new(self))
     }
 }
 
@@ -67,8 +62,8 @@ impl<T: Answerable + Clone + Sync> Resolution for Elicit<T> {
 
     fn produce(self) -> Produced {
         match self.0 {
-            Source::Ready(value) => Produced::Value(Arc::new(value)),
-            Source::Ask(question) => Produced::Question(question, decode::<T>),
+            Source::Ready(value) => Source::Ready(Arc::new(value)),
+            Source::Ask(question) => Source::Ask(question),
         }
     }
 }
@@ -101,6 +96,8 @@ pub struct Resolver {
     pub provides: Type,
     pub asks: Option<Asks>,
     pub function: Function<Produced>,
+    /// The tools that a ready-made guard was told to confirm.
+    pub named_tools: Vec<String>,
 }
 
 impl Resolver {
@@ -109,6 +106,7 @@ impl Resolver {
             name,
             provides: Type::of::<<<H::Output as ResolverOutput>::Resolution as Resolution>::Value>(),
             asks: <H::Output as ResolverOutput>::Resolution::asks(),
+            named_tools: Vec::new(),
             function: Function::new(resolver, ResolverOutput::produce),
         }
     }

@@ -11,7 +11,7 @@ use crate::{
     error::BuildError,
     handler::{Arguments, Function, Need, Plan, Provisions, Resolver},
     item::{Item, ItemKind},
-    log::format::Method,
+    subject::Terms,
 };
 
 #[derive(Debug)]
@@ -35,16 +35,12 @@ pub struct Draft {
 }
 
 pub struct Endpoint {
-    pub item: Item,
-    pub method: Method,
+    pub terms: Arc<Terms>,
     pub handler: Function<Returned>,
     pub plan: Plan,
     pub arguments: Arguments,
     pub template: Option<Template>,
     pub completers: Vec<(String, Completer)>,
-    pub revision: Option<String>,
-    pub resumable: bool,
-    pub keeps_result: bool,
     /// Whether it is off until the fleet's switch turns it on.
     pub switched: bool,
     pub cache_ms: u64,
@@ -130,13 +126,12 @@ impl Draft {
         if let Some((name, _)) = self.completers.iter().find(|(name, _)| !is_known(name)) {
             return Err(format!("it completes `{name}`, which is not one of its arguments"));
         }
-        let method = match item.kind {
+        match item.kind {
             ItemKind::Tool => {
                 if item.listing.get("outputSchema").is_some_and(|schema| !schema.is_object()) {
                     return Err("its output schema must be a JSON object".into());
                 }
                 item.listing["inputSchema"] = schema.clone();
-                Method::CallTool
             }
             ItemKind::Prompt => {
                 let describe = |(name, property): (&String, &Value)| {
@@ -145,27 +140,22 @@ impl Draft {
                 };
                 item.listing["arguments"] =
                     schema["properties"].as_object().into_iter().flatten().map(describe).collect();
-                Method::GetPrompt
             }
             ItemKind::Resource | ItemKind::ResourceTemplate => {
                 if let Some(name) = required.iter().find(|name| !variables.iter().any(|variable| *name == variable)) {
                     return Err(format!("its `Args` require {name}, which is not a variable of its URI"));
                 }
-                Method::ReadResource
             }
-        };
+        }
+        let Self { revision, resumable, keeps_result, .. } = self;
         Ok(Endpoint {
             has_header_arguments: schema.to_string().contains("\"x-mcp-header\""),
-            item,
-            method,
+            terms: Arc::new(Terms { item, revision, resumable, keeps_result, reserved_names: plan.question_names() }),
             handler,
             plan,
             arguments,
             template,
             completers: self.completers,
-            revision: self.revision,
-            resumable: self.resumable,
-            keeps_result: self.keeps_result,
             switched: self.switched,
             cache_ms: self.cache_ms,
         })

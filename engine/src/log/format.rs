@@ -26,7 +26,7 @@ enum Body<E> {
     Skippable { tag: String, data: Vec<u8> },
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum Unreadable {
     #[error("an entry is in format {0}, and this replica reads format {VERSION}")]
     Version(u8),
@@ -52,8 +52,7 @@ fn seal(entry: impl Encode) -> Bytes {
     bytes.into()
 }
 
-/// The entry's attempt, and its event unless it is one to skip.
-pub fn decode<E: Decode<()>>(entry: &[u8]) -> Result<(Attempt, Option<E>), Unreadable> {
+fn unseal<E: Decode<()>>(entry: &[u8]) -> Result<(Attempt, Body<E>), Unreadable> {
     let (checked, checksum) = entry.split_last_chunk().ok_or(Unreadable::Damaged)?;
     let body = match checked.split_first() {
         Some((&VERSION, body)) if crc32fast::hash(checked) == u32::from_le_bytes(*checksum) => body,
@@ -61,9 +60,75 @@ pub fn decode<E: Decode<()>>(entry: &[u8]) -> Result<(Attempt, Option<E>), Unrea
         Some((&other, _)) => return Err(Unreadable::Version(other)),
     };
     match bincode::decode_from_slice(body, config::legacy().with_limit::<LONGEST_ENTRY>()) {
-        Ok(((attempt, Body::Event(event)), read)) if read == body.len() => Ok((attempt, Some(event))),
-        Ok(((attempt, Body::Skippable { .. }), read)) if read == body.len() => Ok((attempt, None)),
+        Ok((decoded, read)) if read == body.len() => Ok(decoded),
         _ => Err(Unreadable::UnknownEvent),
+    }
+}
+
+/// The entry's attempt, and its event unless it is one to skip.
+pub fn decode<E: Decode<()>>(entry: &[u8]) -> Result<(Attempt, Option<E>), Unreadable> {
+    Ok(match unseal(entry)? {
+        (attempt, Body::Event(event)) => (attempt, Some(event)),
+        (attempt, Body::Skippable { .. }) => (attempt, None),
+    })
+}
+
+/// An entry of a call's log.
+#[derive(Debug)]
+pub enum Entry {
+    Event(CallEvent),
+    Note(Note),
+}
+
+/// What a call's log holds in skippable entries, so that a replica which does not know it still
+/// reads the log.
+#[derive(Debug)]
+pub enum Note {
+    /// The `StepFinished` under this name is a memo's, and so stands for no effect.
+    Memo(String),
+    /// A step has started since this memo's value was handed over, so it is final.
+    MemoSettled(String),
+    /// The round's writer has stopped, so nobody need wait out its lease.
+    LeaseGivenUp,
+}
+
+impl Entry {
+    pub fn encode(&self, attempt: Attempt) -> Bytes {
+        let (tag, name) = match self {
+            Self::Event(event) => return encode(attempt, event),
+            Self::Note(Note::Memo(name)) => ("memo", name.as_str()),
+            Self::Note(Note::MemoSettled(name)) => ("memo-settled", name.as_str()),
+            Self::Note(Note::LeaseGivenUp) => ("lease-given-up", ""),
+        };
+        seal((VERSION, attempt, Body::<CallEvent>::Skippable { tag: tag.into(), data: name.into() }))
+    }
+
+    /// The entry's attempt, and the entry unless it is a note that this replica does not know.
+    pub fn decode(entry: &[u8]) -> Result<(Attempt, Option<Self>), Unreadable> {
+        let (attempt, body) = unseal(entry)?;
+        let name = |data| String::from_utf8(data).map_err(|_| Unreadable::Damaged);
+        let entry = match body {
+            Body::Event(event) => Some(Self::Event(event)),
+            Body::Skippable { tag, data } => match tag.as_str() {
+                "memo" => Some(Self::Note(Note::Memo(name(data)?))),
+                "memo-settled" => Some(Self::Note(Note::MemoSettled(name(data)?))),
+                "lease-given-up" => Some(Self::Note(Note::LeaseGivenUp)),
+                _ => None,
+            },
+        };
+        Ok((attempt, entry))
+    }
+}
+
+impl From<CallEvent> for Entry {
+    fn from(event: CallEvent) -> Self {
+        Self::Event(event)
+    }
+}
+
+impl From<Note> for Entry {
+    fn from(note: Note) -> Self {
+        Self::Note(note)
     }
 }
 
@@ -112,7 +177,7 @@ pub enum CallEvent {
     Finished(Kept),
 }
 
-#[derive(Debug, Encode, Decode)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub struct Header {
     pub id: [u8; 16],
     /// The secret behind the ids of URL questions.
@@ -195,6 +260,12 @@ pub enum Answered {
     ClientError(String),
 }
 
+impl Answered {
+    pub fn is_refusal(&self) -> bool {
+        !matches!(self, Self::Accepted(_) | Self::Consented | Self::Malformed)
+    }
+}
+
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum Settlement {
     Accepted(String),
@@ -208,7 +279,7 @@ pub struct StoredError {
     pub message: String,
 }
 
-#[derive(Debug, Encode, Decode)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub enum Kept {
     /// A JSON-RPC `result`.
     Result(String),
@@ -249,7 +320,7 @@ pub enum SwitchEvent {
 pub enum Signal {
     /// The log under this key has changed.
     Wake(String),
-    /// The legacy request whose mailbox has this key is cancelled.
+    /// The legacy request whose mailbox has this key is cancelled, or every request of the session that has it.
     Cancel(String),
     Changed {
         change: Change,

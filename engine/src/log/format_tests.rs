@@ -109,3 +109,18 @@ fn a_skippable_event_is_skipped_and_any_other_novelty_is_an_error() {
     assert!(matches!(decode::<CallEvent>(&encode(ATTEMPT, &(4_u32, u64::MAX))), Err(Unreadable::UnknownEvent)));
     assert!(matches!(decode::<CallEvent>(&seal((VERSION + 1, ATTEMPT))), Err(Unreadable::Version(2))));
 }
+
+#[test]
+fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
+    for (note, tag, data) in [
+        (Note::Memo("n".into()), "memo", "n"),
+        (Note::MemoSettled("n".into()), "memo-settled", "n"),
+        (Note::LeaseGivenUp, "lease-given-up", ""),
+    ] {
+        let note = Entry::Note(note);
+        let entry = note.encode(ATTEMPT);
+        assert_eq!(entry, seal((VERSION, ATTEMPT, 1_u32, tag, data)));
+        assert_eq!(format!("{:?}", Entry::decode(&entry).unwrap()), format!("{:?}", (ATTEMPT, Some(note))));
+        assert!(matches!(decode::<CallEvent>(&entry), Ok((ATTEMPT, None))));
+    }
+}

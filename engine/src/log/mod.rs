@@ -2,12 +2,12 @@
 
 pub mod format;
 mod handle;
-mod local;
+mod id;
 pub mod state;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 
-pub use self::{handle::Handle, local::LocalLog};
+pub use self::{handle::Handle, id::CallId};
 use crate::json::Digest;
 
 pub fn random() -> [u8; 16] {

@@ -10,17 +10,17 @@
 //! The first round has number 0, and the handle for round `n` is given out when round `n - 1`
 //! suspends. Expiry and interruption are not events: the log is gone, or a waiter finds it silent.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::format::{self, Answered, Attempt, CallEvent, Header, Kept, Open, Settlement, StoredError, Unreadable};
-use crate::json::Digest;
+use super::format::{self, Attempt, CallEvent, Entry, Header, Kept, Note, Open, Unreadable};
 
 #[derive(Debug)]
 pub struct CallState {
     pub header: Header,
-    pub memory: Memory,
+    /// What its rounds did, in order, for a replay to make sense of. It holds no heartbeat or reply.
+    pub history: Vec<Entry>,
     /// The number of entries folded, their size, and the last of them.
     pub len: u64,
     pub bytes: usize,
@@ -37,14 +37,24 @@ enum Phase {
     Done,
 }
 
+/// The one attempt that may write a running round.
 #[derive(Clone, Copy, Debug)]
 pub struct Writer {
     pub attempt: Attempt,
     pub resumable: bool,
     pub lease: Duration,
+    pub has_given_up: bool,
+    /// How many writers the round had before this one.
+    pub takeovers: u32,
 }
 
-#[derive(Debug)]
+impl Writer {
+    fn new(attempt: Attempt, resumable: bool, lease_ms: u64, takeovers: u32) -> Self {
+        Self { attempt, resumable, lease: Duration::from_millis(lease_ms), has_given_up: false, takeovers }
+    }
+}
+
+#[derive(Clone, Debug)]
 pub enum Closed {
     Suspended { requests: String },
     Finished(Kept),
@@ -55,7 +65,7 @@ pub enum Closed {
 pub enum Status<'a> {
     /// No handle for this round was ever given out.
     Unknown,
-    Waiting(&'a [Open]),
+    Waiting,
     Running(Writer),
     Closed(&'a Closed),
 }
@@ -78,12 +88,12 @@ impl CallState {
         };
         let mut state = Self {
             header,
-            memory: Memory::default(),
+            history: Vec::new(),
             len,
             bytes: first.len(),
             last: first,
             replies: Vec::new(),
-            phase: Phase::Running(Writer { attempt, resumable: false, lease: Duration::ZERO }),
+            phase: Phase::Running(Writer::new(attempt, false, 0, 0)),
         };
         state.extend(entries)?;
         // The first round is written in one append, so it is never found running.
@@ -92,8 +102,8 @@ impl CallState {
 
     pub fn extend(&mut self, entries: impl IntoIterator<Item = Bytes>) -> Result<(), Unreadable> {
         for entry in entries {
-            if let (attempt, Some(event)) = format::decode(&entry)? {
-                self.apply(attempt, event)?;
+            if let (attempt, Some(decoded)) = Entry::decode(&entry)? {
+                self.apply(attempt, decoded)?;
             }
             self.len += 1;
             self.bytes += entry.len();
@@ -103,109 +113,56 @@ impl CallState {
     }
 
     /// The one gate that every change of state passes.
-    pub fn apply(&mut self, attempt: Attempt, event: CallEvent) -> Result<(), Unreadable> {
-        match (&mut self.phase, event) {
-            (Phase::Waiting(open), CallEvent::Claimed { answers, resumable, lease_ms }) => {
-                for (name, answer) in answers {
-                    let question = open.iter().find(|question| question.name == name).ok_or(Unreadable::Order)?;
-                    let Open { required, fingerprint, .. } = *question;
-                    let given = Given { answer, required, fingerprint, round: self.replies.len() };
-                    self.memory.questions.entry(name).or_default().given = Some(given);
-                }
-                self.phase = Phase::Running(Writer { attempt, resumable, lease: Duration::from_millis(lease_ms) });
+    fn apply(&mut self, attempt: Attempt, entry: Entry) -> Result<(), Unreadable> {
+        match (&mut self.phase, entry) {
+            (Phase::Waiting(_), entry @ Entry::Event(CallEvent::Claimed { resumable, lease_ms, .. })) => {
+                self.phase = Phase::Running(Writer::new(attempt, resumable, lease_ms, 0));
+                self.history.push(entry);
             }
-            (Phase::Running(writer), CallEvent::TakenOver { lease_ms }) if writer.resumable => {
-                (writer.attempt, writer.lease) = (attempt, Duration::from_millis(lease_ms));
+            (Phase::Running(writer), entry @ Entry::Event(CallEvent::TakenOver { lease_ms })) if writer.resumable => {
+                *writer = Writer::new(attempt, true, lease_ms, writer.takeovers + 1);
+                self.history.push(entry);
             }
-            (Phase::Running(writer), event) if writer.attempt == attempt => match event {
-                CallEvent::Heartbeat => {}
-                CallEvent::Suspended { open, requests } => {
+            (Phase::Running(writer), entry) if writer.attempt == attempt => match entry {
+                Entry::Event(CallEvent::Heartbeat) => {}
+                Entry::Note(Note::LeaseGivenUp) => writer.has_given_up = true,
+                Entry::Event(CallEvent::Suspended { open, requests }) => {
                     self.replies.push(Closed::Suspended { requests });
+                    self.history.push(CallEvent::Suspended { open: open.clone(), requests: String::new() }.into());
                     self.phase = Phase::Waiting(open);
                 }
-                CallEvent::Finished(kept) => {
+                Entry::Event(CallEvent::Finished(kept)) => {
                     self.replies.push(Closed::Finished(kept));
                     self.phase = Phase::Done;
                 }
-                event => self.memory.apply(event)?,
+                Entry::Event(CallEvent::Created(_) | CallEvent::Claimed { .. } | CallEvent::TakenOver { .. }) => {
+                    return Err(Unreadable::Order);
+                }
+                remembered => self.history.push(remembered),
             },
+            // A note may stand anywhere, and counts only from the round's writer.
+            (_, Entry::Note(_)) => {}
             _ => return Err(Unreadable::Order),
         }
         Ok(())
+    }
+
+    /// The questions that await a claim.
+    pub fn open(&self) -> &[Open] {
+        if let Phase::Waiting(open) = &self.phase { open } else { &[] }
+    }
+
+    pub fn is_done(&self) -> bool {
+        matches!(self.phase, Phase::Done)
     }
 
     pub fn status(&self, round: u32) -> Status<'_> {
         let current = round as usize == self.replies.len();
         match (self.replies.get(round as usize), &self.phase) {
             (Some(closed), _) if round > 0 => Status::Closed(closed),
-            (_, Phase::Waiting(open)) if current => Status::Waiting(open),
+            (_, Phase::Waiting(_)) if current => Status::Waiting,
             (_, Phase::Running(writer)) if current => Status::Running(*writer),
             _ => Status::Unknown,
         }
-    }
-}
-
-/// What a replay finds by name.
-#[derive(Debug, Default)]
-pub struct Memory {
-    /// `None` for a step that started and did not finish.
-    pub steps: BTreeMap<String, Option<Result<String, StoredError>>>,
-    pub questions: BTreeMap<String, Asked>,
-}
-
-#[derive(Debug, Default)]
-pub struct Asked {
-    pub given: Option<Given>,
-    pub settled: Option<Settlement>,
-    /// How often it was asked again because it had changed, and because an answer was invalid.
-    pub changes: u32,
-    pub repeats: u32,
-}
-
-#[derive(Debug)]
-pub struct Given {
-    pub answer: Answered,
-    pub required: bool,
-    pub fingerprint: Digest,
-    round: usize,
-}
-
-impl Answered {
-    /// A refusal is final at once.
-    pub fn is_refusal(&self) -> bool {
-        !matches!(self, Self::Accepted(_) | Self::Consented | Self::Malformed)
-    }
-}
-
-impl Memory {
-    pub fn apply(&mut self, event: CallEvent) -> Result<(), Unreadable> {
-        match event {
-            CallEvent::StepStarted { name } => _ = self.steps.insert(name, None),
-            CallEvent::StepFinished { name, result } => _ = self.steps.insert(name, Some(result)),
-            CallEvent::Settled { name, outcome } => self.questions.entry(name).or_default().settled = Some(outcome),
-            CallEvent::Reopened { name, changed } => {
-                let asked = self.questions.get_mut(&name).ok_or(Unreadable::Order)?;
-                let reopened = asked.given.take().ok_or(Unreadable::Order)?;
-                if changed {
-                    asked.changes += 1;
-                    // They were given on the strength of an answer that no longer counts.
-                    for later in self.questions.values_mut() {
-                        later.given.take_if(|given| given.round > reopened.round && !given.answer.is_refusal());
-                    }
-                } else {
-                    asked.repeats += 1;
-                }
-            }
-            _ => return Err(Unreadable::Order),
-        }
-        Ok(())
-    }
-
-    /// A refusal that ends the call, whether or not its question would be asked again.
-    pub fn fatal_refusal(&self) -> Option<(&str, &Answered)> {
-        self.questions.iter().find_map(|(name, asked)| {
-            let given = asked.given.as_ref().filter(|given| given.required && given.answer.is_refusal())?;
-            Some((name.as_str(), &given.answer))
-        })
     }
 }

@@ -3,20 +3,24 @@ use std::{fmt, sync::Arc, time::Duration};
 use mrtr_store::{Bus, MemoryStore, Store};
 
 use super::{
-    ClientTest, ErrorMap, Observer, Replica, Server, Visibility,
+    ClientTest, Replica, Server, Visibility,
     catalog::Catalog,
     lifecycle::{Lifecycle, Lifespan},
 };
 use crate::{
+    admission::Admission,
+    call::Calls,
     context::Context,
     error::{BuildError, Error, Result},
-    fleet::{hub::Hub, switches::Switches},
+    fleet::{hub::Hub, pages::Pages, switches::Switches},
     handler::{AnyValue, Extractors, Handler, Provisions, Resolver, ResolverOutput, Type, Verdict},
     item::Item,
     items::{Draft, Prompt, Resource, Tool},
     limits::Limits,
     observe::Event,
     protocol::Capability,
+    report::Reporter,
+    runner::Environment,
     timing::Timing,
 };
 
@@ -37,8 +41,7 @@ pub struct ServerBuilder {
     provisions: Provisions,
     states: Vec<AnyValue>,
     lifespans: Vec<Lifespan>,
-    observers: Vec<Observer>,
-    map_error: Option<ErrorMap>,
+    reporter: Reporter,
     visibility: Vec<Visibility>,
     ignored_capabilities: Vec<(Capability, ClientTest)>,
 }
@@ -73,8 +76,7 @@ impl ServerBuilder {
             provisions: Provisions::default(),
             states: Vec::new(),
             lifespans: Vec::new(),
-            observers: Vec::new(),
-            map_error: None,
+            reporter: Reporter::default(),
             visibility: Vec::new(),
             ignored_capabilities: Vec::new(),
         }
@@ -164,7 +166,8 @@ impl ServerBuilder {
 impl ServerBuilder {
     /// Adds a guard: a resolver that runs for every tool, usually takes a
     /// [`ToolCall`](crate::ToolCall), and returns a [`Verdict`]. Guards, and the resolvers that
-    /// they take, settle before any other resolver starts.
+    /// they take, run in every round and settle before any other resolver starts. They take the
+    /// server's resolver for a type wherever there is one, never a tool's override.
     pub fn guard<P, H>(mut self, name: impl Into<String>, guard: H) -> Self
     where
         H: Handler<P, Output = Result<Verdict>>,
@@ -214,13 +217,13 @@ impl ServerBuilder {
     ///     .map_error(|error| error.downcast_ref::<std::num::ParseIntError>().map(|_| "Not a number.".into()));
     /// ```
     pub fn map_error(mut self, map: impl Fn(&Error) -> Option<String> + Send + Sync + 'static) -> Self {
-        self.map_error = Some(Box::new(map));
+        self.reporter.map_error = Some(Box::new(map));
         self
     }
 
     /// Adds an observer of [`Event`]s. It runs inside the request, so it should not block.
     pub fn observe(mut self, observer: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
-        self.observers.push(Box::new(observer));
+        self.reporter.observers.push(Box::new(observer));
         self
     }
 }
@@ -314,22 +317,34 @@ impl ServerBuilder {
         for draft in self.drafts {
             catalog.insert(draft.compile(&self.provisions)?)?;
         }
+        let Self { name, store, timing, limits, .. } = self;
+        let admission = Arc::new(Admission::new(&limits));
+        let hub = Hub::new(self.bus, &name, admission.clone());
+        let switches = Switches::new(&name, store.clone(), hub.clone());
+        if catalog.has_switches() {
+            switches.put_in_use();
+        }
+        let pages = Arc::new(Pages {
+            server: name.clone(),
+            store: store.clone(),
+            hub: hub.clone(),
+            admission: admission.clone(),
+            ttl: timing.ttl,
+            limits: limits.clone(),
+            watchers: Default::default(),
+        });
+        let (crash_hook, reporter) = (Default::default(), self.reporter);
         Ok(Server(Arc::new(Replica {
-            hub: Hub::new(self.bus, &self.name),
-            switches: Switches::new(&self.name),
-            lifecycle: Lifecycle::new(self.lifespans),
-            catalog: catalog.into(),
-            name: self.name,
+            env: Arc::new(Environment { name, timing, limits, admission, crash_hook, pages, reporter }),
             version: self.version,
             instructions: self.instructions,
-            store: self.store,
-            timing: self.timing,
-            limits: self.limits,
+            store,
+            hub,
+            switches,
+            calls: Calls::default(),
+            lifecycle: Lifecycle::new(self.lifespans),
+            catalog: catalog.into(),
             anonymous_urls: self.anonymous_urls,
-            observers: self.observers,
-            map_error: self.map_error,
-            #[cfg(feature = "crash-hook")]
-            crash_hook: Default::default(),
             provisions: self.provisions,
             states: self.states,
             visibility: self.visibility,

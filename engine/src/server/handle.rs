@@ -1,9 +1,10 @@
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use super::{Replica, ServerBuilder};
 use crate::{
+    context::Context,
     error::{BuildError, ServerError},
-    fleet::url::{UrlError, UrlQuestion},
+    fleet::pages::{UrlError, UrlQuestion},
     item::ItemKind,
     items::{Draft, Prompt, Resource, Tool},
     log::format::Change,
@@ -43,7 +44,7 @@ impl Server {
     /// Checks that the server has started, is not shutting down, and can reach its store.
     pub async fn ready(&self) -> Result<(), ServerError> {
         self.start().await?;
-        if self.0.is_closing() {
+        if self.0.env.admission.closing().is_cancelled() {
             return Err(ServerError("the server is shutting down".into()));
         }
         let read = retry(deadline(), || self.0.store.read("ready", 0)).await;
@@ -88,7 +89,8 @@ impl Server {
         let switched = endpoint.switched;
         self.0.catalog.write().insert(endpoint)?;
         if switched {
-            self.0.refresh_switches_briefly().await;
+            self.0.switches.put_in_use();
+            self.0.switches.refresh_briefly().await;
         }
         self.0.hub.announce(change, None).await;
         Ok(())
@@ -126,7 +128,7 @@ impl Server {
                 "no tool named {name} has a switch; register it with `Tool::switched_off`"
             )));
         }
-        self.0.switch(name, on).await.map_err(|error| ServerError(format!("the switch may not be set: {error}")))
+        self.0.switches.set(name, on).await.map_err(|error| ServerError(format!("the switch may not be set: {error}")))
     }
 
     /// Tells every listener, on every replica, that the list of tools has changed.
@@ -157,6 +159,15 @@ impl Server {
     /// `visitor` is who your own sign-in says is at the browser. Its user and tenant must be the
     /// call's; its client is ignored, since a browser has none.
     pub async fn url_question(&self, id: &str, visitor: Option<&Principal>) -> Result<UrlQuestion, UrlError> {
-        UrlQuestion::find(self.0.clone(), id, visitor).await
+        self.0.env.pages.find(id, visitor).await
+    }
+}
+
+/// # The server's handle
+impl Context {
+    /// A handle to the server, to add or switch tools.
+    pub fn server(&self) -> Server {
+        let host: Arc<dyn Any + Send + Sync> = self.host.clone();
+        Server(host.downcast().expect("a context's host is a replica"))
     }
 }

@@ -1,18 +1,16 @@
-//! Start-up, admission of rounds and streams, and shutdown.
+//! Start-up and shutdown.
 
 use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::OnceCell;
-use tokio_util::{
-    sync::CancellationToken,
-    task::{TaskTracker, task_tracker::TaskTrackerToken},
-};
 
 use super::Replica;
 use crate::{
     error::{Failure, Result, ServerError},
     handler::{AnyValue, Type},
+    item::ItemKind,
+    storage::deadline,
 };
 
 type CleanUp = Box<dyn Fn(&AnyValue) -> BoxFuture<'static, ()> + Send + Sync>;
@@ -43,22 +41,15 @@ impl Lifespan {
     }
 }
 
-#[derive(Default)]
 pub struct Lifecycle {
     lifespans: Vec<Lifespan>,
     started: OnceCell<()>,
     stopped: OnceCell<()>,
-    rounds: TaskTracker,
-    streams: TaskTracker,
-    /// Cancelled first, to close streams, and last, to drop whatever still runs.
-    closing: CancellationToken,
-    halted: CancellationToken,
 }
 
 impl Lifecycle {
     pub fn new(lifespans: Vec<Lifespan>) -> Self {
-        let halted = CancellationToken::new();
-        Self { lifespans, closing: halted.child_token(), halted, ..Self::default() }
+        Self { lifespans, started: OnceCell::new(), stopped: OnceCell::new() }
     }
 
     pub fn states(&self) -> impl Iterator<Item = &AnyValue> {
@@ -69,18 +60,15 @@ impl Lifecycle {
 /// Background tasks hold no `Replica`, and end with it.
 impl Drop for Replica {
     fn drop(&mut self) {
-        self.halt();
+        self.env.admission.halt();
     }
 }
 
-fn shutting_down() -> Failure {
-    Failure::new("This replica is shutting down, so this request ran nothing. Send it again.")
-}
-
 impl Replica {
-    pub(super) async fn start(self: &Arc<Self>) -> Result<(), ServerError> {
+    pub(super) async fn start(&self) -> Result<(), ServerError> {
         let starting = || async {
-            if self.lifecycle.rounds.is_closed() {
+            let admission = &self.env.admission;
+            if admission.has_shut_down() {
                 return Err(ServerError("the server has shut down".into()));
             }
             for lifespan in &self.lifecycle.lifespans {
@@ -90,22 +78,32 @@ impl Replica {
                 })?;
             }
             // The bus is joined first, so that no switch is set unheard after it has been read.
-            let (subscription, switches) = (self.hub.subscribe().await, self.hub.watch(self.switches.key.clone()));
-            if self.has_switches() {
-                let loaded = self.refresh_switches(crate::storage::deadline()).await;
-                loaded.map_err(|error| ServerError(format!("the tools' switches cannot be read: {error}")))?;
-            }
-            let halted = &self.lifecycle.halted;
-            tokio::spawn(halted.clone().run_until_cancelled_owned(self.hub.clone().follow(subscription)));
-            tokio::spawn(
-                halted.clone().run_until_cancelled_owned(Self::follow_switches(Arc::downgrade(self), switches)),
-            );
+            let (subscription, following_switches) = (self.hub.subscribe().await, self.switches.clone().follow());
+            let loaded = self.switches.refresh(deadline()).await;
+            loaded.map_err(|error| ServerError(format!("the tools' switches cannot be read: {error}")))?;
+            admission.spawn_until_halted(self.hub.clone().follow(subscription));
+            admission.spawn_until_halted(following_switches);
+            self.warn_of_unknown_tools();
             Ok(())
         };
         self.lifecycle.started.get_or_try_init(|| Box::pin(starting())).await.copied()
     }
 
-    pub async fn ensure_started(self: &Arc<Self>) -> Result<(), Failure> {
+    /// Not an error, since the tool may be added later.
+    fn warn_of_unknown_tools(&self) {
+        let catalog = self.catalog.read();
+        for guard in &self.provisions.guards {
+            for tool in guard.named_tools.iter().filter(|tool| catalog.get(ItemKind::Tool, tool).is_none()) {
+                tracing::warn!(
+                    guard = guard.name,
+                    tool,
+                    "the guard is to confirm a tool that this server does not have"
+                );
+            }
+        }
+    }
+
+    pub async fn ensure_started(&self) -> Result<(), Failure> {
         if self.lifecycle.started.initialized() {
             return Ok(());
         }
@@ -115,76 +113,15 @@ impl Replica {
         })
     }
 
-    pub(crate) fn admit_round(&self) -> Result<TaskTrackerToken, Failure> {
-        // Taken before the check, so that a shutdown either refuses this round or waits for it.
-        let (rounds, limit) = (&self.lifecycle.rounds, self.limits.running_rounds);
-        let token = rounds.token();
-        if rounds.is_closed() {
-            Err(shutting_down())
-        } else if rounds.len() > limit {
-            Err(Failure::new(format!(
-                "This replica is at its limit of {limit} running rounds (Limits::running_rounds), so this request ran \
-                 nothing. Send it again later."
-            )))
-        } else {
-            Ok(token)
-        }
-    }
-
-    pub fn admit_stream(&self) -> Result<TaskTrackerToken, Failure> {
-        let (streams, limit) = (&self.lifecycle.streams, self.limits.streams);
-        let token = streams.token();
-        if streams.len() > limit {
-            return Err(Failure::new(format!(
-                "This replica is at its limit of {limit} open streams (Limits::streams)."
-            )));
-        }
-        Ok(token)
-    }
-
-    /// Cancelled when streams should close.
-    pub fn closing(&self) -> &CancellationToken {
-        &self.lifecycle.closing
-    }
-
-    pub(super) fn is_closing(&self) -> bool {
-        self.lifecycle.closing.is_cancelled()
-    }
-
-    pub(crate) fn is_halted(&self) -> bool {
-        self.lifecycle.halted.is_cancelled()
-    }
-
-    /// Drops every round and background task, as a crash would.
-    pub fn halt(&self) {
-        self.lifecycle.rounds.close();
-        self.lifecycle.halted.cancel();
-    }
-
-    pub(crate) async fn unless_halted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        tokio::select! {
-            biased;
-            () = self.lifecycle.halted.cancelled() => None,
-            result = work => Some(result),
-        }
-    }
-
     pub(super) async fn shutdown(&self) {
-        let Lifecycle { lifespans, rounds, closing, stopped, .. } = &self.lifecycle;
         let stopping = || async {
-            rounds.close();
-            closing.cancel();
-            if tokio::time::timeout(self.timing.shutdown_deadline, rounds.wait()).await.is_err() {
-                tracing::warn!(rounds = rounds.len(), "the shutdown deadline has passed; dropping running rounds");
-            }
-            self.halt();
-            tokio::time::timeout(crate::storage::PATIENCE, rounds.wait()).await.ok();
-            for lifespan in lifespans.iter().rev() {
+            self.env.admission.shut_down(self.env.timing.shutdown_deadline).await;
+            for lifespan in self.lifecycle.lifespans.iter().rev() {
                 if let Some(state) = lifespan.state.get() {
                     (lifespan.stop)(state).await;
                 }
             }
         };
-        stopped.get_or_init(stopping).await;
+        self.lifecycle.stopped.get_or_init(stopping).await;
     }
 }

@@ -7,7 +7,7 @@ use mrtr_store::{Append, Store, StoreError};
 use tokio::time::Instant;
 
 use super::retry;
-use crate::log::format::{self, Attempt, CallEvent};
+use crate::log::format::{self, Attempt, CallEvent, Entry};
 
 /// Why entries could not be written.
 #[derive(Debug)]
@@ -39,8 +39,8 @@ impl Journal {
     }
 
     /// Returns the entry's size.
-    pub fn push(&mut self, event: &CallEvent) -> usize {
-        let entry = format::encode(self.attempt, event);
+    pub fn push(&mut self, entry: &Entry) -> usize {
+        let entry = entry.encode(self.attempt);
         let size = entry.len();
         self.pending.push(entry);
         size

@@ -16,6 +16,9 @@ pub use self::{
 /// How long a write that the client's reply does not depend on may hold that reply up.
 pub const BRIEFLY: Duration = Duration::from_secs(1);
 
+/// The pause before a background task tries a failing store again.
+pub const AGAIN_AFTER: Duration = Duration::from_millis(200);
+
 /// How long a request keeps trying a failing store.
 pub const PATIENCE: Duration = Duration::from_secs(4);
 

@@ -1,4 +1,4 @@
-//! Clients that answer every question several times, differently, and keep trying.
+//! Clients that change the facts, answer each question several times and differently, and keep trying.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,41 +6,27 @@ use futures::{
     FutureExt,
     future::{BoxFuture, join_all},
 };
-use mrtr::ProtocolVersion;
-use mrtr_engine::__private::{Link, Method, Output, Reply, Request, Response, Resume, Target};
-use rmcp::model::{RequestId, ServerNotification};
-use serde_json::json;
+use mrtr::{Principal, ProtocolVersion, UrlError};
+use mrtr_engine::__private::{
+    Final, Hello, Interruption, Link, Method, Offer, Reply, Request, Response, Resume, Target,
+};
+use mrtr_transport::__private::{self as transport, Askable};
+use rmcp::model::{RequestId, ServerNotification, ServerRequest};
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    World,
+    CALLS, World,
     faults::{Host, TTL},
-    tools::TOOLS,
+    handlers::{GUARD, PERMIT, PLAN},
+    record::{Answer, Asking, Exchange, Heard, Tick},
 };
+
+pub const PRINCIPALS: [&str; 2] = ["ada", "bob"];
 
 /// Far longer than any request should take, however unlucky.
 const FOR_EVER: Duration = Duration::from_secs(3600);
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Heard {
-    /// The next question's name and message, and its handle.
-    Question(String, String, String),
-    Done(String),
-    Declined,
-    OutcomeUnknown,
-    BadHandle,
-    TryAgain,
-    ConnectionLost,
-}
-
-#[derive(Debug)]
-pub struct Exchange {
-    pub tool: &'static str,
-    pub call: String,
-    pub question: String,
-    pub said_yes: bool,
-    pub heard: Heard,
-}
 
 struct Nowhere;
 
@@ -50,84 +36,251 @@ impl Link for Nowhere {
     }
 }
 
-async fn send(world: &Arc<World>, tool: &str, resume: Option<Resume>) -> Heard {
-    let meta = json!({"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}});
-    let meta = meta.as_object().unwrap().clone();
-    let request = Request::new(RequestId::Number(1), ProtocolVersion::V2026_07_28, meta, Default::default(), Nowhere);
-    let target = Target { method: Method::CallTool, name: tool.into(), arguments: Default::default() };
-    let host = Host::pick(world);
-    let serving = host.run(world, host.server.__replica().round(Arc::new(request), target, resume, None));
-    match timeout(FOR_EVER, serving).await.expect("a request never ended") {
-        None => Heard::ConnectionLost,
-        Some(Ok(Reply::Input { handle, requests })) => {
-            let (name, request) = requests.into_iter().next().unwrap();
-            Heard::Question(name, json!(request)["params"]["message"].as_str().unwrap().into(), handle)
-        }
-        Some(Ok(Reply::Done(Output::Tool(result)))) => match &result.content[0].as_text().unwrap().text {
-            text if result.is_error != Some(true) => Heard::Done(text.clone()),
-            text if text.contains("declined") => Heard::Declined,
-            text if text.contains("outcome is unknown") => Heard::OutcomeUnknown,
-            text => panic!("unexpected tool error: {text}"),
+/// The client of one call.
+struct Client {
+    world: Arc<World>,
+    call: usize,
+    is_legacy: bool,
+    cancel: CancellationToken,
+}
+
+pub fn owner_of(call: usize) -> &'static str {
+    PRINCIPALS[call % 2]
+}
+
+fn asking(params: &Value) -> Asking {
+    let mut words = params["message"].as_str().unwrap().split_whitespace();
+    let (question, fact) = (words.next().unwrap().into(), words.next().unwrap().parse().unwrap());
+    Asking { question, fact, page: params["elicitationId"].as_str().map(Into::into) }
+}
+
+fn hear(reply: Reply) -> Heard {
+    match reply {
+        Reply::InputRequired { handle, requests } => Heard::Question {
+            handle,
+            asking: requests.values().next().map(|request| asking(&json!(request)["params"])),
         },
-        Some(Err(error)) if error.code.0 == -32602 => Heard::BadHandle,
-        Some(Err(error)) if error.message.contains("store is unavailable") => Heard::TryAgain,
-        Some(other) => panic!("unexpected reply: {other:?}"),
+        Reply::Final(Final::Tool(result)) => match result.content[0].as_text().unwrap().text.clone() {
+            text if result.is_error == Some(true) => Heard::ToolError(text),
+            text => Heard::Done(text),
+        },
+        Reply::Final(Final::Error(error)) if error.code.0 == -32602 => Heard::BadHandle,
+        Reply::Final(Final::Error(error)) => Heard::Error(error.message.into()),
+        Reply::Final(other) => unreachable!("a tool gave {other:?}"),
     }
 }
 
-/// Several senders answer one question. Whoever first hears the next one has it answered in turn.
-fn answer<'a>(
-    world: &'a Arc<World>,
-    tool: &'static str,
-    call: &'a str,
-    question: String,
-    handle: String,
-) -> BoxFuture<'a, ()> {
-    async move {
-        let sender = async |delay_ms: u64, said_yes: bool| {
-            sleep(Duration::from_millis(delay_ms)).await;
-            for _ in 0..4 {
-                let response = json!({"action": "accept", "content": {"confirm": if said_yes { "yes" } else { "no" }}});
-                let resume =
-                    Resume { handle: handle.clone(), responses: vec![(question.clone(), Response::Result(response))] };
-                let heard = send(world, tool, Some(resume)).await;
-                let is_news = !world.exchanges.lock().iter().any(|earlier| earlier.heard == heard);
-                world.exchanges.lock().push(Exchange {
-                    tool,
-                    call: call.into(),
-                    question: question.clone(),
-                    said_yes,
-                    heard: heard.clone(),
-                });
-                match heard {
-                    Heard::TryAgain | Heard::ConnectionLost => sleep(Duration::from_millis(300)).await,
-                    Heard::Question(next, _, handle) if is_news => {
-                        return answer(world, tool, call, next, handle).await;
-                    }
-                    _ => return,
-                }
+impl Client {
+    fn principal(&self, by_owner: bool) -> Principal {
+        Principal::new(owner_of(self.call + usize::from(!by_owner)))
+    }
+
+    /// One request: a round of a modern call, or the whole of a legacy one.
+    async fn send(&self, resume: Option<Resume>, by_owner: bool) -> Heard {
+        let (world, id) = (&self.world, self.world.record.lock().tick());
+        let version = if self.is_legacy { ProtocolVersion::V2025_11_25 } else { ProtocolVersion::V2026_07_28 };
+        let meta = json!({"call": self.call}).as_object().unwrap().clone();
+        let mut request = Request::new(RequestId::Number(id as i64), version, meta, self.cancel.clone(), Nowhere);
+        let capabilities = json!({"elicitation": {"form": {}, "url": {}}});
+        request.hello = Some(Arc::new(Hello { client: json!({}), capabilities }));
+        request.principal = Some(self.principal(by_owner));
+        let target = Target { method: Method::CallTool, name: self.call.to_string(), arguments: Default::default() };
+        let (host, request, handle) = (Host::pick(world), Arc::new(request), resume.as_ref().map(|r| r.handle.clone()));
+        let offer = Offer { replica: host.server.__replica(), request: &request };
+        let serving = async {
+            match self.is_legacy {
+                true => transport::bridge(offer, self, target).await.into(),
+                false => offer.call(target, resume).await,
             }
         };
-        let senders: Vec<_> = world.roll(|random| {
-            let around_expiry = TTL.as_millis() as u64;
-            let longest = [10, 10, 3000, 12_000, 2 * around_expiry];
-            (0..random.usize(1..=5)).map(|nth| (random.u64(..longest[nth]), random.u8(..6) > 0)).collect()
+        // Some requests are dropped midway, as when their connection breaks.
+        let patience =
+            if world.chance(0.05) { Duration::from_millis(world.roll(|random| random.u64(..80))) } else { FOR_EVER };
+        let heard = match timeout(patience, host.unless_killed(serving)).await {
+            Ok(Some(reply)) => hear(reply),
+            Err(_) if patience == FOR_EVER => {
+                world.record.lock().wrongs.push("a request never ended".into());
+                Heard::ConnectionLost
+            }
+            Ok(None) | Err(_) => Heard::ConnectionLost,
+        };
+        if matches!(&heard, Heard::Done(_) | Heard::ToolError(_)) && world.weather.is_calm() {
+            self.see_that_pages_are_closed().await;
+        }
+        let (call, is_legacy) = (self.call, self.is_legacy);
+        world.record.lock().exchanges.push(Exchange {
+            call,
+            request: id,
+            is_legacy,
+            by_owner,
+            handle,
+            heard: heard.clone(),
         });
-        join_all(senders.into_iter().map(|(delay_ms, said_yes)| sender(delay_ms, said_yes))).await;
+        heard
     }
-    .boxed()
+
+    async fn see_that_pages_are_closed(&self) {
+        // A duplicate can have the reply a moment before the runner has closed them.
+        sleep(Duration::from_millis(100)).await;
+        let pages = self.world.record.lock().pages.clone();
+        for (_, id, _) in pages.iter().filter(|(call, ..)| *call == self.call) {
+            if Host::pick(&self.world).server.url_question(id, Some(&self.principal(true))).await.is_ok() {
+                self.world.record.lock().wrongs.push("a page was still open after its call had ended".into());
+            }
+        }
+    }
+
+    /// The person reads a question, and meanwhile the world may change. Returns when it was first put.
+    fn read(&self, asking: &Asking) -> Tick {
+        let moves = self.world.scripts[self.call].moves.len();
+        let change = self.world.chance(self.world.weather.change).then(|| {
+            self.world.roll(|random| match random.u8(..12) {
+                0 => (PERMIT.into(), 0),
+                1 => (GUARD.into(), random.u8(..3)),
+                2..7 => (PLAN.into(), random.u8(..3)),
+                _ => (format!("question{}", random.usize(..moves)), random.u8(..3)),
+            })
+        });
+        let mut record = self.world.record.lock();
+        if let Some((question, fact)) = change {
+            record.set_fact(self.call, question, fact);
+        }
+        let now = record.tick();
+        let Some(page) = &asking.page else { return now };
+        let first_heard = record.pages.iter().find(|(_, id, _)| id == page).map(|(.., tick)| *tick);
+        first_heard.unwrap_or_else(|| {
+            record.pages.push((self.call, page.clone(), now));
+            now
+        })
+    }
+
+    fn enter_answer(&self, asking: &Asking, asked_at: Tick, by_owner: bool) -> usize {
+        let (answers, Asking { question, fact, .. }) = (&mut self.world.record.lock().answers, asking.clone());
+        answers.push(Answer { call: self.call, question, fact, asked_at, by_owner, won_at: None });
+        answers.len() - 1
+    }
+
+    /// The response to send, and for a yes to a confirmation its index.
+    fn respond(&self, asking: &Asking, asked_at: Tick, by_owner: bool) -> (Value, Option<usize>) {
+        match (self.world.roll(|random| random.u8(..24)), &asking.page) {
+            (0, _) => (json!({"action": "decline"}), None),
+            (1, None) => (json!({"action": "accept", "content": {"confirm": "no"}}), None),
+            (_, Some(_)) => (json!({"action": "accept"}), None),
+            (_, None) => {
+                let sender = self.enter_answer(asking, asked_at, by_owner);
+                (json!({"action": "accept", "content": {"confirm": "yes", "sender": sender}}), Some(sender))
+            }
+        }
+    }
+
+    /// Someone goes to the page, before or after the client has answered, or never.
+    fn visit(&self, asking: &Asking, asked_at: Tick) {
+        let Some(page) = asking.page.clone() else { return };
+        for by_owner in
+            [false, true].into_iter().filter(|by_owner| self.world.chance(if *by_owner { 0.95 } else { 0.1 }))
+        {
+            let (world, visitor) = (self.world.clone(), self.principal(by_owner));
+            let sender = self.enter_answer(asking, asked_at, by_owner);
+            let (page, value) = (page.clone(), json!({"sender": sender, "fact": asking.fact}));
+            let delay = Duration::from_millis(world.roll(|random| random.choice([0, 0, 200, 4000]).unwrap()));
+            tokio::spawn(async move {
+                sleep(delay).await;
+                for _ in 0..3 {
+                    let host = Host::pick(&world);
+                    let completing =
+                        async { host.server.url_question(&page, Some(&visitor)).await?.complete(&value).await };
+                    if !matches!(completing.await, Err(UrlError::Store(_))) {
+                        break;
+                    }
+                }
+            });
+        }
+    }
+
+    /// Several senders answer one round. Whoever first hears the next has that answered in turn.
+    fn answer(&self, handle: String, asking: Option<Asking>) -> BoxFuture<'_, ()> {
+        async move {
+            let asked_at = asking.as_ref().map(|asking| self.read(asking));
+            let asked = asking.as_ref().zip(asked_at);
+            asked.inspect(|(asking, at)| self.visit(asking, *at));
+            let sender = async |delay_ms: u64, by_owner: bool| {
+                sleep(Duration::from_millis(delay_ms)).await;
+                let response = asked.filter(|_| self.world.chance(0.96));
+                let response = response.map(|(asking, at)| (&asking.question, self.respond(asking, at, by_owner).0));
+                for _ in 0..4 {
+                    let responses =
+                        response.iter().map(|(name, result)| ((*name).clone(), Response::Result(result.clone())));
+                    let heard = self
+                        .send(Some(Resume { handle: handle.clone(), responses: responses.collect() }), by_owner)
+                        .await;
+                    let times_heard =
+                        self.world.record.lock().exchanges.iter().filter(|other| other.heard == heard).count();
+                    match heard {
+                        Heard::Error(_) | Heard::ConnectionLost => sleep(Duration::from_millis(300)).await,
+                        Heard::Question { handle: next, .. } if next == handle => {}
+                        Heard::Question { handle, asking } if times_heard == 1 => {
+                            return self.answer(handle, asking).await;
+                        }
+                        _ => return,
+                    }
+                }
+            };
+            let senders: Vec<_> = self.world.roll(|random| {
+                let longest = [10, 10, 3000, 12_000, 2 * TTL.as_millis() as u64];
+                let count = random.choice([1, 1, 2, 2, 3, 5]).unwrap();
+                (0..count).map(|nth| (random.u64(..longest[nth]), nth == 0 || random.u8(..8) > 0)).collect()
+            });
+            join_all(senders.into_iter().map(|(delay_ms, by_owner)| sender(delay_ms, by_owner))).await;
+        }
+        .boxed()
+    }
+}
+
+impl Askable for Client {
+    async fn ask(
+        &self,
+        question: ServerRequest,
+        interruption: impl Future<Output = Interruption> + Send,
+    ) -> transport::Heard {
+        let asking = asking(&json!(question)["params"]);
+        let asked_at = self.read(&asking);
+        self.visit(&asking, asked_at);
+        let answering = async {
+            sleep(Duration::from_millis(self.world.roll(|random| random.u64(..2000)))).await;
+            match self.world.roll(|random| random.u8(..40)) {
+                0 => self.cancel.cancel(),
+                1 => {}
+                _ => return self.respond(&asking, asked_at, true),
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            why = interruption => transport::Heard::Nothing(why),
+            (result, sender) = answering => {
+                // A legacy question has one answer, so that is the one that counts.
+                sender.inspect(|sender| self.world.record.lock().win(*sender));
+                transport::Heard::Response(Response::Result(result))
+            }
+        }
+    }
+
+    async fn session_lost(&self) {
+        std::future::pending().await
+    }
 }
 
 pub async fn run(world: &Arc<World>) {
-    let calls = TOOLS.map(|tool| {
-        let world = world.clone();
+    let calls = (0..CALLS).map(|call| {
+        let client =
+            Client { world: world.clone(), call, is_legacy: world.chance(0.3), cancel: CancellationToken::new() };
         tokio::spawn(async move {
-            if let Heard::Question(question, call, handle) = send(&world, tool, None).await {
-                answer(&world, tool, &call, question, handle).await;
+            if let Heard::Question { handle, asking } = client.send(None, true).await {
+                client.answer(handle, asking).await;
             }
         })
     });
-    for call in calls {
+    for call in calls.collect::<Vec<_>>() {
         call.await.unwrap();
     }
 }

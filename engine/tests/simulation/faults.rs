@@ -1,22 +1,19 @@
 //! Replicas and their connections to the store, with all that can go wrong.
 
 use std::{
-    future::poll_fn,
-    pin::pin,
-    sync::{Arc, Weak},
-    task::Poll,
+    sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
 
 use mrtr::{
-    EventKind, Server,
+    Limits, Server,
     store::{Append, Bytes, Store, StoreError, async_trait},
 };
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::{World, tools};
+use crate::{World, handlers};
 
 pub const LEASE: Duration = Duration::from_secs(3);
 pub const TTL: Duration = Duration::from_secs(60);
@@ -24,26 +21,36 @@ pub const TTL: Duration = Duration::from_secs(60);
 /// One seed's chances of each fault.
 #[derive(Debug)]
 pub struct Weather {
+    /// That a fact changes while a question is open.
+    pub change: f64,
     store_fault: f64,
+    /// These are tried at each use of the store, and before and after each effect.
     kill: f64,
+    shutdown: f64,
     pause: f64,
+    /// Whether a replica has room for only one round.
+    crowded: bool,
     /// A broken store, with which the simulation shows that it can fail.
     ignore_lengths: bool,
 }
 
 impl Weather {
     pub fn new(random: &mut fastrand::Rng, ignore_lengths: bool) -> Self {
-        let mut one_of = |chances: [f64; 3]| random.choice(chances).unwrap();
+        let is_calm = random.u8(..4) == 0;
+        let mut one_of = |chances: [f64; 3]| if is_calm { 0.0 } else { random.choice(chances).unwrap() };
         Self {
             store_fault: one_of([0.0, 0.05, 0.4]),
             kill: one_of([0.0, 0.002, 0.02]),
+            shutdown: one_of([0.0, 0.0, 0.005]),
             pause: one_of([0.0, 0.005, 0.03]),
+            crowded: one_of([0.0, 0.0, 1.0]) > 0.0,
+            change: random.choice([0.0, 0.3, 0.7]).unwrap(),
             ignore_lengths,
         }
     }
 
     pub fn is_calm(&self) -> bool {
-        self.store_fault + self.kill + self.pause == 0.0
+        self.store_fault + self.kill + self.shutdown + self.pause == 0.0 && !self.crowded
     }
 }
 
@@ -53,8 +60,9 @@ pub struct Host {
 }
 
 /// What can be killed or paused, with its connection to the store.
-struct Process {
+pub struct Process {
     world: Weak<World>,
+    host: OnceLock<Weak<Host>>,
     killed: CancellationToken,
     paused_until: Mutex<Instant>,
 }
@@ -63,59 +71,79 @@ impl Host {
     pub fn boot(world: &Arc<World>) -> Arc<Self> {
         let process = Arc::new(Process {
             world: Arc::downgrade(world),
+            host: OnceLock::new(),
             killed: CancellationToken::new(),
             paused_until: Instant::now().into(),
         });
         let observed = Arc::downgrade(world);
-        let server = tools::server(Arc::downgrade(world))
+        let server = handlers::server(process.clone(), &world.scripts)
             .store_and_bus(process.clone(), world.store.clone())
+            .limits(Limits::default().running_rounds(if world.weather.crowded { 1 } else { 100 }))
             .lease(LEASE)
-            .ttl(TTL);
+            .ttl(TTL)
+            .url_wait(LEASE)
+            .shutdown_deadline(Duration::from_secs(1));
         let server = server.observe(move |event| {
-            let world = observed.upgrade().unwrap();
-            *world.seen.lock().entry(format!("{:?}", event.kind())).or_default() += 1;
-            if event.kind() == EventKind::TakenOver {
-                world.takeovers.lock().push(event.call_id().unwrap().into());
-            }
+            let seen = (event.item().name().parse().unwrap(), format!("{:?}", event.kind()));
+            observed.upgrade().unwrap().record.lock().events.push(seen);
         });
-        Arc::new(Self { server: server.build().unwrap(), process })
+        let host = Arc::new(Self { server: server.build().unwrap(), process });
+        host.process.host.get_or_init(|| Arc::downgrade(&host));
+        host
     }
 
-    /// A replica for the next request; a dead one is replaced first.
+    /// A replica for the next request; one that has stopped is replaced first.
     pub fn pick(world: &Arc<World>) -> Arc<Self> {
         let mut hosts = world.hosts.lock();
         let host = &mut hosts[world.roll(|random| random.usize(..crate::REPLICAS))];
-        if host.process.killed.is_cancelled() {
+        if host.server.__replica().env.admission.halted().is_cancelled() {
             *host = Self::boot(world);
         }
         host.clone()
     }
 
-    /// Runs `work` as this replica, which can be killed or paused each time that it is woken.
-    pub async fn run<T>(&self, world: &World, work: impl Future<Output = T>) -> Option<T> {
-        let (mut work, mut pause) = (pin!(work), pin!(sleep(Duration::ZERO)));
-        let process = &self.process;
-        let running = poll_fn(|context| {
-            if *process.paused_until.lock() <= Instant::now() {
-                let (chance, length) = world.roll(|random| (random.f64(), random.u64(1..9000)));
-                if chance < world.weather.kill {
-                    process.killed.cancel();
-                    self.server.__replica().halt();
-                    return Poll::Ready(None);
-                } else if chance < world.weather.kill + world.weather.pause {
-                    *process.paused_until.lock() = Instant::now() + Duration::from_millis(length);
-                } else {
-                    return work.as_mut().poll(context).map(Some);
-                }
-            }
-            pause.as_mut().reset(*process.paused_until.lock());
-            _ = pause.as_mut().poll(context);
-            Poll::Pending
-        });
+    pub async fn unless_killed<T>(&self, serving: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
-            () = process.killed.cancelled() => None,
-            result = running => result,
+            () = self.process.killed.cancelled() => None,
+            result = serving => Some(result),
+        }
+    }
+}
+
+impl Process {
+    pub fn world(&self) -> Arc<World> {
+        self.world.upgrade().unwrap()
+    }
+
+    /// Here the process may be killed, told to shut down, or paused.
+    async fn take_chances(&self) {
+        let (world, host) = (self.world(), self.host.get().and_then(Weak::upgrade));
+        match host {
+            Some(host) if world.chance(world.weather.kill) => {
+                self.killed.cancel();
+                host.server.__replica().env.admission.halt();
+            }
+            Some(host) if world.chance(world.weather.shutdown) => {
+                tokio::spawn(async move { host.server.shutdown().await });
+            }
+            _ if world.chance(world.weather.pause) => {
+                let length = Duration::from_millis(world.roll(|random| random.u64(1..9000)));
+                *self.paused_until.lock() = Instant::now() + length;
+            }
+            _ => {}
+        }
+        let paused_until = *self.paused_until.lock();
+        if paused_until > Instant::now() {
+            sleep_until(paused_until).await;
+        }
+    }
+
+    /// The same in a handler, which a dead process takes no further.
+    pub async fn live_on(&self) {
+        self.take_chances().await;
+        if self.killed.is_cancelled() {
+            std::future::pending::<()>().await;
         }
     }
 }
@@ -137,10 +165,11 @@ impl Process {
         T: Send + 'static,
         F: Future<Output = Result<T, StoreError>> + Send + 'static,
     {
-        let paused_until = *self.paused_until.lock();
-        sleep_until(paused_until).await;
-        let world =
-            self.world.upgrade().filter(|_| !self.killed.is_cancelled()).ok_or_else(|| StoreError::refused("dead"))?;
+        self.take_chances().await;
+        if self.killed.is_cancelled() {
+            return Err(StoreError::refused("dead"));
+        }
+        let world = self.world();
         let (fate, there, back) = world.roll(|random| {
             let faults = [Fate::Refused, Fate::RequestLost, Fate::ReplyLost, Fate::Late, Fate::Silent];
             let fate =
@@ -168,6 +197,13 @@ impl Process {
     }
 }
 
+/// The index of the answer whose JSON is in this entry. The first such entry is that answer's claim.
+fn sender_in(entry: &Bytes) -> Option<usize> {
+    let text = String::from_utf8_lossy(entry);
+    let (_, rest) = text.split_once("\"sender\":")?;
+    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
 #[async_trait]
 impl Store for Process {
     async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
@@ -187,7 +223,11 @@ impl Store for Process {
             if world.weather.ignore_lengths {
                 len = world.store.read(&key, 0).await?.len() as u64;
             }
-            world.store.append(&key, len, &entries, ttl).await
+            let outcome = world.store.append(&key, len, &entries, ttl).await?;
+            if outcome == Append::Written && key.starts_with("call:") {
+                entries.iter().filter_map(sender_in).for_each(|sender| world.record.lock().win(sender));
+            }
+            Ok(outcome)
         })
         .await
     }

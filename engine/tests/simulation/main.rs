@@ -1,112 +1,135 @@
-//! Real engines in virtual time, over a store that delays, fails and loses replies, on replicas that
-//! are killed and paused at any await, with duplicate and conflicting answers.
+//! Real engines in virtual time, running handlers that are made from the seed, over facts that
+//! change. The store delays, fails and loses replies. Replicas are killed, paused and shut down. Two
+//! principals call, in both eras, with duplicate and conflicting answers.
 //!
 //! `MRTR_SEEDS=100000` runs more seeds, and `MRTR_SEED=n` runs one and prints what happened in it.
 
 mod clients;
 mod faults;
+mod handlers;
 mod promises;
-mod tools;
+mod record;
+mod scripts;
 
-use std::{collections::BTreeMap, panic::catch_unwind, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use fastrand::Rng;
 use mrtr::MemoryStore;
 use parking_lot::Mutex;
 
 use self::{
-    clients::Exchange,
     faults::{Host, Weather},
-    tools::Effect,
+    record::Record,
+    scripts::Script,
 };
 
 const REPLICAS: usize = 3;
+const CALLS: usize = 3;
 
 struct World {
     random: Mutex<Rng>,
     weather: Weather,
+    /// One for each call, whose tool is named after its index.
+    scripts: Vec<Script>,
     store: MemoryStore,
     hosts: Mutex<Vec<Arc<Host>>>,
-    effects: Mutex<Vec<Effect>>,
-    exchanges: Mutex<Vec<Exchange>>,
-    /// The observer's events, by kind.
-    seen: Mutex<BTreeMap<String, usize>>,
-    /// The id of the call behind each takeover.
-    takeovers: Mutex<Vec<String>>,
+    record: Mutex<Record>,
 }
 
 impl World {
     fn roll<T>(&self, roll: impl FnOnce(&mut Rng) -> T) -> T {
         roll(&mut self.random.lock())
     }
+
+    fn chance(&self, chance: f64) -> bool {
+        self.roll(|random| random.f64() < chance)
+    }
 }
 
-/// Returns what the observers saw; panics if a promise is broken.
-fn simulate(seed: u64, ignore_lengths: bool, explain: bool) -> BTreeMap<String, usize> {
+fn simulate(seed: u64, store_ignores_lengths: bool) -> Arc<World> {
     let mut random = Rng::with_seed(seed);
-    let weather = Weather::new(&mut random, ignore_lengths);
-    let (hosts, effects, exchanges, seen, takeovers) = Default::default();
-    let world = Arc::new(World {
-        random: random.into(),
-        weather,
-        store: MemoryStore::new(),
-        hosts,
-        effects,
-        exchanges,
-        seen,
-        takeovers,
-    });
+    let weather = Weather::new(&mut random, store_ignores_lengths);
+    let scripts = (0..CALLS).map(|_| Script::new(&mut random)).collect();
+    let (hosts, record) = Default::default();
+    let world = Arc::new(World { random: random.into(), weather, scripts, store: MemoryStore::new(), hosts, record });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
         let hosts = (0..REPLICAS).map(|_| Host::boot(&world)).collect();
         *world.hosts.lock() = hosts;
         clients::run(&world).await;
+        // A round that nobody waits for any more may still have effects.
+        tokio::time::sleep(faults::LEASE * 5).await;
         world.hosts.lock().clear();
     });
-    if explain {
-        println!("{:?}\n{:#?}\n{:#?}", world.weather, world.effects.lock(), world.exchanges.lock());
-    }
-    promises::check(&world);
-    world.seen.lock().clone()
+    world
 }
 
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|number| number.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
+/// What the seeds came to, or the first of them that breaks a promise.
+fn try_seeds(seeds: impl Iterator<Item = u64>) -> Result<BTreeSet<String>, (u64, String)> {
+    let mut seen = BTreeSet::new();
+    for seed in seeds {
+        let world = simulate(seed, false);
+        promises::check(&world).map_err(|broken| (seed, broken))?;
+        seen.extend(world.record.lock().sights());
+    }
+    Ok(seen)
+}
+
 #[test]
 fn the_promises_hold_under_every_seed() {
     if let Some(seed) = setting("MRTR_SEED") {
-        simulate(seed, false, true);
-        return;
+        let world = simulate(seed, false);
+        println!("{:?}\n{:#?}\n{}", world.weather, world.scripts, world.record.lock());
+        return promises::check(&world).unwrap();
     }
-    let mut seen = BTreeMap::<_, usize>::new();
-    for seed in 0..setting("MRTR_SEEDS").unwrap_or(1000) {
-        let events = catch_unwind(|| simulate(seed, false, false))
-            .unwrap_or_else(|_| panic!("seed {seed} failed; MRTR_SEED={seed} shows how"));
-        events.into_iter().for_each(|(kind, count)| *seen.entry(kind).or_default() += count);
+    let (seeds, threads) = (setting("MRTR_SEEDS").unwrap_or(1000), std::thread::available_parallelism().unwrap().get());
+    let results: Vec<_> = std::thread::scope(|scope| {
+        let shares = (0..threads).map(|first| scope.spawn(move || try_seeds((first as u64..seeds).step_by(threads))));
+        shares.collect::<Vec<_>>().into_iter().map(|share| share.join().unwrap()).collect()
+    });
+    if let Some((seed, broken)) = results.iter().filter_map(|result| result.as_ref().err()).min() {
+        panic!("seed {seed}: {broken}; MRTR_SEED={seed} shows how");
     }
-    println!("{seen:#?}");
-    for kind in [
+    let seen: Vec<_> = results.into_iter().flatten().flatten().collect();
+    for sight in [
         "Duplicate",
         "Interrupted",
         "TakenOver",
         "Refused(StoreFailed)",
         "Refused(UnknownHandle)",
+        "Refused(OtherPrincipal)",
+        "Refused(Limit)",
         "Finished { failed: false }",
+        "a memo made again",
+        "an effect after a changed question",
+        "an effect after a page",
+        "steps named to a legacy client",
+        "steps named to a modern client",
+        "a result not kept",
     ] {
-        assert!(seen.contains_key(kind), "no seed came to {kind}");
+        assert!(seen.iter().any(|seen| seen == sight), "no seed came to {sight}");
     }
 }
 
 #[test]
 fn a_seed_always_plays_out_the_same() {
+    let story = |seed| {
+        let world = simulate(seed, false);
+        let record = world.record.lock();
+        let effects: Vec<_> = record.effects.iter().map(|effect| (effect.tick, effect.name.clone())).collect();
+        (effects, record.events.clone())
+    };
     for seed in 0..50 {
-        assert_eq!(simulate(seed, false, false), simulate(seed, false, false), "seed {seed}");
+        assert_eq!(story(seed), story(seed), "seed {seed}");
     }
 }
 
 #[test]
-fn a_store_that_lets_two_claims_through_is_caught() {
-    assert!((0..200).any(|seed| catch_unwind(|| simulate(seed, true, false)).is_err()));
+fn a_store_that_lets_two_claims_through_breaks_the_promise() {
+    let mut broken = (0..200).filter_map(|seed| promises::check(&simulate(seed, true)).err());
+    assert!(broken.any(|promise| promise.contains("repeated")));
 }

@@ -1,59 +1,192 @@
 //! What the design promises, as seen from the clients and from the world.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     World,
-    clients::{Exchange, Heard},
-    tools::Effect,
+    clients::{PRINCIPALS, owner_of},
+    handlers::PLAN,
+    record::{Answer, Effect, Exchange, Ground, Heard, Record},
+    scripts::{Resolver, Script},
 };
 
-pub fn check(world: &World) {
-    let (exchanges, effects) = (world.exchanges.lock(), world.effects.lock());
-    let calls: BTreeSet<_> = exchanges.iter().map(|exchange| &exchange.call).collect();
-    assert!(effects.iter().all(|effect| calls.contains(&effect.call)), "a call that nobody answered had an effect");
-    for call in calls {
-        let exchanges: Vec<_> = exchanges.iter().filter(|exchange| exchange.call == *call).collect();
-        let takeovers = world.takeovers.lock().iter().filter(|taken| *taken == call).count();
-        let own: Vec<_> = effects.iter().filter(|effect| effect.call == *call).collect();
-        effects_do_not_repeat(&own, exchanges[0].tool == "resumable", takeovers);
-        for (question, allowed) in [("first", &["a", "b", "c"][..]), ("second", &["c"])] {
-            let exchanges: Vec<_> =
-                exchanges.iter().copied().filter(|exchange| exchange.question == question).collect();
-            one_answer_wins(&exchanges, own.iter().any(|effect| allowed.contains(&effect.name)));
+type Verdict = Result<(), String>;
+
+macro_rules! ensure {
+    ($condition:expr, $($broken:tt)*) => {
+        if $condition {
+        } else {
+            return Err(format!($($broken)*));
         }
-        for exchange in &exchanges {
-            match &exchange.heard {
-                Heard::Done(number) => {
-                    assert_eq!(effects[number.parse::<usize>().unwrap() - 1].call, *call, "a result was made up")
-                }
-                Heard::OutcomeUnknown | Heard::TryAgain | Heard::ConnectionLost => {
-                    assert!(!world.weather.is_calm(), "with no fault, a client heard {:?}", exchange.heard);
-                }
-                _ => {}
-            }
+    };
+}
+
+struct Call<'a> {
+    world: &'a World,
+    record: &'a Record,
+    index: usize,
+    script: &'a Script,
+    effects: Vec<&'a Effect>,
+    exchanges: Vec<&'a Exchange>,
+}
+
+pub fn check(world: &World) -> Verdict {
+    let record = &*world.record.lock();
+    for (index, script) in world.scripts.iter().enumerate() {
+        let effects = record.effects.iter().filter(|effect| effect.call == index).collect();
+        let exchanges = record.exchanges.iter().filter(|exchange| exchange.call == index).collect();
+        let call = Call { world, record, index, script, effects, exchanges };
+        call.check().map_err(|broken| format!("in call {index}, {broken}"))?;
+    }
+    record.wrongs.first().cloned().map_or(Ok(()), Err)
+}
+
+/// The names in backticks in the sentence that starts this way.
+fn names_after<'a>(text: &'a str, start: &str) -> Vec<&'a str> {
+    let list = text.split_once(start).map_or("", |(_, rest)| rest.split("`.").next().unwrap());
+    // A resource's step has where it was read after its name.
+    list.split('`').skip(1).step_by(2).map(|name| name.split(' ').next().unwrap()).collect()
+}
+
+impl Call<'_> {
+    fn check(&self) -> Verdict {
+        self.effects_do_not_repeat()?;
+        let is_barred = self.script.admins_only && owner_of(self.index) != PRINCIPALS[0];
+        ensure!(!is_barred || self.effects.is_empty(), "the guard admitted a guest");
+        self.effects.iter().try_for_each(|effect| self.effect_was_approved(effect))?;
+        self.exchanges.iter().try_for_each(|exchange| self.reply_is_true(exchange))?;
+        self.one_handle_has_one_reply()?;
+        self.a_secret_reaches_one_request()
+    }
+
+    fn takeovers(&self) -> usize {
+        self.record.events.iter().filter(|(call, event)| *call == self.index && event == "TakenOver").count()
+    }
+
+    fn effects_do_not_repeat(&self) -> Verdict {
+        ensure!(self.script.resumable || self.takeovers() == 0, "a tool that is not resumable was taken over");
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        self.effects.iter().for_each(|effect| by_name.entry(&effect.name).or_default().push(*effect));
+        for (name, runs) in &by_name {
+            // A resumable tool runs a dropped step again whenever it comes to it.
+            let may_repeat = self.script.resumable && runs[0].is_hurried;
+            ensure!(may_repeat || runs.len() <= 1 + self.takeovers(), "the effect {name} repeated");
+            ensure!(runs.iter().all(|run| run.key == runs[0].key), "{name} ran again under another key");
+        }
+        let keys: BTreeSet<_> = by_name.values().map(|runs| &runs[0].key).collect();
+        ensure!(keys.len() == by_name.len(), "two steps shared a key");
+        Ok(())
+    }
+
+    /// The answer behind a ground: a page's completion, or the last yes to have won a claim.
+    fn answer_for(&self, ground: &Ground, effect: &Effect) -> Option<&Answer> {
+        let answers = self.record.answers.iter().filter(|answer| answer.call == self.index);
+        let mut won = answers.filter(|answer| answer.question == ground.question).collect::<Vec<_>>();
+        won.retain(|answer| answer.won_at.is_some_and(|won_at| won_at < effect.tick));
+        match ground.completion {
+            Some(completion) => Some(&self.record.answers[completion]).filter(|answer| answer.call == self.index),
+            None => won.into_iter().max_by_key(|answer| answer.won_at),
         }
     }
-}
 
-fn effects_do_not_repeat(effects: &[&Effect], resumable: bool, takeovers: usize) {
-    let names: BTreeSet<_> = effects.iter().map(|effect| effect.name).collect();
-    let keys: BTreeSet<_> = effects.iter().map(|effect| &effect.key).collect();
-    let distinct: BTreeSet<_> = effects.iter().map(|effect| (effect.name, &effect.key, effect.input)).collect();
-    assert!(resumable || takeovers == 0, "a tool that is not resumable was taken over");
-    assert!(effects.len() <= names.len() + takeovers, "an effect repeated without a takeover to account for it");
-    assert_eq!(distinct.len(), names.len(), "a step ran again with another key, or on another runner's result");
-    assert_eq!(keys.len(), names.len(), "two steps shared a key");
-}
+    /// Whether an earlier run had come to a step with answers that pass this test, and so made them final.
+    fn was_final(&self, effect: &Effect, test: impl Fn(&[Ground]) -> bool) -> bool {
+        let mut reached = self.record.steps_reached.iter();
+        reached.any(|(call, tick, grounds)| *call == self.index && *tick < effect.basis.started_at && test(grounds))
+    }
 
-fn one_answer_wins(exchanges: &[&Exchange], had_effect: bool) {
-    let is_reply = |heard: &&Heard| matches!(heard, Heard::Question(..) | Heard::Done(_) | Heard::Declined);
-    let replies: Vec<_> = exchanges.iter().map(|exchange| &exchange.heard).filter(is_reply).collect();
-    assert!(replies.iter().all(|reply| *reply == replies[0]), "one handle got different replies");
-    assert!(!had_effect || exchanges.iter().any(|exchange| exchange.said_yes), "an effect had no approval");
-    match replies.first() {
-        Some(Heard::Declined) => assert!(!had_effect, "an effect followed a refusal"),
-        Some(_) => assert!(had_effect, "a call went on without its effect"),
-        None => {}
+    fn effect_was_approved(&self, effect: &Effect) -> Verdict {
+        let (name, basis) = (&effect.name, &effect.basis);
+        for ground in &basis.used {
+            let is_current = basis.given.iter().any(|(given, _)| given == ground);
+            ensure!(is_current, "{name} used a memo of an answer that had been dropped: {ground:?}");
+        }
+        let mut earlier: Option<&Answer> = None;
+        for (ground, fact_read) in &basis.given {
+            let is_used = basis.used.contains(ground) || self.was_final(effect, |had| !had.contains(ground));
+            ensure!(is_used, "{name} used a memo from before {ground:?}");
+            let Some(answer) = self.answer_for(ground, effect) else {
+                return Err(format!("{name} went on {ground:?}, for which no yes had won a claim"));
+            };
+            ensure!(answer.by_owner, "{name} went on a stranger's answer");
+            ensure!(answer.fact == ground.fact, "{name} went on {ground:?}, and the yes was to {}", answer.fact);
+            let is_fresh = ground.fact == *fact_read || self.was_final(effect, |had| had.contains(ground));
+            ensure!(is_fresh, "{name} went on {ground:?}, when the fact was {fact_read}");
+            let is_in_order =
+                earlier.is_none_or(|earlier| earlier.won_at.unwrap_or(earlier.asked_at) < answer.asked_at);
+            ensure!(is_in_order, "{name} went on {ground:?}, which was asked before an answer that it follows");
+            // A plan that needed no approval at first is asked about after the handler's own questions.
+            if ground.question != PLAN || self.script.resolver == Resolver::AlwaysAsks {
+                earlier = Some(answer);
+            }
+        }
+        Ok(())
+    }
+
+    fn has_run(&self, step: &str) -> bool {
+        self.effects.iter().any(|effect| effect.name == step)
+    }
+
+    fn reply_is_true(&self, exchange: &Exchange) -> Verdict {
+        let ran_code = self.record.runs.iter().any(|run| run.request == exchange.request);
+        if !exchange.by_owner {
+            let learned_nothing = matches!(exchange.heard, Heard::BadHandle | Heard::Error(_) | Heard::ConnectionLost);
+            ensure!(learned_nothing && !ran_code, "a stranger's request got {:?}", exchange.heard);
+        }
+        let text = match &exchange.heard {
+            Heard::Done(call) => {
+                let last = if self.script.bare_effect {
+                    "bare".into()
+                } else {
+                    format!("step{}", self.script.moves.len() - 1)
+                };
+                ensure!(*call == self.index.to_string() && self.has_run(&last), "a result was made up");
+                return Ok(());
+            }
+            Heard::ToolError(text) | Heard::Error(text) => text,
+            _ => return Ok(()),
+        };
+        let (finished, started) = (names_after(text, "had run:"), names_after(text, "had started,"));
+        ensure!(finished.iter().all(|step| self.has_run(step)), "a step that had not run was named in {text:?}");
+        ensure!(!text.contains("ran nothing") || !ran_code, "a request that ran code was told {text:?}");
+        ensure!(!text.contains("requestState") || !exchange.is_legacy, "a legacy client was told {text:?}");
+        let is_unknown = text.replace("whose outcome is unknown", "").contains("outcome is unknown");
+        let is_the_end = matches!(exchange.heard, Heard::ToolError(_)) || !text.contains("same requestState");
+        if is_the_end && !is_unknown && !text.contains("already ran") {
+            let is_named = |effect: &&Effect| finished.iter().chain(&started).any(|step| *step == effect.name);
+            ensure!(self.effects.iter().all(is_named), "an effect was left out of {text:?}");
+        }
+        let is_trouble = is_unknown || matches!(exchange.heard, Heard::Error(_));
+        ensure!(!is_trouble || !self.world.weather.is_calm(), "with no fault, a client heard {text:?}");
+        Ok(())
+    }
+
+    fn one_handle_has_one_reply(&self) -> Verdict {
+        let mut replies = BTreeMap::new();
+        for Exchange { handle, heard, .. } in &self.exchanges {
+            let is_the_rounds_reply = match heard {
+                Heard::Question { asking, .. } => asking.is_some(),
+                Heard::Done(_) => true,
+                Heard::ToolError(text) => !text.contains("Its outcome is unknown") && !text.contains("already ran"),
+                _ => false,
+            };
+            // Only a resumable tool's reply is sure to be recorded, but another's is all there will be.
+            if is_the_rounds_reply && handle.is_some() {
+                ensure!(*replies.entry(handle).or_insert(heard) == heard, "one handle got different replies");
+            }
+        }
+        Ok(())
+    }
+
+    fn a_secret_reaches_one_request(&self) -> Verdict {
+        let count = |test: fn(&Heard) -> bool| self.exchanges.iter().filter(|exchange| test(&exchange.heard)).count();
+        let results = count(|heard| matches!(heard, Heard::Done(_)));
+        let told_it_ran = count(|heard| heard.error().is_some_and(|text| text.contains("already ran")));
+        let cut_off = count(|heard| {
+            *heard == Heard::ConnectionLost || heard.error().is_some_and(|text| text.contains("replica stopped"))
+        });
+        ensure!(!self.script.secret_result || results <= 1 + self.takeovers(), "a secret went to several requests");
+        ensure!(told_it_ran == 0 || results + cut_off > 0, "a result that was not kept reached nobody");
+        Ok(())
     }
 }

@@ -7,6 +7,7 @@ use mrtr_engine::__private::{
     self as engine, Failure, Hasher, MailEvent, POLL, Registration, Replica, Response, SharedLog, Signal, Update,
     Watch, printable, random,
 };
+use mrtr_store::StoreError;
 use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
@@ -20,7 +21,7 @@ pub struct Mailbox {
     key: String,
     cancel: CancellationToken,
     watch: Watch,
-    _cancellation: Registration<CancellationToken>,
+    _cancellations: [Registration<CancellationToken>; 2],
 }
 
 fn address(request: &RequestId) -> String {
@@ -41,23 +42,23 @@ fn latest(events: &[MailEvent]) -> Option<(&str, &[MailEvent])> {
 }
 
 impl Mailbox {
-    /// `cancel` fires when the client cancels the request, on whichever replica.
+    /// `cancel` fires when the client cancels the request or deletes its session, on whichever replica.
     pub fn new(replica: Arc<Replica>, session: &str, request: &RequestId, cancel: CancellationToken) -> Self {
         let address = address(request);
         let key = key(session, &address);
-        let cancellation = replica.hub.cancel_on_signal(key.clone(), cancel.clone());
-        Self { watch: replica.hub.watch(key.clone()), replica, address, key, cancel, _cancellation: cancellation }
+        let cancellations = [key.clone(), session.into()].map(|key| replica.hub.cancel_on_signal(key, cancel.clone()));
+        Self { watch: replica.hub.watch(key.clone()), replica, address, key, cancel, _cancellations: cancellations }
     }
 
     /// Makes room for an answer, and returns the id to ask under, which is unique in the fleet.
-    pub async fn expect(&self) -> Result<String, Failure> {
+    pub async fn expect(&self) -> Result<String, StoreError> {
         let id = format!("{}.{}", self.address, printable(&random()));
         let log = mail_log(&self.replica, self.key.clone());
         let asking = log.update(|contents| match contents.events.last() {
             Some(MailEvent::Cancelled) => Err(()),
             _ => Ok(MailEvent::Asked { id: id.clone() }),
         });
-        if let Update::Declined(()) = asking.await.map_err(unavailable)? {
+        if let Update::Declined(()) = asking.await? {
             self.cancel.cancel();
         }
         Ok(id)
@@ -91,7 +92,7 @@ impl Mailbox {
 
 /// Outlives its question, so that the holder's own timeout comes first.
 fn mail_log(replica: &Replica, key: String) -> SharedLog<'_, MailEvent> {
-    SharedLog::new(&*replica.store, key, Some(replica.timing.ttl + replica.timing.lease))
+    SharedLog::new(&*replica.store, key, Some(replica.env.timing.ttl + replica.env.timing.lease))
 }
 
 /// Stores an answer before it is acknowledged, so that a gap in the bus only delays it. The
@@ -108,7 +109,8 @@ pub async fn post_response(
     let log = mail_log(replica, key(session, address));
     let posting = log.update(|contents| match latest(&contents.events) {
         Some((asked, [])) if asked == id => {
-            let excess = replica.limits.excess(size, contents.bytes).map(|excess| Err(format!("its answer {excess}")));
+            let excess =
+                replica.env.limits.excess(size, contents.bytes).map(|excess| Err(format!("its answer {excess}")));
             Ok(MailEvent::Answered { id: id.clone(), response: excess.unwrap_or_else(|| response.clone()) })
         }
         _ => Err(()),

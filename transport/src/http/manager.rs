@@ -142,14 +142,14 @@ impl SessionManager for Manager {
         context.extensions.insert(relay.clone());
         tokio::spawn(async move {
             let binding = Binding::new(replica.clone());
-            let cancelling_at_its_end = async {
+            let following_its_session = async {
                 Sessions(&replica).follow(&session.key, &watch, None).await;
-                cancel.cancel();
+                relay.session_lost.cancel();
                 std::future::pending().await
             };
             let response = tokio::select! {
                 biased;
-                never = cancelling_at_its_end => never,
+                never = following_its_session => never,
                 result = binding.handle_request(request, context) => match result {
                     Ok(result) => ServerJsonRpcMessage::response(result, id),
                     Err(error) => ServerJsonRpcMessage::error(error, Some(id)),
@@ -196,7 +196,7 @@ impl SessionManager for Manager {
         let session =
             || async { Sessions(&replica).read(&key).await?.ok_or_else(|| Failure::new("The session has ended.")) };
         let Session { principal, key: connection, filter, .. } = session().await?;
-        let listening = replica.listen(principal.as_ref(), Some(connection), filter)?;
+        let listening = replica.hub.listeners.listen(principal.as_ref(), Some(connection), filter)?;
         // A subscription made between that read and the listener's registration was heard by nobody.
         listening.catch_up(&session().await?.filter);
         let gone = CancellationToken::new();

@@ -137,7 +137,7 @@ impl Inner {
         let is_call = method == Some(b"tools/call");
         if method == Some(b"subscriptions/listen") {
             // Refused here, before rmcp acknowledges it.
-            drop(replica.admit_stream()?);
+            drop(replica.env.admission.stream().map_err(Failure::from)?);
         }
         let is_modern = headers
             .get(VERSION_HEADER)

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use futures::{Stream, StreamExt};
-use mrtr_engine::__private::{Failure, Response};
+use mrtr_engine::__private::{Interruption, trouble};
 use rmcp::{
     model::{CustomNotification, RequestId, ServerJsonRpcMessage, ServerNotification, ServerRequest},
     transport::streamable_http_server::session::ServerSseMessage,
@@ -16,7 +16,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 
 use super::{mailbox::Mailbox, session::Session};
-use crate::bridge::Interruption;
+use crate::bridge::Heard;
 
 /// The sending end of a stream of events.
 pub struct Outbox(mpsc::Sender<Option<ServerSseMessage>>);
@@ -43,6 +43,8 @@ impl Outbox {
 
 pub struct Relay {
     pub session: Arc<Session>,
+    /// Cancelled when the session is found to be gone from the store.
+    pub session_lost: CancellationToken,
     mailbox: Mailbox,
     outbox: Outbox,
     has_asked: AtomicBool,
@@ -50,20 +52,25 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(session: Arc<Session>, mailbox: Mailbox, outbox: Outbox) -> Arc<Self> {
-        Arc::new(Self { session, mailbox, outbox, has_asked: AtomicBool::new(false) })
+        Arc::new(Self {
+            session,
+            session_lost: CancellationToken::new(),
+            mailbox,
+            outbox,
+            has_asked: AtomicBool::new(false),
+        })
     }
 
     pub fn send(&self, message: ServerJsonRpcMessage) -> impl Future<Output = ()> {
         self.outbox.send(message)
     }
 
-    pub async fn ask(
-        &self,
-        question: ServerRequest,
-        interruption: impl Future<Output = Interruption>,
-    ) -> Result<Result<Response, Interruption>, Failure> {
+    pub async fn ask(&self, question: ServerRequest, interruption: impl Future<Output = Interruption>) -> Heard {
         self.has_asked.store(true, Ordering::Relaxed);
-        let id = Box::pin(self.mailbox.expect()).await?;
+        let id = match Box::pin(self.mailbox.expect()).await {
+            Ok(id) => id,
+            Err(error) => return Heard::Nothing(Interruption::StoreFailed(trouble(&error))),
+        };
         let asking = async {
             self.send(ServerJsonRpcMessage::request(question, RequestId::String(id.as_str().into()))).await;
             self.mailbox.response(&id).await
@@ -71,12 +78,12 @@ impl Relay {
         tokio::select! {
             biased;
             why = interruption => {
-                let params = serde_json::json!({"requestId": id, "reason": why.reason()});
+                let params = serde_json::json!({"requestId": id, "reason": why.to_string()});
                 let withdrawal = CustomNotification::new("notifications/cancelled", Some(params));
                 self.send(ServerJsonRpcMessage::notification(ServerNotification::CustomNotification(withdrawal))).await;
-                Ok(Err(why))
+                Heard::Nothing(why)
             }
-            response = asking => Ok(Ok(response)),
+            response = asking => Heard::Response(response),
         }
     }
 

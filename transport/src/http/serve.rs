@@ -35,7 +35,7 @@ impl HttpService {
         }
         tracing::info!(address = %listener.local_addr()?, "serving MCP at /mcp");
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-        let closing = server.__replica().closing().clone();
+        let closing = server.__replica().env.admission.closing().clone();
         let serving = axum::serve(listener, axum::Router::new().route_service("/mcp", self));
         let mut serving = serving.with_graceful_shutdown(closing.clone().cancelled_owned()).into_future();
         let stopping = async {

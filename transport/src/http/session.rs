@@ -77,11 +77,11 @@ enum Unchanged {
 
 impl<'a> Sessions<'a> {
     pub fn key(self, id: &str) -> String {
-        key("session", &Hasher::new("session").part(&self.0.name).part(id).finish())
+        key("session", &Hasher::new("session").part(&self.0.env.name).part(id).finish())
     }
 
     fn log(self, key: &str) -> SharedLog<'a, SessionEvent> {
-        SharedLog::new(&*self.0.store, key.into(), Some(self.0.timing.session_ttl))
+        SharedLog::new(&*self.0.store, key.into(), Some(self.0.env.timing.session_ttl))
     }
 
     pub async fn open(
@@ -92,7 +92,7 @@ impl<'a> Sessions<'a> {
         hello: &Hello,
     ) -> Result<(), Failure> {
         let (client, capabilities) = (hello.client.to_string(), hello.capabilities.to_string());
-        if let Some(excess) = self.0.limits.excess(client.len() + capabilities.len(), 0) {
+        if let Some(excess) = self.0.env.limits.excess(client.len() + capabilities.len(), 0) {
             return Err(Failure::new(format!("The client's description of itself {excess}.")));
         }
         let opened = |_: &_| {
@@ -116,6 +116,8 @@ impl<'a> Sessions<'a> {
 
     pub async fn end(self, key: &str) -> Result<(), Failure> {
         self.log(key).remove().await.map_err(unavailable)?;
+        // A session that is merely missing may have been lost by the store, and cancels nothing.
+        self.0.hub.send(Signal::Cancel(key.into())).await;
         self.0.hub.send(Signal::Wake(key.into())).await;
         Ok(())
     }
@@ -131,7 +133,7 @@ impl<'a> Sessions<'a> {
             let refused = |why: String| Unchanged::Refused(Failure::new(why));
             let session = Session::fold(key, contents).ok_or_else(|| refused("The session has ended.".into()))?;
             let event = change(&session).ok_or(Unchanged::AlreadySo)?;
-            match self.0.limits.excess(size, contents.bytes) {
+            match self.0.env.limits.excess(size, contents.bytes) {
                 Some(excess) => Err(refused(format!("This change to the session {excess}."))),
                 None => Ok(event),
             }
@@ -163,7 +165,7 @@ impl<'a> Sessions<'a> {
     /// Keeps the session of an open stream alive, and that stream's filter current. Returns when
     /// the session is no longer in the store.
     pub async fn follow(self, key: &str, watch: &Watch, listening: Option<&Listening>) {
-        let renew_every = RENEW_EVERY.min(self.0.timing.session_ttl / 3);
+        let renew_every = RENEW_EVERY.min(self.0.env.timing.session_ttl / 3);
         let mut poll = renew_every;
         loop {
             watch.changed(poll).await;

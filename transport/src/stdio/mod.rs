@@ -31,7 +31,7 @@ async fn serve(server: &Server, signal: impl Future<Output = ()>) -> io::Result<
     server.start().await.map_err(io::Error::other)?;
     let replica = server.__replica();
     // When the input ends, so do the streams that rmcp would otherwise wait for.
-    let transport = Lines::new(replica.request_limit(), replica.closing().clone().drop_guard());
+    let transport = Lines::new(replica.request_limit(), replica.env.admission.closing().clone().drop_guard());
     let stop = CancellationToken::new();
     let serving = async {
         match Binding::for_one_connection(replica.clone()).serve_with_ct(transport, stop.clone()).await {

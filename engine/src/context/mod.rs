@@ -1,20 +1,39 @@
-use std::{fmt, sync::Arc};
+//! What handlers and resolvers hold: a way to their round, their request and their server.
 
-use schemars::JsonSchema;
-use serde::{Serialize, de::DeserializeOwned};
+mod reading;
+mod steps;
+
+use std::{any::Any, fmt, sync::Arc};
+
+use futures::future::BoxFuture;
 use serde_json::{Map, Value};
 
+use self::reading::Reading;
 use crate::{
-    ask::{Answerable, Completed, Confirmed, Elicit, Outcome},
     content::ResourceContent,
     error::{Error, Result},
+    fleet::{hub::Hub, listener},
     log::format::Change,
     principal::Principal,
     protocol::{Capability, LogLevel, ProtocolVersion},
     request::Request,
-    round::{Round, Step},
-    server::{Replica, Server},
+    runner::Round,
 };
+
+/// What a context needs of its server. The server's module implements it, and adds `Context::server`.
+pub trait Host: Any + Send + Sync {
+    fn states(&self) -> Box<dyn Iterator<Item = &(dyn Any + Send + Sync)> + '_>;
+
+    fn supports(&self, request: &Request, capability: Capability) -> bool;
+
+    fn hub(&self) -> &Hub;
+
+    fn read_resource<'a>(
+        self: Arc<Self>,
+        reader: &'a Context,
+        uri: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<ResourceContent>>>;
+}
 
 /// What a handler or resolver can know of its request, and do in it. It is new for each request,
 /// and never appears in a schema.
@@ -34,10 +53,12 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Context {
-    replica: Arc<Replica>,
-    request: Arc<Request>,
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) request: Arc<Request>,
     /// Absent in a visibility predicate or a completion.
     round: Option<Arc<Round>>,
+    /// Present in a resource that is read through another context.
+    reading: Option<Arc<Reading>>,
     in_resolver: bool,
 }
 
@@ -58,102 +79,17 @@ impl fmt::Debug for Context {
     }
 }
 
-/// # Steps and questions
 impl Context {
-    pub(crate) fn in_round(round: &Arc<Round>, in_resolver: bool) -> Self {
-        let call = &round.call;
-        Self { replica: call.replica.clone(), request: call.request.clone(), round: Some(round.clone()), in_resolver }
+    pub(crate) fn new(host: Arc<dyn Host>, request: Arc<Request>, round: Option<Arc<Round>>) -> Self {
+        Self { host, request, round, reading: None, in_resolver: false }
     }
 
-    pub(crate) fn outside_a_round(replica: &Arc<Replica>, request: &Arc<Request>) -> Self {
-        Self { replica: replica.clone(), request: request.clone(), round: None, in_resolver: false }
+    pub(crate) fn for_resolver(&self) -> Self {
+        Self { in_resolver: true, ..self.clone() }
     }
 
-    fn round(&self) -> Result<&Round> {
-        self.round.as_deref().ok_or_else(|| Error::new("Only a tool, prompt or resource can ask, or run a step."))
-    }
-
-    /// Runs an effect once. Whether it succeeds or fails, later rounds get its recorded result.
-    ///
-    /// An effect that a question may follow belongs in a step. Starting one makes the answers
-    /// that the handler has been given final.
-    ///
-    /// A step that is dropped midway, by a timeout or `try_join!`, gives an "outcome unknown"
-    /// error when it is reached again or, in a resumable tool, runs again with the same key. Do
-    /// not keep one unfinished and unpolled: the round cannot suspend until it ends.
-    pub async fn step<'a, T, F>(&'a self, name: impl Into<String>, effect: impl FnOnce(&'a Step) -> F) -> Result<T>
-    where
-        T: Serialize + DeserializeOwned,
-        F: Future<Output = Result<T>>,
-    {
-        self.round()?.step(name.into(), effect).await
-    }
-
-    /// Computes a value once and keeps it for later rounds: a quote, a random id, the time.
-    /// Unlike a step, it makes no answer final, and simply runs again if it was dropped midway.
-    pub async fn memo<T, F>(&self, name: impl Into<String>, compute: impl FnOnce() -> F) -> Result<T>
-    where
-        T: Serialize + DeserializeOwned,
-        F: Future<Output = Result<T>>,
-    {
-        self.round()?.memo(name.into(), compute).await
-    }
-
-    /// Asks any question. Unless it is accepted the call ends here, in a way that the handler
-    /// cannot catch; [`ask_outcome`](Self::ask_outcome) lets the handler decide.
-    ///
-    /// While the question is open this never returns: the handler is dropped, and run again in the
-    /// next round. It is an error inside a resolver, step or memo.
-    pub async fn ask<T: Answerable>(&self, name: impl Into<String>, question: Elicit<T>) -> Result<T> {
-        let outcome = self.round()?.ask(name.into(), question, true, self.in_resolver).await?;
-        Ok(outcome.accepted().expect("any other outcome of a required question ends the call"))
-    }
-
-    /// Asks any question, and returns whatever comes of it.
-    pub async fn ask_outcome<T: Answerable>(&self, name: impl Into<String>, question: Elicit<T>) -> Result<Outcome<T>> {
-        self.round()?.ask(name.into(), question, false, self.in_resolver).await
-    }
-
-    /// [`ask`](Self::ask) with [`Elicit::form`].
-    pub async fn elicit<T: Answerable + JsonSchema>(
-        &self,
-        name: impl Into<String>,
-        message: impl Into<String>,
-    ) -> Result<T> {
-        self.ask(name, Elicit::form(message)).await
-    }
-
-    /// [`ask_outcome`](Self::ask_outcome) with [`Elicit::form`].
-    pub async fn elicit_outcome<T: Answerable + JsonSchema>(
-        &self,
-        name: impl Into<String>,
-        message: impl Into<String>,
-    ) -> Result<Outcome<T>> {
-        self.ask_outcome(name, Elicit::form(message)).await
-    }
-
-    /// [`ask`](Self::ask) with [`Elicit::confirm`].
-    pub async fn confirm(&self, name: impl Into<String>, message: impl Into<String>) -> Result<Confirmed> {
-        self.ask(name, Elicit::confirm(message)).await
-    }
-
-    /// [`ask_outcome`](Self::ask_outcome) with [`Elicit::confirm`].
-    pub async fn confirm_outcome(
-        &self,
-        name: impl Into<String>,
-        message: impl Into<String>,
-    ) -> Result<Outcome<Confirmed>> {
-        self.ask_outcome(name, Elicit::confirm(message)).await
-    }
-
-    /// [`ask`](Self::ask) with [`Elicit::url`]. Returns the completion's value.
-    pub async fn elicit_url<T: DeserializeOwned + Send + 'static>(
-        &self,
-        name: impl Into<String>,
-        message: impl Into<String>,
-        url: impl Fn(&str) -> String + Send + Sync + 'static,
-    ) -> Result<T> {
-        self.ask(name, Elicit::url(message, url)).await.map(|Completed(value)| value)
+    pub(crate) fn round(&self) -> Result<&Arc<Round>> {
+        self.round.as_ref().ok_or_else(|| Error::new("Only a tool, prompt or resource can ask, or run a step."))
     }
 }
 
@@ -192,7 +128,7 @@ impl Context {
 
     /// Whether this kind of question can be put to the client.
     pub fn client_supports(&self, capability: Capability) -> bool {
-        self.replica.supports(&self.request, capability)
+        self.host.supports(&self.request, capability)
     }
 
     /// Who is calling, as your authentication layer said. There is none on stdio.
@@ -242,21 +178,16 @@ impl Context {
 
 /// # The server
 impl Context {
-    /// A handle to the server, to add or switch tools.
-    pub fn server(&self) -> Server {
-        Server(self.replica.clone())
-    }
-
     /// The server's state or lifespan state of this type. Prefer a [`State`](crate::State)
     /// parameter, which `build()` checks.
     pub fn state<T: Send + Sync + 'static>(&self) -> Option<&T> {
-        self.replica.state()
+        self.host.states().find_map(|state| state.downcast_ref())
     }
 
-    /// Reads a resource as this client would. One that asks a question gives an error.
+    /// Reads a resource as this client would. Its steps and memos are part of this call, and run once
+    /// for each read. One that asks a question gives an error.
     pub async fn read_resource(&self, uri: &str) -> Result<Vec<ResourceContent>> {
-        let depth = self.round.as_ref().map_or(0, |round| round.call.depth) + 1;
-        self.replica.read_resource(self.request.clone(), uri, depth).await
+        self.host.clone().read_resource(self, uri).await
     }
 
     /// Announces that the list of tools has changed.
@@ -280,9 +211,9 @@ impl Context {
     }
 
     async fn notify(&self, change: Change, audience: Audience) {
-        match (audience, crate::fleet::listener::audience_of(&self.request)) {
-            (Audience::Everyone, _) => self.replica.hub.announce(change, None).await,
-            (Audience::Caller, Some(caller)) => self.replica.hub.announce(change, Some(caller)).await,
+        match (audience, listener::audience(self.principal(), self.request.connection.as_deref())) {
+            (Audience::Everyone, _) => self.host.hub().announce(change, None).await,
+            (Audience::Caller, Some(caller)) => self.host.hub().announce(change, Some(caller)).await,
             (Audience::Caller, None) => {}
         }
     }

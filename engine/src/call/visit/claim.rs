@@ -1,0 +1,141 @@
+//! Becoming a round's writer, by a claim or a takeover, and handing it to a runner.
+
+use rmcp::model::InputRequests;
+use serde_json::json;
+use tokio::time::sleep_until;
+
+use super::{Next, Visit};
+use crate::{
+    admission::RoundPlace,
+    call::{
+        answers::{self, Answers},
+        watcher::Unseen,
+    },
+    ending::{Cause, NoRoom, Ran},
+    log::{
+        CallId,
+        format::{CallEvent, Entry},
+        state::CallState,
+    },
+    observe::{EventKind, Refusal},
+    protocol::ProtocolVersion,
+    replay::Memory,
+    reply::Reply,
+    runner::{Attempted, Claim, run_claimed},
+    storage::{Journal, deadline, trouble},
+};
+
+impl Visit<'_> {
+    /// The claim records the answers in one atomic append, so the first answer wins.
+    pub(super) async fn claim(&mut self, mut log: Box<CallState>) -> Next {
+        let job = self.job.clone();
+        let memory = match Memory::of(std::mem::take(&mut log.history)) {
+            Ok(memory) => memory,
+            Err(why) => return self.unseen(Unseen::Unreadable(why)),
+        };
+        let mut answers = answers::gather(log.open(), &self.responses, &job.env.pages).await;
+        if answers.is_empty() && answers::awaits_only_completions(log.open()) {
+            if let Err(no_room) = self.take_stream() {
+                return self.refuse(Refusal::Limit, Cause::NoRoomToWait(no_room), memory.ran());
+            }
+            answers = Box::pin(answers::await_completions(log.open(), &job.env.pages, self.waited_enough())).await;
+            if answers.is_empty() {
+                // Nothing is claimed, so the same handle can wait again at no cost.
+                return Next::Reply(Reply::InputRequired {
+                    handle: self.handle.to_text(),
+                    requests: InputRequests::new(),
+                });
+            }
+            self.store_deadline = deadline();
+        }
+        if let Err(cause) = answers::check_sizes(&answers, &job.env.limits, log.bytes) {
+            return self.refuse(Refusal::Limit, cause, memory.ran());
+        }
+        let place = match self.admit().await {
+            Ok(place) => place,
+            Err(no_room) => return self.refuse(Refusal::Limit, Cause::NoRoom(no_room), memory.ran()),
+        };
+        self.announce_completions(&log, &answers).await;
+        let (resumable, lease_ms) = (job.subject.terms.resumable, job.env.timing.lease_ms());
+        self.run(&log, memory, CallEvent::Claimed { answers, resumable, lease_ms }, place).await
+    }
+
+    pub(super) async fn take_over(&mut self, mut log: Box<CallState>) -> Next {
+        self.observe(EventKind::Interrupted);
+        let memory = match Memory::of(std::mem::take(&mut log.history)) {
+            Ok(memory) => memory,
+            Err(why) => return self.unseen(Unseen::Unreadable(why)),
+        };
+        let place = match self.admit().await {
+            Ok(place) => place,
+            Err(no_room) => return self.refuse(Refusal::Limit, Cause::NoRoomToWait(no_room), Ran::Unknown),
+        };
+        self.store_deadline = deadline();
+        self.run(&log, memory, CallEvent::TakenOver { lease_ms: self.job.env.timing.lease_ms() }, place).await
+    }
+
+    async fn waited_enough(&self) {
+        tokio::select! {
+            biased;
+            () = self.request.cancel.cancelled() => {}
+            () = self.job.env.admission.closing().cancelled() => {}
+            () = sleep_until(self.url_deadline) => {}
+        }
+    }
+
+    /// A legacy client cannot send its answer again, so its call waits a while for room.
+    async fn admit(&self) -> Result<RoundPlace, NoRoom> {
+        let env = &self.job.env;
+        match self.request.version.is_legacy() {
+            true => Box::pin(env.admission.round_within(env.timing.lease, &self.request.cancel)).await,
+            false => env.admission.round(),
+        }
+    }
+
+    /// Only 2025-11-25 has this notification. A legacy call's log has one writer, so its claim is
+    /// as good as made.
+    async fn announce_completions(&self, log: &CallState, answers: &Answers) {
+        if self.request.version == ProtocolVersion::V2025_11_25 {
+            for id in answers::completed_pages(log.open(), answers) {
+                Box::pin(self.request.notify("notifications/elicitation/complete", json!({"elicitationId": id}))).await;
+            }
+        }
+    }
+
+    /// Starts a runner with this claim or takeover, and waits for it.
+    async fn run(&mut self, log: &CallState, mut memory: Memory, event: CallEvent, place: RoundPlace) -> Next {
+        let (ran, actions) = match &event {
+            CallEvent::Claimed { answers, .. } => {
+                let actions = answers.iter().map(|(name, answer)| (name.clone(), answers::action_of(answer)));
+                (memory.ran(), Some(actions.collect()))
+            }
+            _ => (Ran::Unknown, None),
+        };
+        let (mut journal, entry) = (Journal::new(self.store.clone(), self.key.clone(), log.len), Entry::from(event));
+        let log_bytes = log.bytes + journal.push(&entry);
+        memory.apply(entry).expect("only open questions are answered");
+        // A legacy call's log is in this process, and may have waited for room since it was read.
+        let write_by = if self.request.version.is_legacy() { deadline() } else { self.store_deadline };
+        let (id, handle) = (CallId::of(&log.header), self.handle);
+        let claim = Claim { id, handle, journal, write_by, memory, log_bytes, actions };
+        match run_claimed(self.job.clone(), claim, place).await {
+            Attempted::Replied(reply) => {
+                (self.saw_claim, self.has_run_a_round) = (true, true);
+                Next::Reply(reply)
+            }
+            Attempted::TooLate => Next::Look,
+            // From here on this request waits like any duplicate, or finds that the log is gone.
+            Attempted::Ousted => {
+                (self.saw_claim, self.has_run_a_round) = (true, true);
+                Next::Look
+            }
+            Attempted::Unwritten(error) if error.is_uncertain() && !self.saw_claim => {
+                self.refuse(Refusal::StoreFailed, Cause::ClaimUnsettled(trouble(&error)), ran)
+            }
+            Attempted::Unwritten(error) if !self.saw_claim => {
+                self.refuse(Refusal::StoreFailed, Cause::StoreFailed(trouble(&error)), ran)
+            }
+            Attempted::Unwritten(error) => self.unseen(Unseen::StoreFailed(trouble(&error))),
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! A request with a handle: it finds its round, and claims it or waits for whoever did.
+
+mod claim;
+mod wait;
+
+use std::sync::Arc;
+
+use mrtr_store::Store;
+use rmcp::model::ErrorCode;
+use tokio::time::Instant;
+
+use super::{
+    Response, Resume,
+    watcher::{RoundWatchers, Sighting, Unseen, read_log},
+};
+use crate::{
+    admission::StreamPlace,
+    ending::{Cause, Ending, NoRoom, Ran},
+    error::Failure,
+    fleet::watchers::Finding,
+    log::{
+        CallId, Handle,
+        format::{Header, Owner},
+        state::Status,
+    },
+    observe::{EventKind, Refusal},
+    reply::{Final, Reply},
+    request::{KEEP_ALIVE, Request},
+    runner::Job,
+    storage::deadline,
+};
+
+pub struct Visit<'a> {
+    watchers: &'a RoundWatchers,
+    job: Arc<Job>,
+    store: Arc<dyn Store>,
+    request: &'a Request,
+    key: String,
+    handle: Handle,
+    responses: Vec<(String, Response)>,
+    /// Known once the log's header has been seen.
+    id: Option<CallId>,
+    /// Whether this request has seen its round claimed, by itself or by another.
+    saw_claim: bool,
+    has_run_a_round: bool,
+    /// Taken when it first has to wait.
+    stream: Option<StreamPlace>,
+    /// Shared by a read and the claim after it, so that a failing store is reported promptly.
+    store_deadline: Instant,
+    url_deadline: Instant,
+}
+
+enum Next {
+    /// See where the round stands.
+    Look,
+    Wait(Arc<Header>, Finding<Arc<Sighting>>),
+    Reply(Reply),
+}
+
+impl From<Final> for Next {
+    fn from(reply: Final) -> Self {
+        Self::Reply(reply.into())
+    }
+}
+
+/// Every bad handle gets the same error, so that it tells nothing of other people's calls.
+fn refuse_handle(job: &Job, id: Option<&CallId>, reason: Refusal) -> Final {
+    job.observe(id, EventKind::Refused(reason));
+    let message =
+        "The requestState is unknown, has expired, or belongs to another call. Start the call again without it.";
+    Final::Error(Failure::new(message).code(ErrorCode::INVALID_PARAMS).into())
+}
+
+impl<'a> Visit<'a> {
+    pub async fn serve(
+        watchers: &'a RoundWatchers,
+        job: Arc<Job>,
+        store: Arc<dyn Store>,
+        request: &'a Request,
+        resume: Resume,
+    ) -> Reply {
+        let Some(handle) = Handle::parse(&resume.handle) else {
+            return refuse_handle(&job, None, Refusal::UnknownHandle).into();
+        };
+        let timing = &job.env.timing;
+        // The bridge needs control back in time to send progress, and to notice a timeout.
+        let url_wait = if request.version.is_legacy() { KEEP_ALIVE.min(timing.ttl) } else { timing.url_wait };
+        let mut visit = Self {
+            watchers,
+            job,
+            store,
+            request,
+            key: handle.key(),
+            handle,
+            responses: resume.responses,
+            id: None,
+            saw_claim: false,
+            has_run_a_round: false,
+            stream: None,
+            store_deadline: deadline(),
+            url_deadline: Instant::now() + url_wait,
+        };
+        let mut next = Next::Look;
+        loop {
+            next = match next {
+                Next::Look => visit.look().await,
+                Next::Wait(header, finding) => Box::pin(visit.wait(header, finding)).await,
+                // The round has recorded that the client will open a page, and has nothing more to ask.
+                // So this request goes on to the next round, and waits there for the page's completion.
+                Next::Reply(Reply::InputRequired { requests, .. }) if requests.is_empty() && visit.saw_claim => {
+                    (visit.handle, visit.saw_claim) = (visit.handle.next(), false);
+                    visit.responses.clear();
+                    Next::Look
+                }
+                Next::Reply(reply) => return reply,
+            };
+        }
+    }
+
+    async fn look(&mut self) -> Next {
+        if let Some((header, finding)) = self.watchers.find(&self.round_key()) {
+            return self.refuse_stranger(&header).map_or(Next::Wait(header, finding), Next::from);
+        }
+        self.store_deadline = deadline();
+        let log = match read_log(&*self.store, &self.key, self.store_deadline).await {
+            Ok(log) => log,
+            Err(unseen) => return self.unseen(unseen),
+        };
+        if let Some(refusal) = self.refuse_stranger(&log.header) {
+            return refusal.into();
+        }
+        match log.status(self.handle.round) {
+            // The store has lost a claim that it acknowledged. Claiming again could run the tool twice.
+            Status::Waiting if self.saw_claim => self.unseen(Unseen::Vanished),
+            Status::Unknown => self.unseen(Unseen::Vanished),
+            Status::Waiting => self.claim(log).await,
+            Status::Running(_) => self.watch(Arc::new(log.header.clone()), Some(log)),
+            Status::Closed(closed) => {
+                self.see_claim();
+                self.kept_reply(closed)
+            }
+        }
+    }
+
+    fn round_key(&self) -> String {
+        format!("{} {}", self.key, self.handle.round)
+    }
+
+    /// Refuses a request that is not the call's own.
+    fn refuse_stranger(&mut self, header: &Header) -> Option<Final> {
+        let Job { env, subject, principal, .. } = &*self.job;
+        let id = self.id.insert(CallId::of(header));
+        let reason = if header.server != env.name {
+            Refusal::OtherServer
+        } else if !Owner::is(header.principal.as_ref(), principal.as_ref()) {
+            Refusal::OtherPrincipal
+        } else if header.method != subject.terms.method() || header.name != subject.terms.item.name() {
+            Refusal::OtherItem
+        } else if header.revision != subject.terms.revision {
+            Refusal::OtherRevision
+        } else if header.arguments != subject.digest(&self.handle) {
+            Refusal::OtherArguments
+        } else {
+            return None;
+        };
+        Some(refuse_handle(&self.job, Some(id), reason))
+    }
+
+    fn unseen(&self, why: Unseen) -> Next {
+        match why {
+            Unseen::Vanished if self.saw_claim => {
+                self.observe(EventKind::Interrupted);
+                self.tell(Cause::RunnerLost, Ran::Unknown)
+            }
+            Unseen::Vanished => refuse_handle(&self.job, self.id.as_ref(), Refusal::UnknownHandle).into(),
+            Unseen::Unreadable(why) => {
+                tracing::error!(key = self.key, %why, "a call's log cannot be read");
+                self.refuse(Refusal::UnreadableLog, Cause::UnreadableLog(why), Ran::Unknown)
+            }
+            Unseen::StoreFailed(trouble) if self.saw_claim => {
+                self.tell(Cause::StoreFailedWhileWaiting(trouble), Ran::Unknown)
+            }
+            Unseen::StoreFailed(trouble) => {
+                self.refuse(Refusal::StoreFailed, Cause::StoreFailed(trouble), Ran::Unknown)
+            }
+        }
+    }
+
+    fn observe(&self, kind: EventKind<'_>) {
+        self.job.observe(self.id.as_ref(), kind);
+    }
+
+    fn tell(&self, cause: Cause, ran: Ran) -> Next {
+        let mut hearer = self.job.hearer(self.id.as_ref());
+        hearer.has_run_a_round |= self.has_run_a_round;
+        Ending { cause, ran }.tell(&hearer).into()
+    }
+
+    fn refuse(&self, reason: Refusal, cause: Cause, ran: Ran) -> Next {
+        self.observe(EventKind::Refused(reason));
+        self.tell(cause, ran)
+    }
+
+    /// A legacy call has had a place since it first asked.
+    fn take_stream(&mut self) -> Result<(), NoRoom> {
+        if self.stream.is_none() && !self.request.version.is_legacy() {
+            self.stream = Some(self.job.env.admission.stream()?);
+        }
+        Ok(())
+    }
+}

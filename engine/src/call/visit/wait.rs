@@ -1,0 +1,94 @@
+//! A duplicate: it waits for the round that another request has claimed, and gets that reply.
+
+use std::sync::Arc;
+
+use tokio::time::timeout;
+
+use super::{Next, Visit};
+use crate::{
+    call::watcher::{Sighting, Unseen, Watcher},
+    ending::{Cause, Ran},
+    fleet::watchers::Finding,
+    log::{
+        format::{Header, Kept, Unreadable},
+        state::{CallState, Closed, Writer},
+    },
+    observe::{EventKind, Refusal},
+    replay::Memory,
+    reply::{Final, Reply},
+    storage::BRIEFLY,
+};
+
+/// A round that kills or stalls every replica that runs it must not be run for ever.
+const MOST_TAKEOVERS: u32 = 3;
+
+impl Visit<'_> {
+    pub(super) fn see_claim(&mut self) {
+        if !std::mem::replace(&mut self.saw_claim, true) {
+            self.observe(EventKind::Duplicate);
+        }
+    }
+
+    pub(super) fn watch(&self, header: Arc<Header>, log: Option<Box<CallState>>) -> Next {
+        let (store, key) = (self.store.clone(), self.key.clone());
+        let watcher = Watcher { store, key, round: self.handle.round, lease: self.job.env.timing.lease };
+        Next::Wait(header.clone(), self.watchers.join(&self.round_key(), header, watcher.watch(log)))
+    }
+
+    pub(super) async fn wait(&mut self, header: Arc<Header>, finding: Finding<Arc<Sighting>>) -> Next {
+        if let Err(no_room) = self.take_stream() {
+            return self.refuse(Refusal::Limit, Cause::NoRoomToWait(no_room), Ran::Unknown);
+        }
+        self.see_claim();
+        let sighting = tokio::select! {
+            biased;
+            Ok(sighting) = finding => sighting,
+            () = self.job.env.admission.halted().cancelled() => return self.tell(Cause::ReplicaStopped, Ran::Unknown),
+            () = self.request.cancel.cancelled() => return self.tell(Cause::CancelledWhileWaiting, Ran::Unknown),
+        };
+        match &*sighting {
+            Sighting::Closed(closed) => self.kept_reply(closed),
+            Sighting::Unseen(why) => self.unseen(why.clone()),
+            Sighting::Silent { writer, log } => {
+                let log = log.lock().take();
+                self.interrupted(header, *writer, log).await
+            }
+        }
+    }
+
+    /// Of the waiters that find a round silent, only one has its `log`.
+    async fn interrupted(&mut self, header: Arc<Header>, writer: Writer, log: Option<Box<CallState>>) -> Next {
+        let cause = match writer.resumable && self.job.subject.terms.resumable {
+            true if writer.takeovers < MOST_TAKEOVERS => {
+                return match log {
+                    Some(log) => self.take_over(log).await,
+                    None => self.watch(header, None),
+                };
+            }
+            true => Cause::TooManyTakeovers(MOST_TAKEOVERS),
+            false => Cause::RunnerLost,
+        };
+        self.observe(EventKind::Interrupted);
+        // Nothing is written to the log, so that a runner that was only paused can still record the
+        // real result. But nobody should pay on a page for a call that may never go on.
+        if let Some(memory) = log.and_then(|log| Memory::of(log.history).ok()) {
+            timeout(BRIEFLY, self.job.env.pages.close(memory.into_uncompleted_pages())).await.ok();
+        }
+        self.tell(cause, Ran::Unknown)
+    }
+
+    pub(super) fn kept_reply(&self, closed: &Closed) -> Next {
+        let reply = match closed {
+            Closed::Suspended { requests } => serde_json::from_str(requests)
+                .map(|requests| Reply::InputRequired { handle: self.handle.next().to_text(), requests }),
+            Closed::Finished(Kept::Error(json)) => serde_json::from_str(json).map(|error| Final::Error(error).into()),
+            Closed::Finished(Kept::Result(json)) => {
+                Final::parse_result(self.job.subject.terms.method(), json).map(Reply::from)
+            }
+            Closed::Finished(Kept::Marker { failed }) => {
+                return self.tell(Cause::ResultNotKept, Ran::Everything { failed: *failed });
+            }
+        };
+        reply.map_or_else(|_| self.unseen(Unseen::Unreadable(Unreadable::Damaged)), Next::Reply)
+    }
+}

@@ -1,0 +1,109 @@
+//! Follows a running round's log, for every duplicate on the replica, until the round closes or falls silent.
+
+use std::{sync::Arc, time::Duration};
+
+use mrtr_store::Store;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    fleet::watchers::Watchers,
+    log::{
+        format::{Header, Unreadable},
+        state::{CallState, Closed, Status, Writer},
+    },
+    storage::{deadline, retry, trouble},
+};
+
+/// The log is read this often at first, and then less often, down to the second. The bus is not
+/// used, since a message for every finished round would be a fifth round trip.
+const POLL: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(100));
+
+/// The largest entry that is worth reading again at each poll.
+const SMALL_ENTRY: usize = 512;
+
+/// With the header, a request can check that the call is its own and join without a read.
+pub type RoundWatchers = Watchers<Arc<Header>, Arc<Sighting>>;
+
+pub enum Sighting {
+    Closed(Closed),
+    /// Its writer has written nothing for a lease, or has given up.
+    Silent {
+        writer: Writer,
+        /// The log as it stood then. The one waiter that takes it acts on it for all of them.
+        log: Mutex<Option<Box<CallState>>>,
+    },
+    Unseen(Unseen),
+}
+
+/// Why a log cannot be seen.
+#[derive(Clone)]
+pub enum Unseen {
+    /// It is gone, or no longer has what it had.
+    Vanished,
+    Unreadable(Unreadable),
+    /// With what a client may know of the error.
+    StoreFailed(String),
+}
+
+pub async fn read_log(store: &dyn Store, key: &str, by: Instant) -> Result<Box<CallState>, Unseen> {
+    let entries = retry(by, || store.read(key, 0)).await.map_err(|error| Unseen::StoreFailed(trouble(&error)))?;
+    CallState::fold(entries).map_err(Unseen::Unreadable)?.map(Box::new).ok_or(Unseen::Vanished)
+}
+
+pub struct Watcher {
+    pub store: Arc<dyn Store>,
+    pub key: String,
+    pub round: u32,
+    /// This replica's lease. The longer of it and the writer's counts.
+    pub lease: Duration,
+}
+
+impl Watcher {
+    /// `known` is the log, if the request that starts this has just read it.
+    pub async fn watch(self, known: Option<Box<CallState>>) -> Arc<Sighting> {
+        Arc::new(self.follow(known).await.unwrap_or_else(Sighting::Unseen))
+    }
+
+    async fn follow(&self, known: Option<Box<CallState>>) -> Result<Sighting, Unseen> {
+        let mut log = match known {
+            Some(log) => log,
+            None => read_log(&*self.store, &self.key, deadline()).await?,
+        };
+        let (mut silent_since, mut silent_for, mut pause) = (Instant::now(), Duration::ZERO, POLL.0);
+        loop {
+            let writer = match log.status(self.round) {
+                Status::Running(writer) => writer,
+                Status::Closed(closed) => return Ok(Sighting::Closed(closed.clone())),
+                Status::Waiting | Status::Unknown => return Err(Unseen::Vanished),
+            };
+            let lease = writer.lease.max(self.lease);
+            if writer.has_given_up || silent_for >= lease {
+                return Ok(Sighting::Silent { writer, log: Mutex::new(Some(log)) });
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(POLL.1).min(lease / 4);
+            // Silence is proven only up to the start of a read that finds nothing, and only by this
+            // replica's clock.
+            let (len, asked_at) = (log.len, Instant::now());
+            self.read_on(&mut log).await?;
+            if log.len > len {
+                silent_since = Instant::now();
+            }
+            silent_for = asked_at.saturating_duration_since(silent_since);
+        }
+    }
+
+    /// Reading the last entry again tells a log with nothing new from one that is gone. After a large
+    /// entry that is left out, and a log that vanishes just then is found silent a lease later.
+    async fn read_on(&self, log: &mut CallState) -> Result<(), Unseen> {
+        let overlaps = log.last.len() <= SMALL_ENTRY;
+        let from = log.len - u64::from(overlaps);
+        let tail = retry(deadline(), || self.store.read(&self.key, from)).await;
+        let mut tail = tail.map_err(|error| Unseen::StoreFailed(trouble(&error)))?.into_iter();
+        if overlaps && tail.next().as_ref() != Some(&log.last) {
+            return Err(Unseen::Vanished);
+        }
+        log.extend(tail).map_err(Unseen::Unreadable)
+    }
+}

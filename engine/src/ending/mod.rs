@@ -1,0 +1,135 @@
+//! How a call or a request ends other than with its handler's result: why, and what had run.
+//! Both are values, and [`words`] alone puts them to a client.
+
+mod words;
+
+pub use self::words::Hearer;
+use crate::{
+    error::Failure,
+    log::format::{Answered, Unreadable},
+    protocol::Capability,
+};
+
+pub struct Ending {
+    pub cause: Cause,
+    pub ran: Ran,
+}
+
+/// What of a call had run. Code outside steps is not counted, since it runs in every round.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ran {
+    Nothing,
+    /// In the order in which they were recorded. There is at least one.
+    Steps {
+        finished: Vec<String>,
+        unfinished: Vec<String>,
+    },
+    Everything {
+        failed: bool,
+    },
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub enum Cause {
+    // The call's own code, or its answers, ended it.
+    /// A resolver's error, which is shown as it was written.
+    ResolverFailed(Failure),
+    /// A guard denied or failed, or the server no longer offers the item.
+    Denied(Failure),
+    Refused {
+        question: String,
+        answer: Answered,
+    },
+    NoValidAnswer {
+        question: String,
+        reason: String,
+    },
+    ChangedTooOften {
+        question: String,
+        most: u32,
+    },
+    /// The client lacks the capability or, if it is `declared`, its version cannot show the form.
+    Unsupported {
+        question: String,
+        capability: Capability,
+        declared: bool,
+    },
+    /// A legacy call's question was withdrawn.
+    Interrupted(Interruption),
+    /// A legacy call has a question, and no place to wait for its answer.
+    NoRoomToAsk(NoRoom),
+
+    // The call's code has a mistake, or has met a limit.
+    Unaskable {
+        question: String,
+        why: String,
+    },
+    AskedInsideWork {
+        question: String,
+    },
+    /// It is required now, and an earlier round made final that it has no answer.
+    SettledUnanswered {
+        question: String,
+    },
+    AnswerNoLongerFits {
+        question: String,
+        why: String,
+    },
+    NameUsedTwice(String),
+    /// Only a spawned task can be told this.
+    RoundIsOver(String),
+    /// A question is open, and these steps can never finish.
+    StepsNotPolled {
+        steps: Vec<String>,
+        question: String,
+    },
+    StepOverLimit {
+        step: String,
+        excess: String,
+    },
+    TooManyRounds(u32),
+
+    // The request ran no code, and the call is as it was.
+    NoRoom(NoRoom),
+    AnswerOverLimit {
+        question: String,
+        excess: String,
+    },
+    /// Here and below, the text is what a client may know of the store's error.
+    StoreFailed(String),
+    ClaimUnsettled(String),
+    UnreadableLog(Unreadable),
+
+    // The request cannot say how its round went, and a resend may learn that.
+    QuestionNotStored(String),
+    RoundNotRecorded(String),
+    StoreFailedWhileWaiting(String),
+    NoRoomToWait(NoRoom),
+    CancelledWhileWaiting,
+    ReplicaStopped,
+
+    // The round was run for another request.
+    RunnerLost,
+    TooManyTakeovers(u32),
+    ResultNotKept,
+}
+
+/// Why a replica takes on no more.
+#[derive(Clone, Copy, Debug)]
+pub enum NoRoom {
+    ShuttingDown,
+    RunningRounds(usize),
+    Streams(usize),
+}
+
+/// Why a legacy call stops waiting for an answer.
+#[derive(Clone, Debug)]
+pub enum Interruption {
+    Cancelled,
+    ShuttingDown,
+    TimedOut,
+    /// The store no longer has the session, so no answer can come.
+    SessionLost,
+    StoreFailed(String),
+}

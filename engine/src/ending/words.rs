@@ -1,0 +1,267 @@
+//! An ending in words: its cause, what had run, and what this client can do about it.
+
+use std::fmt;
+
+use rmcp::model::ErrorCode;
+use serde_json::json;
+
+use super::{Cause, Ending, Interruption, NoRoom, Ran};
+use crate::{
+    error::Failure,
+    item::Item,
+    log::{CallId, format::Answered},
+    protocol::ProtocolVersion,
+    quote::quote,
+    reply::Final,
+    subject::Subject,
+};
+
+const MOST_NAMES: usize = 20;
+
+/// The request that is told.
+pub struct Hearer<'a> {
+    pub subject: &'a Subject,
+    pub version: ProtocolVersion,
+    pub call: Option<&'a CallId>,
+    /// Whether it is for a round after the first. If so, a modern client has a handle to resend.
+    pub is_resuming: bool,
+    /// Whether it ran an earlier round, as a request that waits for a page does.
+    pub has_run_a_round: bool,
+}
+
+/// What a cause leaves of the call.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    CallEnded,
+    RequestTurnedAway,
+    RequestCutShort,
+}
+
+impl Ending {
+    pub fn tell(self, hearer: &Hearer<'_>) -> Final {
+        let (reach, is_legacy) = (self.cause.reach(), hearer.version.is_legacy());
+        let mut failure = self.cause.describe(&hearer.subject.terms.item, hearer.version);
+        if !matches!(self.cause, Cause::ResolverFailed(_)) {
+            let advice = (reach != Reach::CallEnded).then(|| self.advice(hearer).into());
+            for sentence in self.what_ran(hearer).into_iter().chain(advice) {
+                let gap = if failure.message.ends_with(['.', '!', '?']) { " " } else { ". " };
+                failure.message.extend([gap, &sentence]);
+            }
+        }
+        // A legacy call cannot be resumed, so the model has to read what it has done.
+        if reach == Reach::CallEnded || (is_legacy && self.ran != Ran::Nothing) {
+            Final::of_failure(hearer.subject, failure)
+        } else {
+            Final::Error(failure.into())
+        }
+    }
+
+    fn what_ran(&self, hearer: &Hearer<'_>) -> Option<String> {
+        let reach = match self.cause.reach() {
+            Reach::RequestTurnedAway if hearer.has_run_a_round => Reach::RequestCutShort,
+            reach => reach,
+        };
+        Some(match (&self.ran, reach) {
+            (Ran::Steps { finished, unfinished }, _) => {
+                let finished = (!finished.is_empty()).then(|| format!("Steps that had run: {}.", list(finished)));
+                let unfinished = (!unfinished.is_empty())
+                    .then(|| format!("Steps that had started, and whose outcome is unknown: {}.", list(unfinished)));
+                finished.into_iter().chain(unfinished).collect::<Vec<_>>().join(" ")
+            }
+            (Ran::Everything { failed }, _) => {
+                format!("It already ran, and {}. It was not run again.", if *failed { "failed" } else { "succeeded" })
+            }
+            (Ran::Nothing, Reach::CallEnded) => return None,
+            (Ran::Nothing, Reach::RequestTurnedAway) => "This request ran nothing.".into(),
+            // Another request may have taken the round further.
+            (Ran::Nothing, _) if hearer.can_resend() => return None,
+            (Ran::Nothing, _) => "No step has run.".into(),
+            (Ran::Unknown, Reach::RequestTurnedAway) => {
+                "This request ran nothing, and cannot tell what earlier ones did.".into()
+            }
+            (Ran::Unknown, Reach::RequestCutShort) => "So far the outcome is unknown.".into(),
+            (Ran::Unknown, Reach::CallEnded) => format!(
+                "Its outcome is unknown: it may or may not have taken effect. It was not run again. Check before you \
+                 repeat it{}.",
+                hearer.call.map(|call| format!(" (call id {})", call.as_str())).unwrap_or_default()
+            ),
+        })
+    }
+
+    fn advice(&self, hearer: &Hearer<'_>) -> &'static str {
+        match self.ran {
+            _ if hearer.can_resend() => "Send it again with the same requestState.",
+            Ran::Nothing => "Try again later.",
+            _ => "Calling again starts a new call, which would repeat what this one did.",
+        }
+    }
+}
+
+impl Hearer<'_> {
+    fn can_resend(&self) -> bool {
+        self.is_resuming && !self.version.is_legacy()
+    }
+}
+
+/// A step's name often holds an id from the model.
+fn list(names: &[String]) -> String {
+    let shown = names.iter().take(MOST_NAMES).map(|name| {
+        let quoted = quote(name);
+        format!("`{}`", quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(&quoted))
+    });
+    let more = (names.len() > MOST_NAMES).then(|| format!("and {} more", names.len() - MOST_NAMES));
+    shown.chain(more).collect::<Vec<_>>().join(", ")
+}
+
+impl Cause {
+    fn reach(&self) -> Reach {
+        match self {
+            Self::NoRoom(_)
+            | Self::AnswerOverLimit { .. }
+            | Self::StoreFailed(_)
+            | Self::ClaimUnsettled(_)
+            | Self::UnreadableLog(_) => Reach::RequestTurnedAway,
+            Self::QuestionNotStored(_)
+            | Self::RoundNotRecorded(_)
+            | Self::StoreFailedWhileWaiting(_)
+            | Self::NoRoomToWait(_)
+            | Self::CancelledWhileWaiting
+            | Self::ReplicaStopped => Reach::RequestCutShort,
+            _ => Reach::CallEnded,
+        }
+    }
+
+    /// The cause alone, as a step or a read that it stops is told.
+    pub fn describe(&self, item: &Item, version: ProtocolVersion) -> Failure {
+        let message = match self {
+            Self::ResolverFailed(failure) | Self::Denied(failure) => return failure.clone(),
+            Self::Refused { question, answer } => refusal(item, question, answer),
+            Self::NoValidAnswer { question, reason } => {
+                format!("The question `{question}` got no valid answer, so {item} stopped: {reason}.")
+            }
+            Self::ChangedTooOften { question, most } => format!(
+                "The question `{question}` changed after it was answered, more often than the {most} times that it \
+                 may, so {item} stopped. If only its wording changes, its author can pin it with `Elicit::pinned_to`."
+            ),
+            Self::Unsupported { question, capability, declared } => {
+                let lack = match declared {
+                    true => {
+                        format!("its form has a required multi-select, which elicitation on protocol {version} lacks")
+                    }
+                    false => format!("this client does not support {} on protocol {version}", capability.name()),
+                };
+                format!(
+                    "Cannot go on with {item}: it needs an answer to `{question}`, and {lack}. Trying again will not \
+                     help; tell the user to use a client that has it."
+                )
+            }
+            Self::Interrupted(Interruption::StoreFailed(trouble)) | Self::QuestionNotStored(trouble) => {
+                format!("{trouble} So {item} cannot ask its question.")
+            }
+            Self::NoRoomToAsk(no_room) => format!("{no_room} So {item} cannot ask its question."),
+            Self::Interrupted(why) => format!("{why} while a question was open, so {item} stopped there."),
+            Self::Unaskable { question, why } => format!("The question `{question}` of {item} cannot be asked: {why}."),
+            Self::AskedInsideWork { question } => format!(
+                "The question `{question}` of {item} is asked inside a resolver, step or memo, which cannot be \
+                 suspended. Ask before the step, or return an `Elicit` from the resolver."
+            ),
+            Self::SettledUnanswered { question } => format!("The question `{question}` of {item} has no answer."),
+            Self::AnswerNoLongerFits { question, why } => format!(
+                "The recorded answer to `{question}` no longer fits its type ({why}). If {item} has changed, give it \
+                 a new `revision`."
+            ),
+            Self::NameUsedTwice(name) => format!(
+                "The name `{name}` is used twice in one round of {item}. Give each step, memo and question its own; \
+                 in a loop, put the item's id in the name."
+            ),
+            Self::RoundIsOver(name) => format!(
+                "`{name}` cannot go on in this spawned task, since its round of {item} is over or waits to suspend. \
+                 Ask questions from the handler itself, outside any step."
+            ),
+            Self::StepsNotPolled { steps, question } => format!(
+                "The question `{question}` of {item} cannot be asked while steps are unfinished, and these are not \
+                 being polled: {}. Finish them before you ask; with `buffered`, collect the results first.",
+                list(steps)
+            ),
+            Self::StepOverLimit { step, excess } => format!("The step `{step}` of {item} {excess}."),
+            Self::TooManyRounds(limit) => {
+                format!("This call of {item} has reached the limit of {limit} rounds (Limits::rounds).")
+            }
+            Self::NoRoom(no_room) => no_room.to_string(),
+            Self::AnswerOverLimit { question, excess } => {
+                format!("The answer to `{question}` {excess}. It was not recorded, and a shorter one is needed.")
+            }
+            Self::StoreFailed(trouble) => trouble.clone(),
+            Self::ClaimUnsettled(trouble) => format!("{trouble} The answer may have been recorded."),
+            Self::UnreadableLog(why) => format!("This replica cannot read the call's log ({why})."),
+            Self::RoundNotRecorded(trouble) => format!("{trouble} So this round of {item} could not be recorded."),
+            Self::StoreFailedWhileWaiting(trouble) => format!("{trouble} The answer is recorded."),
+            Self::NoRoomToWait(no_room) => format!("{no_room} So this request cannot wait for its call."),
+            Self::CancelledWhileWaiting => "The request was cancelled while it waited for a running round.".into(),
+            Self::ReplicaStopped => "The replica stopped during this call.".into(),
+            Self::RunnerLost => format!("This call of {item} was interrupted after it was answered."),
+            Self::TooManyTakeovers(limit) => format!(
+                "This call of {item} was interrupted again, and has reached the limit of {limit} takeovers of a round."
+            ),
+            Self::ResultNotKept => format!(
+                "The result of this call of {item} was not kept, being secret or over the size limit, and was only for \
+                 the request that ran it."
+            ),
+        };
+        match self {
+            Self::Unsupported { capability, .. } if !version.is_legacy() => Failure::new(message)
+                .code(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY)
+                .data(json!({"requiredCapabilities": capability.declaration()})),
+            Self::AnswerOverLimit { .. } => Failure::new(message).code(ErrorCode::INVALID_REQUEST),
+            _ => Failure::new(message),
+        }
+    }
+}
+
+fn refusal(item: &Item, question: &str, answer: &Answered) -> String {
+    match answer {
+        Answered::ChoseNo => format!("The confirmation `{question}` was declined with \"No\", so {item} stopped."),
+        Answered::Cancelled => format!("The client cancelled the question `{question}`, so {item} stopped."),
+        Answered::TimedOut => format!("The question `{question}` timed out with no answer, so {item} stopped."),
+        Answered::ClientError(message) => {
+            format!("The client failed to ask the question `{question}` ({}), so {item} stopped.", quote(message))
+        }
+        _ => format!(
+            "The client declined the question `{question}`, so {item} stopped. Some hosts decline without showing \
+             the question to anyone."
+        ),
+    }
+}
+
+impl fmt::Display for NoRoom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ShuttingDown => write!(f, "This replica is shutting down."),
+            Self::RunningRounds(limit) => {
+                write!(f, "This replica is at its limit of {limit} running rounds (Limits::running_rounds).")
+            }
+            Self::Streams(limit) => {
+                write!(f, "This replica is at its limit of {limit} open streams (Limits::streams).")
+            }
+        }
+    }
+}
+
+impl From<NoRoom> for Failure {
+    fn from(no_room: NoRoom) -> Self {
+        Self::new(no_room.to_string())
+    }
+}
+
+/// As the reason in the notification that withdraws a question.
+impl fmt::Display for Interruption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cancelled => "The call was cancelled",
+            Self::ShuttingDown => "The server is shutting down",
+            Self::TimedOut => "The question timed out",
+            Self::SessionLost => "The session ended",
+            Self::StoreFailed(trouble) => trouble,
+        })
+    }
+}

@@ -1,0 +1,183 @@
+//! The pages of URL questions, which a web route completes on any replica.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use mrtr_store::{Store, StoreError};
+use serde::Serialize;
+use tokio::{
+    task::JoinHandle,
+    time::{Instant, sleep},
+};
+
+use super::{
+    POLL,
+    hub::Hub,
+    watchers::{Finding, Watchers},
+};
+use crate::{
+    admission::Admission,
+    json::Hasher,
+    limits::Limits,
+    log::{
+        self,
+        format::{Owner, Signal, UrlEvent},
+    },
+    principal::Principal,
+    storage::{AGAIN_AFTER, SharedLog, Update},
+};
+
+/// A page is open while its log holds only `Opened`. Closing removes the log.
+pub struct Pages {
+    pub server: String,
+    pub store: Arc<dyn Store>,
+    pub hub: Arc<Hub>,
+    pub admission: Arc<Admission>,
+    pub ttl: Duration,
+    pub limits: Limits,
+    pub watchers: Watchers<(), String>,
+}
+
+/// An open URL question that the visitor may complete; see
+/// [`Server::url_question`](crate::Server::url_question).
+///
+/// ```
+/// # use mrtr::{Principal, Server, UrlError};
+/// async fn on_post(server: &Server, id: &str, visitor: &Principal) -> Result<(), UrlError> {
+///     let question = server.url_question(id, Some(visitor)).await?;
+///     // Put the secret in your own vault here, and hand the tool only its name.
+///     question.complete("vault/ada/github").await
+/// }
+/// ```
+pub struct UrlQuestion {
+    pages: Arc<Pages>,
+    id: String,
+    message: String,
+}
+
+/// Why a URL question cannot be completed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum UrlError {
+    /// There is no such question, or it is no longer open: it has expired, changed or been
+    /// refused, or its call has ended.
+    #[error("there is no such question, or it is no longer open")]
+    Unknown,
+    /// The visitor is not the call's user, or is in another tenant.
+    #[error("this question was put to someone else")]
+    Forbidden,
+    /// It is complete already; the first completion wins.
+    #[error("this question has been completed already")]
+    AlreadyCompleted,
+    /// The value is not JSON, or is over the limit.
+    #[error("the value {0}")]
+    Value(String),
+    /// The store failed. Try again: `AlreadyCompleted` then means that this try went through.
+    #[error("the store failed: {0}")]
+    Store(#[from] StoreError),
+}
+
+impl fmt::Debug for UrlQuestion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UrlQuestion").field("message", &self.message).finish_non_exhaustive()
+    }
+}
+
+fn still_open(events: &[UrlEvent]) -> Result<(), UrlError> {
+    match events {
+        [] => Err(UrlError::Unknown),
+        [_] => Ok(()),
+        _ => Err(UrlError::AlreadyCompleted),
+    }
+}
+
+impl UrlQuestion {
+    /// The question's message, for the page to show. Escape it as you would any text.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Completes the question with a value for the handler; `()` if there is none.
+    ///
+    /// The value is kept in the store as plain JSON until the call's time to live is over, so pass
+    /// a reference to a secret rather than the secret.
+    pub async fn complete(self, value: impl Serialize) -> Result<(), UrlError> {
+        let value = serde_json::to_string(&value).map_err(|error| UrlError::Value(format!("is not JSON: {error}")))?;
+        if let Some(excess) = self.pages.limits.excess(value.len(), 0) {
+            return Err(UrlError::Value(excess));
+        }
+        let log = self.pages.log(&self.id);
+        let completing =
+            log.update(|contents| still_open(&contents.events).map(|()| UrlEvent::Completed(value.clone())));
+        if let Update::Declined(error) = completing.await? {
+            return Err(error);
+        }
+        self.pages.hub.send(Signal::Wake(log.key)).await;
+        Ok(())
+    }
+}
+
+impl Pages {
+    fn log(&self, id: &str) -> SharedLog<'_, UrlEvent> {
+        let key = log::key("url", &Hasher::new("url").part(&self.server).part(id).finish());
+        SharedLog::new(&*self.store, key, Some(self.ttl))
+    }
+
+    pub async fn find(self: &Arc<Self>, id: &str, visitor: Option<&Principal>) -> Result<UrlQuestion, UrlError> {
+        let events = self.log(id).read().await?.events;
+        let Some(UrlEvent::Opened { owner, message }) = events.first() else { return Err(UrlError::Unknown) };
+        let is_visitor = |owner: &Owner| visitor.is_some_and(|v| (&v.user, &v.tenant) == (&owner.user, &owner.tenant));
+        if !owner.as_ref().is_none_or(is_visitor) {
+            return Err(UrlError::Forbidden);
+        }
+        still_open(&events)?;
+        Ok(UrlQuestion { pages: self.clone(), id: id.into(), message: message.clone() })
+    }
+
+    /// Opens a page, or keeps it open for another time to live.
+    pub async fn open(&self, id: &str, owner: Option<&Principal>, message: &str) -> Result<(), StoreError> {
+        let log = self.log(id);
+        let opening = log.update(|contents| match contents.len {
+            0 => Ok(UrlEvent::Opened { owner: Owner::of(owner), message: message.into() }),
+            len => Err(len),
+        });
+        if let Update::Declined(len) = opening.await? {
+            log.renew(len).await;
+        }
+        Ok(())
+    }
+
+    /// Closes pages in a task that outlasts a failing store, for as long as they could still be there.
+    pub fn close(self: &Arc<Self>, ids: Vec<String>) -> JoinHandle<Option<()>> {
+        let (pages, until) = (self.clone(), Instant::now() + self.ttl);
+        self.admission.spawn(async move {
+            for id in ids {
+                while pages.log(&id).remove().await.is_err() && Instant::now() < until {
+                    sleep(AGAIN_AFTER).await;
+                }
+            }
+        })
+    }
+
+    /// The completion's value, if there is one and the store can be read. A later look will find
+    /// what a failing store hides from this one.
+    pub async fn completion(&self, id: &str) -> Option<String> {
+        match self.log(id).read().await.ok()?.events.pop()? {
+            UrlEvent::Completed(value) => Some(value),
+            UrlEvent::Opened { .. } => None,
+        }
+    }
+
+    /// The completion's value, whenever it comes.
+    pub fn watch(self: &Arc<Self>, id: &str) -> Finding<String> {
+        let (pages, page) = (self.clone(), id.to_owned());
+        self.watchers.join(id, (), async move {
+            let watch = pages.hub.watch(pages.log(&page).key);
+            loop {
+                match pages.completion(&page).await {
+                    Some(value) => return value,
+                    None => watch.changed(POLL).await,
+                }
+            }
+        })
+    }
+}

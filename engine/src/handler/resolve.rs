@@ -1,0 +1,103 @@
+//! Runs a plan: guards, then the other resolvers, each once and as early as it can, then the handler.
+
+use std::{future::pending, sync::Arc};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+
+use super::{AnyValue, Function, Plan, Produced, Resolved, Scope, Type, Verdict, plan::Node};
+use crate::{
+    ask::{Outcome, Source},
+    context::Context,
+    ending::Cause,
+    error::{Error, Result},
+    replay::{Asker, Asking, Standing},
+    runner::Round,
+    subject::Subject,
+};
+
+impl Plan {
+    pub async fn run<O: 'static>(&self, handler: &Function<O>, context: &Context, subject: &Arc<Subject>) -> Result<O> {
+        let mut resolved = vec![None; self.nodes.len()];
+        if !resolved.is_empty() {
+            let resolving = Resolving { plan: self, context: context.for_resolver(), round: context.round()?, subject };
+            resolving.resolve(&mut resolved).await;
+        }
+        if resolved.iter().any(Option::is_none) {
+            // A question is open or the call is ending, and this future is about to be dropped.
+            return pending().await;
+        }
+        let handling = handler.call(&Scope { context, subject, inputs: &self.handler_inputs, resolved: &resolved })?;
+        handling.await
+    }
+}
+
+struct Resolving<'a> {
+    plan: &'a Plan,
+    context: Context,
+    round: &'a Round,
+    subject: &'a Arc<Subject>,
+}
+
+impl Resolving<'_> {
+    async fn resolve(&self, resolved: &mut [Option<Resolved>]) {
+        let mut started = vec![false; resolved.len()];
+        let mut running = FuturesUnordered::new();
+        loop {
+            // Nodes come after those that they wait for, so one pass starts all that can start.
+            for (index, node) in self.plan.nodes.iter().enumerate() {
+                if started[index] || !self.can_start(index, resolved) {
+                    continue;
+                }
+                started[index] = true;
+                let spared = asking(node).filter(|asking| asking.asker != Asker::Guard);
+                match spared.map_or(Ok(None), |asking| self.context.final_outcome(self.round, &asking)) {
+                    Ok(None) => {}
+                    Ok(outcome) => {
+                        resolved[index] = outcome;
+                        continue;
+                    }
+                    Err(cause) => {
+                        self.context.stop(self.round, cause);
+                        continue;
+                    }
+                }
+                let scope = Scope { context: &self.context, subject: self.subject, inputs: &node.inputs, resolved };
+                let resolver = node.resolver.function.call(&scope);
+                // Counted now and not at its first poll, so that its question shares a round with the others.
+                let at_work = self.round.start_resolver(self.context.name_in_call(node.name.clone()));
+                running.push(async move { (index, at_work.attend(async { resolver?.await }).await) });
+            }
+            let Some((index, produced)) = running.next().await else { return };
+            match produced.map(|produced| self.standing(index, produced)) {
+                Some(Ok(Standing::Decided(outcome))) => resolved[index] = Some(outcome),
+                Some(Err(cause)) => self.context.stop(self.round, cause),
+                Some(Ok(Standing::Open)) | None => {}
+            }
+        }
+    }
+
+    fn can_start(&self, index: usize, resolved: &[Option<Resolved>]) -> bool {
+        let guards = if index < self.plan.guard_nodes { &[] } else { &resolved[..self.plan.guard_nodes] };
+        let inputs = self.plan.nodes[index].inputs.iter().map(|(_, input)| &resolved[*input]);
+        guards.iter().chain(inputs).all(Option::is_some) && !self.context.is_stopped(self.round)
+    }
+
+    fn standing(&self, index: usize, produced: Result<Produced>) -> Result<Standing<AnyValue>, Cause> {
+        let produced = produced.map_err(|error| self.cause_of(index, error))?;
+        match (asking(&self.plan.nodes[index]), produced) {
+            (Some(asking), source) => self.context.ask_for_resolver(self.round, &asking, source),
+            (None, Source::Ready(value)) => Ok(Standing::Decided(Outcome::Accepted(value))),
+            (None, Source::Ask(_)) => unreachable!("a resolver that returns an `Elicit` can ask"),
+        }
+    }
+
+    fn cause_of(&self, index: usize, error: Error) -> Cause {
+        let failure = self.round.expose(error);
+        if index < self.plan.guard_nodes { Cause::Denied(failure) } else { Cause::ResolverFailed(failure) }
+    }
+}
+
+fn asking(node: &Node) -> Option<Asking<'_, AnyValue>> {
+    let asker = if node.resolver.provides.id == Type::of::<Verdict>().id { Asker::Guard } else { Asker::Resolver };
+    Some(Asking { name: &node.name, asker, required: node.required, decode: node.resolver.asks.as_ref()?.decode })
+}

@@ -1,0 +1,297 @@
+//! When an answer counts, and when its question is asked again.
+
+use rmcp::model::InputRequest;
+use serde_json::{Map, Value};
+
+use super::Replay;
+use crate::{
+    ask::{AnswerJson, Decode, Outcome, Question, QuestionKind, Source},
+    ending::Cause,
+    form::Invalid,
+    json::{self, Digest, Hasher},
+    log::{
+        self,
+        format::{Answered, CallEvent, Open, OpenKind, Settlement},
+    },
+};
+
+const MOST_REPEATS: u32 = 3;
+const CHANGED: &str = "Things have changed since you last answered, so please answer again.";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Asker {
+    Handler,
+    Resolver,
+    Guard,
+}
+
+/// Who asks a question, under what name, and how its answer is read.
+pub struct Asking<'a, T> {
+    pub name: &'a str,
+    pub asker: Asker,
+    /// Whether anything but an accept ends the call.
+    pub required: bool,
+    pub decode: Decode<T>,
+}
+
+#[derive(Debug)]
+pub enum Standing<T> {
+    Decided(Outcome<T>),
+    Open,
+}
+
+pub struct OpenQuestion {
+    pub open: Open,
+    /// `None` while only a URL's completion is awaited.
+    pub request: Option<InputRequest>,
+    pub page: Option<OpenPage>,
+}
+
+pub struct OpenPage {
+    pub id: String,
+    pub message: String,
+    /// Whether the client has already agreed to open it.
+    pub is_consented: bool,
+}
+
+/// What the log's answer amounts to, now that the question has been made again.
+enum Judgement<T> {
+    Counts(Outcome<T>, Settlement),
+    AwaitsCompletion,
+    /// With a remark after the message, and the fields that were valid last time filled in.
+    Ask {
+        remark: String,
+        valid: Map<String, Value>,
+    },
+}
+
+impl<T> Asking<'_, T> {
+    fn unaskable(&self, why: impl Into<String>) -> Cause {
+        Cause::Unaskable { question: self.name.into(), why: why.into() }
+    }
+}
+
+impl Replay {
+    /// The outcome that stands whatever the question now is: a refusal, or what a step has made final.
+    /// A resolver that has one is not run again. A guard is, since it can always deny.
+    pub fn final_outcome<T>(&mut self, asking: &Asking<'_, T>) -> Result<Option<Outcome<T>>, Cause> {
+        let Some(asked) = self.memory.questions.get(asking.name) else { return Ok(None) };
+        let question = || asking.name.to_owned();
+        let refusal = asked.given.as_ref().map(|given| &given.answer).filter(|answer| answer.is_refusal());
+        let outcome = match (&asked.settled, refusal) {
+            (Some(Settlement::Accepted(json)), _) => {
+                let value = serde_json::from_str(json).map_err(|error| error.to_string());
+                let value = value.and_then(|value| (asking.decode)(AnswerJson(&value)));
+                Outcome::Accepted(value.map_err(|why| Cause::AnswerNoLongerFits { question: question(), why })?)
+            }
+            (Some(_), _) if asking.required => return Err(Cause::SettledUnanswered { question: question() }),
+            (Some(Settlement::Unsupported), _) => Outcome::Unsupported,
+            (Some(Settlement::Invalid(reason)), _) => Outcome::Invalid(reason.clone()),
+            (None, None) => return Ok(None),
+            (None, Some(answer)) if asking.required => {
+                return Err(Cause::Refused { question: question(), answer: answer.clone() });
+            }
+            (None, Some(Answered::Cancelled)) => Outcome::Cancelled,
+            (None, Some(Answered::TimedOut)) => Outcome::TimedOut,
+            (None, Some(Answered::ClientError(message))) => Outcome::ClientError(message.clone()),
+            (None, Some(_)) => Outcome::Declined,
+        };
+        self.outdate_memos_from_before(asking);
+        Ok(Some(outcome))
+    }
+
+    pub fn ask<T>(&mut self, asking: &Asking<'_, T>, source: Source<T>) -> Result<Standing<T>, Cause> {
+        if asking.asker == Asker::Handler {
+            self.take_name(asking.name)?;
+        }
+        if let Some(outcome) = self.final_outcome(asking)? {
+            return Ok(Standing::Decided(outcome));
+        }
+        let question = match source {
+            Source::Ask(question) => question.map_err(|why| asking.unaskable(why))?,
+            Source::Ready(value) => {
+                self.pass_over(asking);
+                return Ok(Standing::Decided(Outcome::Accepted(value)));
+            }
+        };
+        let fingerprint = question.fingerprint();
+        if self.memory.pages.get(asking.name).is_some_and(|page| page.fingerprint != fingerprint) {
+            self.memory.pages.remove(asking.name);
+        }
+        match self.judge(asking, &question, fingerprint)? {
+            Judgement::Counts(Outcome::Invalid(reason), _) if asking.required => {
+                Err(Cause::NoValidAnswer { question: asking.name.into(), reason })
+            }
+            Judgement::Counts(outcome, settlement) => Ok(self.hand_over(asking, outcome, settlement)),
+            Judgement::AwaitsCompletion => {
+                let kind = OpenKind::Url { id: self.page_id(asking.name, fingerprint), consented: true };
+                Ok(self.leave_open(asking, &question, fingerprint, kind, None))
+            }
+            Judgement::Ask { remark, valid } => self.put(asking, &question, fingerprint, &remark, &valid),
+        }
+    }
+
+    /// A question whose future is dropped, as in a `select!`, is no longer asked.
+    pub fn withdraw(&mut self, name: &str) {
+        if self.is_live() {
+            self.open.retain(|question| question.open.name != name);
+        }
+    }
+
+    /// The value is known without asking. An earlier yes was to other facts, so it is dropped like
+    /// that of any changed question. A guard hands nothing over, and a form's answer may merely have
+    /// been saved since, so those drop nothing.
+    fn pass_over<T>(&mut self, asking: &Asking<'_, T>) {
+        self.memory.pages.remove(asking.name);
+        let given = self.memory.questions.get(asking.name).and_then(|asked| asked.given.as_ref());
+        if asking.asker != Asker::Guard && given.is_some_and(|given| given.is_confirmation) {
+            self.record(CallEvent::Reopened { name: asking.name.into(), changed: true });
+        }
+    }
+
+    fn judge<T>(
+        &mut self,
+        asking: &Asking<'_, T>,
+        question: &Question,
+        fingerprint: Digest,
+    ) -> Result<Judgement<T>, Cause> {
+        let name = asking.name;
+        let ask = |remark: &str| Judgement::Ask { remark: remark.into(), valid: Map::new() };
+        let Some(asked) = self.memory.questions.get(name) else { return Ok(ask("")) };
+        let Some(given) = &asked.given else { return Ok(ask("")) };
+        if given.fingerprint != fingerprint {
+            if asked.changes >= question.max_changes {
+                return Err(Cause::ChangedTooOften { question: name.into(), most: question.max_changes });
+            }
+            self.record(CallEvent::Reopened { name: name.into(), changed: true });
+            return Ok(ask(CHANGED));
+        }
+        let (Invalid { reason, valid }, can_repeat) = match &given.answer {
+            Answered::Consented if self.memory.pages.contains_key(name) => return Ok(Judgement::AwaitsCompletion),
+            // The page that the client agreed to open has closed since.
+            Answered::Consented => return Ok(ask("")),
+            Answered::Accepted(content) => match self.interpret(question, content, asking.decode) {
+                Ok((value, json)) => {
+                    return Ok(Judgement::Counts(Outcome::Accepted(value), Settlement::Accepted(json)));
+                }
+                // The first completion of a URL question wins, so there is no second try.
+                Err(invalid) => (invalid, !matches!(question.kind, QuestionKind::Url(_))),
+            },
+            _ => (Invalid { reason: "`action` must be accept, decline or cancel".into(), valid: Map::new() }, true),
+        };
+        if !can_repeat || asked.repeats >= MOST_REPEATS {
+            return Ok(Judgement::Counts(Outcome::Invalid(reason.clone()), Settlement::Invalid(reason)));
+        }
+        self.record(CallEvent::Reopened { name: name.into(), changed: false });
+        Ok(Judgement::Ask { remark: format!("That answer could not be used: {reason}."), valid })
+    }
+
+    /// The answer's value, and that value as JSON.
+    fn interpret<T>(&self, question: &Question, content: &str, decode: Decode<T>) -> Result<(T, String), Invalid> {
+        let value =
+            question.interpret(serde_json::from_str(content).unwrap_or_default(), self.setting.client.version)?;
+        match decode(AnswerJson(&value)) {
+            Ok(decoded) => Ok((decoded, json::text(&value))),
+            Err(reason) => {
+                let mut valid = match (value, &question.kind) {
+                    (Value::Object(fields), QuestionKind::Form { .. }) => fields,
+                    _ => Map::new(),
+                };
+                valid.retain(|field, _| !reason.starts_with(&format!("`{field}`")));
+                Err(Invalid { reason, valid })
+            }
+        }
+    }
+
+    /// Leaves the question open for the client or, if that cannot be asked, decides without it.
+    fn put<T>(
+        &mut self,
+        asking: &Asking<'_, T>,
+        question: &Question,
+        fingerprint: Digest,
+        remark: &str,
+        valid: &Map<String, Value>,
+    ) -> Result<Standing<T>, Cause> {
+        if let Some(excess) = self.setting.limits.excess(question.size(), self.log_bytes) {
+            return Err(asking.unaskable(format!("it {excess}")));
+        }
+        let kind = match question.kind {
+            QuestionKind::Form { .. } => OpenKind::Form,
+            QuestionKind::Confirmation { .. } => OpenKind::Confirmation,
+            QuestionKind::Url(_) => OpenKind::Url { id: self.page_id(asking.name, fingerprint), consented: false },
+            QuestionKind::Sampling(_) | QuestionKind::Roots => OpenKind::Request,
+        };
+        let (client, capability) = (&self.setting.client, question.capability());
+        let page_id = if let OpenKind::Url { id, .. } = &kind { id.as_str() } else { "" };
+        let request = question.request(client.version, page_id, remark, valid).map_err(|why| asking.unaskable(why))?;
+        let declared = client.capabilities.contains(&capability);
+        match (request.filter(|_| declared), &question.fallback) {
+            (Some(_), _) if !page_id.is_empty() && !client.may_open_pages => Err(asking.unaskable(
+                "the call has no principal, so nobody could be trusted to complete a URL question (see \
+                 `ServerBuilder::allow_anonymous_url_completion`)",
+            )),
+            (Some(request), _) => Ok(self.leave_open(asking, question, fingerprint, kind, Some(request))),
+            (None, Some(fallback)) => {
+                let value = (asking.decode)(AnswerJson(fallback))
+                    .map_err(|why| asking.unaskable(format!("its fallback is unreadable ({why})")))?;
+                Ok(self.hand_over(asking, Outcome::Accepted(value), Settlement::Accepted(json::text(fallback))))
+            }
+            (None, None) if asking.required => {
+                Err(Cause::Unsupported { question: asking.name.into(), capability, declared })
+            }
+            (None, None) => Ok(self.hand_over(asking, Outcome::Unsupported, Settlement::Unsupported)),
+        }
+    }
+
+    /// A page keeps its id while it stays open. Any other gets one that the call has never had, so
+    /// that no earlier completion can count for it.
+    fn page_id(&self, name: &str, fingerprint: Digest) -> String {
+        if let Some(page) = self.memory.pages.get(name) {
+            return page.id.clone();
+        }
+        let mut hasher = Hasher::keyed("url", &self.setting.seed);
+        hasher.part(name).part(fingerprint);
+        loop {
+            let id = log::printable(&hasher.finish());
+            if !self.memory.used_page_ids.contains(&id) {
+                return id;
+            }
+            hasher.part("again");
+        }
+    }
+
+    fn leave_open<T>(
+        &mut self,
+        asking: &Asking<'_, T>,
+        question: &Question,
+        fingerprint: Digest,
+        kind: OpenKind,
+        request: Option<InputRequest>,
+    ) -> Standing<T> {
+        let page = match &kind {
+            OpenKind::Url { id, consented } => {
+                Some(OpenPage { id: id.clone(), message: question.message.clone(), is_consented: *consented })
+            }
+            _ => None,
+        };
+        let open = Open { name: asking.name.into(), kind, required: asking.required, fingerprint };
+        self.open.push(OpenQuestion { open, request, page });
+        Standing::Open
+    }
+
+    fn hand_over<T>(&mut self, asking: &Asking<'_, T>, outcome: Outcome<T>, settlement: Settlement) -> Standing<T> {
+        self.handed_over.push(CallEvent::Settled { name: asking.name.into(), outcome: settlement }.into());
+        self.outdate_memos_from_before(asking);
+        Standing::Decided(outcome)
+    }
+
+    /// The code that gets this outcome may have had another when it made its memos.
+    fn outdate_memos_from_before<T>(&mut self, asking: &Asking<'_, T>) {
+        let Some(asked) = self.memory.questions.get(asking.name) else { return };
+        if let (Asker::Resolver, Some(given)) = (asking.asker, &asked.given) {
+            self.resolved_in = self.resolved_in.max(given.run);
+        }
+        // In concurrent code, the run that dropped its earlier answer may have handed that over first.
+        self.outdated_from_here.extend(asked.fell_in.map(|run| run..run + 1));
+    }
+}

@@ -1,0 +1,187 @@
+//! What a call remembers of its earlier rounds, and what falls with an answer.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
+
+use crate::{
+    ending::Ran,
+    json::Digest,
+    log::format::{Answered, CallEvent, Entry, Note, Open, OpenKind, Settlement, StoredError, Unreadable},
+};
+
+/// Counts the times that the handler has been run from the top: once for each round, and again for
+/// each takeover. Something can be built only on an answer that came in its own run or before.
+pub type Run = u32;
+
+/// A step's or memo's value as JSON, or its error.
+pub type StepResult = Result<String, StoredError>;
+
+#[derive(Debug, Default)]
+pub struct Memory {
+    pub(super) run: Run,
+    /// Steps and memos, by name.
+    pub(super) steps: BTreeMap<String, Done>,
+    pub(super) questions: BTreeMap<String, Asked>,
+    /// What the last round left open, until a claim answers it.
+    open: Vec<Open>,
+    /// The runs that had an answer which has since been dropped. Their memos are made again.
+    pub(super) outdated_runs: Vec<Range<Run>>,
+    /// By their questions' names, the pages whose completion would still count.
+    pub(super) pages: BTreeMap<String, Page>,
+    /// The ids of the pages that the last round left open, and whose completion is not recorded.
+    pub(super) uncompleted_pages: Vec<String>,
+    /// No page is opened twice.
+    pub(super) used_page_ids: BTreeSet<String>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Done {
+    /// `None` for a step that started and did not finish.
+    pub result: Option<StepResult>,
+    pub run: Run,
+    pub is_memo: bool,
+    pub is_settled: bool,
+    position: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Asked {
+    pub given: Option<Given>,
+    pub settled: Option<Settlement>,
+    /// How often it was asked again because it had changed, and because an answer was invalid.
+    pub changes: u32,
+    pub repeats: u32,
+    /// The run in which it last lost its answer to another question's change.
+    pub fell_in: Option<Run>,
+}
+
+#[derive(Debug)]
+pub(super) struct Given {
+    pub answer: Answered,
+    pub required: bool,
+    pub is_confirmation: bool,
+    pub fingerprint: Digest,
+    /// The run that put the question, and the first that had the answer.
+    asked_in: Run,
+    pub run: Run,
+}
+
+#[derive(Debug)]
+pub(super) struct Page {
+    pub id: String,
+    pub fingerprint: Digest,
+    opened_in: Run,
+}
+
+impl Memory {
+    pub fn of(history: impl IntoIterator<Item = Entry>) -> Result<Self, Unreadable> {
+        let mut memory = Self::default();
+        history.into_iter().try_for_each(|entry| memory.apply(entry))?;
+        Ok(memory)
+    }
+
+    pub fn apply(&mut self, entry: Entry) -> Result<(), Unreadable> {
+        match entry {
+            Entry::Event(CallEvent::Suspended { open, .. }) => self.suspend(open),
+            Entry::Event(CallEvent::Claimed { answers, .. }) => self.claim(answers)?,
+            Entry::Event(CallEvent::TakenOver { .. }) => self.run += 1,
+            Entry::Event(CallEvent::StepStarted { name }) => self.step(name).result = None,
+            Entry::Event(CallEvent::StepFinished { name, result }) => self.step(name).result = Some(result),
+            Entry::Note(Note::Memo(name)) => self.step(name).is_memo = true,
+            Entry::Note(Note::MemoSettled(name)) => self.step(name).is_settled = true,
+            Entry::Event(CallEvent::Settled { name, outcome }) => {
+                self.questions.entry(name).or_default().settled = Some(outcome);
+            }
+            Entry::Event(CallEvent::Reopened { name, changed }) => {
+                let asked = self.questions.get_mut(&name).ok_or(Unreadable::Order)?;
+                let dropped = asked.given.take().ok_or(Unreadable::Order)?;
+                if changed {
+                    asked.changes += 1;
+                    self.pages.remove(&name);
+                    self.drop_what_was_built_since(dropped.run);
+                } else {
+                    asked.repeats += 1;
+                }
+            }
+            _ => return Err(Unreadable::Order),
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, name: String) -> &mut Done {
+        let position = self.steps.len();
+        let done = self.steps.entry(name).or_insert(Done { position, ..Done::default() });
+        done.run = self.run;
+        done
+    }
+
+    /// A page lasts only while each round leaves its question open.
+    fn suspend(&mut self, open: Vec<Open>) {
+        let earlier = std::mem::take(&mut self.pages);
+        self.uncompleted_pages.clear();
+        for Open { name, kind, fingerprint, .. } in &open {
+            let OpenKind::Url { id, .. } = kind else { continue };
+            let opened_in = earlier.get(name).filter(|page| page.id == *id).map_or(self.run, |page| page.opened_in);
+            self.pages.insert(name.clone(), Page { id: id.clone(), fingerprint: *fingerprint, opened_in });
+            self.uncompleted_pages.push(id.clone());
+            self.used_page_ids.insert(id.clone());
+        }
+        self.open = open;
+    }
+
+    fn claim(&mut self, answers: Vec<(String, Answered)>) -> Result<(), Unreadable> {
+        let open = std::mem::take(&mut self.open);
+        for (name, answer) in answers {
+            let question = open.iter().find(|question| question.name == name).ok_or(Unreadable::Order)?;
+            let asked_in = self.pages.get(&name).map_or(self.run, |page| page.opened_in);
+            if let (Answered::Accepted(_), OpenKind::Url { id, .. }) = (&answer, &question.kind) {
+                self.uncompleted_pages.retain(|uncompleted| uncompleted != id);
+            }
+            if !matches!(answer, Answered::Consented | Answered::Malformed) {
+                self.pages.remove(&name);
+            }
+            let Open { required, fingerprint, .. } = *question;
+            let is_confirmation = question.kind == OpenKind::Confirmation;
+            let given = Given { answer, required, is_confirmation, fingerprint, asked_in, run: self.run + 1 };
+            self.questions.entry(name).or_default().given = Some(given);
+        }
+        self.run += 1;
+        Ok(())
+    }
+
+    /// An answer that came in the run `since` no longer counts, and nor does anything that was asked
+    /// or worked out on the strength of it. A refusal stands, and so does a step.
+    fn drop_what_was_built_since(&mut self, since: Run) {
+        for later in self.questions.values_mut() {
+            if later.given.take_if(|given| given.asked_in >= since && !given.answer.is_refusal()).is_some() {
+                later.fell_in = Some(self.run);
+            }
+        }
+        self.pages.retain(|_, page| page.opened_in < since);
+        // The run that finds the change never had the answer. If its memos fell too, a question that
+        // quotes one would never stop changing.
+        self.outdated_runs.push(since..self.run);
+    }
+
+    pub fn into_uncompleted_pages(self) -> Vec<String> {
+        self.uncompleted_pages
+    }
+
+    pub fn ran(&self) -> Ran {
+        let mut steps: Vec<_> = self.steps.iter().filter(|(_, done)| !done.is_memo).collect();
+        if steps.is_empty() {
+            return Ran::Nothing;
+        }
+        steps.sort_by_key(|(_, done)| done.position);
+        let names = |finished: bool| {
+            steps
+                .iter()
+                .filter(|(_, done)| done.result.is_some() == finished)
+                .map(|(name, _)| (*name).clone())
+                .collect()
+        };
+        Ran::Steps { finished: names(true), unfinished: names(false) }
+    }
+}

@@ -1,0 +1,265 @@
+//! Every rule of replay, with no lock, await, store or clock.
+//!
+//! Each round runs the handler from the top. As it reaches a step, a memo or a question, a [`Replay`]
+//! says what to do, and gathers the entries that the log needs for the next round to agree.
+//!
+//! | File | Rules |
+//! |---|---|
+//! | This one | Names, what a starting step makes final, and how a round comes to its end |
+//! | `memory.rs` | What earlier rounds leave, and what falls with an answer |
+//! | `steps.rs` | When a step or memo runs |
+//! | `answers.rs` | When an answer counts, and when its question is asked again |
+
+mod answers;
+mod memory;
+mod steps;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::Arc,
+};
+
+use bytes::Bytes;
+
+use self::memory::Run;
+pub use self::{
+    answers::{Asker, Asking, OpenPage, OpenQuestion, Standing},
+    memory::{Memory, StepResult},
+    steps::{Start, Work},
+};
+use crate::{
+    ending::{Cause, Ran},
+    json::Hasher,
+    limits::Limits,
+    log::{
+        self,
+        format::{Attempt, CallEvent, Entry},
+    },
+    protocol::{Capability, ProtocolVersion},
+    subject::Terms,
+};
+
+/// What can be put to the client of this round.
+#[derive(Clone, Debug)]
+pub struct Client {
+    pub version: ProtocolVersion,
+    pub capabilities: Vec<Capability>,
+    /// Whether anyone could be trusted to complete a URL question for it.
+    pub may_open_pages: bool,
+}
+
+/// What is fixed for one round.
+pub struct Setting {
+    pub terms: Arc<Terms>,
+    pub limits: Limits,
+    pub client: Client,
+    pub seed: [u8; 16],
+    pub attempt: Attempt,
+    /// Whether each step is written as it starts and finishes, and not only with the round's reply.
+    pub writes_as_it_goes: bool,
+}
+
+pub struct Replay {
+    setting: Setting,
+    memory: Memory,
+    phase: Phase,
+    names: BTreeSet<String>,
+    /// How often each resource has been read, by the name of its first read.
+    reads: BTreeMap<String, u32>,
+    /// For each answer and memo that has been handed over, the entry that would make it final.
+    handed_over: Vec<Entry>,
+    /// The run in which the newest of the resolvers' answers came.
+    resolved_in: Run,
+    /// Runs whose memos are outdated for code that comes after the answers handed over so far.
+    outdated_from_here: Vec<Range<Run>>,
+    open: Vec<OpenQuestion>,
+    /// Steps that have started, and whose start has no entry yet.
+    unrecorded_starts: BTreeSet<String>,
+    unwritten: Vec<Bytes>,
+    /// How many entries this round has made, and the size of the log with them.
+    entries: u64,
+    log_bytes: usize,
+}
+
+enum Phase {
+    Live,
+    /// Nothing new starts, and the round suspends whatever the handler does.
+    Suspending,
+    /// Nothing new starts, and the call ends this way whatever the handler does.
+    Ending(Cause),
+    Over,
+}
+
+/// How a round ends when that is not the handler's to say.
+pub enum Halt {
+    Suspended(Vec<OpenQuestion>),
+    Ended(Cause),
+}
+
+impl Replay {
+    /// A refusal of a required question ends the call before any code runs, whether or not the
+    /// question would be asked again.
+    pub fn new(setting: Setting, memory: Memory, log_bytes: usize) -> Self {
+        let refusal = memory.questions.iter().find_map(|(name, asked)| {
+            let given = asked.given.as_ref().filter(|given| given.required && given.answer.is_refusal())?;
+            Some(Cause::Refused { question: name.clone(), answer: given.answer.clone() })
+        });
+        Self {
+            setting,
+            memory,
+            phase: refusal.map_or(Phase::Live, Phase::Ending),
+            names: BTreeSet::new(),
+            reads: BTreeMap::new(),
+            handed_over: Vec::new(),
+            resolved_in: 0,
+            outdated_from_here: Vec::new(),
+            open: Vec::new(),
+            unrecorded_starts: BTreeSet::new(),
+            unwritten: Vec::new(),
+            entries: 0,
+            log_bytes,
+        }
+    }
+
+    fn record(&mut self, entry: impl Into<Entry>) {
+        let entry = entry.into();
+        self.write(&entry);
+        self.memory.apply(entry).expect("a round records only what its memory allows");
+    }
+
+    fn write(&mut self, entry: &Entry) {
+        let bytes = entry.encode(self.setting.attempt);
+        self.log_bytes += bytes.len();
+        self.entries += 1;
+        self.unwritten.push(bytes);
+    }
+
+    /// Why nothing by this name may start now.
+    fn obstacle(&self, name: &str) -> Option<Cause> {
+        match &self.phase {
+            Phase::Live => None,
+            Phase::Ending(cause) => Some(cause.clone()),
+            Phase::Suspending | Phase::Over => Some(Cause::RoundIsOver(name.into())),
+        }
+    }
+
+    /// Steps, memos and questions are found by name, so no two in a round can share one.
+    fn take_name(&mut self, name: &str) -> Result<(), Cause> {
+        if let Some(cause) = self.obstacle(name) {
+            return Err(cause);
+        }
+        let is_reserved = self.setting.terms.reserved_names.iter().any(|reserved| reserved == name);
+        if is_reserved || !self.names.insert(name.into()) {
+            return Err(Cause::NameUsedTwice(name.into()));
+        }
+        Ok(())
+    }
+
+    /// What sets the steps of one read of a resource apart from those of every other. `reader` names
+    /// the step, memo, resolver or read that it is in: a later round may skip that, and with it the read.
+    pub fn name_a_read(&mut self, reader: &[&str], uri: &str) -> String {
+        let mut hasher = Hasher::new("read");
+        hasher.json(&reader.into()).part(uri);
+        let earlier = self.reads.entry(log::printable(&hasher.finish())).or_default();
+        *earlier += 1;
+        log::printable(&hasher.part(earlier.to_le_bytes()).finish())
+    }
+
+    /// Otherwise a step's own effect could reopen the question that allowed it, or a memo that it
+    /// had used could be made again.
+    fn make_final_what_was_handed_over(&mut self) {
+        for entry in std::mem::take(&mut self.handed_over) {
+            self.record(entry);
+        }
+    }
+
+    /// The first cause stands. A round that has to suspend does, and the next meets the cause again.
+    pub fn end(&mut self, cause: Cause) {
+        if self.is_live() {
+            self.phase = Phase::Ending(cause);
+        }
+    }
+
+    /// The handler is about to learn that an open question gave no answer, and must not act on that.
+    pub fn insist_on_suspending(&mut self) {
+        if self.is_live() && !self.open.is_empty() {
+            self.phase = Phase::Suspending;
+        }
+    }
+
+    /// These steps will never finish. Dropping one leaves its effect unknown, so nobody is asked to
+    /// go on from there.
+    pub fn give_up_on(&mut self, steps: Vec<String>) {
+        if let Some(first) = self.open.first().filter(|_| !steps.is_empty()) {
+            let question = first.open.name.clone();
+            self.end(Cause::StepsNotPolled { steps, question });
+        }
+    }
+
+    /// Whether the round ends as soon as no step, memo or resolver is at work.
+    pub fn wants_to_halt(&self) -> bool {
+        self.is_ending() || !self.open.is_empty()
+    }
+
+    fn is_live(&self) -> bool {
+        matches!(self.phase, Phase::Live)
+    }
+
+    pub fn is_ending(&self) -> bool {
+        matches!(self.phase, Phase::Ending(_))
+    }
+
+    pub fn is_suspending(&self) -> bool {
+        matches!(self.phase, Phase::Suspending)
+    }
+
+    /// Ends the round. Returns the cause that ends the call, if there is one.
+    pub fn close(&mut self) -> Option<Cause> {
+        match std::mem::replace(&mut self.phase, Phase::Over) {
+            Phase::Ending(cause) => Some(cause),
+            _ => None,
+        }
+    }
+
+    /// Ends a round that [wants to](Self::wants_to_halt).
+    pub fn halt(&mut self) -> Halt {
+        if let Some(cause) = self.close() {
+            return Halt::Ended(cause);
+        }
+        for name in std::mem::take(&mut self.unrecorded_starts) {
+            self.write(&CallEvent::StepStarted { name }.into());
+        }
+        Halt::Suspended(std::mem::take(&mut self.open))
+    }
+
+    /// Takes the ids of the pages whose questions this round has found to be open no longer.
+    pub fn take_outdated_pages(&mut self) -> Vec<String> {
+        let Memory { pages, uncompleted_pages, .. } = &mut self.memory;
+        uncompleted_pages.extract_if(.., |id| pages.values().all(|page| page.id != *id)).collect()
+    }
+
+    /// Takes the ids of the pages that do not outlast this round, which keeps these.
+    pub fn take_pages_except(&mut self, kept: &[String]) -> Vec<String> {
+        self.memory.uncompleted_pages.extract_if(.., |id| !kept.contains(id)).collect()
+    }
+
+    /// Takes the entries that the log lacks.
+    pub fn take_unwritten(&mut self) -> Vec<Bytes> {
+        std::mem::take(&mut self.unwritten)
+    }
+
+    pub fn entries(&self) -> u64 {
+        self.entries
+    }
+
+    pub fn log_bytes(&self) -> usize {
+        self.log_bytes
+    }
+
+    pub fn ran(&self) -> Ran {
+        self.memory.ran()
+    }
+}

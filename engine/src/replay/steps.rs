@@ -1,0 +1,108 @@
+//! When a step or memo runs, and when its recorded result is used.
+
+use super::{Replay, StepResult, memory::Done};
+use crate::{
+    ending::Cause,
+    error::Failure,
+    log::format::{CallEvent, Note, StoredError},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Work {
+    Step,
+    Memo,
+    /// A resolver's memo, which other resolvers' answers need not precede.
+    MemoOfResolver,
+}
+
+#[derive(Debug)]
+pub enum Start {
+    Run,
+    Reuse(StepResult),
+}
+
+impl Replay {
+    pub fn start(&mut self, name: &str, work: Work) -> Result<Start, Cause> {
+        self.take_name(name)?;
+        let done = self.memory.steps.get(name);
+        match done.map(|done| (done, &done.result)) {
+            Some((done, Some(result))) if work == Work::Step || !self.is_outdated(done, work) => {
+                let result = result.clone();
+                self.hand_over_memo(name, work);
+                return Ok(Start::Reuse(result));
+            }
+            // In a resumable tool it is safe to repeat, under its key.
+            Some((_, None)) if work == Work::Step && !self.setting.terms.resumable => {
+                return Ok(Start::Reuse(Err(stored(Failure::new(format!(
+                    "The step `{name}` of {} was dropped before it finished, so its outcome is unknown. It was not \
+                     run again; check whether it took effect.",
+                    self.setting.terms.item
+                ))))));
+            }
+            _ => {}
+        }
+        if let Some(excess) = self.setting.limits.excess(name.len(), self.log_bytes) {
+            return Err(Cause::StepOverLimit { step: name.into(), excess });
+        }
+        if work == Work::Step {
+            self.make_final_what_was_handed_over();
+            self.note_start(name);
+        }
+        Ok(Start::Run)
+    }
+
+    /// Whether the memo may have been made from something other than the answers that count now.
+    fn is_outdated(&self, memo: &Done, work: Work) -> bool {
+        let mut outdated_runs = self.memory.outdated_runs.iter().chain(&self.outdated_from_here);
+        // The handler starts after its resolvers, so if one of them was answered after the memo was
+        // made, that resolver gave it something else.
+        let predates_a_resolver = work == Work::Memo && memo.run < self.resolved_in;
+        !memo.is_settled && (predates_a_resolver || outdated_runs.any(|runs| runs.contains(&memo.run)))
+    }
+
+    /// Where steps are written only with the round's reply, a start matters only if no finish
+    /// follows. Leaving it out halves what later rounds read.
+    fn note_start(&mut self, name: &str) {
+        let started = CallEvent::StepStarted { name: name.into() };
+        if self.setting.writes_as_it_goes {
+            self.record(started);
+        } else {
+            self.memory.apply(started.into()).expect("any step can start");
+            self.unrecorded_starts.insert(name.into());
+        }
+    }
+
+    /// Records the result, or an error in place of one that is too large, and returns which.
+    pub fn finish(&mut self, name: &str, work: Work, result: Result<String, Failure>) -> StepResult {
+        let size = result.as_ref().map_or_else(|failure| failure.message.len(), String::len);
+        let result = match self.setting.limits.excess(size, self.log_bytes) {
+            Some(excess) => {
+                Err(Failure::new(format!("`{name}` of {} ran, but its result {excess}.", self.setting.terms.item)))
+            }
+            None => result,
+        };
+        let result = result.map_err(stored);
+        if work != Work::Step {
+            self.record(Note::Memo(name.into()));
+        }
+        self.unrecorded_starts.remove(name);
+        self.record(CallEvent::StepFinished { name: name.into(), result: result.clone() });
+        self.hand_over_memo(name, work);
+        result
+    }
+
+    /// It was dropped midway, so the handler may reach it again in this round.
+    pub fn abandon(&mut self, name: &str) {
+        self.names.remove(name);
+    }
+
+    fn hand_over_memo(&mut self, name: &str, work: Work) {
+        if work != Work::Step && self.memory.steps.get(name).is_some_and(|memo| !memo.is_settled) {
+            self.handed_over.push(Note::MemoSettled(name.into()).into());
+        }
+    }
+}
+
+fn stored(failure: Failure) -> StoredError {
+    StoredError { code: failure.code.0, message: failure.message }
+}

@@ -1,0 +1,248 @@
+//! A round after the first: its claim, its lease, and the record of its reply.
+
+use std::{future::pending, sync::Arc};
+
+use mrtr_store::StoreError;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::{Job, Round, drive::Conclusion, replies::Suspension};
+use crate::{
+    admission::RoundPlace,
+    ending::{Cause, Ran},
+    json,
+    log::{
+        CallId, Handle,
+        format::{CallEvent, Kept, Note},
+    },
+    observe::{Action, EventKind},
+    replay::{Memory, OpenPage},
+    reply::{Final, Reply},
+    storage::{AGAIN_AFTER, BRIEFLY, Journal, Stop, deadline, trouble},
+};
+
+/// No limit keeps a failure this short out of the log, so that a limit's own message is always kept.
+const SHORT_FAILURE: usize = 4096;
+
+/// A claim or a takeover that is ready to be written.
+pub struct Claim {
+    pub id: CallId,
+    pub handle: Handle,
+    /// Holds the claim or takeover, unwritten.
+    pub journal: Journal,
+    pub write_by: Instant,
+    /// What the log remembers, and its size, with that entry in it.
+    pub memory: Memory,
+    pub log_bytes: usize,
+    /// What the client did with each question; `None` for a takeover.
+    pub actions: Option<Vec<(String, Action)>>,
+}
+
+/// What came of a claim, for the request that made it.
+pub enum Attempted {
+    Replied(Reply),
+    /// The log had moved on, and nothing ran.
+    TooLate,
+    /// The store failed as the claim was written, and nothing ran.
+    Unwritten(StoreError),
+    /// The round ran, and another attempt has taken it over or its log is gone.
+    Ousted,
+}
+
+/// The claim is written by the runner's task too, so that no dropped request leaves one that nobody runs.
+pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Attempted {
+    let Claim { id, handle, journal, write_by, memory, log_bytes, actions } = claim;
+    let round = Round::new(job.clone(), id, handle.round, journal.attempt, memory, log_bytes);
+    let (request, attempted) = oneshot::channel();
+    let span = round.span();
+    let mut runner = Runner {
+        round,
+        handle,
+        journal,
+        unopened_pages: Vec::new(),
+        holds_lease: false,
+        place: Some(place),
+        request: Some(request),
+    };
+    let running = async move {
+        let admission = runner.round.job.env.admission.clone();
+        if admission.unless_halted(runner.run(write_by, actions)).await.is_none() {
+            runner.give_up_lease().await;
+        }
+    };
+    tokio::spawn(Box::pin(running.instrument(span)));
+    let stopped = |_| Attempted::Replied(job.tell(Some(&id), Cause::ReplicaStopped, Ran::Unknown).into());
+    attempted.await.unwrap_or_else(stopped)
+}
+
+struct Runner {
+    round: Arc<Round>,
+    handle: Handle,
+    journal: Journal,
+    unopened_pages: Vec<OpenPage>,
+    holds_lease: bool,
+    place: Option<RoundPlace>,
+    request: Option<oneshot::Sender<Attempted>>,
+}
+
+impl Runner {
+    async fn run(&mut self, write_by: Instant, actions: Option<Vec<(String, Action)>>) {
+        let round = self.round.clone();
+        let (job, timing) = (&round.job, &round.job.env.timing);
+        match self.journal.flush(timing.ttl + timing.lease, write_by).await {
+            Ok(()) => self.holds_lease = true,
+            Err(Stop::Lost | Stop::Gone) => return self.leave(Attempted::TooLate),
+            Err(Stop::Store(error)) => return self.leave(Attempted::Unwritten(error)),
+        }
+        if actions.is_none() {
+            job.observe(Some(&round.id), EventKind::TakenOver);
+        }
+        for (question, action) in actions.iter().flatten() {
+            job.observe(Some(&round.id), EventKind::Answered { question, action: *action });
+        }
+        // The handler has a task apart from the lease's. In one task, a handler that always had work
+        // ready would use up tokio's budget for each poll, and no heartbeat's timer would ever fire.
+        let mut handler = AbortOnDropHandle::new(job.env.admission.spawn(round.clone().drive().in_current_span()));
+        let conclusion = tokio::select! {
+            biased;
+            conclusion = &mut handler => conclusion.ok().flatten(),
+            stop = self.keep_lease() => {
+                handler.abort();
+                handler.await.ok();
+                return self.leave(self.unrecorded(stop));
+            }
+        };
+        match conclusion {
+            Some(Conclusion::Returned(reply)) => self.finish(reply, true).await,
+            Some(Conclusion::Failed(reply)) => self.finish(reply, false).await,
+            Some(Conclusion::Suspended(questions)) => self.suspend(Suspension::of(questions)).await,
+            None => self.give_up_lease().await,
+        }
+    }
+
+    /// Writes heartbeats, and the steps of a resumable tool. It returns only to stop a resumable
+    /// round: any other runs to its end whatever becomes of the store, because nobody else will run it.
+    async fn keep_lease(&mut self) -> Stop {
+        let (round, journal) = (&self.round, &mut self.journal);
+        let timing = &round.job.env.timing;
+        loop {
+            let (entries, count) = match &round.writes {
+                Some(writes) => {
+                    timeout(timing.lease / 3, writes.wanted.notified()).await.ok();
+                    round.take_unwritten()
+                }
+                None => {
+                    sleep(timing.lease / 3).await;
+                    (Vec::new(), 0)
+                }
+            };
+            let a_step_waits = !entries.is_empty();
+            journal.extend(entries);
+            if journal.is_flushed() {
+                journal.push(&CallEvent::Heartbeat.into());
+            }
+            match journal.flush(timing.ttl + timing.lease, deadline()).await {
+                Ok(()) => round.note_written(count),
+                Err(Stop::Store(_)) if !a_step_waits => {}
+                Err(stop) if round.writes.is_some() => return stop,
+                Err(_) => return pending().await,
+            }
+        }
+    }
+
+    async fn suspend(&mut self, suspension: Suspension) {
+        let Suspension { open, requests, pages } = suspension;
+        let kept_pages: Vec<_> = pages.iter().map(|page| page.id.clone()).collect();
+        self.unopened_pages = pages;
+        self.journal.extend(self.round.take_unwritten().0);
+        self.journal.push(&CallEvent::Suspended { open, requests: json::text(&requests) }.into());
+        let recorded = self.record(&kept_pages).await;
+        let is_pending = matches!(recorded, Err(Stop::Store(_)));
+        let attempted = match recorded {
+            Ok(()) => Attempted::Replied(self.round.asked(self.handle.next(), requests)),
+            Err(stop) => self.unrecorded(stop),
+        };
+        // A legacy client has no handle with which to come back for the question.
+        self.close(attempted, is_pending && !self.round.job.client.version.is_legacy()).await;
+    }
+
+    /// Nothing replays a finished call, so its last steps' values need not be stored.
+    async fn finish(&mut self, reply: Final, is_returned: bool) {
+        let job = self.round.job.clone();
+        let log_bytes = self.round.replay(|replay| replay.log_bytes());
+        let fits = |size| job.env.limits.excess(size, log_bytes).is_none() || (!is_returned && size <= SHORT_FAILURE);
+        let kept = if is_returned && !job.subject.terms.keeps_result { reply.to_marker() } else { reply.to_kept(fits) };
+        let is_only_copy = matches!(kept, Kept::Marker { .. });
+        self.journal.push(&CallEvent::Finished(kept).into());
+        let recorded = self.record(&[]).await;
+        let is_pending = matches!(recorded, Err(Stop::Store(_)));
+        let attempted = match recorded {
+            // A successor may yet finish a resumable call another way, so only a record counts. But a
+            // result that the record leaves out would then reach nobody, unless there is a successor.
+            Err(stop) if job.subject.terms.resumable && (!is_only_copy || matches!(stop, Stop::Lost)) => {
+                self.unrecorded(stop)
+            }
+            _ => Attempted::Replied(self.round.finished(reply)),
+        };
+        self.close(attempted, is_pending).await;
+    }
+
+    /// Writes the round's closing event, and closes every page but these.
+    async fn record(&mut self, kept_pages: &[String]) -> Result<(), Stop> {
+        let written = self.write_closing().await;
+        // A successor decides for itself which pages stay.
+        if !matches!(written, Err(Stop::Lost)) {
+            self.round.close_pages_except(kept_pages).await;
+        }
+        written
+    }
+
+    async fn write_closing(&mut self) -> Result<(), Stop> {
+        self.round.open_pages(&mut self.unopened_pages).await.map_err(Stop::Store)?;
+        self.journal.flush(self.round.job.env.timing.ttl, deadline()).await
+    }
+
+    /// If the closing event is still `pending`, the client is answered and the write is kept up, so
+    /// that a resend finds the real reply once the store is back.
+    async fn close(&mut self, attempted: Attempted, pending: bool) {
+        if !pending {
+            return self.leave(attempted);
+        }
+        self.report(attempted);
+        let until = Instant::now() + self.round.job.env.timing.ttl;
+        while Instant::now() < until && matches!(self.write_closing().await, Err(Stop::Store(_))) {
+            sleep(AGAIN_AFTER).await;
+        }
+    }
+
+    fn unrecorded(&self, stop: Stop) -> Attempted {
+        let Stop::Store(error) = stop else { return Attempted::Ousted };
+        let cause = Cause::RoundNotRecorded(trouble(&error));
+        Attempted::Replied(self.round.job.tell(Some(&self.round.id), cause, self.round.ran()).into())
+    }
+
+    /// The place is freed first, since the client's next request may need it.
+    fn leave(&mut self, attempted: Attempted) {
+        self.place = None;
+        self.report(attempted);
+    }
+
+    fn report(&mut self, attempted: Attempted) {
+        if let Some(request) = self.request.take() {
+            request.send(attempted).ok();
+        }
+    }
+
+    /// After a halt, so that a resend need not wait out the lease to learn of it.
+    async fn give_up_lease(&mut self) {
+        // Writing would also record a question whose page is not open.
+        if self.holds_lease && self.unopened_pages.is_empty() {
+            self.journal.push(&Note::LeaseGivenUp.into());
+            self.journal.flush(self.round.job.env.timing.ttl, Instant::now() + BRIEFLY).await.ok();
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Polls a handler until it returns, or until it can only wait for the client.
+
+use std::{
+    panic::AssertUnwindSafe,
+    pin::pin,
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
+
+use futures::FutureExt;
+use tokio::time::timeout;
+
+use super::Round;
+use crate::{
+    ending::Cause,
+    error::{Error, Result},
+    replay::{Halt, OpenQuestion},
+    reply::Final,
+};
+
+/// How often a round that wants to halt checks that its workers are still being polled.
+const PROBE_EVERY: Duration = Duration::from_millis(250);
+/// How long they may all go unpolled in the handler's own task, where nothing else can delay a poll.
+const UNPOLLED_FOR: Duration = Duration::from_secs(1);
+
+pub(super) enum Conclusion {
+    /// The handler returned a result, which may be a tool error of its own making.
+    Returned(Final),
+    Failed(Final),
+    Suspended(Vec<OpenQuestion>),
+}
+
+impl Round {
+    pub(super) async fn drive(self: Arc<Self>) -> Conclusion {
+        let driving = AssertUnwindSafe(self.run_handler()).catch_unwind();
+        driving.await.unwrap_or_else(|panic| self.conclude(Err(Error::from_panic(&*panic))))
+    }
+
+    /// An open question stays pending, and the handler is dropped here.
+    async fn run_handler(self: &Arc<Self>) -> Conclusion {
+        // Declared before the handler and so dropped after it: the handler never sees the round over.
+        let _over = Over(self);
+        if self.replay(|replay| replay.is_ending()) {
+            return self.halt().await;
+        }
+        let mut handler = pin!(self.as_handler((self.job.program)(self.clone())));
+        let returned = tokio::select! {
+            // The handler goes first, so that the round halts only after it has gone as far as it can.
+            biased;
+            returned = &mut handler => returned,
+            conclusion = self.halt() => return conclusion,
+        };
+        match self.replay(|replay| replay.is_suspending()) {
+            true => self.halt().await,
+            false => self.conclude(returned),
+        }
+    }
+
+    fn conclude(&self, returned: Result<Final>) -> Conclusion {
+        let returned = returned.map_err(|error| self.expose(error));
+        match (self.replay(|replay| replay.close()), returned) {
+            (Some(cause), _) => self.ended(cause),
+            (None, Ok(result)) => Conclusion::Returned(result),
+            (None, Err(failure)) => Conclusion::Failed(Final::of_failure(&self.job.subject, failure)),
+        }
+    }
+
+    fn ended(&self, cause: Cause) -> Conclusion {
+        Conclusion::Failed(self.job.tell(Some(&self.id), cause, self.ran()))
+    }
+
+    /// Returns when a question is open or the call is ending, and no work is left to wait for.
+    async fn halt(&self) -> Conclusion {
+        // Counted in probes, not by the clock, so that a pause of the whole process counts only once.
+        let mut unpolled_for = Duration::ZERO;
+        let halt = loop {
+            let wants_to_halt = {
+                let mut state = self.state.lock();
+                let is_elsewhere = state.workers.values().any(|worker| worker.is_in_spawned_task.load(SeqCst));
+                let patience = if is_elsewhere { self.job.env.timing.lease.max(UNPOLLED_FOR) } else { UNPOLLED_FOR };
+                if state.replay.wants_to_halt() && (state.workers.is_empty() || unpolled_for >= patience) {
+                    let steps = state.workers.values().filter(|worker| worker.is_step);
+                    let steps = steps.map(|step| step.name.clone()).collect();
+                    state.replay.give_up_on(steps);
+                    break state.replay.halt();
+                }
+                state.replay.wants_to_halt()
+            };
+            if !wants_to_halt {
+                unpolled_for = Duration::ZERO;
+                self.may_halt.notified().await;
+            } else if timeout(PROBE_EVERY, self.may_halt.notified()).await.is_err() {
+                let workers: Vec<_> = self.state.lock().workers.values().cloned().collect();
+                let polled = workers.iter().filter(|worker| worker.probe()).count();
+                unpolled_for = if polled > 0 { Duration::ZERO } else { unpolled_for + PROBE_EVERY };
+            }
+        };
+        let most_rounds = self.job.env.limits.rounds;
+        match halt {
+            Halt::Ended(cause) => self.ended(cause),
+            Halt::Suspended(_) if self.number + 2 > most_rounds => self.ended(Cause::TooManyRounds(most_rounds)),
+            Halt::Suspended(questions) => Conclusion::Suspended(questions),
+        }
+    }
+}
+
+/// However the handler's task ends, the tasks that it has spawned start nothing more, and wait no longer.
+struct Over<'a>(&'a Round);
+
+impl Drop for Over<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().replay.close();
+        self.0.over.cancel();
+    }
+}

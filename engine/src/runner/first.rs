@@ -1,0 +1,86 @@
+//! A call's first round. It has no claim and no lease, and touches the store only if it asks.
+
+use std::{
+    sync::Arc,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use mrtr_store::{Append, Store, StoreError};
+use tracing::Instrument;
+
+use super::{Job, Round, drive::Conclusion, replies::Suspension};
+use crate::{
+    admission::RoundPlace,
+    ending::{Cause, Ran},
+    log::{
+        Handle,
+        format::{self, CallEvent, Header, Open, Owner},
+    },
+    observe::{EventKind, Refusal},
+    reply::Reply,
+    storage::{deadline, retry, trouble},
+};
+
+pub async fn run_first(job: Arc<Job>, store: Arc<dyn Store>, place: RoundPlace) -> Reply {
+    let round = Round::first(job.clone());
+    let (id, span) = (round.id, round.span());
+    let running = async move {
+        let _place = place;
+        match round.clone().drive().await {
+            Conclusion::Returned(reply) | Conclusion::Failed(reply) => round.finished(reply),
+            Conclusion::Suspended(questions) => round.suspend_first(&*store, Suspension::of(questions)).await,
+        }
+    };
+    let reply = job.env.admission.spawn(running.instrument(span)).await.ok().flatten();
+    reply.unwrap_or_else(|| job.tell(Some(&id), Cause::ReplicaStopped, Ran::Unknown).into())
+}
+
+impl Round {
+    async fn suspend_first(&self, store: &dyn Store, suspension: Suspension) -> Reply {
+        let Suspension { open, requests, mut pages } = suspension;
+        let creating = async {
+            self.open_pages(&mut pages).await?;
+            self.create_log(store, open).await
+        };
+        match creating.await {
+            Ok(handle) => self.asked(handle, requests),
+            Err(error) => {
+                let reason = if error.is_full() { Refusal::Limit } else { Refusal::StoreFailed };
+                self.job.observe(Some(&self.id), EventKind::Refused(reason));
+                self.job.tell(Some(&self.id), Cause::QuestionNotStored(trouble(&error)), self.ran()).into()
+            }
+        }
+    }
+
+    /// Each try is under a fresh secret. Sent again under the same one, a late copy could bring
+    /// the question back after its log had run and expired.
+    async fn create_log(&self, store: &dyn Store, open: Vec<Open>) -> Result<Handle, StoreError> {
+        let (mut rest, _) = self.take_unwritten();
+        rest.push(format::encode(self.attempt, &CallEvent::Suspended { open, requests: String::new() }));
+        let create = || async {
+            let handle = Handle::fresh();
+            let created = format::encode(self.attempt, &CallEvent::Created(self.header(&handle)));
+            let entries = [&[created], &rest[..]].concat();
+            match store.append(&handle.key(), 0, &entries, Some(self.job.env.timing.ttl)).await? {
+                Append::Written => Ok(handle),
+                _ => Err(StoreError::uncertain("a new call's log already exists")),
+            }
+        };
+        retry(deadline(), create).await
+    }
+
+    fn header(&self, handle: &Handle) -> Header {
+        let Job { env, subject, principal, .. } = &*self.job;
+        Header {
+            id: self.id.id,
+            seed: self.id.seed,
+            created_unix_ms: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |age| age.as_millis() as u64),
+            server: env.name.clone(),
+            principal: Owner::of(principal.as_ref()),
+            method: subject.terms.method(),
+            name: subject.terms.item.name().into(),
+            revision: subject.terms.revision.clone(),
+            arguments: subject.digest(handle),
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! One round, as a task of its own: the handler, the journal and the lease.
+//!
+//! A request starts a runner and waits for its reply. Dropping that wait stops nothing, and a runner
+//! knows nothing of the request's connection.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `job.rs` | What a runner is given |
+//! | `first.rs`, `claimed.rs`, `replies.rs` | A round from its start to its recorded reply |
+//! | `drive.rs` | Polls the handler until it returns or can only wait |
+//! | `round.rs`, `step.rs`, `question.rs` | What a running handler calls |
+//! | `worker.rs` | The steps, memos and resolvers that a round waits for |
+
+mod claimed;
+mod drive;
+mod first;
+mod job;
+mod question;
+mod replies;
+mod round;
+mod step;
+mod worker;
+
+pub use self::{
+    claimed::{Attempted, Claim, run_claimed},
+    first::run_first,
+    job::{Environment, Job},
+    round::Round,
+    step::Step,
+};

@@ -1,0 +1,65 @@
+//! A question from the handler, and how code that may not go on is held where it is.
+
+use std::future::pending;
+
+use tokio::time::timeout;
+
+use super::{Round, worker::Place};
+use crate::{
+    ask::{Outcome, Source},
+    ending::Cause,
+    error::{Error, Result},
+    replay::{Asking, Replay, Standing},
+};
+
+impl Round {
+    /// `from_resolver` is for a resolver's context, which may have left the resolver's own future.
+    pub async fn ask<T>(&self, asking: Asking<'_, T>, source: Source<T>, from_resolver: bool) -> Result<Outcome<T>> {
+        let name = asking.name;
+        let is_inside_work = from_resolver || matches!(self.place(), Place::Worker(_));
+        let standing = match is_inside_work {
+            true => Err(Cause::AskedInsideWork { question: name.into() }),
+            false => self.replay(|replay| replay.ask(&asking, source)),
+        };
+        let _withdrawn_if_dropped = match standing {
+            Ok(Standing::Decided(outcome)) => return Ok(outcome),
+            Ok(Standing::Open) => Some(Withdrawal { round: self, name }),
+            Err(cause) => {
+                self.end(cause);
+                None
+            }
+        };
+        Err(self.hold(name).await)
+    }
+
+    /// Keeps the calling code from going on. An error would not, since `.ok()` swallows one, so the
+    /// code waits here until it is dropped. Nothing can drop a spawned task, so that does get an
+    /// error, once its round can no longer be affected.
+    pub(super) async fn hold(&self, name: &str) -> Error {
+        match self.place() {
+            Place::Handler => pending().await,
+            Place::Worker(worker) => {
+                worker.stop();
+                pending().await
+            }
+            Place::SpawnedTask => {
+                // The round waits for its steps, and one of them may be waiting for this very task.
+                if timeout(self.job.env.timing.lease, self.over.cancelled()).await.is_err() {
+                    self.replay(Replay::insist_on_suspending);
+                }
+                self.error_of(&Cause::RoundIsOver(name.into()))
+            }
+        }
+    }
+}
+
+struct Withdrawal<'a> {
+    round: &'a Round,
+    name: &'a str,
+}
+
+impl Drop for Withdrawal<'_> {
+    fn drop(&mut self) {
+        self.round.replay(|replay| replay.withdraw(self.name));
+    }
+}

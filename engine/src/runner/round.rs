@@ -1,0 +1,180 @@
+//! A running round: the replay behind a lock, and the signals between the tasks that share it.
+
+use std::{
+    collections::BTreeMap,
+    pin::pin,
+    sync::{Arc, OnceLock},
+};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::{sync::Notify, task::JoinHandle, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{Job, Step, worker::Worker};
+use crate::{
+    ending::{Cause, Ran},
+    error::{Error, Failure},
+    log::{
+        CallId,
+        format::{self, Attempt},
+    },
+    replay::{Memory, Replay, Setting},
+    storage::BRIEFLY,
+};
+
+pub struct Round {
+    pub job: Arc<Job>,
+    pub id: CallId,
+    pub number: u32,
+    pub(super) attempt: Attempt,
+    pub(super) state: Mutex<State>,
+    /// Tells the driver that the round may be able to halt.
+    pub(super) may_halt: Notify,
+    /// Cancelled once the handler has been dropped.
+    pub(super) over: CancellationToken,
+    /// Present where each step is in the store before the handler goes on.
+    pub(super) writes: Option<WriteSignals>,
+    /// Owned here, so that a step's future can borrow its key.
+    pub(super) steps: OnceLock<Box<boxcar::Vec<Step>>>,
+}
+
+pub(super) struct State {
+    pub replay: Replay,
+    /// In the order in which they started.
+    pub workers: BTreeMap<u64, Arc<Worker>>,
+    pub workers_started: u64,
+    /// How many of this round's entries are in the store.
+    written: u64,
+    closing_pages: Vec<JoinHandle<Option<()>>>,
+}
+
+#[derive(Default)]
+pub(super) struct WriteSignals {
+    pub wanted: Notify,
+    done: Notify,
+}
+
+impl Round {
+    /// A round with nothing to remember and no log yet.
+    pub fn first(job: Arc<Job>) -> Arc<Self> {
+        Self::new(job, CallId::fresh(), 0, format::new_attempt(), Memory::default(), 0)
+    }
+
+    pub(super) fn new(
+        job: Arc<Job>,
+        id: CallId,
+        number: u32,
+        attempt: Attempt,
+        memory: Memory,
+        log_bytes: usize,
+    ) -> Arc<Self> {
+        let terms = job.subject.terms.clone();
+        // Before the second round there is no handle with which to take a call over.
+        let writes_as_it_goes = terms.resumable && number > 0;
+        let (limits, client) = (job.env.limits.clone(), job.client.clone());
+        let setting = Setting { terms, limits, client, seed: id.seed, attempt, writes_as_it_goes };
+        let state = State {
+            replay: Replay::new(setting, memory, log_bytes),
+            workers: BTreeMap::new(),
+            workers_started: 0,
+            written: 0,
+            closing_pages: Vec::new(),
+        };
+        Arc::new(Self {
+            job,
+            id,
+            number,
+            attempt,
+            state: Mutex::new(state),
+            may_halt: Notify::new(),
+            over: CancellationToken::new(),
+            writes: writes_as_it_goes.then(WriteSignals::default),
+            steps: OnceLock::new(),
+        })
+    }
+
+    /// Consults or changes the replay, and acts on what follows from that.
+    pub fn replay<T>(&self, consult: impl FnOnce(&mut Replay) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = consult(&mut state.replay);
+        let outdated = state.replay.take_outdated_pages();
+        self.start_closing(&mut state, outdated);
+        if state.replay.wants_to_halt() {
+            self.may_halt.notify_one();
+        }
+        result
+    }
+
+    /// Ends the call, once nothing is at work, in a way that the handler cannot catch.
+    pub fn end(&self, cause: Cause) {
+        self.replay(|replay| replay.end(cause));
+    }
+
+    pub fn ran(&self) -> Ran {
+        self.state.lock().replay.ran()
+    }
+
+    pub fn expose(&self, error: Error) -> Failure {
+        self.job.env.reporter.expose(&self.id, error)
+    }
+
+    pub(super) fn error_of(&self, cause: &Cause) -> Error {
+        cause.describe(&self.job.subject.terms.item, self.job.client.version).into_error()
+    }
+
+    pub(super) fn span(&self) -> tracing::Span {
+        let name = self.job.subject.terms.item.name();
+        tracing::info_span!("round", call = self.id.as_str(), name, round = self.number)
+    }
+
+    /// Takes the entries that are not yet in the journal, with the count of all so far.
+    pub(super) fn take_unwritten(&self) -> (Vec<Bytes>, u64) {
+        let replay = &mut self.state.lock().replay;
+        (replay.take_unwritten(), replay.entries())
+    }
+
+    pub(super) fn note_written(&self, count: u64) {
+        self.state.lock().written = count;
+        if let Some(writes) = &self.writes {
+            writes.done.notify_waiters();
+        }
+    }
+
+    /// Where steps are written as they go, waits until every entry so far is in the store. Returns
+    /// false if the round is over first, which only a spawned task lives to see.
+    pub(super) async fn written(&self) -> bool {
+        let Some(writes) = &self.writes else { return true };
+        let count = self.state.lock().replay.entries();
+        writes.wanted.notify_one();
+        loop {
+            // Made before the check, so that no write falls between the two unheard.
+            let done = pin!(writes.done.notified());
+            if self.state.lock().written >= count {
+                return true;
+            }
+            if self.over.run_until_cancelled(done).await.is_none() {
+                return false;
+            }
+        }
+    }
+
+    fn start_closing(&self, state: &mut State, pages: Vec<String>) {
+        if !pages.is_empty() {
+            state.closing_pages.push(self.job.env.pages.close(pages));
+        }
+    }
+
+    /// Closes every page but these. A slow store holds the reply up only briefly.
+    pub(super) async fn close_pages_except(&self, kept: &[String]) {
+        let closing = {
+            let mut state = self.state.lock();
+            let pages = state.replay.take_pages_except(kept);
+            self.start_closing(&mut state, pages);
+            std::mem::take(&mut state.closing_pages)
+        };
+        if !closing.is_empty() {
+            timeout(BRIEFLY, futures::future::join_all(closing)).await.ok();
+        }
+    }
+}

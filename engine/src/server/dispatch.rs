@@ -1,0 +1,158 @@
+//! Joins a request to its item's code, and hands the two to the layers below as a job.
+
+use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
+
+use futures::{FutureExt, future::BoxFuture};
+use mrtr_store::Store;
+use rmcp::model::{CacheScope, GetPromptResult, ReadResourceResult};
+
+use super::{Offer, Replica, Target};
+use crate::{
+    call::Resume,
+    content::ResourceContent,
+    context::{Context, Host},
+    error::{Error, Failure, Result},
+    fleet::hub::Hub,
+    items::{Endpoint, Returned},
+    log::{CallId, format::Method},
+    protocol::Capability,
+    replay::Client,
+    reply::{Final, Reply},
+    request::Request,
+    runner::{Job, Round},
+    subject::Subject,
+};
+
+impl Offer<'_> {
+    /// Serves one request of a modern call. Dropping this stops no round that has started.
+    pub async fn call(self, target: Target, resume: Option<Resume>) -> Reply {
+        match self.start_and_find(target).await {
+            Ok((endpoint, subject)) => self.serve(endpoint, subject, resume, self.replica.store.clone()).await,
+            Err(failure) => Final::Error(failure.into()).into(),
+        }
+    }
+
+    pub(super) async fn start_and_find(self, target: Target) -> Result<(Arc<Endpoint>, Arc<Subject>), Failure> {
+        self.replica.ensure_started().await?;
+        self.find(target)
+    }
+
+    /// `store` is where the call's log is.
+    pub(super) async fn serve(
+        self,
+        endpoint: Arc<Endpoint>,
+        subject: Arc<Subject>,
+        resume: Option<Resume>,
+        store: Arc<dyn Store>,
+    ) -> Reply {
+        let calls = &self.replica.calls;
+        let serving = async {
+            match resume {
+                // The arguments need no check: they are the first round's, or the handle is refused.
+                Some(resume) => {
+                    Box::pin(calls.resume(self.job(endpoint, subject, true), store, self.request, resume)).await
+                }
+                None => match endpoint.arguments.check(&subject.terms.item, &subject.arguments) {
+                    Ok(()) => calls.begin(self.job(endpoint, subject, false), store).await,
+                    Err(failure) => Final::of_failure(&subject, failure).into(),
+                },
+            }
+        };
+        // A runner catches its handler's panics. To any other, rmcp would send no response.
+        AssertUnwindSafe(serving).catch_unwind().await.unwrap_or_else(|panic| {
+            Final::Error(self.replica.env.reporter.expose(&CallId::fresh(), Error::from_panic(&*panic)).into()).into()
+        })
+    }
+
+    fn job(self, endpoint: Arc<Endpoint>, subject: Arc<Subject>, is_resuming: bool) -> Arc<Job> {
+        let (replica, request) = (self.replica.clone(), self.request.clone());
+        let client = Client {
+            version: request.version,
+            capabilities: Capability::ALL.into_iter().filter(|each| replica.supports(&request, *each)).collect(),
+            may_open_pages: request.principal.is_some() || replica.anonymous_urls,
+        };
+        let (env, principal) = (replica.env.clone(), request.principal.clone());
+        let is_same_for_all = self.is_same_for_all();
+        let program = Box::new(move |round: Arc<Round>| {
+            let (endpoint, context) =
+                (endpoint.clone(), Context::new(replica.clone(), request.clone(), Some(round.clone())));
+            async move {
+                let subject = &round.job.subject;
+                let returned = endpoint.plan.run(&endpoint.handler, &context, subject).await?;
+                Ok(to_wire(returned, &endpoint, subject, round.number == 0, is_same_for_all))
+            }
+            .boxed()
+        });
+        Arc::new(Job { env, subject, principal, client, is_resuming, program })
+    }
+}
+
+fn complete_contents(contents: Vec<ResourceContent>, subject: &Subject) -> impl Iterator<Item = ResourceContent> {
+    contents.into_iter().map(|content| content.or(&subject.target, subject.terms.item.mime_type()))
+}
+
+fn to_wire(
+    returned: Returned,
+    endpoint: &Endpoint,
+    subject: &Subject,
+    is_first_round: bool,
+    is_same_for_all: bool,
+) -> Final {
+    match returned {
+        Returned::Tool(result) => Final::Tool(result),
+        Returned::Prompt(messages) => {
+            let mut result = GetPromptResult::new(messages.into_iter().map(|message| message.0).collect());
+            result.description = subject.terms.item.description().map(Into::into);
+            Final::Prompt(result)
+        }
+        Returned::Resource(contents) => {
+            let contents = complete_contents(contents, subject).map(ResourceContent::into_wire);
+            let mut result = ReadResourceResult::new(contents.collect());
+            // What came of an answer is not to be cached at all.
+            let is_public = is_first_round && is_same_for_all && !endpoint.plan.sees_caller;
+            result.cache_scope = Some(if is_public { CacheScope::Public } else { CacheScope::Private });
+            result.ttl_ms = Some(if is_first_round { endpoint.cache_ms } else { 0 });
+            Final::Resource(result)
+        }
+    }
+}
+
+impl Host for Replica {
+    fn states(&self) -> Box<dyn Iterator<Item = &(dyn Any + Send + Sync)> + '_> {
+        Box::new(self.states.iter().chain(self.lifecycle.states()).map(|state| &**state))
+    }
+
+    fn supports(&self, request: &Request, capability: Capability) -> bool {
+        let about = |key| request.client()[key].as_str().unwrap_or_default();
+        let mut ignored = self.ignored_capabilities.iter().filter(|(ignored, _)| *ignored == capability);
+        request.answerable
+            && capability.is_in(request.capabilities(), request.version)
+            && !ignored.any(|(_, applies)| applies(about("name"), about("version")))
+    }
+
+    fn hub(&self) -> &Hub {
+        &self.hub
+    }
+
+    fn read_resource<'a>(
+        self: Arc<Self>,
+        reader: &'a Context,
+        uri: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<ResourceContent>>> {
+        Box::pin(async move {
+            let offer = Offer { replica: &self, request: &reader.request };
+            let target = Target { method: Method::ReadResource, name: uri.into(), arguments: Default::default() };
+            let (endpoint, subject) = offer.find(target).map_err(Failure::into_error)?;
+            endpoint.arguments.check(&subject.terms.item, &subject.arguments).map_err(Failure::into_error)?;
+            // A completion has no round, so its read gets one that is never stored.
+            let unstored = |_| Round::first(offer.job(endpoint.clone(), subject.clone(), false));
+            let round = reader.round().cloned().unwrap_or_else(unstored);
+            let (endpoint, subject) = (&endpoint, &subject);
+            let code = |context| async move { endpoint.plan.run(&endpoint.handler, &context, subject).await };
+            match reader.read_in(round, subject.terms.clone(), uri, code).await? {
+                Returned::Resource(contents) => Ok(complete_contents(contents, subject).collect()),
+                _ => unreachable!("a resource returns contents"),
+            }
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! What of a server's catalog one request's caller sees.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use futures::FutureExt;
+use rmcp::model::{CacheScope, CompleteRequestParams, CompleteResult, ErrorCode, ErrorData, Reference};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::Replica;
+use crate::{
+    context::Context,
+    error::{Error, Failure},
+    item::ItemKind,
+    items::{Completion, Endpoint},
+    log::{CallId, format::Method},
+    request::Request,
+    subject::Subject,
+    timing::milliseconds,
+};
+
+const MOST_COMPLETIONS: usize = 100;
+
+/// What a request calls.
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct Target {
+    pub method: Method,
+    /// The name of a tool or prompt, or a URI.
+    pub name: String,
+    pub arguments: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
+pub struct Offer<'a> {
+    pub replica: &'a Arc<Replica>,
+    pub request: &'a Arc<Request>,
+}
+
+pub(super) fn listed<T: DeserializeOwned>(endpoint: &Endpoint) -> T {
+    T::deserialize(&endpoint.terms.item.listing).expect("an item's listing is made to the specification")
+}
+
+impl Offer<'_> {
+    fn context(self) -> Context {
+        Context::new(self.replica.clone(), self.request.clone(), None)
+    }
+
+    /// Called without the catalog's lock, since it runs the user's code. A panic hides the item.
+    fn includes(self, endpoint: &Endpoint) -> bool {
+        let item = &endpoint.terms.item;
+        (!endpoint.switched || self.replica.switches.is_on(&item.name))
+            && self
+                .replica
+                .visibility
+                .iter()
+                .all(|visible| catch_unwind(AssertUnwindSafe(|| visible(item, &self.context()))).unwrap_or(false))
+    }
+
+    /// What is unknown, hidden or switched off is refused here: before a claim, and before a kept reply.
+    pub(super) fn find(self, target: Target) -> Result<(Arc<Endpoint>, Arc<Subject>), Failure> {
+        let Target { method, name, arguments } = target;
+        let found = {
+            let catalog = self.replica.catalog.read();
+            let found = match method {
+                Method::CallTool => catalog.get(ItemKind::Tool, &name).zip(Some(arguments)),
+                Method::GetPrompt => catalog.get(ItemKind::Prompt, &name).zip(Some(arguments)),
+                // A template's variables are its arguments.
+                Method::ReadResource => catalog.resource(&name),
+            };
+            found.map(|(endpoint, arguments)| (endpoint.clone(), arguments))
+        };
+        let Some((endpoint, arguments)) = found.filter(|(endpoint, _)| self.includes(endpoint)) else {
+            let shown = name.chars().take(200).collect::<String>().escape_debug().to_string();
+            return Err(match method {
+                Method::CallTool => Failure::new(format!("Unknown tool: {shown}")).code(ErrorCode::INVALID_PARAMS),
+                Method::GetPrompt => Failure::new(format!("Unknown prompt: {shown}")).code(ErrorCode::INVALID_PARAMS),
+                Method::ReadResource => Failure::new(format!("Resource not found: {shown}"))
+                    .code(ErrorCode::RESOURCE_NOT_FOUND)
+                    .data(json!({"uri": name})),
+            });
+        };
+        let arguments = endpoint.arguments.normalize(arguments);
+        let subject = Subject { terms: endpoint.terms.clone(), target: name, arguments };
+        Ok((endpoint, Arc::new(subject)))
+    }
+
+    /// Whether the caller may hear of changes to a URI: any but that of a resource hidden from it.
+    pub fn may_subscribe(self, uri: &str) -> bool {
+        let endpoint = self.replica.catalog.read().resource(uri).map(|(endpoint, _)| endpoint.clone());
+        endpoint.is_none_or(|endpoint| self.includes(&endpoint))
+    }
+
+    /// The items of a kind that the caller sees, as the wire type `T`.
+    pub async fn list<T: DeserializeOwned>(self, kind: ItemKind) -> Result<Vec<T>, ErrorData> {
+        self.replica.ensure_started().await?;
+        if kind == ItemKind::Tool {
+            self.replica.switches.refresh_briefly().await;
+        }
+        let all: Vec<_> = self.replica.catalog.read().all(kind).cloned().collect();
+        Ok(all.iter().filter(|endpoint| self.includes(endpoint)).map(|endpoint| listed(endpoint)).collect())
+    }
+
+    /// Behind authentication nothing is public, even if every principal would get the same.
+    pub(super) fn is_same_for_all(self) -> bool {
+        self.replica.visibility.is_empty() && self.request.principal.is_none()
+    }
+
+    pub fn list_cache_hints(self) -> (u64, CacheScope) {
+        let scope = if self.is_same_for_all() { CacheScope::Public } else { CacheScope::Private };
+        (milliseconds(self.replica.env.timing.list_cache), scope)
+    }
+
+    pub async fn complete(self, params: CompleteRequestParams) -> Result<CompleteResult, ErrorData> {
+        self.replica.ensure_started().await?;
+        let endpoint = {
+            let catalog = self.replica.catalog.read();
+            match &params.r#ref {
+                Reference::Prompt(prompt) => catalog.get(ItemKind::Prompt, &prompt.name).cloned(),
+                Reference::Resource(resource) => catalog
+                    .get(ItemKind::ResourceTemplate, &resource.uri)
+                    .or(catalog.get(ItemKind::Resource, &resource.uri))
+                    .cloned(),
+                _ => None,
+            }
+        };
+        let unknown = || Failure::new("Unknown prompt or resource template").code(ErrorCode::INVALID_PARAMS);
+        let endpoint = endpoint.filter(|endpoint| self.includes(endpoint)).ok_or_else(unknown)?;
+        let Some((_, suggest)) = endpoint.completers.iter().find(|(name, _)| *name == params.argument.name) else {
+            return Ok(CompleteResult::default());
+        };
+        let arguments = params.context.and_then(|context| context.arguments).unwrap_or_default();
+        let suggesting =
+            async { suggest(Completion { typed: params.argument.value, arguments }, self.context()).await };
+        let values =
+            AssertUnwindSafe(suggesting).catch_unwind().await.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)));
+        let values = values.map_err(|error| self.replica.env.reporter.expose(&CallId::fresh(), error))?;
+        let sent = &values[..values.len().min(MOST_COMPLETIONS)];
+        let completion = json!({"values": sent, "total": values.len(), "hasMore": sent.len() < values.len()});
+        Ok(serde_json::from_value(json!({"completion": completion}))
+            .expect("a completion is made to the specification"))
+    }
+}
