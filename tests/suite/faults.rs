@@ -8,8 +8,6 @@ use tokio::time::{Instant, sleep};
 
 use crate::support::*;
 
-const LEASE: Duration = Duration::from_secs(15);
-
 fn steps(world: &World) -> Vec<String> {
     world.effects().iter().map(|line| line.split(' ').next().unwrap().into()).collect()
 }

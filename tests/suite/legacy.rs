@@ -127,3 +127,55 @@ async fn an_answer_that_cannot_be_stored_is_not_acknowledged() {
     fleet.restore_store();
     assert_eq!(asked.answer([Answer::yes()]).await.text(), "deleted 10");
 }
+
+#[tokio::test]
+async fn a_no_to_the_first_of_two_questions_spares_the_second() {
+    let both = |ctx: Context| async move {
+        futures::try_join!(ctx.confirm("a", "First?"), ctx.confirm("b", "Second?")).map(drop)
+    };
+    let backend = Backend::memory();
+    let fleet = backend.with_tool(move || Tool::new("t", both));
+    for no in [Answer::no(), Answer::accept(" No "), Answer::decline()] {
+        assert_has(fleet.client(LEGACY).call("t", none(), [no]).await.failure(), &["`a`", "declined"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_running_call_gets_its_result_though_the_store_has_lost_its_session() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server);
+    let running = in_background(&fleet.client(LEGACY).begin("slow", none()).await, Answer::yes());
+    backend.world.has_logged("begin").await;
+    backend.store.empty().await;
+    backend.store.break_bus();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    backend.world.open_gate();
+    assert_eq!(running.await.unwrap().text(), "done");
+    assert_eq!(backend.world.effects(), ["begin", "end"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_question_whose_session_is_lost_is_withdrawn_and_the_call_says_so() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server);
+    let client = fleet.client(LEGACY);
+    let asked = client.begin("delete", table()).await;
+    backend.store.remove(&backend.store.key("session")).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(90)).await;
+    assert_has(asked.answer([Answer::silent()]).await.failure(), &["session"]);
+    assert_eq!(withdrawals(&client), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn deleting_a_session_cancels_its_running_call() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server);
+    let client = fleet.client(LEGACY);
+    let running = in_background(&client.on(0).begin("slow", none()).await, Answer::yes());
+    backend.world.has_logged("begin").await;
+    client.on(1).close().await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    backend.world.open_gate();
+    assert_eq!(running.await.unwrap().fault(), Some(&Fault::Closed));
+    assert_eq!(backend.world.effects(), ["begin", "end, cancelled"]);
+}

@@ -6,25 +6,30 @@ fn limited<'a>(backend: &'a Backend, limits: Limits, tool: impl Fn() -> Tool + S
     backend.fleet(move |server| server.limits(limits.clone()).tool(tool()))
 }
 
-async fn endless(ctx: Context) -> Result<()> {
+async fn endless(State(world): State<World>, ctx: Context) -> Result<()> {
     for round in 0.. {
         ctx.memo(format!("memo {round}"), || async { Ok("x".repeat(900)) }).await?;
-        ctx.elicit::<String>(format!("question {round}"), "More?").await?;
+        world.log(ctx.elicit::<String>(format!("question {round}"), "More?").await?);
     }
     Ok(())
 }
 
-async fn until_it_ends(fleet: &Fleet<'_>, version: ProtocolVersion) -> (usize, String) {
+/// Each question is answered twice, and only the first answer may count.
+async fn until_it_ends(backend: &Backend, limits: Limits, version: ProtocolVersion) -> (usize, String) {
+    let fleet = limited(backend, limits, || Tool::new("t", endless));
     let (mut round, mut rounds) = (fleet.client(version).begin("t", none()).await, 1);
     while round.is_waiting() {
-        let next = round.answer([Answer::accept("more")]).await;
-        assert_eq!(
-            round.answer([Answer::accept("more")]).await.result(),
-            next.result(),
-            "the closing event is never refused"
-        );
+        let next = round.answer([Answer::accept("first")]).await;
+        let resent = round.answer([Answer::accept("second")]).await;
+        // A legacy answer has no reply of its own, so there the effects alone show what a resend did.
+        if version == MODERN {
+            let reply = |round: &Round| (round.result().cloned(), round.questions().to_vec());
+            assert_eq!(reply(&resent), reply(&next), "the closing event is never refused");
+        }
         (round, rounds) = (next, rounds + 1);
     }
+    let answers = backend.world.take_effects();
+    assert!(!answers.is_empty() && answers.iter().all(|answer| answer == "first"), "{answers:?}");
     (rounds, round.failure())
 }
 
@@ -63,16 +68,10 @@ on_both_stores!(
 
     async fn rounds_and_the_log_are_bounded(backend: &Backend) {
         for version in BOTH_ERAS {
-            let (rounds, message) =
-                until_it_ends(&limited(backend, Limits::default().rounds(4), || Tool::new("t", endless)), version)
-                    .await;
+            let (rounds, message) = until_it_ends(backend, Limits::default().rounds(4), version).await;
             assert_eq!(rounds, 4);
             assert_has(message, &["limit", "Limits::rounds"]);
-            let (_, message) = until_it_ends(
-                &limited(backend, Limits::default().log_bytes(5000), || Tool::new("t", endless)),
-                version,
-            )
-            .await;
+            let (_, message) = until_it_ends(backend, Limits::default().log_bytes(5000), version).await;
             assert_has(message, &["limit", "log_bytes"]);
         }
     }

@@ -48,7 +48,13 @@ async fn an_rmcp_server_keeps_its_tools_and_gains_the_guarantee() {
         assert_eq!(client.call("list_tables", none(), []).await.text(), "orders, customers");
         let asked = client.begin("drop_table", table()).await;
         let done = asked.answer([Answer::yes_typing("t")]).await.text();
-        assert_eq!(asked.answer([Answer::decline()]).await.text(), done);
+        // A legacy answer has no reply of its own, so a resend is judged by what it does to the next call.
+        let next = client.begin("drop_table", table()).await;
+        let resent = asked.answer([Answer::yes_typing("t")]).await;
+        if version == MODERN {
+            assert_eq!(resent.text(), done);
+        }
+        assert_has(next.answer([Answer::decline()]).await.failure(), &["declined"]);
         client.close().await;
     }
 }

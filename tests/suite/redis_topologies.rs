@@ -5,7 +5,7 @@ use mrtr::store::{Store, conformance};
 use crate::support::*;
 
 /// The conformance suite, and a call in each era whose answer goes to the other replica.
-pub async fn works(store: impl Shared + Clone) {
+pub async fn works(store: impl StoreAndBus + Clone) {
     conformance::check_store(&store).await;
     conformance::check_bus(&store).await;
     let world = World::default();

@@ -56,10 +56,6 @@ async fn ask_twice(_: Resolve<Confirmed>, ctx: Context) -> Result<String> {
     Ok(format!("{optional:?} {note}"))
 }
 
-fn names(round: &Round) -> Vec<&str> {
-    round.questions().iter().filter_map(|question| question.name()).collect()
-}
-
 on_both_stores!(
     async fn a_resolver_runs_once_a_round_and_its_value_ends_with_the_round(backend: &Backend) {
         let connect =

@@ -34,9 +34,11 @@ pub const LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
 pub const OLDEST_ASKABLE: ProtocolVersion = ProtocolVersion::V2025_06_18;
 pub const BOTH_ERAS: [ProtocolVersion; 2] = [MODERN, LEGACY];
 pub const ASKABLE: [ProtocolVersion; 3] = [MODERN, LEGACY, OLDEST_ASKABLE];
+pub const LEASE: Duration = Duration::from_secs(15);
 pub const NOTHING: [&str; 0] = [];
 
-/// Makes two tests of each function, one on each store. Call it with parentheses, so that rustfmt looks inside.
+/// Makes three tests of each function: one on each store, and one on a runtime with several threads. Call it with
+/// parentheses, so that rustfmt looks inside.
 macro_rules! on_both_stores {
     ($(async fn $name:ident($backend:ident: &Backend) $body:block)*) => {$(
         mod $name {
@@ -53,13 +55,18 @@ macro_rules! on_both_stores {
             async fn on_redis() {
                 test(&Backend::redis().await).await;
             }
+
+            #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+            async fn on_threads() {
+                test(&Backend::memory()).await;
+            }
         }
     )*};
 }
 
-pub trait Shared: Store + Bus {}
+pub trait StoreAndBus: Store + Bus {}
 
-impl<T: Store + Bus> Shared for T {}
+impl<T: Store + Bus> StoreAndBus for T {}
 
 pub struct Backend {
     pub store: Spy,
@@ -221,6 +228,22 @@ pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
 pub fn in_background(round: &Round, answer: Answer) -> tokio::task::JoinHandle<Round> {
     let round = round.clone();
     tokio::spawn(async move { round.answer([answer]).await })
+}
+
+/// For paused time, in which a wait that would never end takes no time to fail.
+pub async fn before_long<T>(waiting: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(120), waiting).await.expect("it never ended")
+}
+
+pub fn names(round: &Round) -> Vec<&str> {
+    round.questions().iter().filter_map(|question| question.name()).collect()
+}
+
+#[track_caller]
+pub fn assert_lacks(text: impl AsRef<str>, parts: &[&str]) {
+    for part in parts {
+        assert!(!text.as_ref().contains(part), "did not expect {part:?} in:\n{}", text.as_ref());
+    }
 }
 
 #[track_caller]

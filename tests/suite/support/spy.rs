@@ -5,19 +5,22 @@ use mrtr::store::{Append, Bus, Bytes, Store, StoreError, Subscription, async_tra
 use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
-use super::Shared;
+use super::StoreAndBus;
 
 /// A store that can be watched, and made to misbehave.
 #[derive(Clone)]
 pub struct Spy {
-    pub inner: Arc<dyn Shared>,
+    pub inner: Arc<dyn StoreAndBus>,
     state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
 pub struct State {
     pub round_trips: usize,
+    pub bytes_read: usize,
     pub keys: BTreeSet<String>,
+    /// Whatever concerns a key that starts with this is refused.
+    pub refuse: Option<&'static str>,
     /// The next appends are made, and their replies lost.
     pub lose_replies: usize,
     /// Appends never answer, and are not made.
@@ -27,12 +30,29 @@ pub struct State {
 }
 
 impl Spy {
-    pub fn new(store: impl Shared) -> Self {
+    pub fn new(store: impl StoreAndBus) -> Self {
         Self { inner: Arc::new(store), state: Arc::default() }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+
+    fn reach(&self, key: &str) -> Result<(), StoreError> {
+        let mut state = self.state();
+        state.round_trips += 1;
+        match state.refuse {
+            Some(start) if key.starts_with(start) => Err(StoreError::refused("the test refuses this key")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Loses every log, as a Redis with no persistence does when it restarts.
+    pub async fn empty(&self) {
+        let keys = self.state().keys.clone();
+        for key in keys {
+            self.inner.remove(&key).await.unwrap();
+        }
     }
 
     /// Ends every subscription.
@@ -67,8 +87,10 @@ impl Spy {
 #[async_trait]
 impl Store for Spy {
     async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        self.state().round_trips += 1;
-        self.inner.read(key, from).await
+        self.reach(key)?;
+        let entries = self.inner.read(key, from).await?;
+        self.state().bytes_read += entries.iter().map(Bytes::len).sum::<usize>();
+        Ok(entries)
     }
 
     async fn append(
@@ -78,7 +100,7 @@ impl Store for Spy {
         entries: &[Bytes],
         ttl: Option<Duration>,
     ) -> Result<Append, StoreError> {
-        self.state().round_trips += 1;
+        self.reach(key)?;
         self.state().keys.insert(key.into());
         if self.state().hang_appends {
             return std::future::pending().await;
@@ -95,7 +117,7 @@ impl Store for Spy {
     }
 
     async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        self.state().round_trips += 1;
+        self.reach(key)?;
         self.inner.remove(key).await
     }
 }
