@@ -147,6 +147,7 @@ impl Replay {
         if asking.asker != Asker::Guard && given.is_some_and(|given| given.is_confirmation) {
             self.record(CallEvent::Reopened { name: asking.name.into(), changed: true });
         }
+        self.outdate_memos_of_its_fall(asking.name);
     }
 
     fn judge<T>(
@@ -291,7 +292,12 @@ impl Replay {
         if let (Asker::Resolver, Some(given)) = (asking.asker, &asked.given) {
             self.resolved_in = self.resolved_in.max(given.run);
         }
-        // In concurrent code, the run that dropped its earlier answer may have handed that over first.
-        self.outdated_from_here.extend(asked.fell_in.map(|run| run..run + 1));
+        self.outdate_memos_of_its_fall(asking.name);
+    }
+
+    /// The run in which an answer fell with another may have handed it over, and made memos of it, first.
+    fn outdate_memos_of_its_fall(&mut self, name: &str) {
+        let fell_in = self.memory.questions.get(name).and_then(|asked| asked.fell_in);
+        self.outdated_from_here.extend(fell_in.map(|run| run..run + 1));
     }
 }

@@ -189,11 +189,11 @@ macro_rules! tables {
 
 tables! {
     an_answer_counts_while_its_question_is_unchanged {
-        ""      | "confirm a 10"           => "asks",
-        "none"  | "confirm a 10"           => "asks",
-        "a=yes" | "confirm a 10; form b"   => "yes; asks",
-        "none"  | "confirm a 5000"         => "asks",
-        "a=yes" | "confirm a 5000"         => "yes",
+        ""      | "confirm a 10"         => "asks",
+        "none"  | "confirm a 10"         => "asks",
+        "a=yes" | "confirm a 10; form b" => "yes; asks",
+        "none"  | "confirm a 5000"       => "asks",
+        "a=yes" | "confirm a 5000"       => "yes",
     }
     a_question_may_change_three_times {
         ""      | "confirm a 0" => "asks",
@@ -214,10 +214,10 @@ tables! {
         "a=no" | ""             => "ends: Refused",
     }
     a_refusal_stands_through_any_change {
-        ""      | "confirm a 10"             => "asks",
-        "a=yes" | "confirm a 10; maybe b 1"  => "yes; asks",
-        "b=no"  | "confirm a 99"             => "asks",
-        "a=yes" | "confirm a 99; maybe b 2"  => "yes; declined",
+        ""      | "confirm a 10"            => "asks",
+        "a=yes" | "confirm a 10; maybe b 1" => "yes; asks",
+        "b=no"  | "confirm a 99"            => "asks",
+        "a=yes" | "confirm a 99; maybe b 2" => "yes; declined",
     }
     a_name_is_used_once_a_round {
         "" | "step s; memo s; confirm s; step r" => "ran; NameUsedTwice; NameUsedTwice; NameUsedTwice",
@@ -228,11 +228,11 @@ tables! {
         "none"        | "confirm a 99; step s; confirm b 99"         => "yes; kept; asks",
     }
     a_change_drops_later_answers_and_memos_and_no_earlier_one {
-        ""             | "memo early; confirm a 10; form beside"              => "ran; asks; asks",
-        "a=yes beside=text" | "memo early; confirm a 10; memo late; form b"   => "kept; yes; ran; asks",
-        "b=text"       | "memo early; confirm a 99; form beside"              => "kept; asks; yes",
-        "a=yes"        | "memo early; confirm a 99; memo late; form b"        => "kept; yes; ran; asks",
-        "b=text"       | "memo early; confirm a 99; memo late; form b"        => "kept; yes; kept; yes",
+        ""                  | "memo early; confirm a 10; form beside"       => "ran; asks; asks",
+        "a=yes beside=text" | "memo early; confirm a 10; memo late; form b" => "kept; yes; ran; asks",
+        "b=text"            | "memo early; confirm a 99; form beside"       => "kept; asks; yes",
+        "a=yes"             | "memo early; confirm a 99; memo late; form b" => "kept; yes; ran; asks",
+        "b=text"            | "memo early; confirm a 99; memo late; form b" => "kept; yes; kept; yes",
     }
     a_change_drops_no_step {
         ""      | "confirm a 10"                 => "asks",
@@ -264,6 +264,12 @@ tables! {
         "a=yes"  | "form b; confirm a 99"         => "asks; yes",
         "b=text" | "form b; memo m; confirm a 99" => "yes; ran; yes",
     }
+    even_if_that_answers_question_is_not_asked_again {
+        ""      | "confirm a 10"                    => "asks",
+        "a=yes" | "confirm a 10; confirm b"         => "yes; asks",
+        "b=yes" | "confirm b; memo m; confirm a 99" => "yes; ran; asks",
+        "a=yes" | "known b; memo m; confirm a 99"   => "yes; ran; yes",
+    }
     a_memo_of_an_interrupted_run_falls_too in resumable {
         ""         | "confirm a 10"         => "asks",
         "a=yes"    | "confirm a 10; memo m" => "yes; ran",
@@ -277,9 +283,9 @@ tables! {
         "b=text" | "known a; memo m; form b"      => "yes; kept; yes",
     }
     a_form_or_guard_that_no_longer_asks_drops_nothing {
-        ""             | "guard g; form a"                            => "asks; asks",
-        "g=yes a=text" | "guard g; form a; memo m; form b"            => "yes; yes; ran; asks",
-        "b=text"       | "guard-allows g; known a; memo m; form b"    => "yes; yes; kept; yes",
+        ""             | "guard g; form a"                         => "asks; asks",
+        "g=yes a=text" | "guard g; form a; memo m; form b"         => "yes; yes; ran; asks",
+        "b=text"       | "guard-allows g; known a; memo m; form b" => "yes; yes; kept; yes",
     }
     a_resolvers_new_answer_outdates_the_handlers_memos_alone {
         ""      | "resolver-memo own; memo m; form b"        => "ran; ran; asks",
@@ -312,10 +318,10 @@ tables! {
         "p=done" | "page p 99" => "opens page 4",
     }
     a_page_closes_when_it_is_refused_known_or_not_reached {
-        ""            | "page p; page q; page z" => "opens page 1; opens page 2; opens page 3",
-        "q=open"      | "known p; page z"        => "yes; opens page 3; closes page 1; closes page 2",
-        "none"        | "page q; page z"         => "opens page 4; opens page 3",
-        "z=no"        | ""                       => "ends: Refused; closes page 3; closes page 4",
+        ""       | "page p; page q; page z" => "opens page 1; opens page 2; opens page 3",
+        "q=open" | "known p; page z"        => "yes; opens page 3; closes page 1; closes page 2",
+        "none"   | "page q; page z"         => "opens page 4; opens page 3",
+        "z=no"   | ""                       => "ends: Refused; closes page 3; closes page 4",
     }
     a_later_completion_falls_and_its_question_gets_a_new_page {
         ""       | "confirm a 10"         => "asks",
