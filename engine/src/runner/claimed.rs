@@ -38,8 +38,14 @@ pub struct Claim {
     /// What the log remembers, and its size, with that entry in it.
     pub memory: Memory,
     pub log_bytes: usize,
-    /// What the client did with each question; `None` for a takeover.
-    pub actions: Option<Vec<(String, Action)>>,
+    pub grounds: Grounds,
+}
+
+/// Why this attempt may run the round, as observers are told.
+pub enum Grounds {
+    /// What the client did with each question.
+    Answers(Vec<(String, Action)>),
+    Takeover,
 }
 
 /// What came of a claim, for the request that made it.
@@ -55,7 +61,7 @@ pub enum Attempted {
 
 /// The claim is written by the runner's task too, so that no dropped request leaves one that nobody runs.
 pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Attempted {
-    let Claim { id, handle, journal, write_by, memory, log_bytes, actions } = claim;
+    let Claim { id, handle, journal, write_by, memory, log_bytes, grounds } = claim;
     let round = Round::new(job.clone(), id, handle.round, journal.attempt, memory, log_bytes);
     let (request, attempted) = oneshot::channel();
     let span = round.span();
@@ -70,7 +76,7 @@ pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Atte
     };
     let running = async move {
         let admission = runner.round.job.env.admission.clone();
-        if admission.unless_halted(runner.run(write_by, actions)).await.is_none() {
+        if admission.unless_halted(runner.run(write_by, grounds)).await.is_none() {
             runner.give_up_lease().await;
         }
     };
@@ -90,7 +96,7 @@ struct Runner {
 }
 
 impl Runner {
-    async fn run(&mut self, write_by: Instant, actions: Option<Vec<(String, Action)>>) {
+    async fn run(&mut self, write_by: Instant, grounds: Grounds) {
         let round = self.round.clone();
         let (job, timing) = (&round.job, &round.job.env.timing);
         match self.journal.flush(timing.ttl + timing.lease, write_by).await {
@@ -98,11 +104,13 @@ impl Runner {
             Err(Stop::Lost | Stop::Gone) => return self.leave(Attempted::TooLate),
             Err(Stop::Store(error)) => return self.leave(Attempted::Unwritten(error)),
         }
-        if actions.is_none() {
-            job.observe(Some(&round.id), EventKind::TakenOver);
-        }
-        for (question, action) in actions.iter().flatten() {
-            job.observe(Some(&round.id), EventKind::Answered { question, action: *action });
+        match grounds {
+            Grounds::Takeover => job.observe(Some(&round.id), EventKind::TakenOver),
+            Grounds::Answers(actions) => {
+                for (question, action) in &actions {
+                    job.observe(Some(&round.id), EventKind::Answered { question, action: *action });
+                }
+            }
         }
         // The handler has a task apart from the lease's. In one task, a handler that always had work
         // ready would use up tokio's budget for each poll, and no heartbeat's timer would ever fire.

@@ -22,7 +22,7 @@ mod step;
 mod worker;
 
 pub use self::{
-    claimed::{Attempted, Claim, run_claimed},
+    claimed::{Attempted, Claim, Grounds, run_claimed},
     first::run_first,
     job::{Environment, Job},
     round::Round,

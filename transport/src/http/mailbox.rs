@@ -70,16 +70,16 @@ impl Mailbox {
             self.watch.changed(POLL).await;
             // A store that is down only delays the answer; the question's timeout bounds that.
             let Ok(contents) = Box::pin(mail_log(&self.replica, self.key.clone()).read()).await else { continue };
-            match latest(&contents.events).filter(|(asked, _)| *asked == id).map(|(_, since)| since.first()) {
-                Some(None) => {}
-                Some(Some(MailEvent::Answered { response: Ok(result), .. })) => {
+            let Some((_, since)) = latest(&contents.events).filter(|(asked, _)| *asked == id) else {
+                return Response::Error("the server's store lost the question".into());
+            };
+            match since.first() {
+                Some(MailEvent::Answered { response: Ok(result), .. }) => {
                     return Response::Result(serde_json::from_str(result).unwrap_or_default());
                 }
-                Some(Some(MailEvent::Answered { response: Err(message), .. })) => {
-                    return Response::Error(message.clone());
-                }
-                Some(Some(_)) => self.cancel.cancel(),
-                None => return Response::Error("the server's store lost the question".into()),
+                Some(MailEvent::Answered { response: Err(message), .. }) => return Response::Error(message.clone()),
+                Some(_) => self.cancel.cancel(),
+                None => {}
             }
         }
     }

@@ -21,7 +21,7 @@ use crate::{
     protocol::ProtocolVersion,
     replay::Memory,
     reply::Reply,
-    runner::{Attempted, Claim, run_claimed},
+    runner::{Attempted, Claim, Grounds, run_claimed},
     storage::{Journal, deadline, trouble},
 };
 
@@ -104,12 +104,12 @@ impl Visit<'_> {
 
     /// Starts a runner with this claim or takeover, and waits for it.
     async fn run(&mut self, log: &CallState, mut memory: Memory, event: CallEvent, place: RoundPlace) -> Next {
-        let (ran, actions) = match &event {
+        let (ran, grounds) = match &event {
             CallEvent::Claimed { answers, .. } => {
                 let actions = answers.iter().map(|(name, answer)| (name.clone(), answers::action_of(answer)));
-                (memory.ran(), Some(actions.collect()))
+                (memory.ran(), Grounds::Answers(actions.collect()))
             }
-            _ => (Ran::Unknown, None),
+            _ => (Ran::Unknown, Grounds::Takeover),
         };
         let (mut journal, entry) = (Journal::new(self.store.clone(), self.key.clone(), log.len), Entry::from(event));
         let log_bytes = log.bytes + journal.push(&entry);
@@ -117,7 +117,7 @@ impl Visit<'_> {
         // A legacy call's log is in this process, and may have waited for room since it was read.
         let write_by = if self.request.version.is_legacy() { deadline() } else { self.store_deadline };
         let (id, handle) = (CallId::of(&log.header), self.handle);
-        let claim = Claim { id, handle, journal, write_by, memory, log_bytes, actions };
+        let claim = Claim { id, handle, journal, write_by, memory, log_bytes, grounds };
         match run_claimed(self.job.clone(), claim, place).await {
             Attempted::Replied(reply) => {
                 (self.saw_claim, self.has_run_a_round) = (true, true);
