@@ -59,6 +59,23 @@ impl Binding {
         Exchange::new(&self.replica, self.connection.as_ref(), context)
     }
 
+    async fn forward_changes(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
+        let exchange = self.exchange(context.request_context().clone());
+        let request = &exchange.request;
+        let filter = subscriptions::filter(context.accepted(), |uri| exchange.offer().may_subscribe(uri));
+        let listening =
+            self.replica.hub.listeners.listen(request.principal.as_ref(), request.connection.clone(), filter)?;
+        if self.replica.hub.listeners.announcements() != self.changes_before_acknowledgement.load(Ordering::SeqCst) {
+            listening.assume_changes();
+        }
+        while let Some(Some(change)) = request.cancel.run_until_cancelled(listening.next()).await {
+            if context.sink().send(subscriptions::notification(change)).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     async fn set_subscription(&self, uri: String, subscribed: bool, context: Context) -> Result<(), ErrorData> {
         let exchange = self.exchange(context);
         let subscribed = subscribed && exchange.offer().may_subscribe(&uri);
@@ -211,19 +228,7 @@ impl ServerHandler for Binding {
     }
 
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
-        let exchange = self.exchange(context.request_context().clone());
-        let request = &exchange.request;
-        let filter = subscriptions::filter(context.accepted(), |uri| exchange.offer().may_subscribe(uri));
-        let listening =
-            self.replica.hub.listeners.listen(request.principal.as_ref(), request.connection.clone(), filter)?;
-        if self.replica.hub.listeners.announcements() != self.changes_before_acknowledgement.load(Ordering::SeqCst) {
-            listening.assume_changes();
-        }
-        while let Some(Some(change)) = request.cancel.run_until_cancelled(listening.next()).await {
-            if context.sink().send(subscriptions::notification(change)).await.is_err() {
-                break;
-            }
-        }
-        Ok(())
+        // Boxed, since rmcp gives every request's task the size of the largest method's future.
+        Box::pin(self.forward_changes(context)).await
     }
 }

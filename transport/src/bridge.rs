@@ -1,7 +1,7 @@
 //! Plays the modern client's part for a legacy one: runs a round, asks each question on the call's
 //! own stream, and resumes with the answers. So one engine loop serves both eras.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 
 use futures::FutureExt;
 use mrtr_engine::{
@@ -68,19 +68,19 @@ impl<C: Askable> Bridge<'_, C> {
         let mut responses = Vec::new();
         for (name, question) in requests {
             let timeout = self.call.question_timeout();
-            let keeping_alive = async {
-                loop {
-                    tokio::time::sleep(KEEP_ALIVE).await;
-                    request.report_waiting().await;
-                }
-            };
-            let waiting = async {
+            let waiting = pin!(async {
+                let keeping_alive = async {
+                    loop {
+                        tokio::time::sleep(KEEP_ALIVE).await;
+                        request.report_waiting().await;
+                    }
+                };
                 tokio::select! {
                     biased;
                     why = interruption(offer, client, timeout) => why,
                     never = keeping_alive => never,
                 }
-            };
+            });
             let response = match client.ask(synchronous(&question, request.version), waiting).await {
                 _ if request.cancel.is_cancelled() => return Err(Interruption::Cancelled),
                 Heard::Response(response) => response,

@@ -49,7 +49,7 @@ impl Link for Client {
 impl Askable for Client {
     async fn ask(&self, question: ServerRequest, interruption: impl Future<Output = Interruption> + Send) -> Heard {
         match self {
-            Self::Peer(peer) => ask_peer(peer, question, interruption).await,
+            Self::Peer(peer) => Box::pin(ask_peer(peer, question, interruption)).await,
             #[cfg(feature = "http")]
             Self::Relayed(relay) => relay.ask(question, interruption).await,
         }

@@ -1,6 +1,6 @@
 //! A round after the first: its claim, its lease, and the record of its reply.
 
-use std::{future::pending, sync::Arc};
+use std::{future::pending, pin::pin, sync::Arc};
 
 use mrtr_store::StoreError;
 use tokio::{
@@ -76,7 +76,8 @@ pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Atte
     };
     let running = async move {
         let admission = runner.round.job.env.admission.clone();
-        if admission.unless_halted(runner.run(write_by, grounds)).await.is_none() {
+        let finished = admission.unless_halted(pin!(runner.run(write_by, grounds))).await;
+        if finished.is_none() {
             runner.give_up_lease().await;
         }
     };
