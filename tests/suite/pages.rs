@@ -134,3 +134,17 @@ async fn so_does_one_that_fails_just_as_the_legacy_client_accepts() {
     page(&fleet, &asked).await.unwrap().complete("paid").await.unwrap();
     assert_eq!(waiting.await.unwrap().text(), "paid");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_page_that_cannot_be_read_leaves_the_claim_its_time() {
+    let backend = Backend::memory();
+    let fleet = shop(&backend);
+    let asked = at_the_page(&backend, &fleet, MODERN).await;
+    backend.store.state().refuse = Some("url");
+    backend.store.state().append_takes = Duration::from_secs(1);
+    let waiting = asked.answer([Answer::accept(())]).await;
+    assert!(waiting.is_waiting(), "{waiting:?}");
+    backend.store.state().refuse = None;
+    page(&fleet, &asked).await.unwrap().complete("paid").await.unwrap();
+    assert_eq!(waiting.answer([]).await.text(), "paid");
+}

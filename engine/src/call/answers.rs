@@ -71,6 +71,10 @@ pub async fn gather(open: &[Open], responses: &[(String, Response)], pages: &Pag
     answers
 }
 
+pub fn has_pages(open: &[Open]) -> bool {
+    open.iter().any(|question| page_of(question).is_some())
+}
+
 pub fn awaits_only_completions(open: &[Open]) -> bool {
     open.iter().all(|question| matches!(question.kind, OpenKind::Url { consented: true, .. }))
 }

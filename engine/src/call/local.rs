@@ -7,14 +7,14 @@ use mrtr_store::{Append, Store, StoreError, async_trait};
 use parking_lot::Mutex;
 use tokio::{runtime, task::JoinHandle, time::timeout};
 
-use super::{Response, answers::classify};
+use super::{
+    Response,
+    answers::{classify, has_pages},
+};
 use crate::{
     ending::Ran,
     fleet::pages::Pages,
-    log::{
-        format::{Open, OpenKind},
-        state::CallState,
-    },
+    log::{format::Open, state::CallState},
     replay::Memory,
     storage::BRIEFLY,
 };
@@ -35,16 +35,13 @@ impl LocalLog {
         CallState::fold(self.entries.lock().clone()).ok()?
     }
 
-    fn any_open(&self, test: impl Fn(&Open) -> bool) -> bool {
-        self.state().is_some_and(|state| state.open().iter().any(test))
-    }
-
     pub fn has_open_pages(&self) -> bool {
-        self.any_open(|question| matches!(question.kind, OpenKind::Url { .. }))
+        self.state().is_some_and(|state| has_pages(state.open()))
     }
 
     pub fn is_refusal(&self, name: &str, response: &Response) -> bool {
-        self.any_open(|question| question.name == name && classify(&question.kind, response).is_refusal())
+        let refuses = |question: &Open| question.name == name && classify(&question.kind, response).is_refusal();
+        self.state().is_some_and(|state| state.open().iter().any(refuses))
     }
 
     pub fn ran(&self) -> Ran {

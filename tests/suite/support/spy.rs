@@ -25,6 +25,8 @@ pub struct State {
     pub lose_replies: usize,
     /// Appends never answer, and are not made.
     pub hang_appends: bool,
+    /// How long the reply to an append is on its way.
+    pub append_takes: Duration,
     pub drop_messages: bool,
     gap: CancellationToken,
 }
@@ -106,6 +108,10 @@ impl Store for Spy {
             return std::future::pending().await;
         }
         let outcome = self.inner.append(key, len, entries, ttl).await;
+        let delay = self.state().append_takes;
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
         let mut state = self.state();
         match state.lose_replies.checked_sub(1) {
             None => outcome,

@@ -46,7 +46,6 @@ impl Visit<'_> {
                     requests: InputRequests::new(),
                 });
             }
-            self.store_deadline = deadline();
         }
         if let Err(cause) = answers::check_sizes(&answers, &job.env.limits, log.bytes) {
             return self.refuse(Refusal::Limit, cause, memory.ran());
@@ -56,6 +55,11 @@ impl Visit<'_> {
             Err(no_room) => return self.refuse(Refusal::Limit, Cause::NoRoom(no_room), memory.ran()),
         };
         self.announce_completions(&log, &answers).await;
+        // Waiting for a page or for room uses up the time, and a claim that is sent too late to be
+        // confirmed could land with nobody to run it.
+        if answers::has_pages(log.open()) || self.request.version.is_legacy() {
+            self.store_deadline = deadline();
+        }
         let (resumable, lease_ms) = (job.subject.terms.resumable, job.env.timing.lease_ms());
         self.run(&log, memory, CallEvent::Claimed { answers, resumable, lease_ms }, place).await
     }
@@ -114,9 +118,7 @@ impl Visit<'_> {
         let (mut journal, entry) = (Journal::new(self.store.clone(), self.key.clone(), log.len), Entry::from(event));
         let log_bytes = log.bytes + journal.push(&entry);
         memory.apply(entry).expect("only open questions are answered");
-        // A legacy call's log is in this process, and may have waited for room since it was read.
-        let write_by = if self.request.version.is_legacy() { deadline() } else { self.store_deadline };
-        let (id, handle) = (CallId::of(&log.header), self.handle);
+        let (id, handle, write_by) = (CallId::of(&log.header), self.handle, self.store_deadline);
         let claim = Claim { id, handle, journal, write_by, memory, log_bytes, grounds };
         match run_claimed(self.job.clone(), claim, place).await {
             Attempted::Replied(reply) => {

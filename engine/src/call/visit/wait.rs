@@ -42,10 +42,12 @@ impl Visit<'_> {
         self.see_claim();
         let sighting = tokio::select! {
             biased;
-            Ok(sighting) = finding => sighting,
+            sighting = finding => sighting,
             () = self.job.env.admission.halted().cancelled() => return self.tell(Cause::ReplicaStopped, Ran::Unknown),
             () = self.request.cancel.cancelled() => return self.tell(Cause::CancelledWhileWaiting, Ran::Unknown),
         };
+        // The watcher has panicked, in the store's code.
+        let Ok(sighting) = sighting else { return self.tell(Cause::ReplicaStopped, Ran::Unknown) };
         match &*sighting {
             Sighting::Closed(closed) => self.kept_reply(closed),
             Sighting::Unseen(why) => self.unseen(why.clone()),
