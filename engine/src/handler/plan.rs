@@ -134,7 +134,7 @@ impl Plan {
         }
         let Planner { plan, wanted_arguments, .. } = planner;
         let replaced = |resolver: &Resolver| provider(&server.replacements, &resolver.provides).is_some();
-        // A stand-in may not need what the resolver that it replaces did.
+        // A test's stand-in may take less than the resolver that it replaces, and so leave others unused.
         let any_replaced = plan.nodes.iter().any(|node| replaced(&node.resolver));
         if let Some(unused) = own.iter().find(|resolver| !any_replaced && !plan.uses(resolver)) {
             return Err(format!(
@@ -198,7 +198,8 @@ impl Planner<'_> {
     }
 
     fn add(&mut self, resolver: &Arc<Resolver>, required: bool) -> Result<usize, String> {
-        // The guards' nodes serve the tool only where their inputs turn out the same.
+        // A node that was planned for the guards is not reused at once: the tool's own resolvers may give
+        // it other inputs.
         let first_of_this_part = if self.is_planning_guards { 0 } else { self.plan.guard_nodes };
         let is_it = |node: &Node| Arc::ptr_eq(&node.resolver, resolver);
         let index = match self.plan.nodes[first_of_this_part..].iter().position(is_it) {

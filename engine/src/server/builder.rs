@@ -156,7 +156,7 @@ impl ServerBuilder {
         H::Output: ResolverOutput,
         P: Extractors,
     {
-        // In front, so that the last one of a type wins.
+        // The planner takes the first of a type, and the one that was added last should win.
         self.provisions.replacements.insert(0, Resolver::new(name.into(), resolver).into());
         self
     }

@@ -58,7 +58,8 @@ impl Offer<'_> {
                 },
             }
         };
-        // A runner catches its handler's panics. To any other, rmcp would send no response.
+        // A runner catches its handler's panics. This is for the rest, such as one in the user's
+        // `Deserialize`, after which rmcp would send no response.
         AssertUnwindSafe(serving).catch_unwind().await.unwrap_or_else(|panic| {
             Final::Error(self.replica.env.reporter.expose(&CallId::fresh(), Error::from_panic(&*panic)).into()).into()
         })
@@ -108,7 +109,7 @@ fn to_wire(
         Returned::Resource(contents) => {
             let contents = complete_contents(contents, subject).map(ResourceContent::into_wire);
             let mut result = ReadResourceResult::new(contents.collect());
-            // What came of an answer is not to be cached at all.
+            // After the first round the contents depend on someone's answer, so they may not be cached.
             let is_public = is_first_round && is_same_for_all && !endpoint.plan.sees_caller;
             result.cache_scope = Some(if is_public { CacheScope::Public } else { CacheScope::Private });
             result.ttl_ms = Some(if is_first_round { endpoint.cache_ms } else { 0 });

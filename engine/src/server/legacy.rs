@@ -36,7 +36,8 @@ impl<'a> LegacyCall<'a> {
 
     pub async fn round(&mut self, resume: Option<Resume>) -> Reply {
         let admission = &self.offer.replica.env.admission;
-        // Taken before the round's own is dropped, so that a shutdown cannot pass between the two.
+        // Taken before the round runs. Otherwise a shutdown could finish between the round's end, which
+        // may leave pages open, and this call's turn to close them.
         let awaited = admission.delay_shutdown();
         let reply = match self.offer.start_and_find(self.target.clone()).await {
             Ok((endpoint, subject)) => {

@@ -79,7 +79,7 @@ impl Journal {
             } else {
                 match format::decode(entry) {
                     Ok((_, None)) => {}
-                    // Ours closed the round, and the next has begun.
+                    // Our entries are all in, and they closed the round. This claim belongs to the next one.
                     Ok((_, Some(CallEvent::Claimed { .. }))) if self.pending.is_empty() => break,
                     _ => return Err(Stop::Lost),
                 }

@@ -39,7 +39,8 @@ where
             Ok(Err(error)) => error,
             Err(_) => StoreError::uncertain("the store did not answer in time"),
         };
-        // Leave the last try time to be answered: a refusal tells the client more than a timeout.
+        // No try starts just before the deadline. It would time out, and turn a clear refusal into
+        // "may have taken effect".
         if !error.is_worth_retrying() || Instant::now() + pause + Duration::from_millis(100) >= deadline {
             tracing::warn!(%error, "the store failed");
             return Err(if uncertain { StoreError::uncertain(error) } else { error });

@@ -154,7 +154,7 @@ impl Inner {
                 "A deployment names its own with HttpService::allow_host and HttpService::allow_origin."
             }
             StatusCode::PAYLOAD_TOO_LARGE => "That is the limit for one request (Limits::request_bytes).",
-            // All that our sessions can fail of is the store, or a limit.
+            // Our session manager fails only when the store does or a limit is reached, and both are a 503.
             StatusCode::INTERNAL_SERVER_ERROR if !is_modern => return Err(Failure::new(body::text(response).await)),
             _ => {
                 if let Some(session) = ending.filter(|_| status.is_success()) {

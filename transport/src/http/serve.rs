@@ -45,7 +45,7 @@ impl HttpService {
         tokio::pin!(stopping);
         tokio::select! {
             result = &mut serving => {
-                // The clients have gone, and their rounds may not have.
+                // Every connection has closed, but rounds may still be running, and the shutdown waits for them.
                 stopping.await;
                 result
             }
