@@ -15,7 +15,10 @@ pub struct Load {
 
 impl Load {
     pub fn new(address: SocketAddr) -> Self {
-        Self { http: reqwest::Client::new(), url: format!("http://{address}/mcp").parse().unwrap() }
+        // Python's server closes a connection that has been idle for 5 seconds, which can be just when
+        // its next turn comes.
+        let http = reqwest::Client::builder().pool_idle_timeout(std::time::Duration::from_secs(2)).build().unwrap();
+        Self { http, url: format!("http://{address}/mcp").parse().unwrap() }
     }
 
     fn post(&self, body: String) -> reqwest::RequestBuilder {
