@@ -59,7 +59,7 @@ impl Resolver {
     }
 }
 
-/// A guard that confirms every tool that [may be destructive](Item::is_destructive), which by the
+/// A guard that confirms every tool that [may be destructive](crate::Item::is_destructive), which by the
 /// specification includes those with no annotation.
 ///
 /// ```
