@@ -21,7 +21,7 @@ pub use mrtr_transport::{serve_stdio, shutdown_signal};
 
 /// What replicas share, for people who write a backend.
 pub mod store {
-    pub use mrtr_store::{Append, Bus, Bytes, Store, StoreError, Subscription, async_trait, conformance};
+    pub use mrtr_store::{Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait, conformance};
 }
 
 /// For `mrtr-testing`. No promise.

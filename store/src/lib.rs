@@ -48,6 +48,50 @@ pub trait Store: Send + Sync + 'static {
 
     /// Removes a log, if there is one.
     async fn remove(&self, key: &str) -> Result<(), StoreError>;
+
+    /// As [`read`](Self::read), with the [`Epoch`] that the key was in at that moment.
+    ///
+    /// The default reports none, and a store that has none is trusted to lose nothing. Implement
+    /// this and [`append_in`](Self::append_in) together.
+    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
+        Ok((self.read(key, from).await?, None))
+    }
+
+    /// As [`append`](Self::append), if the key is in `epoch`. In any other, or in none, it changes
+    /// nothing and returns [`Append::OtherEpoch`], whatever the log's length.
+    ///
+    /// The check and the append are one atomic operation. Checking before or after would be a race.
+    async fn append_in(
+        &self,
+        epoch: Epoch,
+        key: &str,
+        expected_len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        let _ = (epoch, key, expected_len, entries, ttl);
+        Ok(Append::OtherEpoch(None))
+    }
+}
+
+/// A value that changes whenever a store may have lost writes that it had acknowledged, as in a
+/// failover, and that never comes back. Only equality means anything.
+///
+/// A change that lost nothing is safe, and costs a second confirmation for each call that was
+/// waiting. The shards of one store can each have their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Epoch(u128);
+
+impl Epoch {
+    /// The epoch that a backend knows by this number.
+    pub const fn new(number: u128) -> Self {
+        Self(number)
+    }
+
+    /// The number that it was made from.
+    pub const fn get(self) -> u128 {
+        self.0
+    }
 }
 
 /// What became of an append.
@@ -59,6 +103,9 @@ pub enum Append {
     Written,
     /// The log had another length, and is unchanged.
     Conflict,
+    /// The key is in this epoch and not the expected one, and the log is unchanged. Only
+    /// [`Store::append_in`] returns it.
+    OtherEpoch(Option<Epoch>),
 }
 
 /// Best-effort messages between replicas. They make things prompt; nothing is decided by them.
@@ -114,6 +161,21 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     async fn remove(&self, key: &str) -> Result<(), StoreError> {
         (**self).remove(key).await
+    }
+
+    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
+        (**self).read_with_epoch(key, from).await
+    }
+
+    async fn append_in(
+        &self,
+        epoch: Epoch,
+        key: &str,
+        expected_len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        (**self).append_in(epoch, key, expected_len, entries, ttl).await
     }
 }
 
