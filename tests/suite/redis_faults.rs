@@ -39,7 +39,7 @@ async fn flushed_scripts_and_killed_connections() {
 #[tokio::test]
 async fn an_idle_connection_that_redis_has_closed() {
     let (world, redis) = (World::default(), Redis::start(&["timeout 1"]).await);
-    let store = redis.store().await;
+    let store = store_on(&redis).await;
     let asked = Fleet::with_store(1, store.clone(), || world.server()).client(MODERN).begin("delete", table()).await;
     let asked = asked.by(&Fleet::with_store(1, store, || world.server()).client(MODERN));
     until(async || redis.command("CLIENT LIST TYPE normal").await.lines().count() == 1).await;
@@ -90,7 +90,7 @@ async fn a_primary_demoted_behind_the_same_address() {
     new.command("REPLICAOF NO ONE").await;
     // It follows nobody, so what it holds goes stale.
     old.command(&format!("REPLICAOF 127.0.0.1 {}", free_port())).await;
-    let elsewhere = Fleet::with_store(1, new.store().await, || world.server());
+    let elsewhere = Fleet::with_store(1, store_on(&new).await, || world.server());
     let unknown_to_old = elsewhere.client(MODERN).begin("delete", table()).await.by(&fleet.client(MODERN));
     is_refused(&world, &fleet, &unknown_to_old, &["unavailable"]).await;
     proxy.repoint(new.port);
@@ -101,9 +101,9 @@ async fn a_primary_demoted_behind_the_same_address() {
 #[tokio::test]
 async fn settings_that_can_lose_a_call_are_warned_of() {
     let traces = Traces::capture();
-    Redis::start(&[]).await.store().await;
-    Redis::start(&["appendonly no", "save 60 1", "rename-command CONFIG \"\""]).await.store().await;
+    store_on(&Redis::start(&[]).await).await;
+    store_on(&Redis::start(&["appendonly no", "save 60 1", "rename-command CONFIG \"\""]).await).await;
     assert!(!traces.text().contains("WARN"), "{}", traces.text());
-    Redis::start(&["appendonly no", "save 60 1", "maxmemory-policy volatile-lru"]).await.store().await;
+    store_on(&Redis::start(&["appendonly no", "save 60 1", "maxmemory-policy volatile-lru"]).await).await;
     assert_has(traces.text(), &["append-only file", "volatile-lru"]);
 }

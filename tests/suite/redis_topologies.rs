@@ -44,7 +44,7 @@ async fn memory() {
 #[tokio::test]
 async fn standalone_with_a_prefix_on_every_key_and_an_expiry_on_every_call() {
     let redis = Redis::start(&[]).await;
-    works(redis.store().await.prefix("shop {1}:")).await;
+    works(store_on(&redis).await.prefix("shop {1}:")).await;
     let keys = redis.command("KEYS *").await;
     assert!(keys.lines().count() >= 2 && keys.lines().all(|key| key.starts_with("shop {1}:")), "{keys}");
     assert_has(redis.command("INFO keyspace").await, &[&format!("keys={0},expires={0},", keys.lines().count())]);
@@ -52,7 +52,7 @@ async fn standalone_with_a_prefix_on_every_key_and_an_expiry_on_every_call() {
 
 #[tokio::test]
 async fn valkey() {
-    works(Redis::run("valkey-server", &[], &[]).await.store().await).await;
+    works(store_on(&Redis::run("valkey-server", &[], &[]).await).await).await;
 }
 
 #[tokio::test]

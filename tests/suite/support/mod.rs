@@ -1,9 +1,6 @@
 //! One harness: a small world, a server over it, and either store.
 
-mod proxy;
-mod redis;
 mod spy;
-mod traces;
 
 use std::{
     sync::{
@@ -20,14 +17,10 @@ use parking_lot::Mutex;
 pub use schemars::JsonSchema;
 pub use serde::{Deserialize, Serialize};
 pub use serde_json::{Value, json};
+pub use test_servers::{Traces, free_port, proxy::Proxy, redis::Redis, until};
 use tokio::sync::Semaphore;
 
-pub use self::{
-    proxy::Proxy,
-    redis::{Redis, free_port},
-    spy::Spy,
-    traces::Traces,
-};
+pub use self::spy::Spy;
 
 pub const MODERN: ProtocolVersion = ProtocolVersion::V2026_07_28;
 pub const LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
@@ -81,7 +74,7 @@ impl Backend {
 
     pub async fn redis() -> Self {
         let redis = Redis::start(&[]).await;
-        Self { store: Spy::new(redis.store().await), world: World::default(), _redis: Some(redis) }
+        Self { store: Spy::new(store_on(&redis).await), world: World::default(), _redis: Some(redis) }
     }
 
     /// Two replicas of the world's server, with more.
@@ -215,14 +208,8 @@ impl World {
     }
 }
 
-/// Waits for a condition that nothing signals.
-pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
-    let waiting = async {
-        while !condition().await {
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(60), waiting).await.expect("the condition never held");
+pub async fn store_on(redis: &Redis) -> RedisStore {
+    RedisStore::connect(redis.url()).await.unwrap()
 }
 
 pub fn in_background(round: &Round, answer: Answer) -> tokio::task::JoinHandle<Round> {

@@ -1,21 +1,8 @@
-use std::{
-    collections::BTreeSet,
-    net::TcpListener,
-    process::{Child, Command, Stdio},
-};
+use std::process::{Child, Command, Stdio};
 
-use mrtr::RedisStore;
-use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::until;
-
-/// Below the range from which the system picks, so that no other connection takes it meanwhile.
-pub fn free_port() -> u16 {
-    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
-    let mut candidates = std::iter::repeat_with(|| fastrand::u16(15_000..32_000));
-    candidates.find(|port| GIVEN.lock().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
-}
+use crate::{free_port, until};
 
 /// A real server on loopback, killed when this is dropped.
 pub struct Redis {
@@ -56,10 +43,6 @@ impl Redis {
 
     pub fn url(&self) -> String {
         format!("redis://127.0.0.1:{}", self.port)
-    }
-
-    pub async fn store(&self) -> RedisStore {
-        RedisStore::connect(self.url()).await.unwrap()
     }
 
     pub async fn try_command(&self, words: &str) -> redis::RedisResult<String> {
