@@ -4,7 +4,7 @@ use std::fmt::{Debug, Write};
 
 use super::*;
 
-const GOLDEN: &str = include_str!("format_golden.txt");
+const GOLDEN: &str = include_str!("golden.txt");
 const ATTEMPT: Attempt = 0x0102_0304_0506_0708;
 
 /// A line of hexadecimal for each event, which must also decode to itself.

@@ -1,0 +1,79 @@
+//! Everything that mrtr stores or publishes; see docs/format.md.
+//!
+//! bincode is positional. Never change, reorder or remove a field or variant here: add a variant at
+//! the end, or, for data that old replicas can do without, a tag of [`Body::Skippable`].
+//! Users' values are JSON text.
+
+mod call;
+mod fleet;
+#[cfg(test)]
+mod tests;
+
+use bincode::{Decode, Encode, config};
+use bytes::Bytes;
+
+pub use self::{call::*, fleet::*};
+
+const VERSION: u8 = 1;
+const LONGEST_ENTRY: usize = 1 << 30;
+
+/// The random id of one writer's attempt, by which it knows its own entries.
+pub type Attempt = u64;
+
+pub fn new_attempt() -> Attempt {
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    high ^ low
+}
+
+#[derive(Debug, Encode, Decode)]
+enum Body<E> {
+    Event(E),
+    Skippable { tag: String, data: Vec<u8> },
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("an entry is in format {0}, and this replica reads format {VERSION}")]
+    Version(u8),
+    #[error("an entry is damaged")]
+    Damaged,
+    #[error("an entry holds an event that this replica does not know")]
+    UnknownEvent,
+    #[error("its events are in an impossible order")]
+    Order,
+}
+
+/// The version byte, the attempt and the event in bincode, and a CRC-32 of all that.
+pub fn encode<E: Encode>(attempt: Attempt, event: &E) -> Bytes {
+    seal((VERSION, attempt, Body::Event(event)))
+}
+
+fn seal(entry: impl Encode) -> Bytes {
+    let mut size = bincode::enc::write::SizeWriter::default();
+    bincode::encode_into_writer(&entry, &mut size, config::legacy()).expect("counting cannot fail");
+    let mut bytes = Vec::with_capacity(size.bytes_written + 4);
+    bincode::encode_into_std_write(&entry, &mut bytes, config::legacy()).expect("a vector takes every write");
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes.into()
+}
+
+fn unseal<E: Decode<()>>(entry: &[u8]) -> Result<(Attempt, Body<E>), Unreadable> {
+    let (checked, checksum) = entry.split_last_chunk().ok_or(Unreadable::Damaged)?;
+    let body = match checked.split_first() {
+        Some((&VERSION, body)) if crc32fast::hash(checked) == u32::from_le_bytes(*checksum) => body,
+        Some((&VERSION, _)) | None => return Err(Unreadable::Damaged),
+        Some((&other, _)) => return Err(Unreadable::Version(other)),
+    };
+    match bincode::decode_from_slice(body, config::legacy().with_limit::<LONGEST_ENTRY>()) {
+        Ok((decoded, read)) if read == body.len() => Ok(decoded),
+        _ => Err(Unreadable::UnknownEvent),
+    }
+}
+
+/// The entry's attempt, and its event unless it is one to skip.
+pub fn decode<E: Decode<()>>(entry: &[u8]) -> Result<(Attempt, Option<E>), Unreadable> {
+    Ok(match unseal(entry)? {
+        (attempt, Body::Event(event)) => (attempt, Some(event)),
+        (attempt, Body::Skippable { .. }) => (attempt, None),
+    })
+}
