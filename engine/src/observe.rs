@@ -68,6 +68,9 @@ pub enum EventKind<'a> {
     Interrupted,
     /// This replica took over an interrupted round of a resumable tool.
     TakenOver,
+    /// The store may have lost part of the call, so nothing ran. The client was asked whether to go
+    /// on, or the call was ended.
+    InDoubt,
     /// The call ended on this replica.
     #[non_exhaustive]
     Finished {

@@ -1,3 +1,8 @@
+use serde_json::Value;
+
+/// How much of one argument a list of them shows.
+const LONGEST_ARGUMENT: usize = 2000;
+
 /// Quotes a name for a question's message, so that it cannot pass for the message's own words.
 ///
 /// Names often come from the model. Quotes, newlines, and control and text-direction characters
@@ -20,6 +25,22 @@ pub(crate) fn quote_up_to(text: &str, most: usize) -> String {
         0 => format!("\"{}\"", shown.join("'")),
         more => format!("\"{}\"… ({more} more characters)", shown.join("'")),
     }
+}
+
+/// A call's arguments for a person to read, each after a line break. Keys are sorted, since a retry
+/// may send them in another order.
+pub(crate) fn list_arguments(arguments: &Value) -> String {
+    let mut arguments = arguments.clone();
+    arguments.sort_all_objects();
+    let lines = arguments.as_object().into_iter().flatten().map(|(name, value)| {
+        let shown = match value {
+            Value::String(text) => quote_up_to(text, LONGEST_ARGUMENT),
+            Value::Array(_) | Value::Object(_) => quote_up_to(&value.to_string(), LONGEST_ARGUMENT),
+            scalar => scalar.to_string(),
+        };
+        ["\n", &quote(name), ": ", &shown].concat()
+    });
+    lines.collect()
 }
 
 #[cfg(test)]

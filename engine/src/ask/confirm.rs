@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Answerable, Elicit, QuestionKind, answer::AnswerJson};
-use crate::{form::Form, json, quote::quote_up_to};
+use super::{Answerable, Elicit, Question, QuestionKind, answer::AnswerJson};
+use crate::{form::Form, json, protocol::ProtocolVersion, quote::quote_up_to};
 
 const CHOICE: &str = "confirm";
 pub const TYPED: &str = "typed";
@@ -69,6 +69,17 @@ fn form(typed: Option<&str>) -> Arc<Form> {
 }
 
 static PLAIN: LazyLock<Arc<Form>> = LazyLock::new(|| form(None));
+
+/// A confirmation of the engine's own.
+pub fn confirmation(message: String) -> Question {
+    Question::new(message, QuestionKind::Confirmation { form: PLAIN.clone(), facts: Value::Null, typed: None })
+}
+
+/// Whether an accept's content, as JSON text, is a valid yes to such a confirmation.
+pub fn chose_yes(content: &str) -> bool {
+    let content = serde_json::from_str(content).unwrap_or_default();
+    !chose_no(&content) && PLAIN.check(&content, ProtocolVersion::V2026_07_28).is_ok()
+}
 
 pub fn chose_no(content: &Value) -> bool {
     PLAIN.field_of(CHOICE, content).is_some_and(|choice| choice == "no")

@@ -9,7 +9,7 @@ mod sampling;
 
 pub use self::{
     answer::{AnswerJson, Answerable, Completed, Decode, Root, Roots},
-    confirm::{Confirmed, chose_no},
+    confirm::{Confirmed, chose_no, chose_yes, confirmation},
     elicit::{Elicit, Source},
     outcome::Outcome,
     question::{Question, QuestionKind},

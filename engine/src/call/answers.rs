@@ -36,7 +36,7 @@ pub fn classify(kind: &OpenKind, response: &Response) -> Answered {
         (Some("cancel"), _) => Answered::Cancelled,
         (_, OpenKind::Request) => Answered::Accepted(json::text(result)),
         (Some("accept"), OpenKind::Url { .. }) => Answered::Consented,
-        (Some("accept"), OpenKind::Confirmation) if chose_no(&result["content"]) => Answered::ChoseNo,
+        (Some("accept"), OpenKind::Confirmation | OpenKind::Doubt) if chose_no(&result["content"]) => Answered::ChoseNo,
         (Some("accept"), _) => Answered::Accepted(json::text(&result["content"])),
         _ => Answered::Malformed,
     }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use mrtr_store::{Append, Store, StoreError, async_trait};
+use mrtr_store::{Append, StoreError, async_trait};
 use parking_lot::Mutex;
 use tokio::{runtime, task::JoinHandle, time::timeout};
 
@@ -14,9 +14,12 @@ use super::{
 use crate::{
     ending::Ran,
     fleet::pages::Pages,
-    log::{format::Open, state::CallState},
+    log::{
+        format::{Epoch, Open},
+        state::CallState,
+    },
     replay::Memory,
-    storage::BRIEFLY,
+    storage::{BRIEFLY, Logs, Tail},
 };
 
 /// It never expires, so that a question's timeout can still be recorded and reported. Pages are in
@@ -32,7 +35,7 @@ impl LocalLog {
     }
 
     fn state(&self) -> Option<CallState> {
-        CallState::fold(self.entries.lock().clone()).ok()?
+        CallState::fold(self.entries.lock().clone(), None).ok()?
     }
 
     pub fn has_open_pages(&self) -> bool {
@@ -45,7 +48,7 @@ impl LocalLog {
     }
 
     pub fn ran(&self) -> Ran {
-        self.state().and_then(|state| Memory::of(state.history).ok()).map_or(Ran::Nothing, |memory| memory.ran())
+        self.state().and_then(|mut state| Memory::of(&mut state).ok()).map_or(Ran::Nothing, |memory| memory.ran())
     }
 
     /// Ends the call where it stands.
@@ -57,8 +60,9 @@ impl LocalLog {
 
     /// The runner that finishes a call closes its pages itself.
     fn start_closing(&self) -> Option<JoinHandle<Option<()>>> {
-        let state = CallState::fold(std::mem::take(&mut self.entries.lock())).ok()?.filter(|state| !state.is_done())?;
-        let pages = Memory::of(state.history).ok()?.into_uncompleted_pages();
+        let mut state =
+            CallState::fold(std::mem::take(&mut self.entries.lock()), None).ok()?.filter(|state| !state.is_done())?;
+        let pages = Memory::of(&mut state).ok()?.into_uncompleted_pages();
         (!pages.is_empty()).then(|| self.pages.close(pages))
     }
 }
@@ -72,12 +76,19 @@ impl Drop for LocalLog {
 }
 
 #[async_trait]
-impl Store for LocalLog {
-    async fn read(&self, _: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        Ok(self.entries.lock().iter().skip(from as usize).cloned().collect())
+impl Logs for LocalLog {
+    async fn read(&self, _: &str, from: u64) -> Result<Tail, StoreError> {
+        Ok(Tail { entries: self.entries.lock().iter().skip(from as usize).cloned().collect(), epoch: None })
     }
 
-    async fn append(&self, _: &str, len: u64, entries: &[Bytes], _: Option<Duration>) -> Result<Append, StoreError> {
+    async fn append(
+        &self,
+        _: Option<Epoch>,
+        _: &str,
+        len: u64,
+        entries: &[Bytes],
+        _: Duration,
+    ) -> Result<Append, StoreError> {
         let mut log = self.entries.lock();
         if log.len() as u64 != len {
             return Ok(Append::Conflict);
@@ -86,8 +97,7 @@ impl Store for LocalLog {
         Ok(Append::Written)
     }
 
-    async fn remove(&self, _: &str) -> Result<(), StoreError> {
-        self.entries.lock().clear();
-        Ok(())
+    fn likely_epoch(&self) -> Option<Epoch> {
+        None
     }
 }

@@ -8,8 +8,6 @@ mod watcher;
 
 use std::sync::Arc;
 
-use mrtr_store::Store;
-
 pub use self::{answers::Response, local::LocalLog};
 use self::{visit::Visit, watcher::RoundWatchers};
 use crate::{
@@ -18,6 +16,7 @@ use crate::{
     reply::Reply,
     request::Request,
     runner::{Job, run_first},
+    storage::Logs,
 };
 
 /// A handle, and the responses that came with it.
@@ -40,9 +39,9 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub async fn begin(&self, job: Arc<Job>, store: Arc<dyn Store>) -> Reply {
+    pub async fn begin(&self, job: Arc<Job>, logs: Arc<dyn Logs>) -> Reply {
         match job.env.admission.round() {
-            Ok(place) => run_first(job, store, place).await,
+            Ok(place) => run_first(job, logs, place).await,
             Err(no_room) => {
                 job.observe(None, EventKind::Refused(Refusal::Limit));
                 job.tell(None, Cause::NoRoom(no_room), Ran::Nothing).into()
@@ -50,7 +49,7 @@ impl Calls {
         }
     }
 
-    pub async fn resume(&self, job: Arc<Job>, store: Arc<dyn Store>, request: &Request, resume: Resume) -> Reply {
-        Visit::serve(&self.watchers, job, store, request, resume).await
+    pub async fn resume(&self, job: Arc<Job>, logs: Arc<dyn Logs>, request: &Request, resume: Resume) -> Reply {
+        Visit::serve(&self.watchers, job, logs, request, resume).await
     }
 }

@@ -2,17 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use mrtr_store::Store;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use crate::{
     fleet::watchers::Watchers,
     log::{
+        RoundId,
         format::{Header, Unreadable},
         state::{CallState, Closed, Status, Writer},
     },
-    storage::{deadline, retry, trouble},
+    storage::{Logs, deadline, retry, trouble},
 };
 
 /// The log is read this often at first, and then less often, down to the second. The bus is not
@@ -30,9 +30,12 @@ pub enum Sighting {
     /// Its writer has written nothing for a lease, or has given up.
     Silent {
         writer: Writer,
+        is_in_doubt: bool,
         /// The log as it stood then. The one waiter that takes it acts on it for all of them.
         log: Mutex<Option<Box<CallState>>>,
     },
+    /// The store has lost the round's claim, and says that it may have lost something.
+    Forgotten,
     Unseen(Unseen),
 }
 
@@ -46,15 +49,15 @@ pub enum Unseen {
     StoreFailed(String),
 }
 
-pub async fn read_log(store: &dyn Store, key: &str, by: Instant) -> Result<Box<CallState>, Unseen> {
-    let entries = retry(by, || store.read(key, 0)).await.map_err(|error| Unseen::StoreFailed(trouble(&error)))?;
-    CallState::fold(entries).map_err(Unseen::Unreadable)?.map(Box::new).ok_or(Unseen::Vanished)
+pub async fn read_log(logs: &dyn Logs, key: &str, by: Instant) -> Result<Box<CallState>, Unseen> {
+    let tail = retry(by, || logs.read(key, 0)).await.map_err(|error| Unseen::StoreFailed(trouble(&error)))?;
+    CallState::fold(tail.entries, tail.epoch).map_err(Unseen::Unreadable)?.map(Box::new).ok_or(Unseen::Vanished)
 }
 
 pub struct Watcher {
-    pub store: Arc<dyn Store>,
+    pub logs: Arc<dyn Logs>,
     pub key: String,
-    pub round: u32,
+    pub round: RoundId,
     /// This replica's lease. The longer of it and the writer's counts.
     pub lease: Duration,
 }
@@ -68,26 +71,28 @@ impl Watcher {
     async fn follow(&self, known: Option<Box<CallState>>) -> Result<Sighting, Unseen> {
         let mut log = match known {
             Some(log) => log,
-            None => read_log(&*self.store, &self.key, deadline()).await?,
+            None => read_log(&*self.logs, &self.key, deadline()).await?,
         };
         let (mut silent_since, mut silent_for, mut pause) = (Instant::now(), Duration::ZERO, POLL.0);
         loop {
             let writer = match log.status(self.round) {
                 Status::Running(writer) => writer,
                 Status::Closed(closed) => return Ok(Sighting::Closed(closed.clone())),
+                _ if log.is_in_doubt() || log.last_doubt.is_some() => return Ok(Sighting::Forgotten),
                 Status::Waiting | Status::Unknown => return Err(Unseen::Vanished),
             };
             let lease = writer.lease.max(self.lease);
             if writer.has_given_up || silent_for >= lease {
-                return Ok(Sighting::Silent { writer, log: Mutex::new(Some(log)) });
+                return Ok(Sighting::Silent { writer, is_in_doubt: log.is_in_doubt(), log: Mutex::new(Some(log)) });
             }
             sleep(pause).await;
             pause = (pause * 2).min(POLL.1).min(lease / 4);
             // Silence is proven only up to the start of a read that finds nothing, and only by this
             // replica's clock.
-            let (len, asked_at) = (log.len, Instant::now());
+            let (seen, asked_at) = ((log.len, log.read_in), Instant::now());
             self.read_on(&mut log).await?;
-            if log.len > len {
+            // In a new epoch the writer has a new lease, since it may have had no store to write to.
+            if (log.len, log.read_in) != seen {
                 silent_since = Instant::now();
             }
             silent_for = asked_at.saturating_duration_since(silent_since);
@@ -99,8 +104,13 @@ impl Watcher {
     async fn read_on(&self, log: &mut CallState) -> Result<(), Unseen> {
         let overlaps = log.last.len() <= SMALL_ENTRY;
         let from = log.len - u64::from(overlaps);
-        let tail = retry(deadline(), || self.store.read(&self.key, from)).await;
-        let mut tail = tail.map_err(|error| Unseen::StoreFailed(trouble(&error)))?.into_iter();
+        let tail = retry(deadline(), || self.logs.read(&self.key, from)).await;
+        let tail = tail.map_err(|error| Unseen::StoreFailed(trouble(&error)))?;
+        if tail.epoch != log.read_in {
+            *log = *read_log(&*self.logs, &self.key, deadline()).await?;
+            return Ok(());
+        }
+        let mut tail = tail.entries.into_iter();
         if overlaps && tail.next().as_ref() != Some(&log.last) {
             return Err(Unseen::Vanished);
         }

@@ -27,7 +27,19 @@ pub enum Ran {
     Everything {
         failed: bool,
     },
+    /// That much is recorded, and the store may have lost the record of more.
+    AtLeast(Box<Ran>),
     Unknown,
+}
+
+impl Ran {
+    pub fn is_known(&self) -> bool {
+        match self {
+            Self::Nothing | Self::Everything { .. } => true,
+            Self::Steps { unfinished, .. } => unfinished.is_empty(),
+            Self::AtLeast(_) | Self::Unknown => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -59,6 +71,9 @@ pub enum Cause {
     Interrupted(Interruption),
     /// A legacy call has a question, and no place to wait for its answer.
     NoRoomToAsk(NoRoom),
+    /// The call was in doubt, and a question was refused or the engine's own got no yes.
+    DoubtNotApproved,
+    DoubtUnaskable,
 
     // The call's code has a mistake, or has met a limit.
     Unaskable {

@@ -62,11 +62,15 @@ impl Ending {
             reach => reach,
         };
         Some(match (&self.ran, reach) {
-            (Ran::Steps { finished, unfinished }, _) => {
-                let finished = (!finished.is_empty()).then(|| format!("Steps that had run: {}.", list(finished)));
-                let unfinished = (!unfinished.is_empty())
-                    .then(|| format!("Steps that had started, and whose outcome is unknown: {}.", list(unfinished)));
-                finished.into_iter().chain(unfinished).collect::<Vec<_>>().join(" ")
+            (Ran::Steps { .. }, _) => steps(&self.ran).join(" "),
+            (Ran::AtLeast(recorded), _) => {
+                let mut sentences = steps(recorded);
+                sentences.push(format!(
+                    "The server's store may have lost part of this call's record, so its outcome is unknown: it may \
+                     or may not have taken effect. {}",
+                    hearer.check_first()
+                ));
+                sentences.join(" ")
             }
             (Ran::Everything { failed }, _) => {
                 format!("It already ran, and {}. It was not run again.", if *failed { "failed" } else { "succeeded" })
@@ -81,9 +85,8 @@ impl Ending {
             }
             (Ran::Unknown, Reach::RequestCutShort) => "So far the outcome is unknown.".into(),
             (Ran::Unknown, Reach::CallEnded) => format!(
-                "Its outcome is unknown: it may or may not have taken effect. It was not run again. Check before you \
-                 repeat it{}.",
-                hearer.call.map(|call| format!(" (call id {})", call.as_str())).unwrap_or_default()
+                "Its outcome is unknown: it may or may not have taken effect. It was not run again. {}",
+                hearer.check_first()
             ),
         })
     }
@@ -101,6 +104,18 @@ impl Hearer<'_> {
     fn can_resend(&self) -> bool {
         self.is_resuming && !self.version.is_legacy()
     }
+
+    fn check_first(&self) -> String {
+        let id = self.call.map(|call| format!(" (call id {})", call.as_str()));
+        format!("Check before you repeat it{}.", id.unwrap_or_default())
+    }
+}
+
+fn steps(ran: &Ran) -> Vec<String> {
+    let Ran::Steps { finished, unfinished } = ran else { return Vec::new() };
+    let kinds = [("had run", finished), ("had started, and whose outcome is unknown", unfinished)];
+    let kinds = kinds.into_iter().filter(|(_, names)| !names.is_empty());
+    kinds.map(|(kind, names)| format!("Steps that {kind}: {}.", list(names))).collect()
 }
 
 /// A step's name often holds an id from the model.
@@ -160,6 +175,12 @@ impl Cause {
             }
             Self::NoRoomToAsk(no_room) => format!("{no_room} So {item} cannot ask its question."),
             Self::Interrupted(why) => format!("{why} while a question was open, so {item} stopped there."),
+            Self::DoubtNotApproved => format!("This call of {item} was not approved to go on, so it stopped."),
+            Self::DoubtUnaskable => {
+                format!(
+                    "This call of {item} needs a new confirmation, which this client cannot be asked, so it stopped."
+                )
+            }
             Self::Unaskable { question, why } => format!("The question `{question}` of {item} cannot be asked: {why}."),
             Self::AskedInsideWork { question } => format!(
                 "The question `{question}` of {item} is asked inside a resolver, step or memo, which cannot be \

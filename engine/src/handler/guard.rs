@@ -1,16 +1,11 @@
 //! Guards: server-wide resolvers that allow, deny or confirm any tool's call.
 
-use std::fmt::Write;
-
 use super::{Extractors, Function, Handler, Resolution, Resolver, Sealed, ToolCall, Type};
 use crate::{
     ask::{Confirmed, Elicit},
     error::{Error, Result},
-    quote::quote_up_to,
+    quote::{list_arguments, quote},
 };
-
-/// How much of one argument a ready-made guard shows.
-const LONGEST_ARGUMENT: usize = 2000;
 
 /// What a [guard](crate::ServerBuilder::guard) decides.
 ///
@@ -99,18 +94,6 @@ impl Handler<(ToolCall,)> for Confirming {
     }
 }
 
-/// Keys are sorted, since a retry may send them in another order.
 fn describe(call: &ToolCall) -> String {
-    let mut arguments = call.arguments().clone();
-    arguments.sort_all_objects();
-    let mut message = format!("Run {}?", crate::quote::quote(call.tool().name()));
-    for (name, value) in arguments.as_object().into_iter().flatten() {
-        let shown = match value {
-            serde_json::Value::String(text) => quote_up_to(text, LONGEST_ARGUMENT),
-            nested if nested.is_array() || nested.is_object() => quote_up_to(&nested.to_string(), LONGEST_ARGUMENT),
-            scalar => scalar.to_string(),
-        };
-        write!(message, "\n{}: {shown}", crate::quote::quote(name)).expect("a string takes every write");
-    }
-    message
+    format!("Run {}?{}", quote(call.tool().name()), list_arguments(call.arguments()))
 }

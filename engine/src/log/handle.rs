@@ -1,35 +1,48 @@
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 
+use super::format::Attempt;
 use crate::json::Hasher;
 
-/// The `requestState` of one round: the call's secret, the round's number, and a check that keeps
-/// a mistyped handle from naming another round. It has no `Debug`, to stay out of traces.
+/// Which round of a call is meant. After a loss, two rounds can have had one number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RoundId {
+    pub number: u32,
+    /// That of the last doubt before the round, if there was one.
+    pub branch: Option<Attempt>,
+}
+
+/// The `requestState` of one round: the call's secret, the round, and a check that keeps a mistyped
+/// handle from naming another round. It has no `Debug`, to stay out of traces.
 #[derive(Clone, Copy)]
 pub struct Handle {
     pub secret: [u8; 16],
-    pub round: u32,
+    pub round: RoundId,
 }
 
 impl Handle {
     /// The handle that a new call's first round gives out.
     pub fn fresh() -> Self {
-        Self { secret: super::random(), round: 1 }
+        Self { secret: super::random(), round: RoundId { number: 1, branch: None } }
     }
 
     pub fn next(self) -> Self {
-        Self { round: self.round + 1, ..self }
+        self.next_in(self.round.branch)
+    }
+
+    pub fn next_in(self, branch: Option<Attempt>) -> Self {
+        Self { round: RoundId { number: self.round.number + 1, branch }, ..self }
     }
 
     pub fn key(&self) -> String {
         super::key("call", &Hasher::keyed("key", &self.secret).finish())
     }
 
-    fn to_bytes(self) -> [u8; 24] {
-        let mut bytes = [0; 24];
-        bytes[..16].copy_from_slice(&self.secret);
-        bytes[16..20].copy_from_slice(&self.round.to_le_bytes());
-        let check = crc32fast::hash(&bytes[..20]);
-        bytes[20..].copy_from_slice(&check.to_le_bytes());
+    fn to_bytes(self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(32);
+        bytes.extend(self.secret);
+        bytes.extend(self.round.number.to_le_bytes());
+        bytes.extend(self.round.branch.into_iter().flat_map(Attempt::to_le_bytes));
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes
     }
 
@@ -38,10 +51,12 @@ impl Handle {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        let mut bytes = [0; 24];
-        BASE64.decode_slice(text, &mut bytes).ok().filter(|len| *len == 24)?;
-        let (secret, rest) = bytes.split_first_chunk()?;
-        let handle = Self { secret: *secret, round: u32::from_le_bytes(*rest.first_chunk()?) };
-        (handle.to_bytes() == bytes).then_some(handle)
+        let mut buffer = [0; 32];
+        let len = BASE64.decode_slice(text, &mut buffer).ok()?;
+        let (secret, rest) = buffer[..len].split_first_chunk()?;
+        let (number, rest) = rest.split_first_chunk()?;
+        let branch = rest.first_chunk().copied().map(Attempt::from_le_bytes);
+        let handle = Self { secret: *secret, round: RoundId { number: u32::from_le_bytes(*number), branch } };
+        (handle.to_bytes() == buffer[..len]).then_some(handle)
     }
 }

@@ -7,7 +7,10 @@ pub mod state;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 
-pub use self::{handle::Handle, id::CallId};
+pub use self::{
+    handle::{Handle, RoundId},
+    id::CallId,
+};
 use crate::json::Digest;
 
 pub fn random() -> [u8; 16] {

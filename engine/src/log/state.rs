@@ -7,6 +7,9 @@
 //!   Heartbeat, TakenOver, and what a round remembers (StepStarted … Settled)
 //! ```
 //!
+//! A call that is not done, and is read in another epoch than it was written in, is in doubt. Then
+//! `Doubted` takes the place of `Claimed` or `TakenOver`.
+//!
 //! The first round has number 0, and the handle for round `n` is given out when round `n - 1`
 //! suspends. Expiry and interruption are not events: the log is gone, or a waiter finds it silent.
 
@@ -14,7 +17,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::format::{self, Attempt, CallEvent, Entry, Header, Kept, Note, Open, Unreadable};
+use super::{
+    RoundId,
+    format::{self, Attempt, CallEvent, Entry, Epoch, Header, Kept, Note, Open, OpenKind, Unreadable},
+};
 
 #[derive(Debug)]
 pub struct CallState {
@@ -25,6 +31,14 @@ pub struct CallState {
     pub len: u64,
     pub bytes: usize,
     pub last: Bytes,
+    /// The store's epoch when the entries were read.
+    pub read_in: Option<Epoch>,
+    /// The epoch that the last round names. One that names none is trusted.
+    written_in: Option<Epoch>,
+    /// That of the last doubt.
+    branch: Option<Attempt>,
+    /// The last round that was in doubt.
+    pub last_doubt: Option<RoundId>,
     /// The reply of each closed round.
     replies: Vec<Closed>,
     phase: Phase,
@@ -46,24 +60,43 @@ pub struct Writer {
     pub has_given_up: bool,
     /// How many writers the round had before this one.
     pub takeovers: u32,
+    knows_outcome: bool,
 }
 
 impl Writer {
     fn new(attempt: Attempt, resumable: bool, lease_ms: u64, takeovers: u32) -> Self {
-        Self { attempt, resumable, lease: Duration::from_millis(lease_ms), has_given_up: false, takeovers }
+        Self {
+            attempt,
+            resumable,
+            lease: Duration::from_millis(lease_ms),
+            has_given_up: false,
+            takeovers,
+            knows_outcome: true,
+        }
     }
 }
 
 #[derive(Clone, Debug)]
 pub enum Closed {
-    Suspended { requests: String },
-    Finished(Kept),
+    /// `branch` is that of the next round.
+    Suspended {
+        requests: String,
+        branch: Option<Attempt>,
+    },
+    /// With the engine's own question.
+    Doubted {
+        branch: Attempt,
+    },
+    Finished {
+        kept: Kept,
+        knows_outcome: bool,
+    },
 }
 
 /// What a request for one round finds.
 #[derive(Debug)]
 pub enum Status<'a> {
-    /// No handle for this round was ever given out.
+    /// No handle for this round was ever given out, unless the store has lost that.
     Unknown,
     Waiting,
     Running(Writer),
@@ -72,7 +105,7 @@ pub enum Status<'a> {
 
 impl CallState {
     /// `None` for an absent log.
-    pub fn fold(entries: Vec<Bytes>) -> Result<Option<Self>, Unreadable> {
+    pub fn fold(entries: Vec<Bytes>, read_in: Option<Epoch>) -> Result<Option<Self>, Unreadable> {
         if entries.is_empty() {
             return Ok(None);
         }
@@ -92,6 +125,10 @@ impl CallState {
             len,
             bytes: first.len(),
             last: first,
+            read_in,
+            written_in: None,
+            branch: None,
+            last_doubt: None,
             replies: Vec::new(),
             phase: Phase::Running(Writer::new(attempt, false, 0, 0)),
         };
@@ -116,23 +153,31 @@ impl CallState {
     fn apply(&mut self, attempt: Attempt, entry: Entry) -> Result<(), Unreadable> {
         match (&mut self.phase, entry) {
             (Phase::Waiting(_), entry @ Entry::Event(CallEvent::Claimed { resumable, lease_ms, .. })) => {
-                self.phase = Phase::Running(Writer::new(attempt, resumable, lease_ms, 0));
-                self.history.push(entry);
+                self.start_writing(Writer::new(attempt, resumable, lease_ms, 0), entry);
             }
             (Phase::Running(writer), entry @ Entry::Event(CallEvent::TakenOver { lease_ms })) if writer.resumable => {
-                *writer = Writer::new(attempt, true, lease_ms, writer.takeovers + 1);
-                self.history.push(entry);
+                let successor = Writer::new(attempt, true, lease_ms, writer.takeovers + 1);
+                self.start_writing(successor, entry);
+            }
+            (Phase::Waiting(_) | Phase::Running(_), entry @ Entry::Event(CallEvent::Doubted { branch, .. })) => {
+                (self.last_doubt, self.branch) = (Some(self.current_round()), Some(branch));
+                self.start_writing(Writer::new(attempt, false, 0, 0), entry);
             }
             (Phase::Running(writer), entry) if writer.attempt == attempt => match entry {
                 Entry::Event(CallEvent::Heartbeat) => {}
                 Entry::Note(Note::LeaseGivenUp) => writer.has_given_up = true,
+                Entry::Note(Note::OutcomeUnknown) => writer.knows_outcome = false,
+                Entry::Note(Note::Epoch(epoch)) => self.written_in = Some(epoch),
                 Entry::Event(CallEvent::Suspended { open, requests }) => {
-                    self.replies.push(Closed::Suspended { requests });
+                    self.replies.push(match (&open[..], self.branch) {
+                        ([Open { kind: OpenKind::Doubt, .. }], Some(branch)) => Closed::Doubted { branch },
+                        (_, branch) => Closed::Suspended { requests, branch },
+                    });
                     self.history.push(CallEvent::Suspended { open: open.clone(), requests: String::new() }.into());
                     self.phase = Phase::Waiting(open);
                 }
                 Entry::Event(CallEvent::Finished(kept)) => {
-                    self.replies.push(Closed::Finished(kept));
+                    self.replies.push(Closed::Finished { kept, knows_outcome: writer.knows_outcome });
                     self.phase = Phase::Done;
                 }
                 Entry::Event(CallEvent::Created(_) | CallEvent::Claimed { .. } | CallEvent::TakenOver { .. }) => {
@@ -147,6 +192,11 @@ impl CallState {
         Ok(())
     }
 
+    fn start_writing(&mut self, writer: Writer, entry: Entry) {
+        (self.phase, self.written_in) = (Phase::Running(writer), None);
+        self.history.push(entry);
+    }
+
     /// The questions that await a claim.
     pub fn open(&self) -> &[Open] {
         if let Phase::Waiting(open) = &self.phase { open } else { &[] }
@@ -156,13 +206,34 @@ impl CallState {
         matches!(self.phase, Phase::Done)
     }
 
-    pub fn status(&self, round: u32) -> Status<'_> {
-        let current = round as usize == self.replies.len();
-        match (self.replies.get(round as usize), &self.phase) {
-            (Some(closed), _) if round > 0 => Status::Closed(closed),
-            (_, Phase::Waiting(_)) if current => Status::Waiting,
-            (_, Phase::Running(writer)) if current => Status::Running(*writer),
-            _ => Status::Unknown,
+    /// Whether the store may have lost a claim or a takeover that came after these entries.
+    pub fn is_in_doubt(&self) -> bool {
+        !self.is_done() && self.written_in.zip(self.read_in).is_some_and(|(written, read)| written != read)
+    }
+
+    /// The round that is waiting or running, or else the one that finished the call.
+    pub fn current_round(&self) -> RoundId {
+        let number = self.replies.len() - usize::from(self.is_done());
+        RoundId { number: number as u32, branch: self.branch_of(number).flatten() }
+    }
+
+    /// `None` unless the round before this one has given out a handle.
+    fn branch_of(&self, number: usize) -> Option<Option<Attempt>> {
+        match self.replies.get(number.checked_sub(1)?)? {
+            Closed::Suspended { branch, .. } => Some(*branch),
+            Closed::Doubted { branch } => Some(Some(*branch)),
+            Closed::Finished { .. } => None,
+        }
+    }
+
+    pub fn status(&self, round: RoundId) -> Status<'_> {
+        if self.branch_of(round.number as usize) != Some(round.branch) {
+            return Status::Unknown;
+        }
+        match (self.replies.get(round.number as usize), &self.phase) {
+            (Some(closed), _) => Status::Closed(closed),
+            (None, Phase::Running(writer)) => Status::Running(*writer),
+            (None, _) => Status::Waiting,
         }
     }
 }

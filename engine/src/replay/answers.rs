@@ -252,6 +252,10 @@ impl Replay {
         }
         let mut hasher = Hasher::keyed("url", &self.setting.seed);
         hasher.part(name).part(fingerprint);
+        // The store may have lost the record of a page, and kept its completion.
+        if let Some(branch) = self.memory.branch {
+            hasher.part(branch.to_le_bytes());
+        }
         loop {
             let id = log::printable(&hasher.finish());
             if !self.memory.used_page_ids.contains(&id) {

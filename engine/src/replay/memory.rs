@@ -6,9 +6,11 @@ use std::{
 };
 
 use crate::{
-    ending::Ran,
+    ask::chose_yes,
+    ending::{Cause, Ran},
     json::Digest,
-    log::format::{Answered, CallEvent, Entry, Note, Open, OpenKind, Settlement, StoredError, Unreadable},
+    log::format::{Answered, Attempt, CallEvent, Entry, Note, Open, OpenKind, Settlement, StoredError, Unreadable},
+    log::state::CallState,
 };
 
 /// Counts the times that the handler has been run from the top: once for each round, and again for
@@ -34,6 +36,12 @@ pub struct Memory {
     pub(super) uncompleted_pages: Vec<String>,
     /// No page is opened twice.
     pub(super) used_page_ids: BTreeSet<String>,
+    /// That of the last doubt, if there was one.
+    pub(super) branch: Option<Attempt>,
+    /// Whether the last doubt has had no yes.
+    is_doubt_open: bool,
+    /// Whether more may have happened than is remembered.
+    may_be_incomplete: bool,
 }
 
 #[derive(Debug, Default)]
@@ -76,9 +84,10 @@ pub(super) struct Page {
 }
 
 impl Memory {
-    pub fn of(history: impl IntoIterator<Item = Entry>) -> Result<Self, Unreadable> {
-        let mut memory = Self::default();
-        history.into_iter().try_for_each(|entry| memory.apply(entry))?;
+    /// Takes the log's history.
+    pub fn of(log: &mut CallState) -> Result<Self, Unreadable> {
+        let mut memory = Self { may_be_incomplete: log.is_in_doubt(), ..Self::default() };
+        log.history.drain(..).try_for_each(|entry| memory.apply(entry))?;
         Ok(memory)
     }
 
@@ -86,6 +95,10 @@ impl Memory {
         match entry {
             Entry::Event(CallEvent::Suspended { open, .. }) => self.suspend(open),
             Entry::Event(CallEvent::Claimed { answers, .. }) => self.claim(answers)?,
+            Entry::Event(CallEvent::Doubted { branch, answers }) => {
+                self.claim(answers)?;
+                (self.branch, self.is_doubt_open, self.may_be_incomplete) = (Some(branch), true, true);
+            }
             Entry::Event(CallEvent::TakenOver { .. }) => self.run += 1,
             Entry::Event(CallEvent::StepStarted { name }) => self.step(name).result = None,
             Entry::Event(CallEvent::StepFinished { name, result }) => self.step(name).result = Some(result),
@@ -135,6 +148,10 @@ impl Memory {
         let open = std::mem::take(&mut self.open);
         for (name, answer) in answers {
             let question = open.iter().find(|question| question.name == name).ok_or(Unreadable::Order)?;
+            if question.kind == OpenKind::Doubt {
+                self.is_doubt_open = !matches!(&answer, Answered::Accepted(content) if chose_yes(content));
+                continue;
+            }
             let asked_in = self.pages.get(&name).map_or(self.run, |page| page.opened_in);
             if let (Answered::Accepted(_), OpenKind::Url { id, .. }) = (&answer, &question.kind) {
                 self.uncompleted_pages.retain(|uncompleted| uncompleted != id);
@@ -165,11 +182,27 @@ impl Memory {
         self.outdated_runs.push(since..self.run);
     }
 
+    /// What ends the call before any code runs: a doubt that got no yes, or the refusal of a required
+    /// question, whether or not that would be asked again.
+    pub fn refusal(&self) -> Option<Cause> {
+        if self.is_doubt_open {
+            return Some(Cause::DoubtNotApproved);
+        }
+        self.questions.iter().find_map(|(name, asked)| {
+            let given = asked.given.as_ref().filter(|given| given.required && given.answer.is_refusal())?;
+            Some(Cause::Refused { question: name.clone(), answer: given.answer.clone() })
+        })
+    }
+
     pub fn into_uncompleted_pages(self) -> Vec<String> {
         self.uncompleted_pages
     }
 
     pub fn ran(&self) -> Ran {
+        if self.may_be_incomplete { Ran::AtLeast(self.recorded_steps().into()) } else { self.recorded_steps() }
+    }
+
+    fn recorded_steps(&self) -> Ran {
         let mut steps: Vec<_> = self.steps.iter().filter(|(_, done)| !done.is_memo).collect();
         if steps.is_empty() {
             return Ran::Nothing;

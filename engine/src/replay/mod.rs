@@ -100,13 +100,8 @@ pub enum Halt {
 }
 
 impl Replay {
-    /// A refusal of a required question ends the call before any code runs, whether or not the
-    /// question would be asked again.
     pub fn new(setting: Setting, memory: Memory, log_bytes: usize) -> Self {
-        let refusal = memory.questions.iter().find_map(|(name, asked)| {
-            let given = asked.given.as_ref().filter(|given| given.required && given.answer.is_refusal())?;
-            Some(Cause::Refused { question: name.clone(), answer: given.answer.clone() })
-        });
+        let refusal = memory.refusal();
         Self {
             setting,
             memory,

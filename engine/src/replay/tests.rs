@@ -53,7 +53,9 @@ impl Call {
 
     /// Through the log's bytes, so that a round knows only what another replica would.
     fn memory(&self) -> Memory {
-        Memory::of(self.log.iter().map(|entry| Entry::decode(entry).unwrap().1.unwrap())).unwrap()
+        let mut memory = Memory::default();
+        self.log.iter().for_each(|entry| memory.apply(Entry::decode(entry).unwrap().1.unwrap()).unwrap());
+        memory
     }
 
     fn replay(&self) -> Replay {

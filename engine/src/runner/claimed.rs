@@ -55,14 +55,14 @@ pub enum Attempted {
     TooLate,
     /// The store failed as the claim was written, and nothing ran.
     Unwritten(StoreError),
-    /// The round ran, and another attempt has taken it over or its log is gone.
+    /// The round ran, and another attempt has taken it over, or its claim is gone.
     Ousted,
 }
 
 /// The claim is written by the runner's task too, so that no dropped request leaves one that nobody runs.
 pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Attempted {
     let Claim { id, handle, journal, write_by, memory, log_bytes, grounds } = claim;
-    let round = Round::new(job.clone(), id, handle.round, journal.attempt, memory, log_bytes);
+    let round = Round::new(job.clone(), id, handle.round.number, journal.attempt, memory, log_bytes);
     let (request, attempted) = oneshot::channel();
     let span = round.span();
     let mut runner = Runner {
@@ -151,9 +151,7 @@ impl Runner {
             };
             let a_step_waits = !entries.is_empty();
             journal.extend(entries);
-            if journal.is_flushed() {
-                journal.push(&CallEvent::Heartbeat.into());
-            }
+            journal.beat();
             match journal.flush(timing.ttl + timing.lease, deadline()).await {
                 Ok(()) => round.note_written(count),
                 Err(Stop::Store(_)) if !a_step_waits => {}
@@ -168,7 +166,7 @@ impl Runner {
         let kept_pages: Vec<_> = pages.iter().map(|page| page.id.clone()).collect();
         self.unopened_pages = pages;
         self.journal.extend(self.round.take_unwritten().0);
-        self.journal.push(&CallEvent::Suspended { open, requests: json::text(&requests) }.into());
+        self.close_journal(CallEvent::Suspended { open, requests: json::text(&requests) });
         let recorded = self.record(&kept_pages).await;
         let is_pending = matches!(recorded, Err(Stop::Store(_)));
         let attempted = match recorded {
@@ -186,7 +184,10 @@ impl Runner {
         let fits = |size| job.env.limits.excess(size, log_bytes).is_none() || (!is_returned && size <= SHORT_FAILURE);
         let kept = if is_returned && !job.subject.terms.keeps_result { reply.to_marker() } else { reply.to_kept(fits) };
         let is_only_copy = matches!(kept, Kept::Marker { .. });
-        self.journal.push(&CallEvent::Finished(kept).into());
+        if !is_returned && !self.round.ran().is_known() {
+            self.journal.push(&Note::OutcomeUnknown.into());
+        }
+        self.close_journal(CallEvent::Finished(kept));
         let recorded = self.record(&[]).await;
         let is_pending = matches!(recorded, Err(Stop::Store(_)));
         let attempted = match recorded {
@@ -198,6 +199,10 @@ impl Runner {
             _ => Attempted::Replied(self.round.finished(reply)),
         };
         self.close(attempted, is_pending).await;
+    }
+
+    fn close_journal(&mut self, event: CallEvent) {
+        self.journal.close(event, self.round.job.subject.terms.resumable);
     }
 
     /// Writes the round's closing event, and closes every page but these.

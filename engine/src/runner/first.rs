@@ -5,7 +5,7 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use mrtr_store::{Append, Store, StoreError};
+use mrtr_store::{Append, Epoch, StoreError};
 use tracing::Instrument;
 
 use super::{Job, Round, drive::Conclusion, replies::Suspension};
@@ -14,21 +14,21 @@ use crate::{
     ending::{Cause, Ran},
     log::{
         Handle,
-        format::{self, CallEvent, Header, Open, Owner},
+        format::{self, CallEvent, Entry, Header, Note, Open, Owner},
     },
     observe::{EventKind, Refusal},
     reply::Reply,
-    storage::{deadline, retry, trouble},
+    storage::{Logs, deadline, retry, trouble},
 };
 
-pub async fn run_first(job: Arc<Job>, store: Arc<dyn Store>, place: RoundPlace) -> Reply {
+pub async fn run_first(job: Arc<Job>, logs: Arc<dyn Logs>, place: RoundPlace) -> Reply {
     let round = Round::first(job.clone());
     let (id, span) = (round.id, round.span());
     let running = async move {
         let _place = place;
         match round.clone().drive().await {
             Conclusion::Returned(reply) | Conclusion::Failed(reply) => round.finished(reply),
-            Conclusion::Suspended(questions) => round.suspend_first(&*store, Suspension::of(questions)).await,
+            Conclusion::Suspended(questions) => round.suspend_first(&*logs, Suspension::of(questions)).await,
         }
     };
     let reply = job.env.admission.spawn(running.instrument(span)).await.ok().flatten();
@@ -36,11 +36,11 @@ pub async fn run_first(job: Arc<Job>, store: Arc<dyn Store>, place: RoundPlace) 
 }
 
 impl Round {
-    async fn suspend_first(&self, store: &dyn Store, suspension: Suspension) -> Reply {
+    async fn suspend_first(&self, logs: &dyn Logs, suspension: Suspension) -> Reply {
         let Suspension { open, requests, mut pages } = suspension;
         let creating = async {
             self.open_pages(&mut pages).await?;
-            self.create_log(store, open).await
+            self.create_log(logs, open).await
         };
         match creating.await {
             Ok(handle) => self.asked(handle, requests),
@@ -54,17 +54,24 @@ impl Round {
 
     /// Each try is under a fresh secret. Sent again under the same one, a late copy could bring
     /// the question back after its log had run and expired.
-    async fn create_log(&self, store: &dyn Store, open: Vec<Open>) -> Result<Handle, StoreError> {
+    async fn create_log(&self, logs: &dyn Logs, open: Vec<Open>) -> Result<Handle, StoreError> {
         let (mut rest, _) = self.take_unwritten();
         rest.push(format::encode(self.attempt, &CallEvent::Suspended { open, requests: String::new() }));
         let create = || async {
             let handle = Handle::fresh();
             let created = format::encode(self.attempt, &CallEvent::Created(self.header(&handle)));
-            let entries = [&[created], &rest[..]].concat();
-            match store.append(&handle.key(), 0, &entries, Some(self.job.env.timing.ttl)).await? {
-                Append::Written => Ok(handle),
-                _ => Err(StoreError::uncertain("a new call's log already exists")),
+            let mut epoch = logs.likely_epoch();
+            // The second append has the epoch that the first was told of.
+            for _ in 0..2 {
+                let noted = epoch.map(|epoch| Entry::from(Note::Epoch(epoch)).encode(self.attempt));
+                let entries: Vec<_> = [&created].into_iter().chain(&noted).chain(&rest).cloned().collect();
+                match logs.append(epoch, &handle.key(), 0, &entries, self.job.env.timing.ttl).await? {
+                    Append::Written => return Ok(handle),
+                    Append::OtherEpoch(actual) => epoch = actual.map(Epoch::get),
+                    _ => return Err(StoreError::uncertain("a new call's log already exists")),
+                }
             }
+            Err(StoreError::refused("the store's epoch keeps changing"))
         };
         retry(deadline(), create).await
     }

@@ -21,6 +21,7 @@ use crate::{
     protocol::Capability,
     report::Reporter,
     runner::Environment,
+    storage::StoredLogs,
     timing::Timing,
 };
 
@@ -34,6 +35,7 @@ pub struct ServerBuilder {
     instructions: Option<String>,
     store: Arc<dyn Store>,
     bus: Arc<dyn Bus>,
+    is_store_trusted: bool,
     timing: Timing,
     limits: Limits,
     anonymous_urls: bool,
@@ -62,6 +64,7 @@ impl ServerBuilder {
             instructions: None,
             store: memory.clone(),
             bus: memory,
+            is_store_trusted: false,
             timing: Timing {
                 ttl: Duration::from_secs(15 * 60),
                 lease: Duration::from_secs(15),
@@ -241,6 +244,14 @@ impl ServerBuilder {
         Self { store: Arc::new(store), bus: Arc::new(bus), ..self }
     }
 
+    /// Takes the store never to lose a write that it has acknowledged, whatever its epoch says.
+    ///
+    /// Otherwise a call that waits through a failover, or a restart of Redis, is confirmed a second
+    /// time. With this it is not, and an approval whose claim the store does lose can run twice.
+    pub fn trust_store(self) -> Self {
+        Self { is_store_trusted: true, ..self }
+    }
+
     /// How long a question waits for its answer, and a reply is kept. The default is 15 minutes.
     pub fn ttl(mut self, ttl: Duration) -> Self {
         self.timing.ttl = ttl;
@@ -338,6 +349,7 @@ impl ServerBuilder {
             env: Arc::new(Environment { name, timing, limits, admission, crash_hook, pages, reporter }),
             version: self.version,
             instructions: self.instructions,
+            logs: Arc::new(StoredLogs::new(store.clone(), !self.is_store_trusted)),
             store,
             hub,
             switches,

@@ -3,7 +3,6 @@
 use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
-use mrtr_store::Store;
 use rmcp::model::{CacheScope, GetPromptResult, ReadResourceResult};
 
 use super::{Offer, Replica, Target};
@@ -20,6 +19,7 @@ use crate::{
     reply::{Final, Reply},
     request::Request,
     runner::{Job, Round},
+    storage::Logs,
     subject::Subject,
 };
 
@@ -27,7 +27,7 @@ impl Offer<'_> {
     /// Serves one request of a modern call. Dropping this stops no round that has started.
     pub async fn call(self, target: Target, resume: Option<Resume>) -> Reply {
         match self.start_and_find(target).await {
-            Ok((endpoint, subject)) => self.serve(endpoint, subject, resume, self.replica.store.clone()).await,
+            Ok((endpoint, subject)) => self.serve(endpoint, subject, resume, self.replica.logs.clone()).await,
             Err(failure) => Final::Error(failure.into()).into(),
         }
     }
@@ -37,23 +37,22 @@ impl Offer<'_> {
         self.find(target)
     }
 
-    /// `store` is where the call's log is.
     pub(super) async fn serve(
         self,
         endpoint: Arc<Endpoint>,
         subject: Arc<Subject>,
         resume: Option<Resume>,
-        store: Arc<dyn Store>,
+        logs: Arc<dyn Logs>,
     ) -> Reply {
         let calls = &self.replica.calls;
         let serving = async {
             match resume {
                 // The arguments need no check: they are the first round's, or the handle is refused.
                 Some(resume) => {
-                    Box::pin(calls.resume(self.job(endpoint, subject, true), store, self.request, resume)).await
+                    Box::pin(calls.resume(self.job(endpoint, subject, true), logs, self.request, resume)).await
                 }
                 None => match endpoint.arguments.check(&subject.terms.item, &subject.arguments) {
-                    Ok(()) => calls.begin(self.job(endpoint, subject, false), store).await,
+                    Ok(()) => calls.begin(self.job(endpoint, subject, false), logs).await,
                     Err(failure) => Final::of_failure(&subject, failure).into(),
                 },
             }

@@ -28,6 +28,7 @@ use crate::{
     item::{Item, ItemKind},
     protocol::Capability,
     runner::Environment,
+    storage::Logs,
 };
 
 type Visibility = Box<dyn Fn(&Item, &Context) -> bool + Send + Sync>;
@@ -41,6 +42,7 @@ pub struct Replica {
     pub instructions: Option<String>,
     pub store: Arc<dyn Store>,
     pub hub: Arc<Hub>,
+    logs: Arc<dyn Logs>,
     switches: Arc<Switches>,
     calls: Calls,
     lifecycle: Lifecycle,

@@ -1,41 +1,77 @@
 //! One attempt's writes to a call's log.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
-use mrtr_store::{Append, Store, StoreError};
+use mrtr_store::{Append, StoreError};
 use tokio::time::Instant;
 
-use super::retry;
-use crate::log::format::{self, Attempt, CallEvent, Entry};
+use super::{Logs, Tail, retry};
+use crate::log::{
+    format::{self, Attempt, CallEvent, Entry, Epoch, Note},
+    state::CallState,
+};
 
 /// Why entries could not be written.
 #[derive(Debug)]
 pub enum Stop {
     /// Another attempt has claimed the round, or taken it over.
     Lost,
-    /// The log has expired, or the store has lost it.
+    /// The log has expired, or the store has lost it or this attempt's claim.
     Gone,
     Store(StoreError),
 }
 
 pub struct Journal {
     pub attempt: Attempt,
-    store: Arc<dyn Store>,
+    logs: Arc<dyn Logs>,
     key: String,
-    /// Where `pending` goes.
+    /// The epoch in which the log was last seen to be as this attempt believes.
+    epoch: Option<Epoch>,
+    /// The epoch that the round's entries name.
+    noted_epoch: Option<Epoch>,
+    /// Where this attempt's entries start, and where `pending` goes.
+    start: u64,
     len: u64,
+    /// What is in the log, but for heartbeats, in case the store loses some of it.
+    written: Vec<Bytes>,
     /// Entries stay here until they are known to be in the log.
     pending: Vec<Bytes>,
+    heartbeat: Bytes,
+    is_closing: bool,
+    /// A pending question, while it is certain that nobody has seen it or any other in its place.
+    unseen_question: Option<Bytes>,
 }
 
 impl Journal {
-    pub fn new(store: Arc<dyn Store>, key: String, len: u64) -> Self {
-        Self { attempt: format::new_attempt(), store, key, len, pending: Vec::new() }
+    /// A journal that goes on from the log as it was read, and only in that epoch.
+    pub fn after(log: &CallState, logs: Arc<dyn Logs>, key: String) -> Self {
+        let attempt = format::new_attempt();
+        Self {
+            attempt,
+            logs,
+            key,
+            epoch: log.read_in,
+            noted_epoch: log.read_in,
+            start: log.len,
+            len: log.len,
+            written: Vec::new(),
+            pending: Vec::new(),
+            heartbeat: format::encode(attempt, &CallEvent::Heartbeat),
+            is_closing: false,
+            unseen_question: None,
+        }
     }
 
-    pub fn is_flushed(&self) -> bool {
-        self.pending.is_empty()
+    /// Adds the entry that makes this attempt the round's writer, and its epoch. Returns their size.
+    pub fn open(&mut self, entry: &Entry) -> usize {
+        self.push(entry) + self.noted_epoch.map_or(0, |epoch| self.push(&Note::Epoch(epoch).into()))
     }
 
     /// Returns the entry's size.
@@ -50,22 +86,91 @@ impl Journal {
         self.pending.extend(entries);
     }
 
+    /// Adds a heartbeat, unless something else is about to show that this attempt lives.
+    pub fn beat(&mut self) {
+        if self.pending.is_empty() {
+            self.pending.push(self.heartbeat.clone());
+        }
+    }
+
+    /// Adds the event that closes the round.
+    ///
+    /// A question normally belongs to the epoch in which it is written. But a takeover may have been
+    /// lost with the old epoch, after asking the same and being answered. So in a round that
+    /// `can_be_taken_over`, it belongs to the epoch of the claim, and is in doubt from the start.
+    pub fn close(&mut self, event: CallEvent, can_be_taken_over: bool) {
+        let is_question = matches!(event, CallEvent::Suspended { .. });
+        self.push(&event.into());
+        self.unseen_question = self.pending.last().filter(|_| is_question && !can_be_taken_over).cloned();
+        self.is_closing = true;
+    }
+
     /// Writes what is pending. Cancel-safe, and can be called again after a store failure.
     ///
     /// An append whose reply was lost is sent again, and a conflict is settled by comparing the
     /// slot. A read alone could not settle it: the append may still be on its way.
     pub async fn flush(&mut self, ttl: Duration, deadline: Instant) -> Result<(), Stop> {
         while !self.pending.is_empty() {
-            let append = || self.store.append(&self.key, self.len, &self.pending, Some(ttl));
-            if retry(deadline, append).await.map_err(Stop::Store)? == Append::Written {
+            self.move_question_to_this_epoch();
+            let outcome = self.append(ttl, deadline).await.map_err(Stop::Store)?;
+            if outcome == Append::Written {
                 self.len += self.pending.len() as u64;
-                self.pending.clear();
-            } else {
-                let tail = retry(deadline, || self.store.read(&self.key, self.len)).await;
-                self.reconcile(&tail.map_err(|error| Stop::Store(StoreError::uncertain(error)))?)?;
+                self.written.extend(self.pending.drain(..).filter(|entry| *entry != self.heartbeat));
+                continue;
+            }
+            let from = if outcome == Append::Conflict { self.len } else { self.start };
+            let mut tail = self.read(from, deadline).await?;
+            match (tail.epoch == self.epoch || self.epoch.is_none(), outcome) {
+                (true, Append::Conflict) => self.reconcile(&tail.entries)?,
+                (true, _) => return Err(Stop::Store(StoreError::uncertain("the store is in two epochs at once"))),
+                (false, _) => {
+                    if from != self.start {
+                        tail = self.read(self.start, deadline).await?;
+                    }
+                    self.enter_epoch(tail)?;
+                }
             }
         }
         Ok(())
+    }
+
+    async fn append(&mut self, ttl: Duration, deadline: Instant) -> Result<Append, StoreError> {
+        // If this future is dropped, or any try may have landed, a duplicate may have given the question out.
+        let (question, may_have_landed) = (self.unseen_question.take(), AtomicBool::new(false));
+        let append = || async {
+            let outcome = self.logs.append(self.epoch, &self.key, self.len, &self.pending, ttl).await;
+            outcome.inspect_err(|error| _ = may_have_landed.fetch_or(error.is_uncertain(), Relaxed))
+        };
+        let outcome = retry(deadline, append).await;
+        if !may_have_landed.into_inner() && !outcome.as_ref().is_err_and(StoreError::is_uncertain) {
+            self.unseen_question = question;
+        }
+        outcome
+    }
+
+    async fn read(&self, from: u64, deadline: Instant) -> Result<Tail, Stop> {
+        let tail = retry(deadline, || self.logs.read(&self.key, from)).await;
+        tail.map_err(|error| Stop::Store(StoreError::uncertain(error)))
+    }
+
+    fn move_question_to_this_epoch(&mut self) {
+        if let Some(epoch) = self.epoch.filter(|_| self.epoch != self.noted_epoch)
+            && let Some(at) = self.pending.iter().position(|entry| Some(entry) == self.unseen_question.as_ref())
+        {
+            self.pending.insert(at, Entry::from(Note::Epoch(epoch)).encode(self.attempt));
+            self.noted_epoch = self.epoch;
+        }
+    }
+
+    /// Goes on in a new epoch only if the claim is still there, and then writes again whatever of its
+    /// own was lost, since later entries can depend on that.
+    fn enter_epoch(&mut self, tail: Tail) -> Result<(), Stop> {
+        if !self.written.first().or(self.pending.first()).is_some_and(|claim| tail.entries.contains(claim)) {
+            return Err(Stop::Gone);
+        }
+        self.pending.splice(..0, self.written.drain(..));
+        (self.epoch, self.len) = (tail.epoch, self.start);
+        self.reconcile(&tail.entries)
     }
 
     /// Moves past the entries at our slot that are ours or skippable.
@@ -73,19 +178,18 @@ impl Journal {
         if tail.is_empty() {
             return Err(Stop::Gone);
         }
-        for entry in tail {
-            if self.pending.first() == Some(entry) {
-                self.pending.remove(0);
-            } else {
-                match format::decode(entry) {
-                    Ok((_, None)) => {}
-                    // Our entries are all in, and they closed the round. This claim belongs to the next one.
-                    Ok((_, Some(CallEvent::Claimed { .. }))) if self.pending.is_empty() => break,
-                    _ => return Err(Stop::Lost),
-                }
+        let mut found = 0;
+        let walked = tail.iter().try_for_each(|entry| {
+            if self.pending.get(found) == Some(entry) {
+                found += 1;
+            } else if *entry != self.heartbeat && !matches!(format::decode::<CallEvent>(entry), Ok((_, None))) {
+                return Err(Stop::Lost);
             }
             self.len += 1;
-        }
-        Ok(())
+            Ok(())
+        });
+        self.written.extend(self.pending.drain(..found).filter(|entry| *entry != self.heartbeat));
+        // If our entries are all in and they closed the round, what follows belongs to the next one.
+        if self.is_closing && self.pending.is_empty() { Ok(()) } else { walked }
     }
 }

@@ -1,6 +1,7 @@
 //! Reading and writing logs in a store that can fail, and can lose its replies.
 
 mod journal;
+mod logs;
 mod shared;
 
 use std::time::Duration;
@@ -10,6 +11,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 pub use self::{
     journal::{Journal, Stop},
+    logs::{Logs, StoredLogs, Tail},
     shared::{Contents, SharedLog, Update, parse},
 };
 

@@ -1,5 +1,6 @@
 //! Becoming a round's writer, by a claim or a takeover, and handing it to a runner.
 
+use mrtr_store::StoreError;
 use rmcp::model::InputRequests;
 use serde_json::json;
 use tokio::time::sleep_until;
@@ -29,12 +30,12 @@ impl Visit<'_> {
     /// The claim records the answers in one atomic append, so the first answer wins.
     pub(super) async fn claim(&mut self, mut log: Box<CallState>) -> Next {
         let job = self.job.clone();
-        let memory = match Memory::of(std::mem::take(&mut log.history)) {
+        let memory = match Memory::of(&mut log) {
             Ok(memory) => memory,
             Err(why) => return self.unseen(Unseen::Unreadable(why)),
         };
         let mut answers = answers::gather(log.open(), &self.responses, &job.env.pages).await;
-        if answers.is_empty() && answers::awaits_only_completions(log.open()) {
+        if answers.is_empty() && answers::awaits_only_completions(log.open()) && !log.is_in_doubt() {
             if let Err(no_room) = self.take_stream() {
                 return self.refuse(Refusal::Limit, Cause::NoRoomToWait(no_room), memory.ran());
             }
@@ -49,6 +50,9 @@ impl Visit<'_> {
         }
         if let Err(cause) = answers::check_sizes(&answers, &job.env.limits, log.bytes) {
             return self.refuse(Refusal::Limit, cause, memory.ran());
+        }
+        if log.is_in_doubt() {
+            return Box::pin(self.raise_doubt(&log, memory, answers)).await;
         }
         let place = match self.admit().await {
             Ok(place) => place,
@@ -66,10 +70,14 @@ impl Visit<'_> {
 
     pub(super) async fn take_over(&mut self, mut log: Box<CallState>) -> Next {
         self.observe(EventKind::Interrupted);
-        let memory = match Memory::of(std::mem::take(&mut log.history)) {
+        let memory = match Memory::of(&mut log) {
             Ok(memory) => memory,
             Err(why) => return self.unseen(Unseen::Unreadable(why)),
         };
+        if log.is_in_doubt() {
+            self.store_deadline = deadline();
+            return Box::pin(self.raise_doubt(&log, memory, Answers::new())).await;
+        }
         let place = match self.admit().await {
             Ok(place) => place,
             Err(no_room) => return self.refuse(Refusal::Limit, Cause::NoRoomToWait(no_room), Ran::Unknown),
@@ -115,8 +123,8 @@ impl Visit<'_> {
             }
             _ => (Ran::Unknown, Grounds::Takeover),
         };
-        let (mut journal, entry) = (Journal::new(self.store.clone(), self.key.clone(), log.len), Entry::from(event));
-        let log_bytes = log.bytes + journal.push(&entry);
+        let (mut journal, entry) = (Journal::after(log, self.logs.clone(), self.key.clone()), Entry::from(event));
+        let log_bytes = log.bytes + journal.open(&entry);
         memory.apply(entry).expect("only open questions are answered");
         let (id, handle, write_by) = (CallId::of(&log.header), self.handle, self.store_deadline);
         let claim = Claim { id, handle, journal, write_by, memory, log_bytes, grounds };
@@ -131,13 +139,15 @@ impl Visit<'_> {
                 (self.saw_claim, self.has_run_a_round) = (true, true);
                 Next::Look
             }
-            Attempted::Unwritten(error) if error.is_uncertain() && !self.saw_claim => {
-                self.refuse(Refusal::StoreFailed, Cause::ClaimUnsettled(trouble(&error)), ran)
-            }
-            Attempted::Unwritten(error) if !self.saw_claim => {
-                self.refuse(Refusal::StoreFailed, Cause::StoreFailed(trouble(&error)), ran)
-            }
-            Attempted::Unwritten(error) => self.unseen(Unseen::StoreFailed(trouble(&error))),
+            Attempted::Unwritten(error) => self.unwritten(&error, ran),
+        }
+    }
+
+    pub(super) fn unwritten(&self, error: &StoreError, ran: Ran) -> Next {
+        match (self.saw_claim, error.is_uncertain()) {
+            (true, _) => self.unseen(Unseen::StoreFailed(trouble(error))),
+            (false, true) => self.refuse(Refusal::StoreFailed, Cause::ClaimUnsettled(trouble(error)), ran),
+            (false, false) => self.refuse(Refusal::StoreFailed, Cause::StoreFailed(trouble(error)), ran),
         }
     }
 }

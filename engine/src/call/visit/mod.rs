@@ -1,11 +1,11 @@
 //! A request with a handle: it finds its round, and claims it or waits for whoever did.
 
 mod claim;
+mod doubt;
 mod wait;
 
 use std::sync::Arc;
 
-use mrtr_store::Store;
 use rmcp::model::ErrorCode;
 use tokio::time::Instant;
 
@@ -21,19 +21,19 @@ use crate::{
     log::{
         CallId, Handle,
         format::{Header, Owner},
-        state::Status,
+        state::{CallState, Status},
     },
     observe::{EventKind, Refusal},
     reply::{Final, Reply},
     request::{KEEP_ALIVE, Request},
     runner::Job,
-    storage::deadline,
+    storage::{Logs, deadline},
 };
 
 pub struct Visit<'a> {
     watchers: &'a RoundWatchers,
     job: Arc<Job>,
-    store: Arc<dyn Store>,
+    logs: Arc<dyn Logs>,
     request: &'a Request,
     key: String,
     handle: Handle,
@@ -75,7 +75,7 @@ impl<'a> Visit<'a> {
     pub async fn serve(
         watchers: &'a RoundWatchers,
         job: Arc<Job>,
-        store: Arc<dyn Store>,
+        logs: Arc<dyn Logs>,
         request: &'a Request,
         resume: Resume,
     ) -> Reply {
@@ -88,7 +88,7 @@ impl<'a> Visit<'a> {
         let mut visit = Self {
             watchers,
             job,
-            store,
+            logs,
             request,
             key: handle.key(),
             handle,
@@ -122,16 +122,23 @@ impl<'a> Visit<'a> {
             return self.refuse_stranger(&header).map_or(Next::Wait(header, finding), Next::from);
         }
         self.store_deadline = deadline();
-        let log = match read_log(&*self.store, &self.key, self.store_deadline).await {
+        let log = match read_log(&*self.logs, &self.key, self.store_deadline).await {
             Ok(log) => log,
             Err(unseen) => return self.unseen(unseen),
         };
         if let Some(refusal) = self.refuse_stranger(&log.header) {
             return refusal.into();
         }
+        self.meet(log).await
+    }
+
+    async fn meet(&mut self, log: Box<CallState>) -> Next {
+        if matches!(log.status(self.handle.round), Status::Unknown) {
+            self.fall_back_to_doubt(&log);
+        }
         match log.status(self.handle.round) {
-            // The store has lost a claim that it acknowledged. Claiming again could run the tool twice.
-            Status::Waiting if self.saw_claim => self.unseen(Unseen::Vanished),
+            // The store has lost a claim, and does not say so. Claiming again could run the tool twice.
+            Status::Waiting if self.saw_claim && !log.is_in_doubt() => self.unseen(Unseen::Vanished),
             Status::Unknown => self.unseen(Unseen::Vanished),
             Status::Waiting => self.claim(log).await,
             Status::Running(_) => self.watch(Arc::new(log.header.clone()), Some(log)),
@@ -143,7 +150,7 @@ impl<'a> Visit<'a> {
     }
 
     fn round_key(&self) -> String {
-        format!("{} {}", self.key, self.handle.round)
+        format!("{} {} {}", self.key, self.handle.round.number, self.handle.round.branch.unwrap_or_default())
     }
 
     /// Refuses a request that is not the call's own.
@@ -191,9 +198,13 @@ impl<'a> Visit<'a> {
     }
 
     fn tell(&self, cause: Cause, ran: Ran) -> Next {
+        self.ending(cause, ran).into()
+    }
+
+    fn ending(&self, cause: Cause, ran: Ran) -> Final {
         let mut hearer = self.job.hearer(self.id.as_ref());
         hearer.has_run_a_round |= self.has_run_a_round;
-        Ending { cause, ran }.tell(&hearer).into()
+        Ending { cause, ran }.tell(&hearer)
     }
 
     fn refuse(&self, reason: Refusal, cause: Cause, ran: Ran) -> Next {

@@ -30,8 +30,8 @@ impl Visit<'_> {
     }
 
     pub(super) fn watch(&self, header: Arc<Header>, log: Option<Box<CallState>>) -> Next {
-        let (store, key) = (self.store.clone(), self.key.clone());
-        let watcher = Watcher { store, key, round: self.handle.round, lease: self.job.env.timing.lease };
+        let (logs, key) = (self.logs.clone(), self.key.clone());
+        let watcher = Watcher { logs, key, round: self.handle.round, lease: self.job.env.timing.lease };
         Next::Wait(header.clone(), self.watchers.join(&self.round_key(), header, watcher.watch(log)))
     }
 
@@ -51,29 +51,31 @@ impl Visit<'_> {
         match &*sighting {
             Sighting::Closed(closed) => self.kept_reply(closed),
             Sighting::Unseen(why) => self.unseen(why.clone()),
-            Sighting::Silent { writer, log } => {
+            Sighting::Forgotten => Next::Look,
+            Sighting::Silent { writer, is_in_doubt, log } => {
                 let log = log.lock().take();
-                self.interrupted(header, *writer, log).await
+                match (self.obstacle_to_takeover(writer).filter(|_| !is_in_doubt), log) {
+                    (Some(cause), log) => self.interrupted(cause, log).await,
+                    (None, Some(log)) => self.take_over(log).await,
+                    (None, None) => self.watch(header, None),
+                }
             }
         }
     }
 
+    fn obstacle_to_takeover(&self, writer: &Writer) -> Option<Cause> {
+        match writer.resumable && self.job.subject.terms.resumable {
+            true => (writer.takeovers >= MOST_TAKEOVERS).then_some(Cause::TooManyTakeovers(MOST_TAKEOVERS)),
+            false => Some(Cause::RunnerLost),
+        }
+    }
+
     /// Of the waiters that find a round silent, only one has its `log`.
-    async fn interrupted(&mut self, header: Arc<Header>, writer: Writer, log: Option<Box<CallState>>) -> Next {
-        let cause = match writer.resumable && self.job.subject.terms.resumable {
-            true if writer.takeovers < MOST_TAKEOVERS => {
-                return match log {
-                    Some(log) => self.take_over(log).await,
-                    None => self.watch(header, None),
-                };
-            }
-            true => Cause::TooManyTakeovers(MOST_TAKEOVERS),
-            false => Cause::RunnerLost,
-        };
+    async fn interrupted(&mut self, cause: Cause, log: Option<Box<CallState>>) -> Next {
         self.observe(EventKind::Interrupted);
         // Nothing is written to the log, so that a runner that was only paused can still record the
         // real result. But nobody should pay on a page for a call that may never go on.
-        if let Some(memory) = log.and_then(|log| Memory::of(log.history).ok()) {
+        if let Some(memory) = log.and_then(|mut log| Memory::of(&mut log).ok()) {
             timeout(BRIEFLY, self.job.env.pages.close(memory.into_uncompleted_pages())).await.ok();
         }
         self.tell(cause, Ran::Unknown)
@@ -81,13 +83,16 @@ impl Visit<'_> {
 
     pub(super) fn kept_reply(&self, closed: &Closed) -> Next {
         let reply = match closed {
-            Closed::Suspended { requests } => serde_json::from_str(requests)
-                .map(|requests| Reply::InputRequired { handle: self.handle.next().to_text(), requests }),
-            Closed::Finished(Kept::Error(json)) => serde_json::from_str(json).map(|error| Final::Error(error).into()),
-            Closed::Finished(Kept::Result(json)) => {
+            Closed::Suspended { requests, branch } => serde_json::from_str(requests)
+                .map(|requests| Reply::InputRequired { handle: self.handle.next_in(*branch).to_text(), requests }),
+            Closed::Doubted { branch } => return self.ask_about_doubt(*branch),
+            Closed::Finished { kept: Kept::Error(json), .. } => {
+                serde_json::from_str(json).map(|error| Final::Error(error).into())
+            }
+            Closed::Finished { kept: Kept::Result(json), .. } => {
                 Final::parse_result(self.job.subject.terms.method(), json).map(Reply::from)
             }
-            Closed::Finished(Kept::Marker { failed }) => {
+            Closed::Finished { kept: Kept::Marker { failed }, .. } => {
                 return self.tell(Cause::ResultNotKept, Ran::Everything { failed: *failed });
             }
         };

@@ -6,6 +6,9 @@ use bytes::Bytes;
 use super::{Attempt, Body, Unreadable, VERSION, encode, seal, unseal};
 use crate::{json::Digest, principal::Principal};
 
+/// The number of a store's epoch, which changes whenever the store may have lost writes.
+pub type Epoch = u128;
+
 /// An entry of a call's log.
 #[derive(Debug)]
 pub enum Entry {
@@ -23,29 +26,38 @@ pub enum Note {
     MemoSettled(String),
     /// The round's writer has stopped, so nobody need wait out its lease.
     LeaseGivenUp,
+    /// Nothing of this round, or after it, can have been lost while the store is in this epoch.
+    Epoch(Epoch),
+    /// The ending that follows cannot say all that has run.
+    OutcomeUnknown,
 }
 
 impl Entry {
     pub fn encode(&self, attempt: Attempt) -> Bytes {
-        let (tag, name) = match self {
+        let (tag, data): (_, Vec<u8>) = match self {
             Self::Event(event) => return encode(attempt, event),
-            Self::Note(Note::Memo(name)) => ("memo", name.as_str()),
-            Self::Note(Note::MemoSettled(name)) => ("memo-settled", name.as_str()),
-            Self::Note(Note::LeaseGivenUp) => ("lease-given-up", ""),
+            Self::Note(Note::Memo(name)) => ("memo", name.as_str().into()),
+            Self::Note(Note::MemoSettled(name)) => ("memo-settled", name.as_str().into()),
+            Self::Note(Note::LeaseGivenUp) => ("lease-given-up", Vec::new()),
+            Self::Note(Note::Epoch(epoch)) => ("epoch", epoch.to_le_bytes().into()),
+            Self::Note(Note::OutcomeUnknown) => ("outcome-unknown", Vec::new()),
         };
-        seal((VERSION, attempt, Body::<CallEvent>::Skippable { tag: tag.into(), data: name.into() }))
+        seal((VERSION, attempt, Body::<CallEvent>::Skippable { tag: tag.into(), data }))
     }
 
     /// The entry's attempt, and the entry unless it is a note that this replica does not know.
     pub fn decode(entry: &[u8]) -> Result<(Attempt, Option<Self>), Unreadable> {
         let (attempt, body) = unseal(entry)?;
         let name = |data| String::from_utf8(data).map_err(|_| Unreadable::Damaged);
+        let epoch = |data: Vec<u8>| data.try_into().map(Epoch::from_le_bytes).map_err(|_| Unreadable::Damaged);
         let entry = match body {
             Body::Event(event) => Some(Self::Event(event)),
             Body::Skippable { tag, data } => match tag.as_str() {
                 "memo" => Some(Self::Note(Note::Memo(name(data)?))),
                 "memo-settled" => Some(Self::Note(Note::MemoSettled(name(data)?))),
                 "lease-given-up" => Some(Self::Note(Note::LeaseGivenUp)),
+                "epoch" => Some(Self::Note(Note::Epoch(epoch(data)?))),
+                "outcome-unknown" => Some(Self::Note(Note::OutcomeUnknown)),
                 _ => None,
             },
         };
@@ -108,6 +120,13 @@ pub enum CallEvent {
     },
     /// Closes the round and the call.
     Finished(Kept),
+    /// Stands for the claim or takeover of a round that is in doubt. No code runs in that round: the
+    /// same append closes it, with the engine's own question or with the call's end.
+    Doubted {
+        /// Sets what follows apart from whatever followed here before, and was lost.
+        branch: Attempt,
+        answers: Vec<(String, Answered)>,
+    },
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -177,6 +196,9 @@ pub enum OpenKind {
     },
     /// Sampling or roots, whose result has no `action`.
     Request,
+    /// The engine's own confirmation. It shows the arguments, so it is made afresh for each request
+    /// and its `requests` are not stored.
+    Doubt,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

@@ -92,6 +92,13 @@ fn every_event_keeps_its_bytes() {
             Signal::Subscription { connection: "c".into(), uri: "u".into(), subscribed: true },
         ]),
         lines(changes.map(|change| Signal::Changed { change, audience: Some("a".into()) })),
+        lines([
+            CallEvent::Doubted { branch: 8, answers: vec![("n".into(), Answered::Declined)] },
+            CallEvent::Suspended {
+                open: vec![Open { name: "n".into(), kind: OpenKind::Doubt, required: true, fingerprint: [0; 16] }],
+                requests: String::new(),
+            },
+        ]),
     ];
     let all = all.join("\n");
     assert!(all == GOLDEN, "the bytes are now:\n{all}");
@@ -116,6 +123,8 @@ fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
         (Note::Memo("n".into()), "memo", "n"),
         (Note::MemoSettled("n".into()), "memo-settled", "n"),
         (Note::LeaseGivenUp, "lease-given-up", ""),
+        (Note::Epoch(0x0201), "epoch", "\x01\x02\0\0\0\0\0\0\0\0\0\0\0\0\0\0"),
+        (Note::OutcomeUnknown, "outcome-unknown", ""),
     ] {
         let note = Entry::Note(note);
         let entry = note.encode(ATTEMPT);

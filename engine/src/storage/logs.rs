@@ -1,0 +1,84 @@
+//! Where calls' logs are.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use mrtr_store::{Append, Store, StoreError, async_trait};
+use parking_lot::Mutex;
+
+use crate::log::format::Epoch;
+
+/// The end of a log, and the epoch in which it was read.
+pub struct Tail {
+    pub entries: Vec<Bytes>,
+    pub epoch: Option<Epoch>,
+}
+
+/// A [`Store`] as calls use it. Where there is no epoch, or it is not to be heeded, all are `None`.
+#[async_trait]
+pub trait Logs: Send + Sync + 'static {
+    async fn read(&self, key: &str, from: u64) -> Result<Tail, StoreError>;
+
+    async fn append(
+        &self,
+        epoch: Option<Epoch>,
+        key: &str,
+        len: u64,
+        entries: &[Bytes],
+        ttl: Duration,
+    ) -> Result<Append, StoreError>;
+
+    /// The epoch for a new log's first append to name, which saves it a read. A wrong one is
+    /// answered with the right one.
+    fn likely_epoch(&self) -> Option<Epoch>;
+}
+
+pub struct StoredLogs {
+    store: Arc<dyn Store>,
+    heeds_epochs: bool,
+    last_seen: Mutex<Option<Epoch>>,
+}
+
+impl StoredLogs {
+    pub fn new(store: Arc<dyn Store>, heeds_epochs: bool) -> Self {
+        // Any epoch will do as a first guess. `None` would not, since no append refuses that.
+        Self { store, heeds_epochs, last_seen: Mutex::new(heeds_epochs.then_some(0)) }
+    }
+
+    fn see(&self, epoch: Option<mrtr_store::Epoch>) -> Option<Epoch> {
+        let epoch = epoch.map(mrtr_store::Epoch::get);
+        *self.last_seen.lock() = epoch;
+        epoch
+    }
+}
+
+#[async_trait]
+impl Logs for StoredLogs {
+    async fn read(&self, key: &str, from: u64) -> Result<Tail, StoreError> {
+        if !self.heeds_epochs {
+            return Ok(Tail { entries: self.store.read(key, from).await?, epoch: None });
+        }
+        let (entries, epoch) = self.store.read_with_epoch(key, from).await?;
+        Ok(Tail { entries, epoch: self.see(epoch) })
+    }
+
+    async fn append(
+        &self,
+        epoch: Option<Epoch>,
+        key: &str,
+        len: u64,
+        entries: &[Bytes],
+        ttl: Duration,
+    ) -> Result<Append, StoreError> {
+        let Some(epoch) = epoch else { return self.store.append(key, len, entries, Some(ttl)).await };
+        let outcome = self.store.append_in(mrtr_store::Epoch::new(epoch), key, len, entries, Some(ttl)).await?;
+        if let Append::OtherEpoch(epoch) = outcome {
+            self.see(epoch);
+        }
+        Ok(outcome)
+    }
+
+    fn likely_epoch(&self) -> Option<Epoch> {
+        *self.last_seen.lock()
+    }
+}
