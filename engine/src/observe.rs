@@ -71,6 +71,9 @@ pub enum EventKind<'a> {
     /// The store may have lost part of the call, so nothing ran. The client was asked whether to go
     /// on, or the call was ended.
     InDoubt,
+    /// A new call is the same as an earlier one, whose id this event has, and which may have run
+    /// without its client learning the result.
+    Repeated,
     /// The call ended on this replica.
     #[non_exhaustive]
     Finished {

@@ -67,6 +67,15 @@ impl Final {
         Kept::Marker { failed: self.is_failure() }
     }
 
+    /// Of a tool.
+    pub(crate) fn is_kept_success(kept: &Kept) -> bool {
+        match kept {
+            Kept::Result(json) => Self::parse_result(Method::CallTool, json).is_ok_and(|reply| !reply.is_failure()),
+            Kept::Error(_) => false,
+            Kept::Marker { failed } => !failed,
+        }
+    }
+
     pub(crate) fn parse_result(method: Method, json: &str) -> serde_json::Result<Self> {
         match method {
             Method::CallTool => serde_json::from_str(json).map(Self::Tool),

@@ -21,7 +21,11 @@ impl Reporter {
     pub fn observe(&self, event: &Event<'_>) {
         let (call, name, kind) = (event.call_id, event.item.name(), event.kind);
         match kind {
-            EventKind::Refused(_) | EventKind::Interrupted | EventKind::TakenOver | EventKind::InDoubt => {
+            EventKind::Refused(_)
+            | EventKind::Interrupted
+            | EventKind::TakenOver
+            | EventKind::InDoubt
+            | EventKind::Repeated => {
                 tracing::warn!(call, name, ?kind)
             }
             _ => tracing::debug!(call, name, ?kind),

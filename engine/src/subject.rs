@@ -16,6 +16,7 @@ pub struct Terms {
     pub item: Item,
     pub revision: Option<String>,
     pub resumable: bool,
+    pub notices_repeats: bool,
     pub keeps_result: bool,
     /// The names of its resolvers' and guards' questions, which its handler may not use.
     pub reserved_names: Vec<String>,

@@ -34,6 +34,12 @@ struct Options {
     /// Require `Authorization: Bearer SECRET`, which makes NAME the principal
     #[arg(long, value_name = "NAME=SECRET", value_parser = web::parse_token)]
     token: Vec<web::Token>,
+    /// Take the store never to lose a write
+    #[arg(long)]
+    trust_store: bool,
+    /// Have every tool notice repeats
+    #[arg(long)]
+    notice_repeats: bool,
 }
 
 #[tokio::main]
@@ -54,6 +60,12 @@ async fn main() -> Result<()> {
     }
     if let Some(ms) = options.ttl_ms {
         builder = builder.ttl(Duration::from_millis(ms));
+    }
+    if options.trust_store {
+        builder = builder.trust_store();
+    }
+    if options.notice_repeats {
+        builder = builder.notice_repeats();
     }
     if options.token.is_empty() {
         builder = builder.allow_anonymous_url_completion();

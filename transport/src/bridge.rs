@@ -33,8 +33,7 @@ pub enum Heard {
 }
 
 pub async fn call(offer: Offer<'_>, client: &impl Askable, target: Target) -> Final {
-    let mut bridge =
-        Bridge { offer, client, call: LegacyCall::new(offer, target), asked: Vec::new(), page_timeout: None };
+    let mut bridge = Bridge { offer, client, call: LegacyCall::new(offer, target), page_timeout: None };
     let mut resume = None;
     loop {
         let (handle, requests) = match bridge.call.round(resume).await {
@@ -54,8 +53,6 @@ struct Bridge<'a, C> {
     offer: Offer<'a>,
     client: &'a C,
     call: LegacyCall<'a>,
-    /// The names of the questions asked so far.
-    asked: Vec<String>,
     /// Runs from the last answer, and bounds the wait for pages.
     page_timeout: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
 }
@@ -88,7 +85,6 @@ impl<C: Askable> Bridge<'_, C> {
                 Heard::Nothing(why) => return Err(why),
             };
             let is_refusal = self.call.is_refusal(&name, &response);
-            self.asked.push(name.clone());
             responses.push((name, response));
             if is_refusal {
                 break;
@@ -100,10 +96,11 @@ impl<C: Askable> Bridge<'_, C> {
 
     /// Only pages' completions are awaited. The engine does the waiting, a few seconds at a time.
     async fn await_pages(&mut self) -> Result<Responses, Interruption> {
-        let timeout = self.page_timeout.as_mut().expect("a URL is asked before it is awaited");
+        // A call that has taken over another can await a page that it never asked about.
+        let timeout = self.page_timeout.get_or_insert_with(|| Box::pin(self.call.question_timeout()));
         match interruption(self.offer, self.client, timeout).now_or_never() {
             Some(Interruption::TimedOut) => {
-                Ok(self.asked.iter().map(|name| (name.clone(), Response::TimedOut)).collect())
+                Ok(self.call.open_questions().into_iter().map(|name| (name, Response::TimedOut)).collect())
             }
             Some(why) => Err(why),
             None => {

@@ -2,20 +2,21 @@
 //! another request has claimed. It runs none of them.
 
 mod answers;
-mod local;
+mod legacy;
+mod repeat;
 mod visit;
 mod watcher;
 
-use std::sync::Arc;
+use std::{ops::ControlFlow, sync::Arc};
 
-pub use self::{answers::Response, local::LocalLog};
-use self::{visit::Visit, watcher::RoundWatchers};
+pub use self::{answers::Response, legacy::LegacyLog};
+use self::{repeat::Repeat, visit::Visit, watcher::RoundWatchers};
 use crate::{
-    ending::{Cause, Ran},
+    ending::{Cause, NoRoom, Ran},
     observe::{EventKind, Refusal},
     reply::Reply,
     request::Request,
-    runner::{Job, run_first},
+    runner::{Job, Opening, run_first},
     storage::Logs,
 };
 
@@ -39,17 +40,29 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub async fn begin(&self, job: Arc<Job>, logs: Arc<dyn Logs>) -> Reply {
-        match job.env.admission.round() {
-            Ok(place) => run_first(job, logs, place).await,
-            Err(no_room) => {
-                job.observe(None, EventKind::Refused(Refusal::Limit));
-                job.tell(None, Cause::NoRoom(no_room), Ran::Nothing).into()
+    pub async fn begin(&self, job: Arc<Job>, logs: Arc<dyn Logs>, request: &Request) -> Reply {
+        let opening = match &job.mark {
+            None => Opening::default(),
+            Some(mark) => {
+                let repeat = Repeat { watchers: &self.watchers, job: &job, logs: &logs, request };
+                match Box::pin(repeat.look_at(mark)).await {
+                    ControlFlow::Continue(opening) => opening,
+                    ControlFlow::Break(reply) => return reply,
+                }
             }
+        };
+        match job.env.admission.round() {
+            Ok(place) => run_first(job, logs, place, opening).await,
+            Err(no_room) => turn_away(&job, no_room),
         }
     }
 
     pub async fn resume(&self, job: Arc<Job>, logs: Arc<dyn Logs>, request: &Request, resume: Resume) -> Reply {
         Visit::serve(&self.watchers, job, logs, request, resume).await
     }
+}
+
+fn turn_away(job: &Job, no_room: NoRoom) -> Reply {
+    job.observe(None, EventKind::Refused(Refusal::Limit));
+    job.tell(None, Cause::NoRoom(no_room), Ran::Nothing).into()
 }

@@ -34,6 +34,8 @@ pub enum Sighting {
         /// The log as it stood then. The one waiter that takes it acts on it for all of them.
         log: Mutex<Option<Box<CallState>>>,
     },
+    /// Its writer lives. Only a watcher that ends at progress finds this.
+    Progress,
     /// The store has lost the round's claim, and says that it may have lost something.
     Forgotten,
     Unseen(Unseen),
@@ -60,9 +62,17 @@ pub struct Watcher {
     pub round: RoundId,
     /// This replica's lease. The longer of it and the writer's counts.
     pub lease: Duration,
+    /// Whether it is only to learn if the round is interrupted.
+    pub ends_at_progress: bool,
 }
 
 impl Watcher {
+    /// Watchers with one name would find the same.
+    pub fn name(&self) -> String {
+        let RoundId { number, branch } = self.round;
+        format!("{} {number} {} {}", self.key, branch.unwrap_or_default(), self.ends_at_progress)
+    }
+
     /// `known` is the log, if the request that starts this has just read it.
     pub async fn watch(self, known: Option<Box<CallState>>) -> Arc<Sighting> {
         Arc::new(self.follow(known).await.unwrap_or_else(Sighting::Unseen))
@@ -74,6 +84,7 @@ impl Watcher {
             None => read_log(&*self.logs, &self.key, deadline()).await?,
         };
         let (mut silent_since, mut silent_for, mut pause) = (Instant::now(), Duration::ZERO, POLL.0);
+        let mut has_grown = false;
         loop {
             let writer = match log.status(self.round) {
                 Status::Running(writer) => writer,
@@ -85,6 +96,9 @@ impl Watcher {
             if writer.has_given_up || silent_for >= lease {
                 return Ok(Sighting::Silent { writer, is_in_doubt: log.is_in_doubt(), log: Mutex::new(Some(log)) });
             }
+            if has_grown && self.ends_at_progress {
+                return Ok(Sighting::Progress);
+            }
             sleep(pause).await;
             pause = (pause * 2).min(POLL.1).min(lease / 4);
             // Silence is proven only up to the start of a read that finds nothing, and only by this
@@ -95,6 +109,7 @@ impl Watcher {
             if (log.len, log.read_in) != seen {
                 silent_since = Instant::now();
             }
+            has_grown = log.len > seen.0;
             silent_for = asked_at.saturating_duration_since(silent_since);
         }
     }

@@ -74,6 +74,8 @@ pub enum Cause {
     /// The call was in doubt, and a question was refused or the engine's own got no yes.
     DoubtNotApproved,
     DoubtUnaskable,
+    /// The store no longer has a legacy call's log.
+    LogLost,
 
     // The call's code has a mistake, or has met a limit.
     Unaskable {

@@ -95,6 +95,10 @@ impl Ending {
         match self.ran {
             _ if hearer.can_resend() => "Send it again with the same requestState.",
             Ran::Nothing => "Try again later.",
+            _ if hearer.subject.terms.resumable && hearer.subject.terms.notices_repeats => {
+                "Calling again with the same arguments finishes this call if it can be taken over. Otherwise that \
+                 starts a new call, which would repeat what this one did."
+            }
             _ => "Calling again starts a new call, which would repeat what this one did.",
         }
     }
@@ -176,6 +180,7 @@ impl Cause {
             Self::NoRoomToAsk(no_room) => format!("{no_room} So {item} cannot ask its question."),
             Self::Interrupted(why) => format!("{why} while a question was open, so {item} stopped there."),
             Self::DoubtNotApproved => format!("This call of {item} was not approved to go on, so it stopped."),
+            Self::LogLost => format!("The server's store has lost this call of {item}, so it stopped."),
             Self::DoubtUnaskable => {
                 format!(
                     "This call of {item} needs a new confirmation, which this client cannot be asked, so it stopped."

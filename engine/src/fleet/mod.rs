@@ -3,6 +3,7 @@
 
 pub mod hub;
 pub mod listener;
+pub mod mark;
 pub mod pages;
 pub mod registry;
 pub mod switches;

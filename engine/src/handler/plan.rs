@@ -12,6 +12,8 @@ pub struct Provisions {
     pub guards: Vec<Arc<Resolver>>,
     /// A test's stand-ins, which win over both the server's resolvers and a handler's own.
     pub replacements: Vec<Arc<Resolver>>,
+    /// Whether a tool notices repeats unless it says otherwise.
+    pub notices_repeats: bool,
 }
 
 /// For each type that a function takes from a resolver, the node that provides it.

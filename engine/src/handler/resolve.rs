@@ -17,7 +17,22 @@ use crate::{
 
 impl Plan {
     pub async fn run<O: 'static>(&self, handler: &Function<O>, context: &Context, subject: &Arc<Subject>) -> Result<O> {
-        let mut resolved = vec![None; self.nodes.len()];
+        let resolved = self.resolve_first(self.nodes.len(), context, subject).await?;
+        let handling = handler.call(&Scope { context, subject, inputs: &self.handler_inputs, resolved: &resolved })?;
+        handling.await
+    }
+
+    pub async fn run_guards(&self, context: &Context, subject: &Arc<Subject>) -> Result<()> {
+        self.resolve_first(self.guard_nodes, context, subject).await.map(drop)
+    }
+
+    async fn resolve_first(
+        &self,
+        nodes: usize,
+        context: &Context,
+        subject: &Arc<Subject>,
+    ) -> Result<Vec<Option<Resolved>>> {
+        let mut resolved = vec![None; nodes];
         if !resolved.is_empty() {
             let resolving = Resolving { plan: self, context: context.for_resolver(), round: context.round()?, subject };
             resolving.resolve(&mut resolved).await;
@@ -26,8 +41,7 @@ impl Plan {
             // A question is open or the call is ending, and this future is about to be dropped.
             return pending().await;
         }
-        let handling = handler.call(&Scope { context, subject, inputs: &self.handler_inputs, resolved: &resolved })?;
-        handling.await
+        Ok(resolved)
     }
 }
 
@@ -44,7 +58,7 @@ impl Resolving<'_> {
         let mut running = FuturesUnordered::new();
         loop {
             // Nodes come after those that they wait for, so one pass starts all that can start.
-            for (index, node) in self.plan.nodes.iter().enumerate() {
+            for (index, node) in self.plan.nodes[..resolved.len()].iter().enumerate() {
                 if started[index] || !self.can_start(index, resolved) {
                     continue;
                 }

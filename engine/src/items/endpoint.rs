@@ -29,6 +29,7 @@ pub struct Draft {
     pub input_schema: Option<Value>,
     pub revision: Option<String>,
     pub resumable: bool,
+    pub notices_repeats: Option<bool>,
     pub keeps_result: bool,
     pub switched: bool,
     pub cache_ms: u64,
@@ -64,6 +65,7 @@ impl Draft {
             input_schema: None,
             revision: None,
             resumable: false,
+            notices_repeats: None,
             keeps_result: true,
             switched: false,
             cache_ms: 0,
@@ -148,9 +150,19 @@ impl Draft {
             }
         }
         let Self { revision, resumable, keeps_result, .. } = self;
+        // A tool with no context, and no resolver that asks, is never answered and so has no mark to look for.
+        let notices_repeats =
+            is_tool && plan.sees_caller && self.notices_repeats.unwrap_or(resumable || server.notices_repeats);
         Ok(Endpoint {
             has_header_arguments: schema.to_string().contains("\"x-mcp-header\""),
-            terms: Arc::new(Terms { item, revision, resumable, keeps_result, reserved_names: plan.question_names() }),
+            terms: Arc::new(Terms {
+                item,
+                revision,
+                resumable,
+                notices_repeats,
+                keeps_result,
+                reserved_names: plan.question_names(),
+            }),
             handler,
             plan,
             arguments,

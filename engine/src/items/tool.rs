@@ -89,9 +89,23 @@ impl Tool {
     /// Lets another replica take over an interrupted round: finished steps are skipped, and the
     /// interrupted one runs again with the same [key](crate::Step::key).
     ///
-    /// Every effect must then be in a step, and safe to repeat under its key.
+    /// Every effect must then be in a step, and safe to repeat under its key. The tool also
+    /// [notices repeats](Self::notice_repeats), unless it is told not to.
     pub fn resumable(mut self) -> Self {
         self.0.resumable = true;
+        self
+    }
+
+    /// Sets whether a call looks for an earlier one with the same principal and arguments, which was
+    /// answered and whose client never got a result. Models call again when a connection breaks.
+    ///
+    /// If that call is interrupted and [resumable](Self::resumable), the new one finishes it. Otherwise
+    /// the new call's first question says that the tool may already have run.
+    ///
+    /// It costs five more round trips to the store for a call with one question. The default is on for
+    /// a resumable tool, and on a server that [notices repeats](crate::ServerBuilder::notice_repeats).
+    pub fn notice_repeats(mut self, notices: bool) -> Self {
+        self.0.notices_repeats = Some(notices);
         self
     }
 

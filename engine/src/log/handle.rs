@@ -22,7 +22,11 @@ pub struct Handle {
 impl Handle {
     /// The handle that a new call's first round gives out.
     pub fn fresh() -> Self {
-        Self { secret: super::random(), round: RoundId { number: 1, branch: None } }
+        Self::first_of(super::random())
+    }
+
+    pub fn first_of(secret: [u8; 16]) -> Self {
+        Self { secret, round: RoundId { number: 1, branch: None } }
     }
 
     pub fn next(self) -> Self {

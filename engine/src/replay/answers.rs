@@ -1,9 +1,9 @@
 //! When an answer counts, and when its question is asked again.
 
-use rmcp::model::InputRequest;
+use rmcp::model::{ElicitRequestParams, InputRequest};
 use serde_json::{Map, Value};
 
-use super::Replay;
+use super::{Replay, memory::first_for_a_person};
 use crate::{
     ask::{AnswerJson, Decode, Outcome, Question, QuestionKind, Source},
     ending::Cause,
@@ -11,7 +11,7 @@ use crate::{
     json::{self, Digest, Hasher},
     log::{
         self,
-        format::{Answered, CallEvent, Open, OpenKind, Settlement},
+        format::{Answered, CallEvent, Note, Open, OpenKind, Settlement},
     },
 };
 
@@ -128,6 +128,24 @@ impl Replay {
                 Ok(self.leave_open(asking, &question, fingerprint, kind, None))
             }
             Judgement::Ask { remark, valid } => self.put(asking, &question, fingerprint, &remark, &valid),
+        }
+    }
+
+    /// Has the first question for a person end with this, whenever that is put. No answer is pinned to it.
+    pub fn warn(&mut self, warning: String) {
+        self.record(Note::Repeats(warning));
+    }
+
+    pub(super) fn add_warning(&mut self) {
+        let Some(warning) = &self.memory.warning else { return };
+        let first_now = || first_for_a_person(self.open.iter().map(|question| &question.open)).map(Into::into);
+        let first = self.memory.first_question.clone().or_else(first_now);
+        let question = self.open.iter_mut().find(|question| Some(&question.open.name) == first.as_ref());
+        if let Some(InputRequest::Elicitation(request)) = question.and_then(|question| question.request.as_mut())
+            && let ElicitRequestParams::FormElicitationParams { message, .. }
+            | ElicitRequestParams::UrlElicitationParams { message, .. } = &mut request.params
+        {
+            message.extend(["\n\n", warning]);
         }
     }
 

@@ -42,6 +42,14 @@ pub struct Memory {
     is_doubt_open: bool,
     /// Whether more may have happened than is remembered.
     may_be_incomplete: bool,
+    /// What the person is told of an earlier, identical call.
+    pub(super) warning: Option<String>,
+    /// The name of the first question that was put to a person.
+    pub(super) first_question: Option<String>,
+    /// Whether it has ever had an answer to anything but a confirmation.
+    pub has_personal_answers: bool,
+    /// Whether an identical call has taken it over.
+    pub is_adopted: bool,
 }
 
 #[derive(Debug, Default)]
@@ -83,6 +91,12 @@ pub(super) struct Page {
     opened_in: Run,
 }
 
+/// A round's questions are shown in the order of their names.
+pub(super) fn first_for_a_person<'a>(open: impl IntoIterator<Item = &'a Open>) -> Option<&'a str> {
+    let for_a_person = open.into_iter().filter(|open| !matches!(open.kind, OpenKind::Request | OpenKind::Doubt));
+    for_a_person.map(|open| open.name.as_str()).min()
+}
+
 impl Memory {
     /// Takes the log's history.
     pub fn of(log: &mut CallState) -> Result<Self, Unreadable> {
@@ -102,6 +116,8 @@ impl Memory {
             Entry::Event(CallEvent::TakenOver { .. }) => self.run += 1,
             Entry::Event(CallEvent::StepStarted { name }) => self.step(name).result = None,
             Entry::Event(CallEvent::StepFinished { name, result }) => self.step(name).result = Some(result),
+            Entry::Note(Note::Repeats(warning)) => self.warning = Some(warning),
+            Entry::Note(Note::Adopted) => self.is_adopted = true,
             Entry::Note(Note::Memo(name)) => self.step(name).is_memo = true,
             Entry::Note(Note::MemoSettled(name)) => self.step(name).is_settled = true,
             Entry::Event(CallEvent::Settled { name, outcome }) => {
@@ -141,6 +157,9 @@ impl Memory {
             self.uncompleted_pages.push(id.clone());
             self.used_page_ids.insert(id.clone());
         }
+        if self.warning.is_some() && self.first_question.is_none() {
+            self.first_question = first_for_a_person(&open).map(Into::into);
+        }
         self.open = open;
     }
 
@@ -161,6 +180,7 @@ impl Memory {
             }
             let Open { required, fingerprint, .. } = *question;
             let is_confirmation = question.kind == OpenKind::Confirmation;
+            self.has_personal_answers |= !is_confirmation;
             let given = Given { answer, required, is_confirmation, fingerprint, asked_in, run: self.run + 1 };
             self.questions.entry(name).or_default().given = Some(given);
         }

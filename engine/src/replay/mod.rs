@@ -227,6 +227,7 @@ impl Replay {
         for name in std::mem::take(&mut self.unrecorded_starts) {
             self.write(&CallEvent::StepStarted { name }.into());
         }
+        self.add_warning();
         Halt::Suspended(std::mem::take(&mut self.open))
     }
 
@@ -252,6 +253,10 @@ impl Replay {
 
     pub fn log_bytes(&self) -> usize {
         self.log_bytes
+    }
+
+    pub fn is_adopted(&self) -> bool {
+        self.memory.is_adopted
     }
 
     pub fn ran(&self) -> Ran {

@@ -64,6 +64,7 @@ impl Call {
             item,
             revision: None,
             resumable: self.resumable,
+            notices_repeats: false,
             keeps_result: true,
             reserved_names: vec!["r".into()],
         };

@@ -3,6 +3,7 @@
 use std::{future::pending, pin::pin, sync::Arc};
 
 use mrtr_store::StoreError;
+use rmcp::model::ContentBlock;
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep, timeout},
@@ -28,6 +29,9 @@ use crate::{
 /// No limit keeps a failure this short out of the log, so that a limit's own message is always kept.
 const SHORT_FAILURE: usize = 4096;
 
+const ADOPTED: &str = "Note: an earlier call with the same arguments had been approved and was interrupted. This call \
+    finished that one instead of starting another, and this is its result.";
+
 /// A claim or a takeover that is ready to be written.
 pub struct Claim {
     pub id: CallId,
@@ -50,6 +54,8 @@ pub enum Grounds {
 
 /// What came of a claim, for the request that made it.
 pub enum Attempted {
+    /// The call is over, and this says what it did.
+    Finished(Reply),
     Replied(Reply),
     /// The log had moved on, and nothing ran.
     TooLate,
@@ -62,7 +68,7 @@ pub enum Attempted {
 /// The claim is written by the runner's task too, so that no dropped request leaves one that nobody runs.
 pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Attempted {
     let Claim { id, handle, journal, write_by, memory, log_bytes, grounds } = claim;
-    let round = Round::new(job.clone(), id, handle.round.number, journal.attempt, memory, log_bytes);
+    let round = Arc::new(Round::new(job.clone(), id, handle.round.number, journal.attempt, memory, log_bytes));
     let (request, attempted) = oneshot::channel();
     let span = round.span();
     let mut runner = Runner {
@@ -84,6 +90,15 @@ pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Atte
     tokio::spawn(Box::pin(running.instrument(span)));
     let stopped = |_| Attempted::Replied(job.tell(Some(&id), Cause::ReplicaStopped, Ran::Unknown).into());
     attempted.await.unwrap_or_else(stopped)
+}
+
+/// Keeps a long round in sight of its repeats. It never returns.
+async fn keep_mark<T>(round: &Round) -> T {
+    let Some(mark) = &round.job.mark else { return pending().await };
+    loop {
+        sleep(mark.renew_every).await;
+        Box::pin(mark.renew(&round.id)).await.ok();
+    }
 }
 
 struct Runner {
@@ -124,6 +139,7 @@ impl Runner {
                 handler.await.ok();
                 return self.leave(self.unrecorded(stop));
             }
+            never = keep_mark(&round) => never,
         };
         match conclusion {
             Some(Conclusion::Returned(reply)) => self.finish(reply, true).await,
@@ -178,13 +194,17 @@ impl Runner {
     }
 
     /// Nothing replays a finished call, so its last steps' values need not be stored.
-    async fn finish(&mut self, reply: Final, is_returned: bool) {
+    async fn finish(&mut self, mut reply: Final, is_returned: bool) {
         let job = self.round.job.clone();
-        let log_bytes = self.round.replay(|replay| replay.log_bytes());
+        let (log_bytes, is_adopted) = self.round.replay(|replay| (replay.log_bytes(), replay.is_adopted()));
+        if let (Final::Tool(result), true) = (&mut reply, is_adopted) {
+            result.content.push(ContentBlock::text(ADOPTED));
+        }
         let fits = |size| job.env.limits.excess(size, log_bytes).is_none() || (!is_returned && size <= SHORT_FAILURE);
         let kept = if is_returned && !job.subject.terms.keeps_result { reply.to_marker() } else { reply.to_kept(fits) };
         let is_only_copy = matches!(kept, Kept::Marker { .. });
-        if !is_returned && !self.round.ran().is_known() {
+        let knows_outcome = is_returned || self.round.ran().is_known();
+        if !knows_outcome {
             self.journal.push(&Note::OutcomeUnknown.into());
         }
         self.close_journal(CallEvent::Finished(kept));
@@ -196,6 +216,7 @@ impl Runner {
             Err(stop) if job.subject.terms.resumable && (!is_only_copy || matches!(stop, Stop::Lost)) => {
                 self.unrecorded(stop)
             }
+            _ if knows_outcome => Attempted::Finished(self.round.finished(reply)),
             _ => Attempted::Replied(self.round.finished(reply)),
         };
         self.close(attempted, is_pending).await;

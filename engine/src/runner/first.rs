@@ -1,11 +1,9 @@
 //! A call's first round. It has no claim and no lease, and touches the store only if it asks.
 
-use std::{
-    sync::Arc,
-    time::{SystemTime, UNIX_EPOCH},
-};
+use std::{sync::Arc, time::Duration};
 
 use mrtr_store::{Append, Epoch, StoreError};
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{Job, Round, drive::Conclusion, replies::Suspension};
@@ -18,29 +16,65 @@ use crate::{
     },
     observe::{EventKind, Refusal},
     reply::Reply,
-    storage::{Logs, deadline, retry, trouble},
+    storage::{Logs, PATIENCE, retry, trouble},
+    timing::unix_ms,
 };
 
-pub async fn run_first(job: Arc<Job>, logs: Arc<dyn Logs>, place: RoundPlace) -> Reply {
-    let round = Round::first(job.clone());
+/// What a new call starts with.
+pub struct Opening {
+    /// Of an earlier, identical call.
+    pub warning: Option<String>,
+    /// How long to try a failing store.
+    pub patience: Duration,
+}
+
+impl Default for Opening {
+    fn default() -> Self {
+        Self { warning: None, patience: PATIENCE }
+    }
+}
+
+pub async fn run_first(job: Arc<Job>, logs: Arc<dyn Logs>, place: RoundPlace, opening: Opening) -> Reply {
+    let round = Arc::new(Round::first(job.clone()));
+    if let Some(warning) = opening.warning {
+        round.replay(|replay| replay.warn(warning));
+    }
     let (id, span) = (round.id, round.span());
     let running = async move {
         let _place = place;
         match round.clone().drive().await {
             Conclusion::Returned(reply) | Conclusion::Failed(reply) => round.finished(reply),
-            Conclusion::Suspended(questions) => round.suspend_first(&*logs, Suspension::of(questions)).await,
+            Conclusion::Suspended(questions) => {
+                round.suspend_first(&*logs, Suspension::of(questions), opening.patience).await
+            }
         }
     };
     let reply = job.env.admission.spawn(running.instrument(span)).await.ok().flatten();
     reply.unwrap_or_else(|| job.tell(Some(&id), Cause::ReplicaStopped, Ran::Unknown).into())
 }
 
+/// Runs the guards alone, in a round that is never stored, and returns their refusal. A guard that
+/// only asks has not refused.
+pub async fn screen(job: Arc<Job>, place: RoundPlace) -> Option<Reply> {
+    let round = Arc::new(Round { only_screens: true, ..Round::first(job.clone()) });
+    let span = round.span();
+    let running = async move {
+        let _place = place;
+        match round.clone().drive().await {
+            Conclusion::Failed(reply) => Some(round.finished(reply)),
+            Conclusion::Returned(_) | Conclusion::Suspended(_) => None,
+        }
+    };
+    let refusal = job.env.admission.spawn(running.instrument(span)).await.ok().flatten();
+    refusal.unwrap_or_else(|| Some(job.tell(None, Cause::ReplicaStopped, Ran::Unknown).into()))
+}
+
 impl Round {
-    async fn suspend_first(&self, logs: &dyn Logs, suspension: Suspension) -> Reply {
+    async fn suspend_first(&self, logs: &dyn Logs, suspension: Suspension, patience: Duration) -> Reply {
         let Suspension { open, requests, mut pages } = suspension;
         let creating = async {
             self.open_pages(&mut pages).await?;
-            self.create_log(logs, open).await
+            self.create_log(logs, open, Instant::now() + patience).await
         };
         match creating.await {
             Ok(handle) => self.asked(handle, requests),
@@ -54,7 +88,7 @@ impl Round {
 
     /// Each try is under a fresh secret. Sent again under the same one, a late copy could bring
     /// the question back after its log had run and expired.
-    async fn create_log(&self, logs: &dyn Logs, open: Vec<Open>) -> Result<Handle, StoreError> {
+    async fn create_log(&self, logs: &dyn Logs, open: Vec<Open>, by: Instant) -> Result<Handle, StoreError> {
         let (mut rest, _) = self.take_unwritten();
         rest.push(format::encode(self.attempt, &CallEvent::Suspended { open, requests: String::new() }));
         let create = || async {
@@ -73,7 +107,7 @@ impl Round {
             }
             Err(StoreError::refused("the store's epoch keeps changing"))
         };
-        retry(deadline(), create).await
+        retry(by, create).await
     }
 
     fn header(&self, handle: &Handle) -> Header {
@@ -81,7 +115,7 @@ impl Round {
         Header {
             id: self.id.id,
             seed: self.id.seed,
-            created_unix_ms: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |age| age.as_millis() as u64),
+            created_unix_ms: unix_ms(),
             server: env.name.clone(),
             principal: Owner::of(principal.as_ref()),
             method: subject.terms.method(),

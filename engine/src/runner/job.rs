@@ -10,7 +10,7 @@ use crate::{
     crash::HookSlot,
     ending::{Cause, Ending, Hearer, Ran},
     error::Result,
-    fleet::pages::Pages,
+    fleet::{mark::Mark, pages::Pages},
     limits::Limits,
     log::CallId,
     observe::{Event, EventKind},
@@ -35,7 +35,8 @@ pub struct Environment {
     pub(crate) reporter: Reporter,
 }
 
-/// Runs an item's guards, resolvers and handler in a round.
+/// Runs an item's guards in a round and, unless that [only screens](Round::only_screens), its resolvers
+/// and handler.
 pub type Program = Box<dyn Fn(Arc<Round>) -> BoxFuture<'static, Result<Final>> + Send + Sync>;
 
 pub struct Job {
@@ -45,6 +46,8 @@ pub struct Job {
     pub client: Client,
     /// Whether it is for a round after the first.
     pub is_resuming: bool,
+    /// Present if its tool notices repeats.
+    pub mark: Option<Arc<Mark>>,
     pub program: Program,
 }
 

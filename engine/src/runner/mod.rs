@@ -23,7 +23,7 @@ mod worker;
 
 pub use self::{
     claimed::{Attempted, Claim, Grounds, run_claimed},
-    first::run_first,
+    first::{Opening, run_first, screen},
     job::{Environment, Job},
     round::Round,
     step::Step,

@@ -27,6 +27,8 @@ pub struct Round {
     pub job: Arc<Job>,
     pub id: CallId,
     pub number: u32,
+    /// Whether it runs the guards alone, to learn if they would refuse the request.
+    pub only_screens: bool,
     pub(super) attempt: Attempt,
     pub(super) state: Mutex<State>,
     /// Tells the driver that the round may be able to halt.
@@ -57,7 +59,7 @@ pub(super) struct WriteSignals {
 
 impl Round {
     /// A round with nothing to remember and no log yet.
-    pub fn first(job: Arc<Job>) -> Arc<Self> {
+    pub fn first(job: Arc<Job>) -> Self {
         Self::new(job, CallId::fresh(), 0, format::new_attempt(), Memory::default(), 0)
     }
 
@@ -68,7 +70,7 @@ impl Round {
         attempt: Attempt,
         memory: Memory,
         log_bytes: usize,
-    ) -> Arc<Self> {
+    ) -> Self {
         let terms = job.subject.terms.clone();
         // Before the second round there is no handle with which to take a call over.
         let writes_as_it_goes = terms.resumable && number > 0;
@@ -81,17 +83,18 @@ impl Round {
             written: 0,
             closing_pages: Vec::new(),
         };
-        Arc::new(Self {
+        Self {
             job,
             id,
             number,
+            only_screens: false,
             attempt,
             state: Mutex::new(state),
             may_halt: Notify::new(),
             over: CancellationToken::new(),
             writes: writes_as_it_goes.then(WriteSignals::default),
             steps: OnceLock::new(),
-        })
+        }
     }
 
     /// Consults or changes the replay, and acts on what follows from that.

@@ -205,6 +205,12 @@ impl ServerBuilder {
         self
     }
 
+    /// Has every tool [notice repeats](Tool::notice_repeats), unless it is told not to.
+    pub fn notice_repeats(mut self) -> Self {
+        self.provisions.notices_repeats = true;
+        self
+    }
+
     /// Lets a call with no principal ask by URL. Whoever has that URL can then complete it, so a
     /// completion proves no person.
     pub fn allow_anonymous_url_completion(mut self) -> Self {

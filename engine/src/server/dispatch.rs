@@ -3,7 +3,7 @@
 use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
-use rmcp::model::{CacheScope, GetPromptResult, ReadResourceResult};
+use rmcp::model::{CacheScope, CallToolResult, GetPromptResult, ReadResourceResult};
 
 use super::{Offer, Replica, Target};
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     content::ResourceContent,
     context::{Context, Host},
     error::{Error, Failure, Result},
-    fleet::hub::Hub,
+    fleet::{hub::Hub, mark::Mark},
     items::{Endpoint, Returned},
     log::{CallId, format::Method},
     protocol::Capability,
@@ -52,7 +52,7 @@ impl Offer<'_> {
                     Box::pin(calls.resume(self.job(endpoint, subject, true), logs, self.request, resume)).await
                 }
                 None => match endpoint.arguments.check(&subject.terms.item, &subject.arguments) {
-                    Ok(()) => calls.begin(self.job(endpoint, subject, false), logs).await,
+                    Ok(()) => calls.begin(self.job(endpoint, subject, false), logs, self.request).await,
                     Err(failure) => Final::of_failure(&subject, failure).into(),
                 },
             }
@@ -72,18 +72,24 @@ impl Offer<'_> {
             may_open_pages: request.principal.is_some() || replica.anonymous_urls,
         };
         let (env, principal) = (replica.env.clone(), request.principal.clone());
+        let mark = || Arc::new(Mark::new(replica.store.clone(), &env.name, principal.as_ref(), &subject, &env.timing));
+        let mark = subject.terms.notices_repeats.then(mark);
         let is_same_for_all = self.is_same_for_all();
         let program = Box::new(move |round: Arc<Round>| {
             let (endpoint, context) =
                 (endpoint.clone(), Context::new(replica.clone(), request.clone(), Some(round.clone())));
             async move {
                 let subject = &round.job.subject;
+                if round.only_screens {
+                    Box::pin(endpoint.plan.run_guards(&context, subject)).await?;
+                    return Ok(Final::Tool(CallToolResult::default()));
+                }
                 let returned = endpoint.plan.run(&endpoint.handler, &context, subject).await?;
                 Ok(to_wire(returned, &endpoint, subject, round.number == 0, is_same_for_all))
             }
             .boxed()
         });
-        Arc::new(Job { env, subject, principal, client, is_resuming, program })
+        Arc::new(Job { env, subject, principal, client, is_resuming, mark, program })
     }
 }
 
@@ -145,7 +151,7 @@ impl Host for Replica {
             let (endpoint, subject) = offer.find(target).map_err(Failure::into_error)?;
             endpoint.arguments.check(&subject.terms.item, &subject.arguments).map_err(Failure::into_error)?;
             // A completion has no round, so its read gets one that is never stored.
-            let unstored = |_| Round::first(offer.job(endpoint.clone(), subject.clone(), false));
+            let unstored = |_| Arc::new(Round::first(offer.job(endpoint.clone(), subject.clone(), false)));
             let round = reader.round().cloned().unwrap_or_else(unstored);
             let (endpoint, subject) = (&endpoint, &subject);
             let code = |context| async move { endpoint.plan.run(&endpoint.handler, &context, subject).await };

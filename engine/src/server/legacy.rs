@@ -8,7 +8,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::{Offer, Target};
 use crate::{
     admission::StreamPlace,
-    call::{LocalLog, Response, Resume},
+    call::{LegacyLog, Response, Resume},
     ending::{Cause, Ending, Hearer, Interruption, Ran},
     reply::{Final, Reply},
     subject::Subject,
@@ -20,7 +20,7 @@ use crate::{
 pub struct LegacyCall<'a> {
     offer: Offer<'a>,
     target: Target,
-    log: Arc<LocalLog>,
+    log: Arc<LegacyLog>,
     /// Known once the call has asked.
     subject: Option<Arc<Subject>>,
     stream: Option<StreamPlace>,
@@ -30,7 +30,7 @@ pub struct LegacyCall<'a> {
 
 impl<'a> LegacyCall<'a> {
     pub fn new(offer: Offer<'a>, target: Target) -> Self {
-        let log = LocalLog::new(offer.replica.env.pages.clone());
+        let log = LegacyLog::new(offer.replica.env.pages.clone());
         Self { offer, target, log, subject: None, stream: None, awaited: None }
     }
 
@@ -41,22 +41,33 @@ impl<'a> LegacyCall<'a> {
         let awaited = admission.delay_shutdown();
         let reply = match self.offer.start_and_find(self.target.clone()).await {
             Ok((endpoint, subject)) => {
+                if resume.is_none() && subject.terms.notices_repeats {
+                    self.log.keep_in(&self.offer.replica.logs);
+                }
                 self.subject = Some(subject.clone());
                 self.offer.serve(endpoint, subject, resume, self.log.clone()).await
             }
             Err(failure) if self.log.ran() == Ran::Nothing => Final::Error(failure.into()).into(),
             Err(failure) => self.end(Cause::Denied(failure)).await.into(),
         };
-        if let Reply::Final(_) = reply {
+        let Reply::InputRequired { requests, .. } = &reply else {
             self.log.close().await;
             return reply;
-        }
+        };
         self.awaited = self.log.has_open_pages().then_some(awaited);
         match self.stream.take().map_or_else(|| admission.stream(), Ok) {
             Ok(stream) => self.stream = Some(stream),
             Err(no_room) => return self.end(Cause::NoRoomToAsk(no_room)).await.into(),
         }
+        // The questions are put one at a time, and each has a time to live, as the pages do after them.
+        let timing = &self.offer.replica.env.timing;
+        self.log.renew(timing.ttl.saturating_mul(requests.len() as u32 + 1) + timing.lease).await;
         reply
+    }
+
+    /// The names of the open questions.
+    pub fn open_questions(&self) -> Vec<String> {
+        self.log.open().into_iter().map(|question| question.name).collect()
     }
 
     /// Whether this response to an open question refuses it.

@@ -15,7 +15,7 @@ use crate::{
     ending::{Cause, NoRoom, Ran},
     log::{
         CallId,
-        format::{CallEvent, Entry},
+        format::{CallEvent, Entry, Note},
         state::CallState,
     },
     observe::{EventKind, Refusal},
@@ -123,12 +123,15 @@ impl Visit<'_> {
             }
             _ => (Ran::Unknown, Grounds::Takeover),
         };
-        let (mut journal, entry) = (Journal::after(log, self.logs.clone(), self.key.clone()), Entry::from(event));
-        let log_bytes = log.bytes + journal.open(&entry);
-        memory.apply(entry).expect("only open questions are answered");
+        if let Err(error) = self.enter_mark(log).await {
+            return self.unmarked(&error, ran);
+        }
+        let mut journal = Journal::after(log, self.logs.clone(), self.key.clone());
+        let log_bytes = log.bytes + self.open_round(&mut journal, &mut memory, event);
         let (id, handle, write_by) = (CallId::of(&log.header), self.handle, self.store_deadline);
         let claim = Claim { id, handle, journal, write_by, memory, log_bytes, grounds };
         match run_claimed(self.job.clone(), claim, place).await {
+            Attempted::Finished(reply) => Next::Result(reply),
             Attempted::Replied(reply) => {
                 (self.saw_claim, self.has_run_a_round) = (true, true);
                 Next::Reply(reply)
@@ -141,6 +144,36 @@ impl Visit<'_> {
             }
             Attempted::Unwritten(error) => self.unwritten(&error, ran),
         }
+    }
+
+    /// Adds what makes the journal's attempt the round's writer, and returns its size.
+    pub(super) fn open_round(&self, journal: &mut Journal, memory: &mut Memory, event: CallEvent) -> usize {
+        let entry = Entry::from(event);
+        let mut size = journal.open(&entry);
+        memory.apply(entry).expect("only open questions are answered");
+        if self.is_repeat && !std::mem::replace(&mut memory.is_adopted, true) {
+            size += journal.push(&Note::Adopted.into());
+        }
+        size
+    }
+
+    /// Comes before every claim, so that nothing runs that a repeat could not find. A mark that will
+    /// never take the call, being full or unreadable, does not hold it up.
+    pub(super) async fn enter_mark(&mut self, log: &CallState) -> Result<(), StoreError> {
+        let Some(mark) = &self.job.mark else { return Ok(()) };
+        let id = CallId::of(&log.header);
+        match Box::pin(mark.enter(&id, self.handle.secret, deadline())).await {
+            Err(error) if error.is_worth_retrying() => return Err(error),
+            Err(error) => tracing::warn!(call = id.as_str(), %error, "a repeat of this call will not be noticed"),
+            Ok(()) => {}
+        }
+        self.store_deadline = deadline();
+        Ok(())
+    }
+
+    /// No claim was sent, whatever became of the mark.
+    pub(super) fn unmarked(&self, error: &StoreError, ran: Ran) -> Next {
+        self.refuse(Refusal::StoreFailed, Cause::StoreFailed(trouble(error)), ran)
     }
 
     pub(super) fn unwritten(&self, error: &StoreError, ran: Ran) -> Next {

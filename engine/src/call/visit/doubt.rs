@@ -10,7 +10,7 @@ use crate::{
     call::answers::{Answers, action_of, classify},
     ending::Cause,
     log::{
-        format::{Answered, Attempt, CallEvent, Entry, Note, Open, OpenKind},
+        format::{Answered, Attempt, CallEvent, Note, Open, OpenKind},
         state::CallState,
     },
     observe::EventKind,
@@ -39,12 +39,15 @@ impl Visit<'_> {
     /// Closes the round with the engine's own question, or ends the call. It is one append, so it needs
     /// no runner and no lease.
     pub(super) async fn raise_doubt(&mut self, log: &CallState, mut memory: Memory, answers: Answers) -> Next {
-        let (env, ran) = (&self.job.env, memory.ran());
+        let (env, ran) = (self.job.env.clone(), memory.ran());
+        // Its entry may have been lost with its claim.
+        if let Err(error) = self.enter_mark(log).await {
+            return self.unmarked(&error, ran);
+        }
         let ending = self.reason_not_to_ask(log, &answers).map(|cause| self.ending(cause, ran.clone()));
         let mut journal = Journal::after(log, self.logs.clone(), self.key.clone());
         let branch = journal.attempt;
-        let doubted = Entry::from(CallEvent::Doubted { branch, answers: answers.clone() });
-        journal.open(&doubted);
+        self.open_round(&mut journal, &mut memory, CallEvent::Doubted { branch, answers: answers.clone() });
         let closing = match &ending {
             Some(reply) => {
                 journal.push(&Note::OutcomeUnknown.into());
@@ -62,7 +65,6 @@ impl Visit<'_> {
             Err(Stop::Lost | Stop::Gone) => return Next::Look,
             Err(Stop::Store(error)) => return self.unwritten(&error, ran),
         }
-        memory.apply(doubted).expect("only open questions are answered");
         timeout(BRIEFLY, env.pages.close(memory.into_uncompleted_pages())).await.ok();
         for (question, answer) in &answers {
             self.observe(EventKind::Answered { question, action: action_of(answer) });

@@ -7,11 +7,12 @@ mod wait;
 use std::sync::Arc;
 
 use rmcp::model::ErrorCode;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
+pub use self::wait::obstacle_to_takeover;
 use super::{
     Response, Resume,
-    watcher::{RoundWatchers, Sighting, Unseen, read_log},
+    watcher::{RoundWatchers, Sighting, Unseen, Watcher, read_log},
 };
 use crate::{
     admission::StreamPlace,
@@ -27,7 +28,7 @@ use crate::{
     reply::{Final, Reply},
     request::{KEEP_ALIVE, Request},
     runner::Job,
-    storage::{Logs, deadline},
+    storage::{BRIEFLY, Logs, deadline},
 };
 
 pub struct Visit<'a> {
@@ -43,6 +44,8 @@ pub struct Visit<'a> {
     /// Whether this request has seen its round claimed, by itself or by another.
     saw_claim: bool,
     has_run_a_round: bool,
+    /// Whether it has no handle of its own, and came to this call by repeating it.
+    is_repeat: bool,
     /// Taken when it first has to wait.
     stream: Option<StreamPlace>,
     /// Shared by a read and the claim after it, so that a failing store is reported promptly.
@@ -55,6 +58,8 @@ enum Next {
     Look,
     Wait(Arc<Header>, Finding<Arc<Sighting>>),
     Reply(Reply),
+    /// The call's result, which says what it did.
+    Result(Reply),
 }
 
 impl From<Final> for Next {
@@ -82,43 +87,81 @@ impl<'a> Visit<'a> {
         let Some(handle) = Handle::parse(&resume.handle) else {
             return refuse_handle(&job, None, Refusal::UnknownHandle).into();
         };
+        Self { responses: resume.responses, ..Self::new(watchers, job, logs, request, handle) }.follow(Next::Look).await
+    }
+
+    pub fn new(
+        watchers: &'a RoundWatchers,
+        job: Arc<Job>,
+        logs: Arc<dyn Logs>,
+        request: &'a Request,
+        handle: Handle,
+    ) -> Self {
         let timing = &job.env.timing;
         // The bridge needs control back in time to send progress, and to notice a timeout.
         let url_wait = if request.version.is_legacy() { KEEP_ALIVE.min(timing.ttl) } else { timing.url_wait };
-        let mut visit = Self {
+        Self {
             watchers,
             job,
             logs,
             request,
             key: handle.key(),
             handle,
-            responses: resume.responses,
+            responses: Vec::new(),
             id: None,
             saw_claim: false,
             has_run_a_round: false,
+            is_repeat: false,
             stream: None,
             store_deadline: deadline(),
             url_deadline: Instant::now() + url_wait,
-        };
-        let mut next = Next::Look;
+        }
+    }
+
+    /// Takes over the interrupted round of a call that this request repeats. `None` if the log has
+    /// moved on first.
+    pub async fn adopt(mut self, log: Box<CallState>) -> Option<Reply> {
+        if let Some(refusal) = self.refuse_stranger(&log.header) {
+            return Some(refusal.into());
+        }
+        (self.saw_claim, self.is_repeat) = (true, true);
+        match self.take_over(log).await {
+            Next::Look if !self.has_run_a_round => None,
+            next => Some(self.follow(next).await),
+        }
+    }
+
+    async fn follow(&mut self, mut next: Next) -> Reply {
         loop {
             next = match next {
-                Next::Look => visit.look().await,
-                Next::Wait(header, finding) => Box::pin(visit.wait(header, finding)).await,
+                Next::Look => self.look().await,
+                Next::Wait(header, finding) => Box::pin(self.wait(header, finding)).await,
                 // The round has recorded that the client will open a page, and has nothing more to ask.
                 // So this request goes on to the next round, and waits there for the page's completion.
-                Next::Reply(Reply::InputRequired { requests, .. }) if requests.is_empty() && visit.saw_claim => {
-                    (visit.handle, visit.saw_claim) = (visit.handle.next(), false);
-                    visit.responses.clear();
+                Next::Reply(Reply::InputRequired { requests, .. }) if requests.is_empty() && self.saw_claim => {
+                    (self.handle, self.saw_claim) = (self.handle.next(), false);
+                    self.responses.clear();
                     Next::Look
                 }
                 Next::Reply(reply) => return reply,
+                Next::Result(reply) => {
+                    self.leave_mark().await;
+                    return reply;
+                }
             };
         }
     }
 
+    /// Only a client that is still there will learn the result, and so have no reason to call again. A
+    /// slow store holds the result up only briefly.
+    async fn leave_mark(&self) {
+        if let (Some(mark), Some(id), false) = (self.job.mark.clone(), self.id, self.request.cancel.is_cancelled()) {
+            timeout(BRIEFLY, self.job.env.admission.spawn(async move { mark.leave(&id).await })).await.ok();
+        }
+    }
+
     async fn look(&mut self) -> Next {
-        if let Some((header, finding)) = self.watchers.find(&self.round_key()) {
+        if let Some((header, finding)) = self.watchers.find(&self.watcher().name()) {
             return self.refuse_stranger(&header).map_or(Next::Wait(header, finding), Next::from);
         }
         self.store_deadline = deadline();
@@ -149,8 +192,9 @@ impl<'a> Visit<'a> {
         }
     }
 
-    fn round_key(&self) -> String {
-        format!("{} {} {}", self.key, self.handle.round.number, self.handle.round.branch.unwrap_or_default())
+    fn watcher(&self) -> Watcher {
+        let (logs, key, lease) = (self.logs.clone(), self.key.clone(), self.job.env.timing.lease);
+        Watcher { logs, key, round: self.handle.round, lease, ends_at_progress: false }
     }
 
     /// Refuses a request that is not the call's own.
@@ -179,6 +223,7 @@ impl<'a> Visit<'a> {
                 self.observe(EventKind::Interrupted);
                 self.tell(Cause::RunnerLost, Ran::Unknown)
             }
+            Unseen::Vanished if self.request.version.is_legacy() => self.tell(Cause::LogLost, Ran::Unknown),
             Unseen::Vanished => refuse_handle(&self.job, self.id.as_ref(), Refusal::UnknownHandle).into(),
             Unseen::Unreadable(why) => {
                 tracing::error!(key = self.key, %why, "a call's log cannot be read");

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use super::{Next, Visit};
 use crate::{
-    call::watcher::{Sighting, Unseen, Watcher},
+    call::watcher::{Sighting, Unseen},
     ending::{Cause, Ran},
     fleet::watchers::Finding,
     log::{
@@ -16,11 +16,19 @@ use crate::{
     observe::{EventKind, Refusal},
     replay::Memory,
     reply::{Final, Reply},
+    runner::Job,
     storage::BRIEFLY,
 };
 
 /// A round that kills or stalls every replica that runs it must not be run for ever.
 const MOST_TAKEOVERS: u32 = 3;
+
+pub fn obstacle_to_takeover(writer: &Writer, job: &Job) -> Option<Cause> {
+    match writer.resumable && job.subject.terms.resumable {
+        true => (writer.takeovers >= MOST_TAKEOVERS).then_some(Cause::TooManyTakeovers(MOST_TAKEOVERS)),
+        false => Some(Cause::RunnerLost),
+    }
+}
 
 impl Visit<'_> {
     pub(super) fn see_claim(&mut self) {
@@ -30,9 +38,8 @@ impl Visit<'_> {
     }
 
     pub(super) fn watch(&self, header: Arc<Header>, log: Option<Box<CallState>>) -> Next {
-        let (logs, key) = (self.logs.clone(), self.key.clone());
-        let watcher = Watcher { logs, key, round: self.handle.round, lease: self.job.env.timing.lease };
-        Next::Wait(header.clone(), self.watchers.join(&self.round_key(), header, watcher.watch(log)))
+        let watcher = self.watcher();
+        Next::Wait(header.clone(), self.watchers.join(&watcher.name(), header, watcher.watch(log)))
     }
 
     pub(super) async fn wait(&mut self, header: Arc<Header>, finding: Finding<Arc<Sighting>>) -> Next {
@@ -51,22 +58,15 @@ impl Visit<'_> {
         match &*sighting {
             Sighting::Closed(closed) => self.kept_reply(closed),
             Sighting::Unseen(why) => self.unseen(why.clone()),
-            Sighting::Forgotten => Next::Look,
+            Sighting::Progress | Sighting::Forgotten => Next::Look,
             Sighting::Silent { writer, is_in_doubt, log } => {
                 let log = log.lock().take();
-                match (self.obstacle_to_takeover(writer).filter(|_| !is_in_doubt), log) {
+                match (obstacle_to_takeover(writer, &self.job).filter(|_| !is_in_doubt), log) {
                     (Some(cause), log) => self.interrupted(cause, log).await,
                     (None, Some(log)) => self.take_over(log).await,
                     (None, None) => self.watch(header, None),
                 }
             }
-        }
-    }
-
-    fn obstacle_to_takeover(&self, writer: &Writer) -> Option<Cause> {
-        match writer.resumable && self.job.subject.terms.resumable {
-            true => (writer.takeovers >= MOST_TAKEOVERS).then_some(Cause::TooManyTakeovers(MOST_TAKEOVERS)),
-            false => Some(Cause::RunnerLost),
         }
     }
 
@@ -82,20 +82,22 @@ impl Visit<'_> {
     }
 
     pub(super) fn kept_reply(&self, closed: &Closed) -> Next {
-        let reply = match closed {
-            Closed::Suspended { requests, branch } => serde_json::from_str(requests)
-                .map(|requests| Reply::InputRequired { handle: self.handle.next_in(*branch).to_text(), requests }),
-            Closed::Doubted { branch } => return self.ask_about_doubt(*branch),
-            Closed::Finished { kept: Kept::Error(json), .. } => {
-                serde_json::from_str(json).map(|error| Final::Error(error).into())
-            }
-            Closed::Finished { kept: Kept::Result(json), .. } => {
-                Final::parse_result(self.job.subject.terms.method(), json).map(Reply::from)
-            }
-            Closed::Finished { kept: Kept::Marker { failed }, .. } => {
-                return self.tell(Cause::ResultNotKept, Ran::Everything { failed: *failed });
-            }
+        let next = match closed {
+            Closed::Suspended { requests, branch } => serde_json::from_str(requests).map(|requests| {
+                Next::Reply(Reply::InputRequired { handle: self.handle.next_in(*branch).to_text(), requests })
+            }),
+            Closed::Doubted { branch } => Ok(self.ask_about_doubt(*branch)),
+            Closed::Finished { kept, knows_outcome: true } => self.kept_final(kept).map(Reply::from).map(Next::Result),
+            Closed::Finished { kept, .. } => self.kept_final(kept).map(Next::from),
         };
-        reply.map_or_else(|_| self.unseen(Unseen::Unreadable(Unreadable::Damaged)), Next::Reply)
+        next.unwrap_or_else(|_| self.unseen(Unseen::Unreadable(Unreadable::Damaged)))
+    }
+
+    fn kept_final(&self, kept: &Kept) -> serde_json::Result<Final> {
+        match kept {
+            Kept::Result(json) => Final::parse_result(self.job.subject.terms.method(), json),
+            Kept::Error(json) => serde_json::from_str(json).map(Final::Error),
+            Kept::Marker { failed } => Ok(self.ending(Cause::ResultNotKept, Ran::Everything { failed: *failed })),
+        }
     }
 }

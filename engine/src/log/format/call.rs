@@ -30,6 +30,10 @@ pub enum Note {
     Epoch(Epoch),
     /// The ending that follows cannot say all that has run.
     OutcomeUnknown,
+    /// This call repeats an earlier one, and its first question for a person ends with this text.
+    Repeats(String),
+    /// An identical call has taken this one over, which its result will say.
+    Adopted,
 }
 
 impl Entry {
@@ -41,6 +45,8 @@ impl Entry {
             Self::Note(Note::LeaseGivenUp) => ("lease-given-up", Vec::new()),
             Self::Note(Note::Epoch(epoch)) => ("epoch", epoch.to_le_bytes().into()),
             Self::Note(Note::OutcomeUnknown) => ("outcome-unknown", Vec::new()),
+            Self::Note(Note::Repeats(warning)) => ("repeats", warning.as_str().into()),
+            Self::Note(Note::Adopted) => ("adopted", Vec::new()),
         };
         seal((VERSION, attempt, Body::<CallEvent>::Skippable { tag: tag.into(), data }))
     }
@@ -48,16 +54,18 @@ impl Entry {
     /// The entry's attempt, and the entry unless it is a note that this replica does not know.
     pub fn decode(entry: &[u8]) -> Result<(Attempt, Option<Self>), Unreadable> {
         let (attempt, body) = unseal(entry)?;
-        let name = |data| String::from_utf8(data).map_err(|_| Unreadable::Damaged);
+        let text = |data| String::from_utf8(data).map_err(|_| Unreadable::Damaged);
         let epoch = |data: Vec<u8>| data.try_into().map(Epoch::from_le_bytes).map_err(|_| Unreadable::Damaged);
         let entry = match body {
             Body::Event(event) => Some(Self::Event(event)),
             Body::Skippable { tag, data } => match tag.as_str() {
-                "memo" => Some(Self::Note(Note::Memo(name(data)?))),
-                "memo-settled" => Some(Self::Note(Note::MemoSettled(name(data)?))),
+                "memo" => Some(Self::Note(Note::Memo(text(data)?))),
+                "memo-settled" => Some(Self::Note(Note::MemoSettled(text(data)?))),
                 "lease-given-up" => Some(Self::Note(Note::LeaseGivenUp)),
                 "epoch" => Some(Self::Note(Note::Epoch(epoch(data)?))),
                 "outcome-unknown" => Some(Self::Note(Note::OutcomeUnknown)),
+                "repeats" => Some(Self::Note(Note::Repeats(text(data)?))),
+                "adopted" => Some(Self::Note(Note::Adopted)),
                 _ => None,
             },
         };

@@ -30,6 +30,22 @@ pub enum SwitchEvent {
     Set { tool: String, on: bool },
 }
 
+/// The comings and goings of identical calls.
+#[derive(Debug, Encode, Decode)]
+pub enum MarkEvent {
+    Entered(Entrant),
+    Left { call: [u8; 16] },
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Entrant {
+    pub call: [u8; 16],
+    /// The secret of its handles, which only a caller who has its arguments can unseal.
+    pub sealed_secret: [u8; 16],
+    /// Only ever shown to a person.
+    pub answered_unix_ms: u64,
+}
+
 /// A message on the bus. Its attempt is the id of the replica that sent it.
 #[derive(Debug, Encode, Decode)]
 pub enum Signal {

@@ -99,6 +99,10 @@ fn every_event_keeps_its_bytes() {
                 requests: String::new(),
             },
         ]),
+        lines([
+            MarkEvent::Entered(Entrant { call: [1; 16], sealed_secret: [2; 16], answered_unix_ms: 3 }),
+            MarkEvent::Left { call: [1; 16] },
+        ]),
     ];
     let all = all.join("\n");
     assert!(all == GOLDEN, "the bytes are now:\n{all}");
@@ -125,6 +129,8 @@ fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
         (Note::LeaseGivenUp, "lease-given-up", ""),
         (Note::Epoch(0x0201), "epoch", "\x01\x02\0\0\0\0\0\0\0\0\0\0\0\0\0\0"),
         (Note::OutcomeUnknown, "outcome-unknown", ""),
+        (Note::Repeats("w".into()), "repeats", "w"),
+        (Note::Adopted, "adopted", ""),
     ] {
         let note = Entry::Note(note);
         let entry = note.encode(ATTEMPT);

@@ -1,0 +1,184 @@
+//! A first request that is the same as an earlier call, whose client never got a result. It takes that
+//! call over, or else starts a new one with a warning.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
+use tokio::time::Instant;
+
+use super::{
+    Visit, turn_away,
+    visit::obstacle_to_takeover,
+    watcher::{RoundWatchers, Sighting, Unseen, Watcher, read_log},
+};
+use crate::{
+    ending::{Cause, Ran},
+    fleet::mark::{Mark, Marked},
+    log::{
+        CallId, Handle,
+        format::Header,
+        state::{CallState, Closed, Status},
+    },
+    observe::EventKind,
+    replay::Memory,
+    reply::{Final, Reply},
+    request::Request,
+    runner::{Job, Opening, screen},
+    storage::{Logs, PATIENCE},
+    timing::unix_ms,
+};
+
+/// How many of a mark's newest calls are looked at.
+const MOST_EARLIER: usize = 8;
+
+pub struct Repeat<'a> {
+    pub watchers: &'a RoundWatchers,
+    pub job: &'a Arc<Job>,
+    pub logs: &'a Arc<dyn Logs>,
+    pub request: &'a Request,
+}
+
+/// An earlier call that has run, or may have.
+struct Earlier {
+    /// `None` if its log cannot be read.
+    id: Option<CallId>,
+    answered_unix_ms: u64,
+    has_succeeded: bool,
+    /// Its running round, if this request could take that over.
+    adoptable: Option<(Handle, Arc<Header>)>,
+}
+
+impl Repeat<'_> {
+    /// Breaks with the reply if this is not to be a new call.
+    pub async fn look_at(&self, mark: &Mark) -> ControlFlow<Reply, Opening> {
+        // The other half is for the new call, so that a failing store is still reported promptly.
+        let by = Instant::now() + PATIENCE / 2;
+        let Ok(marked) = mark.calls(by).await else {
+            return ControlFlow::Continue(Opening { warning: None, patience: PATIENCE / 2 });
+        };
+        let earlier = join_all(marked.iter().take(MOST_EARLIER).map(|marked| self.examine(marked))).await;
+        let earlier: Vec<_> = earlier.into_iter().flatten().collect();
+        let Some(newest) = earlier.first() else { return ControlFlow::Continue(Opening::default()) };
+        self.job.observe(newest.id.as_ref(), EventKind::Repeated);
+        let adoptable: Vec<_> = earlier.iter().filter_map(|earlier| earlier.adoptable.clone()).collect();
+        if !adoptable.is_empty()
+            && let Some(reply) = self.adopt(adoptable).await
+        {
+            return ControlFlow::Break(reply);
+        }
+        ControlFlow::Continue(Opening { warning: Some(newest.warning(unix_ms())), ..Opening::default() })
+    }
+
+    /// `None` if the call has expired, or has done nothing that a new one could repeat.
+    async fn examine(&self, marked: &Marked) -> Option<Earlier> {
+        let mut earlier =
+            Earlier { id: None, answered_unix_ms: marked.answered_unix_ms, has_succeeded: false, adoptable: None };
+        let handle = Handle::first_of(marked.secret);
+        let mut log = match read_log(&**self.logs, &handle.key(), Instant::now() + PATIENCE / 2).await {
+            Ok(log) => log,
+            Err(Unseen::Vanished) => return None,
+            Err(_) => return Some(earlier),
+        };
+        let Ok(memory) = Memory::of(&mut log) else { return Some(earlier) };
+        let round = log.current_round();
+        match log.status(round) {
+            _ if memory.ran() == Ran::Nothing && memory.refusal().is_some() => return None,
+            Status::Waiting if memory.ran() == Ran::Nothing => return None,
+            // Callers with no principal cannot be told apart, and one must not get another's answers.
+            Status::Running(_) if self.job.principal.is_none() && memory.has_personal_answers => {}
+            Status::Running(writer) if obstacle_to_takeover(&writer, self.job).is_none() => {
+                earlier.adoptable = Some((Handle { round, ..handle }, Arc::new(log.header.clone())));
+            }
+            Status::Closed(Closed::Finished { kept, .. }) => earlier.has_succeeded = Final::is_kept_success(kept),
+            _ => {}
+        }
+        Some(Earlier { id: Some(CallId::of(&log.header)), ..earlier })
+    }
+
+    /// `None` if none of the rounds is interrupted, or another request gets to it first.
+    async fn adopt(&self, rounds: Vec<(Handle, Arc<Header>)>) -> Option<Reply> {
+        let admission = &self.job.env.admission;
+        // A takeover runs the guards too. But a denial there would end the earlier call, and tell this
+        // caller of its steps.
+        match admission.round() {
+            Ok(place) => {
+                if let Some(refusal) = screen(self.job.clone(), place).await {
+                    return Some(refusal);
+                }
+            }
+            Err(no_room) => return Some(turn_away(self.job, no_room)),
+        }
+        let stream = match admission.stream() {
+            Ok(stream) => stream,
+            Err(no_room) => return Some(turn_away(self.job, no_room)),
+        };
+        let cut_short = |cause| Some(self.job.tell(None, cause, Ran::Unknown).into());
+        let (handle, log) = tokio::select! {
+            biased;
+            interrupted = self.first_interrupted(rounds) => interrupted?,
+            () = admission.halted().cancelled() => return cut_short(Cause::ReplicaStopped),
+            () = self.request.cancel.cancelled() => return cut_short(Cause::CancelledWhileWaiting),
+        };
+        drop(stream);
+        Visit::new(self.watchers, self.job.clone(), self.logs.clone(), self.request, handle).adopt(log).await
+    }
+
+    /// Watches each round until it shows that it lives, or has been silent for a lease.
+    async fn first_interrupted(&self, rounds: Vec<(Handle, Arc<Header>)>) -> Option<(Handle, Box<CallState>)> {
+        let watch = |(handle, header): (Handle, _)| {
+            let (logs, lease) = (self.logs.clone(), self.job.env.timing.lease);
+            let watcher = Watcher { logs, key: handle.key(), round: handle.round, lease, ends_at_progress: true };
+            let finding = self.watchers.join(&watcher.name(), header, watcher.watch(None));
+            async move { (handle, finding.await) }
+        };
+        let mut findings: FuturesUnordered<_> = rounds.into_iter().map(watch).collect();
+        while let Some((handle, sighting)) = findings.next().await {
+            if let Ok(Sighting::Silent { writer, log, .. }) = sighting.as_deref()
+                && obstacle_to_takeover(writer, self.job).is_none()
+                && let Some(log) = log.lock().take()
+            {
+                return Some((handle, log));
+            }
+        }
+        None
+    }
+}
+
+impl Earlier {
+    /// It is stored, and may be shown again later, so it does not say "ago".
+    fn warning(&self, now_unix_ms: u64) -> String {
+        let minute = self.answered_unix_ms / 60_000;
+        let before = match now_unix_ms.saturating_sub(self.answered_unix_ms) / 60_000 {
+            0 => "less than a minute".into(),
+            1 => "a minute".into(),
+            minutes @ ..120 => format!("{minutes} minutes"),
+            minutes => format!("{} hours", minutes / 60),
+        };
+        format!(
+            "Note: this tool {} with the same arguments. That call was answered at {:02}:{:02} UTC, {before} before \
+             this one began. Going on may repeat what it did.",
+            if self.has_succeeded { "already ran" } else { "may already have run" },
+            minute / 60 % 24,
+            minute % 60
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_warning_says_when_even_if_the_clocks_disagree() {
+        let (minute, at) = (60_000, (20_000 * 1440 + 9 * 60 + 5) * 60_000);
+        let earlier = Earlier { id: None, answered_unix_ms: at, has_succeeded: false, adoptable: None };
+        for (now, before) in [
+            (at - minute, "less than a minute"),
+            (at + minute, "a minute"),
+            (at + 119 * minute, "119 minutes"),
+            (at + 1800 * minute, "30 hours"),
+        ] {
+            assert!(earlier.warning(now).contains(&format!("at 09:05 UTC, {before} before")), "{before}");
+        }
+    }
+}
