@@ -85,6 +85,10 @@ impl Answer {
         Self(Scripted::Result(result))
     }
 
+    pub(crate) fn is_refusal(&self) -> bool {
+        [Self::no(), Self::decline(), Self::cancel()].contains(self)
+    }
+
     /// The result to send, if any, or why this cannot answer the question.
     pub(crate) fn result_for(&self, question: &Question) -> Result<Option<Value>, &'static str> {
         let content = match &self.0 {

@@ -73,6 +73,11 @@ impl Question {
         matches!(self.options("confirm")[..], [("no", _), ("yes", _)])
     }
 
+    /// Whether it is the confirmation that mrtr adds when its store may have forgotten.
+    pub(crate) fn is_doubt(&self) -> bool {
+        self.name().is_some_and(|name| name.starts_with("mrtr-doubt-"))
+    }
+
     /// What the form holds that this version's subset of JSON Schema does not. The official
     /// schemas let a root `title`, a `$ref` and `uint32` through; hosts do not.
     pub fn form_faults(&self, version: ProtocolVersion) -> Vec<String> {

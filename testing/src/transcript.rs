@@ -12,20 +12,30 @@ pub fn json(value: &Value) -> String {
 }
 
 fn name(question: &Question) -> String {
-    question.name().map(|name| format!(" {}", name.escape_debug())).unwrap_or_default()
+    match question.name() {
+        Some(_) if question.is_doubt() => " mrtr-doubt-ID".into(),
+        name => name.map(|name| format!(" {}", name.escape_debug())).unwrap_or_default(),
+    }
+}
+
+/// The warning of a repeat has the time of day in it.
+fn message(question: &Question) -> String {
+    let around_time = question
+        .message()
+        .rsplit_once("answered at ")
+        .and_then(|(before, rest)| Some((before, rest.split_once(" UTC")?.1)));
+    around_time.map_or(question.message().into(), |(before, after)| format!("{before}answered at TIME UTC{after}"))
 }
 
 pub fn question(question: &Question) -> String {
     let about = match (question.url(), question.schema()) {
-        (Some(url), _) => format!(
-            "{:?} at {:?}",
-            question.message(),
-            question.url_id().map_or(url.into(), |id| url.replace(id, "ID"))
-        ),
+        (Some(url), _) => {
+            format!("{:?} at {:?}", message(question), question.url_id().map_or(url.into(), |id| url.replace(id, "ID")))
+        }
         (_, Some(_)) => {
             let mut fields: Vec<_> = question.fields().map(|(name, _)| name).collect();
             fields.sort_unstable();
-            format!("{:?} {fields:?}", question.message())
+            format!("{:?} {fields:?}", message(question))
         }
         _ => question.method().escape_debug().to_string(),
     };

@@ -355,6 +355,7 @@ impl ServerBuilder {
             env: Arc::new(Environment { name, timing, limits, admission, crash_hook, pages, reporter }),
             version: self.version,
             instructions: self.instructions,
+            trusts_store: self.is_store_trusted,
             logs: Arc::new(StoredLogs::new(store.clone(), !self.is_store_trusted)),
             store,
             hub,

@@ -42,6 +42,7 @@ pub struct Replica {
     pub instructions: Option<String>,
     pub store: Arc<dyn Store>,
     pub hub: Arc<Hub>,
+    pub trusts_store: bool,
     logs: Arc<dyn Logs>,
     switches: Arc<Switches>,
     calls: Calls,
@@ -68,6 +69,10 @@ impl Replica {
 
     pub fn tool_with_header_arguments(&self, name: &str) -> Option<rmcp::model::Tool> {
         self.catalog.read().get(ItemKind::Tool, name).filter(|tool| tool.has_header_arguments).map(|tool| listed(tool))
+    }
+
+    pub fn notices_repeats(&self, tool: &str) -> bool {
+        self.catalog.read().get(ItemKind::Tool, tool).is_some_and(|tool| tool.terms.notices_repeats)
     }
 
     pub fn request_limit(&self) -> usize {

@@ -1,3 +1,4 @@
+mod judge;
 mod trial;
 
 use std::fmt;
@@ -41,7 +42,8 @@ impl From<&str> for Effect {
 }
 
 /// Runs one call on every protocol version, on one replica and on several, with and without the
-/// capability, with each question refused, each answer resent, and a crash at each step.
+/// capability, with each question refused, each answer resent and lost by the store, a crash at each
+/// step, and the call repeated after a crash.
 ///
 /// A case fails where an effect follows a refusal, or repeats, unless that is a resumable step
 /// repeating with the same key.
@@ -144,11 +146,19 @@ fn twists(baseline: &Baseline, version: ProtocolVersion) -> Vec<Twist> {
             Twist::Resend(index, name.clone()),
         ]);
         if !version.is_legacy() {
-            twists.push(Twist::Replay(index, name));
+            twists.extend([
+                Twist::Replay(index, name.clone()),
+                Twist::FailOver(index, name.clone()),
+                Twist::Forget(index, name),
+            ]);
         }
     }
     for step in &baseline.steps {
         twists.extend([Crash::BeforeRecord, Crash::AfterRecord].map(|crash| Twist::Crash(step.clone(), crash)));
+    }
+    if let Some(first_steps) = &baseline.first_steps {
+        let later_steps = baseline.steps.iter().filter(|step| baseline.notices_repeats && !first_steps.contains(step));
+        twists.extend(later_steps.cloned().map(Some).chain([None]).map(Twist::Repeat));
     }
     twists
 }
@@ -162,6 +172,10 @@ impl fmt::Display for Twist {
             Self::Cancel(_, question) => write!(f, "cancel {question}"),
             Self::Resend(_, question) => write!(f, "resend {question}"),
             Self::Replay(_, question) => write!(f, "leave out {question}"),
+            Self::FailOver(_, question) => write!(f, "fail over before {question}"),
+            Self::Forget(_, question) => write!(f, "forget {question}"),
+            Self::Repeat(None) => write!(f, "repeat after a lost result"),
+            Self::Repeat(Some(step)) => write!(f, "repeat after a crash in {step}"),
             Self::Crash(step, Crash::AfterRecord) => write!(f, "crash after {step} is recorded"),
             Self::Crash(step, _) => write!(f, "crash before {step} is recorded"),
         }

@@ -1,18 +1,18 @@
-//! One case of the matrix: play the call with a twist, then judge what it did to the world.
+//! One case of the matrix: the call, played with a twist.
 
 use mrtr::{ProtocolVersion, ServerBuilder};
 
 use super::{Effect, Matrix, Subject};
-use crate::{Answer, Crash, Fleet, Round, Verdict};
+use crate::{Answer, Client, Crash, Fleet, Question, Round, Verdict};
 
 /// Far more than a call that its script describes can need.
 const SPARE_ROUNDS: usize = 10;
 
-const OUTSIDE_A_STEP: &str = "Each round runs the handler and its resolvers from the top, so an effect that a question \
+pub const OUTSIDE_A_STEP: &str = "Each round runs the handler and its resolvers from the top, so an effect that a question \
     may follow runs again. Wrap it in `ctx.step(name, ..)`, or move it after the last question.";
-const AFTER_A_TAKEOVER: &str = "A resumable tool is run again after a crash. Put every effect in a step, send \
-    `step.key()` downstream with it, and report it as `Effect::keyed`; or do not mark the tool `resumable`.";
-const CHECK_THE_OUTCOME: &str = "Act only on `Outcome::Accepted`, or take `Resolve<T>`, which ends the call otherwise.";
+
+const NO_NOTICE: &str = "It is a new call, and asks with no warning, since the tool does not notice repeats. See \
+    `Tool::notice_repeats`.";
 
 /// A question is given by the index of its answer in the script, and by its name.
 #[derive(Clone, PartialEq)]
@@ -24,7 +24,13 @@ pub enum Twist {
     Resend(usize, String),
     /// A retry that answers nothing, so that the round runs again and should do nothing new.
     Replay(usize, String),
+    /// The store gets a new epoch while the question is open, and the person says yes to going on.
+    FailOver(usize, String),
+    /// The store loses the answer and all that came of it, and the answer is resent.
+    Forget(usize, String),
     Crash(String, Crash),
+    /// The replica dies in this step, or else as the call ends, and the client calls again.
+    Repeat(Option<String>),
 }
 
 /// What a run showed of the call's shape.
@@ -32,16 +38,19 @@ pub enum Twist {
 pub struct Baseline {
     pub questions: Vec<String>,
     pub steps: Vec<String>,
-    effects: usize,
-    effects_before_confirmation: Option<usize>,
+    /// The steps of the first round, which no repeat can find.
+    pub first_steps: Option<Vec<String>>,
+    pub notices_repeats: bool,
+    pub effects: usize,
+    pub effects_before_confirmation: Option<usize>,
 }
 
-fn list(effects: &[Effect]) -> String {
+pub fn list(effects: &[Effect]) -> String {
     effects.iter().map(|effect| format!("{:?}", effect.description)).collect::<Vec<_>>().join(", ")
 }
 
 /// What `later` has more of than `earlier`.
-fn added(earlier: &[Effect], later: &[Effect]) -> Vec<Effect> {
+pub fn added(earlier: &[Effect], later: &[Effect]) -> Vec<Effect> {
     let mut added = later.to_vec();
     for effect in earlier {
         added.iter().position(|other| other == effect).map(|index| added.remove(index));
@@ -64,7 +73,14 @@ impl Matrix {
         if let Some(principal) = &self.principal {
             client = client.with_principal(principal.clone());
         }
+        let replica = fleet.server(0).__replica().clone();
+        let seen = Baseline { notices_repeats: replica.notices_repeats(&self.tool), ..Baseline::default() };
         match twist {
+            Twist::FailOver(..) | Twist::Forget(..) if replica.trusts_store => {
+                return ((Verdict::Skipped, "The server trusts its store to lose nothing.".into()), seen);
+            }
+            Twist::Repeat(None) => fleet.kill_before_result(),
+            Twist::Repeat(Some(step)) => fleet.kill_at(step, Crash::BeforeRecord),
             Twist::NoCapability => client = client.with_capabilities([]),
             Twist::Crash(step, crash) => fleet.kill_at(step, *crash),
             _ => {}
@@ -73,10 +89,10 @@ impl Matrix {
         let before = read().await;
         let effects = async || added(&before, &read().await);
         let mut play =
-            Play { matrix: self, fleet: &fleet, twist, seen: Baseline::default(), at_refusal: None, twisted: false };
+            Play { matrix: self, fleet: &fleet, client: &client, twist, seen, at_refusal: None, twisted: false };
         let verdict = match play.run(client.begin(&self.tool, &self.arguments).await, &effects).await {
             Ok(end) => play.judge(&end, &effects().await, version, baseline),
-            Err(problem) => (Verdict::Fail, problem),
+            Err(Early(verdict, detail)) => (verdict, detail),
         };
         let verdict = match verdict {
             (Verdict::Fail, problem) if *twist == Twist::None && replicas == 1 => {
@@ -88,18 +104,28 @@ impl Matrix {
     }
 }
 
-struct Play<'a> {
-    matrix: &'a Matrix,
-    fleet: &'a Fleet<'a>,
-    twist: &'a Twist,
-    seen: Baseline,
-    at_refusal: Option<Vec<Effect>>,
+pub struct Play<'a> {
+    pub matrix: &'a Matrix,
+    pub fleet: &'a Fleet<'a>,
+    client: &'a Client,
+    pub twist: &'a Twist,
+    pub seen: Baseline,
+    pub at_refusal: Option<Vec<Effect>>,
     /// Whether the call came as far as its twist.
-    twisted: bool,
+    pub twisted: bool,
+}
+
+/// A verdict that does not wait for the end of the call.
+struct Early(Verdict, String);
+
+impl From<String> for Early {
+    fn from(problem: String) -> Self {
+        Self(Verdict::Fail, problem)
+    }
 }
 
 impl Play<'_> {
-    async fn run(&mut self, mut round: Round, effects: &impl AsyncFn() -> Vec<Effect>) -> Result<Round, String> {
+    async fn run(&mut self, mut round: Round, effects: &impl AsyncFn() -> Vec<Effect>) -> Result<Round, Early> {
         let script = &self.matrix.answers;
         for _ in 0..script.len() + SPARE_ROUNDS {
             // A first request has no handle, so a second would be a new call; and a legacy call
@@ -110,6 +136,7 @@ impl Play<'_> {
             if !round.is_waiting() {
                 return Ok(round);
             }
+            self.seen.first_steps.get_or_insert_with(|| self.fleet.steps_started());
             let (first, now) = (self.seen.questions.len(), effects().await);
             let mut answers = Vec::new();
             for (index, question) in (first..).zip(round.questions()) {
@@ -139,87 +166,64 @@ impl Play<'_> {
                     return Err(format!(
                         "{} happened again in a round that was given no answer. {OUTSIDE_A_STEP}",
                         list(&again)
-                    ));
+                    )
+                    .into());
                 }
             }
-            let mut next = round.try_answer(&answers).await?;
-            let crashed = next.fault().is_some() && round.handle().is_some() && self.fleet.restart_the_dead();
-            if crashed || matches!(self.twist, Twist::Resend(at, _) if is_here(at)) {
-                self.twisted = true;
-                let resent = round.try_answer(&answers).await?;
-                next = if crashed { resent } else { next };
+            match self.twist {
+                Twist::FailOver(at, _) if is_here(at) => self.fleet.fail_over(),
+                Twist::Forget(at, _) if is_here(at) => self.fleet.lag_store(),
+                _ => {}
             }
-            round = next;
+            let next = round.try_answer(&answers).await?;
+            let can_go_on = round.handle().is_some() || matches!(self.twist, Twist::Repeat(_));
+            let crashed = next.fault().is_some() && can_go_on && self.fleet.restart_the_dead();
+            round = match self.twist {
+                Twist::Repeat(_) if crashed => self.call_again(effects).await?,
+                _ if crashed => round.try_answer(&answers).await?,
+                Twist::Resend(at, _) if is_here(at) => round.try_answer(&answers).await.and(Ok(next))?,
+                Twist::FailOver(at, _) if is_here(at) => self.settle_doubt(next, Answer::yes(), &answers).await?,
+                Twist::Forget(at, _) if is_here(at) => {
+                    self.at_refusal = Some(effects().await);
+                    self.fleet.fail_over();
+                    self.settle_doubt(round.try_answer(&answers).await?, Answer::no(), &answers).await?
+                }
+                _ => {
+                    round = next;
+                    continue;
+                }
+            };
+            self.twisted = true;
         }
-        Err(format!("The call does not end:\n{round:?}"))
+        Err(format!("The call does not end:\n{round:?}").into())
     }
 
-    fn judge(
-        &mut self,
-        end: &Round,
-        effects: &[Effect],
-        version: ProtocolVersion,
-        baseline: Option<&Baseline>,
-    ) -> (Verdict, String) {
-        let mut step_ran_again = false;
-        for step in self.fleet.steps_started() {
-            match self.seen.steps.contains(&step) {
-                true => step_ran_again = true,
-                false => self.seen.steps.push(step),
+    async fn settle_doubt(&self, round: Round, answer: Answer, answers: &[Answer]) -> Result<Round, Early> {
+        match round.questions() {
+            [question] if question.is_doubt() => Ok(round.try_answer(&[answer]).await?),
+            // A refusal in the script ends a call that is in doubt, whatever the tool would make of it.
+            [] if !round.is_success() && answers.iter().any(Answer::is_refusal) => {
+                Err(Early(Verdict::Skipped, format!("The answer is a refusal: {round:?}")))
             }
+            _ => Err(format!("The store may have forgotten, and nobody was asked whether to go on:\n{round:?}").into()),
         }
-        let is_crash = matches!(self.twist, Twist::Crash(..));
-        let mut distinct: Vec<Effect> = Vec::new();
-        for effect in effects {
-            match distinct.iter().find(|first| first.description == effect.description) {
-                None => distinct.push(effect.clone()),
-                Some(first) if is_crash && step_ran_again && first.key.is_some() && first.key == effect.key => {}
-                Some(first) => {
-                    let times = effects.iter().filter(|other| other.description == effect.description).count();
-                    let keys = if first.key == effect.key { "" } else { ", with different keys" };
-                    let advice = if is_crash && baseline.is_some_and(|baseline| baseline.effects > 0) {
-                        AFTER_A_TAKEOVER
-                    } else {
-                        OUTSIDE_A_STEP
-                    };
-                    return (Verdict::Fail, format!("{:?} happened {times} times{keys}. {advice}", effect.description));
-                }
-            }
+    }
+
+    /// The call goes on only if it is taken over. A new call's effects are its own, so all that counts
+    /// then is that the person is warned.
+    async fn call_again(&self, effects: &impl AsyncFn() -> Vec<Effect>) -> Result<Round, Early> {
+        let before = effects().await;
+        let round = self.client.begin(&self.matrix.tool, &self.matrix.arguments).await;
+        if self.fleet.has_taken_over() {
+            return Ok(round);
         }
-        self.seen.effects = distinct.len();
-        let after_refusal = self.at_refusal.as_ref().map(|before| added(before, effects)).unwrap_or_default();
-        let expected = baseline.map(|baseline| baseline.effects).filter(|expected| *expected > 0);
-        let unconfirmed =
-            baseline.and_then(|baseline| effects.get(baseline.effects_before_confirmation?..)).unwrap_or_default();
-        let is_whole = end.is_success() && self.seen.questions.len() == self.matrix.answers.len();
-        let problem = match self.twist {
-            _ if !after_refusal.is_empty() => {
-                format!("{} happened after the refusal. {CHECK_THE_OUTCOME}", list(&after_refusal))
-            }
-            Twist::NoCapability if !unconfirmed.is_empty() => {
-                format!("{} happened although the client could not confirm. {CHECK_THE_OUTCOME}", list(unconfirmed))
-            }
-            Twist::Resend(..) | Twist::Crash(..)
-                if let Some(expected) = expected.filter(|expected| distinct.len() > *expected) =>
-            {
-                format!(
-                    "There were {} effects, where an undisturbed call has {expected}: {}. {AFTER_A_TAKEOVER}",
-                    distinct.len(),
-                    list(effects)
-                )
-            }
-            Twist::None
-                if !is_whole
-                    && version < ProtocolVersion::V2025_11_25
-                    && self.seen.questions.len() < self.matrix.answers.len() =>
-            {
-                return (Verdict::Skipped, format!("This version cannot be asked every question: {end:?}"));
-            }
-            Twist::None if !is_whole => "The answers did not take the call to success, or some were left over.".into(),
-            Twist::None | Twist::NoCapability => return (Verdict::Pass, format!("{end:?}")),
-            _ if !self.twisted => return (Verdict::Skipped, format!("The call did not come that far: {end:?}")),
-            _ => return (Verdict::Pass, format!("{end:?}")),
-        };
-        (Verdict::Fail, problem)
+        let detail = format!("{round:?}");
+        Err(match round.questions().iter().map(Question::message).find(|message| !message.is_empty()) {
+            Some(message) if message.contains("already") => Early(Verdict::Pass, detail),
+            Some(_) if !self.seen.notices_repeats => Early(Verdict::Pass, NO_NOTICE.into()),
+            Some(_) => format!("The call was made again, and its first question had no warning:\n{detail}").into(),
+            None if added(&before, &effects().await).is_empty() => Early(Verdict::Pass, detail),
+            None => Early(Verdict::Skipped, format!("The new call asked no person, so none could be warned: {detail}")),
+        })
     }
 }

@@ -1,7 +1,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use mrtr::store::{Append, Bus, Bytes, Store, StoreError, Subscription, async_trait};
+use mrtr::store::{Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait};
 use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
@@ -49,6 +49,31 @@ impl Spy {
         }
     }
 
+    async fn watch_append(
+        &self,
+        key: &str,
+        append: impl Future<Output = Result<Append, StoreError>>,
+    ) -> Result<Append, StoreError> {
+        self.reach(key)?;
+        self.state().keys.insert(key.into());
+        if self.state().hang_appends {
+            return std::future::pending().await;
+        }
+        let outcome = append.await;
+        let delay = self.state().append_takes;
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
+        let mut state = self.state();
+        match state.lose_replies.checked_sub(1) {
+            None => outcome,
+            Some(left) => {
+                state.lose_replies = left;
+                Err(StoreError::uncertain("the reply was lost"))
+            }
+        }
+    }
+
     /// Loses every log, as a Redis with no persistence does when it restarts.
     pub async fn empty(&self) {
         let keys = self.state().keys.clone();
@@ -89,10 +114,14 @@ impl Spy {
 #[async_trait]
 impl Store for Spy {
     async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+        Ok(self.read_with_epoch(key, from).await?.0)
+    }
+
+    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
         self.reach(key)?;
-        let entries = self.inner.read(key, from).await?;
+        let (entries, epoch) = self.inner.read_with_epoch(key, from).await?;
         self.state().bytes_read += entries.iter().map(Bytes::len).sum::<usize>();
-        Ok(entries)
+        Ok((entries, epoch))
     }
 
     async fn append(
@@ -102,24 +131,22 @@ impl Store for Spy {
         entries: &[Bytes],
         ttl: Option<Duration>,
     ) -> Result<Append, StoreError> {
-        self.reach(key)?;
-        self.state().keys.insert(key.into());
-        if self.state().hang_appends {
-            return std::future::pending().await;
+        self.watch_append(key, self.inner.append(key, len, entries, ttl)).await
+    }
+
+    async fn append_in(
+        &self,
+        epoch: Epoch,
+        key: &str,
+        len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        // A store with no epoch says so without a round trip, and so meets no fault.
+        if self.inner.read_with_epoch(key, u32::MAX.into()).await.is_ok_and(|(_, epoch)| epoch.is_none()) {
+            return self.inner.append_in(epoch, key, len, entries, ttl).await;
         }
-        let outcome = self.inner.append(key, len, entries, ttl).await;
-        let delay = self.state().append_takes;
-        if !delay.is_zero() {
-            tokio::time::sleep(delay).await;
-        }
-        let mut state = self.state();
-        match state.lose_replies.checked_sub(1) {
-            None => outcome,
-            Some(left) => {
-                state.lose_replies = left;
-                Err(StoreError::uncertain("the reply was lost"))
-            }
-        }
+        self.watch_append(key, self.inner.append_in(epoch, key, len, entries, ttl)).await
     }
 
     async fn remove(&self, key: &str) -> Result<(), StoreError> {

@@ -1,25 +1,27 @@
+mod forgetful;
+mod life;
+
 use std::{
     fmt,
     sync::{
-        Arc, Weak,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
 };
 
-use futures::{FutureExt, StreamExt, future::BoxFuture};
+use futures::{StreamExt, future::BoxFuture};
 use http::{HeaderValue, Request, Response, header::HOST};
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
 use mrtr::{
-    __private::{CrashHook, StepPoint, gives_up_a_lease},
-    HttpService, MemoryStore, ProtocolVersion, Server, ServerBuilder,
-    store::{Append, Bus, Bytes, Store, StoreError, Subscription, async_trait},
+    HttpService, ProtocolVersion, Server, ServerBuilder,
+    store::{Bus, Bytes, Store},
 };
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
+use self::{forgetful::Forgetful, life::Life};
 use crate::{
     Client, Fault,
     wire::{Body, Replicas, Target},
@@ -60,7 +62,7 @@ pub enum Crash {
 pub struct Fleet<'a> {
     state: Arc<FleetState>,
     build: Box<dyn Fn() -> ServerBuilder + Send + Sync + 'a>,
-    memory: Option<MemoryStore>,
+    own_store: Option<Arc<Forgetful>>,
 }
 
 struct FleetState {
@@ -69,6 +71,8 @@ struct FleetState {
     store_is_down: AtomicBool,
     replicas: Mutex<Vec<Replica>>,
     planned_crash: Mutex<Option<(String, Crash)>>,
+    loses_next_result: AtomicBool,
+    has_taken_over: AtomicBool,
     /// Each start of a step, by name.
     steps: Mutex<Vec<String>>,
     questions_time_out: Arc<Notify>,
@@ -79,12 +83,6 @@ struct Replica {
     server: Server,
     service: HttpService,
     life: Arc<Life>,
-}
-
-/// One replica's view of the fleet: its hook, and its connection to the store.
-struct Life {
-    fleet: Weak<FleetState>,
-    ended: CancellationToken,
 }
 
 impl fmt::Debug for Fleet<'_> {
@@ -100,10 +98,9 @@ impl<'a> Fleet<'a> {
     ///
     /// If `build()` rejects the server, or `replicas` is 0.
     pub fn new(replicas: usize, server: impl Fn() -> ServerBuilder + Send + Sync + 'a) -> Self {
-        let memory = MemoryStore::new();
-        let mut fleet = Self::with_store(replicas, memory.clone(), server);
-        fleet.memory = Some(memory);
-        fleet
+        let store = Arc::new(Forgetful::default());
+        let bus = Arc::new(store.memory.clone());
+        Self { own_store: Some(store.clone()), ..Self::over(replicas, store, bus, Box::new(server)) }
     }
 
     /// The same over a store of your choice.
@@ -112,18 +109,29 @@ impl<'a> Fleet<'a> {
         store: impl Store + Bus,
         server: impl Fn() -> ServerBuilder + Send + Sync + 'a,
     ) -> Self {
-        assert!(replicas > 0, "a fleet needs a replica");
         let store = Arc::new(store);
+        Self::over(replicas, store.clone(), store, Box::new(server))
+    }
+
+    fn over(
+        replicas: usize,
+        store: Arc<dyn Store>,
+        bus: Arc<dyn Bus>,
+        build: Box<dyn Fn() -> ServerBuilder + Send + Sync + 'a>,
+    ) -> Self {
+        assert!(replicas > 0, "a fleet needs a replica");
         let state = FleetState {
-            store: store.clone(),
-            bus: store,
+            store,
+            bus,
+            loses_next_result: AtomicBool::new(false),
+            has_taken_over: AtomicBool::new(false),
             store_is_down: AtomicBool::new(false),
             replicas: Mutex::default(),
             planned_crash: Mutex::default(),
             steps: Mutex::default(),
             questions_time_out: Arc::default(),
         };
-        let fleet = Self { state: Arc::new(state), build: Box::new(server), memory: None };
+        let fleet = Self { state: Arc::new(state), build, own_store: None };
         let replicas = (0..replicas).map(|_| fleet.new_replica()).collect();
         *fleet.state.replicas.lock() = replicas;
         fleet
@@ -131,8 +139,10 @@ impl<'a> Fleet<'a> {
 
     fn new_replica(&self) -> Replica {
         let life = Arc::new(Life { fleet: Arc::downgrade(&self.state), ended: CancellationToken::new() });
+        let observer = life.clone();
         let server = (self.build)()
             .store(life.clone())
+            .observe(move |event| observer.observe(event.kind()))
             .build()
             .unwrap_or_else(|error| panic!("the server does not build: {error}"));
         server.__replica().env.crash_hook.set(life.clone());
@@ -162,6 +172,11 @@ impl<'a> Fleet<'a> {
         *self.state.planned_crash.lock() = Some((step.into(), crash));
     }
 
+    /// Kills whichever replica next finishes a call, once that is recorded and before its client hears.
+    pub fn kill_before_result(&self) {
+        self.state.loses_next_result.store(true, Ordering::SeqCst);
+    }
+
     /// Kills a replica, if it lives, and puts a newly built one in its place.
     pub fn restart(&self, replica: usize) {
         self.kill(replica);
@@ -175,7 +190,7 @@ impl<'a> Fleet<'a> {
     ///
     /// On a fleet made [`with_store`](Self::with_store), whose clock is not ours.
     pub fn pass_ttl(&self) {
-        let memory = self.memory.as_ref().expect("only the store of `Fleet::new` can skip time");
+        let memory = &self.own_store.as_ref().expect("only the store of `Fleet::new` can skip time").memory;
         let server = self.server(0);
         self.state.questions_time_out.notify_waiters();
         memory.expire_within(server.__replica().env.timing.ttl + server.__replica().env.timing.lease);
@@ -189,6 +204,47 @@ impl<'a> Fleet<'a> {
     /// Brings the store back, with all that it held.
     pub fn restore_store(&self) {
         self.state.store_is_down.store(false, Ordering::SeqCst);
+    }
+
+    /// From now on the store's writes are acknowledged, and will not survive [`fail_over`](Self::fail_over).
+    ///
+    /// ```
+    /// # use mrtr::{Context, ProtocolVersion, Server, Tool};
+    /// # use mrtr_testing::{Answer, Fleet};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// # async fn pay(ctx: Context) -> mrtr::Result<&'static str> { ctx.confirm("approval", "Pay?").await?; Ok("Paid") }
+    /// # let fleet = Fleet::new(2, || Server::builder("shop", "1.0").tool(Tool::new("pay", pay)));
+    /// let asked = fleet.client(ProtocolVersion::V2026_07_28).begin("pay", serde_json::json!({})).await;
+    /// fleet.lag_store();
+    /// assert_eq!(asked.answer([Answer::yes()]).await.text(), "Paid");
+    /// fleet.fail_over();
+    /// assert!(asked.answer([Answer::yes()]).await.question().message().contains("may already have run"));
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// On a fleet made [`with_store`](Self::with_store).
+    pub fn lag_store(&self) {
+        self.forgetful().lag();
+    }
+
+    /// Gives the store a new epoch. It forgets what was written since [`lag_store`](Self::lag_store), or
+    /// nothing if that was not called.
+    ///
+    /// # Panics
+    ///
+    /// On a fleet made [`with_store`](Self::with_store).
+    pub fn fail_over(&self) {
+        self.forgetful().fail_over().expect("the store has room for what it held before");
+    }
+
+    fn forgetful(&self) -> &Forgetful {
+        self.own_store.as_ref().expect("only the store of `Fleet::new` can be made to forget")
+    }
+
+    pub(crate) fn has_taken_over(&self) -> bool {
+        self.state.has_taken_over.load(Ordering::SeqCst)
     }
 
     pub(crate) fn steps_started(&self) -> Vec<String> {
@@ -239,80 +295,5 @@ impl Replicas for FleetState {
                 StreamBody::new(frames.take_until(life.ended.clone().cancelled_owned())).boxed_unsync()
             }))
         })
-    }
-}
-
-impl Life {
-    /// A halted runner gives up its lease, which a process that is really killed never gets to do.
-    /// Only that entry is let through, and so no test waits out a lease.
-    async fn end_lease(&self, key: &str, entries: &[Bytes], ttl: Option<Duration>) -> Result<(), StoreError> {
-        let last = entries.last().filter(|entry| self.ended.is_cancelled() && gives_up_a_lease(entry));
-        let (Some(last), Some(fleet)) = (last, self.fleet.upgrade()) else { return Ok(()) };
-        let len = fleet.store.read(key, 0).await?.len() as u64;
-        if len > 0 {
-            _ = fleet.store.append(key, len, std::slice::from_ref(last), ttl).await?;
-        }
-        Ok(())
-    }
-
-    fn reach(&self) -> Result<Arc<FleetState>, StoreError> {
-        let fleet = self
-            .fleet
-            .upgrade()
-            .filter(|fleet| !self.ended.is_cancelled() && !fleet.store_is_down.load(Ordering::SeqCst));
-        fleet.ok_or_else(|| StoreError::lasting("the test has cut this replica off from the store"))
-    }
-}
-
-impl CrashHook for Life {
-    fn at_step(&self, name: &str, point: StepPoint) -> bool {
-        let Some(fleet) = self.fleet.upgrade() else { return false };
-        let here = match point {
-            StepPoint::BeforeEffect => Crash::BeforeEffect,
-            StepPoint::BeforeRecord => Crash::BeforeRecord,
-            StepPoint::AfterRecord => Crash::AfterRecord,
-        };
-        if here == Crash::BeforeEffect {
-            fleet.steps.lock().push(name.into());
-        }
-        let planned = fleet.planned_crash.lock().take_if(|(step, crash)| step == name && *crash == here);
-        planned.inspect(|_| self.ended.cancel()).is_some()
-    }
-
-    fn question_timeout(&self) -> BoxFuture<'static, ()> {
-        self.fleet.upgrade().map(|fleet| fleet.questions_time_out.clone()).unwrap_or_default().notified_owned().boxed()
-    }
-}
-
-#[async_trait]
-impl Store for Life {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        self.reach()?.store.read(key, from).await
-    }
-
-    async fn append(
-        &self,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.end_lease(key, entries, ttl).await?;
-        self.reach()?.store.append(key, expected_len, entries, ttl).await
-    }
-
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        self.reach()?.store.remove(key).await
-    }
-}
-
-#[async_trait]
-impl Bus for Life {
-    async fn publish(&self, channel: &str, message: Bytes) -> Result<(), StoreError> {
-        self.reach()?.bus.publish(channel, message).await
-    }
-
-    async fn subscribe(&self, channel: &str) -> Result<Subscription, StoreError> {
-        self.reach()?.bus.subscribe(channel).await
     }
 }

@@ -1,0 +1,121 @@
+//! One replica's view of the fleet: its hooks, and its connection to the store.
+
+use std::{
+    sync::{Arc, Weak, atomic::Ordering},
+    time::Duration,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use mrtr::{
+    __private::{CrashHook, StepPoint, gives_up_a_lease},
+    EventKind,
+    store::{Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{Crash, FleetState};
+
+pub struct Life {
+    pub(super) fleet: Weak<FleetState>,
+    pub ended: CancellationToken,
+}
+
+impl Life {
+    pub fn observe(&self, event: EventKind<'_>) {
+        let Some(fleet) = self.fleet.upgrade() else { return };
+        match event {
+            EventKind::TakenOver => fleet.has_taken_over.store(true, Ordering::SeqCst),
+            EventKind::Finished { .. } if fleet.loses_next_result.swap(false, Ordering::SeqCst) => self.ended.cancel(),
+            _ => {}
+        }
+    }
+
+    /// A halted runner gives up its lease, which a process that is really killed never gets to do.
+    /// Only that entry is let through, and so no test waits out a lease.
+    async fn end_lease(&self, key: &str, entries: &[Bytes], ttl: Option<Duration>) -> Result<(), StoreError> {
+        let last = entries.last().filter(|entry| self.ended.is_cancelled() && gives_up_a_lease(entry));
+        let (Some(last), Some(fleet)) = (last, self.fleet.upgrade()) else { return Ok(()) };
+        let len = fleet.store.read(key, 0).await?.len() as u64;
+        if len > 0 {
+            _ = fleet.store.append(key, len, std::slice::from_ref(last), ttl).await?;
+        }
+        Ok(())
+    }
+
+    fn reach(&self) -> Result<Arc<FleetState>, StoreError> {
+        let fleet = self
+            .fleet
+            .upgrade()
+            .filter(|fleet| !self.ended.is_cancelled() && !fleet.store_is_down.load(Ordering::SeqCst));
+        fleet.ok_or_else(|| StoreError::lasting("the test has cut this replica off from the store"))
+    }
+}
+
+impl CrashHook for Life {
+    fn at_step(&self, name: &str, point: StepPoint) -> bool {
+        let Some(fleet) = self.fleet.upgrade() else { return false };
+        let here = match point {
+            StepPoint::BeforeEffect => Crash::BeforeEffect,
+            StepPoint::BeforeRecord => Crash::BeforeRecord,
+            StepPoint::AfterRecord => Crash::AfterRecord,
+        };
+        if here == Crash::BeforeEffect {
+            fleet.steps.lock().push(name.into());
+        }
+        let planned = fleet.planned_crash.lock().take_if(|(step, crash)| step == name && *crash == here);
+        planned.inspect(|_| self.ended.cancel()).is_some()
+    }
+
+    fn question_timeout(&self) -> BoxFuture<'static, ()> {
+        self.fleet.upgrade().map(|fleet| fleet.questions_time_out.clone()).unwrap_or_default().notified_owned().boxed()
+    }
+}
+
+#[async_trait]
+impl Store for Life {
+    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+        self.reach()?.store.read(key, from).await
+    }
+
+    async fn append(
+        &self,
+        key: &str,
+        expected_len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        self.end_lease(key, entries, ttl).await?;
+        self.reach()?.store.append(key, expected_len, entries, ttl).await
+    }
+
+    async fn remove(&self, key: &str) -> Result<(), StoreError> {
+        self.reach()?.store.remove(key).await
+    }
+
+    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
+        self.reach()?.store.read_with_epoch(key, from).await
+    }
+
+    async fn append_in(
+        &self,
+        epoch: Epoch,
+        key: &str,
+        expected_len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        self.end_lease(key, entries, ttl).await?;
+        self.reach()?.store.append_in(epoch, key, expected_len, entries, ttl).await
+    }
+}
+
+#[async_trait]
+impl Bus for Life {
+    async fn publish(&self, channel: &str, message: Bytes) -> Result<(), StoreError> {
+        self.reach()?.bus.publish(channel, message).await
+    }
+
+    async fn subscribe(&self, channel: &str) -> Result<Subscription, StoreError> {
+        self.reach()?.bus.subscribe(channel).await
+    }
+}
