@@ -115,13 +115,20 @@ on_both_stores!(
     }
 
     async fn no_question_costs_no_round_trip_and_one_costs_four(backend: &Backend) {
-        let fleet = backend.fleet(|server| server);
+        let fleet = backend.with_tool(|| Tool::new("noticing", |_: Resolve<Confirmed>| async {}).notice_repeats(true));
         backend.world.set_rows(0);
-        assert_eq!(fleet.client(MODERN).call("pay", none(), []).await.text(), "paid");
-        assert_eq!(backend.store.state().round_trips, 0);
+        let cost = async |tool, answers: &[Answer]| {
+            backend.store.state().round_trips = 0;
+            assert!(fleet.client(MODERN).on(0).call(tool, table(), answers.to_vec()).await.is_success());
+            backend.store.state().round_trips
+        };
+        assert_eq!(cost("pay_once", &[]).await, 0);
+        assert_eq!(cost("noticing", &[]).await, 1);
         backend.world.set_rows(10);
-        assert_eq!(fleet.client(MODERN).call("pay_once", none(), [Answer::yes()]).await.text(), "paid");
-        assert_eq!(backend.store.state().round_trips, 4);
+        // A replica's first question may have to learn the store's epoch.
+        assert!(cost("pay_once", &[Answer::yes()]).await <= 5);
+        assert_eq!(cost("pay_once", &[Answer::yes()]).await, 4);
+        assert_eq!(cost("noticing", &[Answer::yes()]).await, 9);
     }
 
     async fn the_store_holds_neither_arguments_nor_the_handle_nor_a_secret_result(backend: &Backend) {

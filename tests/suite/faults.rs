@@ -8,10 +8,6 @@ use tokio::time::{Instant, sleep};
 
 use crate::support::*;
 
-fn steps(world: &World) -> Vec<String> {
-    world.effects().iter().map(|line| line.split(' ').next().unwrap().into()).collect()
-}
-
 async fn running(backend: &Backend, fleet: &Fleet<'_>) -> (Round, tokio::task::JoinHandle<Round>) {
     let asked = fleet.client(MODERN).begin("slow", none()).await;
     let runner = in_background(&asked.on(0), Answer::yes());
@@ -26,7 +22,7 @@ on_both_stores!(
         fleet.kill_at("charge", Crash::BeforeRecord);
         assert_eq!(asked.answer([Answer::yes()]).await.fault(), Some(&Fault::Closed));
         assert_has(asked.answer([Answer::yes()]).await.failure(), &["unknown", "not run again"]);
-        assert_eq!(steps(&backend.world), ["reserve", "charge"]);
+        assert_eq!(backend.world.steps(), ["reserve", "charge"]);
         assert_eq!(backend.world.take_events().last().unwrap(), "Interrupted");
     }
 
@@ -40,7 +36,7 @@ on_both_stores!(
             // The first step made the approval final.
             world.set_rows(11);
             assert_eq!(asked.on(1).answer([Answer::decline()]).await.text(), "paid");
-            assert_eq!(steps(world), [&["reserve"], &["charge"].repeat(charges)[..], &["ship"]].concat());
+            assert_eq!(world.steps(), [&["reserve"], &["charge"].repeat(charges)[..], &["ship"]].concat());
             let effects = world.take_effects();
             assert_eq!(effects[1], effects[charges]);
             assert!(world.take_events().contains(&"TakenOver".into()));

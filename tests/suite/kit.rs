@@ -1,6 +1,6 @@
 //! The test kit itself: its transcript, its failures, and the mistakes that the matrix must find.
 
-use mrtr_testing::{Effect, Matrix, Report, Verdict};
+use mrtr_testing::{Case, Effect, Matrix, Report, Verdict};
 
 use crate::support::*;
 
@@ -35,7 +35,8 @@ async fn the_matrix_passes_a_careful_tool_in_every_case() {
         let tool = || if resumable { Tool::new("t", careful).resumable() } else { Tool::new("t", careful) };
         let report = matrix(vec![Answer::yes(), Answer::accept("ok")], tool).await;
         assert!(report.cases().iter().all(|case| case.verdict() == Verdict::Pass), "{report}");
-        assert_eq!(report.cases().len(), 2 * (12 + 10 + 10 + 1 + 1));
+        let repeats = 1 + usize::from(resumable);
+        assert_eq!(report.cases().len(), 2 * (16 + 10 + 10 + 3 * repeats + 1 + 1));
     }
 }
 
@@ -78,6 +79,9 @@ async fn the_matrix_finds_a_resumable_tool_that_repeats_without_its_key() {
     };
     let report = matrix(vec![Answer::yes()], || Tool::new("t", own_key).resumable()).await;
     fails(&report, "crash before charge is recorded", &["different keys", "step.key()"]);
+    // A legacy client cannot resend, so only its repeat shows the mistake.
+    let in_repeat = |failure: &&Case| failure.name() == "repeat after a crash in charge";
+    assert_eq!(report.failures().filter(in_repeat).count(), ASKABLE.len(), "{report}");
     let outside = |_: Resolve<Confirmed>, State(world): State<World>, ctx: Context| async move {
         world.log("mail");
         ctx.step("charge", |step| charge(&world, step.key())).await
@@ -95,6 +99,29 @@ async fn the_matrix_fails_a_script_that_does_not_fit_the_call() {
     let tool = || Tool::new("t", |_: Resolve<Confirmed>| async {});
     fails(&matrix(vec![], tool).await, "accept", &["no answer for this question", "Delete 10 rows?"]);
     fails(&matrix(vec![Answer::yes(); 2], tool).await, "accept", &["left over"]);
+}
+
+#[tokio::test]
+async fn the_matrix_says_what_it_could_not_try() {
+    let effects = async |world: &World| world.effects();
+    let matrix = Matrix::new("delete", table(), [Answer::yes()]);
+    let report = matrix.run(async || World::default(), |world| world.server().trust_store(), effects).await;
+    report.assert_passed();
+    let case = |name: &str| report.cases().iter().find(|case| case.name() == name).unwrap();
+    assert_eq!(case("forget approval").verdict(), Verdict::Skipped);
+    assert_has(case("repeat after a lost result").detail(), &["no warning", "notice_repeats"]);
+}
+
+#[tokio::test]
+async fn a_transcript_has_neither_a_doubts_id_nor_a_repeats_time() {
+    let world = World::default();
+    let fleet = Fleet::new(2, || world.server().notice_repeats());
+    let client = fleet.client(MODERN);
+    let asked = client.begin("delete", table()).await;
+    fleet.fail_over();
+    assert!(asked.answer([Answer::yes()]).await.is_waiting());
+    assert!(client.begin("delete", table()).await.is_waiting());
+    assert_has(client.transcript(), &["<- question mrtr-doubt-ID: ", "answered at TIME UTC, "]);
 }
 
 #[tokio::test]

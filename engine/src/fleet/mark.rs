@@ -164,3 +164,50 @@ impl Mark {
         Err(StoreError::lasting("too many identical calls are at their mark at once"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+    use mrtr_store::MemoryStore;
+
+    use super::*;
+
+    fn mark(store: &MemoryStore, seal: u8) -> Mark {
+        let (store, ttl) = (Arc::new(store.clone()), Duration::from_secs(600));
+        Mark { store, key: "k".into(), seal: [seal; 16], ttl, renew_every: ttl }
+    }
+
+    async fn secrets(mark: &Mark) -> Vec<[u8; 16]> {
+        mark.calls(deadline()).await.unwrap().iter().map(|call| call.secret).collect()
+    }
+
+    #[tokio::test]
+    async fn only_the_same_arguments_unseal_a_secret() {
+        let (store, secret) = (MemoryStore::new(), log::random());
+        mark(&store, 1).enter(&CallId::fresh(), secret, deadline()).await.unwrap();
+        assert!(store.read("k", 0).await.unwrap().concat().windows(16).all(|stored| stored != secret));
+        assert_eq!(secrets(&mark(&store, 1)).await, [secret]);
+        assert_ne!(secrets(&mark(&store, 2)).await, [secret]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_busy_mark_stays_short_and_keeps_just_the_calls_that_have_not_left() {
+        let store = MemoryStore::new();
+        let (mark, stayer) = (mark(&store, 1), CallId::fresh());
+        mark.enter(&stayer, [7; 16], deadline()).await.unwrap();
+        let come_and_go = async |pause_ms| {
+            for _ in 0..100 {
+                let id = CallId::fresh();
+                mark.enter(&id, [0; 16], deadline()).await.unwrap();
+                sleep(Duration::from_millis(pause_ms)).await;
+                mark.leave(&id).await.unwrap();
+            }
+        };
+        join_all((0..10).map(come_and_go)).await;
+        assert_eq!(secrets(&mark).await, [[7; 16]]);
+        assert!(store.read("k", 0).await.unwrap().len() <= LONGEST);
+        mark.leave(&stayer).await.unwrap();
+        sleep(KEPT_EMPTY).await;
+        assert!(store.read("k", 0).await.unwrap().is_empty());
+    }
+}

@@ -28,6 +28,7 @@ pub const OLDEST_ASKABLE: ProtocolVersion = ProtocolVersion::V2025_06_18;
 pub const BOTH_ERAS: [ProtocolVersion; 2] = [MODERN, LEGACY];
 pub const ASKABLE: [ProtocolVersion; 3] = [MODERN, LEGACY, OLDEST_ASKABLE];
 pub const LEASE: Duration = Duration::from_secs(15);
+pub const USER_CODE: &str = "user code";
 pub const NOTHING: [&str; 0] = [];
 
 /// Makes three tests of each function: one on each store, and one on a runtime with several threads. Call it with
@@ -174,8 +175,18 @@ impl World {
         self.effects.lock().clone()
     }
 
+    /// The effects without their keys.
+    pub fn steps(&self) -> Vec<String> {
+        self.effects().iter().map(|line| line.split(' ').next().unwrap().into()).collect()
+    }
+
     pub fn take_effects(&self) -> Vec<String> {
         std::mem::take(&mut self.effects.lock())
+    }
+
+    /// Among the events, so that a test can see what came before or after it.
+    pub fn note_user_code(&self) {
+        self.events.lock().push(USER_CODE.into());
     }
 
     pub fn take_events(&self) -> Vec<String> {
@@ -238,4 +249,10 @@ pub fn assert_has(text: impl AsRef<str>, parts: &[&str]) {
     for part in parts {
         assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
     }
+}
+
+#[track_caller]
+pub fn assert_doubt(round: &Round) {
+    assert!(round.is_waiting() && round.question().is_confirmation(), "{round:?}");
+    assert_has(round.question().message(), &["may already have run, or been refused"]);
 }
