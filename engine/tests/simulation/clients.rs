@@ -1,4 +1,5 @@
-//! Clients that change the facts, answer each question several times and differently, and keep trying.
+//! Clients that change the facts. Some answer each question several times and differently, and keep
+//! trying. Others answer once, as the official clients do. Either kind may then call again.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,14 +14,14 @@ use mrtr_engine::__private::{
 use mrtr_transport::__private::{self as transport, Askable};
 use rmcp::model::{RequestId, ServerNotification, ServerRequest};
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    CALLS, World,
+    TOOLS, World,
     faults::{Host, TTL},
     handlers::{GUARD, PERMIT, PLAN},
-    record::{Answer, Asking, Exchange, Heard, Tick},
+    record::{Answer, Asking, Exchange, Heard, Opening, OwnQuestion, Tick},
 };
 
 pub const PRINCIPALS: [&str; 2] = ["ada", "bob"];
@@ -36,33 +37,45 @@ impl Link for Nowhere {
     }
 }
 
-/// The client of one call.
+/// The client of one first request, and of what follows from it.
 struct Client {
     world: Arc<World>,
-    call: usize,
+    tool: usize,
     is_legacy: bool,
+    resends: bool,
+    /// Its first request, and when that was sent.
+    start: (Tick, Instant),
     cancel: CancellationToken,
 }
 
-pub fn owner_of(call: usize) -> &'static str {
-    PRINCIPALS[call % 2]
+pub fn owner_of(tool: usize) -> &'static str {
+    PRINCIPALS[tool % 2]
 }
 
-fn asking(params: &Value) -> Asking {
-    let mut words = params["message"].as_str().unwrap().split_whitespace();
-    let (question, fact) = (words.next().unwrap().into(), words.next().unwrap().parse().unwrap());
-    Asking { question, fact, page: params["elicitationId"].as_str().map(Into::into) }
+fn asking(name: Option<&String>, params: &Value) -> Asking {
+    let message = params["message"].as_str().unwrap();
+    if message.contains("or been refused") {
+        return Asking::Doubt(name.cloned());
+    }
+    let words: Vec<_> = message.split_whitespace().collect();
+    Asking::Own(OwnQuestion {
+        name: words[0].into(),
+        fact: words[1].parse().unwrap(),
+        call: words[2].parse().unwrap(),
+        page: params["elicitationId"].as_str().map(Into::into),
+        warning: message.split_once("Note: ").map(|(_, warning)| warning.into()),
+    })
 }
 
 fn hear(reply: Reply) -> Heard {
     match reply {
         Reply::InputRequired { handle, requests } => Heard::Question {
             handle,
-            asking: requests.values().next().map(|request| asking(&json!(request)["params"])),
+            asking: requests.iter().next().map(|(name, request)| asking(Some(name), &json!(request)["params"])),
         },
         Reply::Final(Final::Tool(result)) => match result.content[0].as_text().unwrap().text.clone() {
             text if result.is_error == Some(true) => Heard::ToolError(text),
-            text => Heard::Done(text),
+            text => Heard::Done(text, result.content.len() > 1),
         },
         Reply::Final(Final::Error(error)) if error.code.0 == -32602 => Heard::BadHandle,
         Reply::Final(Final::Error(error)) => Heard::Error(error.message.into()),
@@ -72,19 +85,20 @@ fn hear(reply: Reply) -> Heard {
 
 impl Client {
     fn principal(&self, by_owner: bool) -> Principal {
-        Principal::new(owner_of(self.call + usize::from(!by_owner)))
+        Principal::new(owner_of(self.tool + usize::from(!by_owner)))
     }
 
     /// One request: a round of a modern call, or the whole of a legacy one.
     async fn send(&self, resume: Option<Resume>, by_owner: bool) -> Heard {
-        let (world, id) = (&self.world, self.world.record.lock().tick());
+        let world = &self.world;
+        let id = if resume.is_some() { world.record.lock().tick() } else { self.start.0 };
         let version = if self.is_legacy { ProtocolVersion::V2025_11_25 } else { ProtocolVersion::V2026_07_28 };
-        let meta = json!({"call": self.call}).as_object().unwrap().clone();
+        let meta = json!({"tool": self.tool}).as_object().unwrap().clone();
         let mut request = Request::new(RequestId::Number(id as i64), version, meta, self.cancel.clone(), Nowhere);
         let capabilities = json!({"elicitation": {"form": {}, "url": {}}});
         request.hello = Some(Arc::new(Hello { client: json!({}), capabilities }));
         request.principal = Some(self.principal(by_owner));
-        let target = Target { method: Method::CallTool, name: self.call.to_string(), arguments: Default::default() };
+        let target = Target { method: Method::CallTool, name: self.tool.to_string(), arguments: Default::default() };
         let (host, request, handle) = (Host::pick(world), Arc::new(request), resume.as_ref().map(|r| r.handle.clone()));
         let offer = Offer { replica: host.server.__replica(), request: &request };
         let serving = async {
@@ -104,26 +118,27 @@ impl Client {
             }
             Ok(None) | Err(_) => Heard::ConnectionLost,
         };
-        if matches!(&heard, Heard::Done(_) | Heard::ToolError(_)) && world.weather.is_calm() {
-            self.see_that_pages_are_closed().await;
-        }
-        let (call, is_legacy) = (self.call, self.is_legacy);
-        world.record.lock().exchanges.push(Exchange {
-            call,
+        let exchange = Exchange {
+            tool: self.tool,
             request: id,
-            is_legacy,
+            is_legacy: self.is_legacy,
             by_owner,
             handle,
             heard: heard.clone(),
-        });
+        };
+        let call = world.record.lock().call_of(&exchange);
+        world.record.lock().exchanges.push(exchange);
+        if matches!(&heard, Heard::Done(..) | Heard::ToolError(_)) && world.weather.is_calm() {
+            self.see_that_pages_are_closed(call).await;
+        }
         heard
     }
 
-    async fn see_that_pages_are_closed(&self) {
+    async fn see_that_pages_are_closed(&self, ended: Option<usize>) {
         // A duplicate can have the reply a moment before the runner has closed them.
         sleep(Duration::from_millis(100)).await;
         let pages = self.world.record.lock().pages.clone();
-        for (_, id, _) in pages.iter().filter(|(call, ..)| *call == self.call) {
+        for (_, id, _) in pages.iter().filter(|(call, ..)| Some(*call) == ended) {
             if Host::pick(&self.world).server.url_question(id, Some(&self.principal(true))).await.is_ok() {
                 self.world.record.lock().wrongs.push("a page was still open after its call had ended".into());
             }
@@ -132,7 +147,8 @@ impl Client {
 
     /// The person reads a question, and meanwhile the world may change. Returns when it was first put.
     fn read(&self, asking: &Asking) -> Tick {
-        let moves = self.world.scripts[self.call].moves.len();
+        self.world.maybe_fail_over();
+        let moves = self.world.scripts[self.tool].moves.len();
         let change = self.world.chance(self.world.weather.change).then(|| {
             self.world.roll(|random| match random.u8(..12) {
                 0 => (PERMIT.into(), 0),
@@ -143,39 +159,51 @@ impl Client {
         });
         let mut record = self.world.record.lock();
         if let Some((question, fact)) = change {
-            record.set_fact(self.call, question, fact);
+            record.set_fact(self.tool, question, fact);
         }
         let now = record.tick();
-        let Some(page) = &asking.page else { return now };
+        let Asking::Own(OwnQuestion { call, page, warning, .. }) = asking else { return now };
+        if record.openings.iter().all(|opening| opening.call != *call) {
+            let (request, sent) = self.start;
+            record.openings.push(Opening { call: *call, request, sent, warning: warning.clone() });
+        }
+        let Some(page) = page else { return now };
         let first_heard = record.pages.iter().find(|(_, id, _)| id == page).map(|(.., tick)| *tick);
         first_heard.unwrap_or_else(|| {
-            record.pages.push((self.call, page.clone(), now));
+            record.pages.push((*call, page.clone(), now));
             now
         })
     }
 
-    fn enter_answer(&self, asking: &Asking, asked_at: Tick, by_owner: bool) -> usize {
-        let (answers, Asking { question, fact, .. }) = (&mut self.world.record.lock().answers, asking.clone());
-        answers.push(Answer { call: self.call, question, fact, asked_at, by_owner, won_at: None });
+    fn enter_answer(&self, asking: &OwnQuestion, asked_at: Tick, by_owner: bool) -> usize {
+        let (answers, OwnQuestion { call, name, fact, .. }) = (&mut self.world.record.lock().answers, asking.clone());
+        answers.push(Answer { call, question: name, fact, asked_at, by_owner, won_at: None });
         answers.len() - 1
     }
 
-    /// The response to send, and for a yes to a confirmation its index.
+    /// The response to send, and for a yes to a tool's confirmation its index.
     fn respond(&self, asking: &Asking, asked_at: Tick, by_owner: bool) -> (Value, Option<usize>) {
-        match (self.world.roll(|random| random.u8(..24)), &asking.page) {
-            (0, _) => (json!({"action": "decline"}), None),
-            (1, None) => (json!({"action": "accept", "content": {"confirm": "no"}}), None),
-            (_, Some(_)) => (json!({"action": "accept"}), None),
-            (_, None) => {
-                let sender = self.enter_answer(asking, asked_at, by_owner);
+        match (self.world.roll(|random| random.u8(..24)), asking) {
+            (0, _) | (2..8, Asking::Doubt(_)) => (json!({"action": "decline"}), None),
+            (_, Asking::Own(OwnQuestion { page: Some(_), .. })) => (json!({"action": "accept"}), None),
+            (1, _) => (json!({"action": "accept", "content": {"confirm": "no"}}), None),
+            (_, Asking::Own(own)) => {
+                let sender = self.enter_answer(own, asked_at, by_owner);
                 (json!({"action": "accept", "content": {"confirm": "yes", "sender": sender}}), Some(sender))
+            }
+            (_, Asking::Doubt(name)) => {
+                let (approved, doubt) = (&mut self.world.record.lock().doubts_approved, (self.tool, name.clone()));
+                if by_owner && (name.is_none() || !approved.contains(&doubt)) {
+                    approved.push(doubt);
+                }
+                (json!({"action": "accept", "content": {"confirm": "yes"}}), None)
             }
         }
     }
 
     /// Someone goes to the page, before or after the client has answered, or never.
     fn visit(&self, asking: &Asking, asked_at: Tick) {
-        let Some(page) = asking.page.clone() else { return };
+        let Asking::Own(asking @ OwnQuestion { page: Some(page), .. }) = asking else { return };
         for by_owner in
             [false, true].into_iter().filter(|by_owner| self.world.chance(if *by_owner { 0.95 } else { 0.1 }))
         {
@@ -206,17 +234,19 @@ impl Client {
             let sender = async |delay_ms: u64, by_owner: bool| {
                 sleep(Duration::from_millis(delay_ms)).await;
                 let response = asked.filter(|_| self.world.chance(0.96));
-                let response = response.map(|(asking, at)| (&asking.question, self.respond(asking, at, by_owner).0));
+                let response = response.map(|(asking, at)| (asking.name(), self.respond(asking, at, by_owner).0));
                 for _ in 0..4 {
                     let responses =
-                        response.iter().map(|(name, result)| ((*name).clone(), Response::Result(result.clone())));
+                        response.iter().map(|(name, result)| (name.to_string(), Response::Result(result.clone())));
                     let heard = self
                         .send(Some(Resume { handle: handle.clone(), responses: responses.collect() }), by_owner)
                         .await;
                     let times_heard =
                         self.world.record.lock().exchanges.iter().filter(|other| other.heard == heard).count();
                     match heard {
-                        Heard::Error(_) | Heard::ConnectionLost => sleep(Duration::from_millis(300)).await,
+                        Heard::Error(_) | Heard::ConnectionLost if self.resends => {
+                            sleep(Duration::from_millis(300)).await
+                        }
                         Heard::Question { handle: next, .. } if next == handle => {}
                         Heard::Question { handle, asking } if times_heard == 1 => {
                             return self.answer(handle, asking).await;
@@ -227,7 +257,7 @@ impl Client {
             };
             let senders: Vec<_> = self.world.roll(|random| {
                 let longest = [10, 10, 3000, 12_000, 2 * TTL.as_millis() as u64];
-                let count = random.choice([1, 1, 2, 2, 3, 5]).unwrap();
+                let count = if self.resends { random.choice([1, 1, 2, 2, 3, 5]).unwrap() } else { 1 };
                 (0..count).map(|nth| (random.u64(..longest[nth]), nth == 0 || random.u8(..8) > 0)).collect()
             });
             join_all(senders.into_iter().map(|(delay_ms, by_owner)| sender(delay_ms, by_owner))).await;
@@ -242,7 +272,7 @@ impl Askable for Client {
         question: ServerRequest,
         interruption: impl Future<Output = Interruption> + Send,
     ) -> transport::Heard {
-        let asking = asking(&json!(question)["params"]);
+        let asking = asking(None, &json!(question)["params"]);
         let asked_at = self.read(&asking);
         self.visit(&asking, asked_at);
         let answering = async {
@@ -258,8 +288,9 @@ impl Askable for Client {
             biased;
             why = interruption => transport::Heard::Nothing(why),
             (result, sender) = answering => {
-                // A legacy question has one answer, so that is the one that counts.
-                sender.inspect(|sender| self.world.record.lock().win(*sender));
+                // A log in the process has one answer to each question, so that is the one that counts.
+                let is_in_process = !self.world.scripts[self.tool].notices_repeats;
+                sender.filter(|_| is_in_process).inspect(|sender| self.world.record.lock().win(*sender));
                 transport::Heard::Response(Response::Result(result))
             }
         }
@@ -270,17 +301,28 @@ impl Askable for Client {
     }
 }
 
+/// Calls a tool, and then perhaps again: most often if that gave no result.
+async fn use_tool(world: Arc<World>, tool: usize) {
+    for _ in 0..3 {
+        let start = (world.record.lock().tick(), Instant::now());
+        let (is_legacy, resends, cancel) = (world.chance(0.3), world.chance(0.6), CancellationToken::new());
+        let client = Client { world: world.clone(), tool, is_legacy, resends, start, cancel };
+        if let Heard::Question { handle, asking } = client.send(None, true).await {
+            client.answer(handle, asking).await;
+        }
+        let is_result = |exchange: &Exchange| {
+            exchange.tool == tool && exchange.request >= start.0 && matches!(exchange.heard, Heard::Done(..))
+        };
+        let has_result = world.record.lock().exchanges.iter().any(is_result);
+        if !world.chance(if has_result { 0.15 } else { 0.7 }) {
+            return;
+        }
+        sleep(Duration::from_millis(world.roll(|random| random.choice([0, 300, 5000]).unwrap()))).await;
+    }
+}
+
 pub async fn run(world: &Arc<World>) {
-    let calls = (0..CALLS).map(|call| {
-        let client =
-            Client { world: world.clone(), call, is_legacy: world.chance(0.3), cancel: CancellationToken::new() };
-        tokio::spawn(async move {
-            if let Heard::Question { handle, asking } = client.send(None, true).await {
-                client.answer(handle, asking).await;
-            }
-        })
-    });
-    for call in calls.collect::<Vec<_>>() {
-        call.await.unwrap();
+    for user in (0..TOOLS).map(|tool| tokio::spawn(use_tool(world.clone(), tool))).collect::<Vec<_>>() {
+        user.await.unwrap();
     }
 }

@@ -1,13 +1,16 @@
 //! Replicas and their connections to the store, with all that can go wrong.
 
 use std::{
-    sync::{Arc, OnceLock, Weak},
+    sync::{
+        Arc, OnceLock, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use mrtr::{
     Limits, Server,
-    store::{Append, Bytes, Store, StoreError, async_trait},
+    store::{Append, Bytes, Epoch, Store, StoreError, async_trait},
 };
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -18,39 +21,62 @@ use crate::{World, handlers};
 pub const LEASE: Duration = Duration::from_secs(3);
 pub const TTL: Duration = Duration::from_secs(60);
 
+/// Something broken on purpose, with which the simulation shows that it can fail.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    None,
+    LengthsIgnored,
+    EpochsOff,
+    MarksLost,
+}
+
 /// One seed's chances of each fault.
 #[derive(Debug)]
 pub struct Weather {
     /// That a fact changes while a question is open.
     pub change: f64,
     store_fault: f64,
+    /// This is tried at each use of the store, and while a person reads.
+    failover: f64,
     /// These are tried at each use of the store, and before and after each effect.
     kill: f64,
     shutdown: f64,
     pause: f64,
     /// Whether a replica has room for only one round.
     crowded: bool,
-    /// A broken store, with which the simulation shows that it can fail.
-    ignore_lengths: bool,
+    flaw: Flaw,
 }
 
 impl Weather {
-    pub fn new(random: &mut fastrand::Rng, ignore_lengths: bool) -> Self {
+    pub fn new(random: &mut fastrand::Rng, flaw: Flaw) -> Self {
         let is_calm = random.u8(..4) == 0;
         let mut one_of = |chances: [f64; 3]| if is_calm { 0.0 } else { random.choice(chances).unwrap() };
         Self {
             store_fault: one_of([0.0, 0.05, 0.4]),
+            failover: one_of([0.0, 0.005, 0.04]),
             kill: one_of([0.0, 0.002, 0.02]),
             shutdown: one_of([0.0, 0.0, 0.005]),
             pause: one_of([0.0, 0.005, 0.03]),
             crowded: one_of([0.0, 0.0, 1.0]) > 0.0,
             change: random.choice([0.0, 0.3, 0.7]).unwrap(),
-            ignore_lengths,
+            flaw,
         }
     }
 
     pub fn is_calm(&self) -> bool {
-        self.store_fault + self.kill + self.shutdown + self.pause == 0.0 && !self.crowded
+        self.is_store_dependable() && self.kill + self.shutdown == 0.0 && !self.crowded
+    }
+
+    pub fn is_store_dependable(&self) -> bool {
+        self.store_fault + self.failover + self.pause == 0.0
+    }
+}
+
+impl World {
+    pub fn maybe_fail_over(&self) {
+        if self.chance(self.weather.failover) {
+            self.store.lock().fail_over(&mut self.random.lock());
+        }
     }
 }
 
@@ -65,6 +91,7 @@ pub struct Process {
     host: OnceLock<Weak<Host>>,
     killed: CancellationToken,
     paused_until: Mutex<Instant>,
+    primary: AtomicUsize,
 }
 
 impl Host {
@@ -74,18 +101,25 @@ impl Host {
             host: OnceLock::new(),
             killed: CancellationToken::new(),
             paused_until: Instant::now().into(),
+            primary: AtomicUsize::new(0),
         });
         let observed = Arc::downgrade(world);
         let server = handlers::server(process.clone(), &world.scripts)
-            .store_and_bus(process.clone(), world.store.clone())
+            .store_and_bus(process.clone(), world.bus.clone())
             .limits(Limits::default().running_rounds(if world.weather.crowded { 1 } else { 100 }))
             .lease(LEASE)
             .ttl(TTL)
             .url_wait(LEASE)
             .shutdown_deadline(Duration::from_secs(1));
+        let server = if world.weather.flaw == Flaw::EpochsOff { server.trust_store() } else { server };
         let server = server.observe(move |event| {
-            let seen = (event.item().name().parse().unwrap(), format!("{:?}", event.kind()));
-            observed.upgrade().unwrap().record.lock().events.push(seen);
+            // The name of a doubt's question differs from run to run.
+            let kind = format!("{:?}", event.kind()).split("-doubt-").next().unwrap().into();
+            let world = observed.upgrade().unwrap();
+            let mut record = world.record.lock();
+            let call = event.call_id().map(|id| record.call_with(id, event.item().name().parse().unwrap()));
+            let tick = record.tick();
+            record.events.push((call, tick, kind));
         });
         let host = Arc::new(Self { server: server.build().unwrap(), process });
         host.process.host.get_or_init(|| Arc::downgrade(&host));
@@ -160,16 +194,18 @@ enum Fate {
 
 impl Process {
     /// The operation is a task of its own, so that it lands even if its caller dies.
-    async fn send<T, F>(&self, operation: impl FnOnce(Arc<World>) -> F) -> Result<T, StoreError>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T, StoreError>> + Send + 'static,
-    {
+    async fn send<T: Send + 'static>(
+        &self,
+        operation: impl FnOnce(&World, usize) -> T + Send + 'static,
+    ) -> Result<T, StoreError> {
         self.take_chances().await;
         if self.killed.is_cancelled() {
             return Err(StoreError::refused("dead"));
         }
         let world = self.world();
+        world.maybe_fail_over();
+        let primary = world.store.lock().pick(self.primary.load(Relaxed), &mut world.random.lock());
+        self.primary.store(primary, Relaxed);
         let (fate, there, back) = world.roll(|random| {
             let faults = [Fate::Refused, Fate::RequestLost, Fate::ReplyLost, Fate::Late, Fate::Silent];
             let fate =
@@ -182,10 +218,9 @@ impl Process {
             Fate::RequestLost => return Err(StoreError::uncertain("lost on the way there")),
             _ => {}
         }
-        let operation = operation(world);
         let landing = tokio::spawn(async move {
             sleep(there).await;
-            operation.await
+            Ok(operation(&world, primary))
         });
         let result = match fate {
             Fate::Late => Err(StoreError::uncertain("timed out")),
@@ -204,36 +239,73 @@ fn sender_in(entry: &Bytes) -> Option<usize> {
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-#[async_trait]
-impl Store for Process {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        let key = key.to_owned();
-        self.send(|world| async move { world.store.read(&key, from).await }).await
-    }
-
-    async fn append(
+impl Process {
+    async fn write(
         &self,
+        epoch: Option<Epoch>,
         key: &str,
         mut len: u64,
         entries: &[Bytes],
         ttl: Option<Duration>,
     ) -> Result<Append, StoreError> {
         let (key, entries) = (key.to_owned(), entries.to_vec());
-        self.send(|world| async move {
-            if world.weather.ignore_lengths {
-                len = world.store.read(&key, 0).await?.len() as u64;
+        let write = move |world: &World, primary| {
+            let mut store = world.store.lock();
+            match world.weather.flaw {
+                Flaw::LengthsIgnored => len = store.read(primary, &key).len() as u64,
+                Flaw::MarksLost if key.starts_with("mark:") => return Append::Written,
+                _ => {}
             }
-            let outcome = world.store.append(&key, len, &entries, ttl).await?;
+            let outcome = store.append(primary, epoch, &key, len, &entries, ttl);
             if outcome == Append::Written && key.starts_with("call:") {
-                entries.iter().filter_map(sender_in).for_each(|sender| world.record.lock().win(sender));
+                let mut record = world.record.lock();
+                record.had_a_split_brain |= store.is_split(primary);
+                entries.iter().filter_map(sender_in).for_each(|sender| record.win(sender));
             }
-            Ok(outcome)
-        })
-        .await
+            outcome
+        };
+        self.send(write).await
+    }
+}
+
+#[async_trait]
+impl Store for Process {
+    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+        Ok(self.read_with_epoch(key, from).await?.0)
+    }
+
+    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
+        let key = key.to_owned();
+        let read = move |world: &World, primary| {
+            let entries = world.store.lock().read(primary, &key).iter().skip(from as usize).cloned().collect();
+            (entries, Some(Epoch::new(primary as u128)))
+        };
+        self.send(read).await
+    }
+
+    async fn append(
+        &self,
+        key: &str,
+        len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        self.write(None, key, len, entries, ttl).await
+    }
+
+    async fn append_in(
+        &self,
+        epoch: Epoch,
+        key: &str,
+        len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        self.write(Some(epoch), key, len, entries, ttl).await
     }
 
     async fn remove(&self, key: &str) -> Result<(), StoreError> {
         let key = key.to_owned();
-        self.send(|world| async move { world.store.remove(&key).await }).await
+        self.send(move |world, primary| world.store.lock().remove(primary, &key)).await
     }
 }

@@ -8,6 +8,7 @@ use mrtr::{
     Tool, Verdict,
 };
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::{
     World,
@@ -30,6 +31,7 @@ struct User(String);
 struct Scene {
     world: Arc<World>,
     process: Arc<Process>,
+    tool: usize,
     call: usize,
     request: Tick,
     /// The plan's fact when the round began.
@@ -38,11 +40,15 @@ struct Scene {
 
 impl Scene {
     fn script(&self) -> &Script {
-        &self.world.scripts[self.call]
+        &self.world.scripts[self.tool]
     }
 
     fn fact(&self, question: &str) -> u8 {
-        self.world.record.lock().fact(self.call, question)
+        self.world.record.lock().fact(self.tool, question)
+    }
+
+    fn message(&self, question: &str, fact: u8) -> String {
+        format!("{question} {fact} {}", self.call)
     }
 
     async fn act(&self, name: &str, key: Option<&str>, basis: &Basis) -> Result<()> {
@@ -51,7 +57,15 @@ impl Scene {
             let mut record = self.world.record.lock();
             let (call, tick, is_hurried) = (self.call, record.tick(), name.starts_with("hurried"));
             let key = key.map(Into::into);
-            record.effects.push(Effect { call, tick, name: name.into(), key, is_hurried, basis: basis.clone() });
+            record.effects.push(Effect {
+                call,
+                tick,
+                name: name.into(),
+                key,
+                is_hurried,
+                at: Instant::now(),
+                basis: basis.clone(),
+            });
         }
         let ms = self.world.roll(|random| random.choice([0, 0, 30, 700, 4000]).unwrap());
         tokio::time::sleep(Duration::from_millis(ms)).await;
@@ -73,7 +87,7 @@ impl Scene {
     /// The answer, with the fact that was read for its question. `None` after a refusal.
     async fn ask(&self, ctx: &Context, name: String, question: Question) -> Result<Option<(Ground, u8)>> {
         let fact = if question.varies { self.fact(&name) } else { 1 };
-        let message = format!("{name} {fact}");
+        let message = self.message(&name, fact);
         let ground = if question.is_page {
             let page = Elicit::<Completed<Value>>::url(message, |id| format!("https://example.com/{id}"));
             let completed = outcome(ctx, &name, page, question.optional).await?;
@@ -96,9 +110,10 @@ async fn outcome<T: mrtr::Answerable>(ctx: &Context, name: &str, ask: Elicit<T>,
 }
 
 async fn scene(State(process): State<Arc<Process>>, ctx: Context) -> Result<Scene> {
-    let (world, call) = (process.world(), ctx.meta()["call"].as_u64().unwrap() as usize);
-    let plan = world.record.lock().fact(call, PLAN);
-    Ok(Scene { world, process, call, request: ctx.request_id().as_u64().unwrap() as Tick, plan })
+    let (world, tool) = (process.world(), ctx.meta()["tool"].as_u64().unwrap() as usize);
+    let call = world.record.lock().call_with(ctx.call_id().unwrap(), tool);
+    let plan = world.record.lock().fact(tool, PLAN);
+    Ok(Scene { world, process, tool, call, request: ctx.request_id().as_u64().unwrap() as Tick, plan })
 }
 
 async fn user(ctx: Context) -> Result<User> {
@@ -107,10 +122,15 @@ async fn user(ctx: Context) -> Result<User> {
 
 async fn guard(Resolve(scene): Resolve<Scene>, Resolve(User(user)): Resolve<User>) -> Result<Verdict> {
     let allowed = scene.fact(PERMIT) > 0 && (!scene.script().admins_only || user == PRINCIPALS[0]);
-    scene.world.record.lock().runs.push(Run { request: scene.request, allowed, started_handler: false });
+    scene.world.record.lock().runs.push(Run {
+        call: scene.call,
+        request: scene.request,
+        allowed,
+        started_handler: false,
+    });
     Ok(match allowed {
         false => Verdict::deny("Denied."),
-        true if scene.script().guard_asks => Verdict::ask(Elicit::confirm(format!("{GUARD} {}", scene.fact(GUARD)))),
+        true if scene.script().guard_asks => Verdict::ask(Elicit::confirm(scene.message(GUARD, scene.fact(GUARD)))),
         true => Verdict::allow(),
     })
 }
@@ -119,7 +139,7 @@ async fn guard(Resolve(scene): Resolve<Scene>, Resolve(User(user)): Resolve<User
 async fn plan(Resolve(scene): Resolve<Scene>) -> Result<Elicit<Confirmed<Option<u8>>>> {
     Ok(match (scene.script().resolver, scene.plan) {
         (Resolver::NeverAsks, _) | (Resolver::AsksUnlessItsFactIsZero, 0) => Elicit::ready(Confirmed::unasked(None)),
-        (_, fact) => Elicit::confirm_facts(format!("{PLAN} {fact}"), Some(fact)),
+        (_, fact) => Elicit::confirm_facts(scene.message(PLAN, fact), Some(fact)),
     })
 }
 
@@ -196,8 +216,8 @@ pub fn server(process: Arc<Process>, scripts: &[Script]) -> ServerBuilder {
         .resolver(PLAN, plan)
         .guard(GUARD, guard)
         .resource(Resource::template("effect://{name}", "effect", resource));
-    scripts.iter().enumerate().fold(server, |server, (call, script)| {
-        let mut tool = Tool::new(call.to_string(), handler);
+    scripts.iter().enumerate().fold(server, |server, (index, script)| {
+        let mut tool = Tool::new(index.to_string(), handler).notice_repeats(script.notices_repeats);
         if script.resumable {
             tool = tool.resumable();
         }

@@ -1,12 +1,13 @@
 //! Real engines in virtual time, running handlers that are made from the seed, over facts that
-//! change. The store delays, fails and loses replies. Replicas are killed, paused and shut down. Two
-//! principals call, in both eras, with duplicate and conflicting answers.
+//! change. The store delays, fails, loses replies and forgets. Replicas are killed, paused and shut down.
+//! Two principals call, in both eras, with duplicate and conflicting answers, and call again.
 //!
 //! `MRTR_SEEDS=100000` runs more seeds, and `MRTR_SEED=n` runs one and prints what happened in it.
 
 mod clients;
 mod faults;
 mod handlers;
+mod primaries;
 mod promises;
 mod record;
 mod scripts;
@@ -18,20 +19,22 @@ use mrtr::MemoryStore;
 use parking_lot::Mutex;
 
 use self::{
-    faults::{Host, Weather},
+    faults::{Flaw, Host, Weather},
+    primaries::Primaries,
     record::Record,
     scripts::Script,
 };
 
 const REPLICAS: usize = 3;
-const CALLS: usize = 3;
+const TOOLS: usize = 3;
 
 struct World {
     random: Mutex<Rng>,
     weather: Weather,
-    /// One for each call, whose tool is named after its index.
+    /// One for each tool, which is named after its index.
     scripts: Vec<Script>,
-    store: MemoryStore,
+    store: Mutex<Primaries>,
+    bus: MemoryStore,
     hosts: Mutex<Vec<Arc<Host>>>,
     record: Mutex<Record>,
 }
@@ -46,13 +49,14 @@ impl World {
     }
 }
 
-fn simulate(seed: u64, store_ignores_lengths: bool) -> Arc<World> {
+fn simulate(seed: u64, flaw: Flaw) -> Arc<World> {
     let mut random = Rng::with_seed(seed);
-    let weather = Weather::new(&mut random, store_ignores_lengths);
-    let scripts = (0..CALLS).map(|_| Script::new(&mut random)).collect();
-    let (hosts, record) = Default::default();
-    let world = Arc::new(World { random: random.into(), weather, scripts, store: MemoryStore::new(), hosts, record });
+    let weather = Weather::new(&mut random, flaw);
+    let scripts = (0..TOOLS).map(|_| Script::new(&mut random)).collect();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let store = runtime.block_on(async { Primaries::new().into() });
+    let (bus, hosts, record) = Default::default();
+    let world = Arc::new(World { random: random.into(), weather, scripts, store, bus, hosts, record });
     runtime.block_on(async {
         let hosts = (0..REPLICAS).map(|_| Host::boot(&world)).collect();
         *world.hosts.lock() = hosts;
@@ -72,7 +76,7 @@ fn setting(name: &str) -> Option<u64> {
 fn try_seeds(seeds: impl Iterator<Item = u64>) -> Result<BTreeSet<String>, (u64, String)> {
     let mut seen = BTreeSet::new();
     for seed in seeds {
-        let world = simulate(seed, false);
+        let world = simulate(seed, Flaw::None);
         promises::check(&world).map_err(|broken| (seed, broken))?;
         seen.extend(world.record.lock().sights());
     }
@@ -82,7 +86,7 @@ fn try_seeds(seeds: impl Iterator<Item = u64>) -> Result<BTreeSet<String>, (u64,
 #[test]
 fn the_promises_hold_under_every_seed() {
     if let Some(seed) = setting("MRTR_SEED") {
-        let world = simulate(seed, false);
+        let world = simulate(seed, Flaw::None);
         println!("{:?}\n{:#?}\n{}", world.weather, world.scripts, world.record.lock());
         return promises::check(&world).unwrap();
     }
@@ -110,6 +114,13 @@ fn the_promises_hold_under_every_seed() {
         "steps named to a legacy client",
         "steps named to a modern client",
         "a result not kept",
+        "InDoubt",
+        "a write to an old primary",
+        "an effect repeated after a yes to a doubt",
+        "a doubt put to a legacy client",
+        "a warning that the tool may have run",
+        "a warning that the tool ran",
+        "a call finished by its repeat",
     ] {
         assert!(seen.iter().any(|seen| seen == sight), "no seed came to {sight}");
     }
@@ -118,7 +129,7 @@ fn the_promises_hold_under_every_seed() {
 #[test]
 fn a_seed_always_plays_out_the_same() {
     let story = |seed| {
-        let world = simulate(seed, false);
+        let world = simulate(seed, Flaw::None);
         let record = world.record.lock();
         let effects: Vec<_> = record.effects.iter().map(|effect| (effect.tick, effect.name.clone())).collect();
         (effects, record.events.clone())
@@ -128,8 +139,21 @@ fn a_seed_always_plays_out_the_same() {
     }
 }
 
+fn breaks(flaw: Flaw, promise: &str) -> bool {
+    (0..1000).filter_map(|seed| promises::check(&simulate(seed, flaw)).err()).any(|broken| broken.contains(promise))
+}
+
 #[test]
 fn a_store_that_lets_two_claims_through_breaks_the_promise() {
-    let mut broken = (0..200).filter_map(|seed| promises::check(&simulate(seed, true)).err());
-    assert!(broken.any(|promise| promise.contains("repeated")));
+    assert!(breaks(Flaw::LengthsIgnored, "repeated"));
+}
+
+#[test]
+fn with_epochs_turned_off_a_store_that_forgets_breaks_the_promise() {
+    assert!(breaks(Flaw::EpochsOff, "repeated"));
+}
+
+#[test]
+fn with_marks_lost_a_repeat_goes_unnoticed() {
+    assert!(breaks(Flaw::MarksLost, "no warning"));
 }

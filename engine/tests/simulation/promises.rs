@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     World,
     clients::{PRINCIPALS, owner_of},
+    faults::TTL,
     handlers::PLAN,
-    record::{Answer, Effect, Exchange, Ground, Heard, Record},
+    record::{Answer, Asking, Effect, Exchange, Ground, Heard, Record},
     scripts::{Resolver, Script},
 };
 
@@ -25,6 +26,9 @@ struct Call<'a> {
     world: &'a World,
     record: &'a Record,
     index: usize,
+    tool: usize,
+    /// If so, the call may have more than one history.
+    has_failed_over: bool,
     script: &'a Script,
     effects: Vec<&'a Effect>,
     exchanges: Vec<&'a Exchange>,
@@ -32,13 +36,40 @@ struct Call<'a> {
 
 pub fn check(world: &World) -> Verdict {
     let record = &*world.record.lock();
-    for (index, script) in world.scripts.iter().enumerate() {
+    let has_failed_over = world.store.lock().have_failed_over();
+    for (index, &(_, tool)) in record.calls.iter().enumerate() {
         let effects = record.effects.iter().filter(|effect| effect.call == index).collect();
-        let exchanges = record.exchanges.iter().filter(|exchange| exchange.call == index).collect();
-        let call = Call { world, record, index, script, effects, exchanges };
+        let exchanges = record.exchanges.iter().filter(|exchange| record.call_of(exchange) == Some(index)).collect();
+        let call =
+            Call { world, record, index, tool, has_failed_over, script: &world.scripts[tool], effects, exchanges };
         call.check().map_err(|broken| format!("in call {index}, {broken}"))?;
     }
+    record.exchanges.iter().try_for_each(|exchange| reply_suits_its_request(world, record, exchange))?;
     record.wrongs.first().cloned().map_or(Ok(()), Err)
+}
+
+fn is_unknown(text: &str) -> bool {
+    text.replace("whose outcome is unknown", "").contains("outcome is unknown")
+}
+
+fn reply_suits_its_request(world: &World, record: &Record, exchange: &Exchange) -> Verdict {
+    // A repeat runs the guards before it can know whether there is room for it.
+    let is_first = exchange.handle.is_none();
+    let ran_code = record.runs.iter().any(|run| run.request == exchange.request && (run.started_handler || !is_first));
+    if !exchange.by_owner {
+        let learned_nothing = matches!(exchange.heard, Heard::BadHandle | Heard::Error(_) | Heard::ConnectionLost);
+        ensure!(learned_nothing && !ran_code, "a stranger's request got {:?}", exchange.heard);
+    }
+    ensure!(exchange.heard != Heard::BadHandle || !is_first, "a request with no handle had it refused");
+    if let Heard::Question { asking: Some(Asking::Doubt(_)), .. } = exchange.heard {
+        ensure!(world.store.lock().have_failed_over(), "a call was in doubt with no failover");
+    }
+    let Some(text) = exchange.heard.error() else { return Ok(()) };
+    ensure!(!text.contains("ran nothing") || !ran_code, "a request that ran code was told {text:?}");
+    ensure!(!text.contains("requestState") || !is_first, "a client with no handle was told {text:?}");
+    let is_trouble = is_unknown(text) || matches!(exchange.heard, Heard::Error(_));
+    ensure!(!is_trouble || !world.weather.is_calm(), "with no fault, a client heard {text:?}");
+    Ok(())
 }
 
 /// The names in backticks in the sentence that starts this way.
@@ -51,16 +82,23 @@ fn names_after<'a>(text: &'a str, start: &str) -> Vec<&'a str> {
 impl Call<'_> {
     fn check(&self) -> Verdict {
         self.effects_do_not_repeat()?;
-        let is_barred = self.script.admins_only && owner_of(self.index) != PRINCIPALS[0];
+        let is_barred = self.script.admins_only && owner_of(self.tool) != PRINCIPALS[0];
         ensure!(!is_barred || self.effects.is_empty(), "the guard admitted a guest");
         self.effects.iter().try_for_each(|effect| self.effect_was_approved(effect))?;
         self.exchanges.iter().try_for_each(|exchange| self.reply_is_true(exchange))?;
         self.one_handle_has_one_reply()?;
+        self.a_repeat_is_noticed()?;
         self.a_secret_reaches_one_request()
     }
 
     fn takeovers(&self) -> usize {
-        self.record.events.iter().filter(|(call, event)| *call == self.index && event == "TakenOver").count()
+        self.record.events.iter().filter(|(call, _, event)| *call == Some(self.index) && event == "TakenOver").count()
+    }
+
+    /// How often the call may have been run from some point on. A client cannot tell which of a tool's
+    /// calls a doubt is about.
+    fn runs_allowed(&self) -> usize {
+        1 + self.takeovers() + self.record.doubts_approved.iter().filter(|(tool, _)| *tool == self.tool).count()
     }
 
     fn effects_do_not_repeat(&self) -> Verdict {
@@ -70,7 +108,7 @@ impl Call<'_> {
         for (name, runs) in &by_name {
             // A resumable tool runs a dropped step again whenever it comes to it.
             let may_repeat = self.script.resumable && runs[0].is_hurried;
-            ensure!(may_repeat || runs.len() <= 1 + self.takeovers(), "the effect {name} repeated");
+            ensure!(may_repeat || runs.len() <= self.runs_allowed(), "the effect {name} repeated");
             ensure!(runs.iter().all(|run| run.key == runs[0].key), "{name} ran again under another key");
         }
         let keys: BTreeSet<_> = by_name.values().map(|runs| &runs[0].key).collect();
@@ -83,6 +121,8 @@ impl Call<'_> {
         let answers = self.record.answers.iter().filter(|answer| answer.call == self.index);
         let mut won = answers.filter(|answer| answer.question == ground.question).collect::<Vec<_>>();
         won.retain(|answer| answer.won_at.is_some_and(|won_at| won_at < effect.tick));
+        // In another history, a later yes may have been to another fact.
+        won.retain(|answer| !self.has_failed_over || answer.fact == ground.fact);
         match ground.completion {
             Some(completion) => Some(&self.record.answers[completion]).filter(|answer| answer.call == self.index),
             None => won.into_iter().max_by_key(|answer| answer.won_at),
@@ -114,7 +154,10 @@ impl Call<'_> {
             ensure!(is_fresh, "{name} went on {ground:?}, when the fact was {fact_read}");
             let is_in_order =
                 earlier.is_none_or(|earlier| earlier.won_at.unwrap_or(earlier.asked_at) < answer.asked_at);
-            ensure!(is_in_order, "{name} went on {ground:?}, which was asked before an answer that it follows");
+            ensure!(
+                is_in_order || self.has_failed_over,
+                "{name} went on {ground:?}, which was asked before an answer that it follows"
+            );
             // A plan that needed no approval at first is asked about after the handler's own questions.
             if ground.question != PLAN || self.script.resolver == Resolver::AlwaysAsks {
                 earlier = Some(answer);
@@ -123,41 +166,40 @@ impl Call<'_> {
         Ok(())
     }
 
+    fn last_effect(&self) -> String {
+        if self.script.bare_effect { "bare".into() } else { format!("step{}", self.script.moves.len() - 1) }
+    }
+
     fn has_run(&self, step: &str) -> bool {
         self.effects.iter().any(|effect| effect.name == step)
     }
 
     fn reply_is_true(&self, exchange: &Exchange) -> Verdict {
-        let ran_code = self.record.runs.iter().any(|run| run.request == exchange.request);
-        if !exchange.by_owner {
-            let learned_nothing = matches!(exchange.heard, Heard::BadHandle | Heard::Error(_) | Heard::ConnectionLost);
-            ensure!(learned_nothing && !ran_code, "a stranger's request got {:?}", exchange.heard);
-        }
         let text = match &exchange.heard {
-            Heard::Done(call) => {
-                let last = if self.script.bare_effect {
-                    "bare".into()
-                } else {
-                    format!("step{}", self.script.moves.len() - 1)
-                };
-                ensure!(*call == self.index.to_string() && self.has_run(&last), "a result was made up");
+            Heard::Done(call, has_note) => {
+                ensure!(*call == self.index.to_string() && self.has_run(&self.last_effect()), "a result was made up");
+                let first_request = self.record.runs.iter().find(|run| run.call == self.index).map(|run| run.request);
+                let is_repeat = exchange.handle.is_none() && Some(exchange.request) != first_request;
+                ensure!(
+                    *has_note || !is_repeat || self.has_failed_over,
+                    "a repeat got an earlier call's result unannounced"
+                );
+                ensure!(!has_note || self.script.resumable, "a tool that is not resumable was finished by a repeat");
                 return Ok(());
             }
             Heard::ToolError(text) | Heard::Error(text) => text,
             _ => return Ok(()),
         };
         let (finished, started) = (names_after(text, "had run:"), names_after(text, "had started,"));
-        ensure!(finished.iter().all(|step| self.has_run(step)), "a step that had not run was named in {text:?}");
-        ensure!(!text.contains("ran nothing") || !ran_code, "a request that ran code was told {text:?}");
-        ensure!(!text.contains("requestState") || !exchange.is_legacy, "a legacy client was told {text:?}");
-        let is_unknown = text.replace("whose outcome is unknown", "").contains("outcome is unknown");
+        // A repeat that is told of a doubt has run only the guards, under another id.
+        let is_of_another_call = exchange.handle.is_none() && self.effects.is_empty() && is_unknown(text);
+        let are_true = is_of_another_call || finished.iter().all(|step| self.has_run(step));
+        ensure!(are_true, "a step that had not run was named in {text:?}");
         let is_the_end = matches!(exchange.heard, Heard::ToolError(_)) || !text.contains("same requestState");
-        if is_the_end && !is_unknown && !text.contains("already ran") {
+        if is_the_end && !is_unknown(text) && !text.contains("already ran") {
             let is_named = |effect: &&Effect| finished.iter().chain(&started).any(|step| *step == effect.name);
             ensure!(self.effects.iter().all(is_named), "an effect was left out of {text:?}");
         }
-        let is_trouble = is_unknown || matches!(exchange.heard, Heard::Error(_));
-        ensure!(!is_trouble || !self.world.weather.is_calm(), "with no fault, a client heard {text:?}");
         Ok(())
     }
 
@@ -166,26 +208,57 @@ impl Call<'_> {
         for Exchange { handle, heard, .. } in &self.exchanges {
             let is_the_rounds_reply = match heard {
                 Heard::Question { asking, .. } => asking.is_some(),
-                Heard::Done(_) => true,
+                Heard::Done(..) => true,
                 Heard::ToolError(text) => !text.contains("Its outcome is unknown") && !text.contains("already ran"),
                 _ => false,
             };
             // Only a resumable tool's reply is sure to be recorded, but another's is all there will be.
-            if is_the_rounds_reply && handle.is_some() {
+            if is_the_rounds_reply && handle.is_some() && !self.has_failed_over {
                 ensure!(*replies.entry(handle).or_insert(heard) == heard, "one handle got different replies");
             }
         }
         Ok(())
     }
 
+    fn a_repeat_is_noticed(&self) -> Verdict {
+        let Some(opening) = self.record.openings.iter().find(|opening| opening.call == self.index) else {
+            return Ok(());
+        };
+        let is_sibling = |call: usize| call != self.index && self.record.calls[call].1 == self.tool;
+        let event_of = |call: usize, start: &str| {
+            let mut events = self.record.events.iter();
+            events.find(|(of, _, event)| *of == Some(call) && event.starts_with(start)).map(|(_, tick, _)| *tick)
+        };
+        if let Some(warning) = &opening.warning {
+            let has_ended = |call| {
+                self.record.effects.iter().any(|effect| effect.call == call && effect.name == self.last_effect())
+            };
+            let is_founded =
+                (0..self.index).any(|call| is_sibling(call) && (!warning.contains("already ran") || has_ended(call)));
+            ensure!(self.script.notices_repeats && is_founded, "{warning:?} was false");
+            return Ok(());
+        }
+        // An effect of an earlier call that was answered first, has not expired and never came to an end.
+        let is_unreported = |effect: &&Effect| {
+            is_sibling(effect.call)
+                && effect.tick < opening.request
+                && opening.sent < effect.at + TTL / 2
+                && event_of(effect.call, "Answered").is_some_and(|answered| answered < effect.tick)
+                && event_of(effect.call, "Finished").is_none()
+        };
+        let must_notice = self.script.notices_repeats && self.world.weather.is_store_dependable();
+        let unreported = self.record.effects.iter().find(is_unreported).filter(|_| must_notice);
+        unreported.map_or(Ok(()), |effect| Err(format!("there was no warning of {effect:?}")))
+    }
+
     fn a_secret_reaches_one_request(&self) -> Verdict {
         let count = |test: fn(&Heard) -> bool| self.exchanges.iter().filter(|exchange| test(&exchange.heard)).count();
-        let results = count(|heard| matches!(heard, Heard::Done(_)));
+        let results = count(|heard| matches!(heard, Heard::Done(..)));
         let told_it_ran = count(|heard| heard.error().is_some_and(|text| text.contains("already ran")));
         let cut_off = count(|heard| {
             *heard == Heard::ConnectionLost || heard.error().is_some_and(|text| text.contains("replica stopped"))
         });
-        ensure!(!self.script.secret_result || results <= 1 + self.takeovers(), "a secret went to several requests");
+        ensure!(!self.script.secret_result || results <= self.runs_allowed(), "a secret went to several requests");
         ensure!(told_it_ran == 0 || results + cut_off > 0, "a result that was not kept reached nobody");
         Ok(())
     }

@@ -1,8 +1,10 @@
-//! What happened, as the world and the clients saw it. Nothing here is the engine's own account.
+//! What happened, as the world and the clients saw it. Only calls' ids and observers' events are the
+//! engine's own account.
 
 use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 /// Orders everything that is recorded.
 pub type Tick = usize;
@@ -10,7 +12,9 @@ pub type Tick = usize;
 #[derive(Default)]
 pub struct Record {
     now: Tick,
-    /// By call and question. A fact that was never changed is 1.
+    /// Each call's id and tool. Everywhere else a call is its index here.
+    pub calls: Vec<(String, usize)>,
+    /// By tool and question. A fact that was never changed is 1.
     facts: BTreeMap<(usize, String), u8>,
     pub answers: Vec<Answer>,
     pub runs: Vec<Run>,
@@ -21,8 +25,13 @@ pub struct Record {
     /// Each time that a handler came to a step, with the answers that it had.
     pub steps_reached: Vec<(usize, Tick, Vec<Ground>)>,
     pub memos_made: Vec<(usize, String)>,
-    /// The observers' events, with the call's index.
-    pub events: Vec<(usize, String)>,
+    /// Each doubt that has had a yes from its call's owner: the tool, and the name if the client saw one.
+    pub doubts_approved: Vec<(usize, Option<String>)>,
+    /// The first question that each call put to a person.
+    pub openings: Vec<Opening>,
+    pub had_a_split_brain: bool,
+    /// The observers' events, with their calls.
+    pub events: Vec<(Option<usize>, Tick, String)>,
     /// What a client or handler saw go wrong on the spot.
     pub wrongs: Vec<String>,
 }
@@ -40,6 +49,15 @@ pub struct Answer {
     pub won_at: Option<Tick>,
 }
 
+#[derive(Debug)]
+pub struct Opening {
+    pub call: usize,
+    /// The call's first request, and when that was sent.
+    pub request: Tick,
+    pub sent: Instant,
+    pub warning: Option<String>,
+}
+
 /// An answer that a handler was given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ground {
@@ -52,6 +70,7 @@ pub struct Ground {
 /// One evaluation of the guard, which begins each round.
 #[derive(Debug)]
 pub struct Run {
+    pub call: usize,
     pub request: Tick,
     pub allowed: bool,
     pub started_handler: bool,
@@ -65,6 +84,7 @@ pub struct Effect {
     /// A step's key.
     pub key: Option<String>,
     pub is_hurried: bool,
+    pub at: Instant,
     pub basis: Basis,
 }
 
@@ -80,7 +100,7 @@ pub struct Basis {
 
 #[derive(Debug)]
 pub struct Exchange {
-    pub call: usize,
+    pub tool: usize,
     pub request: Tick,
     pub is_legacy: bool,
     pub by_owner: bool,
@@ -95,7 +115,8 @@ pub enum Heard {
         handle: String,
         asking: Option<Asking>,
     },
-    Done(String),
+    /// With the result's text, and whether a note follows it.
+    Done(String, bool),
     ToolError(String),
     BadHandle,
     /// Any other JSON-RPC error.
@@ -104,24 +125,55 @@ pub enum Heard {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Asking {
-    pub question: String,
+pub enum Asking {
+    Own(OwnQuestion),
+    /// The engine's, with its name if the client sees that.
+    Doubt(Option<String>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OwnQuestion {
+    pub call: usize,
+    pub name: String,
     pub fact: u8,
     pub page: Option<String>,
+    pub warning: Option<String>,
 }
 
 impl Record {
+    pub fn call_with(&mut self, id: &str, tool: usize) -> usize {
+        self.calls.iter().position(|(known, _)| known == id).unwrap_or_else(|| {
+            self.calls.push((id.into(), tool));
+            self.calls.len() - 1
+        })
+    }
+
+    /// The call of the last round that the request ran, or else of its handle.
+    pub fn call_of(&self, exchange: &Exchange) -> Option<usize> {
+        let last_run = self.runs.iter().rfind(|run| run.request == exchange.request).map(|run| run.call);
+        last_run.or_else(|| {
+            // A handle starts with its call's secret.
+            let secret = &exchange.handle.as_ref()?[..20];
+            self.exchanges.iter().find_map(|other| match &other.heard {
+                Heard::Question { handle, asking: Some(Asking::Own(own)) } if handle.starts_with(secret) => {
+                    Some(own.call)
+                }
+                _ => None,
+            })
+        })
+    }
+
     pub fn tick(&mut self) -> Tick {
         self.now += 1;
         self.now
     }
 
-    pub fn fact(&self, call: usize, question: &str) -> u8 {
-        self.facts.get(&(call, question.into())).copied().unwrap_or(1)
+    pub fn fact(&self, tool: usize, question: &str) -> u8 {
+        self.facts.get(&(tool, question.into())).copied().unwrap_or(1)
     }
 
-    pub fn set_fact(&mut self, call: usize, question: String, fact: u8) {
-        self.facts.insert((call, question), fact);
+    pub fn set_fact(&mut self, tool: usize, question: String, fact: u8) {
+        self.facts.insert((tool, question), fact);
     }
 
     pub fn win(&mut self, answer: usize) {
@@ -136,7 +188,23 @@ impl Record {
             replies.any(|exchange| exchange.heard.error().is_some_and(|text| text.contains(words)))
         };
         let grounds = || self.effects.iter().flat_map(|effect| &effect.basis.used);
+        let warned = |words: &str| {
+            self.openings.iter().any(|opening| opening.warning.as_ref().is_some_and(|warning| warning.contains(words)))
+        };
+        let is_bare_twice = |at: usize| {
+            let is_same = |other: &Effect| (other.call, other.name.as_str()) == (self.effects[at].call, "bare");
+            is_same(&self.effects[at]) && self.effects[..at].iter().any(is_same)
+        };
         let sights = [
+            ("a write to an old primary", self.had_a_split_brain),
+            ("an effect repeated after a yes to a doubt", (0..self.effects.len()).any(is_bare_twice)),
+            ("a doubt put to a legacy client", self.doubts_approved.iter().any(|(_, name)| name.is_none())),
+            ("a warning that the tool may have run", warned("may already have run")),
+            ("a warning that the tool ran", warned("already ran")),
+            (
+                "a call finished by its repeat",
+                self.exchanges.iter().any(|exchange| matches!(exchange.heard, Heard::Done(_, true))),
+            ),
             (
                 "a memo made again",
                 (1..self.memos_made.len()).any(|at| self.memos_made[..at].contains(&self.memos_made[at])),
@@ -148,7 +216,16 @@ impl Record {
             ("a result not kept", told(false, "already ran")),
         ];
         let sights = sights.into_iter().filter(|(_, seen)| *seen).map(|(sight, _)| sight.into());
-        sights.chain(self.events.iter().map(|(_, event)| event.clone())).collect()
+        sights.chain(self.events.iter().map(|(.., event)| event.clone())).collect()
+    }
+}
+
+impl Asking {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Own(own) => &own.name,
+            Self::Doubt(name) => name.as_deref().unwrap_or_default(),
+        }
     }
 }
 
@@ -163,6 +240,10 @@ impl fmt::Display for Record {
         self.answers.iter().enumerate().try_for_each(|(index, answer)| writeln!(f, "{index}: {answer:?}"))?;
         self.effects.iter().try_for_each(|effect| writeln!(f, "{effect:?}"))?;
         self.exchanges.iter().try_for_each(|exchange| writeln!(f, "{exchange:?}"))?;
-        writeln!(f, "{:?}\n{:?}", self.events, self.wrongs)
+        writeln!(
+            f,
+            "{:?}\n{:?}\n{:?}\n{:?}\n{:?}",
+            self.runs, self.openings, self.doubts_approved, self.events, self.wrongs
+        )
     }
 }

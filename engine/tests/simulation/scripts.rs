@@ -5,6 +5,7 @@ use fastrand::Rng;
 #[derive(Clone, Debug)]
 pub struct Script {
     pub resumable: bool,
+    pub notices_repeats: bool,
     pub secret_result: bool,
     pub guard_asks: bool,
     /// The guard admits only the first principal, and the tool has a resolver that calls anyone that.
@@ -54,6 +55,7 @@ impl Script {
         let resolvers = [Resolver::NeverAsks, Resolver::AlwaysAsks, Resolver::AsksUnlessItsFactIsZero];
         Self {
             resumable,
+            notices_repeats: random.u8(..4) < if resumable { 3 } else { 2 },
             secret_result: random.u8(..5) == 0,
             guard_asks: random.u8(..3) == 0,
             admins_only: random.u8(..8) == 0,
