@@ -1,7 +1,16 @@
+//! Redis and Valkey: one server, a [`Sentinel`] group and a [`Cluster`].
+
+mod cluster;
+mod sentinel;
+
 use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
+pub use self::{
+    cluster::{Cluster, Shard},
+    sentinel::Sentinel,
+};
 use crate::{free_port, until};
 
 /// A real server on loopback, killed when this is dropped.
@@ -60,11 +69,40 @@ impl Redis {
         until(async || self.command("INFO replication").await.contains("master_link_status:up")).await;
     }
 
+    /// One field of `INFO`, or nothing if the server has no such field.
+    pub async fn info(&self, field: &str) -> String {
+        let info = self.command("INFO").await;
+        info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap_or_default().into()
+    }
+
     /// Waits until this replica has all that its primary has.
     pub async fn catch_up(&self, primary: &Self) {
-        let marker = fastrand::u64(..).to_string();
-        primary.command(&format!("SET marker {marker}")).await;
-        until(async || self.command("GET marker").await == marker).await;
+        until(async || self.info("master_link_status").await == "up").await;
+        let written: u64 = primary.info("master_repl_offset").await.parse().unwrap();
+        until(async || self.info("master_repl_offset").await.parse::<u64>().unwrap() >= written).await;
+    }
+
+    /// This replica gets all that its primary has now, and nothing more. The primary goes on
+    /// acknowledging writes.
+    pub async fn lag_behind(&self, primary: &Self) {
+        self.catch_up(primary).await;
+        // Sentinel and Cluster choose where a replica connects, so a proxy cannot be put in its way.
+        // It is given a user that the primary does not know instead.
+        self.command("CONFIG SET masteruser nobody masterauth nothing").await;
+        primary.command("CLIENT KILL TYPE replica").await;
+        until(async || self.info("master_link_status").await == "down").await;
+    }
+
+    /// Lets a server that was made to lag replicate again.
+    pub async fn stop_lagging(&self) {
+        // The two empty words are the settings' values.
+        self.command("CONFIG SET masteruser  masterauth ").await;
+    }
+
+    /// The server goes silent for good: its port still accepts connections, and nothing answers.
+    pub fn freeze(&self) {
+        let stop = format!("kill -STOP {}", self.process.id());
+        assert!(Command::new("sh").args(["-c", &stop]).status().unwrap().success());
     }
 
     pub fn kill(&mut self) {
