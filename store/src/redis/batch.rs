@@ -1,56 +1,119 @@
-//! Sends the commands of concurrent requests together. Alone, each costs a system call and a
+//! Sends the small commands of concurrent requests together. Alone, each costs a system call and a
 //! wake-up on both sides, which is most of what Redis adds to a confirmation.
 
+use futures::{TryStreamExt, stream::FuturesUnordered};
 use redis::{
-    Cmd, Pipeline, RedisResult, Value,
+    Pipeline, RedisResult, Value,
     aio::{ConnectionLike, MultiplexedConnection},
 };
 use tokio::sync::{mpsc, oneshot};
 
-use super::connection::in_time;
+use super::{
+    failure::{Failure, in_time},
+    request::Request,
+};
 
-type Waiting = (Cmd, oneshot::Sender<RedisResult<Value>>);
+/// A batch stops growing here. What stays in the queue can still be withdrawn by its caller.
+const BATCH_BYTES: usize = 256 << 10;
+
+/// The `redis` crate reports nothing of a pipeline until its last reply. So a batch is sent in parts
+/// of this many requests, and each part that is answered shows that the connection is alive.
+const PART_LEN: usize = 32;
+
+type Caller = oneshot::Sender<Result<Value, Failure>>;
+type Queue = mpsc::UnboundedReceiver<(Request, Caller)>;
 
 /// The connection closes when this is dropped.
-pub struct Batcher(mpsc::UnboundedSender<Waiting>);
+pub struct Batcher(mpsc::UnboundedSender<(Request, Caller)>);
 
 impl Batcher {
     pub fn new(connection: MultiplexedConnection) -> Self {
-        let (sender, commands) = mpsc::unbounded_channel();
-        tokio::spawn(run(connection, commands));
+        let (sender, queue) = mpsc::unbounded_channel();
+        tokio::spawn(run(connection, queue));
         Self(sender)
     }
 
-    pub async fn send(&self, command: Cmd) -> RedisResult<Value> {
-        let (sender, reply) = oneshot::channel();
-        self.0.send((command, sender)).ok();
-        reply.await.unwrap_or_else(|_| Err(std::io::Error::from(std::io::ErrorKind::BrokenPipe).into()))
+    pub fn has_failed(&self) -> bool {
+        self.0.is_closed()
+    }
+
+    /// If this is dropped while the request is queued, the request is not sent.
+    pub async fn send(&self, request: Request) -> Result<Value, Failure> {
+        let (caller, reply) = oneshot::channel();
+        self.0.send((request, caller)).map_err(|_| Failure::Connect("the connection was lost".into()))?;
+        let dropped = || Failure::Command(std::io::Error::from(std::io::ErrorKind::BrokenPipe).into());
+        reply.await.unwrap_or_else(|_| Err(dropped()))
     }
 }
 
-/// One batch is in flight at a time, so batches grow with the load, and a command waits out at most
-/// one round trip besides its own. A batch is a pipeline, not a transaction: each command succeeds or
-/// fails alone.
-async fn run(mut connection: MultiplexedConnection, mut commands: mpsc::UnboundedReceiver<Waiting>) {
-    let (mut pipeline, mut callers) = (Pipeline::new(), Vec::new());
-    while let Some(first) = commands.recv().await {
+/// A pipeline, not a transaction: each command succeeds or fails alone.
+#[derive(Default)]
+struct Part {
+    pipeline: Pipeline,
+    /// One for each command, and `None` where nobody wants the reply.
+    callers: Vec<Option<Caller>>,
+}
+
+impl Part {
+    fn add(&mut self, request: Request, caller: Caller) {
+        for command in request.into_commands() {
+            self.pipeline.add_command(command);
+        }
+        self.callers.resize_with(self.pipeline.len() - 1, || None);
+        self.callers.push(Some(caller));
+    }
+
+    async fn send(&mut self, mut connection: MultiplexedConnection) -> RedisResult<()> {
+        let replies = connection.req_packed_commands(&self.pipeline, 0, self.callers.len()).await?;
+        for (caller, reply) in self.callers.drain(..).zip(replies) {
+            if let Some(caller) = caller {
+                caller.send(reply.extract_error().map_err(Failure::Command)).ok();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One batch is in flight at a time, so batches grow with the load.
+async fn run(connection: MultiplexedConnection, mut queue: Queue) {
+    while let Some(first) = queue.recv().await {
         // Lets the tasks that are ready add theirs. With none, it costs no wait.
         tokio::task::yield_now().await;
-        pipeline.clear();
-        let batch = std::iter::once(first).chain(std::iter::from_fn(|| commands.try_recv().ok()));
-        for (command, caller) in batch.filter(|(_, caller)| !caller.is_closed()) {
-            pipeline.add_command(command);
-            callers.push(caller);
-        }
-        if callers.is_empty() {
-            continue;
-        }
-        match in_time(connection.req_packed_commands(&pipeline, 0, callers.len())).await {
-            Ok(replies) => {
-                callers.drain(..).zip(replies).for_each(|(caller, reply)| _ = caller.send(reply.extract_error()))
-            }
+        let mut batch = gather(first, &mut queue);
+        if let Err(error) = send(&connection, &mut batch).await {
             // The connection is of no more use, and those who are queued learn so at once.
-            Err(error) => return callers.into_iter().for_each(|caller| _ = caller.send(Err(error.clone()))),
+            queue.close();
+            for caller in batch.into_iter().flat_map(|part| part.callers).flatten() {
+                caller.send(Err(Failure::Command(error.clone()))).ok();
+            }
+            while let Some((_, caller)) = queue.recv().await {
+                caller.send(Err(Failure::connect(error.clone()))).ok();
+            }
         }
     }
+}
+
+fn gather(first: (Request, Caller), queue: &mut Queue) -> Vec<Part> {
+    let (mut batch, mut bytes) = (Vec::<Part>::new(), 0);
+    let queued = std::iter::once(first).chain(std::iter::from_fn(|| queue.try_recv().ok()));
+    for (index, (request, caller)) in queued.filter(|(_, caller)| !caller.is_closed()).enumerate() {
+        if index % PART_LEN == 0 {
+            batch.push(Part::default());
+        }
+        bytes += request.size;
+        batch[index / PART_LEN].add(request, caller);
+        if bytes >= BATCH_BYTES {
+            break;
+        }
+    }
+    batch
+}
+
+async fn send(connection: &MultiplexedConnection, batch: &mut [Part]) -> RedisResult<()> {
+    if let [part] = batch {
+        return in_time(part.send(connection.clone())).await;
+    }
+    let mut parts: FuturesUnordered<_> = batch.iter_mut().map(|part| part.send(connection.clone())).collect();
+    while in_time(parts.try_next()).await?.is_some() {}
+    Ok(())
 }

@@ -1,48 +1,55 @@
 //! Logs as Redis lists, and the bus as Redis pub/sub.
+//!
+//! A command goes from a [`scripts`] entry through the [`topology`], which picks a [`node`]. That sends
+//! it in a [`batch`] if it is small and as a [`transfer`] if it is large.
 
 mod batch;
-mod connection;
+#[cfg(feature = "redis-cluster")]
+mod cluster;
+mod connector;
+mod credentials;
+mod failure;
 #[cfg(feature = "redis-1")]
 pub mod glue;
+mod node;
+#[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
+mod own_cluster;
+mod request;
+mod scripts;
+#[cfg(feature = "redis-sentinel")]
+mod sentinel;
 mod settings;
 mod subscriber;
 mod topology;
+mod transfer;
+mod url;
+mod wire;
 
-use std::{
-    fmt,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{fmt, sync::Arc, time::Duration};
 
-use redis::{Cmd, FromRedisValue, Script};
+use redis::Value;
 
+pub use self::connector::RedisConnector;
 use self::{
-    connection::{Connection, Failure},
-    topology::Topology,
+    credentials::Credentials,
+    failure::Failure,
+    request::{LARGE, Request},
+    settings::Warnings,
+    topology::{Topology, parse},
 };
-use crate::{Append, Bus, Bytes, Store, StoreError, Subscription, async_trait};
-
-/// `LTRIM 0 -1` changes nothing, but it is a write: a demoted primary refuses it, and so cannot
-/// serve a stale log.
-const READ: &str = "redis.call('LTRIM', KEYS[1], 0, -1)
-return redis.call('LRANGE', KEYS[1], ARGV[1], -1)";
-
-/// Lua's `unpack` is limited to a few thousand values, hence the batches.
-const APPEND: &str = "if redis.call('LLEN', KEYS[1]) ~= tonumber(ARGV[1]) then return 0 end
-for i = 3, #ARGV, 1000 do redis.call('RPUSH', KEYS[1], unpack(ARGV, i, math.min(i + 999, #ARGV))) end
-if ARGV[2] == '0' then redis.call('PERSIST', KEYS[1]) else redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
-return 1";
+use crate::{Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait};
 
 /// A script that failed after its push would leave half an append, so Redis never sees an expiry
 /// that it would reject. This is about a thousand years.
 const LONGEST_TTL_MS: u128 = 1 << 45;
 
-static READ_SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(READ));
-static APPEND_SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(APPEND));
+/// About what the protocol adds to each entry.
+const FRAMING: usize = 8;
 
-/// A store and bus on Redis or Valkey, over one multiplexed connection that reconnects.
+/// A store and bus on Redis or Valkey, over connections that it makes and replaces by itself.
 ///
-/// Connecting fails if Redis cannot be reached, and warns of settings that can lose a claim.
+/// Its [`Epoch`] is the server's replication id, which changes at each restart and failover. Connecting
+/// fails if Redis cannot be reached, and warns of settings that can lose a call.
 ///
 /// ```no_run
 /// # use mrtr_store::{RedisStore, StoreError};
@@ -52,15 +59,17 @@ static APPEND_SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(APPEND));
 /// ```
 #[derive(Clone)]
 pub struct RedisStore {
-    connection: Arc<Connection>,
+    topology: Arc<Topology>,
+    warnings: Arc<Warnings>,
+    database: i64,
     prefix: Arc<str>,
 }
 
 impl RedisStore {
     /// Connects to one server: `redis://[user][:password]@host[:port][/db]`, or `rediss://` with
-    /// the feature `redis-tls`.
+    /// the feature `redis-tls`. A node of a cluster is refused.
     pub async fn connect(url: impl AsRef<str>) -> Result<Self, StoreError> {
-        Self::open(Topology::standalone(url.as_ref())?).await
+        RedisConnector::new(Credentials::default()).connect(url).await
     }
 
     /// Connects to the primary that the `sentinels` name, and follows it through failovers.
@@ -72,13 +81,34 @@ impl RedisStore {
         sentinels: impl IntoIterator<Item = impl AsRef<str>>,
         primary: impl AsRef<str>,
     ) -> Result<Self, StoreError> {
-        Self::open(Topology::sentinel(sentinels, primary.as_ref())?).await
+        RedisConnector::new(Credentials::default()).connect_sentinel(sentinels, primary).await
     }
 
-    /// Connects to a cluster through any of its `nodes`.
+    /// Connects to a cluster through any of its `nodes`. One that answers is enough.
     #[cfg(feature = "redis-cluster")]
     pub async fn connect_cluster(nodes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, StoreError> {
-        Self::open(Topology::cluster(nodes)?).await
+        RedisConnector::new(Credentials::default()).connect_cluster(nodes).await
+    }
+
+    /// Prepares to connect with credentials that rotate, in place of those in the URL.
+    ///
+    /// `supply` returns a user and its password. It is called for each new connection, and again when
+    /// Redis refuses what it returned. It has 10 seconds, and its future can be dropped sooner. Its error
+    /// goes to traces, so keep secrets out of that.
+    ///
+    /// ```no_run
+    /// # use mrtr_store::{RedisStore, StoreError};
+    /// # async fn fetch_token() -> std::io::Result<String> { Ok(String::new()) }
+    /// # async fn example() -> Result<(), StoreError> {
+    /// let supply = || async { Ok(("mrtr".to_owned(), fetch_token().await.map_err(StoreError::refused)?)) };
+    /// let store = RedisStore::with_credentials(supply).connect("redis://localhost:6379").await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn with_credentials<F>(supply: impl Fn() -> F + Send + Sync + 'static) -> RedisConnector
+    where
+        F: Future<Output = Result<(String, String), StoreError>> + Send + 'static,
+    {
+        RedisConnector::new(Credentials::new(supply))
     }
 
     /// Sets what every key and channel starts with. The default is `mrtr:`.
@@ -89,31 +119,72 @@ impl RedisStore {
     }
 
     async fn open(topology: Topology) -> Result<Self, StoreError> {
-        let connection = Connection::open(topology).await?;
-        settings::warn_of_losses(&connection).await;
-        Ok(Self { connection, prefix: "mrtr:".into() })
+        let (database, warnings) = (topology.database().await?, Arc::new(Warnings::default()));
+        warnings.check(&topology).await;
+        Ok(Self { topology: Arc::new(topology), warnings, database, prefix: "mrtr:".into() })
     }
 
-    fn prefixed(&self, name: &str) -> String {
+    fn key(&self, name: &str) -> String {
         [&self.prefix, name].concat()
     }
 
-    /// Runs a script on one key. `EVAL` also caches it, on exactly the node that lacked it.
-    async fn eval<T: FromRedisValue>(
-        &self,
-        (script, source): (&Script, &str),
-        key: &str,
-        arguments: impl Fn(&mut Cmd),
-    ) -> Result<T, Failure> {
-        let command = |verb, script| {
-            let mut command = Cmd::with_capacity(8, 512);
-            arguments(command.arg(verb).arg(script).arg(1).arg(self.prefixed(key)));
-            command
-        };
-        match self.connection.send(command("EVALSHA", script.get_hash())).await {
-            Err(failure) if failure.code() == Some("NOSCRIPT") => self.connection.send(command("EVAL", source)).await,
-            reply => reply,
+    /// Redis's channels belong to no database, so the name has to keep the databases apart.
+    fn channel(&self, name: &str) -> String {
+        match self.database {
+            0 => self.key(name),
+            database => format!("{}db{database}:{name}", self.prefix),
         }
+    }
+
+    /// Returns the entries, and the epoch as the scripts spell it.
+    ///
+    /// A reply's size is not known beforehand. So the script answers a large one with only its size, and
+    /// the whole read is made again as a transfer.
+    async fn read_log(&self, key: &str, from: u64, with_epoch: bool) -> Result<(Vec<Bytes>, String), Failure> {
+        // Redis takes a signed index.
+        let (key, from) = (self.key(key), i64::try_from(from).unwrap_or(i64::MAX));
+        let (mut size, mut most) = (0, LARGE);
+        loop {
+            let reply = scripts::READ.run(&self.topology, &key, size, |command| {
+                command.arg(from).arg(most).arg(with_epoch);
+            });
+            match parse(reply.await?)? {
+                (epoch, 0, entries) => return Ok((entries, epoch)),
+                (_, too_large, _) => (size, most) = (too_large, 0),
+            }
+        }
+    }
+
+    async fn append_log(
+        &self,
+        epoch: Option<Epoch>,
+        key: &str,
+        expected_len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, Failure> {
+        let (key, epoch) = (self.key(key), epoch.map(|epoch| format!("{:032x}", epoch.get())).unwrap_or_default());
+        let ttl_ms = ttl.map_or(0, |ttl| ttl.as_millis().clamp(1, LONGEST_TTL_MS) as u64);
+        let size = entries.iter().map(|entry| entry.len() + FRAMING).sum();
+        let reply = scripts::APPEND.run(&self.topology, &key, size, |command| {
+            command.arg(&epoch).arg(expected_len).arg(ttl_ms);
+            for entry in entries {
+                command.arg(&entry[..]);
+            }
+        });
+        Ok(match reply.await? {
+            Value::Int(1) => Append::Written,
+            Value::Int(0) => Append::Conflict,
+            current => Append::OtherEpoch(self.epoch(&parse::<String>(current)?)),
+        })
+    }
+
+    fn epoch(&self, digits: &str) -> Option<Epoch> {
+        let epoch = u128::from_str_radix(digits, 16).ok().map(Epoch::new);
+        if epoch.is_none() {
+            self.warnings.no_epoch();
+        }
+        epoch
     }
 }
 
@@ -126,10 +197,7 @@ impl fmt::Debug for RedisStore {
 #[async_trait]
 impl Store for RedisStore {
     async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        let entries = self.eval((&READ_SCRIPT, READ), key, |command| {
-            command.arg(from);
-        });
-        Ok(entries.await?)
+        Ok(self.read_log(key, from, false).await?.0)
     }
 
     async fn append(
@@ -139,30 +207,41 @@ impl Store for RedisStore {
         entries: &[Bytes],
         ttl: Option<Duration>,
     ) -> Result<Append, StoreError> {
-        let ttl_ms = ttl.map_or(0, |ttl| ttl.as_millis().clamp(1, LONGEST_TTL_MS) as u64);
-        let written = self.eval((&APPEND_SCRIPT, APPEND), key, |command| {
-            command.arg(expected_len).arg(ttl_ms);
-            for entry in entries {
-                command.arg(&entry[..]);
-            }
-        });
-        Ok(if written.await? { Append::Written } else { Append::Conflict })
+        Ok(self.append_log(None, key, expected_len, entries, ttl).await?)
     }
 
     async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        Ok(self.connection.send(redis::cmd("DEL").arg(self.prefixed(key)).take()).await?)
+        let key = self.key(key);
+        self.topology.send(&key, Request::new(redis::cmd("DEL").arg(&key).take())).await?;
+        Ok(())
+    }
+
+    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
+        let (entries, epoch) = self.read_log(key, from, true).await?;
+        Ok((entries, self.epoch(&epoch)))
+    }
+
+    async fn append_in(
+        &self,
+        epoch: Epoch,
+        key: &str,
+        expected_len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        Ok(self.append_log(Some(epoch), key, expected_len, entries, ttl).await?)
     }
 }
 
 #[async_trait]
 impl Bus for RedisStore {
     async fn publish(&self, channel: &str, message: Bytes) -> Result<(), StoreError> {
-        let command = redis::cmd("PUBLISH").arg(self.prefixed(channel)).arg(&message[..]).take();
-        Ok(self.connection.send(command).await?)
+        let channel = self.channel(channel);
+        Ok(self.topology.publish(&channel, &message, &channel).await?)
     }
 
     async fn subscribe(&self, channel: &str) -> Result<Subscription, StoreError> {
-        let probe = self.prefixed(&format!("probe:{}", uuid::Uuid::new_v4().simple()));
-        Ok(subscriber::subscribe(self.connection.clone(), self.prefixed(channel), probe).await?)
+        let probe = self.channel(&format!("probe:{}", uuid::Uuid::new_v4().simple()));
+        Ok(subscriber::subscribe(self.topology.clone(), self.channel(channel), probe).await?)
     }
 }

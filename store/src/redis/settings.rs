@@ -1,24 +1,104 @@
-//! Warnings about Redis settings that weaken "at most once".
+//! Warnings about a Redis whose settings weaken "at most once", or cannot be seen.
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::atomic::{AtomicBool, Ordering},
+};
 
-use super::connection::Connection;
+use futures::future::join_all;
 
-/// Hosted Redis often forbids `CONFIG`; then there is nothing to see and nothing is said.
-async fn setting(connection: &Connection, name: &str) -> Option<String> {
-    let command = redis::cmd("CONFIG").arg("GET").arg(name).take();
-    connection.send::<HashMap<String, String>>(command).await.ok()?.remove(name)
+use super::{
+    failure::Failure,
+    node::Node,
+    scripts,
+    topology::{Topology, ask},
+};
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Concern {
+    NoEpoch,
+    Unreadable,
+    NoAppendOnlyFile,
+    Eviction(String),
 }
 
-pub async fn warn_of_losses(connection: &Connection) {
-    let snapshots = setting(connection, "save").await.is_some_and(|rules| !rules.is_empty());
-    if snapshots && setting(connection, "appendonly").await.is_some_and(|on| on == "no") {
-        tracing::warn!(
-            "Redis takes snapshots without an append-only file: a restart can lose a claim and keep its question, \
-             so that a resent approval runs again. Set `appendonly yes`, or `save \"\"`"
-        );
+/// What one store has warned of.
+#[derive(Default)]
+pub struct Warnings {
+    of_no_epoch: AtomicBool,
+}
+
+impl Warnings {
+    /// Looks at every primary, and says each thing once.
+    pub async fn check(&self, topology: &Topology) {
+        let primaries = topology.primaries();
+        let found = join_all(primaries.iter().map(|node| concerns(node))).await;
+        let found: BTreeSet<_> = found.into_iter().flat_map(|one| one.unwrap_or(vec![Concern::Unreadable])).collect();
+        let loss = match found.contains(&Concern::NoEpoch) {
+            true => "a resent approval can then run a second time",
+            false => "each call that was waiting is then confirmed a second time",
+        };
+        for concern in found {
+            match concern {
+                Concern::NoEpoch => self.no_epoch(),
+                Concern::Unreadable => tracing::warn!(
+                    "cannot read Redis's settings, so check `appendonly yes` and `maxmemory-policy noeviction` \
+                     yourself. Reading them takes `+info|persistence +info|memory` in the ACL, and an answer from \
+                     every primary"
+                ),
+                Concern::NoAppendOnlyFile => tracing::warn!(
+                    "Redis has no append-only file, so a restart goes back to its last snapshot: later calls and \
+                     claims are lost, and {loss}. Set `appendonly yes`"
+                ),
+                Concern::Eviction(policy) => tracing::warn!(
+                    policy,
+                    "Redis may evict live calls when it is full. Set `maxmemory-policy noeviction`"
+                ),
+            }
+        }
     }
-    if let Some(policy) = setting(connection, "maxmemory-policy").await.filter(|policy| policy != "noeviction") {
-        tracing::warn!(policy, "Redis may evict live calls when it is full. Set `maxmemory-policy noeviction`");
+
+    /// An ACL can change at any time, so operations report this too.
+    pub fn no_epoch(&self) {
+        if !self.of_no_epoch.swap(true, Ordering::Relaxed) {
+            tracing::warn!(
+                "cannot read Redis's epoch, so a failover or a restart that loses a claim goes unnoticed, and a \
+                 resent approval can run a second time. Allow `+info|replication` in the ACL"
+            );
+        }
     }
+}
+
+async fn concerns(node: &Node) -> Result<Vec<Concern>, Failure> {
+    let script = redis::cmd("EVAL").arg(scripts::SETTINGS).arg(0).take();
+    let (epoch_is_hidden, info, may_read_config): (bool, String, bool) = ask(node, script).await?;
+    let field = |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    // `CONFIG GET` also shows passwords, so no documented ACL has it, and it is tried only where it is allowed.
+    let setting = async |name: &str| {
+        let command = may_read_config.then(|| redis::cmd("CONFIG").arg("GET").arg(name).take())?;
+        ask::<HashMap<String, String>>(node, command).await.ok()?.remove(name)
+    };
+
+    let has_append_only_file = match field("aof_enabled") {
+        Some(enabled) => Some(enabled == "1"),
+        None => setting("appendonly").await.map(|enabled| enabled == "yes"),
+    };
+    let policy = match field("maxmemory_policy") {
+        Some(policy) => Some(policy.to_owned()),
+        None => setting("maxmemory-policy").await,
+    };
+
+    let mut concerns = Vec::new();
+    if epoch_is_hidden {
+        concerns.push(Concern::NoEpoch);
+    }
+    if has_append_only_file.is_none() || policy.is_none() {
+        concerns.push(Concern::Unreadable);
+    }
+    // Someone who has turned snapshots off as well has chosen to keep nothing.
+    if has_append_only_file == Some(false) && setting("save").await.is_none_or(|rules| !rules.is_empty()) {
+        concerns.push(Concern::NoAppendOnlyFile);
+    }
+    concerns.extend(policy.filter(|policy| policy != "noeviction").map(Concern::Eviction));
+    Ok(concerns)
 }

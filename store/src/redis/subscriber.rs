@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::{FutureExt, StreamExt};
 use tokio::time::sleep;
 
-use super::connection::{Connection, Failure, connecting};
+use super::{failure::Failure, topology::Topology};
 use crate::{Bytes, Subscription};
 
 const PROBE_EVERY: Duration = Duration::from_secs(2);
@@ -13,14 +13,15 @@ const PROBE_EVERY: Duration = Duration::from_secs(2);
 /// Subscribes to `channel`, and publishes to the private channel `probe` now and then. A probe
 /// that does not come back ends the subscription. Unlike a ping, that also finds a subscriber left
 /// behind on a server that the publishers have moved away from.
-pub async fn subscribe(connection: Arc<Connection>, channel: String, probe: String) -> Result<Subscription, Failure> {
-    let mut messages = connecting(connection.topology.listen([&channel, &probe])).await?;
+pub async fn subscribe(topology: Arc<Topology>, channel: String, probe: String) -> Result<Subscription, Failure> {
+    let mut messages = topology.listen([&channel, &probe]).await?;
+    let beside = channel.clone();
     let send_probe = move || {
-        let (connection, command) = (connection.clone(), redis::cmd("PUBLISH").arg(&probe).arg("").take());
+        let (topology, probe, beside) = (topology.clone(), probe.clone(), beside.clone());
         async move {
             // A failure may mean only that the publishers' connection was stale. It is now replaced.
-            if connection.send::<()>(command.clone()).await.is_err() {
-                connection.send::<()>(command).await.ok();
+            if topology.publish(&probe, b"", &beside).await.is_err() {
+                topology.publish(&probe, b"", &beside).await.ok();
             }
             sleep(PROBE_EVERY).await;
         }

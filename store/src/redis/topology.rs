@@ -1,160 +1,98 @@
-//! What differs between one server, Sentinel and Cluster: how to connect.
+//! What differs between one server, Sentinel and Cluster: which node gets a command.
 
-use futures::{StreamExt, stream::BoxStream};
-use redis::{AsyncConnectionConfig, Client, Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo, Msg, RedisResult};
+use std::{collections::HashMap, sync::Arc};
 
-use super::batch::Batcher;
+use redis::{Cmd, FromRedisValue, Value};
+
+#[cfg(feature = "redis-cluster")]
+use super::cluster::Cluster;
+use super::{
+    failure::Failure,
+    node::{Location, Node},
+    request::Request,
+    wire::{Endpoint, Messages},
+};
 use crate::StoreError;
 
 pub enum Topology {
-    Standalone(Box<Client>),
-    #[cfg(feature = "redis-sentinel")]
-    Sentinel(Box<tokio::sync::Mutex<redis::sentinel::SentinelClient>>),
+    /// One server, or whichever one the sentinels name.
+    Single(Arc<Node>),
     #[cfg(feature = "redis-cluster")]
-    Cluster(Box<redis::cluster::ClusterClient>),
+    Cluster(Arc<Cluster>),
 }
 
-pub enum Link {
-    Node {
-        batcher: Batcher,
-        #[cfg(feature = "redis-sentinel")]
-        address: redis::ConnectionAddr,
-    },
-    #[cfg(feature = "redis-cluster")]
-    Cluster(redis::cluster_async::ClusterConnection),
+pub fn parse<T: FromRedisValue>(reply: Value) -> Result<T, Failure> {
+    T::from_redis_value(reply).map_err(|error| Failure::Command(error.into()))
 }
 
-/// The cause is left out, since it can quote the URL, and the URL can hold a password.
-fn unusable(_: redis::RedisError) -> StoreError {
-    StoreError::refused(
-        "unusable Redis URL; write redis://[user][:password]@host[:port][/db] with special characters \
-         percent-encoded, or rediss:// with the feature `redis-tls`",
-    )
-}
-
-fn parse(url: &str) -> Result<ConnectionInfo, StoreError> {
-    let info = url.trim().into_connection_info().map_err(unusable)?;
-    let tcp = info.tcp_settings().clone().set_nodelay(true);
-    Ok(info.set_tcp_settings(tcp))
-}
-
-#[cfg(any(feature = "redis-sentinel", feature = "redis-cluster"))]
-fn parse_all(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<ConnectionInfo>, StoreError> {
-    urls.into_iter().map(|url| parse(url.as_ref())).collect()
+/// Sends a command that concerns no key.
+pub async fn ask<T: FromRedisValue>(node: &Node, command: Cmd) -> Result<T, Failure> {
+    parse(node.send("", Request::new(command)).await?)
 }
 
 impl Topology {
-    pub fn standalone(url: &str) -> Result<Self, StoreError> {
-        Client::open(parse(url)?).map(Box::new).map(Self::Standalone).map_err(unusable)
+    /// Refuses a server that would answer only some commands.
+    pub async fn standalone(endpoint: Endpoint) -> Result<Self, StoreError> {
+        let node = Node::new(Location::Fixed(endpoint));
+        node.link().await?;
+        // Every user may send `HELLO`, whatever its ACL. A proxy may not know it, and is then let through.
+        let hello = ask::<HashMap<String, Value>>(&node, redis::cmd("HELLO")).await.unwrap_or_default();
+        match hello.get("mode").and_then(|mode| String::from_redis_value_ref(mode).ok()).as_deref() {
+            Some("cluster") => Err(StoreError::refused(
+                "this Redis is a node of a cluster; use `connect_cluster`, with the feature `redis-cluster`",
+            )),
+            Some("sentinel") => Err(StoreError::refused(
+                "this Redis is a sentinel; use `connect_sentinel`, with the feature `redis-sentinel`",
+            )),
+            _ => Ok(Self::Single(node)),
+        }
     }
 
-    #[cfg(feature = "redis-sentinel")]
-    pub fn sentinel(sentinels: impl IntoIterator<Item = impl AsRef<str>>, primary: &str) -> Result<Self, StoreError> {
-        use redis::{
-            ConnectionAddr, TlsMode,
-            sentinel::{SentinelClient, SentinelNodeConnectionInfo, SentinelServerType},
-        };
-        let primary = parse(primary)?;
-        let node = SentinelNodeConnectionInfo::default()
-            .set_redis_connection_info(primary.redis_settings().clone())
-            .set_tcp_settings(primary.tcp_settings().clone());
-        let (service, node) = match primary.addr() {
-            ConnectionAddr::Tcp(host, _) => (host.clone(), node),
-            ConnectionAddr::TcpTls { host, .. } => (host.clone(), node.set_tls_mode(TlsMode::Secure)),
-            _ => return Err(StoreError::refused("name the Sentinel service as a host: redis://mymaster")),
-        };
-        let client = SentinelClient::build(parse_all(sentinels)?, service, Some(node), SentinelServerType::Master);
-        Ok(Self::Sentinel(Box::new(client.map_err(unusable)?.into())))
-    }
-
-    #[cfg(feature = "redis-cluster")]
-    pub fn cluster(nodes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, StoreError> {
-        let client = redis::cluster::ClusterClient::builder(parse_all(nodes)?)
-            .use_protocol(redis::ProtocolVersion::RESP3)
-            .tcp_settings(redis::io::tcp::TcpSettings::default().set_nodelay(true))
-            .min_retry_wait(10)
-            .max_retry_wait(200);
-        Ok(Self::Cluster(Box::new(client.build().map_err(unusable)?)))
-    }
-
-    pub async fn connect(&self) -> RedisResult<Link> {
+    /// Connects, if it has not yet, since under Sentinel only the client that is found tells its database.
+    pub async fn database(&self) -> Result<i64, Failure> {
         match self {
-            Self::Standalone(client) => connect_node(client).await,
-            #[cfg(feature = "redis-sentinel")]
-            Self::Sentinel(sentinel) => connect_node(&sentinel.lock().await.async_get_client().await?).await,
+            Self::Single(node) => {
+                let link = node.link().await?;
+                Ok(link.endpoint.client().map_or(0, |client| client.get_connection_info().redis_settings().db()))
+            }
             #[cfg(feature = "redis-cluster")]
-            Self::Cluster(client) => client.get_async_connection().await.map(Link::Cluster),
+            Self::Cluster(cluster) => Ok(cluster.database()),
+        }
+    }
+
+    pub fn primaries(&self) -> Vec<Arc<Node>> {
+        match self {
+            Self::Single(node) => vec![node.clone()],
+            #[cfg(feature = "redis-cluster")]
+            Self::Cluster(cluster) => cluster.primaries(),
+        }
+    }
+
+    /// Runs a command on `key` at most once.
+    pub async fn send(&self, key: &str, request: Request) -> Result<Value, Failure> {
+        match self {
+            Self::Single(node) => node.send(key, request).await,
+            #[cfg(feature = "redis-cluster")]
+            Self::Cluster(cluster) => cluster.send(key, request).await,
+        }
+    }
+
+    /// Publishes to `channel`, on the node that the subscribers of `beside` are on.
+    pub async fn publish(&self, channel: &str, message: &[u8], beside: &str) -> Result<(), Failure> {
+        let request = Request::new(redis::cmd("PUBLISH").arg(channel).arg(message).take());
+        match self {
+            Self::Single(node) => node.send(beside, request).await.map(drop),
+            #[cfg(feature = "redis-cluster")]
+            Self::Cluster(cluster) => cluster.publish(beside, request).await.map(drop),
         }
     }
 
     /// A connection of its own, subscribed to `channels`. The stream ends when it breaks.
-    pub async fn listen(&self, channels: [&str; 2]) -> RedisResult<BoxStream<'static, Msg>> {
+    pub async fn listen(&self, channels: [&str; 2]) -> Result<Messages, Failure> {
         match self {
-            Self::Standalone(client) => listen_node(client, channels).await,
-            #[cfg(feature = "redis-sentinel")]
-            Self::Sentinel(sentinel) => listen_node(&sentinel.lock().await.async_get_client().await?, channels).await,
+            Self::Single(node) => node.listen(channels).await,
             #[cfg(feature = "redis-cluster")]
-            Self::Cluster(client) => listen_cluster(client, channels).await,
+            Self::Cluster(cluster) => cluster.listen(channels).await,
         }
     }
-
-    #[cfg(feature = "redis-sentinel")]
-    pub async fn has_moved_from(&self, link: &Link) -> RedisResult<bool> {
-        match (self, link) {
-            (Self::Sentinel(sentinel), Link::Node { address, .. }) => {
-                Ok(sentinel.lock().await.async_get_client().await?.get_connection_info().addr() != address)
-            }
-            _ => Ok(false),
-        }
-    }
-}
-
-impl Link {
-    pub async fn send<T: FromRedisValue>(&self, command: Cmd) -> RedisResult<T> {
-        match self {
-            Self::Node { batcher, .. } => Ok(T::from_redis_value(batcher.send(command).await?)?),
-            #[cfg(feature = "redis-cluster")]
-            Self::Cluster(connection) => {
-                Box::pin(super::connection::in_time(command.query_async(&mut connection.clone()))).await
-            }
-        }
-    }
-}
-
-async fn connect_node(client: &Client) -> RedisResult<Link> {
-    // `in_time` keeps the time.
-    let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-    Ok(Link::Node {
-        batcher: Batcher::new(client.get_multiplexed_async_connection_with_config(&config).await?),
-        #[cfg(feature = "redis-sentinel")]
-        address: client.get_connection_info().addr().clone(),
-    })
-}
-
-async fn listen_node(client: &Client, channels: [&str; 2]) -> RedisResult<BoxStream<'static, Msg>> {
-    let mut pubsub = client.get_async_pubsub().await?;
-    for channel in channels {
-        pubsub.subscribe(channel).await?;
-    }
-    Ok(pubsub.into_on_message().boxed())
-}
-
-#[cfg(feature = "redis-cluster")]
-async fn listen_cluster(
-    client: &redis::cluster::ClusterClient,
-    channels: [&str; 2],
-) -> RedisResult<BoxStream<'static, Msg>> {
-    let (sender, mut pushes) = tokio::sync::mpsc::unbounded_channel();
-    let config = redis::cluster::ClusterConfig::new().set_push_sender(sender);
-    let mut connection = client.get_async_connection_with_config(config).await?;
-    // One command, so that one node serves the channel and its probe.
-    connection.subscribe(&channels[..]).await?;
-    Ok(Box::pin(async_stream::stream! {
-        let _open = connection;
-        while let Some(push) = pushes.recv().await.filter(|push| push.kind != redis::PushKind::Disconnection) {
-            if let Some(message) = Msg::from_push_info(push) {
-                yield message;
-            }
-        }
-    }))
 }

@@ -1,0 +1,54 @@
+//! The ways to connect by URL.
+
+use std::fmt;
+
+use super::{RedisStore, credentials::Credentials, topology::Topology, url, wire::Endpoint};
+use crate::StoreError;
+
+/// Connects with credentials that rotate. [`RedisStore::with_credentials`] makes one.
+#[derive(Clone)]
+#[must_use]
+pub struct RedisConnector {
+    credentials: Credentials,
+}
+
+impl RedisConnector {
+    pub(super) fn new(credentials: Credentials) -> Self {
+        Self { credentials }
+    }
+
+    /// As [`RedisStore::connect`].
+    pub async fn connect(self, url: impl AsRef<str>) -> Result<RedisStore, StoreError> {
+        let client = redis::Client::open(url::parse(url.as_ref())?).map_err(url::unusable)?;
+        RedisStore::open(Topology::standalone(Endpoint::Server(Box::new(client), self.credentials)).await?).await
+    }
+
+    /// As [`RedisStore::connect_sentinel`]. The credentials are those of the data nodes: the sentinels'
+    /// own stay in their URLs.
+    #[cfg(feature = "redis-sentinel")]
+    pub async fn connect_sentinel(
+        self,
+        sentinels: impl IntoIterator<Item = impl AsRef<str>>,
+        primary: impl AsRef<str>,
+    ) -> Result<RedisStore, StoreError> {
+        let (sentinels, primary) = (url::parse_all(sentinels)?, url::parse(primary.as_ref())?);
+        let sentinels = super::sentinel::Sentinels::listed(sentinels, primary, self.credentials)?;
+        RedisStore::open(Topology::Single(sentinels.follow())).await
+    }
+
+    /// As [`RedisStore::connect_cluster`].
+    #[cfg(feature = "redis-cluster")]
+    pub async fn connect_cluster(
+        self,
+        nodes: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<RedisStore, StoreError> {
+        let seeds = url::parse_all(nodes)?;
+        RedisStore::open(Topology::Cluster(super::cluster::Cluster::open(seeds, self.credentials).await?)).await
+    }
+}
+
+impl fmt::Debug for RedisConnector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisConnector").finish_non_exhaustive()
+    }
+}

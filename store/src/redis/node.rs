@@ -1,0 +1,164 @@
+//! The connections to one server: made on demand, and dropped at the first sign that they are of no use.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use redis::Value;
+use tokio::time::Instant;
+
+#[cfg(feature = "redis-sentinel")]
+use super::sentinel::Sentinels;
+use super::{
+    batch::Batcher,
+    failure::Failure,
+    request::Request,
+    transfer::Transfers,
+    wire::{Endpoint, Messages, Wire},
+};
+
+/// How the server is found.
+pub enum Location {
+    Fixed(Endpoint),
+    #[cfg(feature = "redis-sentinel")]
+    NamedBy(Arc<Sentinels>),
+}
+
+pub struct Node {
+    location: Location,
+    current: Mutex<Option<Arc<Link>>>,
+    /// Held while connecting. It keeps the last attempt's failure, and when that came.
+    connecting: tokio::sync::Mutex<Option<(Instant, Failure)>>,
+    transfers: Transfers,
+}
+
+/// Connections that are dropped together, since what ends one has mostly ended the others.
+pub struct Link {
+    pub endpoint: Endpoint,
+    shared: Shared,
+    /// Connections for large values, between transfers.
+    idle: Mutex<Vec<Wire>>,
+}
+
+/// The connection for small commands.
+enum Shared {
+    Batched(Batcher),
+    #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
+    Direct(Wire),
+}
+
+impl Shared {
+    fn new(wire: Wire) -> Self {
+        match wire {
+            Wire::Server(connection) => Self::Batched(Batcher::new(connection)),
+            // Its pipelines cannot span slots.
+            #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
+            Wire::OwnCluster(_) => Self::Direct(wire),
+        }
+    }
+
+    fn has_failed(&self) -> bool {
+        matches!(self, Self::Batched(batcher) if batcher.has_failed())
+    }
+
+    #[cfg_attr(not(all(feature = "redis-1", feature = "redis-cluster")), expect(unused_variables))]
+    async fn send(&self, key: &str, request: Request) -> Result<Value, Failure> {
+        match self {
+            Self::Batched(batcher) => batcher.send(request).await,
+            #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
+            Self::Direct(wire) => {
+                let reply = Box::pin(super::failure::in_time(wire.send(key, request))).await;
+                reply.and_then(Value::extract_error).map_err(Failure::Command)
+            }
+        }
+    }
+}
+
+impl Node {
+    pub fn new(location: Location) -> Arc<Self> {
+        let (current, connecting) = Default::default();
+        Arc::new(Self { location, current, connecting, transfers: Transfers::new() })
+    }
+
+    /// The link, if there is one that is not known to have failed.
+    pub fn current(&self) -> Option<Arc<Link>> {
+        self.current.lock().clone().filter(|link| !link.shared.has_failed())
+    }
+
+    pub fn discard(&self, link: &Arc<Link>) {
+        self.current.lock().take_if(|current| Arc::ptr_eq(current, link));
+    }
+
+    pub async fn link(&self) -> Result<Arc<Link>, Failure> {
+        match self.current() {
+            Some(link) => Ok(link),
+            // Boxed, because a TLS handshake's future is large and would be part of every command's.
+            None => Box::pin(self.connect()).await,
+        }
+    }
+
+    /// Those who wait for an attempt share its outcome, so that none waits out one failure after another.
+    async fn connect(&self) -> Result<Arc<Link>, Failure> {
+        let arrived = Instant::now();
+        let mut last_failure = self.connecting.lock().await;
+        if let Some(link) = self.current() {
+            return Ok(link);
+        }
+        if let Some((_, failure)) = last_failure.as_ref().filter(|(failed, _)| *failed > arrived) {
+            return Err(failure.clone());
+        }
+        let attempt = async {
+            let endpoint = self.locate().await?;
+            Ok(Arc::new(Link { shared: Shared::new(endpoint.connect().await?), endpoint, idle: Mutex::default() }))
+        };
+        attempt
+            .await
+            .inspect(|link| *self.current.lock() = Some(link.clone()))
+            .inspect_err(|failure: &Failure| *last_failure = Some((Instant::now(), failure.clone())))
+    }
+
+    async fn locate(&self) -> Result<Endpoint, Failure> {
+        match &self.location {
+            Location::Fixed(endpoint) => Ok(endpoint.clone()),
+            #[cfg(feature = "redis-sentinel")]
+            Location::NamedBy(sentinels) => sentinels.primary().await,
+        }
+    }
+
+    /// Sends a request once. `key` is the key or channel that it concerns.
+    pub async fn send(&self, key: &str, request: Request) -> Result<Value, Failure> {
+        if request.is_large() {
+            return Box::pin(self.transfer(key, request)).await;
+        }
+        let link = self.link().await?;
+        link.shared.send(key, request).await.inspect_err(|failure| self.discard_if_spoiled(&link, failure))
+    }
+
+    /// If this is dropped in mid-transfer its connection closes, and stops using the link.
+    async fn transfer(&self, key: &str, request: Request) -> Result<Value, Failure> {
+        let turn = self.transfers.turn().await;
+        // Only now, since the primary may have moved during the wait.
+        let link = self.link().await?;
+        let idle = link.idle.lock().pop();
+        let wire = match idle {
+            Some(wire) => wire,
+            // A server that has no room for another connection may still serve the shared one.
+            None => link.endpoint.connect().await?,
+        };
+        let reply = turn.send(&wire, key, request).await;
+        if reply.is_ok() {
+            link.idle.lock().push(wire);
+        }
+        let reply = reply.and_then(Value::extract_error).map_err(Failure::Command);
+        reply.inspect_err(|failure| self.discard_if_spoiled(&link, failure))
+    }
+
+    fn discard_if_spoiled(&self, link: &Arc<Link>, failure: &Failure) {
+        if failure.spoils_the_link() {
+            self.discard(link);
+        }
+    }
+
+    pub async fn listen(&self, channels: [&str; 2]) -> Result<Messages, Failure> {
+        self.locate().await?.listen(channels).await
+    }
+}

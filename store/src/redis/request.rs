@@ -1,0 +1,32 @@
+//! A command, with what decides which connection carries it.
+
+use redis::{Arg, Cmd};
+
+/// A command or a reply of more bytes than this gets a connection to itself. This many take under
+/// 3 ms at 100 Mbit/s.
+pub const LARGE: usize = 32 << 10;
+
+#[derive(Clone)]
+pub struct Request {
+    pub command: Cmd,
+    /// The bytes that will cross the link, as far as they are known.
+    pub size: usize,
+    /// Whether `ASKING` must come just before it, as on a shard that is importing its slot.
+    pub asking: bool,
+}
+
+impl Request {
+    pub fn new(command: Cmd) -> Self {
+        let size = command.args_iter().map(|argument| if let Arg::Simple(bytes) = argument { bytes.len() } else { 0 });
+        Self { size: size.sum(), command, asking: false }
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.size > LARGE
+    }
+
+    /// What to send, in order. The last command's reply is the request's.
+    pub fn into_commands(self) -> impl Iterator<Item = Cmd> {
+        self.asking.then(|| redis::cmd("ASKING")).into_iter().chain([self.command])
+    }
+}

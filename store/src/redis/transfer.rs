@@ -1,0 +1,69 @@
+//! Large values, each on a connection to itself and with time in proportion to its size.
+
+use std::time::Duration;
+
+use redis::{RedisResult, Value};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::sleep,
+};
+
+use super::{
+    failure::{TIMEOUT, in_time, timed_out},
+    request::Request,
+    wire::Wire,
+};
+
+/// How many run at once to one server. Several fill a link that limits each connection, and a few
+/// leave room for small commands on a link that they share.
+const AT_ONCE: usize = 4;
+
+/// The `redis` crate does not show the bytes of a command moving. So a transfer is given the time that
+/// it would take on a link of this many bytes a second, and is only then held to the timeout.
+const SLOWEST_LINK: usize = 1_000_000;
+
+const TICKS_A_SECOND: u32 = 10;
+
+pub struct Transfers(Semaphore);
+
+/// The right to run one transfer.
+pub struct Turn<'a> {
+    transfers: &'a Transfers,
+    _permit: SemaphorePermit<'a>,
+}
+
+impl Transfers {
+    pub fn new() -> Self {
+        Self(Semaphore::new(AT_ONCE))
+    }
+
+    /// First come, first served. A caller that goes while it waits here has sent nothing.
+    pub async fn turn(&self) -> Turn<'_> {
+        Turn { transfers: self, _permit: self.0.acquire().await.expect("the semaphore is never closed") }
+    }
+}
+
+impl Turn<'_> {
+    /// A `PING` goes just ahead of the request, so that a connection that was already silent is found
+    /// as soon as it would be by a small command, however large this one is.
+    pub async fn send(&self, wire: &Wire, key: &str, request: Request) -> RedisResult<Value> {
+        let size = request.size;
+        let ping = in_time(wire.send(key, Request::new(redis::cmd("PING"))));
+        tokio::select! {
+            // The order of polling is the order on the wire.
+            biased;
+            Err(error) = ping => Err(error),
+            reply = wire.send(key, request) => reply,
+            () = self.overdue(size) => Err(timed_out(format!("a value of {size} bytes did not get through in time"))),
+        }
+    }
+
+    async fn overdue(&self, mut bytes: usize) {
+        while bytes > 0 {
+            sleep(Duration::from_secs(1) / TICKS_A_SECOND).await;
+            let sharing = AT_ONCE - self.transfers.0.available_permits();
+            bytes = bytes.saturating_sub(SLOWEST_LINK / TICKS_A_SECOND as usize / sharing);
+        }
+        sleep(TIMEOUT).await;
+    }
+}
