@@ -9,8 +9,12 @@ pub use mrtr_engine::{
     Verdict, confirm_destructive, confirm_tools, quote,
 };
 pub use mrtr_store::MemoryStore;
+#[cfg(feature = "postgres")]
+pub use mrtr_store::PostgresStore;
 #[cfg(feature = "redis")]
 pub use mrtr_store::RedisStore;
+#[cfg(feature = "sqlite")]
+pub use mrtr_store::SqliteStore;
 #[cfg(feature = "redis-1")]
 pub use mrtr_store::redis_1;
 #[cfg(feature = "rmcp-3")]
@@ -19,9 +23,13 @@ pub use mrtr_transport::rmcp_3;
 pub use mrtr_transport::{HttpBody, HttpService, serve_http};
 pub use mrtr_transport::{serve_stdio, shutdown_signal};
 
-/// What replicas share, for people who write a backend.
+/// What replicas share: opening a store by its URL, encrypting one, and writing a backend.
 pub mod store {
-    pub use mrtr_store::{Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait, conformance};
+    pub use mrtr_store::{
+        AnyStore, Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait, conformance, open,
+    };
+    #[cfg(feature = "encryption")]
+    pub use mrtr_store::{Encrypted, EncryptionKey, InvalidKey, Plaintext};
 }
 
 /// For `mrtr-testing`. No promise.

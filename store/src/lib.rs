@@ -4,10 +4,17 @@
 //! Depend on the `mrtr` crate, which re-exports this one as `mrtr::store`.
 
 pub mod conformance;
+#[cfg(feature = "encryption")]
+mod encrypted;
 mod error;
 mod memory;
+mod open;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "redis")]
 mod redis;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,11 +22,21 @@ pub use async_trait::async_trait;
 pub use bytes::Bytes;
 use futures::{Stream, StreamExt, stream::BoxStream};
 
+#[cfg(feature = "encryption")]
+pub use self::encrypted::{Encrypted, EncryptionKey, InvalidKey, Plaintext};
+#[cfg(feature = "postgres")]
+pub use self::postgres::PostgresStore;
 #[cfg(feature = "redis")]
 pub use self::redis::RedisStore;
 #[cfg(feature = "redis-1")]
 pub use self::redis::glue as redis_1;
-pub use self::{error::StoreError, memory::MemoryStore};
+#[cfg(feature = "sqlite")]
+pub use self::sqlite::SqliteStore;
+pub use self::{
+    error::StoreError,
+    memory::MemoryStore,
+    open::{AnyStore, open},
+};
 
 /// Append-only logs of opaque entries, each under a key and with an optional time to live.
 ///
@@ -128,10 +145,10 @@ pub struct Subscription(BoxStream<'static, Bytes>);
 impl Subscription {
     /// Wraps a stream that ends when a message may have been missed.
     pub fn new(messages: impl Stream<Item = Bytes> + Send + 'static) -> Self {
-        Self(messages.boxed())
+        Self(messages.fuse().boxed())
     }
 
-    /// The next message, or `None` after a gap. Cancel-safe.
+    /// The next message, or `None` from the first gap on. Cancel-safe.
     pub async fn next(&mut self) -> Option<Bytes> {
         self.0.next().await
     }

@@ -1,5 +1,6 @@
 //! Real servers on loopback, and what tests need to watch them and to get in their way.
 
+pub mod postgres;
 pub mod proxy;
 pub mod redis;
 mod traces;

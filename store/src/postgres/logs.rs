@@ -1,0 +1,118 @@
+//! The statements on logs. A log is a row of `mrtr_logs`, whose lock orders its appends, and a row
+//! of `mrtr_entries` for each entry, so that an append never rewrites what came before.
+
+use std::time::Duration;
+
+use tokio_postgres::types::Type;
+
+use super::{
+    epoch,
+    failure::Failure,
+    pool::{Pool, Statement},
+};
+use crate::{Append, Bytes, Epoch};
+
+/// An index cannot hold a key of more than about 2,700 bytes.
+const LONGEST_KEY: usize = 1024;
+/// About a thousand years, which is far from where a timestamp overflows.
+const LONGEST_TTL: Duration = Duration::from_secs(1 << 35);
+
+// The parameters of an append are the key, the expected length, the entries, the time to live in
+// seconds or NULL, and the expected epoch or NULL. Each of the three functions below gives a row if the append is
+// to be written. One that has waited for a row's lock checks its condition again on the new row.
+const EXPIRY: &str = "coalesce(clock_timestamp() + make_interval(secs => $4), 'infinity')";
+const IN_EPOCH: &str = "($5 IS NULL OR $5 = (SELECT now FROM epoch))";
+
+fn check_absent() -> String {
+    format!(
+        "SELECT WHERE {IN_EPOCH} AND NOT EXISTS (SELECT FROM mrtr_logs WHERE key = $1 AND expires_at > clock_timestamp())"
+    )
+}
+
+fn create() -> String {
+    format!(
+        "INSERT INTO mrtr_logs AS old (key, len, expires_at) SELECT $1, cardinality($3), {EXPIRY} WHERE {IN_EPOCH}
+        ON CONFLICT (key) DO UPDATE SET len = excluded.len, expires_at = excluded.expires_at
+        WHERE old.expires_at <= clock_timestamp() RETURNING 1"
+    )
+}
+
+fn extend() -> String {
+    format!(
+        "UPDATE mrtr_logs SET len = len + cardinality($3), expires_at = {EXPIRY}
+        WHERE key = $1 AND len = $2 AND expires_at > clock_timestamp() AND {IN_EPOCH} RETURNING 1"
+    )
+}
+
+/// Keys are bytes, since `text` cannot hold a NUL or, in some databases, every character. No UTF-8
+/// starts with 0xFF, so a long key's digest is never another key.
+fn stored(key: &str) -> Vec<u8> {
+    match key.len() {
+        ..=LONGEST_KEY => key.into(),
+        _ => [&[0xFF], &blake3::hash(key.as_bytes()).as_bytes()[..]].concat(),
+    }
+}
+
+fn saturated(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+/// `epoch` is the SQL that gives it.
+pub async fn read(pool: &Pool, epoch: &str, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), Failure> {
+    // An absent log still gives one row, for the epoch. Entries at `len` and beyond are left over
+    // from an expired log whose key was used again.
+    let query = format!(
+        "SELECT current_setting('transaction_read_only')::boolean, (SELECT {epoch}), entry
+        FROM (SELECT) AS always LEFT JOIN mrtr_entries ON key = $1 AND position >= $2
+            AND position < (SELECT len FROM mrtr_logs WHERE key = $1 AND expires_at > statement_timestamp())
+        ORDER BY position"
+    );
+    let rows =
+        pool.read(Statement::new(query).bind(Type::BYTEA, stored(key)).bind(Type::INT8, saturated(from))).await?;
+    let entries = rows.iter().filter_map(|row| row.try_get::<_, Option<Vec<u8>>>(2).transpose());
+    Ok((entries.map(|entry| entry.map(Bytes::from)).collect::<Result<_, _>>()?, epoch::decode(rows[0].try_get(1)?)))
+}
+
+/// `condition` is the expected epoch, with the SQL that gives the real one.
+pub async fn append(
+    pool: &Pool,
+    condition: Option<(Epoch, &str)>,
+    key: &str,
+    expected_len: u64,
+    entries: &[Bytes],
+    ttl: Option<Duration>,
+) -> Result<Append, Failure> {
+    let (expected_epoch, epoch) = condition.unzip();
+    let log = match (expected_len, entries) {
+        (0, []) => check_absent(),
+        (0, _) => create(),
+        _ => extend(),
+    };
+    let statement = Statement::new(format!(
+        "WITH epoch AS MATERIALIZED (SELECT {} AS now), log AS ({log}), added AS (
+            INSERT INTO mrtr_entries (key, position, entry)
+            SELECT $1, $2 + number - 1, entry FROM log, unnest($3) WITH ORDINALITY AS new (entry, number)
+            ON CONFLICT (key, position) DO UPDATE SET entry = excluded.entry
+        )
+        SELECT EXISTS (SELECT FROM log), now FROM epoch",
+        epoch.unwrap_or(epoch::NONE)
+    ))
+    .bind(Type::BYTEA, stored(key))
+    .bind(Type::INT8, saturated(expected_len))
+    .bind(Type::BYTEA_ARRAY, entries.iter().map(|entry| entry.to_vec()).collect::<Vec<_>>())
+    .bind(Type::FLOAT8, ttl.map(|ttl| ttl.min(LONGEST_TTL).as_secs_f64()))
+    .bind(Type::BYTEA, expected_epoch.map(epoch::encode))
+    .carrying(entries.iter().map(Bytes::len).sum());
+
+    let row = &pool.write(statement).await?[0];
+    let actual_epoch = epoch::decode(row.try_get(1)?);
+    Ok(match row.try_get(0)? {
+        true => Append::Written,
+        false if actual_epoch == expected_epoch => Append::Conflict,
+        false => Append::OtherEpoch(actual_epoch),
+    })
+}
+
+pub async fn remove(pool: &Pool, key: &str) -> Result<(), Failure> {
+    pool.write(Statement::new("DELETE FROM mrtr_logs WHERE key = $1").bind(Type::BYTEA, stored(key))).await.map(drop)
+}

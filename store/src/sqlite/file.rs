@@ -1,0 +1,148 @@
+//! Opening the database: making it if it is absent, and leaving it alone if it is not ours.
+
+use std::{
+    fs::{self, OpenOptions},
+    io,
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
+
+use super::error::is_busy;
+use crate::StoreError;
+
+const SCHEMA: &str = include_str!("schema.sql");
+/// These two are set at the end of the schema.
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"mrtr");
+const VERSION: i32 = 1;
+
+/// A wait for another process's lock is this many pauses. Two such waits fit in the engine's patience.
+const BUSY_PAUSES: i32 = 1500;
+const BUSY_PAUSE: Duration = Duration::from_millis(1);
+/// Nothing retries a failure to open, and many processes may be starting at once.
+const OPEN_WITHIN: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+enum Unusable {
+    #[error("it is not a store of mrtr's, and was left as it is; name a file that does not exist yet")]
+    Foreign,
+    #[error("it has schema {0}, and this version of mrtr knows only schema {VERSION}; upgrade mrtr")]
+    Version(i32),
+    #[error("it can be read but not written")]
+    ReadOnly,
+    #[error("its file system cannot hold a write-ahead log; use a local disk")]
+    NoWal,
+    #[error("it is not a regular file")]
+    NotAFile,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Sqlite(rusqlite::Error),
+}
+
+impl From<rusqlite::Error> for Unusable {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase) => Self::Foreign,
+            _ => Self::Sqlite(error),
+        }
+    }
+}
+
+/// Two connections to a database that is ready for use. Blocks.
+pub fn open(path: &Path) -> Result<[Connection; 2], StoreError> {
+    if path.as_os_str().is_empty() || path == ":memory:" {
+        return Err(StoreError::lasting("a SQLite store needs a file's path; `MemoryStore` is the one without a file"));
+    }
+    let started = Instant::now();
+    let why = loop {
+        match try_to_open(path) {
+            Ok(connections) => return Ok(connections),
+            // Where a wait could deadlock, as in the change of journal mode, SQLite fails at once.
+            Err(Unusable::Sqlite(error)) if is_busy(&error) && started.elapsed() < OPEN_WITHIN => {
+                thread::sleep(BUSY_PAUSE);
+            }
+            Err(why) => break why,
+        }
+    };
+    let text = format!("cannot open the SQLite store {}: {why}", path.display());
+    Err(match why {
+        Unusable::Io(error) if error.kind() == io::ErrorKind::StorageFull => StoreError::full(text),
+        Unusable::Sqlite(error) if error.sqlite_error_code() == Some(ErrorCode::DiskFull) => StoreError::full(text),
+        Unusable::Sqlite(error) if is_busy(&error) => StoreError::refused(text),
+        _ => StoreError::lasting(text),
+    })
+}
+
+fn try_to_open(path: &Path) -> Result<[Connection; 2], Unusable> {
+    // SQLite would take a relative path that starts with `file:` for a URI.
+    let path = std::path::absolute(path)?;
+    create_if_absent(&path)?;
+    let mut connection = connect(&path)?;
+    if is_blank(&connection)? {
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        // Another process may have got the lock first.
+        if is_blank(&transaction)? {
+            transaction.execute_batch(SCHEMA)?;
+        }
+        transaction.commit()?;
+    }
+    if connection.pragma_update_and_check(None, "journal_mode", "wal", |row| row.get::<_, String>(0))? != "wal" {
+        return Err(Unusable::NoWal);
+    }
+    Ok([connection, connect(&path)?])
+}
+
+/// SQLite would make the file readable by everyone. It gives its side files the mode of this one.
+fn create_if_absent(path: &Path) -> Result<(), Unusable> {
+    // Closing a file drops every POSIX lock that the process holds on it. So no other thread may
+    // hand the new file to SQLite until this one has closed it.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _turn = CREATING.lock();
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    match options.write(true).create_new(true).open(path) {
+        Ok(_) => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => match fs::metadata(path)? {
+            found if !found.is_file() => Err(Unusable::NotAFile),
+            // SQLite takes a file of one byte for an empty one, and would write over it.
+            found if found.len() == 1 => Err(Unusable::Foreign),
+            _ => Ok(()),
+        },
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection, Unusable> {
+    let mut connection =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    if connection.is_readonly(MAIN_DB)? {
+        return Err(Unusable::ReadOnly);
+    }
+    // SQLite's own handler backs off to 100 ms, and then a busier process nearly always wins the lock.
+    connection.busy_handler(Some(|pauses| {
+        thread::sleep(BUSY_PAUSE);
+        pauses < BUSY_PAUSES
+    }))?;
+    // On macOS, only `fullfsync` makes the drive empty its cache.
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 8388608",
+    )?;
+    Ok(connection)
+}
+
+/// Whether the database has nothing in it yet. It is an error if it has anything but our schema.
+fn is_blank(connection: &Connection) -> Result<bool, Unusable> {
+    let query = "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
+        FROM pragma_application_id, pragma_user_version";
+    match connection.query_row(query, [], |row| <(i32, i32, bool)>::try_from(row))? {
+        (0, 0, false) => Ok(true),
+        (APPLICATION_ID, VERSION, _) => Ok(false),
+        (APPLICATION_ID, version, _) => Err(Unusable::Version(version)),
+        _ => Err(Unusable::Foreign),
+    }
+}

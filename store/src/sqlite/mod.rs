@@ -1,0 +1,112 @@
+//! Logs and messages as rows of one SQLite file, which several processes can share.
+
+mod error;
+mod file;
+mod reader;
+mod tables;
+mod writer;
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use self::{
+    reader::Reader,
+    writer::{Change, Writer},
+};
+use crate::{Append, Bus, Bytes, Store, StoreError, Subscription, async_trait};
+
+/// A store and bus in one file, for any number of processes on one machine.
+///
+/// An append is on the disk before it is acknowledged, so there is no epoch. Clones share two
+/// threads, which end with the last clone and the last subscription.
+///
+/// ```no_run
+/// # use mrtr_store::{SqliteStore, StoreError};
+/// # async fn example() -> Result<(), StoreError> {
+/// let store = SqliteStore::open("calls.db").await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct SqliteStore(Arc<Database>);
+
+struct Database {
+    path: PathBuf,
+    reader: Reader,
+    writer: Writer,
+}
+
+impl SqliteStore {
+    /// Opens the file, or creates it for its owner alone. Its folder must exist, on a local disk.
+    ///
+    /// A file that holds anything else, or a later version's schema, is refused and left as it is.
+    pub async fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        let path = path.as_ref().to_owned();
+        let opening = tokio::task::spawn_blocking(move || {
+            let [writing, reading] = file::open(&path)?;
+            let no_thread = |error| StoreError::refused(format!("cannot start a thread for the SQLite store: {error}"));
+            let (reader, writer) =
+                (Reader::start(reading).map_err(no_thread)?, Writer::start(writing).map_err(no_thread)?);
+            Ok(Self(Arc::new(Database { path, reader, writer })))
+        });
+        opening.await.map_err(error::thread_gone)?
+    }
+}
+
+impl fmt::Debug for SqliteStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SqliteStore").field("path", &self.0.path).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+        let key = key.to_owned();
+        self.0.reader.read(move |connection| tables::read(connection, &key, from)).await
+    }
+
+    async fn append(
+        &self,
+        key: &str,
+        expected_len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        self.0.writer.write(Change::Append { key: key.into(), expected_len, entries: entries.into(), ttl }).await
+    }
+
+    async fn remove(&self, key: &str) -> Result<(), StoreError> {
+        self.0.writer.write(Change::Remove { key: key.into() }).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Bus for SqliteStore {
+    async fn publish(&self, channel: &str, message: Bytes) -> Result<(), StoreError> {
+        let published = self.0.writer.write(Change::Publish { channel: channel.into(), message }).await;
+        published.map(|_| self.0.reader.announce())
+    }
+
+    async fn subscribe(&self, channel: &str) -> Result<Subscription, StoreError> {
+        let (database, channel) = (self.0.clone(), Arc::<str>::from(channel));
+        let mut news = database.reader.news();
+        let mut reached = database.reader.read(tables::last_message).await?;
+        Ok(Subscription::new(async_stream::stream! {
+            let mut has_more = false;
+            while has_more || news.changed().await.is_ok() {
+                let channel = channel.clone();
+                let page = database.reader.read(move |connection| tables::messages_after(connection, &channel, reached));
+                let page = page.await.inspect_err(|error| tracing::warn!(%error, "cannot read the SQLite store's messages"));
+                let Ok(Some(page)) = page else { break };
+                (reached, has_more) = (page.reached, page.has_more);
+                for message in page.messages {
+                    yield message;
+                }
+            }
+        }))
+    }
+}

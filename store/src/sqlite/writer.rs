@@ -1,0 +1,177 @@
+//! The thread that writes. What has queued up goes into one transaction, and shares its sync.
+
+use std::{
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+use tokio::sync::oneshot;
+
+use super::{error, tables};
+use crate::{Append, Bytes, StoreError};
+
+const BATCH: usize = 256;
+const SWEEP_EVERY: Duration = Duration::from_secs(5);
+/// The pause between the parts of a long sweep, in which other processes can take the lock.
+const SWEEP_PAUSE: Duration = Duration::from_millis(10);
+
+pub enum Change {
+    Append { key: String, expected_len: u64, entries: Vec<Bytes>, ttl: Option<Duration> },
+    Remove { key: String },
+    Publish { channel: String, message: Bytes },
+}
+
+struct Job {
+    change: Change,
+    reply: oneshot::Sender<Result<Append, StoreError>>,
+}
+
+/// The thread ends when this is dropped.
+pub struct Writer(mpsc::Sender<Job>);
+
+impl Writer {
+    pub fn start(connection: Connection) -> std::io::Result<Self> {
+        let (sender, jobs) = mpsc::channel();
+        thread::Builder::new().name("mrtr-sqlite-write".into()).spawn(move || serve(&connection, &jobs))?;
+        Ok(Self(sender))
+    }
+
+    /// Returns once the change is committed. Only an append can have an outcome other than `Written`.
+    pub async fn write(&self, change: Change) -> Result<Append, StoreError> {
+        let (reply, outcome) = oneshot::channel();
+        self.0.send(Job { change, reply }).map_err(error::thread_gone)?;
+        outcome.await.map_err(error::thread_gone)?
+    }
+}
+
+impl Change {
+    fn apply(&self, connection: &Connection) -> rusqlite::Result<Append> {
+        match self {
+            Self::Append { key, expected_len, entries, ttl } => {
+                return tables::append(connection, key, *expected_len, entries, *ttl);
+            }
+            Self::Remove { key } => tables::remove(connection, key)?,
+            Self::Publish { channel, message } => tables::publish(connection, channel, message)?,
+        }
+        Ok(Append::Written)
+    }
+
+    /// A power loss ends every subscriber too, so a message need not outlast one.
+    fn must_be_durable(&self) -> bool {
+        !matches!(self, Self::Publish { .. })
+    }
+}
+
+fn serve(connection: &Connection, jobs: &mpsc::Receiver<Job>) {
+    let mut next_sweep = Instant::now();
+    loop {
+        match jobs.recv_timeout(next_sweep.saturating_duration_since(Instant::now())) {
+            Ok(first) => {
+                let awaited = std::iter::once(first).chain(jobs.try_iter()).filter(|job| !job.reply.is_closed());
+                commit(connection, awaited.take(BATCH).collect());
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+        if Instant::now() >= next_sweep {
+            let has_more =
+                sweep(connection).inspect_err(|error| tracing::warn!(%error, "cannot sweep the SQLite store"));
+            next_sweep = Instant::now() + if has_more.unwrap_or(false) { SWEEP_PAUSE } else { SWEEP_EVERY };
+        }
+    }
+}
+
+fn begin(connection: &Connection, durable: bool) -> rusqlite::Result<Transaction<'_>> {
+    // With a write-ahead log, a commit that is not synced endangers none that was.
+    connection.pragma_update(None, "synchronous", if durable { "FULL" } else { "NORMAL" })?;
+    Transaction::new_unchecked(connection, TransactionBehavior::Immediate)
+}
+
+fn commit(connection: &Connection, jobs: Vec<Job>) {
+    if jobs.is_empty() {
+        return;
+    }
+    let transaction = match begin(connection, jobs.iter().any(|job| job.change.must_be_durable())) {
+        Ok(transaction) => transaction,
+        Err(cause) => return fail(jobs, || error::without_effect(&cause)),
+    };
+    let (cause, meaning): (_, fn(&_) -> _) =
+        match jobs.iter().map(|job| job.change.apply(&transaction)).collect::<Result<Vec<_>, _>>() {
+            Ok(outcomes) => match transaction.commit() {
+                Ok(()) => {
+                    return jobs.into_iter().zip(outcomes).for_each(|(job, outcome)| _ = job.reply.send(Ok(outcome)));
+                }
+                Err(cause) => (cause, error::at_commit),
+            },
+            Err(cause) => {
+                drop(transaction);
+                (cause, error::without_effect)
+            }
+        };
+    if jobs.len() == 1 || meaning(&cause).is_uncertain() {
+        return fail(jobs, || meaning(&cause));
+    }
+    // Nothing was written. One change that is too large for the disk must not fail the others.
+    for job in jobs.into_iter().filter(|job| !job.reply.is_closed()) {
+        commit(connection, vec![job]);
+    }
+}
+
+fn fail(jobs: Vec<Job>, error: impl Fn() -> StoreError) {
+    for job in jobs {
+        job.reply.send(Err(error())).ok();
+    }
+}
+
+fn sweep(connection: &Connection) -> rusqlite::Result<bool> {
+    if !tables::needs_sweeping(connection)? {
+        return Ok(false);
+    }
+    let transaction = begin(connection, false)?;
+    let has_more = tables::sweep(&transaction)?;
+    transaction.commit()?;
+    Ok(has_more)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::file, *};
+
+    fn job(key: &str, size: usize) -> (Job, oneshot::Receiver<Result<Append, StoreError>>) {
+        let (reply, outcome) = oneshot::channel();
+        let change =
+            Change::Append { key: key.into(), expected_len: 0, entries: vec![vec![7; size].into()], ttl: None };
+        (Job { change, reply }, outcome)
+    }
+
+    #[test]
+    fn a_full_disk_fails_only_the_change_that_does_not_fit() {
+        let folder = tempfile::tempdir().unwrap();
+        let [connection, reader] = file::open(&folder.path().join("calls.db")).unwrap();
+        // Past this limit SQLite gives the same error as for a full disk.
+        connection.pragma_update(None, "max_page_count", 50).unwrap();
+        let (jobs, outcomes): (Vec<_>, Vec<_>) =
+            [job("a", 10), job("large", 1 << 20), job("b", 10)].into_iter().unzip();
+        commit(&connection, jobs);
+
+        let outcomes: Vec<_> = outcomes.into_iter().map(|outcome| outcome.blocking_recv().unwrap()).collect();
+        assert!(matches!(outcomes[..], [Ok(Append::Written), Err(_), Ok(Append::Written)]), "{outcomes:?}");
+        let refusal = outcomes[1].as_ref().unwrap_err();
+        assert!(refusal.is_full() && refusal.to_string().contains("limit"), "{refusal}");
+        assert_eq!(["a", "large", "b"].map(|key| tables::read(&reader, key, 0).unwrap().len()), [1, 0, 1]);
+    }
+
+    #[test]
+    fn an_append_is_synced_even_after_a_write_that_is_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let [connection, _] = file::open(&folder.path().join("calls.db")).unwrap();
+        let is_syncing = || connection.pragma_query_value(None, "synchronous", |row| row.get(0)) == Ok(2);
+        let publish = || Job { change: Change::Publish { channel: "c".into(), message: "m".into() }, ..job("", 0).0 };
+        commit(&connection, vec![publish()]);
+        assert!(!is_syncing());
+        commit(&connection, vec![publish(), job("a", 10).0]);
+        assert!(is_syncing());
+    }
+}
