@@ -39,6 +39,13 @@ need() {
 
 need_redis() { need redis-server redis-server redis redis-server; }
 
+# The tests find Postgres's other programs beside initdb. Debian and Homebrew keep them off the path.
+need_postgres() {
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null && return
+    if have brew; then PATH=$PATH:$(brew --prefix)/opt/postgresql@17/bin; fi
+    need initdb postgresql postgresql@17 postgresql
+}
+
 need_python() {
     cmp -s interop/requirements.txt "$TOOLS/python/requirements.txt" && return
     echo "Installing the official Python SDK." >&2
