@@ -12,9 +12,11 @@ use redis::{
     sentinel::{SentinelClient, SentinelNodeConnectionInfo, SentinelServerType},
 };
 
+#[cfg(feature = "redis-1")]
+use super::failure::in_time;
 use super::{
     credentials::{Credentials, Login},
-    failure::{Failure, in_time},
+    failure::Failure,
     node::{Location, Node},
     url,
     wire::Endpoint,

@@ -8,10 +8,14 @@ async fn by_own_client(urls: Vec<String>) -> RedisStore {
 #[tokio::test]
 async fn a_cluster_conforms_by_url_and_by_the_users_own_client() {
     let cluster = Cluster::start().await;
-    for store in [RedisStore::connect_cluster(cluster.urls()).await.unwrap(), by_own_client(cluster.urls()).await] {
-        conformance::check_store(&store).await;
-        conformance::check_bus(&store).await;
-        works(&store, "k").await;
+    let (by_url, own) =
+        (RedisStore::connect_cluster(cluster.urls()).await.unwrap(), by_own_client(cluster.urls()).await);
+    for (one, other) in [(&by_url, &own), (&own, &by_url)] {
+        conformance::check_store(one).await;
+        conformance::check_bus(one).await;
+        conformance::check_shared_store(one, other).await;
+        conformance::check_shared_bus(one, other).await;
+        works(one, "k").await;
     }
 }
 

@@ -4,9 +4,11 @@ use crate::support::*;
 async fn redis_and_valkey_conform() {
     for program in PROGRAMS {
         let redis = Redis::run(program, &[], &[]).await;
-        let store = store_on(&redis).await;
-        conformance::check_store(&store).await;
-        conformance::check_bus(&store).await;
+        let (one, other) = (store_on(&redis).await, store_on(&redis).await);
+        conformance::check_store(&one).await;
+        conformance::check_bus(&one).await;
+        conformance::check_shared_store(&one, &other).await;
+        conformance::check_shared_bus(&one, &other).await;
     }
 }
 
