@@ -44,7 +44,8 @@ async fn a_restart_from_a_snapshot_that_holds_the_replication_id() {
         drop(replica);
         let store = store_on(&redis).await;
         let epoch = ask(&store, "k").await;
-        redis.command("SAVE").await;
+        // It is refused until the save for the replica has been wound up.
+        until(async || redis.try_command("SAVE").await.is_ok()).await;
         assert_eq!(claim(&store, "k", epoch).await, Append::Written);
         redis.kill();
         redis.restart().await;
