@@ -84,6 +84,11 @@ impl<'a> Sessions<'a> {
         SharedLog::new(&*self.0.store, key.into(), Some(self.0.env.timing.session_ttl))
     }
 
+    pub fn check_size(self, hello: &Hello) -> Result<(), Failure> {
+        let excess = self.0.env.limits.excess(hello.client.to_string().len() + hello.capabilities.to_string().len(), 0);
+        excess.map_or(Ok(()), |excess| Err(Failure::new(format!("The client's description of itself {excess}."))))
+    }
+
     pub async fn open(
         self,
         key: &str,
@@ -92,9 +97,6 @@ impl<'a> Sessions<'a> {
         hello: &Hello,
     ) -> Result<(), Failure> {
         let (client, capabilities) = (hello.client.to_string(), hello.capabilities.to_string());
-        if let Some(excess) = self.0.env.limits.excess(client.len() + capabilities.len(), 0) {
-            return Err(Failure::new(format!("The client's description of itself {excess}.")));
-        }
         let opened = |_: &_| {
             Ok::<_, ()>(SessionEvent::Opened {
                 owner: Owner::of(principal),
