@@ -128,7 +128,7 @@ async fn a_capability_can_be_ignored_by_the_clients_name_and_version() {
     }
 }
 
-on_both_stores!(
+on_every_store!(
     async fn sampling_and_roots_share_a_round_with_a_question(backend: &Backend) {
         let handler = |ctx: Context| async move {
             let request = Sampling::new("Greet.", 20).system("Be brief.").temperature(0.5).model_hint("small");

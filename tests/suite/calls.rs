@@ -6,7 +6,7 @@ use mrtr::store::Store;
 
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     async fn an_approval_runs_the_tool_on_every_version(backend: &Backend) {
         let fleet = backend.fleet(|server| server);
         for version in ASKABLE {

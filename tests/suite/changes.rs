@@ -20,7 +20,7 @@ fn charging(backend: &Backend) -> Fleet<'_> {
     backend.with_tool(|| Tool::new("t", charge).resolver("plan", plan))
 }
 
-on_both_stores!(
+on_every_store!(
     async fn a_memo_that_was_made_from_a_dropped_answer_is_made_again(backend: &Backend) {
         let (fleet, world) = (charging(backend), &backend.world);
         for version in BOTH_ERAS {

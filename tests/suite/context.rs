@@ -153,7 +153,7 @@ async fn a_handler_reads_resources_as_its_client_would() {
     assert_has(call("x://loop").await.failure(), &["limit"]);
 }
 
-on_both_stores!(
+on_every_store!(
     async fn prompts_and_resources_ask_and_a_refusal_is_a_json_rpc_error(backend: &Backend) {
         let fleet = backend.fleet(|server| {
             server

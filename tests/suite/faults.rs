@@ -15,7 +15,7 @@ async fn running(backend: &Backend, fleet: &Fleet<'_>) -> (Round, tokio::task::J
     (asked.on(1), runner)
 }
 
-on_both_stores!(
+on_every_store!(
     async fn an_interrupted_round_is_reported_and_not_run_again(backend: &Backend) {
         let fleet = backend.fleet(|server| server);
         let asked = fleet.client(MODERN).begin("pay_once", none()).await;

@@ -39,7 +39,7 @@ async fn step_then_ask(State(world): State<World>, ctx: Context) -> Result<Strin
     Ok(note)
 }
 
-on_both_stores!(
+on_every_store!(
     async fn a_guard_whose_answer_is_final_can_still_deny_and_says_what_had_run(backend: &Backend) {
         let fleet = backend.fleet(|server| server.guard("freeze", freeze).tool(Tool::new("t", step_then_ask)));
         let world = &backend.world;

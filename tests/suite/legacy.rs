@@ -10,7 +10,7 @@ fn withdrawals(client: &Client) -> usize {
     client.notifications().iter().filter(|notice| notice["method"] == "notifications/cancelled").count()
 }
 
-on_both_stores!(
+on_every_store!(
     async fn answers_reach_their_own_questions_through_any_replica(backend: &Backend) {
         let fleet = backend.fleet(|server| server);
         let client = fleet.client(LEGACY);
@@ -126,6 +126,18 @@ async fn an_answer_that_cannot_be_stored_is_not_acknowledged() {
     );
     fleet.restore_store();
     assert_eq!(asked.answer([Answer::yes()]).await.text(), "deleted 10");
+}
+
+#[tokio::test]
+async fn a_handshake_that_cannot_be_stored_gets_503_and_no_session() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server);
+    let client = fleet.client(LEGACY);
+    fleet.fail_store();
+    assert!(matches!(client.connect().await, Err(Fault::Http(503, body)) if body.contains("store")));
+    assert_eq!(client.session(), None);
+    fleet.restore_store();
+    assert_eq!(client.connect().await, Ok(LEGACY));
 }
 
 #[tokio::test]

@@ -33,7 +33,7 @@ async fn until_it_ends(backend: &Backend, limits: Limits, version: ProtocolVersi
     (rounds, round.failure())
 }
 
-on_both_stores!(
+on_every_store!(
     async fn a_value_that_is_too_large_is_recorded_as_failed(backend: &Backend) {
         let handler = |State(world): State<World>, ctx: Context| async move {
             let result = ctx

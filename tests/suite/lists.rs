@@ -29,7 +29,7 @@ fn everything(uris: &[&str]) -> Value {
     })
 }
 
-on_both_stores!(
+on_every_store!(
     async fn adding_and_removing_change_the_list_and_are_announced_in_both_eras(backend: &Backend) {
         let fleet = backend.fleet(|server| server);
         for version in BOTH_ERAS {

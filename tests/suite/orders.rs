@@ -18,7 +18,7 @@ async fn two_questions(Args(args): Args<Table>, State(world): State<World>, ctx:
     Ok(args.table)
 }
 
-on_both_stores!(
+on_every_store!(
     async fn answers_duplicates_and_stale_handles_in_any_order(backend: &Backend) {
         let fleet = backend.with_tool(|| Tool::new("t", two_questions));
         let mut finished = 0;

@@ -34,7 +34,7 @@ async fn is_closed(fleet: &Fleet<'_>, asked: &Round) -> bool {
     matches!(page(fleet, asked).await, Err(UrlError::Unknown))
 }
 
-on_both_stores!(
+on_every_store!(
     async fn it_closes_when_its_question_changes_is_passed_over_or_the_call_fails(backend: &Backend) {
         let fleet = shop(backend);
         for version in BOTH_ERAS {

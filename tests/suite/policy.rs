@@ -13,7 +13,7 @@ async fn guard(call: ToolCall) -> Result<Verdict> {
     })
 }
 
-on_both_stores!(
+on_every_store!(
     async fn a_guard_allows_denies_or_asks_before_any_resolver_starts(backend: &Backend) {
         let marker = |State(world): State<World>| async move {
             world.log("resolver");

@@ -11,7 +11,7 @@ fn with_report(server: ServerBuilder) -> ServerBuilder {
     server.resource(Resource::template("report://{table}", "report", metered))
 }
 
-on_both_stores!(
+on_every_store!(
     async fn its_step_runs_once_for_each_read_under_a_key_of_its_own(backend: &Backend) {
         let handler = |State(world): State<World>, ctx: Context| async move {
             ctx.step("meter", |step| world.act(format!("own {}", step.key()))).await?;

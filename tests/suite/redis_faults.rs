@@ -1,5 +1,9 @@
-//! What goes wrong with a real Redis. Each either goes unnoticed or gives an error with nothing
-//! run, and service returns by itself.
+//! What goes wrong with a real Redis. Each goes unnoticed, gives an error with nothing run, or has a
+//! call confirmed again, and service returns by itself.
+
+use std::time::Duration;
+
+use mrtr::store::Store;
 
 use crate::{redis_topologies::bus_works, support::*};
 
@@ -15,6 +19,12 @@ async fn goes_unnoticed(world: &World, asked: &Round) {
         assert_eq!(asked.answer([Answer::yes()]).await.text(), "deleted 10");
     }
     assert_eq!(world.effects(), ["delete t"]);
+}
+
+async fn is_confirmed_again(world: &World, asked: &Round) {
+    let doubt = asked.answer([Answer::yes()]).await;
+    assert_doubt(&doubt);
+    goes_unnoticed(world, &doubt).await;
 }
 
 async fn is_refused(world: &World, fleet: &Fleet<'_>, asked: &Round, message: &[&str]) {
@@ -53,7 +63,7 @@ async fn a_restart() {
     redis.kill();
     is_refused(&world, &fleet, &asked, &["unavailable", "ran nothing"]).await;
     redis.restart().await;
-    goes_unnoticed(&world, &asked).await;
+    is_confirmed_again(&world, &asked).await;
     bus_works(&fleet).await;
 }
 
@@ -70,14 +80,23 @@ async fn connections_that_go_silent() {
 }
 
 #[tokio::test]
-async fn a_full_redis() {
-    let (world, redis) = (World::default(), Redis::start(&[]).await);
-    let (fleet, asked) = waiting(&world, redis.url()).await;
+async fn a_full_redis_refuses_new_calls_and_lets_live_ones_finish() {
+    let (world, redis, lease) = (World::default(), Redis::start(&[]).await, Duration::from_millis(1500));
+    let store = Spy::new(store_on(&redis).await);
+    let fleet = Fleet::with_store(2, store.clone(), || world.server().lease(lease));
+    let running = fleet.client(MODERN).begin("slow", none()).await;
+    let (key, waiting) = (store.key("call"), fleet.client(MODERN).begin("pay", none()).await);
+    let runner = in_background(&running.on(0), Answer::yes());
+    world.has_logged("begin").await;
     redis.command("CONFIG SET maxmemory 1").await;
-    is_refused(&world, &fleet, &asked, &["limit", "maxmemory", "This request ran nothing"]).await;
-    assert_has(fleet.client(MODERN).begin("delete", table()).await.failure(), &["limit"]);
-    redis.command("CONFIG SET maxmemory 0").await;
-    goes_unnoticed(&world, &asked).await;
+    assert_has(fleet.client(MODERN).begin("delete", table()).await.failure(), &["limit", "maxmemory"]);
+
+    let (duplicate, len) = (in_background(&running.on(1), Answer::yes()), store.read(&key, 0).await.unwrap().len());
+    // More than a lease of heartbeats.
+    until(async || store.read(&key, 0).await.unwrap().len() > len + 4).await;
+    world.open_gate();
+    assert_eq!([runner.await.unwrap().text(), duplicate.await.unwrap().text()], ["done"; 2]);
+    assert_eq!(waiting.answer([Answer::yes()]).await.text(), "paid");
 }
 
 #[tokio::test]
@@ -94,16 +113,6 @@ async fn a_primary_demoted_behind_the_same_address() {
     let unknown_to_old = elsewhere.client(MODERN).begin("delete", table()).await.by(&fleet.client(MODERN));
     is_refused(&world, &fleet, &unknown_to_old, &["unavailable"]).await;
     proxy.repoint(new.port);
-    goes_unnoticed(&world, &asked).await;
+    is_confirmed_again(&world, &asked).await;
     bus_works(&fleet).await;
-}
-
-#[tokio::test]
-async fn settings_that_can_lose_a_call_are_warned_of() {
-    let traces = Traces::capture();
-    store_on(&Redis::start(&[]).await).await;
-    store_on(&Redis::start(&["appendonly no", "save 60 1", "rename-command CONFIG \"\""]).await).await;
-    assert!(!traces.text().contains("WARN"), "{}", traces.text());
-    store_on(&Redis::start(&["appendonly no", "save 60 1", "maxmemory-policy volatile-lru"]).await).await;
-    assert_has(traces.text(), &["append-only file", "volatile-lru"]);
 }

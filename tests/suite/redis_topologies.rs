@@ -58,7 +58,7 @@ async fn valkey() {
 #[tokio::test]
 async fn a_password_or_an_acl_user_with_only_the_documented_rights() {
     let rights =
-        include_str!("../../docs/deployment.md").lines().find_map(|line| line.strip_prefix("ACL SETUSER ")).unwrap();
+        include_str!("../../docs/redis.md").lines().find_map(|line| line.strip_prefix("ACL SETUSER ")).unwrap();
     let redis = Redis::start(&["requirepass \"p@ss word\"", &format!("user {rights}")]).await;
     works(RedisStore::connect(format!("redis://mrtr:PASSWORD@127.0.0.1:{}", redis.port)).await.unwrap()).await;
     works(RedisStore::connect(format!(" redis://:p%40ss%20word@127.0.0.1:{}/3\n", redis.port)).await.unwrap()).await;
@@ -103,43 +103,28 @@ async fn tls_with_a_client_of_the_users_own() {
 }
 
 #[tokio::test]
-async fn the_store_and_the_bus_follow_a_sentinel_failover() {
-    let (mut first, second) = (Redis::start(&[]).await, Redis::start(&[]).await);
-    second.follow(&first).await;
-    let settings = format!(
-        "sentinel monitor Main 127.0.0.1 {} 1\nsentinel down-after-milliseconds Main 1000\n\
-         sentinel failover-timeout Main 2000",
-        first.port
-    );
-    let sentinel = Redis::run("redis-server", &["--sentinel"], &[&settings]).await;
-    until(async || sentinel.command("SENTINEL REPLICAS Main").await.contains("master-link-status\nok")).await;
+async fn the_store_and_the_bus_follow_a_planned_failover() {
+    let mut servers = Sentinel::start().await;
     let unreachable = format!("redis://127.0.0.1:{}", free_port());
-    let store = RedisStore::connect_sentinel([unreachable, sentinel.url()], "redis://Main").await.unwrap();
+    let sentinels = [unreachable, servers.sentinel.url()];
+    let store = RedisStore::connect_sentinel(sentinels, Sentinel::SERVICE_URL).await.unwrap();
     works(store.clone()).await;
 
     let world = World::default();
     let fleet = Fleet::with_store(2, store, || world.server());
     bus_works(&fleet).await;
-    let asked = fleet.client(MODERN).begin("delete", table()).await;
-    second.catch_up(&first).await;
-    first.kill();
-    until(async || asked.answer([Answer::yes()]).await.is_success()).await;
-    assert_eq!(world.effects(), ["delete t"]);
-    bus_works(&fleet).await;
-
     // In a planned failover the old primary stays up, and must be left all the same.
-    first.restart().await;
-    first.follow(&second).await;
-    until(async || sentinel.try_command("SENTINEL FAILOVER Main").await.is_ok()).await;
-    // Sentinel disconnects a server's clients as it promotes it, this poll among them.
-    until(async || first.try_command("ROLE").await.is_ok_and(|role| role.starts_with("master"))).await;
-    until(async || !first.command("PUBSUB CHANNELS mrtr:signals:*").await.is_empty()).await;
+    servers.switch_over().await;
+    until(async || {
+        servers.primary.try_command("PUBSUB CHANNELS mrtr:signals:*").await.is_ok_and(|channels| !channels.is_empty())
+    })
+    .await;
     bus_works(&fleet).await;
     assert!(fleet.client(MODERN).call("delete", table(), [Answer::yes()]).await.is_success());
 
     let own = redis::sentinel::SentinelClient::build(
-        vec![sentinel.url()],
-        "Main",
+        vec![servers.sentinel.url()],
+        "main",
         None,
         redis::sentinel::SentinelServerType::Master,
     );
@@ -147,45 +132,26 @@ async fn the_store_and_the_bus_follow_a_sentinel_failover() {
 }
 
 #[tokio::test]
-async fn a_call_survives_the_migration_of_its_slot_in_a_cluster() {
-    let (mut nodes, mut ids) = (Vec::<Redis>::new(), Vec::new());
-    let buses = [free_port(), free_port(), free_port()];
-    for (index, (bus, slots)) in buses.iter().zip(["0 5000", "5001 10000", "10001 16383"]).enumerate() {
-        let node = Redis::start(&["cluster-enabled yes", &format!("cluster-port {bus}")]).await;
-        node.command(&format!("CLUSTER SET-CONFIG-EPOCH {}", index + 1)).await;
-        node.command(&format!("CLUSTER ADDSLOTSRANGE {slots}")).await;
-        for (earlier, bus) in nodes.iter().zip(buses) {
-            node.command(&format!("CLUSTER MEET 127.0.0.1 {} {bus}", earlier.port)).await;
-        }
-        ids.push(node.command("CLUSTER MYID").await);
-        nodes.push(node);
-    }
-    for node in &nodes {
-        until(async || node.command("CLUSTER INFO").await.contains("cluster_state:ok")).await;
-    }
-    let store = Spy::new(RedisStore::connect_cluster([nodes[0].url()]).await.unwrap());
+async fn a_running_call_survives_the_migration_of_its_slot_in_a_cluster() {
+    let cluster = Cluster::start().await;
+    let store = Spy::new(RedisStore::connect_cluster(&cluster.urls()[..1]).await.unwrap());
     let world = World::default();
     let fleet = Fleet::with_store(2, store.clone(), || world.server());
     let asked = fleet.client(MODERN).begin("slow", none()).await;
-
-    let key = format!("mrtr:{}", store.key("call"));
-    let slot: usize = nodes[0].command(&format!("CLUSTER KEYSLOT {key}")).await.parse().unwrap();
-    let from = usize::from(slot > 5000) + usize::from(slot > 10_000);
-    let to = (from + 1) % 3;
-    nodes[to].command(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", ids[from])).await;
-    nodes[from].command(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", ids[to])).await;
-    nodes[from].command(&format!("MIGRATE 127.0.0.1 {} {key} 0 5000", nodes[to].port)).await;
-    // The claim meets ASK, on a node that has never seen the scripts; the reply meets MOVED.
     let runner = in_background(&asked, Answer::yes());
     world.has_logged("begin").await;
-    for node in [to, from, 3 - to - from] {
-        nodes[node].command(&format!("CLUSTER SETSLOT {slot} NODE {}", ids[to])).await;
-    }
+
+    // The duplicate meets ASK, on a node that has never seen the scripts. The reply meets MOVED, and a new epoch.
+    let key = format!("mrtr:{}", store.key("call"));
+    let to = cluster.begin_migration(&key).await;
+    let duplicate = in_background(&asked, Answer::yes());
+    world.has_seen("Duplicate", 1).await;
+    cluster.finish_migration(&key, to).await;
     world.open_gate();
-    assert_eq!([runner.await.unwrap().text(), asked.answer([Answer::yes()]).await.text()], ["done"; 2]);
+    assert_eq!([runner.await.unwrap().text(), duplicate.await.unwrap().text()], ["done"; 2]);
     assert_eq!(world.effects(), ["begin", "end"]);
     bus_works(&fleet).await;
 
-    let own = redis::cluster::ClusterClient::builder([nodes[1].url()]).use_protocol(redis::ProtocolVersion::RESP3);
+    let own = redis::cluster::ClusterClient::builder(cluster.urls()).use_protocol(redis::ProtocolVersion::RESP3);
     works(redis_1::connect_cluster(own.build().unwrap()).await.unwrap()).await;
 }

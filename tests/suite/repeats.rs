@@ -56,7 +56,7 @@ fn ada(fleet: &Fleet<'_>, version: ProtocolVersion) -> Client {
     fleet.client(version).with_principal(Principal::new("ada"))
 }
 
-on_both_stores!(
+on_every_store!(
     async fn a_repeat_finishes_an_interrupted_call_with_its_keys_and_says_so(backend: &Backend) {
         let (fleet, world) = (backend.fleet(tools), &backend.world);
         for (first, second) in [(MODERN, MODERN), (LEGACY, OLDEST_ASKABLE), (LEGACY, MODERN), (MODERN, LEGACY)] {

@@ -56,7 +56,7 @@ async fn ask_twice(_: Resolve<Confirmed>, ctx: Context) -> Result<String> {
     Ok(format!("{optional:?} {note}"))
 }
 
-on_both_stores!(
+on_every_store!(
     async fn a_resolver_runs_once_a_round_and_its_value_ends_with_the_round(backend: &Backend) {
         let connect =
             |_: Resolve<User>, State(world): State<World>, ctx: Context| async { Ok(Arc::new(Connection(world, ctx))) };

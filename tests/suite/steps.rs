@@ -35,7 +35,7 @@ async fn dropping(State(world): State<World>, ctx: Context) -> Result<String> {
     result.unwrap_or(Ok("dropped".into()))
 }
 
-on_both_stores!(
+on_every_store!(
     async fn a_step_or_memo_runs_once_whether_it_fails_or_not(backend: &Backend) {
         let handler = |State(world): State<World>, ctx: Context| async move {
             let kept = ctx.memo("memo", || logged(&world, "memo", Ok(world.rows()))).await?;

@@ -26,7 +26,7 @@ async fn complete(fleet: &Fleet<'_>, id: &str, visitor: Option<Principal>, value
     fleet.server(1).url_question(id, visitor.as_ref()).await?.complete(value).await
 }
 
-on_both_stores!(
+on_every_store!(
     async fn only_the_calls_user_completes_it_and_the_first_completion_wins(backend: &Backend) {
         let fleet = backend.with_tool(|| Tool::new("connect", connect));
         let (_, asked, id) = begin(&fleet, MODERN).await;

@@ -1,4 +1,4 @@
-//! One harness: a small world, a server over it, and either store.
+//! One harness: a small world, a server over it, and any store.
 
 mod spy;
 
@@ -10,14 +10,20 @@ use std::{
     time::Duration,
 };
 
-use mrtr::store::{Bus, Store};
+use mrtr::store::{Bus, Encrypted, Store};
 pub use mrtr::*;
 pub use mrtr_testing::{Answer, Client, Crash, Fault, Fleet, Round};
 use parking_lot::Mutex;
 pub use schemars::JsonSchema;
 pub use serde::{Deserialize, Serialize};
 pub use serde_json::{Value, json};
-pub use test_servers::{Traces, free_port, proxy::Proxy, redis::Redis, until};
+pub use test_servers::{
+    Traces, free_port,
+    postgres::Postgres,
+    proxy::Proxy,
+    redis::{Cluster, Redis, Sentinel},
+    until,
+};
 use tokio::sync::Semaphore;
 
 pub use self::spy::Spy;
@@ -31,9 +37,9 @@ pub const LEASE: Duration = Duration::from_secs(15);
 pub const USER_CODE: &str = "user code";
 pub const NOTHING: [&str; 0] = [];
 
-/// Makes three tests of each function: one on each store, and one on a runtime with several threads. Call it with
+/// Makes several tests of each function: one on each store, and one on a runtime with several threads. Call it with
 /// parentheses, so that rustfmt looks inside.
-macro_rules! on_both_stores {
+macro_rules! on_every_store {
     ($(async fn $name:ident($backend:ident: &Backend) $body:block)*) => {$(
         mod $name {
             use super::*;
@@ -48,6 +54,21 @@ macro_rules! on_both_stores {
             #[tokio::test]
             async fn on_redis() {
                 test(&Backend::redis().await).await;
+            }
+
+            #[tokio::test]
+            async fn on_sqlite() {
+                test(&Backend::sqlite().await).await;
+            }
+
+            #[tokio::test]
+            async fn on_postgres() {
+                test(&Backend::postgres().await).await;
+            }
+
+            #[tokio::test]
+            async fn encrypted() {
+                test(&Backend::encrypted()).await;
             }
 
             #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
@@ -65,17 +86,36 @@ impl<T: Store + Bus> StoreAndBus for T {}
 pub struct Backend {
     pub store: Spy,
     pub world: World,
-    _redis: Option<Redis>,
+    /// The server or folder that the store is in.
+    _home: Box<dyn Send + Sync>,
 }
 
 impl Backend {
+    fn new(store: impl StoreAndBus, home: impl Send + Sync + 'static) -> Self {
+        Self { store: Spy::new(store), world: World::default(), _home: Box::new(home) }
+    }
+
     pub fn memory() -> Self {
-        Self { store: Spy::new(MemoryStore::new()), world: World::default(), _redis: None }
+        Self::new(MemoryStore::new(), ())
     }
 
     pub async fn redis() -> Self {
         let redis = Redis::start(&[]).await;
-        Self { store: Spy::new(store_on(&redis).await), world: World::default(), _redis: Some(redis) }
+        Self::new(store_on(&redis).await, redis)
+    }
+
+    pub async fn sqlite() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self::new(SqliteStore::open(folder.path().join("calls.db")).await.unwrap(), folder)
+    }
+
+    pub async fn postgres() -> Self {
+        let postgres = Postgres::start(&[]).await;
+        Self::new(PostgresStore::connect(postgres.url()).await.unwrap(), postgres)
+    }
+
+    pub fn encrypted() -> Self {
+        Self::new(Encrypted::new(MemoryStore::new(), "1".repeat(64).parse().unwrap()), ())
     }
 
     /// Two replicas of the world's server, with more.
