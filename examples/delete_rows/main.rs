@@ -7,7 +7,7 @@ mod server;
 use std::{io::Write, net::SocketAddr};
 
 use clap::Parser;
-use mrtr::{Error, HttpService, MemoryStore, ProtocolVersion, RedisStore, Result, Server};
+use mrtr::{Error, HttpService, ProtocolVersion, Result, Server};
 use mrtr_testing::{Answer, Client, Round};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -19,7 +19,7 @@ struct Options {
     /// Answer yes without asking
     #[arg(long)]
     yes: bool,
-    /// `memory`, or a Redis URL
+    /// `memory`, a Redis URL, or the URL of another store whose feature is on
     #[arg(long, value_name = "URL", default_value = "memory")]
     store: String,
     /// Leave a server up for a real host
@@ -30,16 +30,10 @@ struct Options {
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
-    let (database, memory) = (Database::scratch()?, MemoryStore::new());
-    let replica = async || -> Result<Server> {
-        let builder = server::server(database.clone());
-        Ok(match options.store.as_str() {
-            "memory" => builder.store(memory.clone()).build()?,
-            url => builder.store(RedisStore::connect(url).await?).build()?,
-        })
-    };
+    let (database, store) = (Database::scratch()?, mrtr::store::open(&options.store).await?);
+    let replica = || server::server(database.clone()).store(store.clone()).build();
     if options.serve.is_none() || options.yes {
-        let urls = [start(replica().await?).await?, start(replica().await?).await?];
+        let urls = [start(replica()?).await?, start(replica()?).await?];
         println!("Replica 1: {}\nReplica 2: {}", urls[0], urls[1]);
         demonstrate(urls, &database, options.yes).await?;
     }
@@ -49,7 +43,7 @@ async fn main() -> Result<()> {
             TcpListener::bind(address).await.map_err(|error| format!("cannot listen on {address}: {error}"))?;
         let stop = mrtr::shutdown_signal()?;
         println!("Serving http://{}/mcp with the table `orders`. Ctrl-C stops it.", listener.local_addr()?);
-        HttpService::new(replica().await?).serve(listener, stop).await?;
+        HttpService::new(replica()?).serve(listener, stop).await?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ mod web;
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::Parser;
-use mrtr::{RedisStore, Result};
+use mrtr::{Result, store};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 #[derive(Parser)]
@@ -19,9 +19,13 @@ struct Options {
     /// Serve on standard input and output
     #[arg(long)]
     stdio: bool,
-    /// `memory`, or a Redis URL
+    /// `memory`, or the URL of a store whose feature is on
     #[arg(long, default_value = "memory")]
     store: String,
+    /// Encrypt the store. The first key writes, and all of them read
+    #[cfg(feature = "encryption")]
+    #[arg(long, value_name = "HEX")]
+    key: Vec<store::EncryptionKey>,
     /// Where effects go
     #[arg(long, default_value = ".")]
     dir: PathBuf,
@@ -51,9 +55,11 @@ async fn main() -> Result<()> {
         .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr))
         .init();
 
-    let mut builder = tools::server(options.dir, options.listen);
-    if options.store != "memory" {
-        builder = builder.store(RedisStore::connect(&options.store).await?);
+    let store = store::open(&options.store).await?;
+    let mut builder = tools::server(options.dir, options.listen).store(store.clone());
+    #[cfg(feature = "encryption")]
+    if let Some((first, others)) = options.key.split_first() {
+        builder = builder.store(store::Encrypted::new(store, first.clone()).also_read_with(others.to_vec()));
     }
     if let Some(ms) = options.lease_ms {
         builder = builder.lease(Duration::from_millis(ms));
