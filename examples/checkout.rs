@@ -1,5 +1,5 @@
-//! A resumable payment. If a replica dies mid-call, a resend takes it over: finished steps are
-//! skipped, and the interrupted one runs again under the same idempotency key.
+//! A resumable payment. If a replica dies mid-call, a resend or the same call again takes it over:
+//! finished steps are skipped, and the interrupted one runs again under the same idempotency key.
 //!
 //! ```sh
 //! cargo run --example checkout
@@ -9,9 +9,7 @@
 use std::sync::Arc;
 
 use clap::Parser;
-use mrtr::{
-    Args, Confirmed, Context, Elicit, Json, RedisStore, Resolve, Result, Server, ServerBuilder, State, Tool, quote,
-};
+use mrtr::{Args, Confirmed, Context, Elicit, Json, Resolve, Result, Server, ServerBuilder, State, Tool, quote};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -77,18 +75,15 @@ struct Options {
     /// Serve HTTP here, with MCP at /mcp
     #[arg(long, default_value = "127.0.0.1:8000")]
     listen: String,
-    /// A Redis URL, to share calls with other replicas
-    #[arg(long, value_name = "URL")]
-    store: Option<String>,
+    /// A store to share with other replicas, such as redis://localhost
+    #[arg(long, value_name = "URL", default_value = "memory")]
+    store: String,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
-    let mut builder = server(Provider::default());
-    if let Some(url) = options.store {
-        builder = builder.store(RedisStore::connect(url).await?);
-    }
+    let builder = server(Provider::default()).store(mrtr::store::open(options.store).await?);
     println!("Serving http://{}/mcp", options.listen);
     Ok(mrtr::serve_http(builder.build()?, options.listen).await?)
 }
@@ -111,7 +106,9 @@ mod tests {
             )
             .await;
         report.assert_passed();
-        let crash = report.cases().iter().find(|case| case.name() == "crash before charge is recorded").unwrap();
-        assert!(crash.detail().contains("ref-1"), "the payment is the first one: {crash:?}");
+        for name in ["crash before charge is recorded", "repeat after a crash in charge"] {
+            let case = report.cases().iter().find(|case| case.name() == name).unwrap();
+            assert!(case.detail().contains("ref-1"), "the payment is the first one: {case:?}");
+        }
     }
 }
