@@ -25,7 +25,8 @@ const IN_EPOCH: &str = "($5 IS NULL OR $5 = (SELECT now FROM epoch))";
 
 fn check_absent() -> String {
     format!(
-        "SELECT WHERE {IN_EPOCH} AND NOT EXISTS (SELECT FROM mrtr_logs WHERE key = $1 AND expires_at > clock_timestamp())"
+        "SELECT WHERE {IN_EPOCH}
+        AND NOT EXISTS (SELECT FROM mrtr_logs WHERE key = $1 AND expires_at > clock_timestamp())"
     )
 }
 

@@ -35,10 +35,15 @@ const SLOWEST_LINK: f64 = 500_000.0;
 ///   even then, so that a reload of the server's settings cannot change it before the commit.
 /// - A client that is cut off before its `COMMIT` arrives must not keep a log locked.
 /// - A statement that waits for a lock fails before we give up on it, so such waits do not pile up.
+/// - A session keeps its plans for the foreign key. One that was made while the tables were nearly
+///   empty would scan them whole all through a burst. Ruling that out inflates the estimated cost
+///   of the sweep, which would then be compiled each time.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
     SELECT set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true);
     SET LOCAL idle_in_transaction_session_timeout = '2s';
-    SET LOCAL lock_timeout = '1s'";
+    SET LOCAL lock_timeout = '1s';
+    SET LOCAL enable_seqscan = off;
+    SET LOCAL jit = off";
 
 /// A statement that owns its parameters, so that it can outlive the caller's future.
 pub struct Statement {

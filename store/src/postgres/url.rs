@@ -49,7 +49,8 @@ pub fn unusable(why: impl std::fmt::Display) -> StoreError {
 
 fn malformed() -> StoreError {
     unusable(
-        "write postgres://[user[:password]@]host[:port][/database][?name=value&…] with special characters percent-encoded",
+        "write postgres://[user[:password]@]host[:port][/database][?name=value&…] with special characters \
+         percent-encoded",
     )
 }
 

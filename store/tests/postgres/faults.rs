@@ -3,7 +3,11 @@ use std::time::Duration;
 use futures::{FutureExt, future::join_all};
 use mrtr_store::{Append, Store};
 use test_servers::{postgres::Postgres, proxy::Proxy, until};
-use tokio::time::timeout;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    time::timeout,
+};
 
 use crate::{LONG, connect, second_try, write};
 
@@ -92,6 +96,36 @@ async fn an_append_that_waited_for_a_sweep_starts_a_clean_log() {
         session.sql("COMMIT").await;
     });
     assert_eq!(store.read("k", 0).await.unwrap(), ["anew"]);
+}
+
+/// Carries one connection until the `COMMIT` that follows the word `doomed`, and then stays open and
+/// carries nothing more to the server.
+async fn cut_off_before_commit(listener: TcpListener, port: u16) -> std::io::Result<()> {
+    const COMMIT: &[u8] = b"Q\0\0\0\x0bCOMMIT";
+    let find = |bytes: &[u8], part: &[u8]| bytes.windows(part.len()).position(|window| window == part);
+    let (mut from_client, mut to_client) = listener.accept().await?.0.into_split();
+    let (mut from_server, mut to_server) = TcpStream::connect(("127.0.0.1", port)).await?.into_split();
+    tokio::spawn(async move { tokio::io::copy(&mut from_server, &mut to_client).await });
+    let (mut buffer, mut is_doomed) = (vec![0; 1 << 16], false);
+    while let size @ 1.. = from_client.read(&mut buffer).await? {
+        is_doomed |= find(&buffer[..size], b"doomed").is_some();
+        let cut = find(&buffer[..size], COMMIT).filter(|_| is_doomed);
+        to_server.write_all(&buffer[..cut.unwrap_or(size)]).await?;
+        if cut.is_some() {
+            std::future::pending::<()>().await;
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_replica_that_is_cut_off_before_its_commit_does_not_keep_the_log_locked() {
+    let (postgres, listener) = (Postgres::start(&[]).await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let url = format!("{}?pool_max_conns=1", Postgres::url_at(listener.local_addr().unwrap().port()));
+    tokio::spawn(cut_off_before_commit(listener, postgres.port));
+    let (doomed, sound) = (connect(url).await, connect(postgres.url()).await);
+    assert!(doomed.append("k", 0, &["doomed".into()], LONG).await.unwrap_err().is_uncertain());
+    assert_eq!(second_try(async || sound.append("k", 0, &["sound".into()], LONG).await).await, Append::Written);
 }
 
 #[tokio::test]

@@ -101,6 +101,25 @@ async fn synchronous_commit_is_raised_from_off_and_otherwise_kept() {
     }
 }
 
+#[tokio::test]
+async fn tables_that_were_nearly_empty_are_still_not_scanned() {
+    let postgres = Postgres::start(&[]).await;
+    write(&connect(postgres.url()).await, "first", 0, "e").await;
+    let spy = "ANALYZE mrtr_logs, mrtr_entries; CREATE TABLE seen (scans bigint);
+        CREATE FUNCTION spy() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            INSERT INTO seen SELECT seq_scan FROM pg_stat_xact_user_tables
+                WHERE relname IN ('mrtr_logs', 'mrtr_entries');
+            RETURN NULL;
+        END $$;
+        CREATE CONSTRAINT TRIGGER spy AFTER INSERT OR DELETE ON mrtr_logs INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION spy()";
+    postgres.sql(spy).await;
+    let store = connect(postgres.url()).await;
+    write(&store, "k", 0, "e").await;
+    store.remove("k").await.unwrap();
+    assert_eq!(postgres.sql("SELECT count(*), sum(scans) FROM seen").await, "4|0");
+}
+
 /// Holds back the server's replies while the gate is shut.
 async fn gated(port: u16, gate: watch::Receiver<bool>) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

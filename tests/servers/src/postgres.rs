@@ -22,6 +22,7 @@ use crate::{free_port, until};
 const USUAL: &str = "listen_addresses = '127.0.0.1'
 unix_socket_directories = ''
 fsync = off
+password_encryption = scram-sha-256
 shared_buffers = 16MB
 dynamic_shared_memory_type = mmap
 wal_retrieve_retry_interval = 20ms";
@@ -210,7 +211,7 @@ impl Postgres {
         Self::run(folder).await
     }
 
-    /// This standby gets all that its primary has so far, and nothing more.
+    /// This standby gets all that its primary has so far, and nothing more. Needs Postgres 13.
     pub async fn lag_behind(&self, primary: &Self) {
         let (session, written) = (self.session().await, primary.sql("SELECT pg_current_wal_flush_lsn()").await);
         until(async || session.sql(&format!("SELECT pg_last_wal_receive_lsn() >= '{written}'")).await == "t").await;
