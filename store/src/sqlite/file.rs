@@ -130,7 +130,8 @@ fn connect(path: &Path) -> Result<Connection, Unusable> {
     }))?;
     // On macOS, only `fullfsync` makes the drive empty its cache.
     connection.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 8388608",
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+        PRAGMA journal_size_limit = 8388608",
     )?;
     Ok(connection)
 }

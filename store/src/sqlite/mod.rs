@@ -99,8 +99,8 @@ impl Bus for SqliteStore {
             let mut has_more = false;
             while has_more || news.changed().await.is_ok() {
                 let channel = channel.clone();
-                let page = database.reader.read(move |connection| tables::messages_after(connection, &channel, reached));
-                let page = page.await.inspect_err(|error| tracing::warn!(%error, "cannot read the SQLite store's messages"));
+                let page = database.reader.read(move |file| tables::messages_after(file, &channel, reached)).await;
+                let page = page.inspect_err(|error| tracing::warn!(%error, "cannot read the bus"));
                 let Ok(Some(page)) = page else { break };
                 (reached, has_more) = (page.reached, page.has_more);
                 for message in page.messages {

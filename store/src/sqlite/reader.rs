@@ -13,7 +13,10 @@ use tokio::sync::{oneshot, watch};
 use super::{error, tables};
 use crate::StoreError;
 
-const POLL_EVERY: Duration = Duration::from_millis(50);
+/// How often to look for messages while the store is in use, and once it has gone unread for a while.
+const POLL_BUSY: Duration = Duration::from_millis(20);
+const POLL_IDLE: Duration = Duration::from_millis(200);
+const IDLE_AFTER: Duration = Duration::from_secs(1);
 
 type Job = Box<dyn FnOnce(&Connection) + Send>;
 
@@ -57,14 +60,18 @@ impl Reader {
 }
 
 fn serve(connection: &Connection, jobs: &mpsc::Receiver<Job>, news: &watch::Sender<()>) {
-    let (mut next_poll, mut known) = (Instant::now(), None);
+    let (mut last_read, mut last_poll, mut known) = (Instant::now(), Instant::now(), None);
     loop {
+        let next_poll = last_poll + if last_read.elapsed() < IDLE_AFTER { POLL_BUSY } else { POLL_IDLE };
         let job = match news.is_closed() {
             true => jobs.recv().map_err(RecvTimeoutError::from),
             false => jobs.recv_timeout(next_poll.saturating_duration_since(Instant::now())),
         };
         match job {
-            Ok(job) => job(connection),
+            Ok(job) => {
+                job(connection);
+                last_read = Instant::now();
+            }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
@@ -74,7 +81,7 @@ fn serve(connection: &Connection, jobs: &mpsc::Receiver<Job>, news: &watch::Send
             if last.is_none() || last != known {
                 news.send_replace(());
             }
-            (next_poll, known) = (Instant::now() + POLL_EVERY, last);
+            (last_poll, known) = (Instant::now(), last);
         }
     }
 }

@@ -96,7 +96,8 @@ pub fn messages_after(connection: &Connection, channel: &str, after: i64) -> Res
     // This comes first, so that every message up to it is visible to the next statement.
     let last = last_message(connection)?;
     let mut query = connection.prepare_cached(
-        "SELECT number, CASE WHEN channel = ?1 THEN message END FROM messages WHERE number > ?2 ORDER BY number LIMIT ?3",
+        "SELECT number, CASE WHEN channel = ?1 THEN message END FROM messages
+        WHERE number > ?2 ORDER BY number LIMIT ?3",
     )?;
     let (mut messages, mut reached) = (Vec::new(), after);
     for row in query.query_map((channel, after, MESSAGES_AT_ONCE), |row| <(i64, Option<Vec<u8>>)>::try_from(row))? {
