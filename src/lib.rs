@@ -41,8 +41,12 @@ pub mod __private {
 
 /// The code in the other pages of docs/ is compiled and run too.
 #[cfg(doctest)]
+#[cfg_attr(feature = "encryption", doc = include_str!("../docs/encryption.md"))]
 #[doc = include_str!("../docs/forms.md")]
+#[cfg_attr(feature = "postgres", doc = include_str!("../docs/postgres.md"))]
+#[cfg_attr(feature = "redis", doc = include_str!("../docs/redis.md"))]
 #[doc = include_str!("../docs/server.md")]
+#[cfg_attr(feature = "sqlite", doc = include_str!("../docs/sqlite.md"))]
 #[doc = include_str!("../docs/stores.md")]
 #[doc = include_str!("../docs/testing.md")]
 struct Manual;
