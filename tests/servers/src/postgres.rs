@@ -19,9 +19,12 @@ use tokio_postgres::{Client, Error, NoTls, SimpleQueryMessage};
 use crate::{free_port, until};
 
 /// Without `fsync`, a killed server still keeps all that it had written, and starts much sooner.
+/// A dying server waits out `authentication_timeout` for a connection that has not said who it is,
+/// and `kill` blocks the runtime that would say so.
 const USUAL: &str = "listen_addresses = '127.0.0.1'
 unix_socket_directories = ''
 fsync = off
+authentication_timeout = 3s
 password_encryption = scram-sha-256
 shared_buffers = 16MB
 dynamic_shared_memory_type = mmap
