@@ -11,12 +11,12 @@ pub use mrtr_engine::{
 pub use mrtr_store::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use mrtr_store::PostgresStore;
-#[cfg(feature = "redis")]
-pub use mrtr_store::RedisStore;
 #[cfg(feature = "sqlite")]
 pub use mrtr_store::SqliteStore;
 #[cfg(feature = "redis-1")]
 pub use mrtr_store::redis_1;
+#[cfg(feature = "redis")]
+pub use mrtr_store::{RedisConnector, RedisStore};
 #[cfg(feature = "rmcp-3")]
 pub use mrtr_transport::rmcp_3;
 #[cfg(feature = "http")]

@@ -19,7 +19,7 @@ struct Options {
     /// Answer yes without asking
     #[arg(long)]
     yes: bool,
-    /// `memory`, a Redis URL, or the URL of another store whose feature is on
+    /// `memory`, or the URL of Redis, Postgres or a SQLite file
     #[arg(long, value_name = "URL", default_value = "memory")]
     store: String,
     /// Leave a server up for a real host

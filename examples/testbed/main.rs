@@ -9,6 +9,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::Parser;
 use mrtr::{Result, store};
+use mrtr_store::{Encrypted, EncryptionKey};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 #[derive(Parser)]
@@ -19,13 +20,12 @@ struct Options {
     /// Serve on standard input and output
     #[arg(long)]
     stdio: bool,
-    /// `memory`, or the URL of a store whose feature is on
+    /// `memory`, or the URL of Redis, Postgres or a SQLite file
     #[arg(long, default_value = "memory")]
     store: String,
     /// Encrypt the store. The first key writes, and all of them read
-    #[cfg(feature = "encryption")]
     #[arg(long, value_name = "HEX")]
-    key: Vec<store::EncryptionKey>,
+    key: Vec<EncryptionKey>,
     /// Where effects go
     #[arg(long, default_value = ".")]
     dir: PathBuf,
@@ -57,9 +57,8 @@ async fn main() -> Result<()> {
 
     let store = store::open(&options.store).await?;
     let mut builder = tools::server(options.dir, options.listen).store(store.clone());
-    #[cfg(feature = "encryption")]
     if let Some((first, others)) = options.key.split_first() {
-        builder = builder.store(store::Encrypted::new(store, first.clone()).also_read_with(others.to_vec()));
+        builder = builder.store(Encrypted::new(store, first.clone()).also_read_with(others.to_vec()));
     }
     if let Some(ms) = options.lease_ms {
         builder = builder.lease(Duration::from_millis(ms));

@@ -26,10 +26,10 @@ use futures::{Stream, StreamExt, stream::BoxStream};
 pub use self::encrypted::{Encrypted, EncryptionKey, InvalidKey, Plaintext};
 #[cfg(feature = "postgres")]
 pub use self::postgres::PostgresStore;
-#[cfg(feature = "redis")]
-pub use self::redis::RedisStore;
 #[cfg(feature = "redis-1")]
 pub use self::redis::glue as redis_1;
+#[cfg(feature = "redis")]
+pub use self::redis::{RedisConnector, RedisStore};
 #[cfg(feature = "sqlite")]
 pub use self::sqlite::SqliteStore;
 pub use self::{

@@ -79,6 +79,7 @@ impl Ending {
             (Ran::Nothing, Reach::RequestTurnedAway) => "This request ran nothing.".into(),
             // Another request may have taken the round further.
             (Ran::Nothing, _) if hearer.can_resend() => return None,
+            (Ran::Nothing, _) if hearer.is_resuming && hearer.can_be_adopted() => "This request ran no step.".into(),
             (Ran::Nothing, _) => "No step has run.".into(),
             (Ran::Unknown, Reach::RequestTurnedAway) => {
                 "This request ran nothing, and cannot tell what earlier ones did.".into()
@@ -95,7 +96,7 @@ impl Ending {
         match self.ran {
             _ if hearer.can_resend() => "Send it again with the same requestState.",
             Ran::Nothing => "Try again later.",
-            _ if hearer.subject.terms.resumable && hearer.subject.terms.notices_repeats => {
+            _ if hearer.can_be_adopted() => {
                 "Calling again with the same arguments finishes this call if it can be taken over. Otherwise that \
                  starts a new call, which would repeat what this one did."
             }
@@ -107,6 +108,11 @@ impl Ending {
 impl Hearer<'_> {
     fn can_resend(&self) -> bool {
         self.is_resuming && !self.version.is_legacy()
+    }
+
+    /// Whether a repeat could take the call over.
+    fn can_be_adopted(&self) -> bool {
+        self.subject.terms.resumable && self.subject.terms.notices_repeats
     }
 
     fn check_first(&self) -> String {

@@ -171,6 +171,10 @@ mod tests {
     use mrtr_store::MemoryStore;
 
     use super::*;
+    use crate::{
+        item::{Item, ItemKind},
+        subject::Terms,
+    };
 
     fn mark(store: &MemoryStore, seal: u8) -> Mark {
         let (store, ttl) = (Arc::new(store.clone()), Duration::from_secs(600));
@@ -179,6 +183,28 @@ mod tests {
 
     async fn secrets(mark: &Mark) -> Vec<[u8; 16]> {
         mark.calls(deadline()).await.unwrap().iter().map(|call| call.secret).collect()
+    }
+
+    /// Replicas of different versions must agree on both.
+    #[test]
+    fn a_mark_keeps_its_key_and_its_seal() {
+        let item = Item { kind: ItemKind::Tool, name: "t".into(), listing: json!({}) };
+        let (revision, reserved_names) = (Some("r".into()), Vec::new());
+        let terms =
+            Terms { item, revision, resumable: true, notices_repeats: true, keeps_result: true, reserved_names };
+        let subject = Subject { terms: terms.into(), target: "t".into(), arguments: json!({"a": 1}) };
+        let time = Duration::from_secs(1);
+        let timing = Timing {
+            ttl: time,
+            lease: time,
+            url_wait: time,
+            session_ttl: time,
+            shutdown_deadline: time,
+            list_cache: time,
+        };
+        let principal = Principal::new("u").with_tenant("t");
+        let mark = Mark::new(Arc::new(MemoryStore::new()), "s", Some(&principal), &subject, &timing);
+        assert_eq!((mark.key.as_str(), log::printable(&mark.toggle_seal(&[1; 16], [2; 16])).as_str()), ("KEY", "SEAL"));
     }
 
     #[tokio::test]

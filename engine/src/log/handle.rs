@@ -64,3 +64,30 @@ impl Handle {
         (handle.to_bytes() == buffer[..len]).then_some(handle)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_handle_keeps_its_text_and_no_changed_text_is_a_handle() {
+        let plain = Handle::first_of([1; 16]);
+        for (handle, text) in [
+            (plain, "AQEBAQEBAQEBAQEBAQEBAQEAAAAzVWEE"),
+            (plain.next_in(Some(3)), "AQEBAQEBAQEBAQEBAQEBAQIAAAADAAAAAAAAAMvitNA"),
+        ] {
+            assert_eq!(handle.to_text(), text);
+            assert_eq!(
+                Handle::parse(text).map(|parsed| (parsed.secret, parsed.round)),
+                Some((handle.secret, handle.round))
+            );
+            for at in 0..text.len() {
+                assert!(Handle::parse(&text[..at]).is_none());
+                assert!(
+                    Handle::parse(&[&text[..at], "z", &text[at + 1..]].concat()).is_none() || &text[at..=at] == "z"
+                );
+            }
+            assert!(Handle::parse(&[text, "AAAA"].concat()).is_none());
+        }
+    }
+}

@@ -59,6 +59,7 @@ impl Scene {
             let key = key.map(Into::into);
             record.effects.push(Effect {
                 call,
+                request: self.request,
                 tick,
                 name: name.into(),
                 key,

@@ -198,7 +198,11 @@ impl Call<'_> {
         let is_the_end = matches!(exchange.heard, Heard::ToolError(_)) || !text.contains("same requestState");
         if is_the_end && !is_unknown(text) && !text.contains("already ran") {
             let is_named = |effect: &&Effect| finished.iter().chain(&started).any(|step| *step == effect.name);
-            ensure!(self.effects.iter().all(is_named), "an effect was left out of {text:?}");
+            // An error that does not end the call speaks for its own request, since a repeat can take the call further.
+            let may_go_on = self.takeovers() > 0
+                && (text.contains("This request ran no") || text.contains("if it can be taken over"));
+            let mut effects = self.effects.iter().filter(|effect| !may_go_on || effect.request == exchange.request);
+            ensure!(effects.all(is_named), "an effect was left out of {text:?}");
         }
         Ok(())
     }

@@ -79,6 +79,7 @@ pub struct Run {
 #[derive(Debug)]
 pub struct Effect {
     pub call: usize,
+    pub request: Tick,
     pub tick: Tick,
     pub name: String,
     /// A step's key.
