@@ -218,6 +218,18 @@ async fn a_caller_with_no_principal_never_gets_anothers_answers() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_call_that_was_interrupted_as_it_was_refused_is_not_taken_over() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(tools);
+    let client = ada(&fleet, MODERN);
+    let ship = client.begin("order", table()).await.answer([Answer::accept("home")]).await;
+    fleet.kill_before_result();
+    assert!(ship.answer([Answer::no()]).await.fault().is_some());
+    backend.store.rewrite(&backend.store.key("call"), |entries| drop(entries.pop())).await;
+    assert_has(first_message(&client, "order").await, &["Where to?", MAY_HAVE_RUN]);
+}
+
 #[tokio::test]
 async fn a_takeover_comes_before_a_resolver_that_would_no_longer_ask() {
     let backend = Backend::memory();

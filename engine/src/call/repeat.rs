@@ -84,6 +84,8 @@ impl Repeat<'_> {
         match log.status(round) {
             _ if memory.ran() == Ran::Nothing && memory.refusal().is_some() => return None,
             Status::Waiting if memory.ran() == Ran::Nothing => return None,
+            // Finishing it would only report the refusal, and the person may now want to go on.
+            Status::Running(_) if memory.refusal().is_some() => {}
             // Callers with no principal cannot be told apart, and one must not get another's answers.
             Status::Running(_) if self.job.principal.is_none() && memory.has_personal_answers => {}
             Status::Running(writer) if obstacle_to_takeover(&writer, self.job).is_none() => {

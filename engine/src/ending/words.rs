@@ -65,11 +65,12 @@ impl Ending {
             (Ran::Steps { .. }, _) => steps(&self.ran).join(" "),
             (Ran::AtLeast(recorded), _) => {
                 let mut sentences = steps(recorded);
-                sentences.push(format!(
+                sentences.push(
                     "The server's store may have lost part of this call's record, so its outcome is unknown: it may \
-                     or may not have taken effect. {}",
-                    hearer.check_first()
-                ));
+                     or may not have taken effect."
+                        .into(),
+                );
+                sentences.extend((reach == Reach::CallEnded).then(|| hearer.check_first()));
                 sentences.join(" ")
             }
             (Ran::Everything { failed }, _) => {

@@ -204,7 +204,10 @@ mod tests {
         };
         let principal = Principal::new("u").with_tenant("t");
         let mark = Mark::new(Arc::new(MemoryStore::new()), "s", Some(&principal), &subject, &timing);
-        assert_eq!((mark.key.as_str(), log::printable(&mark.toggle_seal(&[1; 16], [2; 16])).as_str()), ("KEY", "SEAL"));
+        assert_eq!(
+            (mark.key.as_str(), log::printable(&mark.toggle_seal(&[1; 16], [2; 16])).as_str()),
+            ("mark:KuD6vhVOWKYpj47jBh7O0Q", "4hhXoU6-hUCNIxqe8fayzQ")
+        );
     }
 
     #[tokio::test]

@@ -196,7 +196,9 @@ impl Call<'_> {
         let are_true = is_of_another_call || finished.iter().all(|step| self.has_run(step));
         ensure!(are_true, "a step that had not run was named in {text:?}");
         let is_the_end = matches!(exchange.heard, Heard::ToolError(_)) || !text.contains("same requestState");
-        if is_the_end && !is_unknown(text) && !text.contains("already ran") {
+        // An ending that the store has lost says nothing of a history that went on after a new yes or a takeover.
+        let has_other_history = self.has_failed_over && self.runs_allowed() > 1;
+        if is_the_end && !has_other_history && !is_unknown(text) && !text.contains("already ran") {
             let is_named = |effect: &&Effect| finished.iter().chain(&started).any(|step| *step == effect.name);
             // An error that does not end the call speaks for its own request, since a repeat can take the call further.
             let may_go_on = self.takeovers() > 0
