@@ -162,6 +162,19 @@ on_every_store!(
     }
 );
 
+#[tokio::test(start_paused = true)]
+async fn identical_calls_at_once_cost_round_trips_in_proportion() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(tools);
+    let client = fleet.client(MODERN).on(0);
+    let asked = futures::future::join_all((0..50).map(|_| client.begin("charge", table()))).await;
+    backend.store.state().round_trips = 0;
+    backend.store.state().read_takes = Duration::from_millis(1);
+    let replies = futures::future::join_all(asked.iter().map(|asked| asked.answer([Answer::yes()]))).await;
+    assert!(replies.iter().all(Round::is_success));
+    assert_eq!(backend.store.state().round_trips, 50 * 7);
+}
+
 #[tokio::test]
 async fn a_call_that_did_nothing_is_not_warned_of() {
     let backend = Backend::memory();

@@ -96,7 +96,7 @@ pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Atte
 async fn keep_mark<T>(round: &Round) -> T {
     let Some(mark) = &round.job.mark else { return pending().await };
     loop {
-        sleep(mark.renew_every).await;
+        sleep(mark.marks.renew_every).await;
         Box::pin(mark.renew(&round.id)).await.ok();
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     call::Calls,
     context::Context,
     error::{BuildError, Error, Result},
-    fleet::{hub::Hub, pages::Pages, switches::Switches},
+    fleet::{hub::Hub, mark::Marks, pages::Pages, switches::Switches},
     handler::{AnyValue, Extractors, Handler, Provisions, Resolver, ResolverOutput, Type, Verdict},
     item::Item,
     items::{Draft, Prompt, Resource, Tool},
@@ -350,6 +350,7 @@ impl ServerBuilder {
             limits: limits.clone(),
             watchers: Default::default(),
         });
+        let marks = Marks::new(name.clone(), store.clone(), timing.ttl, timing.lease);
         let (crash_hook, reporter) = (Default::default(), self.reporter);
         Ok(Server(Arc::new(Replica {
             env: Arc::new(Environment { name, timing, limits, admission, crash_hook, pages, reporter }),
@@ -359,6 +360,7 @@ impl ServerBuilder {
             logs: Arc::new(StoredLogs::new(store.clone(), !self.is_store_trusted)),
             store,
             hub,
+            marks,
             switches,
             calls: Calls::default(),
             lifecycle: Lifecycle::new(self.lifespans),

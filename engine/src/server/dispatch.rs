@@ -11,7 +11,7 @@ use crate::{
     content::ResourceContent,
     context::{Context, Host},
     error::{Error, Failure, Result},
-    fleet::{hub::Hub, mark::Mark},
+    fleet::hub::Hub,
     items::{Endpoint, Returned},
     log::{CallId, format::Method},
     protocol::Capability,
@@ -72,8 +72,7 @@ impl Offer<'_> {
             may_open_pages: request.principal.is_some() || replica.anonymous_urls,
         };
         let (env, principal) = (replica.env.clone(), request.principal.clone());
-        let mark = || Arc::new(Mark::new(replica.store.clone(), &env.name, principal.as_ref(), &subject, &env.timing));
-        let mark = subject.terms.notices_repeats.then(mark);
+        let mark = subject.terms.notices_repeats.then(|| Arc::new(replica.marks.of(principal.as_ref(), &subject)));
         let is_same_for_all = self.is_same_for_all();
         let program = Box::new(move |round: Arc<Round>| {
             let (endpoint, context) =

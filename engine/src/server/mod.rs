@@ -23,7 +23,7 @@ use self::{catalog::Catalog, lifecycle::Lifecycle, offer::listed};
 use crate::{
     call::Calls,
     context::Context,
-    fleet::{hub::Hub, switches::Switches},
+    fleet::{hub::Hub, mark::Marks, switches::Switches},
     handler::{AnyValue, Provisions},
     item::{Item, ItemKind},
     protocol::Capability,
@@ -44,6 +44,7 @@ pub struct Replica {
     pub hub: Arc<Hub>,
     pub trusts_store: bool,
     logs: Arc<dyn Logs>,
+    marks: Arc<Marks>,
     switches: Arc<Switches>,
     calls: Calls,
     lifecycle: Lifecycle,

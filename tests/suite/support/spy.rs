@@ -25,8 +25,9 @@ pub struct State {
     pub lose_replies: usize,
     /// Appends never answer, and are not made.
     pub hang_appends: bool,
-    /// How long the reply to an append is on its way.
+    /// How long the reply to an append, or to a read, is on its way.
     pub append_takes: Duration,
+    pub read_takes: Duration,
     pub drop_messages: bool,
     gap: CancellationToken,
 }
@@ -121,6 +122,10 @@ impl Store for Spy {
         self.reach(key)?;
         let (entries, epoch) = self.inner.read_with_epoch(key, from).await?;
         self.state().bytes_read += entries.iter().map(Bytes::len).sum::<usize>();
+        let delay = self.state().read_takes;
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
         Ok((entries, epoch))
     }
 

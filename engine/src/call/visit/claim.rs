@@ -104,8 +104,8 @@ impl Visit<'_> {
         }
     }
 
-    /// Only 2025-11-25 has this notification. A legacy call's log has one writer, so its claim is
-    /// as good as made.
+    /// Only 2025-11-25 has this notification. Nobody else answers a legacy call's question, so its claim
+    /// is as good as made.
     async fn announce_completions(&self, log: &CallState, answers: &Answers) {
         if self.request.version == ProtocolVersion::V2025_11_25 {
             for id in answers::completed_pages(log.open(), answers) {

@@ -1,12 +1,19 @@
 //! Where identical calls find each other: those of one principal, to one tool, with the same arguments.
 
+#[cfg(test)]
+mod tests;
+
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use mrtr_store::{Append, Store, StoreError};
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep, timeout},
+};
 
+use super::registry::Registry;
 use crate::{
     json::{Digest, Hasher},
     log::{
@@ -16,7 +23,7 @@ use crate::{
     principal::Principal,
     storage::{PATIENCE, deadline, parse, retry},
     subject::Subject,
-    timing::{Timing, unix_ms},
+    timing::unix_ms,
 };
 
 /// A mark that is always in use never expires, and a log cannot be trimmed. So at this length it is
@@ -28,15 +35,24 @@ const CARRIED_OVER: usize = 32;
 /// since that could land in a later log of the same length.
 const KEPT_EMPTY: Duration = PATIENCE.saturating_mul(3);
 
-/// The calls that have been answered, and whose clients have not been given a result.
-pub struct Mark {
+/// A server's marks.
+pub struct Marks {
+    server: String,
     store: Arc<dyn Store>,
-    key: String,
-    /// A digest of what the calls share. The store never sees it.
-    seal: Digest,
     ttl: Duration,
     /// A call renews its mark at each claim, and this often while it runs.
     pub renew_every: Duration,
+    /// The writers of one mark on this replica take turns. All at once, every one but the first would
+    /// conflict and start again.
+    turns: Registry<Arc<Mutex<()>>>,
+}
+
+/// The calls that have been answered, and whose clients have not been given a result.
+pub struct Mark {
+    pub marks: Arc<Marks>,
+    key: String,
+    /// A digest of what the calls share. The store never sees it.
+    seal: Digest,
 }
 
 /// A call in a mark.
@@ -63,22 +79,21 @@ fn entrants(events: &[MarkEvent]) -> Vec<Entrant> {
     entrants
 }
 
-impl Mark {
-    pub fn new(
-        store: Arc<dyn Store>,
-        server: &str,
-        principal: Option<&Principal>,
-        subject: &Subject,
-        timing: &Timing,
-    ) -> Self {
-        let principal = principal.map(|principal| (&principal.user, &principal.client, &principal.tenant));
-        let terms = json!([server, principal, subject.terms.item.name(), subject.terms.revision]);
-        let seal = Hasher::new("mark").json(&terms).json(&subject.arguments).finish();
-        let key = log::key("mark", &Hasher::keyed("mark key", &seal).finish());
-        // It outlasts each of its calls' logs, which are kept for a time to live and a lease.
-        Self { store, key, seal, ttl: timing.ttl * 2 + timing.lease, renew_every: timing.ttl / 2 }
+impl Marks {
+    pub fn new(server: String, store: Arc<dyn Store>, ttl: Duration, lease: Duration) -> Arc<Self> {
+        // A mark outlasts each of its calls' logs, which are kept for a time to live and a lease.
+        Arc::new(Self { server, store, ttl: ttl * 2 + lease, renew_every: ttl / 2, turns: Registry::default() })
     }
 
+    pub fn of(self: &Arc<Self>, principal: Option<&Principal>, subject: &Subject) -> Mark {
+        let principal = principal.map(|principal| (&principal.user, &principal.client, &principal.tenant));
+        let terms = json!([self.server, principal, subject.terms.item.name(), subject.terms.revision]);
+        let seal = Hasher::new("mark").json(&terms).json(&subject.arguments).finish();
+        Mark { marks: self.clone(), key: log::key("mark", &Hasher::keyed("mark key", &seal).finish()), seal }
+    }
+}
+
+impl Mark {
     /// Seals a secret, or unseals it.
     fn toggle_seal(&self, call: &[u8; 16], secret: [u8; 16]) -> [u8; 16] {
         let pad = Hasher::keyed("mark seal", &self.seal).part(call).finish();
@@ -119,12 +134,12 @@ impl Mark {
 
     /// The events, and the log's length.
     async fn read(&self, by: Instant) -> Result<(Vec<MarkEvent>, u64), StoreError> {
-        let contents = parse(&retry(by, || self.store.read(&self.key, 0)).await?).map_err(StoreError::lasting)?;
+        let contents = parse(&retry(by, || self.marks.store.read(&self.key, 0)).await?).map_err(StoreError::lasting)?;
         Ok((contents.events, contents.len))
     }
 
     async fn append(&self, len: u64, entries: &[Bytes], ttl: Duration, by: Instant) -> Result<bool, StoreError> {
-        Ok(retry(by, || self.store.append(&self.key, len, entries, Some(ttl))).await? == Append::Written)
+        Ok(retry(by, || self.marks.store.append(&self.key, len, entries, Some(ttl))).await? == Append::Written)
     }
 
     /// Appends what `decide` makes of the call's last event, and renews the mark.
@@ -134,6 +149,12 @@ impl Mark {
         by: Instant,
         decide: impl Fn(Option<&MarkEvent>) -> Option<MarkEvent>,
     ) -> Result<(), StoreError> {
+        let mut queue = None;
+        self.marks.turns.visit(Some(&self.key), |others| _ = queue.get_or_insert_with(|| others.clone()));
+        let queue = queue.unwrap_or_default();
+        let _queued = self.marks.turns.register(self.key.clone(), queue.clone());
+        // A turn only saves work, so nobody waits long for one.
+        let _turn = timeout(PATIENCE / 2, queue.lock()).await;
         let mut carried = Vec::new();
         // A try that starts too late would time out, and pass for a failure of the store.
         while Instant::now() + PATIENCE / 8 < by {
@@ -156,87 +177,11 @@ impl Mark {
             events.extend(decide(events.iter().rfind(|event| *call_of(event) == id.id)));
             let attempt = format::new_attempt();
             let entries: Vec<_> = events[stored..].iter().map(|event| format::encode(attempt, event)).collect();
-            let ttl = if entrants(&events).is_empty() { KEPT_EMPTY } else { self.ttl };
+            let ttl = if entrants(&events).is_empty() { KEPT_EMPTY } else { self.marks.ttl };
             if self.append(len, &entries, ttl, by).await? {
                 return Ok(());
             }
         }
         Err(StoreError::lasting("too many identical calls are at their mark at once"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use futures::future::join_all;
-    use mrtr_store::MemoryStore;
-
-    use super::*;
-    use crate::{
-        item::{Item, ItemKind},
-        subject::Terms,
-    };
-
-    fn mark(store: &MemoryStore, seal: u8) -> Mark {
-        let (store, ttl) = (Arc::new(store.clone()), Duration::from_secs(600));
-        Mark { store, key: "k".into(), seal: [seal; 16], ttl, renew_every: ttl }
-    }
-
-    async fn secrets(mark: &Mark) -> Vec<[u8; 16]> {
-        mark.calls(deadline()).await.unwrap().iter().map(|call| call.secret).collect()
-    }
-
-    /// Replicas of different versions must agree on both.
-    #[test]
-    fn a_mark_keeps_its_key_and_its_seal() {
-        let item = Item { kind: ItemKind::Tool, name: "t".into(), listing: json!({}) };
-        let (revision, reserved_names) = (Some("r".into()), Vec::new());
-        let terms =
-            Terms { item, revision, resumable: true, notices_repeats: true, keeps_result: true, reserved_names };
-        let subject = Subject { terms: terms.into(), target: "t".into(), arguments: json!({"a": 1}) };
-        let time = Duration::from_secs(1);
-        let timing = Timing {
-            ttl: time,
-            lease: time,
-            url_wait: time,
-            session_ttl: time,
-            shutdown_deadline: time,
-            list_cache: time,
-        };
-        let principal = Principal::new("u").with_tenant("t");
-        let mark = Mark::new(Arc::new(MemoryStore::new()), "s", Some(&principal), &subject, &timing);
-        assert_eq!(
-            (mark.key.as_str(), log::printable(&mark.toggle_seal(&[1; 16], [2; 16])).as_str()),
-            ("mark:KuD6vhVOWKYpj47jBh7O0Q", "4hhXoU6-hUCNIxqe8fayzQ")
-        );
-    }
-
-    #[tokio::test]
-    async fn only_the_same_arguments_unseal_a_secret() {
-        let (store, secret) = (MemoryStore::new(), log::random());
-        mark(&store, 1).enter(&CallId::fresh(), secret, deadline()).await.unwrap();
-        assert!(store.read("k", 0).await.unwrap().concat().windows(16).all(|stored| stored != secret));
-        assert_eq!(secrets(&mark(&store, 1)).await, [secret]);
-        assert_ne!(secrets(&mark(&store, 2)).await, [secret]);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_busy_mark_stays_short_and_keeps_just_the_calls_that_have_not_left() {
-        let store = MemoryStore::new();
-        let (mark, stayer) = (mark(&store, 1), CallId::fresh());
-        mark.enter(&stayer, [7; 16], deadline()).await.unwrap();
-        let come_and_go = async |pause_ms| {
-            for _ in 0..100 {
-                let id = CallId::fresh();
-                mark.enter(&id, [0; 16], deadline()).await.unwrap();
-                sleep(Duration::from_millis(pause_ms)).await;
-                mark.leave(&id).await.unwrap();
-            }
-        };
-        join_all((0..10).map(come_and_go)).await;
-        assert_eq!(secrets(&mark).await, [[7; 16]]);
-        assert!(store.read("k", 0).await.unwrap().len() <= LONGEST);
-        mark.leave(&stayer).await.unwrap();
-        sleep(KEPT_EMPTY).await;
-        assert!(store.read("k", 0).await.unwrap().is_empty());
     }
 }
