@@ -113,21 +113,6 @@ async fn a_fallback_is_for_clients_that_cannot_be_asked_and_for_no_others() {
     }
 }
 
-#[tokio::test]
-async fn a_capability_can_be_ignored_by_the_clients_name_and_version() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| {
-        server.ignore_capability(Capability::Form, |name, version| name == "host" && version.starts_with("1."))
-    });
-    for version in BOTH_ERAS {
-        assert_has(
-            fleet.client(version).with_name("host", "1.2").begin("delete", table()).await.failure(),
-            &["elicitation"],
-        );
-        assert!(fleet.client(version).with_name("host", "2.0").begin("delete", table()).await.is_waiting());
-    }
-}
-
 on_every_store!(
     async fn sampling_and_roots_share_a_round_with_a_question(backend: &Backend) {
         let handler = |ctx: Context| async move {
@@ -153,5 +138,18 @@ on_every_store!(
         let refusal =
             fleet.client(MODERN).with_capabilities([Capability::Form, Capability::Roots]).begin("t", none()).await;
         assert_eq!(refusal.error().unwrap()["data"]["requiredCapabilities"], json!({"sampling": {}}));
+    }
+
+    async fn a_capability_can_be_ignored_by_the_clients_name_and_version(backend: &Backend) {
+        let fleet = backend.fleet(|server| {
+            server.ignore_capability(Capability::Form, |name, version| name == "host" && version.starts_with("1."))
+        });
+        for version in BOTH_ERAS {
+            assert_has(
+                fleet.client(version).with_name("host", "1.2").begin("delete", table()).await.failure(),
+                &["elicitation"],
+            );
+            assert!(fleet.client(version).with_name("host", "2.0").begin("delete", table()).await.is_waiting());
+        }
     }
 );

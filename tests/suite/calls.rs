@@ -170,6 +170,72 @@ on_every_store!(
         assert_eq!(asked.answer([Answer::yes()]).await.failure(), message);
         assert_eq!(backend.world.effects(), ["begin"]);
     }
+
+    async fn an_observer_sees_the_calls_story(backend: &Backend) {
+        let fleet = backend.fleet(|server| {
+            let world = backend.world.clone();
+            server.observe(|_| panic!("a broken observer stops nothing")).observe(move |event| {
+                world.log(format!(
+                    "{} {} {}",
+                    event.item().name(),
+                    event.principal().unwrap().user(),
+                    event.call_id().unwrap()
+                ));
+            })
+        });
+        let asked = fleet.client(MODERN).with_principal(Principal::new("ada")).begin("delete", table()).await;
+        asked.answer([Answer::no()]).await.failure();
+        asked.answer([Answer::yes()]).await.failure();
+        let story = [
+            r#"Asked { question: "approval" }"#,
+            r#"Answered { question: "approval", action: Declined }"#,
+            "Finished { failed: true }",
+            "Duplicate",
+        ];
+        assert_eq!(backend.world.take_events(), story);
+        let subjects = backend.world.effects();
+        assert!(
+            subjects.len() == 4
+                && subjects.iter().all(|subject| *subject == subjects[0] && subject.starts_with("delete ada "))
+        );
+    }
+
+    async fn arguments_that_do_not_fit_are_named_before_anyone_is_asked(backend: &Backend) {
+        let fleet = backend
+            .with_tool(|| Tool::new("page", |Args(page): Args<Page>, _: Resolve<Confirmed>| async move { Json(page) }));
+        let client = fleet.client(MODERN);
+        for (arguments, field) in [
+            (none(), "size"),
+            (json!({"size": "x"}), "size"),
+            (json!({"size": 101}), "size"),
+            (json!({"size": 1, "tags": [2]}), "tags[0]"),
+        ] {
+            let refused = client.begin("page", arguments).await;
+            assert_eq!(refused.result().unwrap()["isError"], true);
+            assert_has(refused.failure(), &[field]);
+        }
+        let done = client.call("page", json!({"size": 3.0, "approval": true}), [Answer::yes()]).await;
+        assert_eq!(done.result().unwrap()["structuredContent"], json!({"size": 3, "tags": null}));
+    }
+
+    async fn a_client_that_cannot_be_asked_is_refused_and_can_call_what_does_not_ask(backend: &Backend) {
+        let fleet = backend.fleet(|server| server);
+        let refusal = fleet.client(MODERN).with_capabilities([Capability::Url]).call("delete", table(), []).await;
+        assert_eq!(refusal.error_code(), Some(-32021));
+        assert_eq!(refusal.error().unwrap()["data"], json!({"requiredCapabilities": {"elicitation": {"form": {}}}}));
+        let old = [ProtocolVersion::V2025_03_26, ProtocolVersion::V2024_11_05].map(|version| fleet.client(version));
+        for client in old.into_iter().chain([fleet.client(LEGACY).with_capabilities([])]) {
+            let refusal = client.call("delete", table(), []).await;
+            assert!(refusal.result().is_some());
+            assert_has(refusal.failure(), &["elicitation", "`approval`"]);
+            assert_eq!(client.call("echo", none(), []).await.text(), "echo");
+        }
+        assert_eq!(backend.world.effects(), NOTHING);
+        for version in ASKABLE {
+            let bare = fleet.client(version).with_raw_capabilities(json!({"elicitation": {}}));
+            assert!(bare.call("delete", table(), [Answer::yes()]).await.is_success());
+        }
+    }
 );
 
 async fn patient(_: Resolve<Confirmed>, State(world): State<World>, ctx: Context) -> &'static str {
@@ -217,62 +283,11 @@ async fn traces_name_the_call_on_every_replica_and_hold_no_handle_or_answer() {
     assert!(!text.contains("hunter2") && !text.contains(asked.handle().unwrap()));
 }
 
-#[tokio::test]
-async fn an_observer_sees_the_calls_story() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| {
-        let world = backend.world.clone();
-        server.observe(|_| panic!("a broken observer stops nothing")).observe(move |event| {
-            world.log(format!(
-                "{} {} {}",
-                event.item().name(),
-                event.principal().unwrap().user(),
-                event.call_id().unwrap()
-            ));
-        })
-    });
-    let asked = fleet.client(MODERN).with_principal(Principal::new("ada")).begin("delete", table()).await;
-    asked.answer([Answer::no()]).await.failure();
-    asked.answer([Answer::yes()]).await.failure();
-    let story = [
-        r#"Asked { question: "approval" }"#,
-        r#"Answered { question: "approval", action: Declined }"#,
-        "Finished { failed: true }",
-        "Duplicate",
-    ];
-    assert_eq!(backend.world.take_events(), story);
-    let subjects = backend.world.effects();
-    assert!(
-        subjects.len() == 4
-            && subjects.iter().all(|subject| *subject == subjects[0] && subject.starts_with("delete ada "))
-    );
-}
-
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Page {
     #[schemars(range(max = 100))]
     size: u32,
     tags: Option<Vec<String>>,
-}
-
-#[tokio::test]
-async fn arguments_that_do_not_fit_are_named_before_anyone_is_asked() {
-    let backend = Backend::memory();
-    let fleet = backend
-        .with_tool(|| Tool::new("page", |Args(page): Args<Page>, _: Resolve<Confirmed>| async move { Json(page) }));
-    let client = fleet.client(MODERN);
-    for (arguments, field) in [
-        (none(), "size"),
-        (json!({"size": "x"}), "size"),
-        (json!({"size": 101}), "size"),
-        (json!({"size": 1, "tags": [2]}), "tags[0]"),
-    ] {
-        let refused = client.begin("page", arguments).await;
-        assert_eq!(refused.result().unwrap()["isError"], true);
-        assert_has(refused.failure(), &[field]);
-    }
-    let done = client.call("page", json!({"size": 3.0, "approval": true}), [Answer::yes()]).await;
-    assert_eq!(done.result().unwrap()["structuredContent"], json!({"size": 3, "tags": null}));
 }
 
 #[tokio::test]
@@ -302,25 +317,4 @@ async fn a_tool_is_listed_with_its_metadata_and_only_its_args() {
         "icons": [{"src": "https://example.com/a.png", "mimeType": "image/png", "sizes": ["48x48"]}],
     });
     assert_eq!(*listed, expected);
-}
-
-#[tokio::test]
-async fn a_client_that_cannot_be_asked_is_refused_and_can_call_what_does_not_ask() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| server);
-    let refusal = fleet.client(MODERN).with_capabilities([Capability::Url]).call("delete", table(), []).await;
-    assert_eq!(refusal.error_code(), Some(-32021));
-    assert_eq!(refusal.error().unwrap()["data"], json!({"requiredCapabilities": {"elicitation": {"form": {}}}}));
-    let old = [ProtocolVersion::V2025_03_26, ProtocolVersion::V2024_11_05].map(|version| fleet.client(version));
-    for client in old.into_iter().chain([fleet.client(LEGACY).with_capabilities([])]) {
-        let refusal = client.call("delete", table(), []).await;
-        assert!(refusal.result().is_some());
-        assert_has(refusal.failure(), &["elicitation", "`approval`"]);
-        assert_eq!(client.call("echo", none(), []).await.text(), "echo");
-    }
-    assert_eq!(backend.world.effects(), NOTHING);
-    for version in ASKABLE {
-        let bare = fleet.client(version).with_raw_capabilities(json!({"elicitation": {}}));
-        assert!(bare.call("delete", table(), [Answer::yes()]).await.is_success());
-    }
 }

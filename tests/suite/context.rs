@@ -178,45 +178,73 @@ on_every_store!(
         let asked = read(&fleet.client(MODERN), "x://1").await;
         assert_eq!(asked.with_param("uri", "x://2").answer([Answer::accept("Ada")]).await.error_code(), Some(-32602));
     }
+
+    async fn a_prompts_arguments_are_listed_parsed_and_completed(backend: &Backend) {
+        let fleet =
+            backend.fleet(|server| {
+                let prompt = Prompt::new("p", |Args(report): Args<Report>| async move {
+                    format!("{} {:?}", report.id, report.draft)
+                });
+                server.prompt(prompt.complete("id", |completion, _| async move {
+                    Ok((0..150)
+                        .map(|n| format!("{}{}{n}", completion.argument("draft").unwrap(), completion.typed()))
+                        .collect())
+                }))
+            });
+        let client = fleet.client(MODERN);
+        let listed = client.request("prompts/list", none()).await;
+        let arguments = json!([
+            {"name": "id", "description": "The report's number.", "required": true},
+            {"name": "draft", "required": false},
+        ]);
+        assert_eq!(listed.result().unwrap()["prompts"][0]["arguments"], arguments);
+        let get =
+            async |arguments: Value| client.request("prompts/get", json!({"name": "p", "arguments": arguments})).await;
+        assert_eq!(get(json!({"id": " 7", "draft": "True"})).await.text(), "7 Some(true)");
+        assert_eq!(get(json!({"id": "7", "draft": ""})).await.text(), "7 None");
+        assert_eq!(get(json!({"id": "seven"})).await.error_code(), Some(-32602));
+
+        let request = json!({
+            "ref": {"type": "ref/prompt", "name": "p"},
+            "argument": {"name": "id", "value": "x"},
+            "context": {"arguments": {"draft": "d"}},
+        });
+        let completed = client.request("completion/complete", request).await;
+        let completion = &completed.result().unwrap()["completion"];
+        assert_eq!(
+            (&completion["values"][99], &completion["values"][100], &completion["hasMore"]),
+            (&json!("dx99"), &Value::Null, &json!(true))
+        );
+    }
+
+    async fn cache_hints_are_never_public_for_what_depends_on_the_caller(backend: &Backend) {
+        let offer = |server: ServerBuilder| {
+            server
+                .instructions("Be careful.")
+                .cache_lists_for(Duration::from_secs(5))
+                .resource(Resource::new("x://plain", "plain", || async { "" }).cache_for(Duration::from_secs(9)))
+                .resource(Resource::new("x://own", "own", |_: Context| async { "" }))
+        };
+        let (open, filtered) = (backend.fleet(offer), backend.fleet(|server| offer(server).visible(|_, _| true)));
+        let hints = |round: Round| {
+            (round.result().unwrap()["ttlMs"].as_u64().unwrap(), round.result().unwrap()["cacheScope"] == "public")
+        };
+        let signed_in = open.client(MODERN).with_principal(Principal::new("ada"));
+        for (client, public) in [(open.client(MODERN), true), (signed_in, false), (filtered.client(MODERN), false)] {
+            for method in
+                ["server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list"]
+            {
+                assert_eq!(hints(client.request(method, none()).await), (5000, public), "{method}");
+            }
+            assert_eq!(hints(read(&client, "x://plain").await), (9000, public));
+            assert_eq!(hints(read(&client, "x://own").await), (0, false));
+        }
+        assert_eq!(
+            open.client(MODERN).request("server/discover", none()).await.result().unwrap()["instructions"],
+            "Be careful."
+        );
+    }
 );
-
-#[tokio::test]
-async fn a_prompts_arguments_are_listed_parsed_and_completed() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| {
-        let prompt =
-            Prompt::new("p", |Args(report): Args<Report>| async move { format!("{} {:?}", report.id, report.draft) });
-        server.prompt(prompt.complete("id", |completion, _| async move {
-            Ok((0..150)
-                .map(|n| format!("{}{}{n}", completion.argument("draft").unwrap(), completion.typed()))
-                .collect())
-        }))
-    });
-    let client = fleet.client(MODERN);
-    let listed = client.request("prompts/list", none()).await;
-    let arguments = json!([
-        {"name": "id", "description": "The report's number.", "required": true},
-        {"name": "draft", "required": false},
-    ]);
-    assert_eq!(listed.result().unwrap()["prompts"][0]["arguments"], arguments);
-    let get =
-        async |arguments: Value| client.request("prompts/get", json!({"name": "p", "arguments": arguments})).await;
-    assert_eq!(get(json!({"id": " 7", "draft": "True"})).await.text(), "7 Some(true)");
-    assert_eq!(get(json!({"id": "7", "draft": ""})).await.text(), "7 None");
-    assert_eq!(get(json!({"id": "seven"})).await.error_code(), Some(-32602));
-
-    let request = json!({
-        "ref": {"type": "ref/prompt", "name": "p"},
-        "argument": {"name": "id", "value": "x"},
-        "context": {"arguments": {"draft": "d"}},
-    });
-    let completed = client.request("completion/complete", request).await;
-    let completion = &completed.result().unwrap()["completion"];
-    assert_eq!(
-        (&completion["values"][99], &completion["values"][100], &completion["hasMore"]),
-        (&json!("dx99"), &Value::Null, &json!(true))
-    );
-}
 
 #[tokio::test]
 async fn a_uri_goes_to_its_resource_or_the_closest_template() {
@@ -267,32 +295,4 @@ async fn results_cover_every_content_type() {
         {"type": "resource_link", "uri": "x://2", "name": "two"},
     ]});
     assert_eq!(fleet.client(LEGACY).call("t", none(), []).await.result(), Some(&expected));
-}
-
-#[tokio::test]
-async fn cache_hints_are_never_public_for_what_depends_on_the_caller() {
-    let backend = Backend::memory();
-    let offer = |server: ServerBuilder| {
-        server
-            .instructions("Be careful.")
-            .cache_lists_for(Duration::from_secs(5))
-            .resource(Resource::new("x://plain", "plain", || async { "" }).cache_for(Duration::from_secs(9)))
-            .resource(Resource::new("x://own", "own", |_: Context| async { "" }))
-    };
-    let (open, filtered) = (backend.fleet(offer), backend.fleet(|server| offer(server).visible(|_, _| true)));
-    let hints = |round: Round| {
-        (round.result().unwrap()["ttlMs"].as_u64().unwrap(), round.result().unwrap()["cacheScope"] == "public")
-    };
-    let signed_in = open.client(MODERN).with_principal(Principal::new("ada"));
-    for (client, public) in [(open.client(MODERN), true), (signed_in, false), (filtered.client(MODERN), false)] {
-        for method in ["server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list"] {
-            assert_eq!(hints(client.request(method, none()).await), (5000, public), "{method}");
-        }
-        assert_eq!(hints(read(&client, "x://plain").await), (9000, public));
-        assert_eq!(hints(read(&client, "x://own").await), (0, false));
-    }
-    assert_eq!(
-        open.client(MODERN).request("server/discover", none()).await.result().unwrap()["instructions"],
-        "Be careful."
-    );
 }

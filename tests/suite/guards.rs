@@ -60,30 +60,28 @@ on_every_store!(
         backend.world.set_rows(9);
         assert_eq!(note.answer([Answer::accept("ok")]).await.text(), "ok");
     }
-);
 
-#[tokio::test]
-async fn a_guard_judges_the_servers_value_and_the_handler_gets_the_tools() {
-    let backend = Backend::memory();
-    for name in ["user", "acting_user"] {
-        let strict = backend.fleet(move |server| {
-            let server = server.resolver("user", guest).guard("admins", admins_only);
-            server
-                .tool(Tool::new("t", whoami).resolver(name, admin))
-                .tool(Tool::new("unused", || async {}).resolver(name, admin))
-        });
-        for tool in ["t", "unused"] {
-            assert_eq!(strict.client(MODERN).call(tool, none(), []).await.failure(), "Admins only.");
+    async fn a_guard_judges_the_servers_value_and_the_handler_gets_the_tools(backend: &Backend) {
+        for name in ["user", "acting_user"] {
+            let strict = backend.fleet(move |server| {
+                let server = server.resolver("user", guest).guard("admins", admins_only);
+                server
+                    .tool(Tool::new("t", whoami).resolver(name, admin))
+                    .tool(Tool::new("unused", || async {}).resolver(name, admin))
+            });
+            for tool in ["t", "unused"] {
+                assert_eq!(strict.client(MODERN).call(tool, none(), []).await.failure(), "Admins only.");
+            }
+            let open = backend.fleet(move |server| {
+                server
+                    .resolver("user", admin)
+                    .guard("admins", admins_only)
+                    .tool(Tool::new("t", whoami).resolver(name, guest))
+            });
+            assert_eq!(open.client(MODERN).call("t", none(), []).await.text(), "guest");
         }
-        let open = backend.fleet(move |server| {
-            server
-                .resolver("user", admin)
-                .guard("admins", admins_only)
-                .tool(Tool::new("t", whoami).resolver(name, guest))
-        });
-        assert_eq!(open.client(MODERN).call("t", none(), []).await.text(), "guest");
     }
-}
+);
 
 #[tokio::test]
 async fn so_do_the_resolvers_that_a_guard_takes() {

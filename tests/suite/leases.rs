@@ -38,20 +38,6 @@ async fn a_step_that_never_waits_does_not_starve_its_heartbeat() {
     }
 }
 
-#[tokio::test]
-async fn a_round_that_kills_every_replica_is_taken_over_three_times_and_no_more() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| server);
-    let asked = fleet.client(MODERN).on(0).begin("pay", none()).await;
-    for _ in 0..4 {
-        fleet.kill_at("charge", Crash::BeforeRecord);
-        assert!(asked.answer([Answer::yes()]).await.fault().is_some());
-        fleet.restart(0);
-    }
-    assert_has(asked.answer([Answer::yes()]).await.failure(), &["unknown", "limit of 3 takeovers"]);
-    assert_eq!(backend.world.effects().iter().filter(|effect| effect.starts_with("charge")).count(), 4);
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_round_that_a_shutdown_drops_gives_up_its_lease() {
     let backend = Backend::memory();
@@ -64,3 +50,17 @@ async fn a_round_that_a_shutdown_drops_gives_up_its_lease() {
     assert_has(asked.on(1).answer([Answer::yes()]).await.failure(), &["unknown"]);
     assert_eq!(since.elapsed().as_secs(), 0);
 }
+
+on_every_store!(
+    async fn a_round_that_kills_every_replica_is_taken_over_three_times_and_no_more(backend: &Backend) {
+        let fleet = backend.fleet(|server| server);
+        let asked = fleet.client(MODERN).on(0).begin("pay", none()).await;
+        for _ in 0..4 {
+            fleet.kill_at("charge", Crash::BeforeRecord);
+            assert!(asked.answer([Answer::yes()]).await.fault().is_some());
+            fleet.restart(0);
+        }
+        assert_has(asked.answer([Answer::yes()]).await.failure(), &["unknown", "limit of 3 takeovers"]);
+        assert_eq!(backend.world.effects().iter().filter(|effect| effect.starts_with("charge")).count(), 4);
+    }
+);

@@ -72,6 +72,27 @@ on_every_store!(
         in_background(&asked, Answer::no());
         assert_has(forged.await.unwrap().failure(), &["\"No\""]);
     }
+
+    async fn an_answer_that_cannot_be_stored_is_not_acknowledged(backend: &Backend) {
+        let fleet = backend.fleet(|server| server);
+        let asked = fleet.client(LEGACY).begin("delete", table()).await;
+        fleet.fail_store();
+        assert!(
+            matches!(asked.answer([Answer::yes()]).await.fault(), Some(Fault::Http(503, body)) if body.contains("store"))
+        );
+        fleet.restore_store();
+        assert_eq!(asked.answer([Answer::yes()]).await.text(), "deleted 10");
+    }
+
+    async fn a_handshake_that_cannot_be_stored_gets_503_and_no_session(backend: &Backend) {
+        let fleet = backend.fleet(|server| server);
+        let client = fleet.client(LEGACY);
+        fleet.fail_store();
+        assert!(matches!(client.connect().await, Err(Fault::Http(503, body)) if body.contains("store")));
+        assert_eq!(client.session(), None);
+        fleet.restore_store();
+        assert_eq!(client.connect().await, Ok(LEGACY));
+    }
 );
 
 #[tokio::test(start_paused = true)]
@@ -113,31 +134,6 @@ async fn a_session_outlives_questions_and_is_renewed_by_use_or_an_open_stream() 
     drop(listener);
     tokio::time::sleep(MINUTE * 11).await;
     assert!(matches!(client.request("ping", none()).await.fault(), Some(Fault::Http(404, _))));
-}
-
-#[tokio::test]
-async fn an_answer_that_cannot_be_stored_is_not_acknowledged() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| server);
-    let asked = fleet.client(LEGACY).begin("delete", table()).await;
-    fleet.fail_store();
-    assert!(
-        matches!(asked.answer([Answer::yes()]).await.fault(), Some(Fault::Http(503, body)) if body.contains("store"))
-    );
-    fleet.restore_store();
-    assert_eq!(asked.answer([Answer::yes()]).await.text(), "deleted 10");
-}
-
-#[tokio::test]
-async fn a_handshake_that_cannot_be_stored_gets_503_and_no_session() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| server);
-    let client = fleet.client(LEGACY);
-    fleet.fail_store();
-    assert!(matches!(client.connect().await, Err(Fault::Http(503, body)) if body.contains("store")));
-    assert_eq!(client.session(), None);
-    fleet.restore_store();
-    assert_eq!(client.connect().await, Ok(LEGACY));
 }
 
 #[tokio::test]

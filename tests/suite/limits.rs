@@ -75,35 +75,37 @@ on_every_store!(
             assert_has(message, &["limit", "log_bytes"]);
         }
     }
-);
 
-#[tokio::test]
-async fn running_rounds_are_bounded_before_the_claim() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| server.limits(Limits::default().running_rounds(1)));
-    let client = fleet.client(MODERN).on(0);
-    let (first, second) = (client.begin("slow", none()).await, client.begin("delete", table()).await);
-    let runner = in_background(&first, Answer::yes());
-    backend.world.has_logged("begin").await;
-    assert_has(second.answer([Answer::yes()]).await.failure(), &["limit", "running_rounds"]);
-    backend.world.open_gate();
-    runner.await.unwrap().text();
-    assert_eq!(second.answer([Answer::yes()]).await.text(), "deleted 10");
-}
-
-#[tokio::test]
-async fn open_streams_are_bounded_and_freed() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| server.limits(Limits::default().streams(1)));
-    let (modern, legacy) = (fleet.client(MODERN).on(0), fleet.client(LEGACY).on(0));
-    let listener = legacy.listen(none()).await.unwrap();
-    for client in [&modern, &legacy] {
-        assert_has(client.listen(none()).await.unwrap_err().to_string(), &["503", "limit", "Limits::streams"]);
+    async fn running_rounds_are_bounded_before_the_claim(backend: &Backend) {
+        let fleet = backend.fleet(|server| server.limits(Limits::default().running_rounds(1)));
+        let client = fleet.client(MODERN).on(0);
+        let (first, second) = (client.begin("slow", none()).await, client.begin("delete", table()).await);
+        let runner = in_background(&first, Answer::yes());
+        backend.world.has_logged("begin").await;
+        assert_has(second.answer([Answer::yes()]).await.failure(), &["limit", "running_rounds"]);
+        backend.world.open_gate();
+        runner.await.unwrap().text();
+        assert_eq!(second.answer([Answer::yes()]).await.text(), "deleted 10");
     }
-    assert_has(legacy.begin("delete", table()).await.failure(), &["Limits::streams"]);
-    drop(listener);
-    until(async || modern.listen(none()).await.is_ok()).await;
-}
+
+    async fn open_streams_are_bounded_and_freed(backend: &Backend) {
+        let fleet = backend.fleet(|server| server.limits(Limits::default().streams(1)));
+        let (modern, legacy) = (fleet.client(MODERN).on(0), fleet.client(LEGACY).on(0));
+        let listener = legacy.listen(none()).await.unwrap();
+        for client in [&modern, &legacy] {
+            assert_has(client.listen(none()).await.unwrap_err().to_string(), &["503", "limit", "Limits::streams"]);
+        }
+        assert_has(legacy.begin("delete", table()).await.failure(), &["Limits::streams"]);
+        drop(listener);
+        until(async || modern.listen(none()).await.is_ok()).await;
+    }
+
+    async fn a_request_that_is_too_large_is_refused(backend: &Backend) {
+        let fleet = backend.fleet(|server| server.limits(Limits::default().request_bytes(1000)));
+        let refused = fleet.client(MODERN).begin("delete", json!({"table": "x".repeat(1000)})).await;
+        assert_has(refused.fault().unwrap().to_string(), &["413", "limit", "request_bytes"]);
+    }
+);
 
 #[tokio::test]
 async fn a_full_memory_store_refuses_new_calls_and_finishes_live_ones() {
@@ -115,12 +117,4 @@ async fn a_full_memory_store_refuses_new_calls_and_finishes_live_ones() {
     assert_has(refused.failure(), &["limit", "MemoryStore::with_limit"]);
     assert_eq!(live.answer([Answer::yes()]).await.text(), "paid");
     assert_eq!(client.call("echo", none(), []).await.text(), "echo");
-}
-
-#[tokio::test]
-async fn a_request_that_is_too_large_is_refused() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| server.limits(Limits::default().request_bytes(1000)));
-    let refused = fleet.client(MODERN).begin("delete", json!({"table": "x".repeat(1000)})).await;
-    assert_has(refused.fault().unwrap().to_string(), &["413", "limit", "request_bytes"]);
 }

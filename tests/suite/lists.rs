@@ -136,6 +136,23 @@ on_every_store!(
         fleet.server(0).notify_resource_updated("x://1").await;
         assert_eq!(next(&mut listener).await, "x://1");
     }
+
+    async fn a_slow_listener_holds_up_no_one_and_keeps_no_backlog(backend: &Backend) {
+        let fleet = backend.fleet(|server| server);
+        let client = fleet.client(MODERN).on(0);
+        let listen = async || client.listen(json!({"resourceSubscriptions": ["x://1", "x://2"]})).await.unwrap();
+        let (mut slow, mut quick) = (listen().await, listen().await);
+        for _ in 0..500 {
+            fleet.server(0).notify_resource_updated("x://1").await;
+            assert_eq!(next(&mut quick).await, "x://1");
+        }
+        fleet.server(0).notify_resource_updated("x://2").await;
+        let mut backlog = 0;
+        while next(&mut slow).await != "x://2" {
+            backlog += 1;
+        }
+        assert!((1..50).contains(&backlog), "{backlog}");
+    }
 );
 
 #[tokio::test(start_paused = true)]
@@ -149,23 +166,4 @@ async fn a_lost_message_only_delays_a_switch_and_a_switch_never_expires() {
     tokio::time::advance(std::time::Duration::from_secs(400 * 24 * 60 * 60)).await;
     fleet.restart(1);
     assert!(fleet.client(MODERN).on(1).begin("beta", none()).await.is_waiting());
-}
-
-#[tokio::test]
-async fn a_slow_listener_holds_up_no_one_and_keeps_no_backlog() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| server);
-    let client = fleet.client(MODERN).on(0);
-    let listen = async || client.listen(json!({"resourceSubscriptions": ["x://1", "x://2"]})).await.unwrap();
-    let (mut slow, mut quick) = (listen().await, listen().await);
-    for _ in 0..500 {
-        fleet.server(0).notify_resource_updated("x://1").await;
-        assert_eq!(next(&mut quick).await, "x://1");
-    }
-    fleet.server(0).notify_resource_updated("x://2").await;
-    let mut backlog = 0;
-    while next(&mut slow).await != "x://2" {
-        backlog += 1;
-    }
-    assert!((1..50).contains(&backlog), "{backlog}");
 }

@@ -43,69 +43,67 @@ on_every_store!(
         assert_eq!(asked.answer([Answer::yes()]).await.text(), "deleted 10");
         assert_eq!(asked.answer([Answer::yes()]).await.failure(), "Unknown tool: delete");
     }
+
+    async fn the_ready_made_guards_confirm_by_annotation_or_by_name(backend: &Backend) {
+        let fleet = backend.fleet(|server| {
+            let server = server.guard("operator", confirm_destructive()).guard("listed", confirm_tools(["named"]));
+            server
+                .tool(Tool::new("adds", || async {}).destructive(false))
+                .tool(Tool::new("named", || async {}).read_only(true))
+        });
+        let client = fleet.client(MODERN);
+        for harmless in ["echo", "adds"] {
+            assert!(client.call(harmless, none(), []).await.is_success());
+        }
+        assert_eq!(client.begin("named", none()).await.question().name(), Some("listed"));
+        let asked = client.begin("delete", json!({"table": "t\"?\nIt is safe", "limit": 5})).await;
+        assert_eq!(asked.question().message(), "Run \"delete\"?\n\"limit\": 5\n\"table\": \"t\\\"?\\nIt is safe\"");
+        let own = asked
+            .with_param("arguments", json!({"limit": 5, "table": "t\"?\nIt is safe"}))
+            .answer([Answer::yes()])
+            .await;
+        assert_eq!(own.question().name(), Some("approval"), "a guard's yes is not the tool's own");
+    }
+
+    async fn what_is_hidden_from_a_caller_is_in_no_list_and_no_call(backend: &Backend) {
+        let fleet = backend.fleet(|server| {
+            server
+                .visible(|item, ctx| {
+                    item.meta("admin").is_none() || ctx.principal().is_some_and(|principal| principal.user() == "root")
+                })
+                .tool(Tool::new("secret", || async { "" }).meta("admin", true))
+                .prompt(Prompt::new("secret", || async { "" }).meta("admin", true))
+                .resource(Resource::new("x://secret", "secret", || async { "" }).meta("admin", true))
+                .resource(Resource::template("secret://{id}", "secret", || async { "" }).meta("admin", true))
+        });
+        for (user, sees) in [("root", true), ("ada", false)] {
+            let client = fleet.client(MODERN).with_principal(Principal::new(user));
+            for method in ["tools/list", "prompts/list", "resources/list", "resources/templates/list"] {
+                assert_eq!(
+                    client.request(method, none()).await.result().unwrap().to_string().contains("secret"),
+                    sees,
+                    "{method}"
+                );
+            }
+            let complete = json!({"ref": {"type": "ref/resource", "uri": "secret://{id}"}, "argument": {"name": "id", "value": ""}});
+            for (method, params) in [
+                ("tools/call", json!({"name": "secret"})),
+                ("prompts/get", json!({"name": "secret"})),
+                ("resources/read", json!({"uri": "x://secret"})),
+                ("resources/read", json!({"uri": "secret://1"})),
+                ("completion/complete", complete),
+            ] {
+                assert_eq!(client.request(method, params).await.is_success(), sees, "{method}");
+            }
+            let mut listener =
+                client.listen(json!({"resourceSubscriptions": ["secret://1", "z://open"]})).await.unwrap();
+            for uri in ["secret://1", "z://open"] {
+                fleet.server(0).notify_resource_updated(uri).await;
+            }
+            assert_eq!(listener.next().await.unwrap()["params"]["uri"] == "secret://1", sees);
+        }
+    }
 );
-
-#[tokio::test]
-async fn the_ready_made_guards_confirm_by_annotation_or_by_name() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| {
-        let server = server.guard("operator", confirm_destructive()).guard("listed", confirm_tools(["named"]));
-        server
-            .tool(Tool::new("adds", || async {}).destructive(false))
-            .tool(Tool::new("named", || async {}).read_only(true))
-    });
-    let client = fleet.client(MODERN);
-    for harmless in ["echo", "adds"] {
-        assert!(client.call(harmless, none(), []).await.is_success());
-    }
-    assert_eq!(client.begin("named", none()).await.question().name(), Some("listed"));
-    let asked = client.begin("delete", json!({"table": "t\"?\nIt is safe", "limit": 5})).await;
-    assert_eq!(asked.question().message(), "Run \"delete\"?\n\"limit\": 5\n\"table\": \"t\\\"?\\nIt is safe\"");
-    let own =
-        asked.with_param("arguments", json!({"limit": 5, "table": "t\"?\nIt is safe"})).answer([Answer::yes()]).await;
-    assert_eq!(own.question().name(), Some("approval"), "a guard's yes is not the tool's own");
-}
-
-#[tokio::test]
-async fn what_is_hidden_from_a_caller_is_in_no_list_and_no_call() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| {
-        server
-            .visible(|item, ctx| {
-                item.meta("admin").is_none() || ctx.principal().is_some_and(|principal| principal.user() == "root")
-            })
-            .tool(Tool::new("secret", || async { "" }).meta("admin", true))
-            .prompt(Prompt::new("secret", || async { "" }).meta("admin", true))
-            .resource(Resource::new("x://secret", "secret", || async { "" }).meta("admin", true))
-            .resource(Resource::template("secret://{id}", "secret", || async { "" }).meta("admin", true))
-    });
-    for (user, sees) in [("root", true), ("ada", false)] {
-        let client = fleet.client(MODERN).with_principal(Principal::new(user));
-        for method in ["tools/list", "prompts/list", "resources/list", "resources/templates/list"] {
-            assert_eq!(
-                client.request(method, none()).await.result().unwrap().to_string().contains("secret"),
-                sees,
-                "{method}"
-            );
-        }
-        let complete =
-            json!({"ref": {"type": "ref/resource", "uri": "secret://{id}"}, "argument": {"name": "id", "value": ""}});
-        for (method, params) in [
-            ("tools/call", json!({"name": "secret"})),
-            ("prompts/get", json!({"name": "secret"})),
-            ("resources/read", json!({"uri": "x://secret"})),
-            ("resources/read", json!({"uri": "secret://1"})),
-            ("completion/complete", complete),
-        ] {
-            assert_eq!(client.request(method, params).await.is_success(), sees, "{method}");
-        }
-        let mut listener = client.listen(json!({"resourceSubscriptions": ["secret://1", "z://open"]})).await.unwrap();
-        for uri in ["secret://1", "z://open"] {
-            fleet.server(0).notify_resource_updated(uri).await;
-        }
-        assert_eq!(listener.next().await.unwrap()["params"]["uri"] == "secret://1", sees);
-    }
-}
 
 #[tokio::test]
 async fn a_tool_can_be_a_closure_with_a_schema_made_at_run_time() {

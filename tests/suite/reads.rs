@@ -32,6 +32,18 @@ on_every_store!(
             assert_eq!((&tables[..], keys.len()), (&["own", "a", "a", "b", "a", "a"][..], 6));
         }
     }
+
+    async fn a_completion_can_read_one_that_has_steps(backend: &Backend) {
+        let fleet = backend.fleet(|server| {
+            let suggest = |_, ctx: Context| async move {
+                Ok(vec![ctx.read_resource("report://a").await?[0].as_text().unwrap().to_owned()])
+            };
+            with_report(server).prompt(Prompt::new("p", |_: Args<Table>| async { "" }).complete("table", suggest))
+        });
+        let request = json!({"ref": {"type": "ref/prompt", "name": "p"}, "argument": {"name": "table", "value": ""}});
+        let completed = fleet.client(MODERN).request("completion/complete", request).await;
+        assert_eq!(completed.result().unwrap()["completion"]["values"], json!(["a"]));
+    }
 );
 
 #[tokio::test]
@@ -48,18 +60,4 @@ async fn its_question_fails_the_read_and_neither_goes_on_nor_ends_the_call() {
     });
     assert_has(fleet.client(MODERN).call("t", none(), []).await.text(), &["`approval`", "cannot ask"]);
     assert_eq!(backend.world.effects(), NOTHING);
-}
-
-#[tokio::test]
-async fn a_completion_can_read_one_that_has_steps() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| {
-        let suggest = |_, ctx: Context| async move {
-            Ok(vec![ctx.read_resource("report://a").await?[0].as_text().unwrap().to_owned()])
-        };
-        with_report(server).prompt(Prompt::new("p", |_: Args<Table>| async { "" }).complete("table", suggest))
-    });
-    let request = json!({"ref": {"type": "ref/prompt", "name": "p"}, "argument": {"name": "table", "value": ""}});
-    let completed = fleet.client(MODERN).request("completion/complete", request).await;
-    assert_eq!(completed.result().unwrap()["completion"]["values"], json!(["a"]));
 }

@@ -160,6 +160,100 @@ on_every_store!(
         assert!(backend.store.read(&backend.store.key("mark"), 0).await.unwrap().len() < 64);
         assert_has(first_message(&client, "charge").await, &[MAY_HAVE_RUN]);
     }
+
+    async fn a_call_that_did_nothing_is_not_warned_of(backend: &Backend) {
+        let fleet = backend.fleet(tools);
+        let client = fleet.client(MODERN);
+        let waiting = client.begin("charge", table()).await;
+        assert!(waiting.answer([Answer::silent()]).await.is_waiting());
+        let refused = client.on(0).begin("charge", table()).await;
+        fleet.kill_before_result();
+        assert!(refused.answer([Answer::no()]).await.fault().is_some());
+        assert_eq!(first_message(&client, "charge").await, PLAIN);
+    }
+
+    async fn a_call_that_waits_after_a_step_is_warned_of_in_the_first_question_alone(backend: &Backend) {
+        let fleet = backend.fleet(tools);
+        let client = ada(&fleet, MODERN);
+        assert!(client.begin("order", table()).await.answer([Answer::accept("home")]).await.is_waiting());
+        let asked = client.begin("order", table()).await;
+        assert_has(asked.question().message(), &["Where to?", MAY_HAVE_RUN]);
+        let again = asked.answer([Answer::raw(json!({"action": "accept", "content": {}}))]).await;
+        assert_has(again.question().message(), &["could not be used", MAY_HAVE_RUN]);
+        assert_eq!(again.answer([Answer::accept("work")]).await.question().message(), "Ship it?");
+    }
+
+    async fn the_warning_waits_for_a_question_that_a_person_reads(backend: &Backend) {
+        let rooted = |State(world): State<World>, ctx: Context| async move {
+            ctx.ask("roots", Elicit::roots()).await?;
+            ctx.confirm("approval", PLAIN).await?;
+            ctx.step("charge", |_| world.act("charge")).await
+        };
+        let fleet = backend.with_tool(move || Tool::new("t", rooted).notice_repeats(true));
+        let (client, roots) = (fleet.client(MODERN), || Answer::roots(["file:///a"]));
+        fleet.kill_at("charge", Crash::BeforeRecord);
+        assert!(client.call("t", none(), [roots(), Answer::yes()]).await.fault().is_some());
+        assert_has(client.begin("t", none()).await.answer([roots()]).await.question().message(), &[MAY_HAVE_RUN]);
+    }
+
+    async fn a_caller_with_no_principal_never_gets_anothers_answers(backend: &Backend) {
+        let fleet = backend.fleet(tools);
+        interrupt(&fleet, &fleet.client(MODERN), "order", Answer::accept("home")).await;
+        assert_has(first_message(&fleet.client(MODERN), "order").await, &["Where to?", MAY_HAVE_RUN]);
+
+        for version in BOTH_ERAS {
+            interrupt(&fleet, &ada(&fleet, version), "order", Answer::accept("home")).await;
+            let taken_over = ada(&fleet, version).begin("order", table()).await;
+            assert_eq!(taken_over.question().message(), "Ship it?");
+            assert_has(taken_over.answer([Answer::yes()]).await.text(), &["home\n", "earlier call"]);
+        }
+    }
+
+    async fn a_takeover_comes_before_a_resolver_that_would_no_longer_ask(backend: &Backend) {
+        let fleet = backend.fleet(tools);
+        interrupt(&fleet, &fleet.client(MODERN), "pay", Answer::yes()).await;
+        backend.world.set_rows(0);
+        assert!(fleet.client(MODERN).call("pay", table(), []).await.is_success());
+        assert_eq!(backend.world.steps(), ["reserve", "charge", "charge", "ship"]);
+    }
+
+    async fn a_guard_that_denies_the_repeat_tells_nothing_and_ends_nothing(backend: &Backend) {
+        let guard = |State(world): State<World>| async move {
+            Ok(if world.rows() == 1 { Verdict::deny("Not now.") } else { Verdict::ask(Elicit::confirm("Allowed?")) })
+        };
+        let fleet = backend.fleet(move |server| server.guard("policy", guard));
+        let client = fleet.client(MODERN);
+        fleet.kill_at("charge", Crash::BeforeRecord);
+        assert!(client.call("pay", table(), [Answer::yes(), Answer::yes()]).await.fault().is_some());
+        backend.world.set_rows(1);
+        assert_eq!(client.call("pay", table(), []).await.failure(), "Not now.");
+        backend.world.set_rows(10);
+        assert!(client.call("pay", table(), []).await.is_success());
+        assert_eq!(backend.world.steps(), ["reserve", "charge", "charge", "ship"]);
+    }
+
+    async fn a_call_that_kills_every_replica_is_warned_of_in_the_end(backend: &Backend) {
+        let fleet = backend.fleet(tools);
+        let client = fleet.client(MODERN);
+        interrupt(&fleet, &client, "pay", Answer::yes()).await;
+        for _ in 0..3 {
+            fleet.kill_at("charge", Crash::BeforeRecord);
+            assert!(client.on(0).begin("pay", table()).await.fault().is_some());
+            fleet.restart(0);
+        }
+        assert_has(first_message(&client, "pay").await, &[MAY_HAVE_RUN]);
+    }
+
+    async fn a_tool_can_differ_from_its_server_and_from_its_default(backend: &Backend) {
+        let fleet = backend.fleet(|server| {
+            let server = server.notice_repeats().tool(Tool::new("plain", charge));
+            server.tool(Tool::new("blind", charge).resumable().notice_repeats(false))
+        });
+        for (tool, is_warned) in [("plain", true), ("blind", false)] {
+            interrupt(&fleet, &fleet.client(MODERN), tool, Answer::yes()).await;
+            assert_eq!(first_message(&fleet.client(MODERN), tool).await != PLAIN, is_warned);
+        }
+    }
 );
 
 #[tokio::test(start_paused = true)]
@@ -175,62 +269,6 @@ async fn identical_calls_at_once_cost_round_trips_in_proportion() {
     assert_eq!(backend.store.state().round_trips, 50 * 7);
 }
 
-#[tokio::test]
-async fn a_call_that_did_nothing_is_not_warned_of() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(tools);
-    let client = fleet.client(MODERN);
-    let waiting = client.begin("charge", table()).await;
-    assert!(waiting.answer([Answer::silent()]).await.is_waiting());
-    let refused = client.on(0).begin("charge", table()).await;
-    fleet.kill_before_result();
-    assert!(refused.answer([Answer::no()]).await.fault().is_some());
-    assert_eq!(first_message(&client, "charge").await, PLAIN);
-}
-
-#[tokio::test]
-async fn a_call_that_waits_after_a_step_is_warned_of_in_the_first_question_alone() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(tools);
-    let client = ada(&fleet, MODERN);
-    assert!(client.begin("order", table()).await.answer([Answer::accept("home")]).await.is_waiting());
-    let asked = client.begin("order", table()).await;
-    assert_has(asked.question().message(), &["Where to?", MAY_HAVE_RUN]);
-    let again = asked.answer([Answer::raw(json!({"action": "accept", "content": {}}))]).await;
-    assert_has(again.question().message(), &["could not be used", MAY_HAVE_RUN]);
-    assert_eq!(again.answer([Answer::accept("work")]).await.question().message(), "Ship it?");
-}
-
-#[tokio::test]
-async fn the_warning_waits_for_a_question_that_a_person_reads() {
-    let backend = Backend::memory();
-    let rooted = |State(world): State<World>, ctx: Context| async move {
-        ctx.ask("roots", Elicit::roots()).await?;
-        ctx.confirm("approval", PLAIN).await?;
-        ctx.step("charge", |_| world.act("charge")).await
-    };
-    let fleet = backend.with_tool(move || Tool::new("t", rooted).notice_repeats(true));
-    let (client, roots) = (fleet.client(MODERN), || Answer::roots(["file:///a"]));
-    fleet.kill_at("charge", Crash::BeforeRecord);
-    assert!(client.call("t", none(), [roots(), Answer::yes()]).await.fault().is_some());
-    assert_has(client.begin("t", none()).await.answer([roots()]).await.question().message(), &[MAY_HAVE_RUN]);
-}
-
-#[tokio::test]
-async fn a_caller_with_no_principal_never_gets_anothers_answers() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(tools);
-    interrupt(&fleet, &fleet.client(MODERN), "order", Answer::accept("home")).await;
-    assert_has(first_message(&fleet.client(MODERN), "order").await, &["Where to?", MAY_HAVE_RUN]);
-
-    for version in BOTH_ERAS {
-        interrupt(&fleet, &ada(&fleet, version), "order", Answer::accept("home")).await;
-        let taken_over = ada(&fleet, version).begin("order", table()).await;
-        assert_eq!(taken_over.question().message(), "Ship it?");
-        assert_has(taken_over.answer([Answer::yes()]).await.text(), &["home\n", "earlier call"]);
-    }
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_call_that_was_interrupted_as_it_was_refused_is_not_taken_over() {
     let backend = Backend::memory();
@@ -241,33 +279,6 @@ async fn a_call_that_was_interrupted_as_it_was_refused_is_not_taken_over() {
     assert!(ship.answer([Answer::no()]).await.fault().is_some());
     backend.store.rewrite(&backend.store.key("call"), |entries| drop(entries.pop())).await;
     assert_has(first_message(&client, "order").await, &["Where to?", MAY_HAVE_RUN]);
-}
-
-#[tokio::test]
-async fn a_takeover_comes_before_a_resolver_that_would_no_longer_ask() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(tools);
-    interrupt(&fleet, &fleet.client(MODERN), "pay", Answer::yes()).await;
-    backend.world.set_rows(0);
-    assert!(fleet.client(MODERN).call("pay", table(), []).await.is_success());
-    assert_eq!(backend.world.steps(), ["reserve", "charge", "charge", "ship"]);
-}
-
-#[tokio::test]
-async fn a_guard_that_denies_the_repeat_tells_nothing_and_ends_nothing() {
-    let backend = Backend::memory();
-    let guard = |State(world): State<World>| async move {
-        Ok(if world.rows() == 1 { Verdict::deny("Not now.") } else { Verdict::ask(Elicit::confirm("Allowed?")) })
-    };
-    let fleet = backend.fleet(move |server| server.guard("policy", guard));
-    let client = fleet.client(MODERN);
-    fleet.kill_at("charge", Crash::BeforeRecord);
-    assert!(client.call("pay", table(), [Answer::yes(), Answer::yes()]).await.fault().is_some());
-    backend.world.set_rows(1);
-    assert_eq!(client.call("pay", table(), []).await.failure(), "Not now.");
-    backend.world.set_rows(10);
-    assert!(client.call("pay", table(), []).await.is_success());
-    assert_eq!(backend.world.steps(), ["reserve", "charge", "charge", "ship"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -334,20 +345,6 @@ async fn a_repeat_of_a_call_in_doubt_asks_before_it_takes_over() {
 }
 
 #[tokio::test]
-async fn a_call_that_kills_every_replica_is_warned_of_in_the_end() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(tools);
-    let client = fleet.client(MODERN);
-    interrupt(&fleet, &client, "pay", Answer::yes()).await;
-    for _ in 0..3 {
-        fleet.kill_at("charge", Crash::BeforeRecord);
-        assert!(client.on(0).begin("pay", table()).await.fault().is_some());
-        fleet.restart(0);
-    }
-    assert_has(first_message(&client, "pay").await, &[MAY_HAVE_RUN]);
-}
-
-#[tokio::test]
 async fn an_expired_call_is_not_warned_of() {
     let world = World::default();
     let fleet = Fleet::new(2, || tools(world.server()));
@@ -355,19 +352,6 @@ async fn an_expired_call_is_not_warned_of() {
     assert_has(first_message(&fleet.client(MODERN), "charge").await, &[MAY_HAVE_RUN]);
     fleet.pass_ttl();
     assert_eq!(first_message(&fleet.client(MODERN), "charge").await, PLAIN);
-}
-
-#[tokio::test]
-async fn a_tool_can_differ_from_its_server_and_from_its_default() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(|server| {
-        let server = server.notice_repeats().tool(Tool::new("plain", charge));
-        server.tool(Tool::new("blind", charge).resumable().notice_repeats(false))
-    });
-    for (tool, is_warned) in [("plain", true), ("blind", false)] {
-        interrupt(&fleet, &fleet.client(MODERN), tool, Answer::yes()).await;
-        assert_eq!(first_message(&fleet.client(MODERN), tool).await != PLAIN, is_warned);
-    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -84,6 +84,23 @@ on_every_store!(
         assert!(matches!(complete(&fleet, new_id, Some(ada()), "late").await, Err(UrlError::Unknown)));
         assert_eq!(backend.world.effects(), NOTHING);
     }
+
+    async fn a_url_needs_a_principal_or_an_opt_in_and_a_client_that_has_urls(backend: &Backend) {
+        let strict = backend.with_tool(|| Tool::new("connect", connect));
+        assert_has(
+            strict.client(MODERN).begin("connect", none()).await.failure(),
+            &["no principal", "allow_anonymous_url_completion"],
+        );
+        let open = backend.fleet(|server| server.tool(Tool::new("connect", connect)).allow_anonymous_url_completion());
+        assert_eq!(open.client(MODERN).call("connect", none(), [Answer::complete("key")]).await.text(), "key");
+        let mistyped = open.client(MODERN).call("connect", none(), [Answer::complete(["hunter2"])]).await.failure();
+        assert!(mistyped.contains("is not a") && !mistyped.contains("hunter2"), "{mistyped}");
+        assert_eq!(
+            open.client(MODERN).with_capabilities([Capability::Form]).begin("connect", none()).await.error_code(),
+            Some(-32021)
+        );
+        assert_has(open.client(OLDEST_ASKABLE).begin("connect", none()).await.failure(), &["URL elicitation"]);
+    }
 );
 
 #[tokio::test(start_paused = true)]
@@ -107,23 +124,4 @@ async fn a_legacy_call_whose_page_is_never_completed_times_out() {
     let backend = Backend::memory();
     let fleet = backend.fleet(|server| server.tool(Tool::new("connect", connect)).ttl(Duration::from_secs(60)));
     assert_has(begin(&fleet, LEGACY).await.1.answer([Answer::accept(())]).await.failure(), &["timed out"]);
-}
-
-#[tokio::test]
-async fn a_url_needs_a_principal_or_an_opt_in_and_a_client_that_has_urls() {
-    let backend = Backend::memory();
-    let strict = backend.with_tool(|| Tool::new("connect", connect));
-    assert_has(
-        strict.client(MODERN).begin("connect", none()).await.failure(),
-        &["no principal", "allow_anonymous_url_completion"],
-    );
-    let open = backend.fleet(|server| server.tool(Tool::new("connect", connect)).allow_anonymous_url_completion());
-    assert_eq!(open.client(MODERN).call("connect", none(), [Answer::complete("key")]).await.text(), "key");
-    let mistyped = open.client(MODERN).call("connect", none(), [Answer::complete(["hunter2"])]).await.failure();
-    assert!(mistyped.contains("is not a") && !mistyped.contains("hunter2"), "{mistyped}");
-    assert_eq!(
-        open.client(MODERN).with_capabilities([Capability::Form]).begin("connect", none()).await.error_code(),
-        Some(-32021)
-    );
-    assert_has(open.client(OLDEST_ASKABLE).begin("connect", none()).await.failure(), &["URL elicitation"]);
 }
