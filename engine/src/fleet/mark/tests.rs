@@ -1,4 +1,3 @@
-
 use futures::future::join_all;
 use mrtr_store::MemoryStore;
 
