@@ -32,6 +32,13 @@ impl<T> Registry<T> {
         Registration { entries: self.0.clone(), slot }
     }
 
+    /// The first thing that `pick` finds among the values under a key.
+    pub fn find<U>(&self, key: &str, mut pick: impl FnMut(&T) -> Option<U>) -> Option<U> {
+        let mut found = None;
+        self.visit(Some(key), |value| found = found.take().or_else(|| pick(value)));
+        found
+    }
+
     /// Visits the values under a key, or all of them.
     pub fn visit(&self, key: Option<&str>, visit: impl FnMut(&T)) {
         let entries = self.0.lock();

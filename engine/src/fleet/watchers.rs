@@ -27,11 +27,7 @@ impl<About, T> Default for Watchers<About, T> {
 
 impl<About: Clone + Send + 'static, T: Clone + Send + Sync + 'static> Watchers<About, T> {
     pub fn find(&self, key: &str) -> Option<(About, Finding<T>)> {
-        let mut found = None;
-        self.running.visit(Some(key), |(about, finding)| {
-            found = found.take().or_else(|| Some((about.clone(), finding.upgrade()?)));
-        });
-        found
+        self.running.find(key, |(about, finding)| Some((about.clone(), finding.upgrade()?)))
     }
 
     /// Joins the watcher under this key or, if there is none, starts `watch` as that.

@@ -6,7 +6,6 @@ use std::{
 };
 
 use crate::{
-    ask::chose_yes,
     ending::{Cause, Ran},
     json::Digest,
     log::format::{Answered, Attempt, CallEvent, Entry, Note, Open, OpenKind, Settlement, StoredError, Unreadable},
@@ -168,7 +167,7 @@ impl Memory {
         for (name, answer) in answers {
             let question = open.iter().find(|question| question.name == name).ok_or(Unreadable::Order)?;
             if question.kind == OpenKind::Doubt {
-                self.is_doubt_open = !matches!(&answer, Answered::Accepted(content) if chose_yes(content));
+                self.is_doubt_open = !answer.is_yes();
                 continue;
             }
             let asked_in = self.pages.get(&name).map_or(self.run, |page| page.opened_in);

@@ -105,10 +105,10 @@ impl SessionManager for Manager {
         {
             let (key, version) =
                 (Sessions(&self.replica).key(id), exchange::parse_version(result.protocol_version.as_str()));
-            if let Err(failure) = Sessions(&self.replica).check_size(&hello) {
-                return Ok(ServerJsonRpcMessage::error(failure.into(), Some(request_id)));
+            match Sessions(&self.replica).describe(&hello) {
+                Ok(client) => Sessions(&self.replica).open(&key, principal.as_ref(), version, client).await?,
+                Err(failure) => return Ok(ServerJsonRpcMessage::error(failure.into(), Some(request_id))),
             }
-            Sessions(&self.replica).open(&key, principal.as_ref(), version, &hello).await?;
         }
         Ok(response)
     }

@@ -84,9 +84,13 @@ impl<'a> Sessions<'a> {
         SharedLog::new(&*self.0.store, key.into(), Some(self.0.env.timing.session_ttl))
     }
 
-    pub fn check_size(self, hello: &Hello) -> Result<(), Failure> {
-        let excess = self.0.env.limits.excess(hello.client.to_string().len() + hello.capabilities.to_string().len(), 0);
-        excess.map_or(Ok(()), |excess| Err(Failure::new(format!("The client's description of itself {excess}."))))
+    /// The client and its capabilities as they are stored, unless they are too large.
+    pub fn describe(self, hello: &Hello) -> Result<(String, String), Failure> {
+        let (client, capabilities) = (hello.client.to_string(), hello.capabilities.to_string());
+        match self.0.env.limits.excess(client.len() + capabilities.len(), 0) {
+            Some(excess) => Err(Failure::new(format!("The client's description of itself {excess}."))),
+            None => Ok((client, capabilities)),
+        }
     }
 
     pub async fn open(
@@ -94,9 +98,8 @@ impl<'a> Sessions<'a> {
         key: &str,
         principal: Option<&Principal>,
         version: ProtocolVersion,
-        hello: &Hello,
+        (client, capabilities): (String, String),
     ) -> Result<(), Failure> {
-        let (client, capabilities) = (hello.client.to_string(), hello.capabilities.to_string());
         let opened = |_: &_| {
             Ok::<_, ()>(SessionEvent::Opened {
                 owner: Owner::of(principal),

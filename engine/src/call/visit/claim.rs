@@ -124,7 +124,7 @@ impl Visit<'_> {
             _ => (Ran::Unknown, Grounds::Takeover),
         };
         if let Err(error) = self.enter_mark(log).await {
-            return self.unmarked(&error, ran);
+            return self.unclaimed(&error, ran);
         }
         let mut journal = Journal::after(log, self.logs.clone(), self.key.clone());
         let log_bytes = log.bytes + self.open_round(&mut journal, &mut memory, event);
@@ -162,7 +162,7 @@ impl Visit<'_> {
     pub(super) async fn enter_mark(&mut self, log: &CallState) -> Result<(), StoreError> {
         let Some(mark) = &self.job.mark else { return Ok(()) };
         let id = CallId::of(&log.header);
-        match Box::pin(mark.enter(&id, self.handle.secret, deadline())).await {
+        match Box::pin(mark.enter(&id, self.handle.secret)).await {
             Err(error) if error.is_worth_retrying() => return Err(error),
             Err(error) => tracing::warn!(call = id.as_str(), %error, "a repeat of this call will not be noticed"),
             Ok(()) => {}
@@ -171,8 +171,8 @@ impl Visit<'_> {
         Ok(())
     }
 
-    /// No claim was sent, whatever became of the mark.
-    pub(super) fn unmarked(&self, error: &StoreError, ran: Ran) -> Next {
+    /// The store failed, and certainly took no claim from this request.
+    pub(super) fn unclaimed(&self, error: &StoreError, ran: Ran) -> Next {
         self.refuse(Refusal::StoreFailed, Cause::StoreFailed(trouble(error)), ran)
     }
 
@@ -180,7 +180,7 @@ impl Visit<'_> {
         match (self.saw_claim, error.is_uncertain()) {
             (true, _) => self.unseen(Unseen::StoreFailed(trouble(error))),
             (false, true) => self.refuse(Refusal::StoreFailed, Cause::ClaimUnsettled(trouble(error)), ran),
-            (false, false) => self.refuse(Refusal::StoreFailed, Cause::StoreFailed(trouble(error)), ran),
+            (false, false) => self.unclaimed(error, ran),
         }
     }
 }

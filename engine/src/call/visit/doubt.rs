@@ -6,11 +6,11 @@ use tokio::time::timeout;
 
 use super::{Next, Visit};
 use crate::{
-    ask::{chose_yes, confirmation},
+    ask::confirmation,
     call::answers::{Answers, action_of, classify},
     ending::Cause,
     log::{
-        format::{Answered, Attempt, CallEvent, Note, Open, OpenKind},
+        format::{Attempt, CallEvent, Note, Open, OpenKind},
         state::CallState,
     },
     observe::EventKind,
@@ -42,7 +42,7 @@ impl Visit<'_> {
         let (env, ran) = (self.job.env.clone(), memory.ran());
         // Its entry may have been lost with its claim.
         if let Err(error) = self.enter_mark(log).await {
-            return self.unmarked(&error, ran);
+            return self.unclaimed(&error, ran);
         }
         let ending = self.reason_not_to_ask(log, &answers).map(|cause| self.ending(cause, ran.clone()));
         let mut journal = Journal::after(log, self.logs.clone(), self.key.clone());
@@ -87,11 +87,8 @@ impl Visit<'_> {
         let kind_of =
             |name: &str| log.open().iter().find(|open| open.name == name).map_or(&OpenKind::Doubt, |open| &open.kind);
         let is_refused = self.responses.iter().any(|(name, response)| classify(kind_of(name), response).is_refusal());
-        let is_unapproved_doubt = matches!(
-            (log.open(), &answers[..]),
-            ([Open { kind: OpenKind::Doubt, .. }], [(_, answer)])
-                if !matches!(answer, Answered::Accepted(content) if chose_yes(content))
-        );
+        let is_doubt_open = log.open().iter().any(|open| open.kind == OpenKind::Doubt);
+        let is_unapproved_doubt = is_doubt_open && answers.iter().any(|(_, answer)| !answer.is_yes());
         if is_refused || is_unapproved_doubt {
             Some(Cause::DoubtNotApproved)
         } else {

@@ -172,10 +172,6 @@ impl<'a> Visit<'a> {
         if let Some(refusal) = self.refuse_stranger(&log.header) {
             return refusal.into();
         }
-        self.meet(log).await
-    }
-
-    async fn meet(&mut self, log: Box<CallState>) -> Next {
         if matches!(log.status(self.handle.round), Status::Unknown) {
             self.fall_back_to_doubt(&log);
         }

@@ -111,10 +111,10 @@ impl Mark {
     }
 
     /// Enters a call, or renews the mark if it is there.
-    pub async fn enter(&self, id: &CallId, secret: [u8; 16], by: Instant) -> Result<(), StoreError> {
+    pub async fn enter(&self, id: &CallId, secret: [u8; 16]) -> Result<(), StoreError> {
         let entrant =
             Entrant { call: id.id, sealed_secret: self.toggle_seal(&id.id, secret), answered_unix_ms: unix_ms() };
-        self.update(id, by, |last| {
+        self.update(id, |last| {
             (!matches!(last, Some(MarkEvent::Entered(_)))).then(|| MarkEvent::Entered(entrant.clone()))
         })
         .await
@@ -122,14 +122,14 @@ impl Mark {
 
     /// It says so even if the call is not there, in case the call is about to be carried over.
     pub async fn leave(&self, id: &CallId) -> Result<(), StoreError> {
-        self.update(id, deadline(), |last| {
+        self.update(id, |last| {
             (!matches!(last, Some(MarkEvent::Left { .. }))).then_some(MarkEvent::Left { call: id.id })
         })
         .await
     }
 
     pub async fn renew(&self, id: &CallId) -> Result<(), StoreError> {
-        self.update(id, deadline(), |_| None).await
+        self.update(id, |_| None).await
     }
 
     /// The events, and the log's length.
@@ -146,12 +146,10 @@ impl Mark {
     async fn update(
         &self,
         id: &CallId,
-        by: Instant,
         decide: impl Fn(Option<&MarkEvent>) -> Option<MarkEvent>,
     ) -> Result<(), StoreError> {
-        let mut queue = None;
-        self.marks.turns.visit(Some(&self.key), |others| _ = queue.get_or_insert_with(|| others.clone()));
-        let queue = queue.unwrap_or_default();
+        let by = deadline();
+        let queue = self.marks.turns.find(&self.key, |queue| Some(queue.clone())).unwrap_or_default();
         let _queued = self.marks.turns.register(self.key.clone(), queue.clone());
         // A turn only saves work, so nobody waits long for one.
         let _turn = timeout(PATIENCE / 2, queue.lock()).await;

@@ -34,7 +34,7 @@ fn a_mark_keeps_its_key_and_its_seal() {
 async fn only_the_same_arguments_unseal_a_secret() {
     let (store, secret) = (MemoryStore::new(), log::random());
     let right = mark(&store, 1);
-    right.enter(&CallId::fresh(), secret, deadline()).await.unwrap();
+    right.enter(&CallId::fresh(), secret).await.unwrap();
     assert!(store.read(&right.key, 0).await.unwrap().concat().windows(16).all(|stored| stored != secret));
     assert_eq!(secrets(&right).await, [secret]);
     assert_ne!(secrets(&Mark { key: right.key.clone(), ..mark(&store, 2) }).await, [secret]);
@@ -44,13 +44,13 @@ async fn only_the_same_arguments_unseal_a_secret() {
 async fn a_busy_mark_stays_short_and_keeps_just_the_calls_that_have_not_left() {
     let store = MemoryStore::new();
     let (mark, stayer) = (mark(&store, 1), CallId::fresh());
-    mark.enter(&stayer, [7; 16], deadline()).await.unwrap();
+    mark.enter(&stayer, [7; 16]).await.unwrap();
     let come_and_go = async |pause_ms| {
         // Each is on a replica of its own.
         let mark = self::mark(&store, 1);
         for _ in 0..100 {
             let id = CallId::fresh();
-            mark.enter(&id, [0; 16], deadline()).await.unwrap();
+            mark.enter(&id, [0; 16]).await.unwrap();
             sleep(Duration::from_millis(pause_ms)).await;
             mark.leave(&id).await.unwrap();
         }

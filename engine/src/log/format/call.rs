@@ -4,7 +4,7 @@ use bincode::{Decode, Encode};
 use bytes::Bytes;
 
 use super::{Attempt, Body, Unreadable, VERSION, encode, seal, unseal};
-use crate::{json::Digest, principal::Principal};
+use crate::{ask::chose_yes, json::Digest, principal::Principal};
 
 /// The number of a store's epoch, which changes whenever the store may have lost writes.
 pub type Epoch = u128;
@@ -224,6 +224,11 @@ pub enum Answered {
 }
 
 impl Answered {
+    /// To a confirmation of the engine's own.
+    pub fn is_yes(&self) -> bool {
+        matches!(self, Self::Accepted(content) if chose_yes(content))
+    }
+
     pub fn is_refusal(&self) -> bool {
         !matches!(self, Self::Accepted(_) | Self::Consented | Self::Malformed)
     }
