@@ -77,7 +77,7 @@ pub mod __private {
             listener::{Filter, Listening},
             registry::Registration,
         },
-        json::Hasher,
+        json::{Excess, Hasher, count_values},
         log::{
             format::{Change, MailEvent, Method, Owner, SessionEvent, Signal},
             key, printable, random,

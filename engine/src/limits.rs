@@ -8,6 +8,7 @@
 #[must_use]
 pub struct Limits {
     pub(crate) request_bytes: usize,
+    pub(crate) request_values: usize,
     pub(crate) value_bytes: usize,
     pub(crate) log_bytes: usize,
     pub(crate) rounds: u32,
@@ -19,6 +20,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             request_bytes: 4 << 20,
+            request_values: 250_000,
             value_bytes: 1 << 20,
             log_bytes: 16 << 20,
             rounds: 100,
@@ -32,6 +34,12 @@ impl Limits {
     /// One message from a client. The default is 4 MiB.
     pub fn request_bytes(self, request_bytes: usize) -> Self {
         Self { request_bytes, ..self }
+    }
+
+    /// The JSON values in one message from a client, where a list or an object counts as four. Each
+    /// takes up to about 150 bytes of memory, however short its text. The default is 250,000.
+    pub fn request_values(self, request_values: usize) -> Self {
+        Self { request_values, ..self }
     }
 
     /// One recorded value as JSON: of a step, memo, question, answer or result. The default is 1 MiB.
