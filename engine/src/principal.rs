@@ -1,24 +1,55 @@
-/// Who is calling: a user, with an optional client and tenant. Handles and sessions are bound to it.
+use std::hash::{Hash, Hasher};
+
+/// Who is calling: a user, with an optional client and tenant. Handles and sessions are bound to those
+/// three, and two principals are equal if those are. Scopes and groups say what the caller may do now,
+/// and can differ from one request to the next.
 ///
-/// Your authentication layer puts one in the HTTP request's extensions. mrtr never takes it from a
-/// header.
+/// A token verifier returns one, or your own authentication layer puts one in the HTTP request's
+/// extensions. mrtr never takes it from a header.
 ///
 /// ```
 /// # use mrtr::Principal;
 /// let ada = Principal::new("ada").with_client("desktop").with_tenant("acme");
 /// assert_eq!((ada.user(), ada.tenant()), ("ada", Some("acme")));
+///
+/// let as_admin = ada.clone().with_scopes(["orders:read", "admin"]);
+/// assert!(as_admin.has_scope("admin") && as_admin == ada);
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug)]
 pub struct Principal {
     pub(crate) user: String,
     pub(crate) client: Option<String>,
     pub(crate) tenant: Option<String>,
+    scopes: Vec<String>,
+    groups: Vec<String>,
+}
+
+impl PartialEq for Principal {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Principal {}
+
+impl Hash for Principal {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
 }
 
 impl Principal {
     /// A user, by an id that never passes to someone else.
     pub fn new(user: impl Into<String>) -> Self {
-        Self { user: user.into(), client: None, tenant: None }
+        Self::of(user.into(), None, None)
+    }
+
+    pub(crate) fn of(user: String, client: Option<String>, tenant: Option<String>) -> Self {
+        Self { user, client, tenant, scopes: Vec::new(), groups: Vec::new() }
+    }
+
+    fn identity(&self) -> (&str, Option<&str>, Option<&str>) {
+        (self.user(), self.client(), self.tenant())
     }
 
     /// Adds the application that acts for the user, such as an OAuth client id.
@@ -31,6 +62,20 @@ impl Principal {
     #[must_use]
     pub fn with_tenant(self, tenant: impl Into<String>) -> Self {
         Self { tenant: Some(tenant.into()), ..self }
+    }
+
+    /// Adds scopes that the request's token grants.
+    #[must_use]
+    pub fn with_scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.scopes.extend(scopes.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds groups that the user is in.
+    #[must_use]
+    pub fn with_groups(mut self, groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.groups.extend(groups.into_iter().map(Into::into));
+        self
     }
 
     /// The user's id.
@@ -46,5 +91,25 @@ impl Principal {
     /// The tenant.
     pub fn tenant(&self) -> Option<&str> {
         self.tenant.as_deref()
+    }
+
+    /// The scopes that the request's token grants.
+    pub fn scopes(&self) -> impl Iterator<Item = &str> {
+        self.scopes.iter().map(String::as_str)
+    }
+
+    /// Whether the request's token grants this scope.
+    pub fn has_scope(&self, scope: &str) -> bool {
+        self.scopes().any(|granted| granted == scope)
+    }
+
+    /// The groups that the user is in.
+    pub fn groups(&self) -> impl Iterator<Item = &str> {
+        self.groups.iter().map(String::as_str)
+    }
+
+    /// Whether the user is in this group.
+    pub fn is_in_group(&self, group: &str) -> bool {
+        self.groups().any(|own| own == group)
     }
 }

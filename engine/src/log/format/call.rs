@@ -162,12 +162,12 @@ pub struct Owner {
 
 impl Owner {
     pub fn of(principal: Option<&Principal>) -> Option<Self> {
-        principal.cloned().map(|Principal { user, client, tenant }| Self { user, client, tenant })
+        principal.map(|p| Self { user: p.user.clone(), client: p.client.clone(), tenant: p.tenant.clone() })
     }
 
     pub fn to_principal(&self) -> Principal {
         let Self { user, client, tenant } = self.clone();
-        Principal { user, client, tenant }
+        Principal::of(user, client, tenant)
     }
 
     pub fn is(owner: Option<&Self>, principal: Option<&Principal>) -> bool {
