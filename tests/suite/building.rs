@@ -103,3 +103,22 @@ fn arguments_templates_and_times_that_make_no_sense() {
     rejected(server().lease(Duration::ZERO), &["`lease`"]);
     rejected(server().ttl(Duration::MAX), &["`ttl`"]);
 }
+
+#[test]
+fn a_scope_that_oauth_does_not_allow() {
+    let scoped = |name: &str| server().tool(Tool::new("t", || async {}).scope("files:read").scope(name));
+    rejected(scoped("a b"), &["tool `t`", "\"a b\"", "a space"]);
+    rejected(scoped(""), &["scopes is empty"]);
+    for name in ["a\"b", "a\\b", "a\nb", "é"] {
+        rejected(scoped(name), &["OAuth does not allow"]);
+    }
+    assert!(scoped("https://example.com/auth#all").build().is_ok());
+}
+
+#[test]
+fn a_header_annotation_that_makes_clients_drop_the_tool_is_only_warned_of() {
+    let traces = Traces::capture();
+    let schema = json!({"properties": {"ratio": {"type": "number", "x-mcp-header": "Ratio"}}});
+    server().tool(Tool::new("t", || async {}).input_schema(schema)).build().unwrap();
+    assert_has(traces.text(), &["WARN", "drop tool `t`", "`ratio`", "`type`"]);
+}

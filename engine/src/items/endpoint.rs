@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 
-use super::{completion::Completer, template::Template};
+use super::{HeaderArgument, completion::Completer, headers::Annotations, template::Template};
 use crate::{
     content::{Icon, Message, ResourceContent},
     error::BuildError,
@@ -27,6 +27,7 @@ pub struct Draft {
     pub resolvers: Vec<Arc<Resolver>>,
     pub completers: Vec<(String, Completer)>,
     pub input_schema: Option<Value>,
+    pub scopes: Vec<String>,
     pub revision: Option<String>,
     pub resumable: bool,
     pub notices_repeats: Option<bool>,
@@ -47,6 +48,10 @@ pub struct Endpoint {
     pub cache_ms: u64,
     /// Whether its schema mirrors arguments into HTTP headers, which the transport must check.
     pub has_header_arguments: bool,
+    /// The arguments that clients mirror into HTTP headers, which the transport must check.
+    pub header_arguments: Vec<HeaderArgument>,
+    /// A caller needs all of these. Each is a scope-token, so it can stand in a challenge unescaped.
+    pub scopes: Vec<String>,
 }
 
 impl fmt::Debug for Draft {
@@ -63,6 +68,7 @@ impl Draft {
             resolvers: Vec::new(),
             completers: Vec::new(),
             input_schema: None,
+            scopes: Vec::new(),
             revision: None,
             resumable: false,
             notices_repeats: None,
@@ -99,6 +105,7 @@ impl Draft {
         if item.name.is_empty() {
             return Err("its name is empty".into());
         }
+        self.scopes.iter().try_for_each(|scope| check_scope(scope))?;
         let (plan, wanted) = Plan::new(server, &self.resolvers, &handler.needs, is_tool)?;
         let mut types: Vec<_> = handler
             .needs
@@ -149,12 +156,18 @@ impl Draft {
                 }
             }
         }
+        let annotations = Annotations::of(&item.listing["inputSchema"]);
+        for fault in &annotations.faults {
+            tracing::warn!("clients on HTTP will drop {item} from their lists: {fault}");
+        }
         let Self { revision, resumable, keeps_result, .. } = self;
         // A tool with no context, and no resolver that asks, is never answered and so has no mark to look for.
         let notices_repeats =
             is_tool && plan.sees_caller && self.notices_repeats.unwrap_or(resumable || server.notices_repeats);
         Ok(Endpoint {
             has_header_arguments: schema.to_string().contains("\"x-mcp-header\""),
+            header_arguments: annotations.arguments,
+            scopes: self.scopes,
             terms: Arc::new(Terms {
                 item,
                 revision,
@@ -171,5 +184,15 @@ impl Draft {
             switched: self.switched,
             cache_ms: self.cache_ms,
         })
+    }
+}
+
+/// A scope-token of RFC 6749, section 3.3.
+fn check_scope(scope: &str) -> Result<(), String> {
+    match scope.chars().find(|c| !c.is_ascii_graphic() || matches!(c, '"' | '\\')) {
+        None if scope.is_empty() => Err("one of its scopes is empty".into()),
+        None => Ok(()),
+        Some(' ') => Err(format!("its scope {scope:?} has a space, which separates scopes; call `.scope` for each")),
+        Some(other) => Err(format!("its scope {scope:?} has {other:?}, which OAuth does not allow in a scope")),
     }
 }

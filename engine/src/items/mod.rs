@@ -2,6 +2,7 @@
 
 mod completion;
 mod endpoint;
+mod headers;
 mod prompt;
 mod resource;
 mod template;
@@ -10,6 +11,7 @@ mod tool;
 pub use self::{
     completion::Completion,
     endpoint::{Draft, Endpoint, Returned},
+    headers::HeaderArgument,
     prompt::{IntoMessages, Prompt},
     resource::{IntoResourceContents, Resource},
     tool::{IntoToolOutput, Json, Tool, ToolOutput},

@@ -62,6 +62,20 @@ impl Tool {
         Self(self.0.list("outputSchema", schema))
     }
 
+    /// Adds a scope that its caller needs. With several, the caller needs them all.
+    ///
+    /// A caller whose [`Principal`](crate::Principal) lacks it is refused in every round, over HTTP
+    /// with a 403 that names it. So is a caller with no principal, as on stdio. The tool stays listed.
+    ///
+    /// `build()` fails on a name that OAuth does not allow, such as one with a space.
+    pub fn scope(mut self, name: impl Into<String>) -> Self {
+        let name = name.into();
+        if !self.0.scopes.contains(&name) {
+            self.0.scopes.push(name);
+        }
+        self
+    }
+
     fn hint(self, hint: &str, value: bool) -> Self {
         Self(self.0.list_under("annotations", hint.into(), value))
     }
