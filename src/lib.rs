@@ -20,7 +20,7 @@ pub use mrtr_store::{RedisConnector, RedisStore};
 #[cfg(feature = "rmcp-3")]
 pub use mrtr_transport::rmcp_3;
 #[cfg(feature = "http")]
-pub use mrtr_transport::{HttpBody, HttpService, serve_http};
+pub use mrtr_transport::{HttpBody, HttpService, RequestBody, auth, serve_http};
 pub use mrtr_transport::{serve_stdio, shutdown_signal};
 
 /// What replicas share: opening a store by its URL, encrypting one, and writing a backend.

@@ -74,17 +74,19 @@ pub mod __private {
         fleet::{
             POLL,
             hub::Watch,
-            listener::{Filter, Listening},
+            listener::{Filter, Listening, subscribe},
             registry::Registration,
         },
-        json::{Excess, Hasher, count_values},
+        json::{Excess, Hasher, Lazy, count_values},
+        limits::WireLimits,
         log::{
-            format::{Change, MailEvent, Method, Owner, SessionEvent, Signal},
+            format::{Change, Grants, MailEvent, Method, Owner, SessionEvent, Signal, TurnEvent},
             key, printable, random,
         },
+        protocol::Declared,
         reply::{Final, Reply},
-        request::{Hello, KEEP_ALIVE, Link, Request},
-        server::{LegacyCall, Offer, Replica, Target},
-        storage::{Contents, SharedLog, Update, trouble},
+        request::{Hello, Introduction, KEEP_ALIVE, Link, Request},
+        server::{Demands, LegacyCall, Offer, Replica, Target, lack_of_scopes},
+        storage::{Contents, SharedLog, Update, deadline, parse, trouble},
     };
 }

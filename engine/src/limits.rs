@@ -9,6 +9,9 @@
 pub struct Limits {
     pub(crate) request_bytes: usize,
     pub(crate) request_values: usize,
+    pub(crate) handshake_bytes: usize,
+    pub(crate) session_bytes: usize,
+    pub(crate) subscriptions: usize,
     pub(crate) value_bytes: usize,
     pub(crate) log_bytes: usize,
     pub(crate) rounds: u32,
@@ -16,11 +19,25 @@ pub struct Limits {
     pub(crate) running_rounds: usize,
 }
 
+/// Those that the transport enforces.
+#[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
+pub struct WireLimits {
+    pub request_bytes: usize,
+    pub request_values: usize,
+    pub handshake_bytes: usize,
+    pub session_bytes: usize,
+    pub subscriptions: usize,
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {
             request_bytes: 4 << 20,
             request_values: 250_000,
+            handshake_bytes: 8 << 10,
+            session_bytes: 2 << 20,
+            subscriptions: 10_000,
             value_bytes: 1 << 20,
             log_bytes: 16 << 20,
             rounds: 100,
@@ -42,12 +59,29 @@ impl Limits {
         Self { request_values, ..self }
     }
 
+    /// What a legacy session keeps of its handshake: the client's name, version and capabilities. The
+    /// default is 8 KiB.
+    pub fn handshake_bytes(self, handshake_bytes: usize) -> Self {
+        Self { handshake_bytes, ..self }
+    }
+
+    /// A legacy session's log, which holds each change of its subscriptions and log level. The default
+    /// is 2 MiB.
+    pub fn session_bytes(self, session_bytes: usize) -> Self {
+        Self { session_bytes, ..self }
+    }
+
+    /// The URIs that one listener or legacy session is subscribed to. The default is 10,000.
+    pub fn subscriptions(self, subscriptions: usize) -> Self {
+        Self { subscriptions, ..self }
+    }
+
     /// One recorded value as JSON: of a step, memo, question, answer or result. The default is 1 MiB.
     pub fn value_bytes(self, value_bytes: usize) -> Self {
         Self { value_bytes, ..self }
     }
 
-    /// The whole log of a call or of a legacy session. The default is 16 MiB.
+    /// The whole log of a call. The default is 16 MiB.
     pub fn log_bytes(self, log_bytes: usize) -> Self {
         Self { log_bytes, ..self }
     }
@@ -66,6 +100,12 @@ impl Limits {
     /// Rounds running at once on a replica. The default is 10,000.
     pub fn running_rounds(self, running_rounds: usize) -> Self {
         Self { running_rounds, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn wire(&self) -> WireLimits {
+        let Self { request_bytes, request_values, handshake_bytes, session_bytes, subscriptions, .. } = *self;
+        WireLimits { request_bytes, request_values, handshake_bytes, session_bytes, subscriptions }
     }
 
     /// Why a value of `bytes` cannot join a log of `log_bytes`, to follow the value's name.

@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 /// A version of MCP. Later versions compare greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -85,16 +85,15 @@ pub enum Capability {
 impl Capability {
     pub(crate) const ALL: [Self; 4] = [Self::Form, Self::Url, Self::Sampling, Self::Roots];
 
-    pub(crate) fn is_in(self, declared: &Value, version: ProtocolVersion) -> bool {
-        let (elicitation, has) = (&declared["elicitation"], |value: &Value| value.is_object());
+    pub(crate) fn is_in(self, declared: Declared, version: ProtocolVersion) -> bool {
         match self {
             Self::Form | Self::Url if version < ProtocolVersion::V2025_06_18 => false,
-            Self::Form if version == ProtocolVersion::V2025_06_18 => has(elicitation),
+            Self::Form if version == ProtocolVersion::V2025_06_18 => declared.elicitation,
             // A capability that names no mode means forms.
-            Self::Form => has(&elicitation["form"]) || (has(elicitation) && !has(&elicitation["url"])),
-            Self::Url => version >= ProtocolVersion::V2025_11_25 && has(&elicitation["url"]),
-            Self::Sampling => has(&declared["sampling"]),
-            Self::Roots => has(&declared["roots"]),
+            Self::Form => declared.form || (declared.elicitation && !declared.url),
+            Self::Url => version >= ProtocolVersion::V2025_11_25 && declared.url,
+            Self::Sampling => declared.sampling,
+            Self::Roots => declared.roots,
         }
     }
 
@@ -115,6 +114,43 @@ impl Capability {
             Self::Sampling => "sampling",
             Self::Roots => "roots",
         }
+    }
+}
+
+/// The members of a client's capabilities that mrtr heeds. Each counts only if it is an object.
+#[derive(Clone, Copy, Debug, Default)]
+#[doc(hidden)]
+pub struct Declared {
+    elicitation: bool,
+    form: bool,
+    url: bool,
+    sampling: bool,
+    roots: bool,
+}
+
+impl Declared {
+    /// From the capabilities' JSON.
+    pub fn of(capabilities: &str) -> Self {
+        #[derive(Default, Deserialize)]
+        struct Members<'a> {
+            #[serde(borrow)]
+            elicitation: Option<&'a RawValue>,
+            form: Option<&'a RawValue>,
+            url: Option<&'a RawValue>,
+            sampling: Option<&'a RawValue>,
+            roots: Option<&'a RawValue>,
+        }
+
+        fn object(member: Option<&RawValue>) -> Option<&str> {
+            member.map(RawValue::get).filter(|text| text.starts_with('{'))
+        }
+
+        let members = |text| serde_json::from_str::<Members<'_>>(text).unwrap_or_default();
+        let Members { elicitation, sampling, roots, .. } = members(capabilities);
+        let Members { form, url, .. } = object(elicitation).map(members).unwrap_or_default();
+        let [elicitation, form, url, sampling, roots] =
+            [elicitation, form, url, sampling, roots].map(|member| object(member).is_some());
+        Self { elicitation, form, url, sampling, roots }
     }
 }
 

@@ -1,17 +1,20 @@
 //! One request from a client, as the transport hands it over.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use rmcp::model::{CustomNotification, JsonObject, RequestId, ServerNotification};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use rmcp::model::RequestId;
+use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    json::Lazy,
     principal::Principal,
-    protocol::{LogLevel, ProtocolVersion},
+    protocol::{Declared, LogLevel, ProtocolVersion},
 };
 
 /// A client that leaves a notification unread for this long gets no more, so it cannot stall a round.
@@ -23,35 +26,56 @@ pub const KEEP_ALIVE: Duration = Duration::from_secs(5);
 /// The way back to the client while its request is open.
 #[doc(hidden)]
 pub trait Link: Send + Sync + 'static {
-    fn notify(&self, notification: ServerNotification) -> BoxFuture<'_, ()>;
+    fn notify(&self, method: &'static str, params: Value) -> BoxFuture<'_, ()>;
 }
 
 /// What a legacy client said of itself in its handshake.
 #[derive(Debug)]
 #[doc(hidden)]
 pub struct Hello {
-    pub client: Value,
-    pub capabilities: Value,
+    pub client: Lazy,
+    pub capabilities: Lazy,
+    declared: Declared,
+}
+
+impl Hello {
+    /// From the JSON of each.
+    pub fn new(client: &str, capabilities: &str) -> Self {
+        Self { client: Lazy::new(client), capabilities: Lazy::new(capabilities), declared: Declared::of(capabilities) }
+    }
+}
+
+/// Where a client has said what it is and what it can do.
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub enum Introduction {
+    Handshake(Arc<Hello>),
+    /// In the request's own `_meta`.
+    Inline(Declared),
 }
 
 #[doc(hidden)]
 pub struct Request {
     pub id: RequestId,
     pub version: ProtocolVersion,
-    pub meta: JsonObject,
+    pub introduction: Introduction,
+    pub meta: Lazy,
     pub cancel: CancellationToken,
-    pub hello: Option<Arc<Hello>>,
     pub principal: Option<Principal>,
     #[cfg(feature = "http")]
     pub http: Option<http::request::Parts>,
     /// The legacy session or stdio connection.
     pub connection: Option<Arc<str>>,
-    /// What a legacy client last set.
+    /// What a legacy client last set, or a modern request names.
     pub log_level: Option<LogLevel>,
     /// False where an answer would have no way back.
     pub answerable: bool,
-    link: Box<dyn Link>,
+    way_back: Arc<WayBack<dyn Link>>,
+}
+
+struct WayBack<L: ?Sized> {
     sent: Mutex<Sent>,
+    link: L,
 }
 
 #[derive(Default)]
@@ -71,56 +95,88 @@ impl Request {
     pub fn new(
         id: RequestId,
         version: ProtocolVersion,
-        meta: JsonObject,
+        introduction: Introduction,
         cancel: CancellationToken,
         link: impl Link,
     ) -> Self {
         Self {
             id,
             version,
-            meta,
+            introduction,
+            meta: Lazy::default(),
             cancel,
-            hello: None,
             principal: None,
             #[cfg(feature = "http")]
             http: None,
             connection: None,
             log_level: None,
             answerable: true,
-            link: Box::new(link),
-            sent: Mutex::default(),
+            way_back: Arc::new(WayBack { sent: Mutex::default(), link }),
         }
     }
 
-    fn meta(&self, key: &str) -> &Value {
-        self.meta.get(key).unwrap_or(&Value::Null)
+    /// The same request, from a principal whose scopes or groups have changed.
+    pub(crate) fn renewed(&self, principal: Principal) -> Self {
+        Self {
+            id: self.id.clone(),
+            introduction: self.introduction.clone(),
+            meta: Lazy::new(self.meta.text()),
+            cancel: self.cancel.clone(),
+            #[cfg(feature = "http")]
+            http: self.http.clone().map(|mut parts| {
+                parts.extensions.insert(principal.clone());
+                parts
+            }),
+            principal: Some(principal),
+            connection: self.connection.clone(),
+            way_back: self.way_back.clone(),
+            ..*self
+        }
+    }
+
+    pub(crate) fn meta(&self) -> &Map<String, Value> {
+        static NONE: LazyLock<Map<String, Value>> = LazyLock::new(Map::new);
+        self.meta.get().as_object().unwrap_or(&NONE)
     }
 
     pub(crate) fn client(&self) -> &Value {
-        self.hello.as_ref().map_or_else(|| self.meta("io.modelcontextprotocol/clientInfo"), |hello| &hello.client)
+        match &self.introduction {
+            Introduction::Handshake(hello) => hello.client.get(),
+            Introduction::Inline(_) => &self.meta.get()["io.modelcontextprotocol/clientInfo"],
+        }
     }
 
     pub(crate) fn capabilities(&self) -> &Value {
-        let declared_here = || self.meta("io.modelcontextprotocol/clientCapabilities");
-        self.hello.as_ref().map_or_else(declared_here, |hello| &hello.capabilities)
+        match &self.introduction {
+            Introduction::Handshake(hello) => hello.capabilities.get(),
+            Introduction::Inline(_) => &self.meta.get()["io.modelcontextprotocol/clientCapabilities"],
+        }
     }
 
-    pub(crate) async fn notify(&self, method: &str, params: Value) {
-        if self.sent.lock().unread {
+    pub(crate) fn declared(&self) -> Declared {
+        match &self.introduction {
+            Introduction::Handshake(hello) => hello.declared,
+            Introduction::Inline(declared) => *declared,
+        }
+    }
+
+    pub(crate) async fn notify(&self, method: &'static str, params: Value) {
+        let WayBack { sent, link } = &*self.way_back;
+        // The specification allows no further message for a request that is cancelled.
+        if sent.lock().unread || self.cancel.is_cancelled() {
             return;
         }
-        let notification = ServerNotification::CustomNotification(CustomNotification::new(method, Some(params)));
-        if tokio::time::timeout(UNREAD, self.link.notify(notification)).await.is_err() {
-            self.sent.lock().unread = true;
+        if tokio::time::timeout(UNREAD, link.notify(method, params)).await.is_err() {
+            sent.lock().unread = true;
         }
     }
 
     pub(crate) async fn report_progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
-        let token = self.meta("progressToken");
+        let token = &self.meta.get()["progressToken"];
         {
             // The specification wants every value greater than the one before, and each round
             // of a legacy request reports from the top again.
-            let mut sent = self.sent.lock();
+            let mut sent = self.way_back.sent.lock();
             if token.is_null() || !progress.is_finite() || sent.progress.is_some_and(|last| progress <= last) {
                 return;
             }
@@ -139,7 +195,7 @@ impl Request {
     /// Progress too small to get in the handler's way, for clients that reset their timers on it.
     pub async fn report_waiting(&self) {
         let (progress, total) = {
-            let sent = self.sent.lock();
+            let sent = self.way_back.sent.lock();
             let last = sent.progress.unwrap_or(0.0);
             ((last + 1e-6).max(last.next_up()), sent.total)
         };
@@ -147,10 +203,7 @@ impl Request {
     }
 
     pub(crate) async fn log(&self, level: LogLevel, data: Value) {
-        let wanted = match self.version.is_legacy() {
-            true => Some(self.log_level.unwrap_or(LogLevel::Info)),
-            false => LogLevel::deserialize(self.meta("io.modelcontextprotocol/logLevel")).ok(),
-        };
+        let wanted = self.log_level.or(self.version.is_legacy().then_some(LogLevel::Info));
         if wanted.is_some_and(|least| level >= least) {
             self.notify("notifications/message", json!({"level": level, "data": data})).await;
         }

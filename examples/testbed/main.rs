@@ -35,9 +35,12 @@ struct Options {
     /// How long a question or a reply is kept
     #[arg(long)]
     ttl_ms: Option<u64>,
-    /// Require `Authorization: Bearer SECRET`, which makes NAME the principal
-    #[arg(long, value_name = "NAME=SECRET", value_parser = web::parse_token)]
-    token: Vec<web::Token>,
+    /// Require `Authorization: Bearer SECRET`, which makes NAME the principal: USER or USER@TENANT
+    #[arg(long, value_name = "NAME=SECRET", value_parser = web::parse_assignment)]
+    token: Vec<web::Assignment>,
+    /// Give NAME these groups, and scopes of the same names
+    #[arg(long, value_name = "NAME=A,B", value_parser = web::parse_assignment)]
+    role: Vec<web::Assignment>,
     /// Take the store never to lose a write
     #[arg(long)]
     trust_store: bool,
@@ -77,7 +80,7 @@ async fn main() -> Result<()> {
     }
     let server = builder.build()?;
     match options.listen {
-        Some(address) => web::serve(server, address, options.token).await,
+        Some(address) => web::serve(server, address, web::principals(&options.token, &options.role)).await,
         None => Ok(mrtr::serve_stdio(server).await?),
     }
 }

@@ -1,39 +1,38 @@
-//! The testbed's own router: bearer tokens, MCP, and the route that completes URL questions.
+//! The testbed over HTTP: bearer tokens, MCP, and the route that completes URL questions.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::HashMap, future::ready, net::SocketAddr};
 
 use axum::{
     Extension, Router,
-    extract::{Path, Request, State},
-    http::{StatusCode, header::AUTHORIZATION},
-    middleware::{self, Next},
-    response::Response,
+    extract::{Path, State},
+    http::StatusCode,
     routing::post,
-    serve::ListenerExt,
 };
-use mrtr::{HttpService, Principal, Result, Server, UrlError};
+use mrtr::{
+    HttpService, Principal, Result, Server, UrlError,
+    auth::{Authorization, TokenError},
+};
 use tokio::net::TcpListener;
 
-#[derive(Clone)]
-pub struct Token {
-    name: String,
-    secret: String,
+/// A name, and what a flag gives it.
+pub type Assignment = (String, String);
+
+pub fn parse_assignment(text: &str) -> Result<Assignment, &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.into(), value.into()))
 }
 
-pub fn parse_token(text: &str) -> Result<Token, &'static str> {
-    let (name, secret) = text.split_once('=').ok_or("write it as NAME=SECRET")?;
-    Ok(Token { name: name.into(), secret: secret.into() })
-}
-
-async fn authenticate(
-    State(tokens): State<Arc<[Token]>>,
-    mut request: Request,
-    next: Next,
-) -> Result<Response, StatusCode> {
-    let bearer = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-    let token = tokens.iter().find(|token| Some(token.secret.as_str()) == bearer).ok_or(StatusCode::UNAUTHORIZED)?;
-    request.extensions_mut().insert(Principal::new(&token.name));
-    Ok(next.run(request).await)
+/// The principal of each secret.
+pub fn principals(tokens: &[Assignment], roles: &[Assignment]) -> HashMap<String, Principal> {
+    let principal = |name: &str| {
+        let identity = match name.split_once('@') {
+            Some((user, tenant)) => Principal::new(user).with_tenant(tenant),
+            None => Principal::new(name),
+        };
+        let roles = roles.iter().filter(|(holder, _)| holder == name).flat_map(|(_, roles)| roles.split(','));
+        identity.with_scopes(roles.clone()).with_groups(roles)
+    };
+    tokens.iter().map(|(name, secret)| (secret.clone(), principal(name))).collect()
 }
 
 async fn complete(
@@ -55,21 +54,18 @@ async fn complete(
     })
 }
 
-pub async fn serve(server: Server, address: SocketAddr, tokens: Vec<Token>) -> Result<()> {
-    let mut app = Router::new()
-        .route("/connect/{id}", post(complete))
-        .with_state(server.clone())
-        .route_service("/mcp", HttpService::new(server.clone()).allow_host(address.to_string()));
-    if !tokens.is_empty() {
-        app = app.layer(middleware::from_fn_with_state(Arc::from(tokens), authenticate));
+pub async fn serve(server: Server, address: SocketAddr, principals: HashMap<String, Principal>) -> Result<()> {
+    let mut routes = Router::new().route("/connect/{id}", post(complete)).with_state(server.clone());
+    let mut mcp = HttpService::new(server).allow_host(address.to_string()).allow_origin("http://localhost:3000");
+    if !principals.is_empty() {
+        let verify = move |secret: String| {
+            ready(
+                principals.get(&secret).cloned().ok_or_else(|| TokenError::invalid("It is not one of the testbed's.")),
+            )
+        };
+        let authorization = Authorization::new(format!("http://{address}/mcp"), verify)?;
+        (routes, mcp) = (routes.route_layer(authorization.clone()), mcp.authorize(authorization));
     }
-    let (stop_accepting, stop) = (mrtr::shutdown_signal()?, mrtr::shutdown_signal()?);
-    server.start().await?;
-    let listener = TcpListener::bind(address).await?.tap_io(|stream| _ = stream.set_nodelay(true));
-    let serving = tokio::spawn(axum::serve(listener, app).with_graceful_shutdown(stop_accepting).into_future());
-    stop.await;
-    server.shutdown().await;
-    // The last replies are still on their way out.
-    tokio::time::timeout(Duration::from_secs(1), serving).await.ok();
-    Ok(())
+    let stop = mrtr::shutdown_signal()?;
+    Ok(mcp.serve_with(routes, TcpListener::bind(address).await?, stop).await?)
 }

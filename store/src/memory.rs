@@ -189,10 +189,14 @@ impl Store for MemoryStore {
 #[async_trait]
 impl Bus for MemoryStore {
     async fn publish(&self, channel: &str, message: Bytes) -> Result<(), StoreError> {
-        let mut channels = self.0.channels.lock();
-        if channels.get(channel).is_some_and(|sender| sender.send(message).is_err()) {
-            channels.remove(channel);
+        {
+            let mut channels = self.0.channels.lock();
+            if channels.get(channel).is_some_and(|sender| sender.send(message).is_err()) {
+                channels.remove(channel);
+            }
         }
+        // Replicas that share a thread, as in tests, then hear it before their publisher goes on.
+        tokio::task::yield_now().await;
         Ok(())
     }
 

@@ -28,7 +28,7 @@ on_every_store!(
         let asked = fleet.client(LEGACY).on(0).begin("delete", table()).await;
         backend.store.state().drop_messages = true;
         let answering = in_background(&asked.on(1), Answer::yes());
-        until(async || backend.store.read(&backend.store.key("mail"), 0).await.unwrap().len() == 2).await;
+        until(async || backend.store.read(&backend.store.key("mail"), 0).await.unwrap().len() > 1).await;
         backend.store.break_bus();
         assert_eq!(answering.await.unwrap().text(), "deleted 10");
     }

@@ -49,6 +49,8 @@ on_every_store!(
             server.add_resource(Resource::template("x://{id}", "x", || async { "" })).await.unwrap();
             assert_eq!(next(&mut listener).await, "notifications/resources/list_changed");
             assert!(server.remove_prompt("p").await && server.remove_resource("x://{id}").await);
+            assert_eq!(next(&mut listener).await, "notifications/prompts/list_changed");
+            assert_eq!(next(&mut listener).await, "notifications/resources/list_changed");
         }
     }
 

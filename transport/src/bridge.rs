@@ -5,11 +5,14 @@ use std::pin::{Pin, pin};
 
 use futures::FutureExt;
 use mrtr_engine::{
-    __private::{Final, Interruption, KEEP_ALIVE, LegacyCall, Offer, Reply, Response, Resume, Target},
+    __private::{Final, Grants, Interruption, KEEP_ALIVE, LegacyCall, Offer, Reply, Response, Resume, Target},
     ProtocolVersion,
 };
-use rmcp::model::{CustomRequest, InputRequest, InputRequests, ServerRequest};
-use serde_json::json;
+use rmcp::model::{InputRequest, InputRequests};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::methods::lower;
 
 type Responses = Vec<(String, Response)>;
 
@@ -18,7 +21,7 @@ pub trait Askable: Sync {
     /// Sends a question, and withdraws it if `interruption` ends before its response comes.
     fn ask(
         &self,
-        question: ServerRequest,
+        question: Question,
         interruption: impl Future<Output = Interruption> + Send,
     ) -> impl Future<Output = Heard> + Send;
 
@@ -26,26 +29,36 @@ pub trait Askable: Sync {
     fn session_lost(&self) -> impl Future<Output = ()> + Send;
 }
 
+/// A request to a legacy client, but for its id.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Question {
+    pub method: String,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub params: Value,
+}
+
 #[derive(Debug)]
 pub enum Heard {
-    Response(Response),
+    /// With what the request that brought it was allowed, if that was a request of its own.
+    Response(Response, Option<Grants>),
     Nothing(Interruption),
 }
 
 pub async fn call(offer: Offer<'_>, client: &impl Askable, target: Target) -> Final {
-    let mut bridge = Bridge { offer, client, call: LegacyCall::new(offer, target), page_timeout: None };
-    let mut resume = None;
+    let mut bridge = Bridge { offer, client, call: LegacyCall::new(offer), page_timeout: None };
+    // Each round is boxed, so that a call holds none of that memory while it waits.
+    let mut reply = Box::pin(bridge.call.begin(target)).await;
     loop {
-        let (handle, requests) = match bridge.call.round(resume).await {
+        let (handle, requests) = match reply {
             Reply::Final(reply) => return reply,
             Reply::InputRequired { handle, requests } => (handle, requests),
         };
         let responses =
             if requests.is_empty() { bridge.await_pages().await } else { bridge.ask_in_turn(requests).await };
-        match responses {
-            Ok(responses) => resume = Some(Resume { handle, responses }),
-            Err(why) => return bridge.call.interrupt(why).await,
-        }
+        reply = match responses {
+            Ok(responses) => Box::pin(bridge.call.resume(Resume { handle, responses })).await,
+            Err(why) => return Box::pin(bridge.call.interrupt(why)).await,
+        };
     }
 }
 
@@ -63,13 +76,14 @@ impl<C: Askable> Bridge<'_, C> {
     async fn ask_in_turn(&mut self, requests: InputRequests) -> Result<Responses, Interruption> {
         let (offer, client, request) = (self.offer, self.client, self.offer.request);
         let mut responses = Vec::new();
-        for (name, question) in requests {
+        let questions = requests.into_iter().map(|(name, question)| (name, synchronous(&question, request.version)));
+        for (name, question) in questions.collect::<Vec<_>>() {
             let timeout = self.call.question_timeout();
             let waiting = pin!(async {
                 let keeping_alive = async {
                     loop {
                         tokio::time::sleep(KEEP_ALIVE).await;
-                        request.report_waiting().await;
+                        Box::pin(request.report_waiting()).await;
                     }
                 };
                 tokio::select! {
@@ -78,9 +92,12 @@ impl<C: Askable> Bridge<'_, C> {
                     never = keeping_alive => never,
                 }
             });
-            let response = match client.ask(synchronous(&question, request.version), waiting).await {
+            let response = match client.ask(question, waiting).await {
                 _ if request.cancel.is_cancelled() => return Err(Interruption::Cancelled),
-                Heard::Response(response) => response,
+                Heard::Response(response, grants) => {
+                    grants.into_iter().for_each(|grants| self.call.regrant(grants));
+                    response
+                }
                 Heard::Nothing(Interruption::TimedOut) => Response::TimedOut,
                 Heard::Nothing(why) => return Err(why),
             };
@@ -121,13 +138,8 @@ async fn interruption(offer: Offer<'_>, client: &impl Askable, timeout: impl Fut
     }
 }
 
-fn synchronous(question: &InputRequest, version: ProtocolVersion) -> ServerRequest {
-    let mut question = json!(question);
-    let mut params = question.get_mut("params").map(serde_json::Value::take);
-    if let Some(params) = params.as_mut().and_then(|params| params.as_object_mut())
-        && version < ProtocolVersion::V2025_11_25
-    {
-        params.retain(|key, _| key != "mode");
-    }
-    ServerRequest::CustomRequest(CustomRequest::new(question["method"].as_str().unwrap_or_default(), params))
+fn synchronous(request: &InputRequest, version: ProtocolVersion) -> Question {
+    let mut question = Question::deserialize(json!(request)).expect("a request has a method");
+    lower::question(&mut question.params, version);
+    question
 }

@@ -1,13 +1,18 @@
-//! stdio and Streamable HTTP for mrtr, on rmcp, with the bridge to legacy clients.
+//! JSON-RPC on stdio and Streamable HTTP for mrtr, with authorisation and the bridge to legacy clients.
 //!
 //! Depend on the `mrtr` crate, which re-exports this one.
 
-mod binding;
+mod admit;
+#[cfg(feature = "http")]
+pub mod auth;
 #[doc(hidden)]
 mod bridge;
-mod exchange;
 #[cfg(feature = "http")]
 mod http;
+mod message;
+mod methods;
+mod operation;
+mod rejection;
 #[cfg(feature = "rmcp-3")]
 pub mod rmcp_3;
 mod signal;
@@ -15,11 +20,11 @@ mod stdio;
 mod subscriptions;
 
 #[cfg(feature = "http")]
-pub use self::http::{HttpBody, HttpService, serve_http};
+pub use self::http::{HttpBody, HttpService, RequestBody, serve_http};
 pub use self::{signal::shutdown_signal, stdio::serve_stdio};
 
 /// For the engine's simulation. No promise.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::bridge::{Askable, Heard, call as bridge};
+    pub use crate::bridge::{Askable, Heard, Question, call as bridge};
 }

@@ -131,14 +131,14 @@ impl Context {
         self.host.supports(&self.request, capability)
     }
 
-    /// Who is calling, as your authentication layer said. There is none on stdio.
+    /// Who is calling, as your verifier or authentication layer said. There is none on stdio.
     pub fn principal(&self) -> Option<&Principal> {
         self.request.principal.as_ref()
     }
 
     /// The request's `_meta`.
     pub fn meta(&self) -> &Map<String, Value> {
-        &self.request.meta
+        self.request.meta()
     }
 
     /// The HTTP headers; absent on stdio. A header is the client's input, and never an identity.

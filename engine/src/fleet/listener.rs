@@ -30,6 +30,8 @@ pub type Filter = BTreeSet<Change>;
 struct Listener {
     connection: Option<Arc<str>>,
     filter: Mutex<Filter>,
+    /// The subscriptions that the bus has changed. It grows only under the filter's lock.
+    signals: AtomicU64,
     waiting: Mutex<BTreeSet<Change>>,
     ready: Notify,
 }
@@ -48,16 +50,19 @@ impl Listener {
         self.ready.notify_one();
     }
 
-    fn set_subscription(&self, connection: &str, uri: &str, subscribed: bool) {
-        if self.connection.as_deref() == Some(connection) {
-            let (mut filter, change) = (self.filter.lock(), Change::Resource(uri.into()));
-            if subscribed {
-                filter.insert(change)
-            } else {
-                filter.remove(&change)
-            };
-        }
+    fn set_subscription(&self, uri: &str, subscribed: bool) {
+        let mut filter = self.filter.lock();
+        self.signals.fetch_add(1, Ordering::Relaxed);
+        subscribe(&mut filter, uri.into(), subscribed);
     }
+}
+
+/// Adds a URI to a filter, or takes it out.
+pub fn subscribe(filter: &mut Filter, uri: String, subscribed: bool) {
+    match subscribed {
+        true => filter.insert(Change::Resource(uri)),
+        false => filter.remove(&Change::Resource(uri)),
+    };
 }
 
 #[derive(Debug)]
@@ -80,14 +85,27 @@ impl Listening {
         }
     }
 
-    pub fn assume_changes(&self) {
-        self.listener.offer_everything();
+    /// Reads or changes what it wants.
+    pub fn with_filter<T>(&self, work: impl FnOnce(&mut Filter) -> T) -> T {
+        work(&mut self.listener.filter.lock())
+    }
+
+    /// For before the store is read, to be given to [`catch_up`](Self::catch_up).
+    pub fn signals(&self) -> u64 {
+        self.listener.signals.load(Ordering::Relaxed)
     }
 
     /// Takes the filter from the store. What it had not heard of, it may have missed changes to.
-    pub fn catch_up(&self, filter: &Filter) {
-        let known = std::mem::replace(&mut *self.listener.filter.lock(), filter.clone());
-        filter.difference(&known).for_each(|change| self.listener.offer(change));
+    ///
+    /// It does nothing, and says so, if the bus has changed a subscription since `signals`: the filter
+    /// may have been read before that change, and would undo it.
+    pub fn catch_up(&self, stored: &Filter, signals: u64) -> bool {
+        let known = match &mut *self.listener.filter.lock() {
+            _ if self.signals() != signals => return false,
+            filter => std::mem::replace(filter, stored.clone()),
+        };
+        stored.difference(&known).for_each(|change| self.listener.offer(change));
+        true
     }
 }
 
@@ -106,12 +124,11 @@ pub fn audience(principal: Option<&Principal>, connection: Option<&str>) -> Opti
 pub struct Listeners {
     admission: Arc<Admission>,
     all: Registry<Arc<Listener>>,
-    announcements: AtomicU64,
 }
 
 impl Listeners {
     pub(super) fn new(admission: Arc<Admission>) -> Self {
-        Self { admission, all: Registry::default(), announcements: AtomicU64::new(0) }
+        Self { admission, all: Registry::default() }
     }
 
     /// `connection` is a legacy session or a stdio connection.
@@ -123,8 +140,13 @@ impl Listeners {
     ) -> Result<Listening, Failure> {
         let stream = self.admission.stream()?;
         let audience = audience(principal, connection.as_deref()).unwrap_or_default();
-        let listener =
-            Arc::new(Listener { connection, filter: filter.into(), waiting: Mutex::default(), ready: Notify::new() });
+        let listener = Arc::new(Listener {
+            connection,
+            filter: filter.into(),
+            signals: AtomicU64::new(0),
+            waiting: Mutex::default(),
+            ready: Notify::new(),
+        });
         let registration = self.all.register(audience, listener.clone());
         Ok(Listening {
             listener,
@@ -134,13 +156,7 @@ impl Listeners {
         })
     }
 
-    /// A count that grows with each announcement, by which a new listener can tell if it missed one.
-    pub fn announcements(&self) -> u64 {
-        self.announcements.load(Ordering::SeqCst)
-    }
-
     pub(super) fn offer(&self, change: &Change, audience: Option<&str>) {
-        self.announcements.fetch_add(1, Ordering::SeqCst);
         self.all.visit(audience, |listener| listener.offer(change));
     }
 
@@ -149,7 +165,11 @@ impl Listeners {
     }
 
     /// Changes what the streams of a connection, on this replica, are subscribed to.
-    pub fn set_subscription(&self, connection: &str, uri: &str, subscribed: bool) {
-        self.all.visit(None, |listener| listener.set_subscription(connection, uri, subscribed));
+    pub(super) fn set_subscription(&self, connection: &str, uri: &str, subscribed: bool) {
+        self.all.visit(None, |listener| {
+            if listener.connection.as_deref() == Some(connection) {
+                listener.set_subscription(uri, subscribed);
+            }
+        });
     }
 }

@@ -1,11 +1,15 @@
 //! JSON values by their meaning: without key order, and with `3.0` as `3`.
 
+mod lazy;
 mod size;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Number, Value};
 
-pub use self::size::{Excess, count_values};
+pub use self::{
+    lazy::Lazy,
+    size::{Excess, count_values},
+};
 
 pub type Digest = [u8; 16];
 

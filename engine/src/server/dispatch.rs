@@ -58,7 +58,7 @@ impl Offer<'_> {
             }
         };
         // A runner catches its handler's panics. This is for the rest, such as one in the user's
-        // `Deserialize`, after which rmcp would send no response.
+        // `Deserialize`, after which the client would get no response.
         AssertUnwindSafe(serving).catch_unwind().await.unwrap_or_else(|panic| {
             Final::Error(self.replica.env.reporter.expose(&CallId::fresh(), Error::from_panic(&*panic)).into()).into()
         })
@@ -131,7 +131,7 @@ impl Host for Replica {
         let about = |key| request.client()[key].as_str().unwrap_or_default();
         let mut ignored = self.ignored_capabilities.iter().filter(|(ignored, _)| *ignored == capability);
         request.answerable
-            && capability.is_in(request.capabilities(), request.version)
+            && capability.is_in(request.declared(), request.version)
             && !ignored.any(|(_, applies)| applies(about("name"), about("version")))
     }
 

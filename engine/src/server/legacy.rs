@@ -3,14 +3,18 @@
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
+use serde_json::Value;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Offer, Target};
+use super::{Offer, Replica, Target};
 use crate::{
     admission::StreamPlace,
     call::{LegacyLog, Response, Resume},
     ending::{Cause, Ending, Hearer, Interruption, Ran},
+    json,
+    log::format::Grants,
     reply::{Final, Reply},
+    request::Request,
     subject::Subject,
 };
 
@@ -18,34 +22,60 @@ use crate::{
 #[doc(hidden)]
 #[expect(missing_debug_implementations)]
 pub struct LegacyCall<'a> {
-    offer: Offer<'a>,
-    target: Target,
+    replica: &'a Arc<Replica>,
+    request: Arc<Request>,
     log: Arc<LegacyLog>,
-    /// Known once the call has asked.
-    subject: Option<Arc<Subject>>,
+    /// Known once the call has had a round. It has no arguments.
+    subject: Option<Subject>,
+    /// As JSON, since values can take a hundred times the memory of their text, and the call may wait long.
+    arguments: String,
     stream: Option<StreamPlace>,
     /// Held while it has pages open, so that a shutdown lets it close them.
     awaited: Option<TaskTrackerToken>,
 }
 
 impl<'a> LegacyCall<'a> {
-    pub fn new(offer: Offer<'a>, target: Target) -> Self {
-        let log = LegacyLog::new(offer.replica.env.pages.clone());
-        Self { offer, target, log, subject: None, stream: None, awaited: None }
+    pub fn new(offer: Offer<'a>) -> Self {
+        let (replica, request, log) =
+            (offer.replica, offer.request.clone(), LegacyLog::new(offer.replica.env.pages.clone()));
+        Self { replica, request, log, subject: None, arguments: String::new(), stream: None, awaited: None }
     }
 
-    pub async fn round(&mut self, resume: Option<Resume>) -> Reply {
-        let admission = &self.offer.replica.env.admission;
+    pub async fn begin(&mut self, target: Target) -> Reply {
+        self.round(target, None).await
+    }
+
+    pub async fn resume(&mut self, resume: Resume) -> Reply {
+        let Subject { terms, target, .. } = self.subject();
+        let arguments = serde_json::from_str(&self.arguments).unwrap_or_default();
+        self.round(Target { method: terms.method(), name: target.clone(), arguments }, Some(resume)).await
+    }
+
+    /// Gives later rounds the scopes and groups of the request that brought an answer.
+    pub fn regrant(&mut self, grants: Grants) {
+        if let Some(principal) = self.request.principal.as_ref().filter(|who| Grants::of(Some(who)) != grants) {
+            self.request = Arc::new(self.request.renewed(grants.give(principal)));
+        }
+    }
+
+    fn subject(&self) -> &Subject {
+        self.subject.as_ref().expect("a call that has a log has had a round")
+    }
+
+    async fn round(&mut self, target: Target, resume: Option<Resume>) -> Reply {
+        let (offer, admission) = (Offer { replica: self.replica, request: &self.request }, &self.replica.env.admission);
         // Taken before the round runs. Otherwise a shutdown could finish between the round's end, which
         // may leave pages open, and this call's turn to close them.
         let awaited = admission.delay_shutdown();
-        let reply = match self.offer.start_and_find(self.target.clone()).await {
+        let reply = match offer.start_and_find(target).await {
             Ok((endpoint, subject)) => {
                 if resume.is_none() && subject.terms.notices_repeats {
-                    self.log.keep_in(&self.offer.replica.logs);
+                    self.log.keep_in(&self.replica.logs);
                 }
-                self.subject = Some(subject.clone());
-                self.offer.serve(endpoint, subject, resume, self.log.clone()).await
+                let (terms, target) = (subject.terms.clone(), subject.target.clone());
+                self.subject = Some(Subject { terms, target, arguments: Value::Null });
+                self.arguments = json::text(&subject.arguments);
+                offer.serve(endpoint, subject, resume, self.log.clone()).await
             }
             Err(failure) if self.log.ran() == Ran::Nothing => Final::Error(failure.into()).into(),
             Err(failure) => self.end(Cause::Denied(failure)).await.into(),
@@ -60,7 +90,7 @@ impl<'a> LegacyCall<'a> {
             Err(no_room) => return self.end(Cause::NoRoomToAsk(no_room)).await.into(),
         }
         // The questions are put one at a time, and each has a time to live, as the pages do after them.
-        let timing = &self.offer.replica.env.timing;
+        let timing = &self.replica.env.timing;
         self.log.renew(timing.ttl.saturating_mul(requests.len() as u32 + 1) + timing.lease).await;
         reply
     }
@@ -77,7 +107,7 @@ impl<'a> LegacyCall<'a> {
 
     /// Ends when a question that is sent now has waited long enough.
     pub fn question_timeout(&self) -> impl Future<Output = ()> + use<> {
-        let env = &self.offer.replica.env;
+        let env = &self.replica.env;
         let timeout = tokio::time::sleep(env.timing.ttl);
         let hurried_by_a_test = OptionFuture::from(env.crash_hook.get().map(|hook| hook.question_timeout()));
         async {
@@ -97,10 +127,9 @@ impl<'a> LegacyCall<'a> {
     async fn end(&self, cause: Cause) -> Final {
         let ending = Ending { cause, ran: self.log.ran() };
         self.log.close().await;
-        let subject = self.subject.as_ref().expect("a call that has a log has had a round");
         ending.tell(&Hearer {
-            subject,
-            version: self.offer.request.version,
+            subject: self.subject(),
+            version: self.request.version,
             call: None,
             is_resuming: true,
             has_run_a_round: true,

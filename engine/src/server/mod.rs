@@ -2,6 +2,7 @@
 
 mod builder;
 mod catalog;
+mod demands;
 mod dispatch;
 mod handle;
 mod legacy;
@@ -15,6 +16,7 @@ use parking_lot::RwLock;
 
 pub use self::{
     builder::ServerBuilder,
+    demands::{Demands, lack_of_scopes},
     handle::Server,
     legacy::LegacyCall,
     offer::{Offer, Target},
@@ -68,15 +70,12 @@ impl Replica {
         self.catalog.read().all(ItemKind::Tool).map(|tool| listed(tool)).collect()
     }
 
-    pub fn tool_with_header_arguments(&self, name: &str) -> Option<rmcp::model::Tool> {
-        self.catalog.read().get(ItemKind::Tool, name).filter(|tool| tool.has_header_arguments).map(|tool| listed(tool))
-    }
-
     pub fn notices_repeats(&self, tool: &str) -> bool {
         self.catalog.read().get(ItemKind::Tool, tool).is_some_and(|tool| tool.terms.notices_repeats)
     }
 
-    pub fn request_limit(&self) -> usize {
-        self.env.limits.request_bytes
+    /// Whether a tool's arguments are taken only as its schema has them.
+    pub fn has_strict_arguments(&self) -> bool {
+        false
     }
 }

@@ -6,11 +6,11 @@ use std::{
 };
 
 use futures::FutureExt;
-use rmcp::model::{CacheScope, CompleteRequestParams, CompleteResult, ErrorCode, ErrorData, Reference};
+use rmcp::model::{CacheScope, CompleteRequestParams, ErrorCode, ErrorData, Reference};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::Replica;
+use super::{Replica, lack_of_scopes};
 use crate::{
     context::Context,
     error::{Error, Failure},
@@ -51,7 +51,7 @@ impl Offer<'_> {
     }
 
     /// Called without the catalog's lock, since it runs the user's code. A panic hides the item.
-    fn includes(self, endpoint: &Endpoint) -> bool {
+    pub(super) fn includes(self, endpoint: &Endpoint) -> bool {
         let item = &endpoint.terms.item;
         (!endpoint.switched || self.replica.switches.is_on(&item.name))
             && self
@@ -61,7 +61,8 @@ impl Offer<'_> {
                 .all(|visible| catch_unwind(AssertUnwindSafe(|| visible(item, &self.context()))).unwrap_or(false))
     }
 
-    /// What is unknown, hidden or switched off is refused here: before a claim, and before a kept reply.
+    /// What is unknown, hidden, switched off or beyond the caller's scopes is refused here: before a
+    /// claim, and before a kept reply.
     pub(super) fn find(self, target: Target) -> Result<(Arc<Endpoint>, Arc<Subject>), Failure> {
         let Target { method, name, arguments } = target;
         let found = {
@@ -84,6 +85,9 @@ impl Offer<'_> {
                     .data(json!({"uri": name})),
             });
         };
+        if self.lacks_a_scope(&endpoint) {
+            return Err(lack_of_scopes(&name, &endpoint.scopes));
+        }
         let arguments = endpoint.arguments.normalize(arguments);
         let subject = Subject { terms: endpoint.terms.clone(), target: name, arguments };
         Ok((endpoint, Arc::new(subject)))
@@ -115,7 +119,8 @@ impl Offer<'_> {
         (milliseconds(self.replica.env.timing.list_cache), scope)
     }
 
-    pub async fn complete(self, params: CompleteRequestParams) -> Result<CompleteResult, ErrorData> {
+    /// The `completion` member of the result.
+    pub async fn complete(self, params: CompleteRequestParams) -> Result<Value, ErrorData> {
         self.replica.ensure_started().await?;
         let endpoint = {
             let catalog = self.replica.catalog.read();
@@ -131,7 +136,7 @@ impl Offer<'_> {
         let unknown = || Failure::new("Unknown prompt or resource template").code(ErrorCode::INVALID_PARAMS);
         let endpoint = endpoint.filter(|endpoint| self.includes(endpoint)).ok_or_else(unknown)?;
         let Some((_, suggest)) = endpoint.completers.iter().find(|(name, _)| *name == params.argument.name) else {
-            return Ok(CompleteResult::default());
+            return Ok(json!({"values": []}));
         };
         let arguments = params.context.and_then(|context| context.arguments).unwrap_or_default();
         let suggesting =
@@ -140,8 +145,6 @@ impl Offer<'_> {
             AssertUnwindSafe(suggesting).catch_unwind().await.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)));
         let values = values.map_err(|error| self.replica.env.reporter.expose(&CallId::fresh(), error))?;
         let sent = &values[..values.len().min(MOST_COMPLETIONS)];
-        let completion = json!({"values": sent, "total": values.len(), "hasMore": sent.len() < values.len()});
-        Ok(serde_json::from_value(json!({"completion": completion}))
-            .expect("a completion is made to the specification"))
+        Ok(json!({"values": sent, "total": values.len(), "hasMore": sent.len() < values.len()}))
     }
 }

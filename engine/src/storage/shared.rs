@@ -8,7 +8,7 @@ use mrtr_store::{Append, Store, StoreError};
 use tokio::time::{Instant, timeout};
 
 use super::{BRIEFLY, deadline, retry};
-use crate::log::format;
+use crate::log::format::{self, Attempt};
 
 #[expect(missing_debug_implementations)]
 pub struct SharedLog<'a, E> {
@@ -47,39 +47,56 @@ impl<'a, E: Encode + Decode<()>> SharedLog<'a, E> {
     }
 
     pub async fn read(&self) -> Result<Contents<E>, StoreError> {
-        parse(&retry(deadline(), || self.store.read(&self.key, 0)).await?)
+        parse(&self.entries(0).await?)
+    }
+
+    pub async fn entries(&self, from: u64) -> Result<Vec<Bytes>, StoreError> {
+        retry(deadline(), || self.store.read(&self.key, from)).await
     }
 
     /// Appends the event that `decide` makes of the log as it stands, once, whatever is lost on
     /// the way.
-    pub async fn update<R>(
+    pub async fn update<R>(&self, decide: impl FnMut(&Contents<E>) -> Result<E, R>) -> Result<Update<R>, StoreError> {
+        self.update_noting(|_| None, decide).await
+    }
+
+    /// The same, with a skippable entry after the event.
+    pub async fn update_noting<R>(
         &self,
+        note: impl FnOnce(Attempt) -> Option<Bytes>,
         mut decide: impl FnMut(&Contents<E>) -> Result<E, R>,
     ) -> Result<Update<R>, StoreError> {
         let (attempt, deadline) = (format::new_attempt(), deadline());
-        let mut sent = None;
+        let (note, mut sent) = (note(attempt), None);
         while Instant::now() < deadline {
             let entries = retry(deadline, || self.store.read(&self.key, 0)).await?;
             if sent.is_some_and(|entry| entries.contains(&entry)) {
                 return Ok(Update::Appended);
             }
             let contents = parse(&entries)?;
-            let entry = match decide(&contents) {
-                Ok(event) => [format::encode(attempt, &event)],
+            let added: Vec<_> = match decide(&contents) {
+                Ok(event) => std::iter::once(format::encode(attempt, &event)).chain(note.clone()).collect(),
                 Err(reason) => return Ok(Update::Declined(reason)),
             };
-            let append = || self.store.append(&self.key, contents.len, &entry, self.ttl);
+            let append = || self.store.append(&self.key, contents.len, &added, self.ttl);
             if retry(deadline, append).await? == Append::Written {
                 return Ok(Update::Appended);
             }
-            sent = entry.into_iter().next();
+            sent = added.into_iter().next();
         }
         Err(StoreError::uncertain("too many writers at once"))
     }
 
-    /// Starts the time to live again, if that is easily done. A conflict means that someone has.
-    pub async fn renew(&self, len: u64) {
-        timeout(BRIEFLY, self.store.append(&self.key, len, &[], self.ttl)).await.ok();
+    /// Appends to a log of this length. False does not mean that nothing was written, since a try whose
+    /// reply was lost conflicts with the next. So this is for events that can be told from the log.
+    pub async fn append(&self, len: u64, event: &E) -> Result<bool, StoreError> {
+        let entry = [format::encode(format::new_attempt(), event)];
+        Ok(retry(deadline(), || self.store.append(&self.key, len, &entry, self.ttl)).await? == Append::Written)
+    }
+
+    /// Starts the time to live again, if that is easily done. True if the log was found to have this length.
+    pub async fn renew(&self, len: u64) -> bool {
+        matches!(timeout(BRIEFLY, self.store.append(&self.key, len, &[], self.ttl)).await, Ok(Ok(Append::Written)))
     }
 
     pub async fn remove(&self) -> Result<(), StoreError> {

@@ -9,10 +9,10 @@ use futures::{
 };
 use mrtr::{Principal, ProtocolVersion, UrlError};
 use mrtr_engine::__private::{
-    Final, Hello, Interruption, Link, Method, Offer, Reply, Request, Response, Resume, Target,
+    Final, Hello, Interruption, Introduction, Lazy, Link, Method, Offer, Reply, Request, Response, Resume, Target,
 };
 use mrtr_transport::__private::{self as transport, Askable};
-use rmcp::model::{RequestId, ServerNotification, ServerRequest};
+use rmcp::model::RequestId;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -32,7 +32,7 @@ const FOR_EVER: Duration = Duration::from_secs(3600);
 struct Nowhere;
 
 impl Link for Nowhere {
-    fn notify(&self, _: ServerNotification) -> BoxFuture<'_, ()> {
+    fn notify(&self, _: &'static str, _: Value) -> BoxFuture<'_, ()> {
         async {}.boxed()
     }
 }
@@ -93,10 +93,9 @@ impl Client {
         let world = &self.world;
         let id = if resume.is_some() { world.record.lock().tick() } else { self.start.0 };
         let version = if self.is_legacy { ProtocolVersion::V2025_11_25 } else { ProtocolVersion::V2026_07_28 };
-        let meta = json!({"tool": self.tool}).as_object().unwrap().clone();
-        let mut request = Request::new(RequestId::Number(id as i64), version, meta, self.cancel.clone(), Nowhere);
-        let capabilities = json!({"elicitation": {"form": {}, "url": {}}});
-        request.hello = Some(Arc::new(Hello { client: json!({}), capabilities }));
+        let hello = Introduction::Handshake(Hello::new("{}", r#"{"elicitation": {"form": {}, "url": {}}}"#).into());
+        let mut request = Request::new(RequestId::Number(id as i64), version, hello, self.cancel.clone(), Nowhere);
+        request.meta = Lazy::new(&json!({"tool": self.tool}).to_string());
         request.principal = Some(self.principal(by_owner));
         let target = Target { method: Method::CallTool, name: self.tool.to_string(), arguments: Default::default() };
         let (host, request, handle) = (Host::pick(world), Arc::new(request), resume.as_ref().map(|r| r.handle.clone()));
@@ -269,10 +268,10 @@ impl Client {
 impl Askable for Client {
     async fn ask(
         &self,
-        question: ServerRequest,
+        question: transport::Question,
         interruption: impl Future<Output = Interruption> + Send,
     ) -> transport::Heard {
-        let asking = asking(None, &json!(question)["params"]);
+        let asking = asking(None, &question.params);
         let asked_at = self.read(&asking);
         self.visit(&asking, asked_at);
         let answering = async {
@@ -291,7 +290,7 @@ impl Askable for Client {
                 // A log in the process has one answer to each question, so that is the one that counts.
                 let is_in_process = !self.world.scripts[self.tool].notices_repeats;
                 sender.filter(|_| is_in_process).inspect(|sender| self.world.record.lock().win(*sender));
-                transport::Heard::Response(Response::Result(result))
+                transport::Heard::Response(Response::Result(result), None)
             }
         }
     }

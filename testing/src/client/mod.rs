@@ -265,6 +265,10 @@ impl Client {
             let mut listener = Listener { client: self.clone(), messages };
             return listener.next().await.map(|_acknowledgement| listener).ok_or(Fault::Closed);
         }
+        // First, so that the stream finds them in its session and need not wait for the bus.
+        for uri in filter["resourceSubscriptions"].as_array().into_iter().flatten() {
+            self.request("resources/subscribe", json!({"uri": uri})).await.fault().cloned().map_or(Ok(()), Err)?;
+        }
         let messages = match &connection.wire {
             Wire::Http(http) => {
                 http.send(Method::GET, self.replica_of(http), self.headers(connection.version), None).await?
@@ -272,9 +276,6 @@ impl Client {
             #[cfg(feature = "remote")]
             Wire::Stdio(_) => Box::pin(futures::stream::pending()),
         };
-        for uri in filter["resourceSubscriptions"].as_array().into_iter().flatten() {
-            self.request("resources/subscribe", json!({"uri": uri})).await.fault().cloned().map_or(Ok(()), Err)?;
-        }
         Ok(Listener { client: self.clone(), messages })
     }
 

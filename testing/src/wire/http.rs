@@ -8,7 +8,7 @@ use std::sync::{
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use bytes::Bytes;
 use futures::{StreamExt, future::BoxFuture, stream};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited, combinators::UnsyncBoxBody};
 use mrtr::{Principal, Server};
 use parking_lot::Mutex;
@@ -105,14 +105,22 @@ async fn messages(response: Response<Body>) -> Result<Messages, Fault> {
     }
     let body = Limited::new(body, LONGEST_BODY).collect().await.map_err(|_| Fault::Closed)?.to_bytes();
     match serde_json::from_slice::<Value>(&body) {
-        Ok(message) if message["jsonrpc"].is_string() && (head.status.is_success() || !message["id"].is_null()) => {
-            Ok(stream::iter([Ok(message)]).boxed())
-        }
-        _ if head.status.is_success() && (body.is_empty() || head.status == http::StatusCode::ACCEPTED) => {
+        Ok(message) if is_a_response(head.status, &message) => Ok(stream::iter([Ok(message)]).boxed()),
+        _ if head.status.is_success() && (body.is_empty() || head.status == StatusCode::ACCEPTED) => {
             Ok(stream::empty().boxed())
         }
         _ => Err(Fault::Http(head.status.as_u16(), String::from_utf8_lossy(&body).chars().take(300).collect())),
     }
+}
+
+/// With any other status than those that the protocol gives its own errors, the status is what matters.
+fn is_a_response(status: StatusCode, message: &Value) -> bool {
+    let goes_with_its_error = match status {
+        StatusCode::NOT_FOUND => message["error"]["code"] == -32601,
+        StatusCode::FORBIDDEN | StatusCode::PAYLOAD_TOO_LARGE | StatusCode::SERVICE_UNAVAILABLE => false,
+        _ => true,
+    };
+    message["jsonrpc"].is_string() && (status.is_success() || (goes_with_its_error && !message["id"].is_null()))
 }
 
 #[cfg(feature = "remote")]

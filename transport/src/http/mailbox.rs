@@ -1,17 +1,21 @@
 //! How a legacy client's answer or cancellation, arriving at any replica, reaches the one that
 //! holds the request's stream.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use mrtr_engine::__private::{
-    self as engine, Failure, Hasher, MailEvent, POLL, Registration, Replica, Response, SharedLog, Signal, Update,
-    Watch, printable, random,
+    self as engine, Grants, Hasher, MailEvent, POLL, Registration, Replica, Response, SharedLog, Signal, Update, Watch,
+    parse, printable, random,
 };
 use mrtr_store::StoreError;
 use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
 use super::session::unavailable;
+use crate::rejection::Rejection;
 
 /// The mail of one request of one session. Nothing is stored until it asks.
 pub struct Mailbox {
@@ -21,6 +25,7 @@ pub struct Mailbox {
     key: String,
     cancel: CancellationToken,
     watch: Watch,
+    has_asked: AtomicBool,
     _cancellations: [Registration<CancellationToken>; 2],
 }
 
@@ -47,11 +52,13 @@ impl Mailbox {
         let address = address(request);
         let key = key(session, &address);
         let cancellations = [key.clone(), session.into()].map(|key| replica.hub.cancel_on_signal(key, cancel.clone()));
-        Self { watch: replica.hub.watch(key.clone()), replica, address, key, cancel, _cancellations: cancellations }
+        let (watch, has_asked) = (replica.hub.watch(key.clone()), AtomicBool::new(false));
+        Self { replica, address, key, cancel, watch, has_asked, _cancellations: cancellations }
     }
 
     /// Makes room for an answer, and returns the id to ask under, which is unique in the fleet.
     pub async fn expect(&self) -> Result<String, StoreError> {
+        self.has_asked.store(true, Ordering::Relaxed);
         let id = format!("{}.{}", self.address, printable(&random()));
         let log = mail_log(&self.replica, self.key.clone());
         let asking = log.update(|contents| match contents.events.last() {
@@ -64,29 +71,41 @@ impl Mailbox {
         Ok(id)
     }
 
-    /// Waits for the answer. A cancellation fires the token, and then this never returns.
-    pub async fn response(&self, id: &str) -> Response {
+    /// Waits for the answer, which comes with what its request was allowed. A cancellation fires the
+    /// token, and then this never returns.
+    pub async fn response(&self, id: &str) -> (Response, Option<Grants>) {
         loop {
             self.watch.changed(POLL).await;
             // A store that is down only delays the answer; the question's timeout bounds that.
-            let Ok(contents) = Box::pin(mail_log(&self.replica, self.key.clone()).read()).await else { continue };
+            let Ok(entries) = Box::pin(mail_log(&self.replica, self.key.clone()).entries(0)).await else { continue };
+            let Ok(contents) = parse(&entries) else { continue };
             let Some((_, since)) = latest(&contents.events).filter(|(asked, _)| *asked == id) else {
-                return Response::Error("the server's store lost the question".into());
+                return (Response::Error("the server's store lost the question".into()), None);
             };
             match since.first() {
-                Some(MailEvent::Answered { response: Ok(result), .. }) => {
-                    return Response::Result(serde_json::from_str(result).unwrap_or_default());
+                Some(MailEvent::Answered { response, .. }) => {
+                    let result = |json: String| Response::Result(serde_json::from_str(&json).unwrap_or_default());
+                    return (
+                        response.clone().map_or_else(Response::Error, result),
+                        Some(Grants::of_last_answer(&entries)),
+                    );
                 }
-                Some(MailEvent::Answered { response: Err(message), .. }) => return Response::Error(message.clone()),
                 Some(_) => self.cancel.cancel(),
                 None => {}
             }
         }
     }
+}
 
-    /// Frees what `expect` stored. A late answer then finds no question, and is ignored.
-    pub async fn close(&self) {
-        mail_log(&self.replica, self.key.clone()).discard().await;
+/// Frees what `expect` stored. A late answer then finds no question, and is ignored.
+impl Drop for Mailbox {
+    fn drop(&mut self) {
+        if *self.has_asked.get_mut()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let (replica, key) = (self.replica.clone(), std::mem::take(&mut self.key));
+            runtime.spawn(async move { mail_log(&replica, key).discard().await });
+        }
     }
 }
 
@@ -102,12 +121,14 @@ pub async fn post_response(
     session: &str,
     id: &RequestId,
     response: Result<String, String>,
-) -> Result<(), Failure> {
+    grants: Grants,
+) -> Result<(), Rejection> {
     let id = id.to_string();
     let Some((address, _)) = id.split_once('.') else { return Ok(()) };
     let size = response.as_ref().unwrap_or_else(|message| message).len();
     let log = mail_log(replica, key(session, address));
-    let posting = log.update(|contents| match latest(&contents.events) {
+    let note = |attempt| Some(grants.encode(attempt));
+    let posting = log.update_noting(note, |contents| match latest(&contents.events) {
         Some((asked, [])) if asked == id => {
             let excess =
                 replica.env.limits.excess(size, contents.bytes).map(|excess| Err(format!("its answer {excess}")));
@@ -122,7 +143,7 @@ pub async fn post_response(
 }
 
 /// If the request has asked, this is stored too, so that no later answer can overtake it.
-pub async fn post_cancellation(replica: &Replica, session: &str, request: &RequestId) -> Result<(), Failure> {
+pub async fn post_cancellation(replica: &Replica, session: &str, request: &RequestId) -> Result<(), Rejection> {
     let log = mail_log(replica, key(session, &address(request)));
     let posting = log.update(|contents| match contents.events.last() {
         None | Some(MailEvent::Cancelled) => Err(()),

@@ -1,100 +1,148 @@
-//! The response stream of one legacy request, whose answers may arrive at any replica.
+//! One request's client over HTTP. A legacy one's answers may arrive at any replica, and are relayed to this.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
+use std::sync::{Arc, OnceLock};
 
-use futures::{Stream, StreamExt};
-use mrtr_engine::__private::{Interruption, trouble};
-use rmcp::{
-    model::{CustomNotification, RequestId, ServerJsonRpcMessage, ServerNotification, ServerRequest},
-    transport::streamable_http_server::session::ServerSseMessage,
+use bytes::Bytes;
+use futures::FutureExt;
+use http::HeaderValue;
+use mrtr_engine::{
+    __private::{Interruption, Offer, Request, trouble},
+    LogLevel, ProtocolVersion,
 };
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
+use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
-use super::{mailbox::Mailbox, session::Session};
-use crate::bridge::Heard;
+use super::{
+    delivery::{Finished, Work},
+    mailbox::Mailbox,
+    response::Outbox,
+    session::{Session, Sessions},
+};
+use crate::{
+    admit::Handshake,
+    bridge::{Askable, Heard, Question},
+    message::write,
+    methods::{self, Peer, needs_a_session},
+    operation::Operation,
+    rejection::{Rejection, Status},
+};
 
-/// The sending end of a stream of events.
-pub struct Outbox(mpsc::Sender<Option<ServerSseMessage>>);
-
-impl Outbox {
-    /// `gone` is cancelled when the stream is dropped.
-    pub fn new(gone: CancellationToken) -> (Self, impl Stream<Item = ServerSseMessage> + Send + Sync + use<>) {
-        let (sender, receiver) = mpsc::channel(8);
-        let until_closed =
-            ReceiverStream::new(receiver).scan(gone.drop_guard(), |_, message| std::future::ready(message));
-        (Self(sender), until_closed)
-    }
-
-    pub fn send(&self, message: ServerJsonRpcMessage) -> impl Future<Output = ()> {
-        let message = ServerSseMessage::from_message(message);
-        async { _ = self.0.send(Some(message)).await }
-    }
-
-    /// Ends the stream, even if a handler has kept its context.
-    async fn close(&self) {
-        self.0.send(None).await.ok();
-    }
-}
+/// 2024-11-05 has an HTTP transport of its own, which is not served. A client that names that version here
+/// evidently speaks this one, and is served all the same.
+pub const VERSIONS: &[ProtocolVersion] = ProtocolVersion::ALL.split_last().expect("there are versions").1;
 
 pub struct Relay {
-    pub session: Arc<Session>,
-    /// Cancelled when the session is found to be gone from the store.
-    pub session_lost: CancellationToken,
-    mailbox: Mailbox,
+    sessions: Sessions,
+    request: Arc<Request>,
     outbox: Outbox,
-    has_asked: AtomicBool,
+    legacy: Option<Box<InSession>>,
+    /// The id of the session that this request has opened.
+    opened: OnceLock<HeaderValue>,
+}
+
+struct InSession {
+    session: Arc<Session>,
+    /// Cancelled when the session is found to be gone from the store.
+    lost: CancellationToken,
+    mailbox: Mailbox,
 }
 
 impl Relay {
-    pub fn new(session: Arc<Session>, mailbox: Mailbox, outbox: Outbox) -> Arc<Self> {
-        Arc::new(Self {
-            session,
-            session_lost: CancellationToken::new(),
-            mailbox,
-            outbox,
-            has_asked: AtomicBool::new(false),
-        })
+    /// From here on, the request hears of its cancellation.
+    pub fn new(sessions: Sessions, request: Arc<Request>, session: Option<Arc<Session>>, outbox: Outbox) -> Self {
+        let legacy = session.map(|session| {
+            let replica = sessions.replica();
+            let mailbox = Mailbox::new(replica.clone(), &session.key, &request.id, request.cancel.clone());
+            Box::new(InSession { session, lost: CancellationToken::new(), mailbox })
+        });
+        Self { sessions, request, outbox, legacy, opened: OnceLock::new() }
     }
 
-    pub fn send(&self, message: ServerJsonRpcMessage) -> impl Future<Output = ()> {
-        self.outbox.send(message)
+    pub fn serve(mut self, operation: Operation) -> Work {
+        async move {
+            let offer = Offer { replica: self.sessions.replica(), request: &self.request };
+            let response = tokio::select! {
+                biased;
+                response = methods::serve(offer, &self, operation) => response,
+                never = self.follow_session() => never,
+            };
+            let (status, message) = match response {
+                Ok(message) => (Status::Ok, message),
+                Err(Rejection { error, status }) => (status, write::error(Some(&self.request.id), &error)),
+            };
+            let message = (!self.request.cancel.is_cancelled()).then_some(message);
+            Finished { status, message, new_session: self.opened.take() }
+        }
+        .boxed()
     }
 
-    pub async fn ask(&self, question: ServerRequest, interruption: impl Future<Output = Interruption>) -> Heard {
-        self.has_asked.store(true, Ordering::Relaxed);
-        let id = match Box::pin(self.mailbox.expect()).await {
+    async fn follow_session<Never>(&self) -> Never {
+        if let Some(InSession { session, lost, .. }) = self.legacy.as_deref() {
+            let mut follower = self.sessions.follow(session);
+            follower.due().await;
+            while Box::pin(follower.look()).await.is_continue() {
+                follower.due().await;
+            }
+            lost.cancel();
+        }
+        std::future::pending().await
+    }
+
+    fn session(&self) -> Result<&Arc<Session>, Rejection> {
+        self.legacy.as_ref().map(|legacy| &legacy.session).ok_or_else(needs_a_session)
+    }
+}
+
+impl Askable for Relay {
+    async fn ask(&self, question: Question, interruption: impl Future<Output = Interruption> + Send) -> Heard {
+        let Some(InSession { mailbox, .. }) = self.legacy.as_deref() else {
+            return Heard::Nothing(Interruption::SessionLost);
+        };
+        let text = match Box::pin(mailbox.expect()).await {
             Ok(id) => id,
             Err(error) => return Heard::Nothing(Interruption::StoreFailed(trouble(&error))),
         };
+        let id = RequestId::String(text.as_str().into());
         let asking = async {
-            self.send(ServerJsonRpcMessage::request(question, RequestId::String(id.as_str().into()))).await;
-            self.mailbox.response(&id).await
+            self.outbox.send(write::question(&id, question)).await;
+            mailbox.response(&text).await
         };
         tokio::select! {
             biased;
             why = interruption => {
-                let params = serde_json::json!({"requestId": id, "reason": why.to_string()});
-                let withdrawal = CustomNotification::new("notifications/cancelled", Some(params));
-                self.send(ServerJsonRpcMessage::notification(ServerNotification::CustomNotification(withdrawal))).await;
+                self.outbox.send(write::withdrawal(&id, &why)).await;
                 Heard::Nothing(why)
             }
-            response = asking => Heard::Response(response),
+            (response, grants) = asking => Heard::Response(response, grants),
         }
     }
 
-    /// A cancelled request gets no response.
-    pub async fn finish(&self, response: Option<ServerJsonRpcMessage>) {
-        if let Some(response) = response {
-            self.send(response).await;
+    async fn session_lost(&self) {
+        match &self.legacy {
+            Some(legacy) => legacy.lost.cancelled().await,
+            None => std::future::pending().await,
         }
-        self.outbox.close().await;
-        if self.has_asked.load(Ordering::Relaxed) {
-            self.mailbox.close().await;
-        }
+    }
+}
+
+impl Peer for Relay {
+    const VERSIONS: &[ProtocolVersion] = VERSIONS;
+
+    async fn send(&self, message: Bytes) {
+        self.outbox.send(message).await;
+    }
+
+    async fn open_session(&self, handshake: Handshake) -> Result<(), Rejection> {
+        let id = self.sessions.open(self.request.principal.as_ref(), handshake).await?;
+        self.opened.get_or_init(|| id);
+        Ok(())
+    }
+
+    async fn set_log_level(&self, level: LogLevel) -> Result<(), Rejection> {
+        self.sessions.set_log_level(self.session()?, level).await
+    }
+
+    async fn set_subscription(&self, uri: String, subscribed: bool) -> Result<(), Rejection> {
+        self.sessions.set_subscription(self.session()?, uri, subscribed).await
     }
 }

@@ -1,14 +1,31 @@
-use std::{io, time::Duration};
+//! The library's own HTTP loop: connections, their timeouts, and a clean stop.
 
-use axum::serve::ListenerExt;
+use std::{convert::Infallible, io, time::Duration};
+
+use bytes::Bytes;
+use futures::{TryFutureExt, future::Either as EitherFuture};
+use http::{Request, Response, StatusCode};
+use http_body::Body;
+use http_body_util::{BodyExt, Either};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use mrtr_engine::Server;
-use tokio::net::{TcpListener, ToSocketAddrs};
+use tokio::{
+    net::{TcpListener, TcpStream, ToSocketAddrs},
+    time::{sleep, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tower::{BoxError, Service, ServiceExt};
+use tower_http::timeout::TimeoutBody;
 
-use super::HttpService;
+use super::{HttpService, RequestBody, body::ARRIVAL, response::Refusal};
 use crate::shutdown_signal;
 
 /// How long the last replies get to reach their clients.
 const LAST_WRITES: Duration = Duration::from_secs(1);
+
+/// The pause after a failure to accept, such as for lack of file descriptors.
+const ACCEPT_AGAIN: Duration = Duration::from_millis(100);
 
 /// Serves MCP at `/mcp` until a [signal](shutdown_signal) comes, and then
 /// [shuts down](Server::shutdown). It has no authentication and allows only loopback as `Host`;
@@ -27,29 +44,108 @@ pub async fn serve_http(server: Server, address: impl ToSocketAddrs) -> io::Resu
 
 impl HttpService {
     /// Serves MCP at `/mcp` until `stop` ends, then stops accepting and [shuts down](Server::shutdown).
+    ///
+    /// A connection is closed when it has waited 25 seconds for the whole of a request's head.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> io::Result<()> {
+        let not_found = tower::service_fn(async |_| {
+            Ok(Refusal::new(StatusCode::NOT_FOUND, "There is nothing here. MCP is at /mcp.").into_response())
+        });
+        self.serve_with(not_found, listener, stop).await
+    }
+
+    /// As [`serve`](Self::serve), and every other path goes to `routes`, which can be an axum `Router` or
+    /// any other tower service. Those share the timeouts and the clean stop. They get no check of `Host`,
+    /// `Origin` or token; an [`Authorization`](crate::auth::Authorization) is also a layer.
+    ///
+    /// ```no_run
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> mrtr::Result<()> {
+    /// # let server = mrtr::Server::builder("shop", "1.0").build()?;
+    /// let routes = axum::Router::new().route("/health", axum::routing::get(async || "ok"));
+    /// let listener = tokio::net::TcpListener::bind("0.0.0.0:8000").await?;
+    /// let mcp = mrtr::HttpService::new(server).allow_host("mcp.example.com");
+    /// mcp.serve_with(routes, listener, mrtr::shutdown_signal()?).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn serve_with<S, B>(
+        self,
+        routes: S,
+        listener: TcpListener,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<()>
+    where
+        S: Service<Request<RequestBody>, Response = Response<B>, Error = Infallible, Future: Send>,
+        S: Clone + Send + 'static,
+        B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
         let server = self.0.server.clone();
         if let Err(error) = server.start().await {
             server.shutdown().await;
             return Err(io::Error::other(error));
         }
         tracing::info!(address = %listener.local_addr()?, "serving MCP at /mcp");
-        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-        let closing = server.__replica().env.admission.closing().clone();
-        let serving = axum::serve(listener, axum::Router::new().route_service("/mcp", self));
-        let mut serving = serving.with_graceful_shutdown(closing.clone().cancelled_owned()).into_future();
-        let stopping = async {
-            closing.run_until_cancelled(stop).await;
-            server.shutdown().await;
-        };
-        tokio::pin!(stopping);
-        tokio::select! {
-            result = &mut serving => {
-                // Every connection has closed, but rounds may still be running, and the shutdown waits for them.
-                stopping.await;
-                result
+        let (closing, open) = (server.__replica().env.admission.closing(), &TaskTracker::new());
+        // It owns the listener, which closes when it is dropped.
+        let accepting = async move {
+            loop {
+                match listener.accept().await {
+                    Ok((stream, _)) => _ = open.spawn(self.connection(stream, routes.clone(), closing.clone())),
+                    Err(error) => {
+                        tracing::warn!(%error, "a connection cannot be accepted");
+                        sleep(ACCEPT_AGAIN).await;
+                    }
+                }
             }
-            () = &mut stopping => tokio::time::timeout(LAST_WRITES, serving).await.unwrap_or(Ok(())),
+        };
+        tokio::select! {
+            _ = closing.run_until_cancelled(stop) => {}
+            never = accepting => never,
+        }
+        server.shutdown().await;
+        open.close();
+        timeout(LAST_WRITES, open.wait()).await.ok();
+        Ok(())
+    }
+
+    fn connection<S, B>(
+        &self,
+        stream: TcpStream,
+        routes: S,
+        closing: CancellationToken,
+    ) -> impl Future<Output = ()> + Send + use<S, B>
+    where
+        S: Service<Request<RequestBody>, Response = Response<B>, Error = Infallible, Future: Send>,
+        S: Clone + Send + 'static,
+        B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        stream.set_nodelay(true).ok();
+        let endpoint = self.0.clone();
+        let route = move |request: Request<Incoming>| {
+            let path = request.uri().path();
+            let is_metadata = || endpoint.authorization.as_ref().is_some_and(|own| own.metadata(path).is_some());
+            if matches!(path, "/mcp" | "/mcp/") || is_metadata() {
+                return EitherFuture::Left(
+                    endpoint.clone().handle(request).map_ok(|response| response.map(Either::Left)),
+                );
+            }
+            let request = request.map(|body| RequestBody(TimeoutBody::new(ARRIVAL, body).boxed_unsync()));
+            let responding = routes.clone().oneshot(request).map_ok(|response| response.map(Either::Right));
+            EitherFuture::Right(Box::pin(responding))
+        };
+        let mut settings = http1::Builder::new();
+        settings.timer(TokioTimer::new()).header_read_timeout(ARRIVAL);
+        // Boxed, since an async block would hold the connection twice: before it is pinned and after.
+        let mut connection =
+            Box::pin(settings.serve_connection(TokioIo::new(stream), service_fn(route)).with_upgrades());
+        async move {
+            let ended = tokio::select! {
+                biased;
+                ended = &mut connection => ended,
+                () = closing.cancelled() => {
+                    connection.as_mut().graceful_shutdown();
+                    connection.await
+                }
+            };
+            ended.unwrap_or_else(|error| tracing::debug!(%error, "a connection has failed"));
         }
     }
 }

@@ -1,13 +1,20 @@
-mod lines;
+//! One client on standard input and output, a message to a line.
 
-use std::io;
+mod connection;
+mod input;
+mod output;
+mod questions;
+
+use std::{io, time::Duration};
 
 use mrtr_engine::Server;
-use rmcp::{ServiceExt, service::ServerInitializeError};
-use tokio_util::sync::CancellationToken;
+use tokio::time::timeout;
 
-use self::lines::Lines;
-use crate::{binding::Binding, shutdown_signal};
+use self::{connection::Connection, output::Output};
+use crate::shutdown_signal;
+
+/// How long the last replies get to reach a client that is slow to read them.
+const LAST_WRITES: Duration = Duration::from_secs(5);
 
 /// Serves one client on standard input and output, until the input closes or a
 /// [signal](shutdown_signal) comes, and then [shuts down](Server::shutdown).
@@ -29,25 +36,31 @@ pub async fn serve_stdio(server: Server) -> io::Result<()> {
 
 async fn serve(server: &Server, signal: impl Future<Output = ()>) -> io::Result<()> {
     server.start().await.map_err(io::Error::other)?;
-    let replica = server.__replica();
-    // When the input ends, so do the streams that rmcp would otherwise wait for.
-    let transport = Lines::new(replica.request_limit(), replica.env.admission.closing().clone().drop_guard());
-    let stop = CancellationToken::new();
-    let serving = async {
-        match Binding::for_one_connection(replica.clone()).serve_with_ct(transport, stop.clone()).await {
-            Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
-            Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => Ok(()),
-            Err(error) => Err(io::Error::other(error)),
+    let (replica, (output, writer)) = (server.__replica(), Output::to_stdout());
+    let connection = Connection::new(replica.clone(), output.clone());
+    let mut lines = input::from_stdin(replica.env.limits.wire().request_bytes);
+    let reading = async {
+        while let Some(Some(line)) = output.broken().run_until_cancelled(lines.recv()).await {
+            connection.receive(line).await;
+        }
+        // No answer can come now, so questions and listeners end. Requests that were sent before the
+        // input closed are still served, which they would not be once the shutdown has begun.
+        replica.env.admission.closing().cancel();
+        if timeout(replica.env.timing.shutdown_deadline, connection.served()).await.is_err() {
+            tracing::warn!("the shutdown deadline has passed; dropping running rounds");
+            replica.env.admission.halt();
         }
     };
-    let stopping = async {
-        signal.await;
-        server.shutdown().await;
-        stop.cancel();
-        std::future::pending().await
-    };
     tokio::select! {
-        result = serving => result,
-        never = stopping => never,
+        () = reading => {}
+        () = signal => {}
     }
+    server.shutdown().await;
+    let last_writes = async {
+        connection.served().await;
+        output.close();
+        writer.await.ok();
+    };
+    timeout(LAST_WRITES, last_writes).await.ok();
+    Ok(())
 }

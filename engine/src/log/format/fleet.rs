@@ -1,8 +1,11 @@
 //! The small logs that any replica may write, and the bus.
 
 use bincode::{Decode, Encode};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
-use super::Owner;
+use super::{Attempt, Body, Owner, VERSION, seal, unseal};
+use crate::{json, principal::Principal};
 
 #[derive(Debug, Encode, Decode)]
 pub enum UrlEvent {
@@ -23,6 +26,50 @@ pub enum MailEvent {
     Asked { id: String },
     Answered { id: String, response: Result<String, String> },
     Cancelled,
+}
+
+/// What the request that brought an answer was allowed. It is a skippable entry, written with its `Answered`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Grants {
+    scopes: Vec<String>,
+    groups: Vec<String>,
+}
+
+impl Grants {
+    const TAG: &str = "grants";
+
+    pub fn of(principal: Option<&Principal>) -> Self {
+        principal.map_or_else(Self::default, |who| Self {
+            scopes: who.scopes().map(Into::into).collect(),
+            groups: who.groups().map(Into::into).collect(),
+        })
+    }
+
+    /// The same identity, with these in place of its own.
+    pub fn give(self, who: &Principal) -> Principal {
+        let identity = Principal::of(who.user.clone(), who.client.clone(), who.tenant.clone());
+        identity.with_scopes(self.scopes).with_groups(self.groups)
+    }
+
+    pub fn encode(&self, attempt: Attempt) -> Bytes {
+        seal((VERSION, attempt, Body::<()>::Skippable { tag: Self::TAG.into(), data: json::text(self).into() }))
+    }
+
+    /// Those that follow a mailbox's last answer. A replica of 0.1.0 writes none, and so grants nothing.
+    pub fn of_last_answer(entries: &[Bytes]) -> Self {
+        let found = entries.iter().rev().find_map(|entry| match unseal(entry).ok()?.1 {
+            Body::Skippable { tag, data } if tag == Self::TAG => serde_json::from_slice(&data).ok(),
+            Body::Event(MailEvent::Answered { .. }) => Some(Self::default()),
+            _ => None,
+        });
+        found.unwrap_or_default()
+    }
+}
+
+/// Which of a legacy session's streams carries its notifications: the last to have taken the turn.
+#[derive(Debug, Encode, Decode)]
+pub enum TurnEvent {
+    Taken { stream: [u8; 16] },
 }
 
 #[derive(Debug, Encode, Decode)]

@@ -103,6 +103,7 @@ fn every_event_keeps_its_bytes() {
             MarkEvent::Entered(Entrant { call: [1; 16], sealed_secret: [2; 16], answered_unix_ms: 3 }),
             MarkEvent::Left { call: [1; 16] },
         ]),
+        lines([TurnEvent::Taken { stream: [1; 16] }]),
     ];
     let all = all.join("\n");
     assert!(all == GOLDEN, "the bytes are now:\n{all}");
@@ -138,4 +139,14 @@ fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
         assert_eq!(format!("{:?}", Entry::decode(&entry).unwrap()), format!("{:?}", (ATTEMPT, Some(note))));
         assert!(matches!(decode::<CallEvent>(&entry), Ok((ATTEMPT, None))));
     }
+}
+
+#[test]
+fn grants_keep_their_bytes_and_belong_to_the_answer_before_them() {
+    let grants = Grants::of(Some(&crate::Principal::new("u").with_scopes(["s"]).with_groups(["g"])));
+    let answered = encode(ATTEMPT, &MailEvent::Answered { id: "i".into(), response: Ok("1".into()) });
+    let (entry, cancelled) = (grants.encode(ATTEMPT), encode(ATTEMPT, &MailEvent::Cancelled));
+    assert_eq!(entry, seal((VERSION, ATTEMPT, 1_u32, "grants", r#"{"scopes":["s"],"groups":["g"]}"#)));
+    assert_eq!(Grants::of_last_answer(&[answered.clone(), entry.clone(), cancelled]), grants);
+    assert_eq!(Grants::of_last_answer(&[answered.clone(), entry, answered]), Grants::default());
 }

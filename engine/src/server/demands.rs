@@ -1,0 +1,51 @@
+//! What a tool demands of an HTTP request, which the transport checks before it starts a response.
+
+use std::sync::Arc;
+
+use rmcp::model::ErrorCode;
+use serde_json::{Value, json};
+
+use super::{Offer, Target};
+use crate::{error::Failure, item::ItemKind, items::Endpoint, log::format::Method};
+
+#[derive(Debug, Default)]
+#[doc(hidden)]
+pub struct Demands {
+    /// All that the tool needs, if the caller lacks any. Otherwise none.
+    pub scopes: Vec<String>,
+    /// Each header that mirrors an argument, with the argument's value or `null`.
+    pub headers: Vec<(String, Value)>,
+}
+
+impl Offer<'_> {
+    /// A tool that is hidden from the caller demands nothing, or its refusal would give it away.
+    pub fn demands(self, target: &Target) -> Demands {
+        let is_demanding = |tool: &&Arc<Endpoint>| {
+            target.method == Method::CallTool && (self.lacks_a_scope(tool) || !tool.header_arguments.is_empty())
+        };
+        let tool = self.replica.catalog.read().get(ItemKind::Tool, &target.name).filter(is_demanding).cloned();
+        let Some(tool) = tool.filter(|tool| self.includes(tool)) else { return Demands::default() };
+        if self.lacks_a_scope(&tool) {
+            return Demands { scopes: tool.scopes.clone(), headers: Vec::new() };
+        }
+        // The headers must agree with what will run. An object that came as text has members only once it is cleaned.
+        let arguments = tool.arguments.normalize(target.arguments.clone());
+        let headers = tool.header_arguments.iter().map(|mirrored| {
+            (mirrored.header.clone(), mirrored.path.iter().fold(&arguments, |value, key| &value[key]).clone())
+        });
+        Demands { scopes: Vec::new(), headers: headers.collect() }
+    }
+
+    pub(super) fn lacks_a_scope(self, endpoint: &Endpoint) -> bool {
+        let is_granted = |scope: &String| self.request.principal.as_ref().is_some_and(|who| who.has_scope(scope));
+        !endpoint.scopes.iter().all(is_granted)
+    }
+}
+
+/// The refusal of a caller who lacks some of these scopes.
+pub fn lack_of_scopes(tool: &str, scopes: &[String]) -> Failure {
+    let noun = if scopes.len() == 1 { "scope" } else { "scopes" };
+    Failure::new(format!("The tool `{tool}` needs a token with the {noun} `{}`.", scopes.join("`, `")))
+        .code(ErrorCode::INVALID_REQUEST)
+        .data(json!({"requiredScopes": scopes}))
+}

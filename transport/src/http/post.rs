@@ -1,0 +1,242 @@
+//! A POST: its messages are checked against its headers and its session, and handed to the methods.
+
+use std::sync::Arc;
+
+use futures::{FutureExt, future::join_all};
+use http::{HeaderValue, StatusCode, header::WWW_AUTHENTICATE, request::Parts};
+use mrtr_engine::__private::{Grants, Offer, Request, lack_of_scopes};
+use rmcp::model::RequestId;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    delivery::{Delivery, Finished, Way, Work},
+    endpoint::{Endpoint, lacks_a_session},
+    mailbox,
+    media::Accepts,
+    mirrors::Mirrors,
+    relay::{Relay, VERSIONS},
+    response::{self, Outbox, Refusal},
+    session::Session,
+};
+use crate::{
+    admit::{Gate, check_batched},
+    auth::insufficient_scope,
+    message::{Call, Frame, Message, Outline, Role, write},
+    operation::{INITIALIZE, Operation},
+    rejection::{Rejection, Status},
+};
+
+pub struct Post<'a> {
+    pub endpoint: &'a Endpoint,
+    pub parts: Parts,
+    pub accepts: Accepts,
+}
+
+/// What the requests of one POST share.
+struct Exchange<'a> {
+    endpoint: &'a Endpoint,
+    is_modern: bool,
+    accepts: Accepts,
+    session: Option<Arc<Session>>,
+    outbox: Outbox,
+}
+
+impl Post<'_> {
+    pub async fn take(self, text: Vec<u8>) -> Result<Delivery, Refusal> {
+        match Frame::parse(&text, self.endpoint.server.__replica().env.limits.wire().request_values) {
+            Frame::One(Message::Request(call)) => {
+                self.take_request(&call).await.map_err(|refusal| refusal.with_id(Some(&call.id)))
+            }
+            Frame::One(message) => Box::pin(self.take_other(message)).await,
+            Frame::Batch(messages) => Box::pin(self.take_batch(messages)).await,
+        }
+    }
+
+    /// A modern request has no session, whatever its headers say.
+    async fn session(&self, mirrors: Mirrors<'_>) -> Result<Option<Arc<Session>>, Refusal> {
+        if mirrors.is_modern { Ok(None) } else { self.endpoint.session(&self.parts).await }
+    }
+
+    async fn take_request(self, call: &Call<'_>) -> Result<Delivery, Refusal> {
+        let mirrors = Mirrors::of(&self.parts.headers, Some(call))?;
+        mirrors.check_method(&call.method)?;
+        let is_handshake = call.method == INITIALIZE;
+        let session = if is_handshake { None } else { self.session(mirrors).await? };
+        if session.is_none() && !is_handshake && call.meta.version.is_none() {
+            return Err(lacks_a_session().into());
+        }
+        let (endpoint, accepts, is_modern) = (self.endpoint, self.accepts, mirrors.is_modern);
+        let ((outbox, inbox), cancel) = (response::channel(), CancellationToken::new());
+        let exchange = Exchange { endpoint, is_modern, accepts, session, outbox };
+        let (request, operation) = exchange.admit(call, self.parts, cancel.clone())?;
+        let way = exchange.way(&operation);
+        let work = exchange.start(request, operation);
+        Ok(Delivery::Work { work, way, outbox: exchange.outbox, inbox, cancel })
+    }
+
+    async fn take_other(self, message: Message<'_>) -> Result<Delivery, Refusal> {
+        let mirrors = Mirrors::of(&self.parts.headers, None);
+        if let Message::Unreadable(outline, rejection) = message {
+            let session = async { self.session(mirrors.ok()?).await.ok()? };
+            if outline.may_be_an_answer()
+                && let Some(session) = session.await
+            {
+                self.fail_question(&session, &outline, &rejection).await?;
+            }
+            return Err(
+                Refusal::from(rejection).with_id(outline.id.as_ref().filter(|_| outline.role != Role::Response))
+            );
+        }
+        let mirrors = mirrors?;
+        match &message {
+            Message::Notification { method, .. } => mirrors.check_notification(method)?,
+            _ if mirrors.is_modern => {
+                return Err(Rejection::invalid_request("On 2026-07-28 an answer goes in `inputResponses`.").into());
+            }
+            _ => {}
+        }
+        if !mirrors.is_modern {
+            self.accept(&*self.session(mirrors).await?.ok_or_else(lacks_a_session)?, message).await?;
+        }
+        Ok(Delivery::Accepted)
+    }
+
+    /// Passes on an answer or a cancellation.
+    async fn accept(&self, session: &Session, message: Message<'_>) -> Result<(), Rejection> {
+        match message {
+            Message::Response(Some(id), outcome) => self.post_response(session, &id, outcome.map(Into::into)).await,
+            Message::Notification { cancels: Some(request), .. } => {
+                mailbox::post_cancellation(self.endpoint.server.__replica(), &session.key, &request).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn post_response(
+        &self,
+        session: &Session,
+        id: &RequestId,
+        response: Result<String, String>,
+    ) -> Result<(), Rejection> {
+        let grants = Grants::of(self.parts.extensions.get());
+        mailbox::post_response(self.endpoint.server.__replica(), &session.key, id, response, grants).await
+    }
+
+    /// An answer that cannot be read does not leave its call waiting.
+    async fn fail_question(&self, session: &Session, outline: &Outline, why: &Rejection) -> Result<(), Rejection> {
+        match outline.id.as_ref().filter(|_| outline.may_be_an_answer()) {
+            Some(id) => self.post_response(session, id, Err(why.of_an_answer())).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn take_batch(self, messages: Vec<Message<'_>>) -> Result<Delivery, Refusal> {
+        let mirrors = Mirrors::of(&self.parts.headers, None)?;
+        let (session, Self { endpoint, accepts, .. }) = (self.session(mirrors).await?, &self);
+        let ((outbox, inbox), cancel) = (response::channel(), CancellationToken::new());
+        let exchange = Exchange { endpoint, is_modern: false, accepts: *accepts, session, outbox };
+        exchange.through_gate(|gate| gate.admit_batch())?;
+        let session = exchange.session.as_deref().expect("a batch has a session");
+        let (mut admitted, mut refused) = (Vec::new(), Vec::new());
+        for message in messages {
+            match message {
+                Message::Request(call) => {
+                    let checked = check_batched(&call).and_then(|()| mirrors.check_method(&call.method));
+                    let admitting = |()| exchange.admit(&call, self.parts.clone(), cancel.child_token());
+                    match checked.map_err(Refusal::from).and_then(admitting) {
+                        Ok(request) => admitted.push(request),
+                        // A challenge needs the response's status. No request has started, so all can be sent again.
+                        Err(refusal) if refusal.is_challenge() => return Err(refusal),
+                        Err(refusal) => refused.push(refusal.with_id(Some(&call.id)).to_message()),
+                    }
+                }
+                Message::Unreadable(outline, rejection) => {
+                    self.fail_question(session, &outline, &rejection).await?;
+                    refused.extend(outline.gets_a_reply().then(|| write::error(outline.id.as_ref(), &rejection.error)));
+                }
+                other => self.accept(session, other).await?,
+            }
+        }
+        if admitted.is_empty() && refused.is_empty() {
+            return Ok(Delivery::Accepted);
+        }
+        let way = admitted.iter().map(|(_, operation)| exchange.way(operation)).max().unwrap_or(Way::Json);
+        let serving = join_all(admitted.into_iter().map(|(request, operation)| exchange.start(request, operation)));
+        let work = serving.map(|served| {
+            let responses = refused.into_iter().chain(served.into_iter().filter_map(|finished| finished.message));
+            Finished { status: Status::Ok, message: write::batch(responses), new_session: None }
+        });
+        Ok(Delivery::Work { work: work.boxed(), way, outbox: exchange.outbox, inbox, cancel })
+    }
+}
+
+impl Exchange<'_> {
+    fn through_gate<T>(&self, pass: impl FnOnce(Gate<'_>) -> T) -> T {
+        let terms = self.session.as_deref().map(Session::terms);
+        pass(Gate { replica: self.endpoint.server.__replica(), versions: VERSIONS, session: terms.as_ref() })
+    }
+
+    fn admit(
+        &self,
+        call: &Call<'_>,
+        mut parts: Parts,
+        cancel: CancellationToken,
+    ) -> Result<(Arc<Request>, Operation), Refusal> {
+        let (mut request, operation) = self.through_gate(|gate| gate.admit(call, cancel, self.outbox.clone()))?;
+        if let Some(session) = &self.session {
+            request.connection = Some(session.key.clone());
+            unshare(&mut parts);
+        }
+        // A legacy question needs a stream to go out on, and a session for its answer to come back in.
+        request.answerable = self.is_modern || (self.session.is_some() && self.accepts != Accepts::Json);
+        request.principal = parts.extensions.get().cloned();
+        request.http = Some(parts);
+        let request = Arc::new(request);
+        self.check(&request, &operation)?;
+        Ok((request, operation))
+    }
+
+    /// What only HTTP asks of a request.
+    fn check(&self, request: &Arc<Request>, operation: &Operation) -> Result<(), Refusal> {
+        let target = match operation {
+            Operation::Call(target, _) => target,
+            Operation::Listen(_) => return self.accepts.require_events(),
+            _ => return Ok(()),
+        };
+        let mirrors = Mirrors::checked(&request.http.as_ref().expect("it came by HTTP").headers, self.is_modern);
+        mirrors.check_name(&target.name)?;
+        let demands = Offer { replica: self.endpoint.server.__replica(), request }.demands(target);
+        if !demands.scopes.is_empty() {
+            let challenge = insufficient_scope(self.endpoint.authorization.as_ref(), &demands.scopes);
+            let refusal = Refusal::of(StatusCode::FORBIDDEN, lack_of_scopes(&target.name, &demands.scopes).into());
+            return Err(refusal.with_header(WWW_AUTHENTICATE, challenge));
+        }
+        Ok(demands.headers.iter().try_for_each(|(header, value)| mirrors.check_argument(header, value))?)
+    }
+
+    fn way(&self, operation: &Operation) -> Way {
+        match (self.accepts, operation) {
+            (Accepts::Json, _) => Way::Json,
+            // A legacy call may wait long, and its stream carries keep-alives from the start.
+            (_, Operation::Call(..)) if !self.is_modern => Way::Events,
+            (Accepts::Events, _) => Way::EventsUnlessRefused,
+            (Accepts::Both, _) => Way::JsonUnlessMore,
+        }
+    }
+
+    fn start(&self, request: Arc<Request>, operation: Operation) -> Work {
+        Relay::new(self.endpoint.sessions.clone(), request, self.session.clone(), self.outbox.clone()).serve(operation)
+    }
+}
+
+/// Headers are slices of the buffer that their request was read into, and would keep all of it while a call waits.
+fn unshare(parts: &mut Parts) {
+    for value in parts.headers.values_mut() {
+        let mut copy = HeaderValue::from_bytes(value.as_bytes()).expect("it is a header's value");
+        copy.set_sensitive(value.is_sensitive());
+        *value = copy;
+    }
+    if let Ok(uri) = parts.uri.to_string().parse() {
+        parts.uri = uri;
+    }
+}

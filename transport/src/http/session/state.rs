@@ -1,0 +1,90 @@
+//! A legacy session as a fold over its log, which can be brought up to date from the log's end.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use mrtr_engine::{
+    __private::{Filter, Hello, Owner, SessionEvent, parse, subscribe},
+    LogLevel, Principal,
+};
+use mrtr_store::StoreError;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::{
+    admit::{Handshake, Terms},
+    subscriptions,
+};
+
+pub struct Session {
+    /// The store's key. It stands for the session everywhere, so that its id goes no further.
+    pub key: Arc<str>,
+    pub owner: Option<Principal>,
+    /// Changes on one replica take turns, so that a burst of them does not conflict over and over.
+    pub changing: tokio::sync::Mutex<()>,
+    handshake: Handshake,
+    history: Mutex<History>,
+}
+
+/// What has followed the handshake, as far as the log has been read.
+pub struct History {
+    pub log_level: Option<LogLevel>,
+    pub filter: Filter,
+    pub len: u64,
+    pub bytes: usize,
+    /// The entry before `len`, by which the log is known to be the one that was read.
+    pub last: Bytes,
+}
+
+impl History {
+    fn extend(&mut self, entries: &[Bytes], events: impl IntoIterator<Item = SessionEvent>) {
+        for event in events {
+            match event {
+                SessionEvent::Subscription { uri, subscribed } => subscribe(&mut self.filter, uri, subscribed),
+                SessionEvent::LogLevel(level) => self.log_level = serde_json::from_str(&level).ok(),
+                SessionEvent::Opened { .. } => {}
+            }
+        }
+        self.len += entries.len() as u64;
+        self.bytes += entries.iter().map(Bytes::len).sum::<usize>();
+        if let Some(last) = entries.last() {
+            self.last = Bytes::copy_from_slice(last);
+        }
+    }
+}
+
+impl Session {
+    /// `None` for a log that is no session's, such as an empty one.
+    pub fn fold(key: &str, entries: &[Bytes]) -> Result<Option<Self>, StoreError> {
+        let mut events = parse(entries)?.events.into_iter();
+        let Some(SessionEvent::Opened { owner, version, client, capabilities }) = events.next() else {
+            return Ok(None);
+        };
+        let Ok(version) = version.parse() else { return Ok(None) };
+        let mut history =
+            History { log_level: None, filter: subscriptions::every_list(), len: 0, bytes: 0, last: Bytes::new() };
+        history.extend(entries, events);
+        Ok(Some(Self {
+            key: key.into(),
+            owner: owner.as_ref().map(Owner::to_principal),
+            changing: Default::default(),
+            handshake: Handshake { version, hello: Hello::new(&client, &capabilities).into() },
+            history: history.into(),
+        }))
+    }
+
+    /// Takes the log's entries from index `from` on, of which another request may have brought some already.
+    pub fn extend(&self, from: u64, entries: &[Bytes]) -> Result<(), StoreError> {
+        let mut history = self.history();
+        let news = entries.get((history.len - from) as usize..).unwrap_or_default();
+        history.extend(news, parse(news)?.events);
+        Ok(())
+    }
+
+    pub fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock()
+    }
+
+    pub fn terms(&self) -> Terms {
+        Terms { handshake: self.handshake.clone(), log_level: self.history().log_level }
+    }
+}

@@ -1,0 +1,68 @@
+//! A legacy session's own stream, which a GET opens and which carries announcements of change.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use http::Response;
+use mrtr_engine::__private::{Listening, POLL};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    HttpBody,
+    response::{self, Outbox},
+    session::{Follower, Session, Sessions, not_found},
+    turn::Turn,
+};
+use crate::{rejection::Rejection, subscriptions};
+
+pub async fn open(sessions: Sessions, session: Arc<Session>) -> Result<Response<HttpBody>, Rejection> {
+    let (listeners, filter) = (&sessions.replica().hub.listeners, session.history().filter.clone());
+    let listening = listeners.listen(session.owner.as_ref(), Some(session.key.clone()), filter);
+    let (listening, mut follower) = (listening.map_err(Rejection::unavailable)?, sessions.follow(&session));
+    // A subscription made between the session's read and the listener's registration was heard by nobody.
+    if catch_up(&mut follower, &listening).await.is_break() {
+        return Err(not_found());
+    }
+    let mut turn = Turn::take(sessions, &session.key).await;
+    let (gone, (outbox, inbox)) = (CancellationToken::new(), response::channel());
+    let response = response::events(None, inbox, gone.clone().drop_guard());
+    tokio::spawn(async move {
+        let following = async {
+            follower.due().await;
+            while Box::pin(catch_up(&mut follower, &listening)).await.is_continue() {
+                follower.due().await;
+            }
+        };
+        tokio::select! {
+            () = gone.cancelled() => {}
+            () = following => {}
+            () = forward(&mut turn, &listening, &outbox) => {}
+        }
+        drop((listening, outbox));
+        turn.give_up().await;
+    });
+    Ok(response)
+}
+
+/// Breaks when the session is gone.
+async fn catch_up(follower: &mut Follower, listening: &Listening) -> ControlFlow<()> {
+    let signals = listening.signals();
+    if follower.look().await?.is_some_and(|session| !listening.catch_up(&session.history().filter, signals)) {
+        follower.look_again_in(POLL);
+    }
+    ControlFlow::Continue(())
+}
+
+async fn forward(turn: &mut Turn, listening: &Listening, outbox: &Outbox) {
+    while !turn.is_long_passed_over() {
+        tokio::select! {
+            // The bus keeps its order, so a stream learns that it has lost the turn before it hears a later change.
+            biased;
+            () = turn.due() => Box::pin(turn.look()).await,
+            change = listening.next() => match change {
+                Some(change) if turn.is_mine() => outbox.send(subscriptions::notification(change, None)).await,
+                Some(_) => {}
+                None => return,
+            },
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The messages that a server sends. None has a line break.
+
+use bytes::Bytes;
+use rmcp::model::{ErrorData, RequestId};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::bridge::Question;
+
+#[derive(Serialize)]
+struct Envelope<'a, Body> {
+    jsonrpc: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a RequestId>,
+    #[serde(flatten)]
+    body: Body,
+}
+
+fn message(id: Option<&RequestId>, body: impl Serialize) -> Bytes {
+    // Room for most messages, and little enough for the allocator's quickest path.
+    let mut json = Vec::with_capacity(768);
+    serde_json::to_writer(&mut json, &Envelope { jsonrpc: "2.0", id, body }).expect("wire types serialize");
+    json.into()
+}
+
+pub fn result(id: &RequestId, result: impl Serialize) -> Bytes {
+    #[derive(Serialize)]
+    struct Body<T> {
+        result: T,
+    }
+
+    message(Some(id), Body { result })
+}
+
+/// The id is left out where it could not be read.
+pub fn error(id: Option<&RequestId>, error: &ErrorData) -> Bytes {
+    message(id, json!({"error": error}))
+}
+
+pub fn notification(method: &str, params: Value) -> Bytes {
+    #[derive(Serialize)]
+    struct Body<'a> {
+        method: &'a str,
+        #[serde(skip_serializing_if = "Value::is_null")]
+        params: Value,
+    }
+
+    message(None, Body { method, params })
+}
+
+pub fn question(id: &RequestId, question: Question) -> Bytes {
+    message(Some(id), question)
+}
+
+pub fn withdrawal(question: &RequestId, reason: impl ToString) -> Bytes {
+    notification("notifications/cancelled", json!({"requestId": question, "reason": reason.to_string()}))
+}
+
+/// The one reply to a batch. A batch with nothing to reply to gets none.
+pub fn batch(responses: impl IntoIterator<Item = Bytes>) -> Option<Bytes> {
+    let responses: Vec<_> = responses.into_iter().collect();
+    (!responses.is_empty()).then(|| [b"[", &*responses.join(&b","[..]), b"]"].concat().into())
+}

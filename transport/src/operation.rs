@@ -1,0 +1,144 @@
+//! What a request asks for, read from its method and parameters.
+
+use std::collections::BTreeMap;
+
+use mrtr_engine::{
+    __private::{Hello, Method, Replica, Response, Resume, Target, count_values},
+    ItemKind, LogLevel, ProtocolVersion,
+};
+use rmcp::model::{CompleteRequestParams, ErrorCode};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, value::RawValue};
+
+use crate::{
+    admit::Handshake,
+    message::{Object, Params, Raw, Text, optional, over_limit, readable_object, required},
+    rejection::{Rejection, Status, excerpt},
+    subscriptions::{Wanted, check_uri},
+};
+
+pub const INITIALIZE: &str = "initialize";
+pub const DISCOVER: &str = "server/discover";
+pub const PING: &str = "ping";
+
+pub enum Operation {
+    Call(Target, Option<Resume>),
+    List(ItemKind),
+    Complete(Box<CompleteRequestParams>),
+    Discover,
+    Listen(Wanted),
+    Initialize(Handshake),
+    Ping,
+    SetLogLevel(LogLevel),
+    Subscribe { uri: String, subscribed: bool },
+}
+
+impl Operation {
+    pub fn read(
+        method: &str,
+        params: &Params<'_>,
+        version: ProtocolVersion,
+        replica: &Replica,
+    ) -> Result<Self, Rejection> {
+        let (name, uri) = (|| required(params.name, "params.name"), || required::<String>(params.uri, "params.uri"));
+        let call = |method, name, arguments| Ok(Self::Call(Target { method, name, arguments }, resume(params)?));
+        let list = |kind| refuse_cursor(params.cursor).map(|()| Self::List(kind));
+        match (method, version.is_legacy()) {
+            ("tools/call", _) => call(Method::CallTool, name()?, arguments(params.arguments, replica)?),
+            ("prompts/get", _) => call(Method::GetPrompt, name()?, arguments(params.arguments, replica)?),
+            ("resources/read", _) => call(Method::ReadResource, uri()?, Map::new()),
+            ("tools/list", _) => list(ItemKind::Tool),
+            ("prompts/list", _) => list(ItemKind::Prompt),
+            ("resources/list", _) => list(ItemKind::Resource),
+            ("resources/templates/list", _) => list(ItemKind::ResourceTemplate),
+            ("completion/complete", _) => completion(params).map(Box::new).map(Self::Complete),
+            (DISCOVER, _) => Ok(Self::Discover),
+            ("subscriptions/listen", false) => Wanted::read(params.notifications, replica).map(Self::Listen),
+            (INITIALIZE, true) => handshake(params, replica).map(Self::Initialize),
+            (PING, true) => Ok(Self::Ping),
+            ("logging/setLevel", true) => required(params.level, "params.level").map(Self::SetLogLevel),
+            ("resources/subscribe", true) => {
+                let uri = uri()?;
+                check_uri(&uri).map(|()| Self::Subscribe { uri, subscribed: true })
+            }
+            ("resources/unsubscribe", true) => Ok(Self::Subscribe { uri: uri()?, subscribed: false }),
+            (_, is_legacy) => {
+                // To a legacy client, 404 says that its session has ended.
+                let status = if is_legacy { Status::Ok } else { Status::NotFound };
+                let message = format!("Method not found: this server has no {:?} on {version}.", excerpt(method));
+                Err(Rejection::new(status, ErrorCode::METHOD_NOT_FOUND, message))
+            }
+        }
+    }
+}
+
+fn arguments(member: Raw<'_>, replica: &Replica) -> Result<Map<String, Value>, Rejection> {
+    const PATH: &str = "params.arguments";
+    // Models' APIs hand arguments over as text, and some hosts pass that on unparsed.
+    if member.is_some_and(|member| member.get().starts_with('"')) && !replica.has_strict_arguments() {
+        let Text(text) = required(member, PATH)?;
+        if text.trim().is_empty() {
+            return Ok(Map::new());
+        }
+        let most_values = replica.env.limits.wire().request_values;
+        count_values(text.as_bytes(), most_values).map_err(|excess| over_limit("`params.arguments`", excess))?;
+        if let Ok(json) = serde_json::from_str::<Option<&RawValue>>(&text) {
+            return object(json, PATH);
+        }
+    }
+    object(member, PATH)
+}
+
+fn object(member: Raw<'_>, path: &str) -> Result<Map<String, Value>, Rejection> {
+    Ok(optional(member, path)?.map(|Object(members)| members).unwrap_or_default())
+}
+
+/// Responses that come with no handle answer no question that was asked, and are dropped here.
+fn resume(params: &Params<'_>) -> Result<Option<Resume>, Rejection> {
+    let responses: Option<Object<BTreeMap<String, Value>>> = optional(params.input_responses, "params.inputResponses")?;
+    let responses = responses.into_iter().flat_map(|Object(responses)| responses);
+    let responses = responses.map(|(name, result)| (name, Response::Result(result))).collect();
+    Ok(optional(params.request_state, "params.requestState")?.map(|handle| Resume { handle, responses }))
+}
+
+/// Some clients start with an empty cursor.
+fn refuse_cursor(member: Raw<'_>) -> Result<(), Rejection> {
+    match optional(member, "params.cursor")? {
+        Some(Text(cursor)) if !cursor.is_empty() => Err(Rejection::invalid_params(
+            "`params.cursor` is not from this server, whose lists come in one page. Ask again without it.",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn completion(params: &Params<'_>) -> Result<CompleteRequestParams, Rejection> {
+    let (Object(reference), Object(argument)) =
+        (required(params.r#ref, "params.ref")?, required(params.argument, "params.argument")?);
+    let mut completion = CompleteRequestParams::new(reference, argument);
+    completion.context = optional(params.context, "params.context")?.map(|Object(context)| context);
+    Ok(completion)
+}
+
+fn handshake(params: &Params<'_>, replica: &Replica) -> Result<Handshake, Rejection> {
+    /// All that a handler can learn of a client, and so all that is kept. Its icons can be large.
+    #[derive(Deserialize, Serialize)]
+    struct Client {
+        name: String,
+        version: String,
+    }
+
+    let Text(wished) = required(params.protocol_version, "params.protocolVersion")?;
+    let capabilities = readable_object(required(params.capabilities, "params.capabilities")?, "params.capabilities")?;
+    let Object::<Client>(client) = required(params.client_info, "params.clientInfo")?;
+    let limit = replica.env.limits.wire().handshake_bytes;
+    if client.name.len() + client.version.len() + capabilities.len() > limit {
+        return Err(Rejection::invalid_params(format!(
+            "`params.clientInfo` and `params.capabilities` are over the limit of {limit} bytes \
+             (Limits::handshake_bytes)."
+        )));
+    }
+    // A client that wishes for any other version is offered the latest that has a handshake.
+    let version = wished.parse().ok().filter(|version: &ProtocolVersion| version.is_legacy());
+    let hello = Hello::new(&serde_json::json!(client).to_string(), capabilities);
+    Ok(Handshake { version: version.unwrap_or(ProtocolVersion::V2025_11_25), hello: hello.into() })
+}

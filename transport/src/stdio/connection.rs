@@ -1,0 +1,237 @@
+//! What becomes of each line: a response, an answer to a question, a cancellation, or at the least a trace.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all, ready},
+};
+use mrtr_engine::{
+    __private::{Interruption, Listening, Offer, Replica, Response, Signal, subscribe},
+    LogLevel, ProtocolVersion,
+};
+use parking_lot::Mutex;
+use rmcp::model::RequestId;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use super::{input::Line, output::Output, questions::Questions};
+use crate::{
+    admit::{Gate, Handshake, Terms, check_batched},
+    bridge::{Askable, Heard, Question},
+    message::{Call, Frame, Message, Outline, Role, write},
+    methods::{self, Peer, needs_a_session},
+    operation::Operation,
+    rejection::{Rejection, excerpt},
+    subscriptions,
+};
+
+pub struct Connection {
+    replica: Arc<Replica>,
+    id: Arc<str>,
+    output: Output,
+    session: Mutex<Option<Session>>,
+    questions: Questions,
+    requests: TaskTracker,
+}
+
+struct Session {
+    terms: Terms,
+    listening: Arc<Listening>,
+    _forwarding: AbortOnDropHandle<()>,
+}
+
+/// A message's reply, if it gets one.
+enum Reply {
+    Now(Option<Bytes>),
+    Later(BoxFuture<'static, Option<Bytes>>),
+}
+
+impl Connection {
+    pub fn new(replica: Arc<Replica>, output: Output) -> Arc<Self> {
+        let (id, requests) = (uuid::Uuid::new_v4().to_string().into(), TaskTracker::new());
+        Arc::new(Self { replica, id, output, session: Mutex::default(), questions: Questions::default(), requests })
+    }
+
+    /// Ends when every request so far has had its response.
+    pub async fn served(&self) {
+        self.requests.close();
+        self.requests.wait().await;
+    }
+
+    pub async fn receive(self: &Arc<Self>, line: Line) {
+        let limits = self.replica.env.limits.wire();
+        let frame = match &line {
+            Line::Whole(text) if text.trim_ascii().is_empty() => return,
+            Line::Whole(text) => Frame::parse(text, limits.request_values),
+            Line::TooLong(outline) => {
+                Frame::One(Message::Unreadable(outline.clone(), Rejection::too_long(limits.request_bytes)))
+            }
+        };
+        let reply = match frame {
+            Frame::One(message) => self.take(message).await,
+            Frame::Batch(messages) => self.take_batch(messages).await,
+        };
+        let output = self.output.clone();
+        let write = move |reply: Option<Bytes>| reply.into_iter().for_each(|message| output.push(message));
+        match reply {
+            Reply::Now(reply) => write(reply),
+            Reply::Later(reply) => drop(self.requests.spawn(reply.map(write))),
+        }
+    }
+
+    fn through_gate<T>(&self, pass: impl FnOnce(Gate<'_>) -> T) -> T {
+        let session = self.session.lock();
+        let session = session.as_ref().map(|session| &session.terms);
+        pass(Gate { replica: &self.replica, versions: Self::VERSIONS, session })
+    }
+
+    async fn take_batch(self: &Arc<Self>, messages: Vec<Message<'_>>) -> Reply {
+        if let Err(rejection) = self.through_gate(|gate| gate.admit_batch()) {
+            // Its answers do not count, and so must not be waited for.
+            for message in messages {
+                if let Message::Response(id, _) = message {
+                    self.refuse(Outline { id, role: Role::Response }, &rejection);
+                }
+            }
+            return self.refuse(Outline::default(), &rejection);
+        }
+        let mut replies = Vec::new();
+        for message in messages {
+            let reply = match message {
+                Message::Request(call) if let Err(rejection) = check_batched(&call) => rejected(&call.id, &rejection),
+                message => self.take(message).await,
+            };
+            replies.push(match reply {
+                Reply::Now(reply) => ready(reply).boxed(),
+                Reply::Later(reply) => reply,
+            });
+        }
+        Reply::Later(join_all(replies).map(|replies| write::batch(replies.into_iter().flatten())).boxed())
+    }
+
+    async fn take(self: &Arc<Self>, message: Message<'_>) -> Reply {
+        match message {
+            Message::Request(call) => return self.start(&call).await,
+            Message::Unreadable(outline, rejection) => return self.refuse(outline, &rejection),
+            Message::Notification { cancels: Some(request), .. } => {
+                self.replica.hub.deliver(&Signal::Cancel(self.address(&request)));
+            }
+            Message::Notification { method, .. } => tracing::debug!(method = excerpt(&method), "a notification"),
+            Message::Response(id, outcome) => {
+                let result = |json| Response::Result(serde_json::from_str(json).unwrap_or_default());
+                if !id
+                    .as_ref()
+                    .is_some_and(|id| self.questions.answer(id, outcome.map_or_else(Response::Error, result)))
+                {
+                    tracing::warn!(id = id.as_ref().map(traced), "a response answers no open question");
+                }
+            }
+        }
+        Reply::Now(None)
+    }
+
+    fn refuse(&self, outline: Outline, rejection: &Rejection) -> Reply {
+        let (id, code) = (outline.id.as_ref(), rejection.error.code.0);
+        // The error's message is not traced, since it can quote an answer.
+        tracing::warn!(id = id.map(traced), role = ?outline.role, code, "a message cannot be read");
+        let failure = || Response::Error(rejection.of_an_answer());
+        let is_answer = outline.may_be_an_answer() && id.is_some_and(|id| self.questions.answer(id, failure()));
+        if outline.role == Role::Response && id.is_none() {
+            self.questions.fail_all(failure);
+        }
+        Reply::Now((outline.gets_a_reply() && !is_answer).then(|| write::error(id, &rejection.error)))
+    }
+
+    /// Tells the number 1 from the string "1".
+    fn address(&self, request: &RequestId) -> String {
+        format!("{} {request:?}", self.id)
+    }
+
+    async fn start(self: &Arc<Self>, call: &Call<'_>) -> Reply {
+        let (mut request, operation) =
+            match self.through_gate(|gate| gate.admit(call, Default::default(), self.output.clone())) {
+                Ok(admitted) => admitted,
+                Err(rejection) => return rejected(&call.id, &rejection),
+            };
+        request.connection = Some(self.id.clone());
+        let changes_session =
+            matches!(operation, Operation::Initialize(_) | Operation::SetLogLevel(_) | Operation::Subscribe { .. });
+        let cancellable = self.replica.hub.cancel_on_signal(self.address(&request.id), request.cancel.clone());
+        let (connection, request) = (self.clone(), Arc::new(request));
+        let serving = async move {
+            let offer = Offer { replica: &connection.replica, request: &request };
+            let response = methods::serve(offer, &*connection, operation).await;
+            drop(cancellable);
+            let response = response.unwrap_or_else(|rejection| write::error(Some(&request.id), &rejection.error));
+            (!request.cancel.is_cancelled()).then_some(response)
+        };
+        // Such a change waits for nothing, and is in force for the next line.
+        if changes_session { Reply::Now(serving.await) } else { Reply::Later(serving.boxed()) }
+    }
+
+    fn in_session(&self, change: impl FnOnce(&mut Session) -> Result<(), Rejection>) -> Result<(), Rejection> {
+        change(self.session.lock().as_mut().ok_or_else(needs_a_session)?)
+    }
+}
+
+fn rejected(id: &RequestId, rejection: &Rejection) -> Reply {
+    Reply::Now(Some(write::error(Some(id), &rejection.error)))
+}
+
+fn traced(id: &RequestId) -> String {
+    excerpt(&id.to_string()).into()
+}
+
+impl Askable for Connection {
+    fn ask(
+        &self,
+        question: Question,
+        interruption: impl Future<Output = Interruption> + Send,
+    ) -> impl Future<Output = Heard> + Send {
+        self.questions.ask(&self.output, question, interruption)
+    }
+
+    async fn session_lost(&self) {
+        std::future::pending().await
+    }
+}
+
+impl Peer for Connection {
+    const VERSIONS: &[ProtocolVersion] = ProtocolVersion::ALL;
+
+    async fn send(&self, message: Bytes) {
+        self.output.send(message).await;
+    }
+
+    async fn open_session(&self, handshake: Handshake) -> Result<(), Rejection> {
+        let listening = self.replica.hub.listeners.listen(None, Some(self.id.clone()), subscriptions::every_list());
+        let listening = Arc::new(listening.map_err(Rejection::unavailable)?);
+        let (changes, output) = (listening.clone(), self.output.clone());
+        let forwarding = tokio::spawn(async move {
+            while let Some(change) = changes.next().await {
+                output.send(subscriptions::notification(change, None)).await;
+            }
+        });
+        let terms = Terms { handshake, log_level: None };
+        *self.session.lock() = Some(Session { terms, listening, _forwarding: AbortOnDropHandle::new(forwarding) });
+        Ok(())
+    }
+
+    async fn set_log_level(&self, level: LogLevel) -> Result<(), Rejection> {
+        self.in_session(|session| {
+            session.terms.log_level = Some(level);
+            Ok(())
+        })
+    }
+
+    async fn set_subscription(&self, uri: String, subscribed: bool) -> Result<(), Rejection> {
+        self.in_session(|session| {
+            session.listening.with_filter(|filter| {
+                subscriptions::changes(filter, &uri, subscribed, &self.replica)?;
+                subscribe(filter, uri, subscribed);
+                Ok(())
+            })
+        })
+    }
+}
