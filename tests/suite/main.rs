@@ -19,6 +19,7 @@ mod forgetting;
 mod forms;
 mod guards;
 mod http;
+mod jwt;
 mod kit;
 mod leases;
 mod legacy;

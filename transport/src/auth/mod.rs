@@ -6,12 +6,16 @@
 mod authorization;
 mod bearer;
 mod challenge;
+#[cfg(feature = "jwt")]
+mod jwt;
 mod layer;
 #[cfg(test)]
 mod tests;
 mod url;
 mod verifier;
 
+#[cfg(feature = "jwt")]
+pub use self::jwt::Jwt;
 pub use self::{
     authorization::Authorization,
     layer::Authorized,
