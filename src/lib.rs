@@ -41,6 +41,7 @@ pub mod __private {
 
 /// The code in the other pages of docs/ is compiled and run too.
 #[cfg(doctest)]
+#[cfg_attr(feature = "jwt", doc = include_str!("../docs/authorization.md"))]
 #[cfg_attr(feature = "encryption", doc = include_str!("../docs/encryption.md"))]
 #[doc = include_str!("../docs/forms.md")]
 #[cfg_attr(feature = "postgres", doc = include_str!("../docs/postgres.md"))]
