@@ -35,6 +35,7 @@ mod reply;
 mod report;
 mod request;
 mod runner;
+mod schema;
 mod server;
 #[doc(hidden)]
 mod storage;

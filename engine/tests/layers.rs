@@ -7,6 +7,7 @@ use regex::Regex;
 /// Each module may use only those before it.
 const MODULES: &[&str] = &[
     "json",
+    "schema",
     "quote",
     "error",
     "limits",

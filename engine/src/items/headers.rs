@@ -2,31 +2,9 @@
 
 use serde_json::Value;
 
+use crate::schema::subschemas;
+
 const ANNOTATION: &str = "x-mcp-header";
-
-/// Keywords whose value is a schema or a list of schemas.
-const HOLDING_SCHEMAS: [&str; 16] = [
-    "additionalItems",
-    "additionalProperties",
-    "allOf",
-    "anyOf",
-    "contains",
-    "contentSchema",
-    "else",
-    "if",
-    "items",
-    "not",
-    "oneOf",
-    "prefixItems",
-    "propertyNames",
-    "then",
-    "unevaluatedItems",
-    "unevaluatedProperties",
-];
-
-/// Keywords whose value maps names to schemas.
-const NAMING_SCHEMAS: [&str; 6] =
-    ["$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"];
 
 /// An argument whose value a client must also send as a header.
 #[derive(Clone, Debug)]
@@ -59,24 +37,14 @@ impl Annotations {
             let place = if path.is_empty() { "the root".into() } else { format!("`{}`", path.join(".")) };
             self.faults.push(format!("the {ANNOTATION} {name} at {place} {fault}"));
         }
-        for (keyword, value) in schema.as_object().into_iter().flatten() {
-            let keyword = keyword.as_str();
-            let children: Vec<_> = match value {
-                Value::Object(properties) if keyword == "properties" => {
-                    for (name, property) in properties {
-                        path.push(name.clone());
-                        self.search(property, path, detour);
-                        path.pop();
-                    }
-                    continue;
+        for (keyword, name, inner) in subschemas(schema) {
+            match name.filter(|_| keyword == "properties") {
+                Some(name) => {
+                    path.push(name.into());
+                    self.search(inner, path, detour);
+                    path.pop();
                 }
-                Value::Object(named) if NAMING_SCHEMAS.contains(&keyword) => named.values().collect(),
-                _ if !HOLDING_SCHEMAS.contains(&keyword) => continue,
-                Value::Array(several) => several.iter().collect(),
-                one => vec![one],
-            };
-            for child in children {
-                self.search(child, path, detour.or(Some(keyword)));
+                None => self.search(inner, path, detour.or(Some(keyword))),
             }
         }
     }

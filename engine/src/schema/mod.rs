@@ -1,0 +1,60 @@
+//! JSON Schemas: checking values against them, cleaning values by them, and listing them plainly.
+
+mod clean;
+mod fault;
+mod plain;
+mod shape;
+mod spelling;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+use jsonschema::{ValidationOptions, Validator};
+use serde_json::Value;
+
+use self::shape::Shapes;
+pub use self::{
+    plain::{plain_input, portable_output},
+    spelling::{boolean_of, number_of},
+    walk::subschemas,
+};
+
+/// Every validator is built from these. By default `jsonschema` fetches a `$ref` from the network or a file as
+/// soon as any crate in the user's build turns its features on.
+pub fn validator_options() -> ValidationOptions<'static> {
+    jsonschema::options().offline()
+}
+
+/// A schema, compiled once.
+pub struct Checker {
+    /// It alone says what is valid.
+    validator: Validator,
+    shapes: Shapes,
+    /// These two say what the validator's own error can cost, which `fault.rs` explains.
+    has_unions: bool,
+    is_recursive: bool,
+}
+
+impl Checker {
+    pub fn new(schema: &Value) -> Result<Self, String> {
+        Ok(Self {
+            validator: validator_options().build(schema).map_err(|error| error.to_string())?,
+            shapes: Shapes::of(schema),
+            has_unions: walk::descendants(schema).any(|part| part.get("anyOf").or(part.get("oneOf")).is_some()),
+            is_recursive: walk::may_recurse(schema),
+        })
+    }
+
+    /// Mends what was only typed another way. Text is parsed while the whole has at most `most_values` values.
+    pub fn clean(&self, value: &mut Value, most_values: usize) {
+        // What is valid means what it says, a `null` included, and waiting calls hold its digest.
+        if !self.validator.is_valid(value) {
+            clean::clean(&self.shapes, value, most_values);
+        }
+    }
+
+    /// The error names the field at fault, and does not repeat its value.
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        if self.validator.is_valid(value) { Ok(()) } else { Err(self.fault(value).to_string()) }
+    }
+}
