@@ -243,3 +243,53 @@ async fn a_confirmation_can_require_typed_text_and_never_gains_a_default() {
         assert_has(fleet.client(version).call("t", none(), [Answer::no()]).await.failure(), &["declined"]);
     }
 }
+
+async fn assert_enforced(schema: Value, invalid: Value, reason: &str, valid: Value) {
+    let fleet = asking(move || Elicit::<Value>::schema("?", &schema));
+    let again = fleet.client(MODERN).begin("t", none()).await.answer([Answer::accept(&invalid)]).await;
+    assert!(again.is_waiting(), "{invalid} was taken, against {reason}");
+    assert_has(again.question().message(), &[reason]);
+    assert!(again.answer([Answer::accept(&valid)]).await.is_success(), "{valid} was refused");
+}
+
+#[tokio::test]
+async fn every_constraint_on_a_raw_forms_field_is_enforced() {
+    let ab = json!({"enum": ["a", "bb"]});
+    for (field, invalid, reason, valid) in [
+        (json!({"type": "boolean", "const": true}), json!(false), "`x` must be true", json!("yes")),
+        (json!({"type": "integer", "const": 7}), json!(8), "`x` must be 7", json!("7")),
+        (json!({"type": "number", "const": 0.5}), json!(1), "`x` must be 0.5", json!(0.5)),
+        (json!({"enum": ["a", "bb"], "const": "a"}), json!("bb"), "`x` must be \"a\"", json!("a")),
+        (json!({"enum": ["a", "bb"], "minLength": 2}), json!("a"), "minLength", json!("bb")),
+        (json!({"type": "string", "minLength": 2.0}), json!("a"), "minLength", json!("bb")),
+        (json!({"type": "integer", "maximum": 1e19}), json!(u64::MAX), "maximum", json!(1)),
+        (json!({"type": "string", "not": {"const": "root"}}), json!("root"), "not", json!("ada")),
+        (json!({"type": "integer", "allOf": [{"minimum": 2}, {"$ref": "#/$defs/small"}]}), json!(6), "allOf", json!(2)),
+        (json!({"type": "integer", "if": {"minimum": 5}, "then": {"const": 9}}), json!(6), "then", json!(9)),
+        (json!({"$ref": "#/$defs/small", "maximum": 10}), json!(6), "maximum", json!(5)),
+        (json!({"type": "array", "items": ab, "const": ["a"]}), json!(["bb"]), "must be [\"a\"]", json!(["a"])),
+        (json!({"type": "array", "items": ab, "contains": {"const": "a"}}), json!(["bb"]), "contains", json!(["a"])),
+        (
+            json!({"type": "array", "items": {"enum": ["a", "b"], "pattern": "a"}}),
+            json!(["b"]),
+            "pattern",
+            json!(["a"]),
+        ),
+    ] {
+        let schema = json!({"properties": {"x": field}, "$defs": {"small": {"type": "integer", "maximum": 5}}});
+        assert_enforced(schema, json!({"x": invalid}), reason, json!({"x": valid})).await;
+    }
+}
+
+#[tokio::test]
+async fn constraints_across_a_raw_forms_fields_are_enforced() {
+    for (mut schema, reason) in [
+        (json!({"dependentRequired": {"a": ["b"]}}), "the answer must satisfy dependentRequired"),
+        (json!({"dependencies": {"a": ["b"]}}), "dependencies"),
+        (json!({"minProperties": 2}), "minProperties"),
+        (json!({"if": {"required": ["a"]}, "then": {"required": ["b"]}}), "then"),
+    ] {
+        schema["properties"] = json!({"a": {"type": "boolean"}, "b": {"type": "boolean"}});
+        assert_enforced(schema, json!({"a": true}), reason, json!({"a": true, "b": true})).await;
+    }
+}

@@ -4,8 +4,12 @@ use std::cmp::Ordering;
 
 use serde_json::{Map, Number, Value};
 
-use super::{Field, FieldKind, Form, Options, is_simple};
-use crate::{json::whole, protocol::ProtocolVersion};
+use super::{Field, FieldKind, Form, Options, is_simple, rules};
+use crate::{
+    json::whole,
+    protocol::ProtocolVersion,
+    schema::{boolean_of, number_of},
+};
 
 /// More options than this are not listed in a complaint.
 const MOST_LISTED: usize = 10;
@@ -28,6 +32,10 @@ impl Form {
                 Ok(None) => faults.push(format!("{} is required", field.label())),
                 Err(demand) => faults.push(format!("{} {demand}", field.label())),
             }
+        }
+        if faults.is_empty() && !self.rules.is_empty() {
+            faults
+                .extend(rules::broken(&self.rules, &valid.clone().into()).map(|demand| format!("the answer {demand}")));
         }
         if faults.is_empty() { Ok(valid) } else { Err(Invalid { reason: faults.join("; "), valid }) }
     }
@@ -60,8 +68,8 @@ impl Field {
             return Ok(None);
         }
         let clean = self.kind.clean(value)?;
-        match self.rules.iter().find(|rule| !rule.validator.is_valid(&clean)) {
-            Some(broken) => Err(broken.demand.clone()),
+        match rules::broken(&self.rules, &clean) {
+            Some(demand) => Err(demand.into()),
             None => Ok(Some(clean)),
         }
     }
@@ -86,11 +94,10 @@ impl FieldKind {
                 }
                 Ok(number.into())
             }
-            Self::Boolean => match (value, value.as_str().map(|text| text.trim().to_lowercase()).as_deref()) {
-                (Value::Bool(true), _) | (_, Some("true" | "yes")) => Ok(true.into()),
-                (Value::Bool(false), _) | (_, Some("false" | "no")) => Ok(false.into()),
-                _ => Err("must be true or false".into()),
-            },
+            Self::Boolean => {
+                let truth = value.as_bool().or_else(|| boolean_of(value.as_str()?));
+                Ok(truth.ok_or("must be true or false")?.into())
+            }
             Self::One(options) => options.pick(value).map(Value::from),
             Self::Many { options, min, max } => {
                 let given = match value {
@@ -132,12 +139,7 @@ fn as_text(value: &Value) -> Option<String> {
 fn as_number(value: &Value, integer: bool) -> Result<Number, String> {
     let number = match value {
         Value::Number(number) => Some(number.clone()),
-        // As a whole number, "1.000" is one in some countries and a thousand in others.
-        Value::String(text) if integer && text.trim().rsplit_once('.').is_some_and(|(_, end)| end.len() == 3) => None,
-        Value::String(text) => match text.trim().parse::<i128>() {
-            Ok(integer) => Number::from_i128(integer),
-            Err(_) => text.trim().parse().ok().and_then(Number::from_f64),
-        },
+        Value::String(text) => number_of(text, integer),
         _ => None,
     };
     match integer {

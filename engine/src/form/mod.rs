@@ -3,6 +3,7 @@
 mod check;
 mod lower;
 mod parse;
+mod rules;
 
 use std::{
     any::TypeId,
@@ -16,6 +17,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Number, Value, json};
 
 pub use self::check::Invalid;
+use self::rules::Rule;
 use crate::{
     json::{Digest, Hasher},
     protocol::ProtocolVersion,
@@ -27,6 +29,8 @@ pub const SINGLE_FIELD: &str = "value";
 #[derive(Debug)]
 pub struct Form {
     fields: Vec<Field>,
+    /// Constraints across fields, such as `dependentRequired`.
+    rules: Vec<Arc<Rule>>,
     /// Whether the answer is the one field's value, and not an object.
     pub single: bool,
     /// Digests of what can be answered, and of how that is worded. Defaults are in neither.
@@ -46,12 +50,6 @@ struct Field {
     kind: FieldKind,
     /// Formats, and constraints that no form can carry, such as `pattern`.
     rules: Vec<Arc<Rule>>,
-}
-
-#[derive(Debug)]
-struct Rule {
-    demand: String,
-    validator: jsonschema::Validator,
 }
 
 #[derive(Clone, Debug)]
@@ -77,7 +75,7 @@ fn schema_of<T: JsonSchema>() -> Value {
 }
 
 impl Form {
-    fn new(fields: Vec<Field>, single: bool) -> Arc<Self> {
+    fn new(fields: Vec<Field>, rules: Vec<Arc<Rule>>, single: bool) -> Arc<Self> {
         let (mut shape, mut wording) = (Hasher::new("shape"), Hasher::new("wording"));
         let mut by_name: Vec<_> = fields.iter().collect();
         by_name.sort_by_key(|field| &field.name);
@@ -92,7 +90,14 @@ impl Form {
             shape.json(&json!([field.name, field.required, bounds, options.map(|options| &options.values)]));
             wording.json(&json!([field.title, field.description, options.map(|options| &options.titles)]));
         }
-        Arc::new(Self { fields, single, shape: shape.finish(), wording: wording.finish(), lowered: Default::default() })
+        Arc::new(Self {
+            fields,
+            rules,
+            single,
+            shape: shape.finish(),
+            wording: wording.finish(),
+            lowered: Default::default(),
+        })
     }
 
     /// The form of a type, derived once.
@@ -130,7 +135,7 @@ impl Form {
         let field =
             fields.iter_mut().find(|field| field.name == name).ok_or(format!("its form has no field `{name}`"))?;
         edit(field).map_err(|why| format!("field `{name}` {why}"))?;
-        Ok(Self::new(fields, self.single))
+        Ok(Self::new(fields, self.rules.clone(), self.single))
     }
 
     pub fn with_default(&self, name: &str, value: &Value) -> Result<Arc<Self>, String> {
@@ -164,7 +169,7 @@ impl Form {
             default: valid.get(&field.name).or(field.default.as_ref()).cloned(),
             ..field.clone()
         };
-        Self::new(self.fields.iter().map(keep).collect(), self.single)
+        Self::new(self.fields.iter().map(keep).collect(), self.rules.clone(), self.single)
     }
 
     /// `None` where the version cannot show a required field.

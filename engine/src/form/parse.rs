@@ -2,18 +2,13 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Number, Value, json};
+use serde_json::{Number, Value, json};
 
-use super::{Field, FieldKind, Form, Options, Rule, SINGLE_FIELD};
+use super::{
+    Field, FieldKind, Form, Options, SINGLE_FIELD,
+    rules::{self, FORMATS},
+};
 
-/// The formats that a form can name, and what each asks for.
-const FORMATS: [(&str, &str); 4] = [
-    ("email", "an email address"),
-    ("uri", "a URI such as https://example.com"),
-    ("date", "a date written as YYYY-MM-DD"),
-    ("date-time", "a date and time written as YYYY-MM-DDThh:mm:ssZ"),
-];
-const UNSENT_RULES: [&str; 4] = ["pattern", "multipleOf", "exclusiveMinimum", "exclusiveMaximum"];
 /// A longer first paragraph of a doc comment is a description, not a title.
 const LONGEST_TITLE: usize = 60;
 const DEEPEST_WRAPPING: usize = 8;
@@ -21,18 +16,18 @@ const NOT_FLAT: &str = "is not a string, number, boolean, enum without data, or 
 
 pub fn derived(schema: &Value) -> Result<Arc<Form>, String> {
     if schema["type"] == "object" {
-        return Ok(Form::new(fields(schema, true)?, false));
+        return Ok(Form::new(fields(schema, true)?, rules::of_answer(schema)?, false));
     }
     let mut only = schema.clone();
     if let Some(only) = only.as_object_mut() {
         only.remove("title");
     }
     let (_, optional) = unwrap(schema, schema, 0)?;
-    Ok(Form::new(vec![field(SINGLE_FIELD, &only, schema, !optional, true)?], true))
+    Ok(Form::new(vec![field(SINGLE_FIELD, &only, schema, !optional, true)?], Vec::new(), true))
 }
 
 pub fn raw(schema: &Value) -> Result<Arc<Form>, String> {
-    Ok(Form::new(fields(schema, false)?, false))
+    Ok(Form::new(fields(schema, false)?, rules::of_answer(schema)?, false))
 }
 
 fn fields(schema: &Value, derived: bool) -> Result<Vec<Field>, String> {
@@ -56,7 +51,8 @@ fn fields(schema: &Value, derived: bool) -> Result<Vec<Field>, String> {
     properties.iter().map(parse).collect()
 }
 
-/// Takes off `$ref` and `null`; outer keywords win. Also says whether `null` was allowed.
+/// Takes off `$ref` and `null`, and says whether `null` was allowed. Outer keywords are the ones shown, and an inner
+/// constraint that one replaces moves into `allOf`.
 fn unwrap(schema: &Value, root: &Value, depth: usize) -> Result<(Value, bool), String> {
     let mut outer = schema.as_object().filter(|_| depth < DEEPEST_WRAPPING).ok_or(NOT_FLAT)?.clone();
     let is_null =
@@ -82,18 +78,30 @@ fn unwrap(schema: &Value, root: &Value, depth: usize) -> Result<(Value, bool), S
         _ => return Ok((outer.into(), nullable)),
     };
     let (mut inner, inner_nullable) = unwrap(&inner.ok_or(NOT_FLAT)?, root, depth + 1)?;
+    let mut overruled = Vec::new();
     for (keyword, value) in outer {
+        let differs = inner.get(&keyword).is_some_and(|own| *own != value);
+        if differs && rules::is_constraint(&keyword) {
+            overruled.push(json!({&keyword: inner[&keyword]}));
+        }
         inner[keyword] = value;
+    }
+    if !overruled.is_empty() {
+        overruled.extend(inner["allOf"].as_array().into_iter().flatten().cloned());
+        inner["allOf"] = overruled.into();
     }
     Ok((inner, nullable || inner_nullable))
 }
 
 fn field(name: &str, schema: &Value, root: &Value, required: bool, derived: bool) -> Result<Field, String> {
-    let (schema, _) = unwrap(schema, root, 0)?;
+    let (mut schema, _) = unwrap(schema, root, 0)?;
+    if schema["type"] == "array" {
+        schema["items"] = unwrap(&schema["items"], root, 0)?.0;
+    }
     let (title, description) = wording(&schema, derived);
-    let kind = kind(&schema, root)?;
-    let mut field =
-        Field { name: name.into(), title, description, required, default: None, rules: rules(&schema)?, kind };
+    let kind = kind(&schema)?;
+    let rules = rules::of_field(&schema, &kind, root)?;
+    let mut field = Field { name: name.into(), title, description, required, default: None, rules, kind };
     field.default = schema.get("default").cloned();
     field.drop_unusable_default();
     Ok(field)
@@ -121,7 +129,7 @@ fn as_title(paragraph: &str) -> String {
     one_line(paragraph.strip_suffix('.').unwrap_or(paragraph))
 }
 
-fn kind(schema: &Value, root: &Value) -> Result<FieldKind, String> {
+fn kind(schema: &Value) -> Result<FieldKind, String> {
     if let Some(options) = options(schema)? {
         return Ok(FieldKind::One(options));
     }
@@ -137,7 +145,7 @@ fn kind(schema: &Value, root: &Value) -> Result<FieldKind, String> {
             Ok(FieldKind::Number { integer: false, min: bound("minimum"), max: bound("maximum") })
         }
         Some("integer") => {
-            // The wire has room for an `i64`; the answer's type checks what lies beyond.
+            // The wire has room for an `i64`; a bound beyond that becomes a rule.
             let bound = |keyword: &str, round: fn(f64) -> f64| {
                 let rounded = || schema[keyword].as_f64().map(round).filter(|bound| bound.abs() < i64::MAX as f64);
                 schema[keyword].as_i64().or_else(|| rounded().map(|bound| bound as i64)).map(Number::from)
@@ -146,7 +154,7 @@ fn kind(schema: &Value, root: &Value) -> Result<FieldKind, String> {
         }
         Some("boolean") => Ok(FieldKind::Boolean),
         Some("array") => {
-            let options = options(&unwrap(&schema["items"], root, 0)?.0)?.ok_or(NOT_FLAT)?;
+            let options = options(&schema["items"])?.ok_or(NOT_FLAT)?;
             Ok(FieldKind::Many { options, min: count("minItems"), max: count("maxItems") })
         }
         _ => Err(NOT_FLAT.into()),
@@ -179,22 +187,4 @@ fn options(schema: &Value) -> Result<Option<Options>, String> {
     }
     let titled = titles != values || variants.iter().any(|variant| variant["title"].is_string());
     Options::new(values, titled.then_some(titles), false).map(Some)
-}
-
-fn rules(schema: &Value) -> Result<Vec<Arc<Rule>>, String> {
-    let format = FORMATS.iter().find(|(format, _)| schema["format"] == *format);
-    let format = format.map(|(format, demand)| ("format", json!(format), format!("must be {demand}")));
-    let unsent = UNSENT_RULES.iter().filter_map(|keyword| {
-        let value = schema.get(keyword)?;
-        Some((*keyword, value.clone(), format!("must satisfy {keyword} {value}")))
-    });
-    let compile = |(keyword, value, demand): (&str, Value, String)| {
-        let schema = Map::from_iter([(keyword.to_owned(), value)]).into();
-        let validator = jsonschema::options().should_validate_formats(true).build(&schema);
-        Ok(Arc::new(Rule {
-            demand,
-            validator: validator.map_err(|error| format!("has an unusable {keyword}: {error}"))?,
-        }))
-    };
-    format.into_iter().chain(unsent).map(compile).collect()
 }
