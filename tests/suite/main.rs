@@ -5,6 +5,7 @@
 mod support;
 
 mod answers;
+mod arguments;
 mod building;
 mod calls;
 mod changes;

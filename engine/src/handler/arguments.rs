@@ -1,12 +1,12 @@
-//! An item's input schema, and the check of a client's arguments against it.
+//! An item's input schema, and the cleaning and check of a client's arguments against it.
 
 use rmcp::model::ErrorCode;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::Type;
-use crate::{error::Failure, item::Item, json};
+use crate::{error::Failure, item::Item, json, schema::Checker};
 
 #[derive(Clone, Debug)]
 pub struct ArgumentsType {
@@ -40,13 +40,25 @@ pub fn schema_for<T: JsonSchema>(settings: SchemaSettings) -> Value {
     schema.to_value()
 }
 
+/// How arguments may differ from what their schema says.
+#[derive(Clone, Copy)]
+pub enum Reading {
+    Strict,
+    /// Text is parsed as JSON while the whole has at most this many values.
+    Lenient {
+        most_values: usize,
+    },
+    /// A prompt's arguments and a template's variables can only be text.
+    Text,
+}
+
 pub struct Arguments {
+    /// The exact schema, which may not be the listed one.
     pub schema: Value,
-    validator: jsonschema::Validator,
+    checker: Checker,
     /// The `Args` of the handler and of its resolvers.
     types: Vec<ArgumentsType>,
-    /// A prompt's arguments and a template's variables can only be text.
-    arrive_as_text: bool,
+    reading: Reading,
 }
 
 fn allows(property: &Value, kind: &str) -> bool {
@@ -54,18 +66,13 @@ fn allows(property: &Value, kind: &str) -> bool {
 }
 
 impl Arguments {
-    pub fn new(mut schema: Value, types: Vec<ArgumentsType>, arrive_as_text: bool) -> Result<Self, String> {
+    pub fn new(schema: Value, types: Vec<ArgumentsType>, reading: Reading) -> Result<Self, String> {
         let is_object = schema.as_object().is_some_and(|schema| schema.get("type").is_none_or(|kind| kind == "object"));
         if !is_object {
             return Err("its arguments must be an object: put them in a struct with named fields".into());
         }
-        schema["type"] = "object".into();
-        if schema.get("properties").is_none() {
-            schema["properties"] = json!({});
-        }
-        let validator =
-            jsonschema::validator_for(&schema).map_err(|error| format!("its input schema is invalid: {error}"))?;
-        Ok(Self { schema, validator, types, arrive_as_text })
+        let checker = Checker::new(&schema).map_err(|why| format!("its input schema is invalid: {why}"))?;
+        Ok(Self { schema, checker, types, reading })
     }
 
     /// Says what a resolver's `Args` has that these arguments lack.
@@ -81,8 +88,9 @@ impl Arguments {
         })
     }
 
+    /// The value that is approved, digested and run. Doing this twice changes nothing more.
     pub fn normalize(&self, mut arguments: Map<String, Value>) -> Value {
-        if self.arrive_as_text {
+        if let Reading::Text = self.reading {
             arguments.retain(|name, value| {
                 let property = &self.schema["properties"][name];
                 let is_scalar = ["integer", "number", "boolean"].iter().any(|kind| allows(property, kind));
@@ -96,16 +104,17 @@ impl Arguments {
         }
         let mut arguments = arguments.into();
         json::drop_zero_fractions(&mut arguments);
+        if let Reading::Lenient { most_values } = self.reading {
+            self.checker.clean(&mut arguments, most_values);
+        }
         arguments
     }
 
     pub fn check(&self, item: &Item, arguments: &Value) -> Result<(), Failure> {
-        let against_schema = self.validator.validate(arguments).map_err(|error| match error.instance_path().as_str() {
-            "" => error.masked().to_string(),
-            path => format!("`{}`: {}", &path[1..], error.masked()),
-        });
-        // serde's message is the more helpful where both object.
-        self.types.iter().try_for_each(|each| (each.fits)(arguments)).and(against_schema).map_err(|why| {
+        // The schema comes first. Inside a tagged or flattened type serde names no field, and it can take exponential
+        // time to refuse a recursive untagged one.
+        let fits_types = |()| self.types.iter().try_for_each(|each| (each.fits)(arguments));
+        self.checker.check(arguments).and_then(fits_types).map_err(|why| {
             let why: String = why.chars().take(500).collect();
             Failure::new(format!("Invalid arguments for {item}: {why}")).code(ErrorCode::INVALID_PARAMS)
         })

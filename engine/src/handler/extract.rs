@@ -52,6 +52,9 @@ impl fmt::Debug for Scope<'_> {
 /// The client's arguments. Only this parameter reaches the input schema, and arguments that do not
 /// fit it are refused before anyone is asked.
 ///
+/// A tool takes a number, boolean, list or object that was sent as text, and `null` for an absent
+/// field, unless the server has [strict arguments](crate::ServerBuilder::strict_arguments).
+///
 /// For a prompt they are its arguments, and for a resource template its variables. Those arrive as
 /// text, and are parsed where `T` has a number or a boolean.
 ///
@@ -168,7 +171,7 @@ impl Extract for Context {
     }
 }
 
-/// The tool that is being called and its raw arguments: what a [guard](crate::ServerBuilder::guard)
+/// The tool that is being called and its arguments as JSON: what a [guard](crate::ServerBuilder::guard)
 /// decides on.
 #[derive(Clone)]
 pub struct ToolCall(Arc<Subject>);
@@ -179,7 +182,7 @@ impl ToolCall {
         &self.0.terms.item
     }
 
-    /// The client's arguments, a JSON object.
+    /// The client's arguments, a JSON object, cleaned as the handler will get them.
     pub fn arguments(&self) -> &Value {
         &self.0.arguments
     }

@@ -15,7 +15,7 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 
 pub use self::{
-    arguments::{Arguments, ArgumentsType, schema_for},
+    arguments::{Arguments, ArgumentsType, Reading, schema_for},
     extract::{Args, Extract, Need, Resolve, Scope, State, ToolCall},
     guard::{Verdict, confirm_destructive, confirm_tools},
     plan::{Plan, Provisions},

@@ -14,6 +14,9 @@ pub struct Provisions {
     pub replacements: Vec<Arc<Resolver>>,
     /// Whether a tool notices repeats unless it says otherwise.
     pub notices_repeats: bool,
+    pub has_strict_arguments: bool,
+    /// The limit that arguments keep to when text in them is parsed.
+    pub request_values: usize,
 }
 
 /// For each type that a function takes from a resolver, the node that provides it.

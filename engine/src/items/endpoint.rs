@@ -9,7 +9,7 @@ use super::{HeaderArgument, completion::Completer, headers::Annotations, templat
 use crate::{
     content::{Icon, Message, ResourceContent},
     error::BuildError,
-    handler::{Arguments, Function, Need, Plan, Provisions, Resolver},
+    handler::{Arguments, Function, Need, Plan, Provisions, Reading, Resolver},
     item::{Item, ItemKind},
     subject::Terms,
 };
@@ -125,7 +125,12 @@ impl Draft {
                 types.push(other.clone());
             }
         }
-        let arguments = Arguments::new(schema, types, !is_tool)?;
+        let reading = match is_tool {
+            true if server.has_strict_arguments => Reading::Strict,
+            true => Reading::Lenient { most_values: server.request_values },
+            false => Reading::Text,
+        };
+        let arguments = Arguments::new(schema, types, reading)?;
         if let Some((name, lack)) = wanted.iter().find_map(|(name, other)| Some((name, arguments.lack_for(other)?))) {
             return Err(format!("the resolver `{name}` wants {lack}, which this lacks"));
         }
@@ -141,6 +146,7 @@ impl Draft {
                     return Err("its output schema must be a JSON object".into());
                 }
                 item.listing["inputSchema"] = schema.clone();
+                item.listing["inputSchema"]["type"] = "object".into();
             }
             ItemKind::Prompt => {
                 let describe = |(name, property): (&String, &Value)| {

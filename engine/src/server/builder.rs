@@ -211,6 +211,15 @@ impl ServerBuilder {
         self
     }
 
+    /// Has tools refuse arguments that do not fit their schema as they were sent.
+    ///
+    /// Otherwise, where the schema leaves no doubt, a number, boolean, list or object that was sent
+    /// as text is taken, and so is `null` for an absent field.
+    pub fn strict_arguments(mut self) -> Self {
+        self.provisions.has_strict_arguments = true;
+        self
+    }
+
     /// Lets a call with no principal ask by URL. Whoever has that URL can then complete it, so a
     /// completion proves no person.
     pub fn allow_anonymous_url_completion(mut self) -> Self {
@@ -305,10 +314,11 @@ impl ServerBuilder {
     /// # Errors
     ///
     /// A missing resolver or state, a cycle of resolvers, a name used twice, a resolver that wants
-    /// arguments that its tool lacks, a handler's own resolver that nothing uses, or an answer's
-    /// type that cannot be a form.
-    pub fn build(self) -> Result<Server, BuildError> {
+    /// arguments that its tool lacks, a handler's own resolver that nothing uses, an answer's
+    /// type that cannot be a form, an invalid input schema, or a scope that OAuth does not allow.
+    pub fn build(mut self) -> Result<Server, BuildError> {
         self.check_timing()?;
+        self.provisions.request_values = self.limits.request_values;
         let states = &self.provisions.states;
         if let Some((_, twice)) =
             states.iter().enumerate().find(|(index, state)| states[..*index].iter().any(|other| other.id == state.id))

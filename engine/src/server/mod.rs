@@ -76,6 +76,6 @@ impl Replica {
 
     /// Whether a tool's arguments are taken only as its schema has them.
     pub fn has_strict_arguments(&self) -> bool {
-        false
+        self.provisions.has_strict_arguments
     }
 }
