@@ -35,6 +35,7 @@ mod redis_faults;
 mod redis_topologies;
 mod repeats;
 mod replay;
+mod schemas;
 mod steps;
 mod stuck;
 mod urls;

@@ -116,6 +116,16 @@ impl<O: 'static> Function<O> {
         Self { needs: P::needs(), start: Box::new(start) }
     }
 
+    /// The same function, with an edit to what it returns.
+    pub fn map(self, edit: impl Fn(O) -> O + Send + Sync + 'static) -> Self {
+        let (inner, edit) = (self.start, Arc::new(edit));
+        let start = move |scope: &Scope<'_>| {
+            let edit = edit.clone();
+            Ok(inner(scope)?.map(move |returned| returned.map(&*edit)).boxed())
+        };
+        Self { needs: self.needs, start: Box::new(start) }
+    }
+
     pub fn call(&self, scope: &Scope<'_>) -> Result<BoxFuture<'static, Result<O>>> {
         (self.start)(scope)
     }

@@ -5,12 +5,13 @@ use std::{fmt, sync::Arc};
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 
-use super::{HeaderArgument, completion::Completer, headers::Annotations, template::Template};
+use super::{HeaderArgument, completion::Completer, headers::Annotations, output, template::Template};
 use crate::{
     content::{Icon, Message, ResourceContent},
     error::BuildError,
     handler::{Arguments, Function, Need, Plan, Provisions, Reading, Resolver},
     item::{Item, ItemKind},
+    schema::plain_input,
     subject::Terms,
 };
 
@@ -100,7 +101,7 @@ impl Draft {
     }
 
     fn try_compile(self, server: &Provisions) -> Result<Endpoint, String> {
-        let Self { mut item, handler, .. } = self;
+        let Self { mut item, mut handler, .. } = self;
         let is_tool = item.kind == ItemKind::Tool;
         if item.name.is_empty() {
             return Err("its name is empty".into());
@@ -119,6 +120,7 @@ impl Draft {
         let variables = template.as_ref().map_or(&[][..], |template| &template.variables);
         let implied =
             || json!({"properties": variables.iter().map(|name| (name.clone(), json!({}))).collect::<Value>()});
+        let is_derived = self.input_schema.is_none();
         let schema = self.input_schema.or_else(|| types.first().map(|own| (own.schema)())).unwrap_or_else(implied);
         for (_, other) in &wanted {
             if !types.iter().any(|known| known.of.id == other.of.id) {
@@ -142,10 +144,12 @@ impl Draft {
         }
         match item.kind {
             ItemKind::Tool => {
-                if item.listing.get("outputSchema").is_some_and(|schema| !schema.is_object()) {
-                    return Err("its output schema must be a JSON object".into());
+                match item.listing.get("outputSchema") {
+                    Some(schema @ Value::Object(_)) => handler = output::checked(handler, &item, schema),
+                    Some(_) => return Err("its output schema must be a JSON object".into()),
+                    None => {}
                 }
-                item.listing["inputSchema"] = schema.clone();
+                item.listing["inputSchema"] = if is_derived { plain_input(schema) } else { schema.clone() };
                 item.listing["inputSchema"]["type"] = "object".into();
             }
             ItemKind::Prompt => {

@@ -3,6 +3,7 @@
 mod completion;
 mod endpoint;
 mod headers;
+mod output;
 mod prompt;
 mod resource;
 mod template;

@@ -9,6 +9,7 @@ use crate::{
     error::Result,
     handler::{Extractors, Function, Handler, schema_for},
     item::ItemKind,
+    schema::portable_output,
 };
 
 /// An async function that a model can call, with its metadata and its own resolvers.
@@ -51,13 +52,14 @@ impl Tool {
     common_methods!();
 
     /// Sets an input schema that is known only at run time. Arguments are checked against it; take
-    /// them as `Args<serde_json::Value>`.
+    /// them as `Args<serde_json::Value>`. It is listed as it is, with `"type": "object"`.
     pub fn input_schema(mut self, schema: Value) -> Self {
         self.0.input_schema = Some(schema);
         self
     }
 
-    /// Sets an output schema that is known only at run time.
+    /// Sets an output schema that is known only at run time. A successful result whose
+    /// [structured content](ToolOutput::structured) is missing or does not fit becomes a tool error.
     pub fn output_schema(self, schema: Value) -> Self {
         Self(self.0.list("outputSchema", schema))
     }
@@ -233,7 +235,7 @@ impl<T: Serialize + JsonSchema + 'static> IntoToolOutput for Json<T> {
     }
 
     fn output_schema() -> Option<Value> {
-        Some(schema_for::<T>(SchemaSettings::draft2020_12().for_serialize()))
+        Some(portable_output(schema_for::<T>(SchemaSettings::draft2020_12().for_serialize())))
     }
 }
 
