@@ -122,3 +122,16 @@ fn a_header_annotation_that_makes_clients_drop_the_tool_is_only_warned_of() {
     server().tool(Tool::new("t", || async {}).input_schema(schema)).build().unwrap();
     assert_has(traces.text(), &["WARN", "drop tool `t`", "`ratio`", "`type`"]);
 }
+
+#[test]
+fn a_tool_name_that_breaks_the_specifications_rules_is_only_warned_of() {
+    let warnings = |name: &str| {
+        let traces = Traces::capture();
+        server().tool(Tool::new(name, || async {})).build().unwrap();
+        traces.text()
+    };
+    assert_has(warnings("get user"), &["WARN", "\"get user\"", "' '"]);
+    assert_has(warnings("größe"), &["WARN", "'ö'"]);
+    assert_has(warnings(&"a".repeat(129)), &["WARN", "128 characters"]);
+    assert_eq!(warnings("admin.DATA_export-2") + &warnings(&"a".repeat(128)), "");
+}

@@ -151,6 +151,7 @@ impl Draft {
                 }
                 item.listing["inputSchema"] = if is_derived { plain_input(schema) } else { schema.clone() };
                 item.listing["inputSchema"]["type"] = "object".into();
+                warn_of_name(&item);
             }
             ItemKind::Prompt => {
                 let describe = |(name, property): (&String, &Value)| {
@@ -194,6 +195,20 @@ impl Draft {
             switched: self.switched,
             cache_ms: self.cache_ms,
         })
+    }
+}
+
+/// The specification only advises these rules, but hosts and model APIs refuse a tool, or a whole list, over them.
+fn warn_of_name(tool: &Item) {
+    const LONGEST: usize = 128;
+    let name = &tool.name;
+    if let Some(other) = name.chars().find(|c| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '-' | '.')) {
+        tracing::warn!(
+            "clients may drop the tool {name:?}: its name has {other:?}, and should have only ASCII letters, digits, \
+             `_`, `-` and `.`"
+        );
+    } else if name.len() > LONGEST {
+        tracing::warn!("clients may drop the tool {name:?}: its name is longer than {LONGEST} characters");
     }
 }
 
