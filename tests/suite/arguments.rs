@@ -227,3 +227,24 @@ async fn a_recursive_union_is_cleaned_and_refused_without_backtracking() {
     assert_has(refusal(&fleet, nested(60, json!("x"))).await, &["next.next`: must be an integer or an object"]);
     assert_has(refusal(&fleet, nested(60, json!(256))).await, &["next.next`: value is greater than the maximum"]);
 }
+
+#[tokio::test]
+async fn a_variable_in_a_templates_query_ends_at_the_next_parameter() {
+    let fleet = Fleet::new(1, || {
+        let echo = |Args(variables): Args<Value>| async move { variables.to_string() };
+        let templates = ["one://s?q={q}", "two://{path}?q={q}&n={n}", "all://s?{+query}"];
+        let server = Server::builder("test", "1.0");
+        templates.into_iter().fold(server, |server, uri| server.resource(Resource::template(uri, "r", echo)))
+    });
+    for (uri, variables) in [
+        ("one://s?q=a%26b", Some(r#"{"q":"a&b"}"#)),
+        ("one://s?q=a&admin=1", None),
+        ("two://a&b?q=c&n=1", Some(r#"{"path":"a&b","q":"c","n":"1"}"#)),
+        ("two://a?q=c&x=2&n=1", None),
+        ("two://a?q=c&n=1&x=2", None),
+        ("all://s?a=1&b=2", Some(r#"{"query":"a=1&b=2"}"#)),
+    ] {
+        let read = fleet.client(MODERN).request("resources/read", json!({"uri": uri})).await;
+        assert_eq!(read.result().and_then(|result| result["contents"][0]["text"].as_str()), variables, "{uri}");
+    }
+}

@@ -37,8 +37,9 @@ impl Resource {
         Self::of(ItemKind::Resource, "uri", uri.into(), name.into(), handler)
     }
 
-    /// Resources at every URI that matches a template. `{name}` matches one path segment and
-    /// `{+name}` anything; the values reach the handler's [`Args`](crate::Args).
+    /// Resources at every URI that matches a template. `{name}` matches one path segment, or
+    /// after a `?` one value, up to the next `&`. `{+name}` matches anything. The values reach the
+    /// handler's [`Args`](crate::Args).
     ///
     /// Values are percent-decoded, so even `{name}` can hold `/` or `..`: check one before you use
     /// it as a path.

@@ -14,12 +14,17 @@ pub struct Template {
 impl Template {
     pub fn parse(template: &str) -> Result<Self, String> {
         let (mut variables, mut fixed_len, mut pattern) = (Vec::new(), 0, String::from("^"));
+        let mut is_in_query = false;
         for (index, part) in template.split('{').enumerate() {
             let mut fixed = part;
             if index > 0 {
                 let (expression, rest) = part.split_once('}').ok_or("its template has a `{` with no `}`")?;
-                let (name, group) =
-                    expression.strip_prefix('+').map_or((expression, "([^/?#]+)"), |name| (name, "(.+)"));
+                let (name, group) = match expression.strip_prefix('+') {
+                    Some(name) => (name, "(.+)"),
+                    // In a query `&` starts the next parameter, and one in a value is percent-encoded.
+                    None if is_in_query => (expression, "([^/?#&]+)"),
+                    None => (expression, "([^/?#]+)"),
+                };
                 if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
                     return Err(format!(
                         "its template has `{{{expression}}}`; only `{{name}}` and `{{+name}}` are supported"
@@ -31,6 +36,9 @@ impl Template {
                 variables.push(name.to_owned());
                 pattern.push_str(group);
                 fixed = rest;
+            }
+            if let Some(last) = fixed.rfind(['?', '#']) {
+                is_in_query = fixed[last..].starts_with('?');
             }
             fixed_len += fixed.len();
             pattern.push_str(&regex::escape(fixed));
