@@ -67,6 +67,28 @@ async fn error() -> Result<()> {
     Err(Error::new("This tool intentionally returns an error for testing"))
 }
 
+/// Its keywords must all reach the client.
+fn schema_of_2020_12() -> Value {
+    let text = json!({"type": "string"});
+    json!({
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "type": "object",
+        "$defs": {"address": {"$anchor": "addressDef", "type": "object", "properties": {"street": text, "city": text}}},
+        "properties": {
+            "name": text,
+            "address": {"$ref": "#/$defs/address"},
+            "contactMethod": {"type": "string", "enum": ["phone", "email"]},
+            "phone": text,
+            "email": text,
+        },
+        "allOf": [{"anyOf": [{"required": ["phone"]}, {"required": ["email"]}]}],
+        "if": {"properties": {"contactMethod": {"const": "phone"}}, "required": ["contactMethod"]},
+        "then": {"required": ["phone"]},
+        "else": {"required": ["email"]},
+        "additionalProperties": false,
+    })
+}
+
 pub fn tools() -> Vec<Tool> {
     let with_headers =
         json!({"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}});
@@ -84,6 +106,7 @@ pub fn tools() -> Vec<Tool> {
         Tool::new("test_error_handling", error),
         Tool::new("test_custom_headers", |Args(arguments): Args<Value>| async move { arguments.to_string() })
             .input_schema(with_headers),
+        Tool::new("json_schema_2020_12_tool", || async { "Received" }).input_schema(schema_of_2020_12()),
         Tool::new("test_trigger_tool_change", |ctx: Context| async move {
             ctx.notify_tools_changed(Audience::Everyone).await
         }),
