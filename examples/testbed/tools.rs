@@ -10,6 +10,7 @@ use mrtr::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::effects::Effects;
 
@@ -34,6 +35,9 @@ fields! {
     Paint { colour: Colour }
     Left { value: String }
     Right { value: String }
+    Shapes {
+        value: Value, colour: Option<Colour>, tags: Option<Vec<String>>, at: (f64, f64), #[serde(default)] force: bool
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -246,6 +250,15 @@ async fn touch(Args(Uri { uri }): Args<Uri>, ctx: Context) -> &'static str {
     "touched"
 }
 
+async fn shapes(Args(shapes): Args<Shapes>) -> Result<String> {
+    Ok(serde_json::to_string(&shapes)?)
+}
+
+async fn purge(Args(Id { id }): Args<Id>, State(effects): State<Effects>) -> Result<&'static str> {
+    effects.log(&id, "purged")?;
+    Ok("purged")
+}
+
 pub fn server(dir: PathBuf, address: Option<SocketAddr>) -> ServerBuilder {
     let pair = |Resolve(left): Resolve<Left>, Resolve(right): Resolve<Right>| async move {
         format!("{} {}", left.value, right.value)
@@ -277,6 +290,8 @@ pub fn server(dir: PathBuf, address: Option<SocketAddr>) -> ServerBuilder {
         .tool(Tool::new("enable_recommendations", enable_recommendations))
         .tool(Tool::new("recommend_book", || async { "Dune" }).switched_off())
         .tool(Tool::new("touch", touch))
+        .tool(Tool::new("shapes", shapes))
+        .tool(Tool::new("purge", purge).scope("admin"))
         .prompt(Prompt::new("briefing", hello))
         .resource(Resource::new("catalog://genres", "genres", || async { "fiction, non-fiction, poetry" }))
         .resource(Resource::template("report://{id}", "report", hello))
