@@ -46,6 +46,7 @@ pub mod __private {
 #[doc = include_str!("../docs/forms.md")]
 #[cfg_attr(feature = "postgres", doc = include_str!("../docs/postgres.md"))]
 #[cfg_attr(feature = "redis", doc = include_str!("../docs/redis.md"))]
+#[doc = include_str!("../docs/schemas.md")]
 #[doc = include_str!("../docs/server.md")]
 #[cfg_attr(feature = "sqlite", doc = include_str!("../docs/sqlite.md"))]
 #[doc = include_str!("../docs/stores.md")]
