@@ -309,9 +309,10 @@ async fn a_tool_is_listed_with_its_metadata_and_only_its_args() {
     let listed = &fleet.client(MODERN).list_tools().await.unwrap()[0];
     let size = json!({"type": "integer", "minimum": 0, "maximum": 100});
     let properties = json!({"size": size, "tags": {"type": ["array", "null"], "items": {"type": "string"}}});
+    let plain = json!({"size": size, "tags": {"type": "array", "items": {"type": "string"}}});
     let expected = json!({
         "name": "a", "title": "A", "description": "Pages", "_meta": {"team": "x"},
-        "inputSchema": {"type": "object", "properties": properties, "required": ["size"]},
+        "inputSchema": {"type": "object", "properties": plain, "required": ["size"]},
         "outputSchema": {"type": "object", "properties": properties, "required": ["size", "tags"]},
         "annotations": {"destructiveHint": true, "idempotentHint": true, "openWorldHint": false},
         "icons": [{"src": "https://example.com/a.png", "mimeType": "image/png", "sizes": ["48x48"]}],

@@ -38,4 +38,5 @@ mod replay;
 mod schemas;
 mod steps;
 mod stuck;
+mod tokens;
 mod urls;

@@ -47,8 +47,6 @@ pub struct Endpoint {
     /// Whether it is off until the fleet's switch turns it on.
     pub switched: bool,
     pub cache_ms: u64,
-    /// Whether its schema mirrors arguments into HTTP headers, which the transport must check.
-    pub has_header_arguments: bool,
     /// The arguments that clients mirror into HTTP headers, which the transport must check.
     pub header_arguments: Vec<HeaderArgument>,
     /// A caller needs all of these. Each is a scope-token, so it can stand in a challenge unescaped.
@@ -176,7 +174,6 @@ impl Draft {
         let notices_repeats =
             is_tool && plan.sees_caller && self.notices_repeats.unwrap_or(resumable || server.notices_repeats);
         Ok(Endpoint {
-            has_header_arguments: schema.to_string().contains("\"x-mcp-header\""),
             header_arguments: annotations.arguments,
             scopes: self.scopes,
             terms: Arc::new(Terms {
