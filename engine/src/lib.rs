@@ -69,6 +69,7 @@ pub mod __private {
     #[cfg(feature = "crash-hook")]
     pub use crate::crash::{CrashHook, StepPoint, gives_up_a_lease};
     pub use crate::{
+        ask::{InputRequest, InputRequests},
         call::{Response, Resume},
         ending::Interruption,
         error::Failure,

@@ -1,10 +1,9 @@
 //! What a request gets back, and how that is kept for its duplicates.
 
-use rmcp::model::{
-    CallToolResult, ContentBlock, ErrorCode, ErrorData, GetPromptResult, InputRequests, ReadResourceResult,
-};
+use rmcp::model::{CallToolResult, ContentBlock, ErrorCode, ErrorData, GetPromptResult, ReadResourceResult};
 
 use crate::{
+    ask::InputRequests,
     error::Failure,
     json,
     log::format::{Kept, Method},

@@ -5,10 +5,12 @@ use std::pin::{Pin, pin};
 
 use futures::FutureExt;
 use mrtr_engine::{
-    __private::{Final, Grants, Interruption, KEEP_ALIVE, LegacyCall, Offer, Reply, Response, Resume, Target},
+    __private::{
+        Final, Grants, InputRequest, InputRequests, Interruption, KEEP_ALIVE, LegacyCall, Offer, Reply, Response,
+        Resume, Target,
+    },
     ProtocolVersion,
 };
-use rmcp::model::{InputRequest, InputRequests};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

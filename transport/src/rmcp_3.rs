@@ -65,6 +65,8 @@ async fn call_tool(
         Reply::Final(Final::Error(error)) => Err(error),
         Reply::Final(_) => unreachable!("a tool's result is a tool's"),
         Reply::InputRequired { handle, requests } => {
+            let requests: rmcp::model::InputRequests =
+                serde_json::from_value(json!(requests)).expect("questions are the protocol's requests");
             Ok(InputRequiredResult::new((!requests.is_empty()).then_some(requests), Some(handle)).into())
         }
     }

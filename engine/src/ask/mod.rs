@@ -5,6 +5,7 @@ mod confirm;
 mod elicit;
 mod outcome;
 mod question;
+mod request;
 mod sampling;
 
 pub use self::{
@@ -13,5 +14,6 @@ pub use self::{
     elicit::{Elicit, Source},
     outcome::Outcome,
     question::{Question, QuestionKind},
+    request::{InputRequest, InputRequests},
     sampling::{Sampled, Sampling},
 };

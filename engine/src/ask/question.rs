@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use rmcp::model::{ElicitRequest, ElicitRequestParams, InputRequest};
 use serde_json::{Map, Value, json};
 
-use super::confirm::TYPED;
+use super::{InputRequest, confirm::TYPED};
 use crate::{
     form::{Form, Invalid, SINGLE_FIELD},
-    json::{Digest, Hasher},
+    json::{self, Digest, Hasher},
     protocol::{Capability, ProtocolVersion},
 };
 
@@ -146,22 +145,20 @@ impl Question {
         let request = match &self.kind {
             QuestionKind::Form { form, .. } | QuestionKind::Confirmation { form, .. } => {
                 let form = if valid.is_empty() { form } else { &form.keeping(valid) };
-                return Ok(form.schema(version).cloned().map(|requested_schema| {
-                    let params = ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema };
-                    InputRequest::Elicitation(ElicitRequest::new(params))
-                }));
+                return Ok(form.schema(version).cloned().map(|schema| InputRequest::Form { message, schema }));
             }
             QuestionKind::Url(url) => {
                 let url = url(url_id);
                 if !(url.starts_with("https://") || url.starts_with("http://")) {
                     return Err("its URL does not start with https:// or http://".into());
                 }
-                let params = json!({"mode": "url", "message": message, "url": url, "elicitationId": url_id});
-                json!({"method": "elicitation/create", "params": params})
+                return Ok(Some(InputRequest::Url { message, url, id: url_id.into() }));
             }
             QuestionKind::Sampling(params) => json!({"method": "sampling/createMessage", "params": params}),
             QuestionKind::Roots => json!({"method": "roots/list", "params": {}}),
         };
-        serde_json::from_value(request).map(Some).map_err(|_| "sampling takes only text, images and audio".into())
+        let request: rmcp::model::InputRequest =
+            serde_json::from_value(request).map_err(|_| "sampling takes only text, images and audio")?;
+        Ok(Some(InputRequest::Written(json::raw(&request))))
     }
 }

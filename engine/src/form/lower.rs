@@ -1,11 +1,12 @@
 //! From a form's fields to the subset of JSON Schema that a protocol version has.
 
 use rmcp::model::ElicitationSchema;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{Field, FieldKind, Options};
+use crate::json;
 
-pub fn schema(fields: &[Field], simple: bool) -> Option<ElicitationSchema> {
+pub fn schema(fields: &[Field], simple: bool) -> Option<Box<RawValue>> {
     if fields.iter().any(|field| field.required && !field.is_shown(simple)) {
         return None;
     }
@@ -13,7 +14,9 @@ pub fn schema(fields: &[Field], simple: bool) -> Option<ElicitationSchema> {
     let properties: Map<_, _> = shown().map(|field| (field.name.clone(), property(field, simple))).collect();
     let required: Vec<_> = shown().filter(|field| field.required).map(|field| &field.name).collect();
     let schema = json!({"type": "object", "properties": properties, "required": required});
-    Some(serde_json::from_value(schema).expect("a parsed field lowers to one of the specification's shapes"))
+    let schema: ElicitationSchema =
+        serde_json::from_value(schema).expect("a parsed field lowers to one of the specification's shapes");
+    Some(json::raw(&schema))
 }
 
 fn property(field: &Field, simple: bool) -> Value {

@@ -12,9 +12,8 @@ use std::{
 };
 
 use parking_lot::RwLock;
-use rmcp::model::ElicitationSchema;
 use schemars::{JsonSchema, generate::SchemaSettings};
-use serde_json::{Map, Number, Value, json};
+use serde_json::{Map, Number, Value, json, value::RawValue};
 
 pub use self::check::Invalid;
 use self::rules::Rule;
@@ -37,7 +36,7 @@ pub struct Form {
     pub shape: Digest,
     pub wording: Digest,
     /// For 2025-06-18, and for later versions.
-    lowered: [OnceLock<Option<ElicitationSchema>>; 2],
+    lowered: [OnceLock<Option<Arc<RawValue>>>; 2],
 }
 
 #[derive(Clone, Debug)]
@@ -173,9 +172,9 @@ impl Form {
     }
 
     /// `None` where the version cannot show a required field.
-    pub fn schema(&self, version: ProtocolVersion) -> Option<&ElicitationSchema> {
+    pub fn schema(&self, version: ProtocolVersion) -> Option<&Arc<RawValue>> {
         let simple = is_simple(version);
-        self.lowered[usize::from(simple)].get_or_init(|| lower::schema(&self.fields, simple)).as_ref()
+        self.lowered[usize::from(simple)].get_or_init(|| lower::schema(&self.fields, simple).map(Into::into)).as_ref()
     }
 }
 

@@ -4,7 +4,7 @@ mod lazy;
 mod size;
 
 use serde::de::DeserializeOwned;
-use serde_json::{Number, Value};
+use serde_json::{Number, Value, value::RawValue};
 
 pub use self::{
     lazy::Lazy,
@@ -107,4 +107,9 @@ pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
 /// The JSON text of a value whose serialization cannot fail.
 pub fn text(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("wire types and JSON values serialize")
+}
+
+/// As [`text`], to be put inside other JSON.
+pub fn raw(value: &impl serde::Serialize) -> Box<RawValue> {
+    serde_json::value::to_raw_value(value).expect("wire types and JSON values serialize")
 }

@@ -1,11 +1,10 @@
 //! When an answer counts, and when its question is asked again.
 
-use rmcp::model::{ElicitRequestParams, InputRequest};
 use serde_json::{Map, Value};
 
 use super::{Replay, memory::first_for_a_person};
 use crate::{
-    ask::{AnswerJson, Decode, Outcome, Question, QuestionKind, Source},
+    ask::{AnswerJson, Decode, InputRequest, Outcome, Question, QuestionKind, Source},
     ending::Cause,
     form::Invalid,
     json::{self, Digest, Hasher},
@@ -141,10 +140,7 @@ impl Replay {
         let first_now = || first_for_a_person(self.open.iter().map(|question| &question.open)).map(Into::into);
         let first = self.memory.first_question.clone().or_else(first_now);
         let question = self.open.iter_mut().find(|question| Some(&question.open.name) == first.as_ref());
-        if let Some(InputRequest::Elicitation(request)) = question.and_then(|question| question.request.as_mut())
-            && let ElicitRequestParams::FormElicitationParams { message, .. }
-            | ElicitRequestParams::UrlElicitationParams { message, .. } = &mut request.params
-        {
+        if let Some(message) = question.and_then(|question| question.request.as_mut()?.message_mut()) {
             message.extend(["\n\n", warning]);
         }
     }

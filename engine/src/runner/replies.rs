@@ -1,10 +1,10 @@
 //! What first and later rounds share as they reply.
 
 use mrtr_store::StoreError;
-use rmcp::model::InputRequests;
 
 use super::Round;
 use crate::{
+    ask::InputRequests,
     log::{Handle, format::Open},
     observe::EventKind,
     replay::{OpenPage, OpenQuestion},

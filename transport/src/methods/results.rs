@@ -1,8 +1,7 @@
 //! A result's members that depend on the era: its type, its cache hints and the server's name.
 
 use bytes::Bytes;
-use mrtr_engine::__private::{Final, Offer};
-use rmcp::model::InputRequests;
+use mrtr_engine::__private::{Final, InputRequests, Offer};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::{Map, Value, json};
 

@@ -1,13 +1,13 @@
 //! Becoming a round's writer, by a claim or a takeover, and handing it to a runner.
 
 use mrtr_store::StoreError;
-use rmcp::model::InputRequests;
 use serde_json::json;
 use tokio::time::sleep_until;
 
 use super::{Next, Visit};
 use crate::{
     admission::RoundPlace,
+    ask::InputRequests,
     call::{
         answers::{self, Answers},
         watcher::Unseen,

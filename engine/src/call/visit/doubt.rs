@@ -1,12 +1,11 @@
 //! A call whose store may have lost a claim. No code runs for it until someone has said yes again.
 
-use rmcp::model::InputRequests;
 use serde_json::Map;
 use tokio::time::timeout;
 
 use super::{Next, Visit};
 use crate::{
-    ask::confirmation,
+    ask::{InputRequests, confirmation},
     call::answers::{Answers, action_of, classify},
     ending::Cause,
     log::{

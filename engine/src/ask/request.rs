@@ -1,0 +1,66 @@
+//! A question as it goes to a client: a JSON-RPC request without its id.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+/// By the names of their questions.
+pub type InputRequests = BTreeMap<String, InputRequest>;
+
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub enum InputRequest {
+    /// The schema is its form's, which is written once however often the form is asked.
+    Form {
+        message: String,
+        schema: Arc<RawValue>,
+    },
+    Url {
+        message: String,
+        url: String,
+        id: String,
+    },
+    /// Any other, and any that is read from a log.
+    Written(Box<RawValue>),
+}
+
+impl InputRequest {
+    /// What a person is shown.
+    pub(crate) fn message_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Form { message, .. } | Self::Url { message, .. } => Some(message),
+            Self::Written(_) => None,
+        }
+    }
+}
+
+impl Serialize for InputRequest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Elicitation<'a> {
+            method: &'static str,
+            params: Params<'a>,
+        }
+
+        #[derive(Serialize)]
+        #[serde(tag = "mode", rename_all = "lowercase", rename_all_fields = "camelCase")]
+        enum Params<'a> {
+            Form { message: &'a str, requested_schema: &'a RawValue },
+            Url { message: &'a str, url: &'a str, elicitation_id: &'a str },
+        }
+
+        let params = match self {
+            Self::Form { message, schema } => Params::Form { message, requested_schema: schema },
+            Self::Url { message, url, id } => Params::Url { message, url, elicitation_id: id },
+            Self::Written(json) => return json.serialize(serializer),
+        };
+        Elicitation { method: "elicitation/create", params }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for InputRequest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Box::deserialize(deserializer).map(Self::Written)
+    }
+}
