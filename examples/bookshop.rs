@@ -8,16 +8,11 @@
 
 use std::sync::Arc;
 
-use axum::{
-    Router,
-    extract::Request,
-    http::{StatusCode, header::AUTHORIZATION},
-    middleware::{self, Next},
-    response::Response,
-};
 use mrtr::{
     Args, Audience, Context, Error, HttpService, Principal, Prompt, Resolve, Resource, Result, Server, ServerBuilder,
-    State, Tool, quote,
+    State, Tool,
+    auth::{Authorization, TokenError},
+    quote,
 };
 use parking_lot::Mutex;
 
@@ -109,30 +104,22 @@ fn server(pool: Pool) -> ServerBuilder {
         }))
 }
 
-/// Stands in for your own authentication, which is the only source of a principal.
-async fn authenticate(mut request: Request, next: Next) -> Result<Response, StatusCode> {
-    let user = match request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()) {
-        Some("Bearer ada-secret") => "ada",
-        Some("Bearer bob-secret") => "bob",
-        _ => return Err(StatusCode::UNAUTHORIZED),
-    };
-    request.extensions_mut().insert(Principal::new(user));
-    Ok(next.run(request).await)
+/// Stands in for your own check of a token, or for `mrtr::auth::Jwt`.
+async fn verify(token: String) -> Result<Principal, TokenError> {
+    match token.as_str() {
+        "ada-secret" => Ok(Principal::new("ada")),
+        "bob-secret" => Ok(Principal::new("bob")),
+        _ => Err(TokenError::invalid("The token is not known")),
+    }
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let server = server(Pool::default()).build()?;
-    let app =
-        Router::new().route_service("/mcp", HttpService::new(server.clone())).layer(middleware::from_fn(authenticate));
-    server.start().await?;
+    let url = "http://127.0.0.1:8000/mcp";
+    let mcp = HttpService::new(server(Pool::default()).build()?).authorize(Authorization::new(url, verify)?);
     let listener = tokio::net::TcpListener::bind("127.0.0.1:8000").await?;
-    println!("Serving http://127.0.0.1:8000/mcp");
-    let serving =
-        tokio::spawn(axum::serve(listener, app).with_graceful_shutdown(mrtr::shutdown_signal()?).into_future());
-    mrtr::shutdown_signal()?.await;
-    server.shutdown().await;
-    Ok(serving.await??)
+    println!("Serving {url}");
+    Ok(mcp.serve(listener, mrtr::shutdown_signal()?).await?)
 }
 
 #[cfg(test)]
