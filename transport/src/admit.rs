@@ -55,7 +55,7 @@ impl Gate<'_> {
 
     fn standing(self, call: &Call<'_>) -> Result<(ProtocolVersion, Introduction, Option<LogLevel>), Rejection> {
         let before_any_session = Ok((ProtocolVersion::V2025_11_25, Introduction::Inline(Declared::default()), None));
-        if call.method == INITIALIZE {
+        if call.is_handshake() {
             return before_any_session;
         }
         let parse = |named: &str| named.parse().map_err(|_| Rejection::unsupported_version(named, self.versions));

@@ -2,26 +2,17 @@
 
 use std::{
     convert::Infallible,
-    fmt,
-    pin::{Pin, pin},
+    pin::Pin,
     task::{Context, Poll},
-    time::Duration,
 };
 
-use bytes::{BufMut, Bytes};
-use http::StatusCode;
+use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::{
-    BodyExt, Either, Full,
+    Either, Full,
     combinators::{BoxBody, UnsyncBoxBody},
 };
 use tower::BoxError;
-
-use super::response::Refusal;
-use crate::rejection::Rejection;
-
-/// How long a request's head may take to arrive, and then its body.
-pub const ARRIVAL: Duration = Duration::from_secs(25);
 
 /// The body of an [`HttpService`](super::HttpService)'s response: JSON, or a stream of events.
 #[derive(Debug)]
@@ -82,21 +73,4 @@ impl Body for RequestBody {
     fn size_hint(&self) -> SizeHint {
         self.0.size_hint()
     }
-}
-
-/// The whole of a request's body. A length that is only announced takes no memory.
-pub async fn read(body: impl Body<Error: fmt::Display>, limit: usize) -> Result<Vec<u8>, Refusal> {
-    let reading = async {
-        let (mut body, mut bytes) = (pin!(body), Vec::new());
-        while (bytes.len() as u64).saturating_add(body.size_hint().lower()) <= limit as u64 {
-            let Some(frame) = body.frame().await else { return Ok(bytes) };
-            let broken = |error| Refusal::new(StatusCode::BAD_REQUEST, format!("The body cannot be read: {error}."));
-            frame.map_err(broken)?.into_data().into_iter().for_each(|data| bytes.put(data));
-        }
-        Err(Rejection::too_long(limit).into())
-    };
-    tokio::time::timeout(ARRIVAL, reading).await.unwrap_or_else(|_| {
-        let message = format!("The body has not arrived within the limit of {} seconds.", ARRIVAL.as_secs());
-        Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, message))
-    })
 }

@@ -15,7 +15,7 @@ use tower::{Layer, ServiceExt, service_fn};
 use super::{
     HttpBody, SESSION_HEADER,
     access::Access,
-    body,
+    arrival,
     media::{self, Accepts},
     mirrors::{Mirrors, single},
     post::Post,
@@ -70,7 +70,8 @@ impl Endpoint {
             }
             let accepts = Accepts::of(&parts.headers)?;
             media::require_json(&parts.headers)?;
-            let text = body::read(body, replica.env.limits.wire().request_bytes).await?;
+            let may_answer = parts.headers.contains_key(SESSION_HEADER);
+            let text = arrival::read(body, replica.env.limits.wire().request_bytes, may_answer).await?;
             // The text is dropped here, before a call that may wait long.
             let delivery = Post { endpoint: &self, parts, accepts }.take(text).await?;
             Ok(delivery.respond().await)

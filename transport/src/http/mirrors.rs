@@ -12,7 +12,6 @@ use serde_json::{Number, Value};
 use super::{VERSION_HEADER, relay::VERSIONS};
 use crate::{
     message::Call,
-    operation::INITIALIZE,
     rejection::{Rejection, Status, excerpt},
 };
 
@@ -78,7 +77,7 @@ impl<'a> Mirrors<'a> {
         let header = text(headers, &VERSION_HEADER)?;
         match call {
             // No version has been agreed yet, and a client may wish for one that this server does not know.
-            Some(call) if call.method == INITIALIZE && header.is_none_or(|header| call.wishes_for(header)) => {
+            Some(call) if call.is_handshake() && header.is_none_or(|header| call.wishes_for(header)) => {
                 return Ok(Self { headers, is_modern: false });
             }
             Some(Call { meta, .. }) if let Some(named) = &meta.version => {
@@ -89,7 +88,7 @@ impl<'a> Mirrors<'a> {
         let parse = |named: &str| named.parse().map_err(|_| Rejection::unsupported_version(named, VERSIONS));
         let is_modern = header.map(parse).transpose()?.is_some_and(|version: ProtocolVersion| !version.is_legacy());
         match call {
-            Some(call) if call.method == INITIALIZE => Ok(Self { headers, is_modern: false }),
+            Some(call) if call.is_handshake() => Ok(Self { headers, is_modern: false }),
             Some(call) if is_modern && call.meta.version.is_none() => Err(call.meta.lack()),
             _ => Ok(Self { headers, is_modern }),
         }

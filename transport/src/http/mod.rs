@@ -1,6 +1,7 @@
 //! Streamable HTTP: one endpoint for both eras.
 
 mod access;
+mod arrival;
 mod body;
 mod delivery;
 mod endpoint;

@@ -21,8 +21,8 @@ use super::{
 use crate::{
     admit::{Gate, check_batched},
     auth::insufficient_scope,
-    message::{Call, Frame, Message, Outline, Role, write},
-    operation::{INITIALIZE, Operation},
+    message::{Call, Frame, Message, Outline, Received, Role, write},
+    operation::Operation,
     rejection::{Rejection, Status},
 };
 
@@ -42,8 +42,8 @@ struct Exchange<'a> {
 }
 
 impl Post<'_> {
-    pub async fn take(self, text: Vec<u8>) -> Result<Delivery, Refusal> {
-        match Frame::parse(&text, self.endpoint.server.__replica().env.limits.wire().request_values) {
+    pub async fn take(self, body: Received) -> Result<Delivery, Refusal> {
+        match body.parse(self.endpoint.server.__replica().env.limits.wire()) {
             Frame::One(Message::Request(call)) => {
                 self.take_request(&call).await.map_err(|refusal| refusal.with_id(Some(&call.id)))
             }
@@ -60,7 +60,7 @@ impl Post<'_> {
     async fn take_request(self, call: &Call<'_>) -> Result<Delivery, Refusal> {
         let mirrors = Mirrors::of(&self.parts.headers, Some(call))?;
         mirrors.check_method(&call.method)?;
-        let is_handshake = call.method == INITIALIZE;
+        let is_handshake = call.is_handshake();
         let session = if is_handshake { None } else { self.session(mirrors).await? };
         if session.is_none() && !is_handshake && call.meta.version.is_none() {
             return Err(lacks_a_session().into());
@@ -135,7 +135,14 @@ impl Post<'_> {
         let (session, Self { endpoint, accepts, .. }) = (self.session(mirrors).await?, &self);
         let ((outbox, inbox), cancel) = (response::channel(), CancellationToken::new());
         let exchange = Exchange { endpoint, is_modern: false, accepts: *accepts, session, outbox };
-        exchange.through_gate(|gate| gate.admit_batch())?;
+        if let Err(rejection) = exchange.through_gate(|gate| gate.admit_batch()) {
+            if let Some(session) = &exchange.session {
+                for answer in messages.into_iter().filter_map(Message::into_answer) {
+                    self.fail_question(session, &answer, &rejection).await?;
+                }
+            }
+            return Err(rejection.into());
+        }
         let session = exchange.session.as_deref().expect("a batch has a session");
         let (mut admitted, mut refused) = (Vec::new(), Vec::new());
         for message in messages {

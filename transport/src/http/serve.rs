@@ -18,7 +18,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::{BoxError, Service, ServiceExt};
 use tower_http::timeout::TimeoutBody;
 
-use super::{HttpService, RequestBody, body::ARRIVAL, response::Refusal};
+use super::{HttpService, RequestBody, arrival::ARRIVAL, response::Refusal};
 use crate::shutdown_signal;
 
 /// How long the last replies get to reach their clients.

@@ -9,7 +9,7 @@ pub mod write;
 
 use std::borrow::Cow;
 
-use mrtr_engine::__private::{Excess, count_values};
+use mrtr_engine::__private::{Excess, WireLimits, count_values};
 use rmcp::model::{ErrorCode, RequestId};
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::value::RawValue;
@@ -26,6 +26,23 @@ use crate::rejection::{Rejection, Status, excerpt};
 const LONGEST_BATCH: usize = 256;
 
 /// A line on stdio, or the body of a POST.
+#[derive(Debug)]
+pub enum Received {
+    Whole(Vec<u8>),
+    TooLong(Outline),
+}
+
+impl Received {
+    pub fn parse(&self, limits: WireLimits) -> Frame<'_> {
+        match self {
+            Self::Whole(text) => Frame::parse(text, limits.request_values),
+            Self::TooLong(outline) => {
+                Frame::One(Message::Unreadable(outline.clone(), Rejection::too_long(limits.request_bytes)))
+            }
+        }
+    }
+}
+
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Frame<'a> {
@@ -56,6 +73,12 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
+    /// An `initialize` that has only the modern era's way to name its version is a request of that era,
+    /// which has no such method.
+    pub fn is_handshake(&self) -> bool {
+        self.method == "initialize" && (self.params.protocol_version.is_some() || self.meta.version.is_none())
+    }
+
     /// Whether it is a handshake that asks for this version.
     #[cfg(feature = "http")]
     pub fn wishes_for(&self, version: &str) -> bool {
@@ -104,8 +127,7 @@ fn even_if_null<'a, D: Deserializer<'a>>(member: D) -> Result<Raw<'a>, D::Error>
 }
 
 impl<'a> Frame<'a> {
-    /// `most_values` is [`Limits::request_values`](mrtr_engine::Limits::request_values).
-    pub fn parse(bytes: &'a [u8], most_values: usize) -> Self {
+    fn parse(bytes: &'a [u8], most_values: usize) -> Self {
         // Some programs on Windows start their output with a byte order mark.
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         Self::try_parse(bytes, most_values)
@@ -156,6 +178,15 @@ fn diagnose(text: &str) -> Rejection {
 }
 
 impl<'a> Message<'a> {
+    /// Its outline, if it is an answer. One that is refused must not be waited for.
+    pub fn into_answer(self) -> Option<Outline> {
+        match self {
+            Self::Response(id, _) => Some(Outline { id, role: Role::Response }),
+            Self::Unreadable(outline, _) if outline.role == Role::Response => Some(outline),
+            _ => None,
+        }
+    }
+
     fn parse(text: &'a str) -> Result<Self, Rejection> {
         let Object(Envelope { jsonrpc, id, method, params, result, error }) =
             serde_json::from_str(text).map_err(|_| diagnose(text))?;

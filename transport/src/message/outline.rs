@@ -29,14 +29,23 @@ struct Seen {
     has_id: bool,
     has_method: bool,
     has_outcome: bool,
+    is_id_last: bool,
 }
 
 impl Outline {
+    /// How far a message that is too long is searched for its id, as a multiple of the limit.
+    pub const SEARCHED: usize = 16;
+
     /// It holds little of the message at a time. It passes over members that are not UTF-8 or are nested
     /// deeply, and keeps what it has found before any other fault.
     pub fn of(message: impl Read) -> Self {
         let mut seen = Seen::default();
-        let is_whole = serde_json::Deserializer::from_reader(message).deserialize_map(&mut seen).is_ok();
+        let read = serde_json::Deserializer::from_reader(message).deserialize_map(&mut seen);
+        let is_whole = read.is_ok();
+        if read.is_err_and(|error| error.is_eof()) && seen.is_id_last {
+            // A number that was cut short is another message's id.
+            seen.id.take_if(|id| matches!(id, RequestId::Number(_)));
+        }
         let role = match seen {
             Seen { has_method: true, has_id: false, .. } if is_whole => Role::Notification,
             Seen { has_method: true, .. } => Role::Request,
@@ -44,6 +53,14 @@ impl Outline {
             _ => Role::Unknown,
         };
         Self { id: seen.id, role }
+    }
+
+    /// The id of a message of which only the last bytes are known. The TypeScript SDK puts it after the result.
+    #[cfg(feature = "http")]
+    pub fn id_in_tail(tail: &[u8]) -> Option<RequestId> {
+        let is_whole = |members: &Vec<u8>| serde_json::from_slice::<IgnoredAny>(members).is_ok();
+        let commas = (0..tail.len()).filter(|at| tail[*at] == b',');
+        Self::of(&*commas.map(|at| [b"{", &tail[at + 1..]].concat()).find(is_whole)?).id
     }
 
     pub fn may_be_an_answer(&self) -> bool {
@@ -65,6 +82,7 @@ impl<'de> Visitor<'de> for &mut Seen {
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
         while let Some(key) = members.next_key::<String>()? {
+            self.is_id_last = key == "id";
             match key.as_str() {
                 "id" => {
                     self.has_id = true;

@@ -15,11 +15,11 @@ use parking_lot::Mutex;
 use rmcp::model::RequestId;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::{input::Line, output::Output, questions::Questions};
+use super::{output::Output, questions::Questions};
 use crate::{
     admit::{Gate, Handshake, Terms, check_batched},
     bridge::{Askable, Heard, Question},
-    message::{Call, Frame, Message, Outline, Role, write},
+    message::{Call, Frame, Message, Outline, Received, Role, write},
     methods::{self, Peer, needs_a_session},
     operation::Operation,
     rejection::{Rejection, excerpt},
@@ -59,16 +59,11 @@ impl Connection {
         self.requests.wait().await;
     }
 
-    pub async fn receive(self: &Arc<Self>, line: Line) {
-        let limits = self.replica.env.limits.wire();
-        let frame = match &line {
-            Line::Whole(text) if text.trim_ascii().is_empty() => return,
-            Line::Whole(text) => Frame::parse(text, limits.request_values),
-            Line::TooLong(outline) => {
-                Frame::One(Message::Unreadable(outline.clone(), Rejection::too_long(limits.request_bytes)))
-            }
-        };
-        let reply = match frame {
+    pub async fn receive(self: &Arc<Self>, line: Received) {
+        if matches!(&line, Received::Whole(text) if text.trim_ascii().is_empty()) {
+            return;
+        }
+        let reply = match line.parse(self.replica.env.limits.wire()) {
             Frame::One(message) => self.take(message).await,
             Frame::Batch(messages) => self.take_batch(messages).await,
         };
@@ -88,11 +83,8 @@ impl Connection {
 
     async fn take_batch(self: &Arc<Self>, messages: Vec<Message<'_>>) -> Reply {
         if let Err(rejection) = self.through_gate(|gate| gate.admit_batch()) {
-            // Its answers do not count, and so must not be waited for.
-            for message in messages {
-                if let Message::Response(id, _) = message {
-                    self.refuse(Outline { id, role: Role::Response }, &rejection);
-                }
+            for answer in messages.into_iter().filter_map(Message::into_answer) {
+                self.refuse(answer, &rejection);
             }
             return self.refuse(Outline::default(), &rejection);
         }

@@ -6,18 +6,10 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use tokio::sync::mpsc;
 
-use crate::message::Outline;
-
-/// How far past the limit a line is searched for its id, as a multiple of the limit.
-const SEARCHED: u64 = 16;
-
-pub enum Line {
-    Whole(Vec<u8>),
-    TooLong(Outline),
-}
+use crate::message::{Outline, Received};
 
 /// The channel closes when the input ends.
-pub fn from_stdin(limit: usize) -> mpsc::Receiver<Line> {
+pub fn from_stdin(limit: usize) -> mpsc::Receiver<Received> {
     let (sender, lines) = mpsc::channel(4);
     std::thread::spawn(move || {
         let mut input = io::stdin().lock();
@@ -33,16 +25,16 @@ pub fn from_stdin(limit: usize) -> mpsc::Receiver<Line> {
 }
 
 /// The last line needs no line break.
-fn read_line(input: &mut impl BufRead, limit: usize) -> io::Result<Option<Line>> {
+fn read_line(input: &mut impl BufRead, limit: usize) -> io::Result<Option<Received>> {
     let (mut line, past_limit) = (Vec::new(), (limit as u64).saturating_add(1));
     match input.take(past_limit).read_until(b'\n', &mut line)? {
         0 => Ok(None),
-        len if len <= limit || line.ends_with(b"\n") => Ok(Some(Line::Whole(line))),
+        len if len <= limit || line.ends_with(b"\n") => Ok(Some(Received::Whole(line))),
         _ => {
             let mut whole = BufReader::new(line.chain(RestOfLine(Some(input))));
-            let outline = Outline::of(whole.by_ref().take(past_limit.saturating_mul(SEARCHED)));
+            let outline = Outline::of(whole.by_ref().take(past_limit.saturating_mul(Outline::SEARCHED as u64)));
             io::copy(&mut whole, &mut io::sink())?;
-            Ok(Some(Line::TooLong(outline)))
+            Ok(Some(Received::TooLong(outline)))
         }
     }
 }

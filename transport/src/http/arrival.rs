@@ -1,0 +1,70 @@
+//! Reading a POST's body, within the limits on its length and its time.
+
+use std::{
+    fmt,
+    pin::{Pin, pin},
+    time::Duration,
+};
+
+use bytes::BufMut;
+use http::StatusCode;
+use http_body::Body;
+use http_body_util::BodyExt;
+use tokio::time::timeout;
+
+use super::response::Refusal;
+use crate::message::{Outline, Received, Role};
+
+/// How long a request's head may take to arrive, and then its body.
+pub const ARRIVAL: Duration = Duration::from_secs(25);
+
+/// How much is kept of each end of a body that is too long.
+const END: usize = 512;
+
+/// How long its refusal waits for each next piece, to learn whether it answers a question.
+const NEXT_PIECE: Duration = Duration::from_millis(500);
+
+/// A length that is only announced takes no memory.
+pub async fn read(body: impl Body<Error: fmt::Display>, limit: usize, may_answer: bool) -> Result<Received, Refusal> {
+    let reading = async {
+        let (mut body, mut bytes) = (pin!(body), Vec::new());
+        while (bytes.len() as u64).saturating_add(body.size_hint().lower()) <= limit as u64 {
+            if !read_piece(body.as_mut(), &mut bytes).await? {
+                return Ok(Received::Whole(bytes));
+            }
+        }
+        let outline = if may_answer { Box::pin(outline(body, bytes, limit)).await } else { Outline::default() };
+        Ok(Received::TooLong(outline))
+    };
+    timeout(ARRIVAL, reading).await.unwrap_or_else(|_| {
+        let message = format!("The body has not arrived within the limit of {} seconds.", ARRIVAL.as_secs());
+        Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, message))
+    })
+}
+
+/// Whether there was one.
+async fn read_piece(mut body: Pin<&mut impl Body<Error: fmt::Display>>, bytes: &mut Vec<u8>) -> Result<bool, Refusal> {
+    let Some(frame) = body.frame().await else { return Ok(false) };
+    let broken = |error| Refusal::new(StatusCode::BAD_REQUEST, format!("The body cannot be read: {error}."));
+    frame.map_err(broken)?.into_data().into_iter().for_each(|data| bytes.put(data));
+    Ok(true)
+}
+
+/// Only an answer whose id is yet to come is read past its start, since its call would otherwise go on waiting.
+async fn outline(mut body: Pin<&mut impl Body<Error: fmt::Display>>, mut bytes: Vec<u8>, limit: usize) -> Outline {
+    while bytes.len() < END && matches!(timeout(NEXT_PIECE, read_piece(body.as_mut(), &mut bytes)).await, Ok(Ok(true)))
+    {
+    }
+    let mut outline = Outline::of(&bytes[..bytes.len().min(END)]);
+    if outline.role == Role::Response && outline.id.is_none() {
+        let mut passed = 0;
+        while passed <= limit.saturating_mul(Outline::SEARCHED) {
+            passed += bytes.drain(..bytes.len().saturating_sub(END)).len();
+            if !matches!(timeout(NEXT_PIECE, read_piece(body.as_mut(), &mut bytes)).await, Ok(Ok(true))) {
+                outline.id = Outline::id_in_tail(&bytes);
+                break;
+            }
+        }
+    }
+    outline
+}
