@@ -46,6 +46,28 @@ need_postgres() {
     need initdb postgresql postgresql@17 postgresql
 }
 
+# tests/suite/browser.rs looks for the same names.
+have_browser() {
+    local name
+    for name in chromium chromium-browser google-chrome google-chrome-stable \
+        "/Applications/Chromium.app/Contents/MacOS/Chromium" \
+        "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"; do
+        have "$name" && return
+    done
+    return 1
+}
+
+# Debian's package is chromium, and Ubuntu's is chromium-browser.
+need_browser() {
+    if [ -n "${MRTR_BROWSER:-}" ] || have_browser; then return; fi
+    echo "Chromium is missing; installing it." >&2
+    from_apt chromium || from_apt chromium-browser || from_brew google-chrome || true
+    have_browser || {
+        echo "Could not install Chromium with apt-get or brew. Name it or Chrome in MRTR_BROWSER and run this again." >&2
+        return 1
+    }
+}
+
 need_python() {
     cmp -s interop/requirements.txt "$TOOLS/python/requirements.txt" && return
     echo "Installing the official Python SDK." >&2

@@ -1,1 +1,452 @@
+//! Fuzzes the reading of messages, with `serde_json::Value` as the oracle.
+//!
+//! `MRTR_SEEDS=100000` runs more seeds, and `MRTR_SEED=n` runs one.
 
+use std::{collections::BTreeSet, ops::Range, panic::AssertUnwindSafe};
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::*;
+
+const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+const CANCELLED: &str = "notifications/cancelled";
+const KEYS: [&str; 10] = ["id", "method", "params", "result", "error", "jsonrpc", "_meta", "name", "message", VERSION];
+
+/// Text that parsers trip over, to put anywhere in a message.
+const SPLINTERS: &[&[u8]] = &[
+    b"\"",
+    b"\\",
+    b"{",
+    b"}",
+    b"[",
+    b"]",
+    b",",
+    b":",
+    b"-",
+    b"0",
+    b".5",
+    b"e999",
+    b" ",
+    b"\n",
+    b"\x0c",
+    b"\0",
+    b"\xff",
+    b"\xf0\x9f",
+    b"\xef\xbb\xbf",
+    br"\ud83d",
+    br"\udc00",
+    br"\u00",
+    b"null",
+    b"99999999999999999999",
+    br#""id":1,"#,
+    br#""error":{},"#,
+    br#""method":"ping","#,
+    br#""$serde_json::private::RawValue":"[","#,
+];
+
+fn seeds() -> Range<u64> {
+    let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
+    setting("MRTR_SEED").map_or(0..setting("MRTR_SEEDS").unwrap_or(1000), |seed| seed..seed + 1)
+}
+
+/// Checks ten texts for each seed, and names the seed and the text of a failure.
+fn fuzz(make: impl Fn(&mut Rng) -> Vec<u8>, mut check: impl FnMut(&[u8], &mut Rng)) {
+    for seed in seeds() {
+        let mut random = Rng::with_seed(seed);
+        for _ in 0..10 {
+            let text = make(&mut random);
+            let checked = std::panic::catch_unwind(AssertUnwindSafe(|| check(&text, &mut random)));
+            assert!(checked.is_ok(), "MRTR_SEED={seed} fails on: {}", text.escape_ascii());
+        }
+    }
+}
+
+fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())].clone()
+}
+
+fn any_text(random: &mut Rng) -> String {
+    let pieces = ["a", "1", "\"", "\\", "/", "[", "}", ",", ":", "$", "\n", "\0", "é", "😀"];
+    (0..random.u8(..5)).map(|_| pick(random, &pieces)).collect()
+}
+
+fn any_value(random: &mut Rng, depth: u8) -> Value {
+    match random.u8(..if depth == 0 { 3 } else { 5 }) {
+        0 => pick(random, &[json!(null), json!(true), json!(1.5), json!(-1e300), json!(u64::MAX)]),
+        1 | 2 => any_id(random),
+        3 => (0..random.u8(..4)).map(|_| any_value(random, depth - 1)).collect(),
+        _ => any_object(random, depth - 1),
+    }
+}
+
+/// Its keys are often an envelope's, which must mean nothing further in.
+fn any_object(random: &mut Rng, depth: u8) -> Value {
+    let key = |random: &mut Rng| if random.bool() { pick(random, &KEYS).into() } else { any_text(random) };
+    (0..random.u8(..4)).map(|_| (key(random), any_value(random, depth))).collect()
+}
+
+fn any_id(random: &mut Rng) -> Value {
+    match random.u8(..5) {
+        0 => pick(random, &[i64::MIN, i64::MAX]).into(),
+        1 | 2 => random.i8(..).into(),
+        _ => any_text(random).into(),
+    }
+}
+
+fn valid_message(random: &mut Rng) -> Value {
+    let mut params = json!({"requestId": any_id(random)});
+    for (key, _) in members(&Params::default()) {
+        if random.u8(..5) == 0 {
+            params[key] = any_value(random, 2);
+        }
+    }
+    if random.bool() {
+        params["_meta"] = any_object(random, 1);
+        params["_meta"][VERSION] = any_text(random).into();
+    }
+    let (id, method) = (any_id(random), if random.bool() { CANCELLED.into() } else { any_text(random) });
+    let mut message = match random.u8(..7) {
+        0 => json!({"id": id, "method": method}),
+        1 => json!({"method": method, "params": params}),
+        2 => json!({"id": id, "result": any_value(random, 3)}),
+        3 => json!({"id": random.bool().then_some(id), "error": {"code": 1, "message": any_text(random)}}),
+        _ => json!({"id": id, "method": method, "params": params}),
+    };
+    message["jsonrpc"] = "2.0".into();
+    if random.bool() {
+        message["unknown"] = any_value(random, 2);
+    }
+    message
+}
+
+fn valid_frame(random: &mut Rng) -> Value {
+    match random.u8(..6) {
+        0 => (0..random.u8(1..4)).map(|_| valid_message(random)).collect(),
+        _ => valid_message(random),
+    }
+}
+
+/// One of the many texts of a value: its spaces, its escapes and the order of its members are left to chance.
+fn spell(value: &Value, random: &mut Rng) -> String {
+    let space = |random: &mut Rng| pick(random, &["", "", "", " ", "\t\r\n"]);
+    let text = match value {
+        Value::String(text) if random.u8(..8) == 0 => {
+            format!("\"{}\"", text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect::<String>())
+        }
+        Value::Array(items) => {
+            let items: Vec<_> = items.iter().map(|item| spell(item, random)).collect();
+            format!("[{}{}]", space(random), items.join(","))
+        }
+        Value::Object(members) => {
+            let member = |(key, value)| format!("{}:{}", spell(&json!(key), random), spell(value, random));
+            let mut members: Vec<_> = members.iter().map(member).collect();
+            random.shuffle(&mut members);
+            format!("{{{}{}}}", space(random), members.join(","))
+        }
+        scalar => scalar.to_string(),
+    };
+    [space(random), &text, space(random)].concat()
+}
+
+/// Replaces, removes or adds one member, at any depth.
+fn reshape(value: &mut Value, random: &mut Rng) {
+    match value {
+        Value::Array(items) if !items.is_empty() && random.u8(..8) > 0 => {
+            reshape(random.choice(items).unwrap(), random)
+        }
+        Value::Object(members) if !members.is_empty() && random.u8(..8) > 0 => {
+            let key = random.choice(members.keys()).unwrap().clone();
+            match random.u8(..5) {
+                0 => drop(members.remove(&key)),
+                1 => drop(members.insert(pick(random, &KEYS).into(), any_value(random, 1))),
+                _ => reshape(&mut members[&key], random),
+            }
+        }
+        _ => *value = any_value(random, 1),
+    }
+}
+
+fn damage(text: &mut Vec<u8>, random: &mut Rng) {
+    // Just after a quote or a brace, a splinter is likeliest to leave the text JSON.
+    let openings: Vec<_> = (1..=text.len()).filter(|at| b"\"{".contains(&text[at - 1])).collect();
+    let at = random.choice(openings).filter(|_| random.bool()).unwrap_or_else(|| random.usize(..=text.len()));
+    let end = text.len().min(at + random.usize(..12));
+    let (replaced, new) = match random.u8(..10) {
+        0 => (at..text.len(), Vec::new()),
+        1 => (at..end, Vec::new()),
+        2 => (at..at, text[at..end].to_vec()),
+        3 => (at..text.len().min(at + 1), vec![random.u8(..)]),
+        4 => {
+            let depth = random.usize(120..130);
+            (at..at, format!("\"deep\":{}{},", "[".repeat(depth), "]".repeat(depth)).into())
+        }
+        _ => (at..at, pick(random, SPLINTERS).to_vec()),
+    };
+    text.splice(replaced, new);
+}
+
+fn valid_text(random: &mut Rng) -> Vec<u8> {
+    spell(&valid_frame(random), random).into()
+}
+
+fn reshaped_text(random: &mut Rng) -> Vec<u8> {
+    let mut frame = valid_frame(random);
+    (0..random.u8(1..3)).for_each(|_| reshape(&mut frame, random));
+    spell(&frame, random).into()
+}
+
+fn damaged_text(random: &mut Rng) -> Vec<u8> {
+    let mut text = valid_text(random);
+    (0..random.u8(1..3)).for_each(|_| damage(&mut text, random));
+    text
+}
+
+fn members<'a>(params: &Params<'a>) -> [(&'static str, Raw<'a>); 14] {
+    [
+        ("name", params.name),
+        ("arguments", params.arguments),
+        ("requestState", params.request_state),
+        ("inputResponses", params.input_responses),
+        ("uri", params.uri),
+        ("cursor", params.cursor),
+        ("level", params.level),
+        ("notifications", params.notifications),
+        ("ref", params.r#ref),
+        ("argument", params.argument),
+        ("context", params.context),
+        ("protocolVersion", params.protocol_version),
+        ("capabilities", params.capabilities),
+        ("clientInfo", params.client_info),
+    ]
+}
+
+fn messages(text: &[u8], most_values: usize) -> Vec<Message<'_>> {
+    match Frame::parse(text, most_values) {
+        Frame::One(message) => vec![message],
+        Frame::Batch(messages) => messages,
+    }
+}
+
+fn parsed(json: &str) -> Value {
+    serde_json::from_str(json).unwrap()
+}
+
+fn weight(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 4 + items.iter().map(weight).sum::<usize>(),
+        Value::Object(members) => 4 + members.values().map(weight).sum::<usize>(),
+        _ => 1,
+    }
+}
+
+fn id_of(id: &Value) -> Option<RequestId> {
+    id.as_i64().map(RequestId::Number).or(id.as_str().map(|id| RequestId::String(id.into())))
+}
+
+fn outline_of(message: &Value) -> Outline {
+    let has = |key| message.get(key).is_some();
+    let role = match (has("method"), has("id")) {
+        (true, true) => Role::Request,
+        (true, false) => Role::Notification,
+        _ if has("result") || has("error") => Role::Response,
+        _ => Role::Unknown,
+    };
+    Outline { id: id_of(&message["id"]), role }
+}
+
+/// JSON-RPC's rules, where a null is an absent member everywhere but in a request's id and in a result.
+fn is_valid(message: &Value) -> bool {
+    let absent_or = |member: &Value, is_right: fn(&Value) -> bool| member.is_null() || is_right(member);
+    let (is_id, meta) = (|id: &Value| id_of(id).is_some(), &message["params"]["_meta"]);
+    let has_outcome = message.get("result").is_some() || !message["error"].is_null();
+    let is_of_a_kind = match (&message["method"], message.get("id")) {
+        (Value::Null, _) => has_outcome && absent_or(&message["id"], is_id),
+        (Value::String(_), None) => true,
+        (Value::String(_), Some(id)) => {
+            is_id(id) && absent_or(meta, Value::is_object) && absent_or(&meta[VERSION], Value::is_string)
+        }
+        _ => false,
+    };
+    message["jsonrpc"] == "2.0" && absent_or(&message["params"], Value::is_object) && is_of_a_kind
+}
+
+#[track_caller]
+fn assert_read_as(message: &Message<'_>, oracle: &Value) {
+    assert_eq!(!matches!(message, Message::Unreadable(..)), is_valid(oracle), "{message:?}");
+    let params = &oracle["params"];
+    match message {
+        Message::Request(call) => {
+            assert_eq!((Some(&*call.method), json!(call.id)), (oracle["method"].as_str(), oracle["id"].clone()));
+            assert_eq!(call.meta.version.as_deref(), params["_meta"][VERSION].as_str());
+            assert_eq!(if call.meta.json.is_empty() { Value::Null } else { parsed(call.meta.json) }, params["_meta"]);
+            for (key, member) in members(&call.params) {
+                assert_eq!(
+                    member.map(|json| parsed(json.get())).as_ref(),
+                    params.get(key).filter(|own| !own.is_null())
+                );
+            }
+        }
+        Message::Notification { method, cancels } => {
+            assert_eq!((Some(&**method), oracle.get("id")), (oracle["method"].as_str(), None));
+            assert_eq!(*cancels, id_of(&params["requestId"]).filter(|_| method == CANCELLED));
+        }
+        Message::Response(id, outcome) => {
+            assert_eq!((id, &oracle["method"]), (&id_of(&oracle["id"]), &Value::Null));
+            assert_eq!(outcome.is_ok(), oracle["error"].is_null());
+            match outcome {
+                Ok(result) => assert_eq!(parsed(result), oracle["result"]),
+                Err(why) => assert!(oracle["error"]["message"].as_str().is_none_or(|message| message == why)),
+            }
+        }
+        Message::Unreadable(outline, rejection) => {
+            assert_eq!(*outline, outline_of(oracle));
+            assert!([ErrorCode::INVALID_REQUEST, ErrorCode::INVALID_PARAMS].contains(&rejection.error.code));
+        }
+    }
+}
+
+fn assert_frame_read_as(text: &[u8], oracle: &Value) {
+    let batch = oracle.as_array().filter(|batch| !batch.is_empty());
+    match (Frame::parse(text, usize::MAX), batch) {
+        (Frame::One(message), None) => assert_read_as(&message, oracle),
+        (Frame::Batch(messages), Some(batch)) if messages.len() == batch.len() => {
+            messages.iter().zip(batch).for_each(|(message, oracle)| assert_read_as(message, oracle));
+        }
+        (frame, _) => panic!("{frame:?} is not {oracle}"),
+    }
+}
+
+#[test]
+fn a_valid_message_is_read_as_the_oracle_reads_it_however_it_is_spelt() {
+    fuzz(valid_text, |text, _| {
+        assert!(!messages(text, usize::MAX).iter().any(|message| matches!(message, Message::Unreadable(..))));
+        assert_frame_read_as(text, &serde_json::from_slice(text).unwrap());
+    });
+}
+
+#[test]
+fn json_of_another_shape_is_unreadable_just_when_it_breaks_a_rule() {
+    fuzz(reshaped_text, |text, _| assert_frame_read_as(text, &serde_json::from_slice(text).unwrap()));
+}
+
+#[test]
+fn damaged_text_that_is_still_json_is_read_as_the_oracle_reads_it() {
+    fuzz(damaged_text, |text, _| {
+        // The oracle reads `-0` as a float, where an id of `-0` is 0.
+        let has_minus_zero = text.windows(2).any(|pair| pair == b"-0");
+        let (Ok(oracle), Ok(count)) = (serde_json::from_slice(text), count_values(text, usize::MAX)) else { return };
+        // The oracle keeps one of two members with the same key, and then holds less than was counted.
+        assert!(count >= weight(&oracle));
+        if count == weight(&oracle) && !has_minus_zero {
+            assert_frame_read_as(text, &oracle);
+        }
+    });
+}
+
+#[test]
+fn whatever_is_taken_from_damaged_text_can_be_parsed_and_what_is_not_json_is_refused() {
+    let mut seen = BTreeSet::new();
+    fuzz(damaged_text, |text, _| {
+        let unmarked = str::from_utf8(text).map(|text| text.strip_prefix('\u{feff}').unwrap_or(text));
+        let is_json = unmarked.is_ok_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());
+        let is_over_a_limit = count_values(text, usize::MAX).is_err();
+        for message in messages(text, usize::MAX) {
+            assert!((is_json && !is_over_a_limit) || matches!(message, Message::Unreadable(..)), "{message:?}");
+            seen.insert(match message {
+                Message::Request(call) => {
+                    assert!(call.meta.json.is_empty() || parsed(call.meta.json).is_object());
+                    for (key, member) in members(&call.params) {
+                        let Some(json) = member else { continue };
+                        let is_object = serde_json::from_str(json.get()).is_ok_and(|value: Value| value.is_object());
+                        assert_eq!(readable_object(json, key).is_ok(), is_object, "{json}");
+                    }
+                    "request"
+                }
+                Message::Response(_, Ok(result)) => {
+                    serde_json::from_str::<Value>(result).unwrap();
+                    "result"
+                }
+                Message::Unreadable(..) if is_over_a_limit => "excess",
+                Message::Unreadable(_, Rejection { error, .. }) => {
+                    assert_eq!(error.code == ErrorCode::PARSE_ERROR, !is_json, "{error:?}");
+                    if is_json { "invalid" } else { "not JSON" }
+                }
+                _ => "other",
+            });
+        }
+    });
+    assert!(seen.len() == 6 || seeds().count() < 100, "the damage is too even, and gave only {seen:?}");
+}
+
+#[test]
+fn a_message_is_refused_as_too_large_just_when_the_oracle_holds_more_than_the_limit() {
+    fuzz(reshaped_text, |text, _| {
+        let oracle = serde_json::from_slice(text).unwrap();
+        let weight = weight(&oracle);
+        assert_eq!(count_values(text, weight), Ok(weight));
+        let outline_if_refused = |limit| match Frame::parse(text, limit) {
+            Frame::One(Message::Unreadable(outline, Rejection { status: Status::TooLarge, .. })) => Some(outline),
+            _ => None,
+        };
+        assert_eq!((outline_if_refused(weight), outline_if_refused(weight - 1)), (None, Some(outline_of(&oracle))));
+    });
+}
+
+#[test]
+fn text_is_refused_as_too_deep_only_if_the_oracle_cannot_read_it() {
+    fuzz(damaged_text, |text, _| {
+        let oracle = serde_json::from_slice::<Value>(text);
+        match count_values(text, usize::MAX) {
+            Err(Excess::Depth) => assert!(oracle.is_err()),
+            Ok(_) => assert!(!oracle.is_err_and(|error| error.to_string().contains("recursion limit"))),
+            Err(excess) => assert_eq!(excess, Excess::ReservedKey),
+        }
+    });
+}
+
+#[test]
+fn an_outline_passes_over_a_member_that_cannot_be_read() {
+    let deep = "[".repeat(500) + &"]".repeat(500);
+    let faults: [&[u8]; 4] = [b"\"\xff\"", br#""\ud83d""#, b"1e999", deep.as_bytes()];
+    let with_a_gap = |random: &mut Rng| {
+        let mut message = valid_message(random);
+        message["unknown"] = 123_456.into();
+        spell(&message, random).into()
+    };
+    fuzz(with_a_gap, |text, random| {
+        let (before, after) = str::from_utf8(text).unwrap().split_once("123456").unwrap();
+        let faulty = [before.as_bytes(), pick(random, &faults), after.as_bytes()].concat();
+        assert_eq!(Outline::of(&*faulty), outline_of(&serde_json::from_slice(text).unwrap()));
+    });
+}
+
+#[cfg(feature = "http")]
+#[test]
+fn the_id_in_a_tail_is_that_of_the_message_and_of_nothing_inside_it() {
+    fuzz(
+        |random| spell(&valid_message(random), random).into(),
+        |text, random| {
+            let (whole, cut) = (Outline::of(text), random.usize(..text.len()));
+            assert!([&None, &whole.id].contains(&&Outline::id_in_tail(&text[cut..])));
+            let after_a_result = [br#"end"},"#, &text.trim_ascii_start()[1..]].concat();
+            assert_eq!(Outline::id_in_tail(&after_a_result), whole.id);
+        },
+    );
+}
+
+#[test]
+fn a_message_that_is_cut_short_is_never_taken_for_another() {
+    fuzz(
+        |random| spell(&valid_message(random), random).trim_end().into(),
+        |text, random| {
+            let whole = outline_of(&serde_json::from_slice(text).unwrap());
+            let cut = Outline::of(&text[..random.usize(..text.len())]);
+            assert!(cut.id.is_none() || cut.id == whole.id, "{cut:?}");
+            // Its id may have been in the part that was lost, and then somebody waits for a reply.
+            let role = if whole.role == Role::Notification { Role::Request } else { whole.role };
+            assert!([Role::Unknown, role].contains(&cut.role), "{cut:?}");
+            assert_eq!(Outline::of(&text[..text.len() - 1]).role, role);
+        },
+    );
+}
