@@ -143,7 +143,7 @@ fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
 
 #[test]
 fn grants_keep_their_bytes_and_belong_to_the_answer_before_them() {
-    let grants = Grants::of(Some(&crate::Principal::new("u").with_scopes(["s"]).with_groups(["g"])));
+    let grants = Grants::of(Some(&crate::principal::Principal::new("u").with_scopes(["s"]).with_groups(["g"])));
     let answered = encode(ATTEMPT, &MailEvent::Answered { id: "i".into(), response: Ok("1".into()) });
     let (entry, cancelled) = (grants.encode(ATTEMPT), encode(ATTEMPT, &MailEvent::Cancelled));
     assert_eq!(entry, seal((VERSION, ATTEMPT, 1_u32, "grants", r#"{"scopes":["s"],"groups":["g"]}"#)));
