@@ -20,6 +20,9 @@ const BATCH_BYTES: usize = 256 << 10;
 /// of this many requests, and each part that is answered shows that the connection is alive.
 const PART_LEN: usize = 32;
 
+/// Each yield lets in the requests that have reached the server's sockets meanwhile. More gained nothing.
+const MOST_YIELDS: usize = 4;
+
 type Caller = oneshot::Sender<Result<Value, Failure>>;
 type Queue = mpsc::UnboundedReceiver<(Request, Caller)>;
 
@@ -77,8 +80,14 @@ impl Part {
 /// One batch is in flight at a time, so batches grow with the load.
 async fn run(connection: MultiplexedConnection, mut queue: Queue) {
     while let Some(first) = queue.recv().await {
-        // Lets the tasks that are ready add theirs. With none, it costs no wait.
-        tokio::task::yield_now().await;
+        // Lets the tasks that are ready add theirs, for as long as they do. With none, it costs no wait.
+        for _ in 0..MOST_YIELDS {
+            let queued = queue.len();
+            tokio::task::yield_now().await;
+            if queue.len() == queued {
+                break;
+            }
+        }
         let mut batch = gather(first, &mut queue);
         if let Err(error) = send(&connection, &mut batch).await {
             // The connection is of no more use, and those who are queued learn so at once.
