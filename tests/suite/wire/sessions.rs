@@ -196,3 +196,9 @@ async fn a_stream_that_many_newer_ones_have_passed_over_is_closed() {
     let told = times_told(&servers[0], &mut newer).await;
     assert_eq!((told.last(), told.iter().sum()), (Some(&1), 1), "{told:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_is_not_to_be_stored_by_a_browser() {
+    let caller = Caller::new(&service(&Backend::memory(), |server| server), LEGACY).connect().await;
+    assert_has(caller.call("echo", none()).await.header("cache-control"), &["no-store"]);
+}

@@ -161,8 +161,12 @@ pub fn events(first: Option<Bytes>, inbox: Inbox, gone: DropGuard) -> Response<H
         Some((Ok(Frame::data(frame)), (None, inbox, gone)))
     });
     let mut response = Response::new(HttpBody(Either::Right(BodyExt::boxed(StreamBody::new(frames)))));
-    let headers =
-        [(CONTENT_TYPE, EVENTS), (CACHE_CONTROL, "no-cache"), (HeaderName::from_static("x-accel-buffering"), "no")];
+    // Chromium stores a stream that is only `no-cache`, and can then send a DELETE of the same URL twice.
+    let headers = [
+        (CONTENT_TYPE, EVENTS),
+        (CACHE_CONTROL, "no-cache, no-store"),
+        (HeaderName::from_static("x-accel-buffering"), "no"),
+    ];
     response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
