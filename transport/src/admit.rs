@@ -9,8 +9,8 @@ use mrtr_engine::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    message::Call,
-    operation::{DISCOVER, INITIALIZE, Operation, PING},
+    message::{Call, INITIALIZE},
+    operation::{DISCOVER, Operation, PING},
     rejection::Rejection,
 };
 

@@ -12,12 +12,11 @@ use serde_json::{Map, Value, value::RawValue};
 
 use crate::{
     admit::Handshake,
-    message::{Object, Params, Raw, Text, optional, over_limit, readable_object, required},
+    message::{INITIALIZE, Object, Params, Raw, Text, optional, over_limit, readable_object, required},
     rejection::{Rejection, Status, excerpt},
     subscriptions::{Wanted, check_uri},
 };
 
-pub const INITIALIZE: &str = "initialize";
 pub const DISCOVER: &str = "server/discover";
 pub const PING: &str = "ping";
 

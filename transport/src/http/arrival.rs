@@ -50,17 +50,20 @@ async fn read_piece(mut body: Pin<&mut impl Body<Error: fmt::Display>>, bytes: &
     Ok(true)
 }
 
+/// Whether one came in time.
+async fn read_piece_soon(body: Pin<&mut impl Body<Error: fmt::Display>>, bytes: &mut Vec<u8>) -> bool {
+    matches!(timeout(NEXT_PIECE, read_piece(body, bytes)).await, Ok(Ok(true)))
+}
+
 /// Only an answer whose id is yet to come is read past its start, since its call would otherwise go on waiting.
 async fn outline(mut body: Pin<&mut impl Body<Error: fmt::Display>>, mut bytes: Vec<u8>, limit: usize) -> Outline {
-    while bytes.len() < END && matches!(timeout(NEXT_PIECE, read_piece(body.as_mut(), &mut bytes)).await, Ok(Ok(true)))
-    {
-    }
+    while bytes.len() < END && read_piece_soon(body.as_mut(), &mut bytes).await {}
     let mut outline = Outline::of(&bytes[..bytes.len().min(END)]);
     if outline.role == Role::Response && outline.id.is_none() {
         let mut passed = 0;
         while passed <= limit.saturating_mul(Outline::SEARCHED) {
             passed += bytes.drain(..bytes.len().saturating_sub(END)).len();
-            if !matches!(timeout(NEXT_PIECE, read_piece(body.as_mut(), &mut bytes)).await, Ok(Ok(true))) {
+            if !read_piece_soon(body.as_mut(), &mut bytes).await {
                 outline.id = Outline::id_in_tail(&bytes);
                 break;
             }

@@ -22,6 +22,8 @@ pub use self::{
 };
 use crate::rejection::{Rejection, Status, excerpt};
 
+pub const INITIALIZE: &str = "initialize";
+
 /// Each request in a batch runs at once, and all their results are held until the last has come.
 const LONGEST_BATCH: usize = 256;
 
@@ -76,7 +78,7 @@ impl Call<'_> {
     /// An `initialize` that has only the modern era's way to name its version is a request of that era,
     /// which has no such method.
     pub fn is_handshake(&self) -> bool {
-        self.method == "initialize" && (self.params.protocol_version.is_some() || self.meta.version.is_none())
+        self.method == INITIALIZE && (self.params.protocol_version.is_some() || self.meta.version.is_none())
     }
 
     /// Whether it is a handshake that asks for this version.
