@@ -85,10 +85,10 @@ pub mod __private {
             format::{Change, Grants, MailEvent, Method, Owner, SessionEvent, Signal, TurnEvent},
             key, printable, random,
         },
-        protocol::Declared,
-        reply::{Final, Reply},
+        protocol::{Declared, TASKS},
+        reply::{Final, Reply, TaskReport, TaskStatus},
         request::{Hello, Introduction, KEEP_ALIVE, Link, Request},
-        server::{Demands, LegacyCall, Offer, Replica, Target, lack_of_scopes},
+        server::{Demands, LegacyCall, Offer, Replica, Target, lack_of_scopes, lack_of_tasks},
         storage::{Contents, SharedLog, Update, deadline, parse, trouble},
     };
 }

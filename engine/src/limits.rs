@@ -17,6 +17,8 @@ pub struct Limits {
     pub(crate) rounds: u32,
     pub(crate) streams: usize,
     pub(crate) running_rounds: usize,
+    pub(crate) open_tasks: usize,
+    pub(crate) task_arguments_bytes: usize,
 }
 
 /// Those that the transport enforces.
@@ -43,6 +45,8 @@ impl Default for Limits {
             rounds: 100,
             streams: 10_000,
             running_rounds: 10_000,
+            open_tasks: 1000,
+            task_arguments_bytes: 1 << 20,
         }
     }
 }
@@ -92,7 +96,7 @@ impl Limits {
     }
 
     /// Requests that only wait, on a replica: listeners, legacy calls that have asked, duplicates, and
-    /// retries that wait for a URL question. The default is 10,000.
+    /// those that wait for a URL question or a task. The default is 10,000.
     pub fn streams(self, streams: usize) -> Self {
         Self { streams, ..self }
     }
@@ -100,6 +104,17 @@ impl Limits {
     /// Rounds running at once on a replica. The default is 10,000.
     pub fn running_rounds(self, running_rounds: usize) -> Self {
         Self { running_rounds, ..self }
+    }
+
+    /// The [tasks](crate::Tool::task) of one principal that have not ended, on all replicas together.
+    /// Callers with no principal are not counted. The default is 1,000.
+    pub fn open_tasks(self, open_tasks: usize) -> Self {
+        Self { open_tasks, ..self }
+    }
+
+    /// The arguments of a task as JSON, which are stored. The default is 1 MiB.
+    pub fn task_arguments_bytes(self, task_arguments_bytes: usize) -> Self {
+        Self { task_arguments_bytes, ..self }
     }
 
     #[doc(hidden)]

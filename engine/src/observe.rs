@@ -74,6 +74,10 @@ pub enum EventKind<'a> {
     /// A new call is the same as an earlier one, whose id this event has, and which may have run
     /// without its client learning the result.
     Repeated,
+    /// The call has become a [task](crate::Tool::task).
+    BecameTask,
+    /// A task's cancellation was recorded. The task may yet succeed.
+    Cancelled,
     /// The call ended on this replica.
     #[non_exhaustive]
     Finished {
@@ -102,7 +106,7 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Refusal {
-    /// The handle is forged, damaged or expired.
+    /// The handle, or the task's id, is forged, damaged or expired.
     UnknownHandle,
     /// The handle is from a server with another name.
     OtherServer,

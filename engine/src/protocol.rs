@@ -126,6 +126,7 @@ pub struct Declared {
     url: bool,
     sampling: bool,
     roots: bool,
+    tasks: bool,
 }
 
 impl Declared {
@@ -139,6 +140,9 @@ impl Declared {
             url: Option<&'a RawValue>,
             sampling: Option<&'a RawValue>,
             roots: Option<&'a RawValue>,
+            extensions: Option<&'a RawValue>,
+            #[serde(rename = "io.modelcontextprotocol/tasks")]
+            tasks: Option<&'a RawValue>,
         }
 
         fn object(member: Option<&RawValue>) -> Option<&str> {
@@ -146,13 +150,22 @@ impl Declared {
         }
 
         let members = |text| serde_json::from_str::<Members<'_>>(text).unwrap_or_default();
-        let Members { elicitation, sampling, roots, .. } = members(capabilities);
+        let Members { elicitation, sampling, roots, extensions, .. } = members(capabilities);
         let Members { form, url, .. } = object(elicitation).map(members).unwrap_or_default();
-        let [elicitation, form, url, sampling, roots] =
-            [elicitation, form, url, sampling, roots].map(|member| object(member).is_some());
-        Self { elicitation, form, url, sampling, roots }
+        let Members { tasks, .. } = object(extensions).map(members).unwrap_or_default();
+        let [elicitation, form, url, sampling, roots, tasks] =
+            [elicitation, form, url, sampling, roots, tasks].map(|member| object(member).is_some());
+        Self { elicitation, form, url, sampling, roots, tasks }
+    }
+
+    pub fn has_tasks(self) -> bool {
+        self.tasks
     }
 }
+
+/// The name of the Tasks extension.
+#[doc(hidden)]
+pub const TASKS: &str = "io.modelcontextprotocol/tasks";
 
 /// The severity of a log message for the client, as in RFC 5424.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

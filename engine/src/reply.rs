@@ -17,6 +17,30 @@ pub enum Reply {
         handle: String,
         requests: InputRequests,
     },
+    /// Only for a client with the Tasks extension.
+    Task(Box<TaskReport>),
+}
+
+/// A task, as the extension shows it.
+#[derive(Debug)]
+pub struct TaskReport {
+    pub id: String,
+    pub status: TaskStatus,
+    pub message: Option<String>,
+    pub created_unix_ms: u64,
+    pub updated_unix_ms: u64,
+    /// Counted from its creation.
+    pub ttl_ms: u64,
+}
+
+#[derive(Debug)]
+pub enum TaskStatus {
+    Working,
+    /// By keys that are never used again.
+    InputRequired(InputRequests),
+    Completed(CallToolResult),
+    Failed(ErrorData),
+    Cancelled,
 }
 
 impl std::fmt::Debug for Reply {
@@ -40,13 +64,17 @@ impl Final {
     pub(crate) fn of_failure(subject: &Subject, failure: Failure) -> Self {
         match subject.terms.method() {
             Method::CallTool if failure.code != ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY => {
-                Self::Tool(CallToolResult::error(vec![ContentBlock::text(failure.message)]))
+                Self::tool_error(failure.message)
             }
             Method::ReadResource if failure.code == ErrorCode::RESOURCE_NOT_FOUND => {
                 Self::Error(failure.data(serde_json::json!({"uri": subject.target})).into())
             }
             _ => Self::Error(failure.into()),
         }
+    }
+
+    pub(crate) fn tool_error(message: String) -> Self {
+        Self::Tool(CallToolResult::error(vec![ContentBlock::text(message)]))
     }
 
     pub(crate) fn is_failure(&self) -> bool {
@@ -75,7 +103,20 @@ impl Final {
         }
     }
 
-    pub(crate) fn parse_result(method: Method, json: &str) -> serde_json::Result<Self> {
+    /// `not_kept` words a marker, given whether the call failed.
+    pub(crate) fn of_kept(
+        method: Method,
+        kept: &Kept,
+        not_kept: impl FnOnce(bool) -> Self,
+    ) -> serde_json::Result<Self> {
+        match kept {
+            Kept::Result(json) => Self::parse_result(method, json),
+            Kept::Error(json) => serde_json::from_str(json).map(Self::Error),
+            Kept::Marker { failed } => Ok(not_kept(*failed)),
+        }
+    }
+
+    fn parse_result(method: Method, json: &str) -> serde_json::Result<Self> {
         match method {
             Method::CallTool => serde_json::from_str(json).map(Self::Tool),
             Method::GetPrompt => serde_json::from_str(json).map(Self::Prompt),

@@ -70,6 +70,8 @@ pub struct Request {
     pub log_level: Option<LogLevel>,
     /// False where an answer would have no way back.
     pub answerable: bool,
+    /// Whether its client has the Tasks extension, and its transport the extension's methods.
+    pub takes_tasks: bool,
     way_back: Arc<WayBack<dyn Link>>,
 }
 
@@ -82,7 +84,8 @@ struct WayBack<L: ?Sized> {
 struct Sent {
     progress: Option<f64>,
     total: Option<f64>,
-    unread: bool,
+    /// Whether the client has stopped reading, or has had its response.
+    is_closed: bool,
 }
 
 impl std::fmt::Debug for Request {
@@ -111,27 +114,41 @@ impl Request {
             connection: None,
             log_level: None,
             answerable: true,
+            takes_tasks: false,
             way_back: Arc::new(WayBack { sent: Mutex::default(), link }),
         }
     }
 
     /// The same request, from a principal whose scopes or groups have changed.
     pub(crate) fn renewed(&self, principal: Principal) -> Self {
+        let mut renewed = self.cancelled_by(self.cancel.clone());
+        #[cfg(feature = "http")]
+        if let Some(parts) = &mut renewed.http {
+            parts.extensions.insert(principal.clone());
+        }
+        renewed.principal = Some(principal);
+        renewed
+    }
+
+    /// The same request, for a round that is not cancelled when its client goes.
+    pub(crate) fn cancelled_by(&self, cancel: CancellationToken) -> Self {
         Self {
             id: self.id.clone(),
             introduction: self.introduction.clone(),
             meta: Lazy::new(self.meta.text()),
-            cancel: self.cancel.clone(),
+            cancel,
             #[cfg(feature = "http")]
-            http: self.http.clone().map(|mut parts| {
-                parts.extensions.insert(principal.clone());
-                parts
-            }),
-            principal: Some(principal),
+            http: self.http.clone(),
+            principal: self.principal.clone(),
             connection: self.connection.clone(),
             way_back: self.way_back.clone(),
             ..*self
         }
+    }
+
+    /// No notification for a request may follow its response, and a task's round outlasts that.
+    pub(crate) fn close_way_back(&self) {
+        self.way_back.sent.lock().is_closed = true;
     }
 
     pub(crate) fn meta(&self) -> &Map<String, Value> {
@@ -163,11 +180,11 @@ impl Request {
     pub(crate) async fn notify(&self, method: &'static str, params: Value) {
         let WayBack { sent, link } = &*self.way_back;
         // The specification allows no further message for a request that is cancelled.
-        if sent.lock().unread || self.cancel.is_cancelled() {
+        if sent.lock().is_closed || self.cancel.is_cancelled() {
             return;
         }
         if tokio::time::timeout(UNREAD, link.notify(method, params)).await.is_err() {
-            sent.lock().unread = true;
+            sent.lock().is_closed = true;
         }
     }
 

@@ -47,9 +47,12 @@ impl Gate<'_> {
         link: impl Link,
     ) -> Result<(Request, Operation), Rejection> {
         let (version, introduction, log_level) = self.standing(call)?;
-        let operation = Operation::read(&call.method, &call.params, version, self.replica)?;
+        let takes_tasks =
+            !version.is_legacy() && matches!(introduction, Introduction::Inline(declared) if declared.has_tasks());
+        let operation = Operation::read(&call.method, &call.params, version, takes_tasks, self.replica)?;
         let mut request = Request::new(call.id.clone(), version, introduction, cancel, link);
         (request.meta, request.log_level) = (Lazy::new(call.meta.json), log_level);
+        request.takes_tasks = takes_tasks;
         Ok((request, operation))
     }
 

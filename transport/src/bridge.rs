@@ -1,7 +1,10 @@
 //! Plays the modern client's part for a legacy one: runs a round, asks each question on the call's
 //! own stream, and resumes with the answers. So one engine loop serves both eras.
 
-use std::pin::{Pin, pin};
+use std::{
+    pin::{Pin, pin},
+    time::Duration,
+};
 
 use futures::FutureExt;
 use mrtr_engine::{
@@ -37,6 +40,9 @@ pub struct Question {
     pub method: String,
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub params: Value,
+    /// How long it may stay open.
+    #[serde(skip)]
+    pub ttl: Duration,
 }
 
 #[derive(Debug)]
@@ -54,6 +60,7 @@ pub async fn call(offer: Offer<'_>, client: &impl Askable, target: Target) -> Fi
         let (handle, requests) = match reply {
             Reply::Final(reply) => return reply,
             Reply::InputRequired { handle, requests } => (handle, requests),
+            Reply::Task(_) => unreachable!("a legacy client is given no task"),
         };
         let responses =
             if requests.is_empty() { bridge.await_pages().await } else { bridge.ask_in_turn(requests).await };
@@ -78,7 +85,8 @@ impl<C: Askable> Bridge<'_, C> {
     async fn ask_in_turn(&mut self, requests: InputRequests) -> Result<Responses, Interruption> {
         let (offer, client, request) = (self.offer, self.client, self.offer.request);
         let mut responses = Vec::new();
-        let questions = requests.into_iter().map(|(name, question)| (name, synchronous(&question, request.version)));
+        let ttl = self.call.ttl();
+        let questions = requests.into_iter().map(|(name, asked)| (name, synchronous(&asked, request.version, ttl)));
         for (name, question) in questions.collect::<Vec<_>>() {
             let timeout = self.call.question_timeout();
             let waiting = pin!(async {
@@ -140,8 +148,8 @@ async fn interruption(offer: Offer<'_>, client: &impl Askable, timeout: impl Fut
     }
 }
 
-fn synchronous(request: &InputRequest, version: ProtocolVersion) -> Question {
+fn synchronous(request: &InputRequest, version: ProtocolVersion, ttl: Duration) -> Question {
     let mut question = Question::deserialize(json!(request)).expect("a request has a method");
     lower::question(&mut question.params, version);
-    question
+    Question { ttl, ..question }
 }

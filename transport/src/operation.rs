@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use mrtr_engine::{
-    __private::{Hello, Method, Replica, Response, Resume, Target, count_values},
+    __private::{Hello, Method, Replica, Response, Resume, Target, count_values, lack_of_tasks},
     ItemKind, LogLevel, ProtocolVersion,
 };
-use rmcp::model::{CompleteRequestParams, ErrorCode};
+use rmcp::model::{CompleteRequestParams, ErrorCode, ErrorData};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 
@@ -20,8 +20,12 @@ use crate::{
 pub const DISCOVER: &str = "server/discover";
 pub const PING: &str = "ping";
 
+const RESPONSES: &str = "params.inputResponses";
+
 pub enum Operation {
     Call(Target, Option<Resume>),
+    /// With the task's id, as the client wrote it.
+    Task(String, TaskVerb),
     List(ItemKind),
     Complete(Box<CompleteRequestParams>),
     Discover,
@@ -29,7 +33,16 @@ pub enum Operation {
     Initialize(Handshake),
     Ping,
     SetLogLevel(LogLevel),
-    Subscribe { uri: String, subscribed: bool },
+    Subscribe {
+        uri: String,
+        subscribed: bool,
+    },
+}
+
+pub enum TaskVerb {
+    Get,
+    Update(Vec<(String, Response)>),
+    Cancel,
 }
 
 impl Operation {
@@ -37,11 +50,14 @@ impl Operation {
         method: &str,
         params: &Params<'_>,
         version: ProtocolVersion,
+        takes_tasks: bool,
         replica: &Replica,
     ) -> Result<Self, Rejection> {
         let (name, uri) = (|| required(params.name, "params.name"), || required::<String>(params.uri, "params.uri"));
         let call = |method, name, arguments| Ok(Self::Call(Target { method, name, arguments }, resume(params)?));
         let list = |kind| refuse_cursor(params.cursor).map(|()| Self::List(kind));
+        let task = |verb| Ok(Self::Task(required(params.task_id, "params.taskId")?, verb));
+        let lack_of_tasks = |needs: &str| Err(ErrorData::from(lack_of_tasks(needs)).into());
         match (method, version.is_legacy()) {
             ("tools/call", _) => call(Method::CallTool, name()?, arguments(params.arguments, replica)?),
             ("prompts/get", _) => call(Method::GetPrompt, name()?, arguments(params.arguments, replica)?),
@@ -52,7 +68,18 @@ impl Operation {
             ("resources/templates/list", _) => list(ItemKind::ResourceTemplate),
             ("completion/complete", _) => completion(params).map(Box::new).map(Self::Complete),
             (DISCOVER, _) => Ok(Self::Discover),
-            ("subscriptions/listen", false) => Wanted::read(params.notifications, replica).map(Self::Listen),
+            ("subscriptions/listen", false) => match Wanted::read(params.notifications, replica)? {
+                wanted if wanted.has_tasks() && !takes_tasks && replica.has_tasks() => {
+                    lack_of_tasks("`params.notifications.taskIds`")
+                }
+                wanted => Ok(Self::Listen(wanted)),
+            },
+            ("tasks/get" | "tasks/update" | "tasks/cancel", false) if replica.has_tasks() => match method {
+                _ if !takes_tasks => lack_of_tasks(&format!("`{method}`")),
+                "tasks/get" => task(TaskVerb::Get),
+                "tasks/update" => task(TaskVerb::Update(responses(required(params.input_responses, RESPONSES)?))),
+                _ => task(TaskVerb::Cancel),
+            },
             (INITIALIZE, true) => handshake(params, replica).map(Self::Initialize),
             (PING, true) => Ok(Self::Ping),
             ("logging/setLevel", true) => required(params.level, "params.level").map(Self::SetLogLevel),
@@ -92,11 +119,13 @@ fn object(member: Raw<'_>, path: &str) -> Result<Map<String, Value>, Rejection> 
     Ok(optional(member, path)?.map(|Object(members)| members).unwrap_or_default())
 }
 
+fn responses(Object(results): Object<BTreeMap<String, Value>>) -> Vec<(String, Response)> {
+    results.into_iter().map(|(name, result)| (name, Response::Result(result))).collect()
+}
+
 /// Responses that come with no handle answer no question that was asked, and are dropped here.
 fn resume(params: &Params<'_>) -> Result<Option<Resume>, Rejection> {
-    let responses: Option<Object<BTreeMap<String, Value>>> = optional(params.input_responses, "params.inputResponses")?;
-    let responses = responses.into_iter().flat_map(|Object(responses)| responses);
-    let responses = responses.map(|(name, result)| (name, Response::Result(result))).collect();
+    let responses = optional(params.input_responses, RESPONSES)?.map(responses).unwrap_or_default();
     Ok(optional(params.request_state, "params.requestState")?.map(|handle| Resume { handle, responses }))
 }
 

@@ -2,6 +2,7 @@
 
 use mrtr_engine::{__private::Failure, ProtocolVersion};
 use rmcp::model::{ErrorCode, ErrorData};
+use serde::Deserialize;
 use serde_json::json;
 
 #[derive(Clone, Debug)]
@@ -17,6 +18,7 @@ pub enum Status {
     /// The usual one. Legacy clients take any other for a fault of the whole session.
     Ok = 200,
     BadRequest = 400,
+    Forbidden = 403,
     NotFound = 404,
     TooLarge = 413,
     Unavailable = 503,
@@ -64,9 +66,18 @@ impl Rejection {
 
 impl From<ErrorData> for Rejection {
     fn from(error: ErrorData) -> Self {
-        let lacks_capability = error.code == ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY;
-        Self { error, status: if lacks_capability { Status::BadRequest } else { Status::Ok } }
+        let status = match error.code {
+            ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY => Status::BadRequest,
+            _ if required_scopes(&error).is_some() => Status::Forbidden,
+            _ => Status::Ok,
+        };
+        Self { error, status }
     }
+}
+
+/// What a caller needs who was refused for a lack of scopes.
+pub fn required_scopes(error: &ErrorData) -> Option<Vec<String>> {
+    Vec::deserialize(error.data.as_ref()?.get("requiredScopes")?).ok()
 }
 
 /// As much of a client's text as an error repeats.

@@ -33,6 +33,8 @@ use crate::{
 /// and shutdown stay your server's: it lists hidden and switched-off tools too, refuses a lack of scope
 /// with a JSON-RPC error and no 403, and should call [`Server::shutdown`] before it exits.
 ///
+/// Your server has the `tasks/*` methods too, so every client follows these tools' tasks with `wait_for_task`.
+///
 /// A legacy client is asked through your server's own session, so on a fleet it needs sticky
 /// routing by `Mcp-Session-Id`. Do not use rmcp's `SessionStore` for that: request ids restart on
 /// each replica, so that one question's answer can reach another.
@@ -64,6 +66,7 @@ async fn call_tool(
         Reply::Final(Final::Tool(result)) => Ok(result.into()),
         Reply::Final(Final::Error(error)) => Err(error),
         Reply::Final(_) => unreachable!("a tool's result is a tool's"),
+        Reply::Task(_) => unreachable!("no request that comes this way takes tasks"),
         Reply::InputRequired { handle, requests } => {
             let requests: rmcp::model::InputRequests =
                 serde_json::from_value(json!(requests)).expect("questions are the protocol's requests");

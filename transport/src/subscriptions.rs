@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use mrtr_engine::__private::{Change, Filter, Replica};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use crate::{
@@ -27,6 +27,9 @@ pub struct Wanted {
     resources_list_changed: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     resource_subscriptions: Option<Vec<String>>,
+    /// Left out of the acknowledgement, which is how a server says that it sends no notifications of tasks.
+    #[serde(skip_serializing)]
+    task_ids: Option<IgnoredAny>,
 }
 
 impl Wanted {
@@ -35,6 +38,10 @@ impl Wanted {
         check_count(wanted.uris().len(), replica)?;
         wanted.uris().iter().try_for_each(|uri| check_uri(uri))?;
         Ok(wanted)
+    }
+
+    pub fn has_tasks(&self) -> bool {
+        self.task_ids.is_some()
     }
 
     fn uris(&self) -> &[String] {

@@ -3,7 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
+use serde_json::{json, value::RawValue};
+
+use crate::{
+    form::Form,
+    protocol::{Capability, ProtocolVersion},
+};
 
 /// By the names of their questions.
 pub type InputRequests = BTreeMap<String, InputRequest>;
@@ -32,6 +37,26 @@ impl InputRequest {
             Self::Form { message, .. } | Self::Url { message, .. } => Some(message),
             Self::Written(_) => None,
         }
+    }
+
+    /// The same question for another client than the one that it was made for, if that can be asked it.
+    pub(crate) fn for_client(self, version: ProtocolVersion, capabilities: &[Capability]) -> Option<Self> {
+        let request = json!(self);
+        let params = &request["params"];
+        let capability = match request["method"].as_str()? {
+            "sampling/createMessage" => Capability::Sampling,
+            "roots/list" => Capability::Roots,
+            _ if params["mode"] == "url" => Capability::Url,
+            _ => Capability::Form,
+        };
+        if !capabilities.contains(&capability) {
+            return None;
+        }
+        if capability != Capability::Form || version >= ProtocolVersion::V2025_11_25 {
+            return Some(self);
+        }
+        let schema = Form::from_schema(&params["requestedSchema"]).ok()?.schema(version)?.clone();
+        Some(Self::Form { message: params["message"].as_str()?.into(), schema })
     }
 }
 

@@ -52,23 +52,26 @@ pub fn action_of(answer: &Answered) -> Action {
     }
 }
 
-/// The answers to the open questions as things stand. A response to anything else is ignored, and a
-/// completion counts only once the client has agreed to open its page.
+/// The answers to the open questions as things stand. A response to anything else is ignored.
 pub async fn gather(open: &[Open], responses: &[(String, Response)], pages: &Pages) -> Answers {
     let mut answers = Vec::with_capacity(open.len());
     for question in open {
-        let response = responses.iter().find(|(name, _)| *name == question.name);
-        let answer = match (&question.kind, response.map(|(_, response)| classify(&question.kind, response))) {
-            (_, Some(refusal)) if refusal.is_refusal() => Some(refusal),
-            (OpenKind::Url { id, consented: true }, _) => Box::pin(pages.completion(id)).await.map(Answered::Accepted),
-            (OpenKind::Url { id, .. }, Some(Answered::Consented)) => {
-                Some(Box::pin(pages.completion(id)).await.map_or(Answered::Consented, Answered::Accepted))
-            }
-            (_, answer) => answer,
-        };
-        answers.extend(answer.map(|answer| (question.name.clone(), answer)));
+        let response = responses.iter().find(|(name, _)| *name == question.name).map(|(_, response)| response);
+        answers.extend(answer_to(question, response, pages).await.map(|answer| (question.name.clone(), answer)));
     }
     answers
+}
+
+/// A page's completion counts only once the client has agreed to open the page.
+pub async fn answer_to(question: &Open, response: Option<&Response>, pages: &Pages) -> Option<Answered> {
+    match (&question.kind, response.map(|response| classify(&question.kind, response))) {
+        (_, Some(refusal)) if refusal.is_refusal() => Some(refusal),
+        (OpenKind::Url { id, consented: true }, _) => Box::pin(pages.completion(id)).await.map(Answered::Accepted),
+        (OpenKind::Url { id, .. }, Some(Answered::Consented)) => {
+            Some(Box::pin(pages.completion(id)).await.map_or(Answered::Consented, Answered::Accepted))
+        }
+        (_, answer) => answer,
+    }
 }
 
 pub fn has_pages(open: &[Open]) -> bool {

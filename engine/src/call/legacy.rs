@@ -112,10 +112,10 @@ impl LegacyLog {
     }
 
     /// The runner that finishes a call closes its pages itself, and a running round in the shared store
-    /// may be a repeat's by now.
+    /// may be a repeat's by now. A task goes on without this request.
     fn start_closing(&self) -> Option<JoinHandle<Option<()>>> {
         let mut state = std::mem::take(&mut *self.local.lock()).state()?;
-        if state.is_done() || (self.shared.get().is_some() && state.open().is_empty()) {
+        if state.is_done() || state.task.is_some() || (self.shared.get().is_some() && state.open().is_empty()) {
             return None;
         }
         let pages = Memory::of(&mut state).ok()?.into_uncompleted_pages();

@@ -1,22 +1,30 @@
 //! A request's part in a call: it starts the call, claims a round of it, or watches a round that
-//! another request has claimed. It runs none of them.
+//! another request has claimed. It runs none of them. Once the call is a task, `task/` does the same.
 
 mod answers;
+mod claimant;
 mod legacy;
 mod repeat;
+mod task;
 mod visit;
 mod watcher;
 
 use std::{ops::ControlFlow, sync::Arc};
 
-pub use self::{answers::Response, legacy::LegacyLog};
+pub use self::{
+    answers::Response,
+    legacy::LegacyLog,
+    task::{Arrival, Poll, Polling, Sights, Trouble},
+    visit::bad_handle,
+};
 use self::{repeat::Repeat, visit::Visit, watcher::RoundWatchers};
 use crate::{
     ending::{Cause, NoRoom, Ran},
+    json,
     observe::{EventKind, Refusal},
-    reply::Reply,
+    reply::{Final, Reply},
     request::Request,
-    runner::{Job, Opening, run_first},
+    runner::{Begun, Job, Opening, run_first},
     storage::Logs,
 };
 
@@ -32,6 +40,18 @@ impl std::fmt::Debug for Resume {
     }
 }
 
+/// How far a request has come.
+pub enum Reached {
+    Reply(Reply),
+    Task(Arrival),
+}
+
+impl<T: Into<Reply>> From<T> for Reached {
+    fn from(reply: T) -> Self {
+        Self::Reply(reply.into())
+    }
+}
+
 /// What the requests on one replica share. Each future here can be dropped at any point: a round
 /// that has started goes on, and one that has not is left for a resend.
 #[derive(Default)]
@@ -40,29 +60,51 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub async fn begin(&self, job: Arc<Job>, logs: Arc<dyn Logs>, request: &Request) -> Reply {
+    pub async fn begin(&self, job: Arc<Job>, logs: Arc<dyn Logs>, request: &Request) -> Reached {
+        if let Some(refusal) = refuse_large_task(&job) {
+            return refusal.into();
+        }
         let opening = match &job.mark {
             None => Opening::default(),
             Some(mark) => {
                 let repeat = Repeat { watchers: &self.watchers, job: &job, logs: &logs, request };
                 match Box::pin(repeat.look_at(mark)).await {
                     ControlFlow::Continue(opening) => opening,
-                    ControlFlow::Break(reply) => return reply,
+                    ControlFlow::Break(reached) => return reached,
                 }
             }
         };
-        match job.env.admission.round() {
-            Ok(place) => run_first(job, logs, place, opening).await,
-            Err(no_room) => turn_away(&job, no_room),
+        // Before any question, so that nobody approves a task that cannot start.
+        if job.precedes_task()
+            && let Err(no_room) = Box::pin(job.check_room_for_task()).await
+        {
+            return turn_away(&job, no_room);
+        }
+        let place = match job.env.admission.round() {
+            Ok(place) => place,
+            Err(no_room) => return turn_away(&job, no_room),
+        };
+        match run_first(job, logs, place, opening).await {
+            Begun::Replied(reply) => reply.into(),
+            Begun::BecameTask(id) => Reached::Task(Arrival::at(id)),
         }
     }
 
-    pub async fn resume(&self, job: Arc<Job>, logs: Arc<dyn Logs>, request: &Request, resume: Resume) -> Reply {
+    pub async fn resume(&self, job: Arc<Job>, logs: Arc<dyn Logs>, request: &Request, resume: Resume) -> Reached {
         Visit::serve(&self.watchers, job, logs, request, resume).await
     }
 }
 
-fn turn_away(job: &Job, no_room: NoRoom) -> Reply {
+fn turn_away(job: &Job, no_room: NoRoom) -> Reached {
     job.observe(None, EventKind::Refused(Refusal::Limit));
     job.tell(None, Cause::NoRoom(no_room), Ran::Nothing).into()
+}
+
+fn refuse_large_task(job: &Job) -> Option<Final> {
+    let bytes = job.precedes_task().then(|| json::text(&job.subject.arguments).len())?;
+    let limit = job.env.limits.task_arguments_bytes;
+    (bytes > limit).then(|| {
+        job.observe(None, EventKind::Refused(Refusal::Limit));
+        job.tell(None, Cause::ArgumentsOverLimit { bytes, limit }, Ran::Nothing)
+    })
 }

@@ -1,5 +1,5 @@
-//! A first request that is the same as an earlier call, whose client never got a result. It takes that
-//! call over, or else starts a new one with a warning.
+//! A first request that is the same as an earlier call, whose client never got a result. It joins that
+//! call or takes it over, or else starts a new one with a warning.
 
 use std::{ops::ControlFlow, sync::Arc};
 
@@ -7,21 +7,22 @@ use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use tokio::time::Instant;
 
 use super::{
-    Visit, turn_away,
-    visit::obstacle_to_takeover,
+    Arrival, Reached, Visit,
+    claimant::obstacle_to_takeover,
+    turn_away,
     watcher::{RoundWatchers, Sighting, Unseen, Watcher, read_log},
 };
 use crate::{
     ending::{Cause, Ran},
     fleet::mark::{Mark, Marked},
     log::{
-        CallId, Handle,
+        CallId, Handle, TaskId,
         format::Header,
         state::{CallState, Closed, Status},
     },
     observe::EventKind,
     replay::Memory,
-    reply::{Final, Reply},
+    reply::Final,
     request::Request,
     runner::{Job, Opening, screen},
     storage::{Logs, PATIENCE},
@@ -46,11 +47,12 @@ struct Earlier {
     has_succeeded: bool,
     /// Its running round, if this request could take that over.
     adoptable: Option<(Handle, Arc<Header>)>,
+    joinable: Option<TaskId>,
 }
 
 impl Repeat<'_> {
     /// Breaks with the reply if this is not to be a new call.
-    pub async fn look_at(&self, mark: &Mark) -> ControlFlow<Reply, Opening> {
+    pub async fn look_at(&self, mark: &Mark) -> ControlFlow<Reached, Opening> {
         // The other half is for the new call, so that a failing store is still reported promptly.
         let by = Instant::now() + PATIENCE / 2;
         let Ok(marked) = mark.calls(by).await else {
@@ -60,19 +62,27 @@ impl Repeat<'_> {
         let earlier: Vec<_> = earlier.into_iter().flatten().collect();
         let Some(newest) = earlier.first() else { return ControlFlow::Continue(Opening::default()) };
         self.job.observe(newest.id.as_ref(), EventKind::Repeated);
+        if let Some(task) = earlier.iter().find_map(|earlier| earlier.joinable) {
+            return ControlFlow::Break(self.screen().await.unwrap_or(Reached::Task(Arrival::joining(task))));
+        }
         let adoptable: Vec<_> = earlier.iter().filter_map(|earlier| earlier.adoptable.clone()).collect();
         if !adoptable.is_empty()
-            && let Some(reply) = self.adopt(adoptable).await
+            && let Some(reached) = self.adopt(adoptable).await
         {
-            return ControlFlow::Break(reply);
+            return ControlFlow::Break(reached);
         }
         ControlFlow::Continue(Opening { warning: Some(newest.warning(unix_ms())), ..Opening::default() })
     }
 
     /// `None` if the call has expired, or has done nothing that a new one could repeat.
     async fn examine(&self, marked: &Marked) -> Option<Earlier> {
-        let mut earlier =
-            Earlier { id: None, answered_unix_ms: marked.answered_unix_ms, has_succeeded: false, adoptable: None };
+        let mut earlier = Earlier {
+            id: None,
+            answered_unix_ms: marked.answered_unix_ms,
+            has_succeeded: false,
+            adoptable: None,
+            joinable: None,
+        };
         let handle = Handle::first_of(marked.secret);
         let mut log = match read_log(&**self.logs, &handle.key(), Instant::now() + PATIENCE / 2).await {
             Ok(log) => log,
@@ -81,14 +91,31 @@ impl Repeat<'_> {
         };
         let Ok(memory) = Memory::of(&mut log) else { return Some(earlier) };
         let round = log.current_round();
+        // Callers with no principal cannot be told apart, and one must not get another's answers.
+        let may_be_anothers = self.job.principal.is_none() && memory.has_personal_answers;
         match log.status(round) {
             _ if memory.ran() == Ran::Nothing && memory.refusal().is_some() => return None,
+            _ if log.task.as_ref().is_some_and(|task| task.is_cancelled && !task.has_started)
+                && memory.ran() == Ran::Nothing =>
+            {
+                return None;
+            }
+            status if let Some(task) = &log.task => {
+                // Whoever joined a task with no result to give could never call its tool again.
+                let has_result = match status {
+                    Status::Closed(Closed::Finished { kept, knows_outcome, is_cancelled }) => {
+                        earlier.has_succeeded = Final::is_kept_success(kept);
+                        *knows_outcome && !is_cancelled
+                    }
+                    _ => !task.is_cancelled && memory.refusal().is_none(),
+                };
+                earlier.joinable = (has_result && !may_be_anothers).then_some(TaskId(marked.secret));
+            }
             Status::Waiting if memory.ran() == Ran::Nothing => return None,
             // Finishing it would only report the refusal, and the person may now want to go on.
             Status::Running(_) if memory.refusal().is_some() => {}
-            // Callers with no principal cannot be told apart, and one must not get another's answers.
-            Status::Running(_) if self.job.principal.is_none() && memory.has_personal_answers => {}
-            Status::Running(writer) if obstacle_to_takeover(&writer, self.job).is_none() => {
+            Status::Running(_) if may_be_anothers => {}
+            Status::Running(writer) if obstacle_to_takeover(&writer, self.job.subject.terms.resumable).is_none() => {
                 earlier.adoptable = Some((Handle { round, ..handle }, Arc::new(log.header.clone())));
             }
             Status::Closed(Closed::Finished { kept, .. }) => earlier.has_succeeded = Final::is_kept_success(kept),
@@ -97,19 +124,21 @@ impl Repeat<'_> {
         Some(Earlier { id: Some(CallId::of(&log.header)), ..earlier })
     }
 
-    /// `None` if none of the rounds is interrupted, or another request gets to it first.
-    async fn adopt(&self, rounds: Vec<(Handle, Arc<Header>)>) -> Option<Reply> {
-        let admission = &self.job.env.admission;
-        // A takeover runs the guards too. But a denial there would end the earlier call, and tell this
-        // caller of its steps.
-        match admission.round() {
-            Ok(place) => {
-                if let Some(refusal) = screen(self.job.clone(), place).await {
-                    return Some(refusal);
-                }
-            }
-            Err(no_room) => return Some(turn_away(self.job, no_room)),
+    /// The guards' refusal of this request. The earlier call's next round runs them too. But a denial there
+    /// would end that call, and tell this caller of its steps.
+    async fn screen(&self) -> Option<Reached> {
+        match self.job.env.admission.round() {
+            Ok(place) => screen(self.job.clone(), place).await.map(Reached::from),
+            Err(no_room) => Some(turn_away(self.job, no_room)),
         }
+    }
+
+    /// `None` if none of the rounds is interrupted, or another request gets to it first.
+    async fn adopt(&self, rounds: Vec<(Handle, Arc<Header>)>) -> Option<Reached> {
+        if let Some(refusal) = self.screen().await {
+            return Some(refusal);
+        }
+        let admission = &self.job.env.admission;
         let stream = match admission.stream() {
             Ok(stream) => stream,
             Err(no_room) => return Some(turn_away(self.job, no_room)),
@@ -136,7 +165,7 @@ impl Repeat<'_> {
         let mut findings: FuturesUnordered<_> = rounds.into_iter().map(watch).collect();
         while let Some((handle, sighting)) = findings.next().await {
             if let Ok(Sighting::Silent { writer, log, .. }) = sighting.as_deref()
-                && obstacle_to_takeover(writer, self.job).is_none()
+                && obstacle_to_takeover(writer, self.job.subject.terms.resumable).is_none()
                 && let Some(log) = log.lock().take()
             {
                 return Some((handle, log));
@@ -173,7 +202,7 @@ mod tests {
     #[test]
     fn a_warning_says_when_even_if_the_clocks_disagree() {
         let (minute, at) = (60_000, (20_000 * 1440 + 9 * 60 + 5) * 60_000);
-        let earlier = Earlier { id: None, answered_unix_ms: at, has_succeeded: false, adoptable: None };
+        let earlier = Earlier { id: None, answered_unix_ms: at, has_succeeded: false, adoptable: None, joinable: None };
         for (now, before) in [
             (at - minute, "less than a minute"),
             (at + minute, "a minute"),

@@ -154,18 +154,26 @@ impl Context {
     }
 
     /// Whether the client has cancelled or gone. That never drops a running handler.
+    ///
+    /// A [task](crate::Tool::task) is not cancelled by its client's going. One that is not resumable is
+    /// also told this way that its replica is shutting down.
     pub fn is_cancelled(&self) -> bool {
         self.request.cancel.is_cancelled()
     }
 
-    /// Waits until the client cancels or goes. Cancel-safe.
+    /// Waits until [`is_cancelled`](Self::is_cancelled) holds. Cancel-safe.
     pub async fn cancelled(&self) {
         self.request.cancel.cancelled().await;
     }
 
     /// Reports progress. It does nothing without a progress token, or for a value that is not
     /// greater than the last one of this request.
+    ///
+    /// A [task](crate::Tool::task) needs no token: its latest report is its `statusMessage`.
     pub async fn report_progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
+        if let Some(task) = self.round.as_ref().and_then(|round| round.job.task.as_ref()) {
+            task.report_progress(progress, total, message);
+        }
         self.request.report_progress(progress, total, message).await;
     }
 

@@ -1,6 +1,7 @@
 //! How a call or a request ends other than with its handler's result: why, and what had run.
 //! Both are values, and [`words`] alone puts them to a client.
 
+mod steps;
 mod words;
 
 pub use self::words::Hearer;
@@ -76,6 +77,18 @@ pub enum Cause {
     DoubtUnaskable,
     /// The store no longer has a legacy call's log.
     LogLost,
+    TaskCancelled {
+        /// Whether its handler may have been called.
+        has_started: bool,
+    },
+    /// A task's handler failed after it was told of its replica's shutdown.
+    TaskShutDown,
+    /// Another task took its caller's last slot while the round ran.
+    NoRoomForTask(NoRoom),
+    ArgumentsOverLimit {
+        bytes: usize,
+        limit: usize,
+    },
 
     // The call's code has a mistake, or has met a limit.
     Unaskable {
@@ -120,6 +133,7 @@ pub enum Cause {
 
     // The request cannot say how its round went, and a resend may learn that.
     QuestionNotStored(String),
+    TaskNotStored(String),
     RoundNotRecorded(String),
     StoreFailedWhileWaiting(String),
     NoRoomToWait(NoRoom),
@@ -130,14 +144,17 @@ pub enum Cause {
     RunnerLost,
     TooManyTakeovers(u32),
     ResultNotKept,
+    TaskInterrupted,
+    TaskResultNotKept,
 }
 
-/// Why a replica takes on no more.
+/// Why no more is taken on.
 #[derive(Clone, Copy, Debug)]
 pub enum NoRoom {
     ShuttingDown,
     RunningRounds(usize),
     Streams(usize),
+    OpenTasks(usize),
 }
 
 /// Why a legacy call stops waiting for an answer.

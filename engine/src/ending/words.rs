@@ -5,7 +5,7 @@ use std::fmt;
 use rmcp::model::ErrorCode;
 use serde_json::json;
 
-use super::{Cause, Ending, Interruption, NoRoom, Ran};
+use super::{Cause, Ending, Interruption, NoRoom, Ran, steps::list};
 use crate::{
     error::Failure,
     item::Item,
@@ -15,8 +15,6 @@ use crate::{
     reply::Final,
     subject::Subject,
 };
-
-const MOST_NAMES: usize = 20;
 
 /// The request that is told.
 pub struct Hearer<'a> {
@@ -62,9 +60,9 @@ impl Ending {
             reach => reach,
         };
         Some(match (&self.ran, reach) {
-            (Ran::Steps { .. }, _) => steps(&self.ran).join(" "),
+            (Ran::Steps { .. }, _) => self.ran.steps_at_its_end().join(" "),
             (Ran::AtLeast(recorded), _) => {
-                let mut sentences = steps(recorded);
+                let mut sentences = recorded.steps_at_its_end();
                 sentences.push(
                     "The server's store may have lost part of this call's record, so its outcome is unknown: it may \
                      or may not have taken effect."
@@ -76,7 +74,13 @@ impl Ending {
             (Ran::Everything { failed }, _) => {
                 format!("It already ran, and {}. It was not run again.", if *failed { "failed" } else { "succeeded" })
             }
-            (Ran::Nothing, Reach::CallEnded) => return None,
+            (Ran::Nothing, Reach::CallEnded) => match self.cause {
+                Cause::TaskCancelled { has_started: true } | Cause::TaskShutDown => {
+                    "Its handler had started, and may have done part of its work outside any step.".into()
+                }
+                Cause::TaskCancelled { .. } => "It had not started.".into(),
+                _ => return None,
+            },
             (Ran::Nothing, Reach::RequestTurnedAway) => "This request ran nothing.".into(),
             // Another request may have taken the round further.
             (Ran::Nothing, _) if hearer.can_resend() => return None,
@@ -122,23 +126,6 @@ impl Hearer<'_> {
     }
 }
 
-fn steps(ran: &Ran) -> Vec<String> {
-    let Ran::Steps { finished, unfinished } = ran else { return Vec::new() };
-    let kinds = [("had run", finished), ("had started, and whose outcome is unknown", unfinished)];
-    let kinds = kinds.into_iter().filter(|(_, names)| !names.is_empty());
-    kinds.map(|(kind, names)| format!("Steps that {kind}: {}.", list(names))).collect()
-}
-
-/// A step's name often holds an id from the model.
-fn list(names: &[String]) -> String {
-    let shown = names.iter().take(MOST_NAMES).map(|name| {
-        let quoted = quote(name);
-        format!("`{}`", quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(&quoted))
-    });
-    let more = (names.len() > MOST_NAMES).then(|| format!("and {} more", names.len() - MOST_NAMES));
-    shown.chain(more).collect::<Vec<_>>().join(", ")
-}
-
 impl Cause {
     fn reach(&self) -> Reach {
         match self {
@@ -148,6 +135,7 @@ impl Cause {
             | Self::ClaimUnsettled(_)
             | Self::UnreadableLog(_) => Reach::RequestTurnedAway,
             Self::QuestionNotStored(_)
+            | Self::TaskNotStored(_)
             | Self::RoundNotRecorded(_)
             | Self::StoreFailedWhileWaiting(_)
             | Self::NoRoomToWait(_)
@@ -188,6 +176,19 @@ impl Cause {
             Self::Interrupted(why) => format!("{why} while a question was open, so {item} stopped there."),
             Self::DoubtNotApproved => format!("This call of {item} was not approved to go on, so it stopped."),
             Self::LogLost => format!("The server's store has lost this call of {item}, so it stopped."),
+            Self::TaskCancelled { .. } => format!("This task of {item} was cancelled."),
+            Self::TaskShutDown => format!("This task of {item} stopped because its replica was shutting down."),
+            Self::NoRoomForTask(no_room) => format!("{no_room} So {item} was not started."),
+            Self::ArgumentsOverLimit { bytes, limit } => format!(
+                "The arguments of {item} have {bytes} bytes, over the limit of {limit} for a task \
+                 (Limits::task_arguments_bytes). Nothing ran."
+            ),
+            Self::TaskNotStored(trouble) => format!("{trouble} So {item} was not started."),
+            Self::TaskInterrupted => format!("This task of {item} was interrupted."),
+            Self::TaskResultNotKept => format!(
+                "The result of this task of {item} was not kept, being secret or over the size limit, and was only for \
+                 a request that was waiting on the replica that ran it."
+            ),
             Self::DoubtUnaskable => {
                 format!(
                     "This call of {item} needs a new confirmation, which this client cannot be asked, so it stopped."
@@ -275,6 +276,9 @@ impl fmt::Display for NoRoom {
             }
             Self::Streams(limit) => {
                 write!(f, "This replica is at its limit of {limit} open streams (Limits::streams).")
+            }
+            Self::OpenTasks(limit) => {
+                write!(f, "This caller is at its limit of {limit} open tasks (Limits::open_tasks).")
             }
         }
     }

@@ -7,6 +7,7 @@ pub mod mark;
 pub mod pages;
 pub mod registry;
 pub mod switches;
+pub mod tasks;
 pub mod watchers;
 
 use std::time::Duration;

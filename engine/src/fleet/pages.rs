@@ -20,10 +20,10 @@ use crate::{
     limits::Limits,
     log::{
         self,
-        format::{Owner, Signal, UrlEvent},
+        format::{Owner, PageTtl, Signal, UrlEvent},
     },
     principal::Principal,
-    storage::{AGAIN_AFTER, SharedLog, Update},
+    storage::{AGAIN_AFTER, SharedLog, Update, parse},
 };
 
 /// A page is open while its log holds only `Opened`. Closing removes the log.
@@ -32,6 +32,7 @@ pub struct Pages {
     pub store: Arc<dyn Store>,
     pub hub: Arc<Hub>,
     pub admission: Arc<Admission>,
+    /// For a page that names no other.
     pub ttl: Duration,
     pub limits: Limits,
     pub watchers: Watchers<(), String>,
@@ -52,6 +53,7 @@ pub struct UrlQuestion {
     pages: Arc<Pages>,
     id: String,
     message: String,
+    ttl: Duration,
 }
 
 /// Why a URL question cannot be completed.
@@ -105,7 +107,7 @@ impl UrlQuestion {
         if let Some(excess) = self.pages.limits.excess(value.len(), 0) {
             return Err(UrlError::Value(excess));
         }
-        let log = self.pages.log(&self.id);
+        let log = self.pages.log_kept_for(&self.id, self.ttl);
         let completing =
             log.update(|contents| still_open(&contents.events).map(|()| UrlEvent::Completed(value.clone())));
         if let Update::Declined(error) = completing.await? {
@@ -118,25 +120,37 @@ impl UrlQuestion {
 
 impl Pages {
     fn log(&self, id: &str) -> SharedLog<'_, UrlEvent> {
+        self.log_kept_for(id, self.ttl)
+    }
+
+    fn log_kept_for(&self, id: &str, ttl: Duration) -> SharedLog<'_, UrlEvent> {
         let key = log::key("url", &Hasher::new("url").part(&self.server).part(id).finish());
-        SharedLog::new(&*self.store, key, Some(self.ttl))
+        SharedLog::new(&*self.store, key, Some(ttl))
     }
 
     pub async fn find(self: &Arc<Self>, id: &str, visitor: Option<&Principal>) -> Result<UrlQuestion, UrlError> {
-        let events = self.log(id).read().await?.events;
+        let entries = self.log(id).entries(0).await?;
+        let (events, ttl) = (parse(&entries)?.events, PageTtl::among(&entries).map_or(self.ttl, |PageTtl(ttl)| ttl));
         let Some(UrlEvent::Opened { owner, message }) = events.first() else { return Err(UrlError::Unknown) };
         let is_visitor = |owner: &Owner| visitor.is_some_and(|v| (&v.user, &v.tenant) == (&owner.user, &owner.tenant));
         if !owner.as_ref().is_none_or(is_visitor) {
             return Err(UrlError::Forbidden);
         }
         still_open(&events)?;
-        Ok(UrlQuestion { pages: self.clone(), id: id.into(), message: message.clone() })
+        Ok(UrlQuestion { pages: self.clone(), id: id.into(), message: message.clone(), ttl })
     }
 
     /// Opens a page, or keeps it open for another time to live.
-    pub async fn open(&self, id: &str, owner: Option<&Principal>, message: &str) -> Result<(), StoreError> {
-        let log = self.log(id);
-        let opening = log.update(|contents| match contents.len {
+    pub async fn open(
+        &self,
+        id: &str,
+        owner: Option<&Principal>,
+        message: &str,
+        ttl: Duration,
+    ) -> Result<(), StoreError> {
+        let log = self.log_kept_for(id, ttl);
+        let note = |attempt| (ttl != self.ttl).then(|| PageTtl(ttl).encode(attempt));
+        let opening = log.update_noting(note, |contents| match contents.len {
             0 => Ok(UrlEvent::Opened { owner: Owner::of(owner), message: message.into() }),
             len => Err(len),
         });

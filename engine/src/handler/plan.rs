@@ -2,7 +2,7 @@
 
 use std::{any::TypeId, sync::Arc};
 
-use super::{ArgumentsType, Need, Resolver, Type};
+use super::{ArgumentsType, Need, Reading, Resolver, Type};
 
 /// What a server offers to every handler.
 #[derive(Default)]
@@ -61,6 +61,11 @@ fn provider<'a>(resolvers: &'a [Arc<Resolver>], value: &Type) -> Option<&'a Arc<
 }
 
 impl Provisions {
+    /// How a tool's arguments may differ from its schema.
+    pub fn tool_reading(&self) -> Reading {
+        if self.has_strict_arguments { Reading::Strict } else { Reading::Lenient { most_values: self.request_values } }
+    }
+
     pub fn check_distinct(resolvers: &[Arc<Resolver>]) -> Result<(), String> {
         for (index, resolver) in resolvers.iter().enumerate() {
             let (earlier, name) = (&resolvers[..index], &resolver.name);

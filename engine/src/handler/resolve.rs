@@ -26,6 +26,10 @@ impl Plan {
         self.resolve_first(self.guard_nodes, context, subject).await.map(drop)
     }
 
+    pub async fn run_resolvers(&self, context: &Context, subject: &Arc<Subject>) -> Result<()> {
+        self.resolve_first(self.nodes.len(), context, subject).await.map(drop)
+    }
+
     async fn resolve_first(
         &self,
         nodes: usize,

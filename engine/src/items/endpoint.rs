@@ -1,6 +1,6 @@
 //! From what an author described to something that a server can serve.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
@@ -12,7 +12,8 @@ use crate::{
     handler::{Arguments, Function, Need, Plan, Provisions, Reading, Resolver},
     item::{Item, ItemKind},
     schema::plain_input,
-    subject::Terms,
+    subject::{Tasking, Terms},
+    timing::{self, Timing},
 };
 
 #[derive(Debug)]
@@ -33,6 +34,8 @@ pub struct Draft {
     pub resumable: bool,
     pub notices_repeats: Option<bool>,
     pub keeps_result: bool,
+    pub ttl: Option<Duration>,
+    pub tasking: Tasking,
     pub switched: bool,
     pub cache_ms: u64,
 }
@@ -72,6 +75,8 @@ impl Draft {
             resumable: false,
             notices_repeats: None,
             keeps_result: true,
+            ttl: None,
+            tasking: Tasking::No,
             switched: false,
             cache_ms: 0,
         }
@@ -93,18 +98,19 @@ impl Draft {
         self.list("icons", icons)
     }
 
-    pub fn compile(self, server: &Provisions) -> Result<Endpoint, BuildError> {
+    pub fn compile(self, server: &Provisions, timing: &Timing) -> Result<Endpoint, BuildError> {
         let subject = self.item.to_string();
-        self.try_compile(server).map_err(|why| BuildError(format!("{subject}: {why}")))
+        self.try_compile(server, timing).map_err(|why| BuildError(format!("{subject}: {why}")))
     }
 
-    fn try_compile(self, server: &Provisions) -> Result<Endpoint, String> {
+    fn try_compile(self, server: &Provisions, timing: &Timing) -> Result<Endpoint, String> {
         let Self { mut item, mut handler, .. } = self;
         let is_tool = item.kind == ItemKind::Tool;
         if item.name.is_empty() {
             return Err("its name is empty".into());
         }
         self.scopes.iter().try_for_each(|scope| check_scope(scope))?;
+        self.ttl.into_iter().try_for_each(|ttl| timing::check("ttl", ttl))?;
         let (plan, wanted) = Plan::new(server, &self.resolvers, &handler.needs, is_tool)?;
         let mut types: Vec<_> = handler
             .needs
@@ -125,11 +131,7 @@ impl Draft {
                 types.push(other.clone());
             }
         }
-        let reading = match is_tool {
-            true if server.has_strict_arguments => Reading::Strict,
-            true => Reading::Lenient { most_values: server.request_values },
-            false => Reading::Text,
-        };
+        let reading = if is_tool { server.tool_reading() } else { Reading::Text };
         let arguments = Arguments::new(schema, types, reading)?;
         if let Some((name, lack)) = wanted.iter().find_map(|(name, other)| Some((name, arguments.lack_for(other)?))) {
             return Err(format!("the resolver `{name}` wants {lack}, which this lacks"));
@@ -169,10 +171,12 @@ impl Draft {
         for fault in &annotations.faults {
             tracing::warn!("clients on HTTP will drop {item} from their lists: {fault}");
         }
-        let Self { revision, resumable, keeps_result, .. } = self;
-        // A tool with no context, and no resolver that asks, is never answered and so has no mark to look for.
-        let notices_repeats =
-            is_tool && plan.sees_caller && self.notices_repeats.unwrap_or(resumable || server.notices_repeats);
+        let Self { revision, resumable, keeps_result, tasking, .. } = self;
+        let is_task = tasking != Tasking::No;
+        // Any other tool with no context, and no resolver that asks, is never answered and so has no mark to look for.
+        let notices_repeats = is_tool
+            && (plan.sees_caller || is_task)
+            && self.notices_repeats.unwrap_or(resumable || is_task || server.notices_repeats);
         Ok(Endpoint {
             header_arguments: annotations.arguments,
             scopes: self.scopes,
@@ -182,6 +186,9 @@ impl Draft {
                 resumable,
                 notices_repeats,
                 keeps_result,
+                ttl: self.ttl.unwrap_or(timing.ttl),
+                tasking,
+                task_ttl: self.ttl.unwrap_or(timing.task_ttl),
                 reserved_names: plan.question_names(),
             }),
             handler,

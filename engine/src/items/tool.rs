@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use rmcp::model::CallToolResult;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::Serialize;
@@ -10,6 +12,7 @@ use crate::{
     handler::{Extractors, Function, Handler, schema_for},
     item::ItemKind,
     schema::portable_output,
+    subject::Tasking,
 };
 
 /// An async function that a model can call, with its metadata and its own resolvers.
@@ -112,22 +115,64 @@ impl Tool {
         self
     }
 
+    /// Makes its calls outlive their requests, for work that takes minutes or hours.
+    ///
+    /// Guards and resolvers ask their questions as usual, and the call is stored as a task before its
+    /// handler starts. A client with the Tasks extension polls it. Any other gets the result if it comes
+    /// within the [wait](crate::ServerBuilder::task_wait), and is otherwise told to call the built-in tool
+    /// `wait_for_task`. The tool also [notices repeats](Self::notice_repeats), unless it is told not to.
+    ///
+    /// ```
+    /// # use mrtr::{Context, Result, Tool};
+    /// async fn reindex(ctx: Context) -> Result<&'static str> {
+    ///     ctx.report_progress(0.0, None, Some("Reading the catalogue")).await;
+    ///     Ok("Reindexed")
+    /// }
+    ///
+    /// let tool = Tool::new("reindex", reindex).task();
+    /// ```
+    pub fn task(mut self) -> Self {
+        if self.0.tasking == Tasking::No {
+            self.0.tasking = Tasking::ForEveryClient;
+        }
+        self
+    }
+
+    /// Makes it a [task](Self::task) for clients with the Tasks extension alone. Any other gets the error
+    /// -32021, and nothing runs.
+    pub fn task_needing_extension(mut self) -> Self {
+        self.0.tasking = Tasking::WithExtension;
+        self
+    }
+
     /// Sets whether a call looks for an earlier one with the same principal and arguments, which was
     /// answered and whose client never got a result. Models call again when a connection breaks.
     ///
-    /// If that call is interrupted and [resumable](Self::resumable), the new one finishes it. Otherwise
-    /// the new call's first question says that the tool may already have run.
+    /// If that call is a [task](Self::task), the new one joins it. If it is interrupted and
+    /// [resumable](Self::resumable), the new one finishes it. Otherwise the new call's first question says
+    /// that the tool may already have run.
     ///
     /// It costs five more round trips to the store for a call with one question. The default is on for
-    /// a resumable tool, and on a server that [notices repeats](crate::ServerBuilder::notice_repeats).
+    /// a resumable tool, for a task, and on a server that
+    /// [notices repeats](crate::ServerBuilder::notice_repeats).
     pub fn notice_repeats(mut self, notices: bool) -> Self {
         self.0.notices_repeats = Some(notices);
+        self
+    }
+
+    /// Sets how long its questions wait for their answers, and its replies are kept, in place of the
+    /// server's times to live for [calls](crate::ServerBuilder::ttl) and for
+    /// [tasks](crate::ServerBuilder::task_ttl).
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.0.ttl = Some(ttl);
         self
     }
 
     /// Keeps its result, such as a password, out of the store. The first request gets it, and a
     /// duplicate is told that the tool ran. The values of steps and memos are still stored, if a
     /// question follows them or the tool is resumable.
+    ///
+    /// A [task's](Self::task) result goes to one request that is waiting on the replica that runs it, or to nobody.
     pub fn secret_result(mut self) -> Self {
         self.0.keeps_result = false;
         self

@@ -4,12 +4,14 @@ pub mod format;
 mod handle;
 mod id;
 pub mod state;
+pub mod task;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 
 pub use self::{
     handle::{Handle, RoundId},
     id::CallId,
+    task::TaskId,
 };
 use crate::json::Digest;
 

@@ -10,6 +10,9 @@
 //! A call that is not done, and is read in another epoch than it was written in, is in doubt. Then
 //! `Doubted` takes the place of `Claimed` or `TakenOver`.
 //!
+//! A round can make the call a task, and then waits with no question. Anyone may add to a task's log:
+//! `Answered` while it waits, `Cancelled`, after which no round starts, and `Ended`, which makes it done.
+//!
 //! The first round has number 0, and the handle for round `n` is given out when round `n - 1`
 //! suspends. Expiry and interruption are not events: the log is gone, or a waiter finds it silent.
 
@@ -20,11 +23,13 @@ use bytes::Bytes;
 use super::{
     RoundId,
     format::{self, Attempt, CallEvent, Entry, Epoch, Header, Kept, Note, Open, OpenKind, Unreadable},
+    task::TaskState,
 };
 
 #[derive(Debug)]
 pub struct CallState {
     pub header: Header,
+    pub task: Option<Box<TaskState>>,
     /// What its rounds did, in order, for a replay to make sense of. It holds no heartbeat or reply.
     pub history: Vec<Entry>,
     /// The number of entries folded, their size, and the last of them.
@@ -33,7 +38,8 @@ pub struct CallState {
     pub last: Bytes,
     /// The store's epoch when the entries were read.
     pub read_in: Option<Epoch>,
-    /// The epoch that the last round names. One that names none is trusted.
+    /// The epoch that the last round names. One that names none is trusted, unless it is a task's, which keeps
+    /// that of the round before.
     written_in: Option<Epoch>,
     /// That of the last doubt.
     branch: Option<Attempt>,
@@ -44,7 +50,7 @@ pub struct CallState {
     phase: Phase,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Phase {
     Running(Writer),
     Waiting(Vec<Open>),
@@ -58,7 +64,8 @@ pub struct Writer {
     pub resumable: bool,
     pub lease: Duration,
     pub has_given_up: bool,
-    /// How many writers the round had before this one.
+    /// How many writers the round had before this one. A task outlasts many replicas, so there it counts
+    /// only those that died since a step last finished.
     pub takeovers: u32,
     knows_outcome: bool,
 }
@@ -87,9 +94,11 @@ pub enum Closed {
     Doubted {
         branch: Attempt,
     },
+    BecameTask,
     Finished {
         kept: Kept,
         knows_outcome: bool,
+        is_cancelled: bool,
     },
 }
 
@@ -121,6 +130,7 @@ impl CallState {
         };
         let mut state = Self {
             header,
+            task: None,
             history: Vec::new(),
             len,
             bytes: first.len(),
@@ -151,50 +161,136 @@ impl CallState {
 
     /// The one gate that every change of state passes.
     fn apply(&mut self, attempt: Attempt, entry: Entry) -> Result<(), Unreadable> {
-        match (&mut self.phase, entry) {
-            (Phase::Waiting(_), entry @ Entry::Event(CallEvent::Claimed { resumable, lease_ms, .. })) => {
-                self.start_writing(Writer::new(attempt, resumable, lease_ms, 0), entry);
+        match (&mut self.phase, self.task.as_deref_mut(), entry) {
+            (Phase::Waiting(_), _, entry @ Entry::Event(CallEvent::Claimed { resumable, lease_ms, .. })) => {
+                self.start_writing(Writer::new(attempt, resumable, lease_ms, 0), entry)?;
             }
-            (Phase::Running(writer), entry @ Entry::Event(CallEvent::TakenOver { lease_ms })) if writer.resumable => {
-                let successor = Writer::new(attempt, true, lease_ms, writer.takeovers + 1);
-                self.start_writing(successor, entry);
+            (Phase::Running(writer), task, entry @ Entry::Event(CallEvent::TakenOver { lease_ms }))
+                if writer.resumable =>
+            {
+                let counts = task.is_none() || !writer.has_given_up;
+                let successor = Writer::new(attempt, true, lease_ms, writer.takeovers + u32::from(counts));
+                self.start_writing(successor, entry)?;
             }
-            (Phase::Waiting(_) | Phase::Running(_), entry @ Entry::Event(CallEvent::Doubted { branch, .. })) => {
+            (Phase::Waiting(_) | Phase::Running(_), _, entry @ Entry::Event(CallEvent::Doubted { branch, .. })) => {
                 (self.last_doubt, self.branch) = (Some(self.current_round()), Some(branch));
-                self.start_writing(Writer::new(attempt, false, 0, 0), entry);
+                self.start_writing(Writer::new(attempt, false, 0, 0), entry)?;
             }
-            (Phase::Running(writer), entry) if writer.attempt == attempt => match entry {
-                Entry::Event(CallEvent::Heartbeat) => {}
-                Entry::Note(Note::LeaseGivenUp) => writer.has_given_up = true,
-                Entry::Note(Note::OutcomeUnknown) => writer.knows_outcome = false,
-                Entry::Note(Note::Epoch(epoch)) => self.written_in = Some(epoch),
-                Entry::Event(CallEvent::Suspended { open, requests }) => {
-                    self.replies.push(match (&open[..], self.branch) {
-                        ([Open { kind: OpenKind::Doubt, .. }], Some(branch)) => Closed::Doubted { branch },
-                        (_, branch) => Closed::Suspended { requests, branch },
-                    });
-                    self.history.push(CallEvent::Suspended { open: open.clone(), requests: String::new() }.into());
-                    self.phase = Phase::Waiting(open);
-                }
-                Entry::Event(CallEvent::Finished(kept)) => {
-                    self.replies.push(Closed::Finished { kept, knows_outcome: writer.knows_outcome });
-                    self.phase = Phase::Done;
-                }
-                Entry::Event(CallEvent::Created(_) | CallEvent::Claimed { .. } | CallEvent::TakenOver { .. }) => {
-                    return Err(Unreadable::Order);
-                }
-                remembered => self.history.push(remembered),
-            },
-            // A note may stand anywhere, and counts only from the round's writer.
-            (_, Entry::Note(_)) => {}
+            (Phase::Waiting(open), Some(task), Entry::Event(CallEvent::Answered { name, answer })) => {
+                task.answer(open, &name, &answer)?;
+                self.history.push(CallEvent::Answered { name, answer }.into());
+            }
+            (Phase::Waiting(_) | Phase::Running(_), Some(task), Entry::Event(CallEvent::Cancelled)) => {
+                task.is_cancelled = true;
+            }
+            (
+                Phase::Waiting(_) | Phase::Running(_),
+                Some(_),
+                Entry::Event(CallEvent::Ended { kept, knows_outcome, is_cancelled }),
+            ) => self.finish(Closed::Finished { kept, knows_outcome, is_cancelled }),
+            (_, Some(task), Entry::Note(Note::Time(unix_ms))) => {
+                task.updated_unix_ms = task.updated_unix_ms.max(unix_ms)
+            }
+            (_, Some(task), Entry::Note(Note::Reprieved(epoch))) => task.reprieved_in = Some(epoch),
+            (Phase::Running(writer), _, entry) if writer.attempt == attempt => self.apply_of_writer(entry)?,
+            // A note may stand anywhere, and the rest count only from the round's writer.
+            (_, _, Entry::Note(_)) => {}
             _ => return Err(Unreadable::Order),
         }
         Ok(())
     }
 
-    fn start_writing(&mut self, writer: Writer, entry: Entry) {
-        (self.phase, self.written_in) = (Phase::Running(writer), None);
+    fn apply_of_writer(&mut self, entry: Entry) -> Result<(), Unreadable> {
+        let (Phase::Running(writer), round) = (&mut self.phase, self.replies.len() as u32) else {
+            return Err(Unreadable::Order);
+        };
+        match entry {
+            Entry::Event(CallEvent::Heartbeat) | Entry::Note(Note::Time(_) | Note::Reprieved(_)) => {}
+            Entry::Note(Note::LeaseGivenUp) => writer.has_given_up = true,
+            Entry::Note(Note::OutcomeUnknown) => writer.knows_outcome = false,
+            Entry::Note(Note::Epoch(epoch)) => self.written_in = Some(epoch),
+            Entry::Event(CallEvent::BecameTask(header)) if self.task.is_none() => {
+                self.task = Some(Box::new(TaskState::new(header, round)));
+                self.suspend(Closed::BecameTask, Vec::new());
+            }
+            Entry::Event(CallEvent::Suspended { open, requests }) => {
+                let reply = match (&open[..], self.branch) {
+                    ([Open { kind: OpenKind::Doubt, .. }], Some(branch)) => Closed::Doubted { branch },
+                    (_, branch) => Closed::Suspended { requests, branch },
+                };
+                self.suspend(reply, open);
+            }
+            Entry::Event(CallEvent::Finished(kept)) => {
+                let knows_outcome = writer.knows_outcome;
+                self.finish(Closed::Finished { kept, knows_outcome, is_cancelled: false });
+            }
+            Entry::Event(CallEvent::StepFinished { .. }) if self.task.is_some() => {
+                writer.takeovers = 0;
+                self.history.push(entry);
+            }
+            Entry::Event(
+                CallEvent::StepStarted { .. }
+                | CallEvent::StepFinished { .. }
+                | CallEvent::Reopened { .. }
+                | CallEvent::Settled { .. },
+            )
+            | Entry::Note(_) => self.history.push(entry),
+            Entry::Event(_) => return Err(Unreadable::Order),
+        }
+        Ok(())
+    }
+
+    fn start_writing(&mut self, writer: Writer, entry: Entry) -> Result<(), Unreadable> {
+        self.phase = Phase::Running(writer);
         self.history.push(entry);
+        match &mut self.task {
+            Some(task) => return task.start_round(),
+            None => self.written_in = None,
+        }
+        Ok(())
+    }
+
+    fn suspend(&mut self, reply: Closed, open: Vec<Open>) {
+        self.replies.push(reply);
+        self.history.push(CallEvent::Suspended { open: open.clone(), requests: String::new() }.into());
+        self.phase = Phase::Waiting(open);
+    }
+
+    fn finish(&mut self, reply: Closed) {
+        self.replies.push(reply);
+        self.phase = Phase::Done;
+    }
+
+    /// The same state without what only a round needs: the history, a task's arguments, and the questions of
+    /// earlier rounds. It can be extended like any other.
+    pub fn outline(&self) -> Self {
+        let last = self.replies.len() - 1;
+        let replies = self.replies.iter().enumerate().map(|(round, reply)| match reply {
+            Closed::Suspended { branch, .. } if round < last => {
+                Closed::Suspended { requests: String::new(), branch: *branch }
+            }
+            other => other.clone(),
+        });
+        Self {
+            header: self.header.clone(),
+            task: self.task.as_ref().map(|task| Box::new(task.outline())),
+            history: Vec::new(),
+            // A store may hand entries out as slices of one buffer, which this would keep whole.
+            last: Bytes::copy_from_slice(&self.last),
+            replies: replies.collect(),
+            phase: self.phase.clone(),
+            ..*self
+        }
+    }
+
+    /// How the last round that has closed did so.
+    pub fn last_reply(&self) -> &Closed {
+        self.replies.last().expect("a log is created with its first round's reply")
+    }
+
+    /// The writer of the round that is running, or was until it was interrupted.
+    pub fn writer(&self) -> Option<Writer> {
+        if let Phase::Running(writer) = self.phase { Some(writer) } else { None }
     }
 
     /// The questions that await a claim.
@@ -211,6 +307,11 @@ impl CallState {
         !self.is_done() && self.written_in.zip(self.read_in).is_some_and(|(written, read)| written != read)
     }
 
+    /// Whether a round that starts now has to name its epoch.
+    pub fn next_round_names_epoch(&self) -> bool {
+        self.task.is_none() || self.written_in != self.read_in
+    }
+
     /// The round that is waiting or running, or else the one that finished the call.
     pub fn current_round(&self) -> RoundId {
         let number = self.replies.len() - usize::from(self.is_done());
@@ -222,6 +323,7 @@ impl CallState {
         match self.replies.get(number.checked_sub(1)?)? {
             Closed::Suspended { branch, .. } => Some(*branch),
             Closed::Doubted { branch } => Some(Some(*branch)),
+            Closed::BecameTask => Some(self.branch_of(number - 1).flatten()),
             Closed::Finished { .. } => None,
         }
     }

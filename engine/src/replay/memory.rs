@@ -27,6 +27,8 @@ pub struct Memory {
     pub(super) questions: BTreeMap<String, Asked>,
     /// What the last round left open, until a claim answers it.
     open: Vec<Open>,
+    /// A task's answers that came one by one, until a claim takes them up.
+    early_answers: Vec<(String, Answered)>,
     /// The runs that had an answer which has since been dropped. Their memos are made again.
     pub(super) outdated_runs: Vec<Range<Run>>,
     /// By their questions' names, the pages whose completion would still count.
@@ -112,6 +114,12 @@ impl Memory {
                 self.claim(answers)?;
                 (self.branch, self.is_doubt_open, self.may_be_incomplete) = (Some(branch), true, true);
             }
+            Entry::Event(CallEvent::Answered { name, answer }) => {
+                let is_it = |question: &&Open| question.name == name;
+                let kind = self.open.iter().find(is_it).map(|question| &question.kind);
+                self.has_personal_answers |= !matches!(kind, Some(OpenKind::Confirmation | OpenKind::Doubt));
+                self.early_answers.push((name, answer));
+            }
             Entry::Event(CallEvent::TakenOver { .. }) => self.run += 1,
             Entry::Event(CallEvent::StepStarted { name }) => self.step(name).result = None,
             Entry::Event(CallEvent::StepFinished { name, result }) => self.step(name).result = Some(result),
@@ -164,7 +172,7 @@ impl Memory {
 
     fn claim(&mut self, answers: Vec<(String, Answered)>) -> Result<(), Unreadable> {
         let open = std::mem::take(&mut self.open);
-        for (name, answer) in answers {
+        for (name, answer) in std::mem::take(&mut self.early_answers).into_iter().chain(answers) {
             let question = open.iter().find(|question| question.name == name).ok_or(Unreadable::Order)?;
             if question.kind == OpenKind::Doubt {
                 self.is_doubt_open = !answer.is_yes();

@@ -66,6 +66,8 @@ pub struct Replay {
     setting: Setting,
     memory: Memory,
     phase: Phase,
+    /// Whether the round suspends even with no question open.
+    is_pausing: bool,
     names: BTreeSet<String>,
     /// How often each resource has been read, by the name of its first read.
     reads: BTreeMap<String, u32>,
@@ -106,6 +108,7 @@ impl Replay {
             setting,
             memory,
             phase: refusal.map_or(Phase::Live, Phase::Ending),
+            is_pausing: false,
             names: BTreeSet::new(),
             reads: BTreeMap::new(),
             handed_over: Vec::new(),
@@ -185,6 +188,11 @@ impl Replay {
         }
     }
 
+    /// The round suspends once nothing is at work, whatever the handler does, and the next needs no answer.
+    pub fn pause(&mut self) {
+        self.is_pausing = true;
+    }
+
     /// These steps will never finish. Dropping one leaves its effect unknown, so nobody is asked to
     /// go on from there.
     pub fn give_up_on(&mut self, steps: Vec<String>) {
@@ -196,7 +204,7 @@ impl Replay {
 
     /// Whether the round ends as soon as no step, memo or resolver is at work.
     pub fn wants_to_halt(&self) -> bool {
-        self.is_ending() || !self.open.is_empty()
+        self.is_ending() || self.is_pausing || !self.open.is_empty()
     }
 
     fn is_live(&self) -> bool {
@@ -208,7 +216,7 @@ impl Replay {
     }
 
     pub fn is_suspending(&self) -> bool {
-        matches!(self.phase, Phase::Suspending)
+        self.is_pausing || matches!(self.phase, Phase::Suspending)
     }
 
     /// Ends the round. Returns the cause that ends the call, if there is one.

@@ -10,7 +10,6 @@ use serde_json::json;
 use super::*;
 use crate::{
     ask::{Completed, Elicit, Outcome, Source},
-    item::{Item, ItemKind},
     log::format::{Answered, OpenKind},
 };
 
@@ -59,15 +58,7 @@ impl Call {
     }
 
     fn replay(&self) -> Replay {
-        let item = Item { kind: ItemKind::Tool, name: "t".into(), listing: json!({}) };
-        let terms = Terms {
-            item,
-            revision: None,
-            resumable: self.resumable,
-            notices_repeats: false,
-            keeps_result: true,
-            reserved_names: vec!["r".into()],
-        };
+        let terms = Terms { resumable: self.resumable, reserved_names: vec!["r".into()], ..Terms::plain() };
         let (version, capabilities) = (ProtocolVersion::V2026_07_28, Capability::ALL.into());
         let setting = Setting {
             terms: Arc::new(terms),

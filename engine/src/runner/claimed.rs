@@ -1,9 +1,9 @@
 //! A round after the first: its claim, its lease, and the record of its reply.
 
-use std::{future::pending, pin::pin, sync::Arc};
+use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
 use mrtr_store::StoreError;
-use rmcp::model::ContentBlock;
+use rmcp::model::CallToolResult;
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep, timeout},
@@ -25,12 +25,6 @@ use crate::{
     reply::{Final, Reply},
     storage::{AGAIN_AFTER, BRIEFLY, Journal, Stop, deadline, trouble},
 };
-
-/// No limit keeps a failure this short out of the log, so that a limit's own message is always kept.
-const SHORT_FAILURE: usize = 4096;
-
-const ADOPTED: &str = "Note: an earlier call with the same arguments had been approved and was interrupted. This call \
-    finished that one instead of starting another, and this is its result.";
 
 /// A claim or a takeover that is ready to be written.
 pub struct Claim {
@@ -57,6 +51,9 @@ pub enum Attempted {
     /// The call is over, and this says what it did.
     Finished(Reply),
     Replied(Reply),
+    BecameTask,
+    /// A task's round has its claim, and goes on without the request.
+    Started,
     /// The log had moved on, and nothing ran.
     TooLate,
     /// The store failed as the claim was written, and nothing ran.
@@ -77,12 +74,13 @@ pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Atte
         journal,
         unopened_pages: Vec::new(),
         holds_lease: false,
+        closing_ttl: job.ttl(),
         place: Some(place),
         request: Some(request),
     };
     let running = async move {
         let admission = runner.round.job.env.admission.clone();
-        let finished = admission.unless_halted(pin!(runner.run(write_by, grounds))).await;
+        let finished = admission.unless_halted(pin!(runner.run_as_its_call_needs(write_by, grounds))).await;
         if finished.is_none() {
             runner.give_up_lease().await;
         }
@@ -96,26 +94,35 @@ pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Atte
 async fn keep_mark<T>(round: &Round) -> T {
     let Some(mark) = &round.job.mark else { return pending().await };
     loop {
-        sleep(mark.marks.renew_every).await;
+        sleep(round.job.ttl() / 2).await;
         Box::pin(mark.renew(&round.id)).await.ok();
     }
 }
 
-struct Runner {
-    round: Arc<Round>,
-    handle: Handle,
-    journal: Journal,
+pub(super) struct Runner {
+    pub round: Arc<Round>,
+    pub handle: Handle,
+    pub journal: Journal,
     unopened_pages: Vec<OpenPage>,
-    holds_lease: bool,
+    pub holds_lease: bool,
+    /// How long the log is kept after the round.
+    pub closing_ttl: Duration,
     place: Option<RoundPlace>,
     request: Option<oneshot::Sender<Attempted>>,
 }
 
 impl Runner {
-    async fn run(&mut self, write_by: Instant, grounds: Grounds) {
+    async fn run_as_its_call_needs(&mut self, write_by: Instant, grounds: Grounds) {
+        match self.round.job.task {
+            Some(_) => Box::pin(self.run_in_task(write_by, grounds)).await,
+            None => self.run(write_by, grounds).await,
+        }
+    }
+
+    pub async fn run(&mut self, write_by: Instant, grounds: Grounds) {
         let round = self.round.clone();
         let (job, timing) = (&round.job, &round.job.env.timing);
-        match self.journal.flush(timing.ttl + timing.lease, write_by).await {
+        match self.journal.flush(job.ttl() + timing.lease, write_by).await {
             Ok(()) => self.holds_lease = true,
             Err(Stop::Lost | Stop::Gone) => return self.leave(Attempted::TooLate),
             Err(Stop::Store(error)) => return self.leave(Attempted::Unwritten(error)),
@@ -127,6 +134,9 @@ impl Runner {
                     job.observe(Some(&round.id), EventKind::Answered { question, action: *action });
                 }
             }
+        }
+        if job.task.is_some() {
+            self.report(Attempted::Started);
         }
         // The handler has a task apart from the lease's. In one task, a handler that always had work
         // ready would use up tokio's budget for each poll, and no heartbeat's timer would ever fire.
@@ -144,6 +154,12 @@ impl Runner {
         match conclusion {
             Some(Conclusion::Returned(reply)) => self.finish(reply, true).await,
             Some(Conclusion::Failed(reply)) => self.finish(reply, false).await,
+            Some(Conclusion::Suspended(_)) if job.task.as_ref().is_some_and(|task| task.is_cancelled()) => {
+                self.finish(Final::Tool(CallToolResult::error(Vec::new())), false).await;
+            }
+            Some(Conclusion::Suspended(questions)) if questions.is_empty() && job.precedes_task() => {
+                Box::pin(self.become_task()).await;
+            }
             Some(Conclusion::Suspended(questions)) => self.suspend(Suspension::of(questions)).await,
             None => self.give_up_lease().await,
         }
@@ -168,7 +184,11 @@ impl Runner {
             let a_step_waits = !entries.is_empty();
             journal.extend(entries);
             journal.beat();
-            match journal.flush(timing.ttl + timing.lease, deadline()).await {
+            let flushed = match &round.job.task {
+                Some(task) => Box::pin(task.flush(journal, timing.lease)).await,
+                None => journal.flush(round.job.ttl() + timing.lease, deadline()).await,
+            };
+            match flushed {
                 Ok(()) => round.note_written(count),
                 Err(Stop::Store(_)) if !a_step_waits => {}
                 Err(stop) if round.writes.is_some() => return stop,
@@ -189,19 +209,18 @@ impl Runner {
             Ok(()) => Attempted::Replied(self.round.asked(self.handle.next(), requests)),
             Err(stop) => self.unrecorded(stop),
         };
-        // A legacy client has no handle with which to come back for the question.
-        self.close(attempted, is_pending && !self.round.job.client.version.is_legacy()).await;
+        // A legacy client has no handle with which to come back for the question, but it does have a task's id.
+        let can_come_back = !self.round.job.client.version.is_legacy() || self.round.job.task.is_some();
+        self.close(attempted, is_pending && can_come_back).await;
     }
 
     /// Nothing replays a finished call, so its last steps' values need not be stored.
-    async fn finish(&mut self, mut reply: Final, is_returned: bool) {
+    pub async fn finish(&mut self, mut reply: Final, is_returned: bool) {
         let job = self.round.job.clone();
-        let (log_bytes, is_adopted) = self.round.replay(|replay| (replay.log_bytes(), replay.is_adopted()));
-        if let (Final::Tool(result), true) = (&mut reply, is_adopted) {
-            result.content.push(ContentBlock::text(ADOPTED));
+        if let Some(task) = &job.task {
+            return Box::pin(self.finish_task(task, reply, is_returned)).await;
         }
-        let fits = |size| job.env.limits.excess(size, log_bytes).is_none() || (!is_returned && size <= SHORT_FAILURE);
-        let kept = if is_returned && !job.subject.terms.keeps_result { reply.to_marker() } else { reply.to_kept(fits) };
+        let kept = self.round.keep(&mut reply, is_returned);
         let is_only_copy = matches!(kept, Kept::Marker { .. });
         let knows_outcome = is_returned || self.round.ran().is_known();
         if !knows_outcome {
@@ -222,12 +241,12 @@ impl Runner {
         self.close(attempted, is_pending).await;
     }
 
-    fn close_journal(&mut self, event: CallEvent) {
+    pub fn close_journal(&mut self, event: CallEvent) {
         self.journal.close(event, self.round.job.subject.terms.resumable);
     }
 
     /// Writes the round's closing event, and closes every page but these.
-    async fn record(&mut self, kept_pages: &[String]) -> Result<(), Stop> {
+    pub async fn record(&mut self, kept_pages: &[String]) -> Result<(), Stop> {
         let written = self.write_closing().await;
         // A successor decides for itself which pages stay.
         if !matches!(written, Err(Stop::Lost)) {
@@ -238,30 +257,30 @@ impl Runner {
 
     async fn write_closing(&mut self) -> Result<(), Stop> {
         self.round.open_pages(&mut self.unopened_pages).await.map_err(Stop::Store)?;
-        self.journal.flush(self.round.job.env.timing.ttl, deadline()).await
+        self.journal.flush(self.closing_ttl, deadline()).await
     }
 
     /// If the closing event is still `pending`, the client is answered and the write is kept up, so
     /// that a resend finds the real reply once the store is back.
-    async fn close(&mut self, attempted: Attempted, pending: bool) {
+    pub async fn close(&mut self, attempted: Attempted, pending: bool) {
         if !pending {
             return self.leave(attempted);
         }
         self.report(attempted);
-        let until = Instant::now() + self.round.job.env.timing.ttl;
+        let until = Instant::now() + self.round.job.ttl();
         while Instant::now() < until && matches!(self.write_closing().await, Err(Stop::Store(_))) {
             sleep(AGAIN_AFTER).await;
         }
     }
 
-    fn unrecorded(&self, stop: Stop) -> Attempted {
+    pub fn unrecorded(&self, stop: Stop) -> Attempted {
         let Stop::Store(error) = stop else { return Attempted::Ousted };
         let cause = Cause::RoundNotRecorded(trouble(&error));
         Attempted::Replied(self.round.job.tell(Some(&self.round.id), cause, self.round.ran()).into())
     }
 
     /// The place is freed first, since the client's next request may need it.
-    fn leave(&mut self, attempted: Attempted) {
+    pub fn leave(&mut self, attempted: Attempted) {
         self.place = None;
         self.report(attempted);
     }
@@ -277,7 +296,7 @@ impl Runner {
         // Writing would also record a question whose page is not open.
         if self.holds_lease && self.unopened_pages.is_empty() {
             self.journal.push(&Note::LeaseGivenUp.into());
-            self.journal.flush(self.round.job.env.timing.ttl, Instant::now() + BRIEFLY).await.ok();
+            self.journal.flush(self.round.job.ttl(), Instant::now() + BRIEFLY).await.ok();
         }
     }
 }

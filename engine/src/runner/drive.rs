@@ -27,13 +27,22 @@ pub(super) enum Conclusion {
     /// The handler returned a result, which may be a tool error of its own making.
     Returned(Final),
     Failed(Final),
+    /// With no question, the round has paused.
     Suspended(Vec<OpenQuestion>),
 }
 
 impl Round {
     pub(super) async fn drive(self: Arc<Self>) -> Conclusion {
         let driving = AssertUnwindSafe(self.run_handler()).catch_unwind();
-        driving.await.unwrap_or_else(|panic| self.conclude(Err(Error::from_panic(&*panic))))
+        driving.await.unwrap_or_else(|panic| self.conclude_panic(Error::from_panic(&*panic)))
+    }
+
+    /// The Tasks extension sets a fault of the server's apart from a tool error, as `failed`.
+    fn conclude_panic(&self, panic: Error) -> Conclusion {
+        if self.job.task.is_none() {
+            return self.conclude(Err(panic));
+        }
+        Conclusion::Failed(Final::Error(self.expose(panic).into()))
     }
 
     /// An open question stays pending, and the handler is dropped here.
@@ -98,7 +107,9 @@ impl Round {
         let most_rounds = self.job.env.limits.rounds;
         match halt {
             Halt::Ended(cause) => self.ended(cause),
-            Halt::Suspended(_) if self.number + 2 > most_rounds => self.ended(Cause::TooManyRounds(most_rounds)),
+            Halt::Suspended(questions) if !questions.is_empty() && self.number + 2 > most_rounds => {
+                self.ended(Cause::TooManyRounds(most_rounds))
+            }
             Halt::Suspended(questions) => Conclusion::Suspended(questions),
         }
     }

@@ -1,4 +1,5 @@
-//! A call's first round. It has no claim and no lease, and touches the store only if it asks.
+//! A call's first round. It has no claim and no lease, and touches the store only if it asks, or makes
+//! the call a task.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,8 +12,8 @@ use crate::{
     admission::RoundPlace,
     ending::{Cause, Ran},
     log::{
-        Handle,
-        format::{self, CallEvent, Entry, Header, Note, Open, Owner},
+        Handle, TaskId,
+        format::{self, CallEvent, Entry, Header, Note, Owner},
     },
     observe::{EventKind, Refusal},
     reply::Reply,
@@ -34,7 +35,13 @@ impl Default for Opening {
     }
 }
 
-pub async fn run_first(job: Arc<Job>, logs: Arc<dyn Logs>, place: RoundPlace, opening: Opening) -> Reply {
+/// What came of a first round.
+pub enum Begun {
+    Replied(Reply),
+    BecameTask(TaskId),
+}
+
+pub async fn run_first(job: Arc<Job>, logs: Arc<dyn Logs>, place: RoundPlace, opening: Opening) -> Begun {
     let round = Arc::new(Round::first(job.clone()));
     if let Some(warning) = opening.warning {
         round.replay(|replay| replay.warn(warning));
@@ -43,14 +50,17 @@ pub async fn run_first(job: Arc<Job>, logs: Arc<dyn Logs>, place: RoundPlace, op
     let running = async move {
         let _place = place;
         match round.clone().drive().await {
-            Conclusion::Returned(reply) | Conclusion::Failed(reply) => round.finished(reply),
+            Conclusion::Returned(reply) | Conclusion::Failed(reply) => Begun::Replied(round.finished(reply)),
+            Conclusion::Suspended(questions) if questions.is_empty() => {
+                Box::pin(round.become_task_first(&*logs, Instant::now() + opening.patience)).await
+            }
             Conclusion::Suspended(questions) => {
-                round.suspend_first(&*logs, Suspension::of(questions), opening.patience).await
+                Begun::Replied(round.suspend_first(&*logs, Suspension::of(questions), opening.patience).await)
             }
         }
     };
     let reply = job.env.admission.spawn(running.instrument(span)).await.ok().flatten();
-    reply.unwrap_or_else(|| job.tell(Some(&id), Cause::ReplicaStopped, Ran::Unknown).into())
+    reply.unwrap_or_else(|| Begun::Replied(job.tell(Some(&id), Cause::ReplicaStopped, Ran::Unknown).into()))
 }
 
 /// Runs the guards alone, in a round that is never stored, and returns their refusal. A guard that
@@ -74,32 +84,55 @@ impl Round {
         let Suspension { open, requests, mut pages } = suspension;
         let creating = async {
             self.open_pages(&mut pages).await?;
-            self.create_log(logs, open, Instant::now() + patience).await
+            self.create_log(logs, CallEvent::Suspended { open, requests: String::new() }, Instant::now() + patience)
+                .await
         };
         match creating.await {
             Ok(handle) => self.asked(handle, requests),
-            Err(error) => {
-                let reason = if error.is_full() { Refusal::Limit } else { Refusal::StoreFailed };
-                self.job.observe(Some(&self.id), EventKind::Refused(reason));
-                self.job.tell(Some(&self.id), Cause::QuestionNotStored(trouble(&error)), self.ran()).into()
-            }
+            Err(error) => self.unstored(&error, Cause::QuestionNotStored),
         }
+    }
+
+    async fn become_task_first(&self, logs: &dyn Logs, by: Instant) -> Begun {
+        let created = match self.take_slot(by).await {
+            Ok(Ok(slot)) => self.create_log(logs, CallEvent::BecameTask(self.task_header(slot)), by).await,
+            Ok(Err(no_room)) => return Begun::Replied(self.finished(self.no_room_for_task(no_room))),
+            Err(error) => Err(error),
+        };
+        match created {
+            Ok(handle) => {
+                self.job.observe(Some(&self.id), EventKind::BecameTask);
+                Begun::BecameTask(TaskId(handle.secret))
+            }
+            Err(error) => Begun::Replied(self.unstored(&error, Cause::TaskNotStored)),
+        }
+    }
+
+    fn unstored(&self, error: &StoreError, cause: fn(String) -> Cause) -> Reply {
+        let reason = if error.is_full() { Refusal::Limit } else { Refusal::StoreFailed };
+        self.job.observe(Some(&self.id), EventKind::Refused(reason));
+        self.job.tell(Some(&self.id), cause(trouble(error)), self.ran()).into()
     }
 
     /// Each try is under a fresh secret. Sent again under the same one, a late copy could bring
     /// the question back after its log had run and expired.
-    async fn create_log(&self, logs: &dyn Logs, open: Vec<Open>, by: Instant) -> Result<Handle, StoreError> {
+    async fn create_log(&self, logs: &dyn Logs, closing: CallEvent, by: Instant) -> Result<Handle, StoreError> {
+        let is_task = matches!(closing, CallEvent::BecameTask(_));
+        let ttl = if is_task { self.job.subject.terms.task_ttl } else { self.job.ttl() };
         let (mut rest, _) = self.take_unwritten();
-        rest.push(format::encode(self.attempt, &CallEvent::Suspended { open, requests: String::new() }));
+        rest.push(format::encode(self.attempt, &closing));
         let create = || async {
             let handle = Handle::fresh();
+            if is_task {
+                self.job.enter_mark(&self.id, handle.secret).await?;
+            }
             let created = format::encode(self.attempt, &CallEvent::Created(self.header(&handle)));
             let mut epoch = logs.likely_epoch();
             // The second append has the epoch that the first was told of.
             for _ in 0..2 {
                 let noted = epoch.map(|epoch| Entry::from(Note::Epoch(epoch)).encode(self.attempt));
                 let entries: Vec<_> = [&created].into_iter().chain(&noted).chain(&rest).cloned().collect();
-                match logs.append(epoch, &handle.key(), 0, &entries, self.job.env.timing.ttl).await? {
+                match logs.append(epoch, &handle.key(), 0, &entries, ttl).await? {
                     Append::Written => return Ok(handle),
                     Append::OtherEpoch(actual) => epoch = actual.map(Epoch::get),
                     _ => return Err(StoreError::uncertain("a new call's log already exists")),

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `job.rs` | What a runner is given |
 //! | `first.rs`, `claimed.rs`, `replies.rs` | A round from its start to its recorded reply |
+//! | `task/` | Becoming a task, and what a task's round does besides |
 //! | `drive.rs` | Polls the handler until it returns or can only wait |
 //! | `round.rs`, `step.rs`, `question.rs` | What a running handler calls |
 //! | `worker.rs` | The steps, memos and resolvers that a round waits for |
@@ -19,12 +20,14 @@ mod question;
 mod replies;
 mod round;
 mod step;
+mod task;
 mod worker;
 
 pub use self::{
     claimed::{Attempted, Claim, Grounds, run_claimed},
-    first::{Opening, run_first, screen},
+    first::{Begun, Opening, run_first, screen},
     job::{Environment, Job},
     round::Round,
     step::Step,
+    task::TaskPart,
 };

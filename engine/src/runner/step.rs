@@ -56,6 +56,9 @@ impl Round {
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<T>>,
     {
+        if work == Work::Step && self.should_leave_to_a_successor() {
+            return self.pause().await;
+        }
         let at_work = match self.begin(name, work)? {
             Begun::Reused(result) => return self.decode(name, result),
             Begun::Started(at_work) => at_work,
@@ -65,11 +68,13 @@ impl Round {
             if work == Work::Step && !self.written().await {
                 return Err(self.error_of(&Cause::RoundIsOver(name.into())));
             }
+            self.note_change();
             self.pass(name, work, StepPoint::BeforeEffect).await;
             let json = self.encode(name, start().await);
             self.pass(name, work, StepPoint::BeforeRecord).await;
             let result = self.replay(|replay| replay.finish(name, work, json));
             std::mem::forget(unfinished);
+            self.note_change();
             // A step that has outlived its round has run all the same, and its task gets the result.
             self.written().await;
             self.pass(name, work, StepPoint::AfterRecord).await;

@@ -3,16 +3,16 @@ use std::{fmt, sync::Arc, time::Duration};
 use mrtr_store::{Bus, MemoryStore, Store};
 
 use super::{
-    ClientTest, Replica, Server, Visibility,
+    ClientTest, Replica, Server, Visibility, WaitTool,
     catalog::Catalog,
     lifecycle::{Lifecycle, Lifespan},
 };
 use crate::{
     admission::Admission,
-    call::Calls,
+    call::{Calls, Sights},
     context::Context,
     error::{BuildError, Error, Result},
-    fleet::{hub::Hub, mark::Marks, pages::Pages, switches::Switches},
+    fleet::{hub::Hub, mark::Marks, pages::Pages, switches::Switches, tasks::Tasks},
     handler::{AnyValue, Extractors, Handler, Provisions, Resolver, ResolverOutput, Type, Verdict},
     item::Item,
     items::{Draft, Prompt, Resource, Tool},
@@ -22,10 +22,8 @@ use crate::{
     report::Reporter,
     runner::Environment,
     storage::StoredLogs,
-    timing::Timing,
+    timing::{self, Timing},
 };
-
-const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
 /// Puts a [`Server`] together. Nothing is checked until [`build`](Self::build).
 #[must_use]
@@ -67,6 +65,8 @@ impl ServerBuilder {
             is_store_trusted: false,
             timing: Timing {
                 ttl: Duration::from_secs(15 * 60),
+                task_ttl: Duration::from_secs(24 * 60 * 60),
+                task_wait: Duration::from_secs(25),
                 lease: Duration::from_secs(15),
                 url_wait: Duration::from_secs(30),
                 session_ttl: Duration::from_secs(24 * 60 * 60),
@@ -267,9 +267,24 @@ impl ServerBuilder {
         Self { is_store_trusted: true, ..self }
     }
 
-    /// How long a question waits for its answer, and a reply is kept. The default is 15 minutes.
+    /// How long a question waits for its answer, and a reply is kept, unless the tool has
+    /// [its own](Tool::ttl). The default is 15 minutes.
     pub fn ttl(mut self, ttl: Duration) -> Self {
         self.timing.ttl = ttl;
+        self
+    }
+
+    /// How long a [task](Tool::task) is kept after its last round, with its questions or its result, unless
+    /// the tool has [its own](Tool::ttl) time to live. The default is 24 hours.
+    pub fn task_ttl(mut self, ttl: Duration) -> Self {
+        self.timing.task_ttl = ttl;
+        self
+    }
+
+    /// How long one request of a client without the Tasks extension waits for a [task's](Tool::task)
+    /// result. Keep it below your clients' and proxies' timeouts. The default is 25 seconds.
+    pub fn task_wait(mut self, wait: Duration) -> Self {
+        self.timing.task_wait = wait;
         self
     }
 
@@ -342,7 +357,7 @@ impl ServerBuilder {
             .map_err(BuildError)?;
         let mut catalog = Catalog::default();
         for draft in self.drafts {
-            catalog.insert(draft.compile(&self.provisions)?)?;
+            catalog.insert(draft.compile(&self.provisions, &self.timing)?)?;
         }
         let Self { name, store, timing, limits, .. } = self;
         let admission = Arc::new(Admission::new(&limits));
@@ -360,14 +375,18 @@ impl ServerBuilder {
             limits: limits.clone(),
             watchers: Default::default(),
         });
-        let marks = Marks::new(name.clone(), store.clone(), timing.ttl, timing.lease);
+        let marks = Marks::new(name.clone(), store.clone(), timing.lease);
+        let tasks = Tasks::new(name.clone(), store.clone(), hub.clone(), limits.open_tasks);
+        let logs = Arc::new(StoredLogs::new(store.clone(), !self.is_store_trusted));
         let (crash_hook, reporter) = (Default::default(), self.reporter);
         Ok(Server(Arc::new(Replica {
-            env: Arc::new(Environment { name, timing, limits, admission, crash_hook, pages, reporter }),
+            sights: Sights::new(logs.clone(), tasks.clone()),
+            wait_tool: WaitTool::new(self.provisions.tool_reading()),
+            env: Arc::new(Environment { name, timing, limits, admission, crash_hook, pages, tasks, reporter }),
             version: self.version,
             instructions: self.instructions,
             trusts_store: self.is_store_trusted,
-            logs: Arc::new(StoredLogs::new(store.clone(), !self.is_store_trusted)),
+            logs,
             store,
             hub,
             marks,
@@ -384,14 +403,15 @@ impl ServerBuilder {
     }
 
     fn check_timing(&self) -> Result<(), BuildError> {
-        let Timing { ttl, lease, url_wait, session_ttl, .. } = self.timing;
-        for (name, time) in [("ttl", ttl), ("lease", lease), ("url_wait", url_wait), ("session_ttl", session_ttl)] {
-            if !(Duration::from_millis(1)..=LONGEST_TIME).contains(&time) {
-                return Err(BuildError(format!(
-                    "`{name}` is {time:?}, and must be between a millisecond and ten years"
-                )));
-            }
-        }
-        Ok(())
+        let Timing { ttl, task_ttl, task_wait, lease, url_wait, session_ttl, .. } = self.timing;
+        let times = [
+            ("ttl", ttl),
+            ("task_ttl", task_ttl),
+            ("task_wait", task_wait),
+            ("lease", lease),
+            ("url_wait", url_wait),
+            ("session_ttl", session_ttl),
+        ];
+        times.into_iter().try_for_each(|(name, time)| timing::check(name, time)).map_err(BuildError)
     }
 }

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Map, Value};
 
+use super::task::WAIT_FOR_TASK;
 use crate::{error::BuildError, item::ItemKind, items::Endpoint};
 
 /// By kind, and by name, which gives lists one order on every replica.
@@ -15,6 +16,13 @@ impl Catalog {
         let item = &endpoint.terms.item;
         if self.get(item.kind, &item.name).is_some() {
             return Err(BuildError(format!("{item} is registered twice")));
+        }
+        let has_namesake = item.kind == ItemKind::Tool && item.name == WAIT_FOR_TASK;
+        let is_task = endpoint.terms.is_task();
+        if (has_namesake && (is_task || self.has_tasks()))
+            || (is_task && self.get(ItemKind::Tool, WAIT_FOR_TASK).is_some())
+        {
+            return Err(BuildError(format!("a server with tasks has a built-in tool `{WAIT_FOR_TASK}`; rename yours")));
         }
         self.0[item.kind as usize].insert(item.name.clone(), Arc::new(endpoint));
         Ok(())
@@ -30,6 +38,10 @@ impl Catalog {
 
     pub fn all(&self, kind: ItemKind) -> impl Iterator<Item = &Arc<Endpoint>> {
         self.0[kind as usize].values()
+    }
+
+    pub fn has_tasks(&self) -> bool {
+        self.all(ItemKind::Tool).any(|tool| tool.terms.is_task())
     }
 
     pub fn has_switches(&self) -> bool {

@@ -5,11 +5,12 @@ use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
 use futures::{FutureExt, future::BoxFuture};
 use rmcp::model::{CacheScope, CallToolResult, GetPromptResult, ReadResourceResult};
 
-use super::{Offer, Replica, Target};
+use super::{Follower, Offer, Replica, Target};
 use crate::{
-    call::Resume,
+    call::{Reached, Resume},
     content::ResourceContent,
     context::{Context, Host},
+    ending::NoRoom,
     error::{Error, Failure, Result},
     fleet::hub::Hub,
     items::{Endpoint, Returned},
@@ -23,12 +24,27 @@ use crate::{
     subject::Subject,
 };
 
+/// What has come of a request so far.
+pub(super) enum Served {
+    Reply(Reply),
+    Task(Box<Follower>),
+}
+
 impl Offer<'_> {
     /// Serves one request of a modern call. Dropping this stops no round that has started.
     pub async fn call(self, target: Target, resume: Option<Resume>) -> Reply {
-        match self.start_and_find(target).await {
-            Ok((endpoint, subject)) => self.serve(endpoint, subject, resume, self.replica.logs.clone()).await,
-            Err(failure) => Final::Error(failure.into()).into(),
+        let served = match self.is_wait_tool(&target) {
+            true => self
+                .call_wait_tool(target, resume)
+                .map_or_else(|refusal| Served::Reply((*refusal).into()), Served::Task),
+            false => match self.start_and_find(target).await {
+                Ok((endpoint, subject)) => self.serve(endpoint, subject, resume, self.replica.logs.clone()).await,
+                Err(failure) => return Final::Error(failure.into()).into(),
+            },
+        };
+        match served {
+            Served::Reply(reply) => reply,
+            Served::Task(mut follower) => Box::pin(follower.reply()).await,
         }
     }
 
@@ -43,34 +59,61 @@ impl Offer<'_> {
         subject: Arc<Subject>,
         resume: Option<Resume>,
         logs: Arc<dyn Logs>,
-    ) -> Reply {
-        let calls = &self.replica.calls;
+    ) -> Served {
+        if !subject.terms.is_task() {
+            return self.serve_here(endpoint, subject, resume, logs).await;
+        }
+        // In a task of its own. Otherwise a client that left between its approval and the task's first round
+        // would leave a task that nobody has started, and whose id nobody has.
+        let (replica, request) = (self.replica.clone(), self.request.clone());
+        let serving = tokio::spawn(Box::pin(async move {
+            Offer { replica: &replica, request: &request }.serve_here(endpoint, subject, resume, logs).await
+        }));
+        serving.await.unwrap_or_else(|_| Served::Reply(Final::Error(Failure::from(NoRoom::ShuttingDown).into()).into()))
+    }
+
+    async fn serve_here(
+        self,
+        endpoint: Arc<Endpoint>,
+        subject: Arc<Subject>,
+        resume: Option<Resume>,
+        logs: Arc<dyn Logs>,
+    ) -> Served {
+        let (calls, terms) = (&self.replica.calls, subject.terms.clone());
         let serving = async {
             match resume {
                 // The arguments need no check: they are the first round's, or the handle is refused.
                 Some(resume) => {
-                    Box::pin(calls.resume(self.job(endpoint, subject, true), logs, self.request, resume)).await
+                    Box::pin(calls.resume(self.job(endpoint, subject, true).into(), logs, self.request, resume)).await
                 }
                 None => match endpoint.arguments.check(&subject.terms.item, &subject.arguments) {
-                    Ok(()) => calls.begin(self.job(endpoint, subject, false), logs, self.request).await,
+                    Ok(()) => calls.begin(self.job(endpoint, subject, false).into(), logs, self.request).await,
                     Err(failure) => Final::of_failure(&subject, failure).into(),
                 },
             }
         };
         // A runner catches its handler's panics. This is for the rest, such as one in the user's
         // `Deserialize`, after which the client would get no response.
-        AssertUnwindSafe(serving).catch_unwind().await.unwrap_or_else(|panic| {
+        let reached = AssertUnwindSafe(serving).catch_unwind().await.unwrap_or_else(|panic| {
             Final::Error(self.replica.env.reporter.expose(&CallId::fresh(), Error::from_panic(&*panic)).into()).into()
-        })
+        });
+        match reached {
+            Reached::Reply(reply) => Served::Reply(reply),
+            Reached::Task(arrival) => Served::Task(Box::pin(Follower::of_call(self, &terms, arrival)).await),
+        }
     }
 
-    fn job(self, endpoint: Arc<Endpoint>, subject: Arc<Subject>, is_resuming: bool) -> Arc<Job> {
-        let (replica, request) = (self.replica.clone(), self.request.clone());
-        let client = Client {
+    pub(super) fn client(self) -> Client {
+        let Self { replica, request } = self;
+        Client {
             version: request.version,
-            capabilities: Capability::ALL.into_iter().filter(|each| replica.supports(&request, *each)).collect(),
+            capabilities: Capability::ALL.into_iter().filter(|each| replica.supports(request, *each)).collect(),
             may_open_pages: request.principal.is_some() || replica.anonymous_urls,
-        };
+        }
+    }
+
+    pub(super) fn job(self, endpoint: Arc<Endpoint>, subject: Arc<Subject>, is_resuming: bool) -> Job {
+        let (replica, request, client) = (self.replica.clone(), self.request.clone(), self.client());
         let (env, principal) = (replica.env.clone(), request.principal.clone());
         let mark = subject.terms.notices_repeats.then(|| Arc::new(replica.marks.of(principal.as_ref(), &subject)));
         let is_same_for_all = self.is_same_for_all();
@@ -83,12 +126,16 @@ impl Offer<'_> {
                     Box::pin(endpoint.plan.run_guards(&context, subject)).await?;
                     return Ok(Final::Tool(CallToolResult::default()));
                 }
+                if round.job.precedes_task() {
+                    Box::pin(endpoint.plan.run_resolvers(&context, subject)).await?;
+                    return round.pause().await;
+                }
                 let returned = endpoint.plan.run(&endpoint.handler, &context, subject).await?;
                 Ok(to_wire(returned, &endpoint, subject, round.number == 0, is_same_for_all))
             }
             .boxed()
         });
-        Arc::new(Job { env, subject, principal, client, is_resuming, mark, program })
+        Job { env, subject, principal, client, is_resuming, mark, task: None, program }
     }
 }
 
@@ -150,7 +197,7 @@ impl Host for Replica {
             let (endpoint, subject) = offer.find(target).map_err(Failure::into_error)?;
             endpoint.arguments.check(&subject.terms.item, &subject.arguments).map_err(Failure::into_error)?;
             // A completion has no round, so its read gets one that is never stored.
-            let unstored = |_| Arc::new(Round::first(offer.job(endpoint.clone(), subject.clone(), false)));
+            let unstored = |_| Arc::new(Round::first(offer.job(endpoint.clone(), subject.clone(), false).into()));
             let round = reader.round().cloned().unwrap_or_else(unstored);
             let (endpoint, subject) = (&endpoint, &subject);
             let code = |context| async move { endpoint.plan.run(&endpoint.handler, &context, subject).await };

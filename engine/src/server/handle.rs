@@ -85,7 +85,7 @@ impl Server {
     }
 
     async fn add(&self, draft: Draft, change: Change) -> Result<(), BuildError> {
-        let endpoint = draft.compile(&self.0.provisions)?;
+        let endpoint = draft.compile(&self.0.provisions, &self.0.env.timing)?;
         let switched = endpoint.switched;
         self.0.catalog.write().insert(endpoint)?;
         if switched {

@@ -1,12 +1,12 @@
 //! A whole call of a legacy client, whose rounds the transport plays on one request.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
 use serde_json::Value;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Offer, Replica, Target};
+use super::{Follower, Offer, Replica, Target, dispatch::Served};
 use crate::{
     admission::StreamPlace,
     call::{LegacyLog, Response, Resume},
@@ -18,7 +18,8 @@ use crate::{
     subject::Subject,
 };
 
-/// It can be dropped at any point. A running round goes on, and the call ends at its next question.
+/// It can be dropped at any point. A running round goes on, and the call ends at its next question,
+/// unless it is a task.
 #[doc(hidden)]
 #[expect(missing_debug_implementations)]
 pub struct LegacyCall<'a> {
@@ -32,20 +33,42 @@ pub struct LegacyCall<'a> {
     stream: Option<StreamPlace>,
     /// Held while it has pages open, so that a shutdown lets it close them.
     awaited: Option<TaskTrackerToken>,
+    /// Present once the call has led to a task, which then has all the questions.
+    task: Option<Box<Follower>>,
 }
 
 impl<'a> LegacyCall<'a> {
     pub fn new(offer: Offer<'a>) -> Self {
         let (replica, request, log) =
             (offer.replica, offer.request.clone(), LegacyLog::new(offer.replica.env.pages.clone()));
-        Self { replica, request, log, subject: None, arguments: String::new(), stream: None, awaited: None }
+        Self { replica, request, log, subject: None, arguments: String::new(), stream: None, awaited: None, task: None }
     }
 
     pub async fn begin(&mut self, target: Target) -> Reply {
-        self.round(target, None).await
+        let offer = Offer { replica: self.replica, request: &self.request };
+        if !offer.is_wait_tool(&target) {
+            return self.round(target, None).await;
+        }
+        match offer.call_wait_tool(target, None) {
+            Ok(follower) => self.follow(follower).await,
+            Err(refusal) => (*refusal).into(),
+        }
+    }
+
+    async fn follow(&mut self, follower: Box<Follower>) -> Reply {
+        (self.arguments, self.stream, self.awaited) = (String::new(), None, None);
+        Box::pin(self.task.insert(follower).reply()).await
     }
 
     pub async fn resume(&mut self, resume: Resume) -> Reply {
+        if let Some(task) = &mut self.task {
+            // The person may answer tomorrow, so a question that this request has given up on is not refused.
+            if resume.responses.iter().any(|(_, response)| matches!(response, Response::TimedOut)) {
+                return Box::pin(task.leave_question(Interruption::TimedOut.to_string())).await.into();
+            }
+            task.respond(self.request.clone(), resume);
+            return Box::pin(task.reply()).await;
+        }
         let Subject { terms, target, .. } = self.subject();
         let arguments = serde_json::from_str(&self.arguments).unwrap_or_default();
         self.round(Target { method: terms.method(), name: target.clone(), arguments }, Some(resume)).await
@@ -69,13 +92,20 @@ impl<'a> LegacyCall<'a> {
         let awaited = admission.delay_shutdown();
         let reply = match offer.start_and_find(target).await {
             Ok((endpoint, subject)) => {
-                if resume.is_none() && subject.terms.notices_repeats {
+                if resume.is_none() && (subject.terms.notices_repeats || subject.terms.is_task()) {
                     self.log.keep_in(&self.replica.logs);
                 }
                 let (terms, target) = (subject.terms.clone(), subject.target.clone());
                 self.subject = Some(Subject { terms, target, arguments: Value::Null });
                 self.arguments = json::text(&subject.arguments);
-                offer.serve(endpoint, subject, resume, self.log.clone()).await
+                match offer.serve(endpoint, subject, resume, self.log.clone()).await {
+                    Served::Reply(reply) => reply,
+                    Served::Task(follower) => {
+                        drop(awaited);
+                        self.log.close().await;
+                        return self.follow(follower).await;
+                    }
+                }
             }
             Err(failure) if self.log.ran() == Ran::Nothing => Final::Error(failure.into()).into(),
             Err(failure) => self.end(Cause::Denied(failure)).await.into(),
@@ -90,8 +120,7 @@ impl<'a> LegacyCall<'a> {
             Err(no_room) => return self.end(Cause::NoRoomToAsk(no_room)).await.into(),
         }
         // The questions are put one at a time, and each has a time to live, as the pages do after them.
-        let timing = &self.replica.env.timing;
-        self.log.renew(timing.ttl.saturating_mul(requests.len() as u32 + 1) + timing.lease).await;
+        self.log.renew(self.ttl().saturating_mul(requests.len() as u32 + 1) + self.replica.env.timing.lease).await;
         reply
     }
 
@@ -105,10 +134,15 @@ impl<'a> LegacyCall<'a> {
         self.log.is_refusal(question, response)
     }
 
+    /// How long each question waits for its answer.
+    pub fn ttl(&self) -> Duration {
+        self.task.as_ref().map_or_else(|| self.subject().terms.ttl, |task| task.question_ttl())
+    }
+
     /// Ends when a question that is sent now has waited long enough.
     pub fn question_timeout(&self) -> impl Future<Output = ()> + use<> {
         let env = &self.replica.env;
-        let timeout = tokio::time::sleep(env.timing.ttl);
+        let timeout = tokio::time::sleep(self.ttl());
         let hurried_by_a_test = OptionFuture::from(env.crash_hook.get().map(|hook| hook.question_timeout()));
         async {
             tokio::select! {
@@ -119,9 +153,12 @@ impl<'a> LegacyCall<'a> {
         }
     }
 
-    /// Ends a call whose question is open.
+    /// Ends a call whose question is open, or only the wait for its task.
     pub async fn interrupt(self, why: Interruption) -> Final {
-        self.end(Cause::Interrupted(why)).await
+        match &self.task {
+            Some(task) => task.leave_question(why.to_string()).await,
+            None => self.end(Cause::Interrupted(why)).await,
+        }
     }
 
     async fn end(&self, cause: Cause) -> Final {

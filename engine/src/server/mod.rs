@@ -8,11 +8,13 @@ mod handle;
 mod legacy;
 mod lifecycle;
 mod offer;
+mod task;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use mrtr_store::Store;
 use parking_lot::RwLock;
+use serde::de::DeserializeOwned;
 
 pub use self::{
     builder::ServerBuilder,
@@ -20,10 +22,16 @@ pub use self::{
     handle::Server,
     legacy::LegacyCall,
     offer::{Offer, Target},
+    task::lack_of_tasks,
 };
-use self::{catalog::Catalog, lifecycle::Lifecycle, offer::listed};
+use self::{
+    catalog::Catalog,
+    lifecycle::Lifecycle,
+    offer::listed,
+    task::{Follower, WaitTool},
+};
 use crate::{
-    call::Calls,
+    call::{Calls, Sights},
     context::Context,
     fleet::{hub::Hub, mark::Marks, switches::Switches},
     handler::{AnyValue, Provisions},
@@ -49,6 +57,8 @@ pub struct Replica {
     marks: Arc<Marks>,
     switches: Arc<Switches>,
     calls: Calls,
+    sights: Arc<Sights>,
+    wait_tool: WaitTool,
     lifecycle: Lifecycle,
     provisions: Provisions,
     states: Vec<AnyValue>,
@@ -67,11 +77,36 @@ impl std::fmt::Debug for Replica {
 impl Replica {
     /// Every tool, whoever may see it.
     pub fn tools(&self) -> Vec<rmcp::model::Tool> {
-        self.catalog.read().all(ItemKind::Tool).map(|tool| listed(tool)).collect()
+        let built_in = self.built_in_tool();
+        self.catalog.read().all(ItemKind::Tool).map(|tool| listed(tool)).chain(built_in).collect()
+    }
+
+    fn built_in_tool<T: DeserializeOwned>(&self) -> Option<T> {
+        self.has_tasks().then(|| self.wait_tool.listed())
+    }
+
+    /// Whether any call can become a task.
+    pub fn has_tasks(&self) -> bool {
+        self.catalog.read().has_tasks()
+    }
+
+    pub fn is_task(&self, tool: &str) -> bool {
+        self.catalog.read().get(ItemKind::Tool, tool).is_some_and(|tool| tool.terms.is_task())
     }
 
     pub fn notices_repeats(&self, tool: &str) -> bool {
         self.catalog.read().get(ItemKind::Tool, tool).is_some_and(|tool| tool.terms.notices_repeats)
+    }
+
+    /// The longest time to live that a question can have.
+    pub fn longest_ttl(&self) -> Duration {
+        self.catalog.read().all(ItemKind::Tool).map(|tool| tool.terms.ttl).fold(self.env.timing.ttl, Duration::max)
+    }
+
+    /// The same for a task.
+    pub fn longest_task_ttl(&self) -> Duration {
+        let (catalog, of_server) = (self.catalog.read(), self.env.timing.task_ttl);
+        catalog.all(ItemKind::Tool).map(|tool| tool.terms.task_ttl).fold(of_server, Duration::max)
     }
 
     /// Whether a tool's arguments are taken only as its schema has them.

@@ -10,7 +10,7 @@ use rmcp::model::{CacheScope, CompleteRequestParams, ErrorCode, ErrorData, Refer
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::{Replica, lack_of_scopes};
+use super::{Replica, lack_of_scopes, lack_of_tasks};
 use crate::{
     context::Context,
     error::{Error, Failure},
@@ -18,7 +18,7 @@ use crate::{
     items::{Completion, Endpoint},
     log::{CallId, format::Method},
     request::Request,
-    subject::Subject,
+    subject::{Subject, Tasking},
     timing::milliseconds,
 };
 
@@ -88,6 +88,9 @@ impl Offer<'_> {
         if self.lacks_a_scope(&endpoint) {
             return Err(lack_of_scopes(&name, &endpoint.scopes));
         }
+        if endpoint.terms.tasking == Tasking::WithExtension && !self.request.takes_tasks {
+            return Err(lack_of_tasks(&format!("The tool `{name}`")));
+        }
         let arguments = endpoint.arguments.normalize(arguments);
         let subject = Subject { terms: endpoint.terms.clone(), target: name, arguments };
         Ok((endpoint, Arc::new(subject)))
@@ -106,7 +109,9 @@ impl Offer<'_> {
             self.replica.switches.refresh_briefly().await;
         }
         let all: Vec<_> = self.replica.catalog.read().all(kind).cloned().collect();
-        Ok(all.iter().filter(|endpoint| self.includes(endpoint)).map(|endpoint| listed(endpoint)).collect())
+        let shown = all.iter().filter(|endpoint| self.includes(endpoint)).map(|endpoint| listed(endpoint));
+        let built_in = if kind == ItemKind::Tool { self.replica.built_in_tool() } else { None };
+        Ok(shown.chain(built_in).collect())
     }
 
     /// Behind authentication nothing is public, even if every principal would get the same.

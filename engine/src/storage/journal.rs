@@ -13,9 +13,12 @@ use mrtr_store::{Append, StoreError};
 use tokio::time::Instant;
 
 use super::{Logs, Tail, retry};
-use crate::log::{
-    format::{self, Attempt, CallEvent, Entry, Epoch, Note},
-    state::CallState,
+use crate::{
+    log::{
+        format::{self, Attempt, CallEvent, Entry, Epoch, Note},
+        state::CallState,
+    },
+    timing::unix_ms,
 };
 
 /// Why entries could not be written.
@@ -44,6 +47,11 @@ pub struct Journal {
     /// Entries stay here until they are known to be in the log.
     pending: Vec<Bytes>,
     heartbeat: Bytes,
+    is_task: bool,
+    /// Whether the next flush renews the log even with nothing to write.
+    must_renew: bool,
+    /// Whether the task's cancellation is in the log, or pending.
+    is_cancelled: bool,
     is_closing: bool,
     /// A pending question, while it is certain that nobody has seen it or any other in its place.
     unseen_question: Option<Bytes>,
@@ -64,14 +72,43 @@ impl Journal {
             written: Vec::new(),
             pending: Vec::new(),
             heartbeat: format::encode(attempt, &CallEvent::Heartbeat),
+            is_task: log.task.is_some(),
+            must_renew: false,
+            is_cancelled: false,
             is_closing: false,
             unseen_question: None,
         }
     }
 
-    /// Adds the entry that makes this attempt the round's writer, and its epoch. Returns their size.
-    pub fn open(&mut self, entry: &Entry) -> usize {
-        self.push(entry) + self.noted_epoch.map_or(0, |epoch| self.push(&Note::Epoch(epoch).into()))
+    /// Adds the entry that makes this attempt the writer of the log's next round, and its epoch. Returns their size.
+    pub fn open(&mut self, log: &CallState, entry: &Entry) -> usize {
+        let epoch = self.noted_epoch.filter(|_| log.next_round_names_epoch());
+        self.push(entry) + epoch.map_or(0, |epoch| self.push(&Note::Epoch(epoch).into()))
+    }
+
+    /// A task shows when it last changed. While a round runs, its pulse says that.
+    fn stamp(&mut self) {
+        if self.is_task {
+            self.push(&Note::Time(unix_ms()).into());
+        }
+    }
+
+    /// Adds entries to a task's log that need no claim, and that nothing of this attempt will follow.
+    pub fn interject(&mut self, entries: impl IntoIterator<Item = Entry>) {
+        self.stamp();
+        entries.into_iter().for_each(|entry| _ = self.push(&entry));
+        self.is_closing = true;
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.is_cancelled
+    }
+
+    /// Adds the task's cancellation, unless it has been seen in the log.
+    pub fn cancel(&mut self) {
+        if !std::mem::replace(&mut self.is_cancelled, true) {
+            self.push(&CallEvent::Cancelled.into());
+        }
     }
 
     /// Returns the entry's size.
@@ -86,9 +123,12 @@ impl Journal {
         self.pending.extend(entries);
     }
 
-    /// Adds a heartbeat, unless something else is about to show that this attempt lives.
+    /// Adds a heartbeat, unless something else is about to show that this attempt lives. A task has its
+    /// pulse for that, so its log is only renewed, which also shows what others have added to it.
     pub fn beat(&mut self) {
-        if self.pending.is_empty() {
+        if self.is_task {
+            self.must_renew = true;
+        } else if self.pending.is_empty() {
             self.pending.push(self.heartbeat.clone());
         }
     }
@@ -99,10 +139,11 @@ impl Journal {
     /// lost with the old epoch, after asking the same and being answered. So in a round that
     /// `can_be_taken_over`, it belongs to the epoch of the claim, and is in doubt from the start.
     pub fn close(&mut self, event: CallEvent, can_be_taken_over: bool) {
-        let is_question = matches!(event, CallEvent::Suspended { .. });
+        let is_question = matches!(event, CallEvent::Suspended { .. } | CallEvent::BecameTask(_));
+        self.stamp();
         self.push(&event.into());
         self.unseen_question = self.pending.last().filter(|_| is_question && !can_be_taken_over).cloned();
-        self.is_closing = true;
+        (self.is_closing, self.must_renew) = (true, false);
     }
 
     /// Writes what is pending. Cancel-safe, and can be called again after a store failure.
@@ -110,11 +151,11 @@ impl Journal {
     /// An append whose reply was lost is sent again, and a conflict is settled by comparing the
     /// slot. A read alone could not settle it: the append may still be on its way.
     pub async fn flush(&mut self, ttl: Duration, deadline: Instant) -> Result<(), Stop> {
-        while !self.pending.is_empty() {
+        while !self.pending.is_empty() || self.must_renew {
             self.move_question_to_this_epoch();
             let outcome = self.append(ttl, deadline).await.map_err(Stop::Store)?;
             if outcome == Append::Written {
-                self.len += self.pending.len() as u64;
+                (self.len, self.must_renew) = (self.len + self.pending.len() as u64, false);
                 self.written.extend(self.pending.drain(..).filter(|entry| *entry != self.heartbeat));
                 continue;
             }
@@ -173,7 +214,8 @@ impl Journal {
         self.reconcile(&tail.entries)
     }
 
-    /// Moves past the entries at our slot that are ours or skippable.
+    /// Moves past the entries at our slot that are ours or skippable, and past a cancellation that came
+    /// after our claim.
     fn reconcile(&mut self, tail: &[Bytes]) -> Result<(), Stop> {
         if tail.is_empty() {
             return Err(Stop::Gone);
@@ -182,8 +224,14 @@ impl Journal {
         let walked = tail.iter().try_for_each(|entry| {
             if self.pending.get(found) == Some(entry) {
                 found += 1;
-            } else if *entry != self.heartbeat && !matches!(format::decode::<CallEvent>(entry), Ok((_, None))) {
-                return Err(Stop::Lost);
+            } else if *entry != self.heartbeat {
+                match format::decode(entry) {
+                    Ok((_, None)) => {}
+                    Ok((_, Some(CallEvent::Cancelled))) if found > 0 || !self.written.is_empty() => {
+                        self.is_cancelled = true
+                    }
+                    _ => return Err(Stop::Lost),
+                }
             }
             self.len += 1;
             Ok(())

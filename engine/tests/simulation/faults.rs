@@ -42,7 +42,7 @@ pub struct Weather {
     kill: f64,
     shutdown: f64,
     pause: f64,
-    /// Whether a replica has room for only one round.
+    /// Whether a replica has room for only one round, and a principal for only one task.
     crowded: bool,
     flaw: Flaw,
 }
@@ -104,11 +104,16 @@ impl Host {
             primary: AtomicUsize::new(0),
         });
         let observed = Arc::downgrade(world);
+        // A task picks its slot at random. With only one, or with countless, that changes nothing.
+        let (rounds, tasks) = if world.weather.crowded { (1, 1) } else { (100, usize::MAX) };
+        let limits = Limits::default().running_rounds(rounds).open_tasks(tasks);
         let server = handlers::server(process.clone(), &world.scripts)
             .store_and_bus(process.clone(), world.bus.clone())
-            .limits(Limits::default().running_rounds(if world.weather.crowded { 1 } else { 100 }))
+            .limits(limits)
             .lease(LEASE)
             .ttl(TTL)
+            .task_ttl(TTL)
+            .task_wait(LEASE)
             .url_wait(LEASE)
             .shutdown_deadline(Duration::from_secs(1));
         let server = if world.weather.flaw == Flaw::EpochsOff { server.trust_store() } else { server };
@@ -117,7 +122,8 @@ impl Host {
             let kind = format!("{:?}", event.kind()).split("-doubt-").next().unwrap().into();
             let world = observed.upgrade().unwrap();
             let mut record = world.record.lock();
-            let call = event.call_id().map(|id| record.call_with(id, event.item().name().parse().unwrap()));
+            let call =
+                event.call_id().zip(event.item().name().parse().ok()).map(|(id, tool)| record.call_with(id, tool));
             let tick = record.tick();
             record.events.push((call, tick, kind));
         });
@@ -239,6 +245,11 @@ fn sender_in(entry: &Bytes) -> Option<usize> {
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
+/// A log's first entry starts with its call's id; see docs/format.md.
+fn call_id_in(created: &Bytes) -> String {
+    created[17..33].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 impl Process {
     async fn write(
         &self,
@@ -260,6 +271,9 @@ impl Process {
             if outcome == Append::Written && key.starts_with("call:") {
                 let mut record = world.record.lock();
                 record.had_a_split_brain |= store.is_split(primary);
+                if len == 0 {
+                    record.logs.insert(key, call_id_in(&entries[0]));
+                }
                 entries.iter().filter_map(sender_in).for_each(|sender| record.win(sender));
             }
             outcome

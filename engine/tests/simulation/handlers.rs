@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use mrtr::{
-    Args, Completed, Confirmed, Context, Elicit, Outcome, Resolve, Resource, Result, Server, ServerBuilder, State,
-    Tool, Verdict,
+    Args, Completed, Confirmed, Context, Elicit, Error, Outcome, Resolve, Resource, Result, Server, ServerBuilder,
+    State, Tool, Verdict,
 };
 use serde_json::Value;
 use tokio::time::Instant;
@@ -156,6 +156,10 @@ async fn handler(
     for (index, next) in scene.script().moves.iter().enumerate() {
         let name = |kind: &str| format!("{kind}{index}");
         take_in(&mut basis, answer.take());
+        if scene.script().is_task && scene.script().heeds_cancellation && ctx.is_cancelled() {
+            return Err(Error::new("Stopped."));
+        }
+        ctx.report_progress(index as f64, None, None).await;
         match *next {
             Move::Ask(question) => answer = scene.ask(&ctx, name("question"), question).await?,
             Move::Memo => {
@@ -187,6 +191,7 @@ async fn handler(
     if scene.script().bare_effect {
         scene.act("bare", None, &basis).await?;
     }
+    scene.world.record.lock().successes.push(scene.call);
     Ok(scene.call.to_string())
 }
 
@@ -221,6 +226,9 @@ pub fn server(process: Arc<Process>, scripts: &[Script]) -> ServerBuilder {
         let mut tool = Tool::new(index.to_string(), handler).notice_repeats(script.notices_repeats);
         if script.resumable {
             tool = tool.resumable();
+        }
+        if script.is_task {
+            tool = tool.task();
         }
         if script.secret_result {
             tool = tool.secret_result();

@@ -1,6 +1,7 @@
 //! Real engines in virtual time, running handlers that are made from the seed, over facts that
 //! change. The store delays, fails, loses replies and forgets. Replicas are killed, paused and shut down.
 //! Two principals call, in both eras, with duplicate and conflicting answers, and call again.
+//! A third of the tools are tasks, which clients follow and cancel.
 //!
 //! `MRTR_SEEDS=100000` runs more seeds, and `MRTR_SEED=n` runs one and prints what happened in it.
 
@@ -121,6 +122,13 @@ fn the_promises_hold_under_every_seed() {
         "a warning that the tool may have run",
         "a warning that the tool ran",
         "a call finished by its repeat",
+        "BecameTask",
+        "Cancelled",
+        "a result through the extension",
+        "a result through wait_for_task",
+        "a cancelled task",
+        "an interrupted task",
+        "a task stopped by a shutdown",
     ] {
         assert!(seen.iter().any(|seen| seen == sight), "no seed came to {sight}");
     }

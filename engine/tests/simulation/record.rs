@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use mrtr_engine::__private::{Hasher, key};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -14,6 +15,12 @@ pub struct Record {
     now: Tick,
     /// Each call's id and tool. Everywhere else a call is its index here.
     pub calls: Vec<(String, usize)>,
+    /// The id of each log's call, by its key.
+    pub logs: BTreeMap<String, String>,
+    /// Each time that a handler succeeded, its call.
+    pub successes: Vec<usize>,
+    /// The id of each task whose cancellation was acknowledged, and when that was.
+    pub cancellations: Vec<(String, Tick)>,
     /// By tool and question. A fact that was never changed is 1.
     facts: BTreeMap<(usize, String), u8>,
     pub answers: Vec<Answer>,
@@ -106,6 +113,9 @@ pub struct Exchange {
     pub is_legacy: bool,
     pub by_owner: bool,
     pub handle: Option<String>,
+    /// The id of the task that it asked about.
+    pub task: Option<String>,
+    pub has_extension: bool,
     pub heard: Heard,
 }
 
@@ -119,6 +129,10 @@ pub enum Heard {
     /// With the result's text, and whether a note follows it.
     Done(String, bool),
     ToolError(String),
+    /// The id of a task that goes on, and what was said of it.
+    Task(String, String),
+    /// With its `statusMessage`.
+    Cancelled(String),
     BadHandle,
     /// Any other JSON-RPC error.
     Error(String),
@@ -149,8 +163,22 @@ impl Record {
         })
     }
 
-    /// The call of the last round that the request ran, or else of its handle.
+    pub fn call_of_task(&self, id: &str) -> Option<usize> {
+        let secret = u128::from_str_radix(id.strip_prefix("task_")?, 16).ok()?.to_be_bytes();
+        let call = self.logs.get(&key("call", &Hasher::keyed("key", &secret).finish()))?;
+        self.calls.iter().position(|(known, _)| known == call)
+    }
+
+    /// The call of its task, or of the last round that the request ran, or else of its handle.
     pub fn call_of(&self, exchange: &Exchange) -> Option<usize> {
+        match (&exchange.task, &exchange.heard) {
+            (Some(id), _) | (_, Heard::Task(id, _)) => return self.call_of_task(id),
+            // A request that joins a task may have run only the guards, under another id.
+            (_, Heard::Done(call, true)) => return call.parse().ok(),
+            (_, Heard::Question { asking: Some(Asking::Own(own)), .. }) => return Some(own.call),
+            (_, Heard::ToolError(text)) if text.contains("joined that task") => return None,
+            _ => {}
+        }
         let last_run = self.runs.iter().rfind(|run| run.request == exchange.request).map(|run| run.call);
         last_run.or_else(|| {
             // A handle starts with its call's secret.
@@ -188,6 +216,10 @@ impl Record {
             let mut replies = self.exchanges.iter().filter(|exchange| exchange.is_legacy == is_legacy);
             replies.any(|exchange| exchange.heard.error().is_some_and(|text| text.contains(words)))
         };
+        let fetched = |has_extension: bool| {
+            let mut polls = self.exchanges.iter().filter(|exchange| exchange.task.is_some());
+            polls.any(|poll| poll.has_extension == has_extension && matches!(poll.heard, Heard::Done(..)))
+        };
         let grounds = || self.effects.iter().flat_map(|effect| &effect.basis.used);
         let warned = |words: &str| {
             self.openings.iter().any(|opening| opening.warning.as_ref().is_some_and(|warning| warning.contains(words)))
@@ -215,6 +247,11 @@ impl Record {
             ("steps named to a legacy client", told(true, "Steps that had run")),
             ("steps named to a modern client", told(false, "Steps that had run")),
             ("a result not kept", told(false, "already ran")),
+            ("a result through the extension", fetched(true)),
+            ("a result through wait_for_task", fetched(false)),
+            ("a cancelled task", self.exchanges.iter().any(|exchange| matches!(exchange.heard, Heard::Cancelled(_)))),
+            ("an interrupted task", told(false, "was interrupted. Its outcome")),
+            ("a task stopped by a shutdown", told(false, "because its replica was shutting down")),
         ];
         let sights = sights.into_iter().filter(|(_, seen)| *seen).map(|(sight, _)| sight.into());
         sights.chain(self.events.iter().map(|(.., event)| event.clone())).collect()
@@ -230,9 +267,15 @@ impl Asking {
     }
 }
 
+impl Exchange {
+    pub fn is_first(&self) -> bool {
+        self.handle.is_none() && self.task.is_none()
+    }
+}
+
 impl Heard {
     pub fn error(&self) -> Option<&str> {
-        if let Self::ToolError(text) | Self::Error(text) = self { Some(text) } else { None }
+        if let Self::ToolError(text) | Self::Cancelled(text) | Self::Error(text) = self { Some(text) } else { None }
     }
 }
 

@@ -5,6 +5,9 @@ use fastrand::Rng;
 #[derive(Clone, Debug)]
 pub struct Script {
     pub resumable: bool,
+    pub is_task: bool,
+    /// Whether a task's handler fails once it is cancelled.
+    pub heeds_cancellation: bool,
     pub notices_repeats: bool,
     pub secret_result: bool,
     pub guard_asks: bool,
@@ -55,6 +58,8 @@ impl Script {
         let resolvers = [Resolver::NeverAsks, Resolver::AlwaysAsks, Resolver::AsksUnlessItsFactIsZero];
         Self {
             resumable,
+            is_task: random.u8(..3) == 0,
+            heeds_cancellation: random.bool(),
             notices_repeats: random.u8(..4) < if resumable { 3 } else { 2 },
             secret_result: random.u8(..5) == 0,
             guard_asks: random.u8(..3) == 0,

@@ -5,14 +5,17 @@ use futures::{
     FutureExt,
     future::{BoxFuture, ready},
 };
-use http::{HeaderValue, Response, StatusCode};
+use http::{HeaderValue, Response, StatusCode, header::WWW_AUTHENTICATE};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     HttpBody, SESSION_HEADER,
     response::{self, Inbox, Outbox},
 };
-use crate::rejection::Status;
+use crate::{
+    auth::{Authorization, insufficient_scope},
+    rejection::Status,
+};
 
 pub type Work = BoxFuture<'static, Finished>;
 
@@ -21,6 +24,8 @@ pub struct Finished {
     /// A cancelled request gets none.
     pub message: Option<Bytes>,
     pub new_session: Option<HeaderValue>,
+    /// With a 403. Which scopes a poll needs is known only once its task has been read.
+    pub required_scopes: Option<Vec<String>>,
 }
 
 /// From the least like a stream to the most.
@@ -43,7 +48,7 @@ pub enum Delivery {
 }
 
 impl Delivery {
-    pub async fn respond(self) -> Response<HttpBody> {
+    pub async fn respond(self, authorization: Option<&Authorization>) -> Response<HttpBody> {
         let Self::Work { mut work, way, outbox, mut inbox, cancel } = self else {
             return response::empty(StatusCode::ACCEPTED);
         };
@@ -66,7 +71,11 @@ impl Delivery {
                     || (way == Way::JsonUnlessMore && inbox.is_empty());
                 if let Some(message) = finished.message.take_if(|_| is_json) {
                     gone.disarm();
-                    return in_session(response::json(finished.status.into(), message), new_session);
+                    let mut response = response::json(finished.status.into(), message);
+                    if let Some(scopes) = finished.required_scopes {
+                        response.headers_mut().insert(WWW_AUTHENTICATE, insufficient_scope(authorization, &scopes));
+                    }
+                    return in_session(response, new_session);
                 }
                 work = ready(finished).boxed();
             }

@@ -74,7 +74,7 @@ impl Endpoint {
             let text = arrival::read(body, replica.env.limits.wire().request_bytes, may_answer).await?;
             // The text is dropped here, before a call that may wait long.
             let delivery = Post { endpoint: &self, parts, accepts }.take(text).await?;
-            Ok(delivery.respond().await)
+            Ok(delivery.respond(self.authorization.as_ref()).await)
         };
         responding.map(|response| Ok(response.unwrap_or_else(Refusal::into_response))).boxed()
     }

@@ -1,9 +1,12 @@
 //! How a legacy client's answer or cancellation, arriving at any replica, reaches the one that
 //! holds the request's stream.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
 use mrtr_engine::__private::{
@@ -57,10 +60,10 @@ impl Mailbox {
     }
 
     /// Makes room for an answer, and returns the id to ask under, which is unique in the fleet.
-    pub async fn expect(&self) -> Result<String, StoreError> {
+    pub async fn expect(&self, ttl: Duration) -> Result<String, StoreError> {
         self.has_asked.store(true, Ordering::Relaxed);
         let id = format!("{}.{}", self.address, printable(&random()));
-        let log = mail_log(&self.replica, self.key.clone());
+        let log = mail_log_for(&self.replica, self.key.clone(), ttl);
         let asking = log.update(|contents| match contents.events.last() {
             Some(MailEvent::Cancelled) => Err(()),
             _ => Ok(MailEvent::Asked { id: id.clone() }),
@@ -109,9 +112,14 @@ impl Drop for Mailbox {
     }
 }
 
-/// Outlives its question, so that the holder's own timeout comes first.
+/// Outlives a question with this time to live, so that the holder's own timeout comes first.
+fn mail_log_for(replica: &Replica, key: String, ttl: Duration) -> SharedLog<'_, MailEvent> {
+    SharedLog::new(&*replica.store, key, Some(ttl + replica.env.timing.lease))
+}
+
+/// What is posted is collected at once, whatever its question's time to live.
 fn mail_log(replica: &Replica, key: String) -> SharedLog<'_, MailEvent> {
-    SharedLog::new(&*replica.store, key, Some(replica.env.timing.ttl + replica.env.timing.lease))
+    mail_log_for(replica, key, replica.env.timing.ttl)
 }
 
 /// Stores an answer before it is acknowledged, so that a gap in the bus only delays it. The

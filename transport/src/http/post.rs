@@ -171,7 +171,7 @@ impl Post<'_> {
         let serving = join_all(admitted.into_iter().map(|(request, operation)| exchange.start(request, operation)));
         let work = serving.map(|served| {
             let responses = refused.into_iter().chain(served.into_iter().filter_map(|finished| finished.message));
-            Finished { status: Status::Ok, message: write::batch(responses), new_session: None }
+            Finished { status: Status::Ok, message: write::batch(responses), new_session: None, required_scopes: None }
         });
         Ok(Delivery::Work { work: work.boxed(), way, outbox: exchange.outbox, inbox, cancel })
     }
@@ -205,12 +205,13 @@ impl Exchange<'_> {
 
     /// What only HTTP asks of a request.
     fn check(&self, request: &Arc<Request>, operation: &Operation) -> Result<(), Refusal> {
+        let mirrors = Mirrors::checked(&request.http.as_ref().expect("it came by HTTP").headers, self.is_modern);
         let target = match operation {
             Operation::Call(target, _) => target,
+            Operation::Task(id, _) => return Ok(mirrors.check_name(id)?),
             Operation::Listen(_) => return self.accepts.require_events(),
             _ => return Ok(()),
         };
-        let mirrors = Mirrors::checked(&request.http.as_ref().expect("it came by HTTP").headers, self.is_modern);
         mirrors.check_name(&target.name)?;
         let demands = Offer { replica: self.endpoint.server.__replica(), request }.demands(target);
         if !demands.scopes.is_empty() {

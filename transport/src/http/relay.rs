@@ -24,7 +24,7 @@ use crate::{
     message::write,
     methods::{self, Peer, needs_a_session},
     operation::Operation,
-    rejection::{Rejection, Status},
+    rejection::{Rejection, Status, required_scopes},
 };
 
 /// 2024-11-05 has an HTTP transport of its own, which is not served. A client that names that version here
@@ -66,12 +66,15 @@ impl Relay {
                 response = methods::serve(offer, &self, operation) => response,
                 never = self.follow_session() => never,
             };
-            let (status, message) = match response {
-                Ok(message) => (Status::Ok, message),
-                Err(Rejection { error, status }) => (status, write::error(Some(&self.request.id), &error)),
+            let (status, message, required_scopes) = match response {
+                Ok(message) => (Status::Ok, message, None),
+                Err(Rejection { error, status }) => {
+                    let scopes = required_scopes(&error).filter(|_| status == Status::Forbidden);
+                    (status, write::error(Some(&self.request.id), &error), scopes)
+                }
             };
             let message = (!self.request.cancel.is_cancelled()).then_some(message);
-            Finished { status, message, new_session: self.opened.take() }
+            Finished { status, message, new_session: self.opened.take(), required_scopes }
         }
         .boxed()
     }
@@ -98,7 +101,7 @@ impl Askable for Relay {
         let Some(InSession { mailbox, .. }) = self.legacy.as_deref() else {
             return Heard::Nothing(Interruption::SessionLost);
         };
-        let text = match Box::pin(mailbox.expect()).await {
+        let text = match Box::pin(mailbox.expect(question.ttl)).await {
             Ok(id) => id,
             Err(error) => return Heard::Nothing(Interruption::StoreFailed(trouble(&error))),
         };

@@ -99,6 +99,7 @@ pub struct Params<'a> {
     pub arguments: Raw<'a>,
     pub request_state: Raw<'a>,
     pub input_responses: Raw<'a>,
+    pub task_id: Raw<'a>,
     pub uri: Raw<'a>,
     pub cursor: Raw<'a>,
     pub level: Raw<'a>,

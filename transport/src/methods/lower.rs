@@ -4,6 +4,8 @@ use mrtr_engine::{__private::Final, ProtocolVersion};
 use rmcp::model::{ContentBlock, ErrorCode, ErrorData, ResourceContents, Tool};
 use serde_json::{Value, json};
 
+use crate::rejection::{Rejection, Status};
+
 /// For a legacy version.
 pub fn result(mut reply: Final, version: ProtocolVersion) -> Final {
     match &mut reply {
@@ -62,10 +64,14 @@ pub fn tool(mut tool: Tool, version: ProtocolVersion) -> Tool {
     tool
 }
 
-/// The engine gives the legacy code for a resource that is not found, which 2026-07-28 forbids.
-pub fn error(mut error: ErrorData, version: ProtocolVersion) -> ErrorData {
-    if error.code == ErrorCode::RESOURCE_NOT_FOUND && !version.is_legacy() {
+/// The engine gives the legacy code for a resource that is not found, which 2026-07-28 forbids. A legacy client
+/// takes any status but 200 for a fault of its whole session.
+pub fn error(mut error: ErrorData, version: ProtocolVersion) -> Rejection {
+    if version.is_legacy() {
+        return Rejection::from(error).with_status(Status::Ok);
+    }
+    if error.code == ErrorCode::RESOURCE_NOT_FOUND {
         error.code = ErrorCode::INVALID_PARAMS;
     }
-    error
+    error.into()
 }

@@ -2,10 +2,11 @@
 
 pub mod lower;
 mod results;
+mod tasks;
 
 use bytes::Bytes;
 use mrtr_engine::{
-    __private::{Failure, Final, Offer, Reply, Resume, Target},
+    __private::{Failure, Final, Offer, Reply, Resume, TASKS, Target},
     ItemKind, LogLevel, ProtocolVersion,
 };
 use rmcp::model::{self, CompleteRequestParams, ErrorData};
@@ -62,7 +63,8 @@ async fn call(offer: Offer<'_>, peer: &impl Peer, target: Target, resume: Option
     let results = Results::of(offer);
     match reply(offer, peer, target, resume).await {
         Reply::InputRequired { handle, requests } => Ok(results.input_required(&handle, &requests)),
-        Reply::Final(Final::Error(error)) => Err(lower::error(error, offer.request.version).into()),
+        Reply::Task(task) => Ok(tasks::created(results, *task)),
+        Reply::Final(Final::Error(error)) => Err(lower::error(error, offer.request.version)),
         Reply::Final(reply) => Ok(results.of_call(reply)),
     }
 }
@@ -72,11 +74,15 @@ async fn serve_other<P: Peer>(offer: Offer<'_>, peer: &P, operation: Operation) 
     let done = |()| results.complete(json!({}));
     match operation {
         Operation::Call(..) => unreachable!("calls are served apart"),
+        Operation::Task(id, verb) => tasks::serve(offer, &id, verb).await,
         Operation::List(kind) => Ok(results.cacheable(list(offer, kind).await?)),
         Operation::Complete(params) => Ok(results.complete(json!({"completion": complete(offer, *params).await?}))),
         Operation::Discover => {
             let mut result = description(offer);
             result["supportedVersions"] = P::VERSIONS.iter().map(|version| version.as_str()).collect();
+            if replica.has_tasks() {
+                result["capabilities"]["extensions"] = json!({TASKS: {}});
+            }
             // Only the modern era has this method, whichever version its request names.
             Ok(results.as_modern().cacheable(result))
         }

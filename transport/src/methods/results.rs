@@ -59,7 +59,7 @@ impl<'a> Results<'a> {
         Self { is_modern: true, ..self }
     }
 
-    fn write(self, result_type: &str, body: impl Serialize, own: Option<&Map<String, Value>>) -> Bytes {
+    pub fn write(self, result_type: &str, body: impl Serialize, own: Option<&Map<String, Value>>) -> Bytes {
         let Offer { replica, request } = self.offer;
         let server = self.is_modern.then(|| ServerInfo { name: &replica.env.name, version: &replica.version });
         let meta = (server.is_some() || own.is_some()).then_some(Meta { own, server });

@@ -1,7 +1,6 @@
-//! Becoming a round's writer, by a claim or a takeover, and handing it to a runner.
+//! A request's claim of a round, or its takeover of one.
 
 use mrtr_store::StoreError;
-use serde_json::json;
 use tokio::time::sleep_until;
 
 use super::{Next, Visit};
@@ -10,20 +9,16 @@ use crate::{
     ask::InputRequests,
     call::{
         answers::{self, Answers},
+        claimant::{Claimant, announce_completions},
         watcher::Unseen,
     },
     ending::{Cause, NoRoom, Ran},
-    log::{
-        CallId,
-        format::{CallEvent, Entry, Note},
-        state::CallState,
-    },
+    log::{CallId, format::CallEvent, state::CallState},
     observe::{EventKind, Refusal},
-    protocol::ProtocolVersion,
     replay::Memory,
     reply::Reply,
-    runner::{Attempted, Claim, Grounds, run_claimed},
-    storage::{Journal, deadline, trouble},
+    runner::Attempted,
+    storage::{deadline, trouble},
 };
 
 impl Visit<'_> {
@@ -54,11 +49,19 @@ impl Visit<'_> {
         if log.is_in_doubt() {
             return Box::pin(self.raise_doubt(&log, memory, answers)).await;
         }
+        // The approval stays unused, and can be sent again once a task has ended.
+        if job.precedes_task() && !answers.iter().any(|(_, answer)| answer.is_refusal()) {
+            if let Err(no_room) = Box::pin(job.check_room_for_task()).await {
+                return self.refuse(Refusal::Limit, Cause::NoRoom(no_room), memory.ran());
+            }
+            self.store_deadline = deadline();
+        }
         let place = match self.admit().await {
             Ok(place) => place,
             Err(no_room) => return self.refuse(Refusal::Limit, Cause::NoRoom(no_room), memory.ran()),
         };
-        self.announce_completions(&log, &answers).await;
+        // Nobody else answers a legacy call's question, so its claim is as good as made.
+        announce_completions(self.request, log.open(), &answers).await;
         // Waiting for a page or for room uses up the time, and a claim that is sent too late to be
         // confirmed could land with nobody to run it.
         if answers::has_pages(log.open()) || self.request.version.is_legacy() {
@@ -104,33 +107,13 @@ impl Visit<'_> {
         }
     }
 
-    /// Only 2025-11-25 has this notification. Nobody else answers a legacy call's question, so its claim
-    /// is as good as made.
-    async fn announce_completions(&self, log: &CallState, answers: &Answers) {
-        if self.request.version == ProtocolVersion::V2025_11_25 {
-            for id in answers::completed_pages(log.open(), answers) {
-                Box::pin(self.request.notify("notifications/elicitation/complete", json!({"elicitationId": id}))).await;
-            }
-        }
-    }
-
-    /// Starts a runner with this claim or takeover, and waits for it.
-    async fn run(&mut self, log: &CallState, mut memory: Memory, event: CallEvent, place: RoundPlace) -> Next {
-        let (ran, grounds) = match &event {
-            CallEvent::Claimed { answers, .. } => {
-                let actions = answers.iter().map(|(name, answer)| (name.clone(), answers::action_of(answer)));
-                (memory.ran(), Grounds::Answers(actions.collect()))
-            }
-            _ => (Ran::Unknown, Grounds::Takeover),
-        };
+    async fn run(&mut self, log: &CallState, memory: Memory, event: CallEvent, place: RoundPlace) -> Next {
+        let ran = if matches!(event, CallEvent::Claimed { .. }) { memory.ran() } else { Ran::Unknown };
         if let Err(error) = self.enter_mark(log).await {
             return self.unclaimed(&error, ran);
         }
-        let mut journal = Journal::after(log, self.logs.clone(), self.key.clone());
-        let log_bytes = log.bytes + self.open_round(&mut journal, &mut memory, event);
-        let (id, handle, write_by) = (CallId::of(&log.header), self.handle, self.store_deadline);
-        let claim = Claim { id, handle, journal, write_by, memory, log_bytes, grounds };
-        match run_claimed(self.job.clone(), claim, place).await {
+        match self.claimant().run(log, memory, event, place).await {
+            Attempted::BecameTask | Attempted::Started => Next::Task,
             Attempted::Finished(reply) => Next::Result(reply),
             Attempted::Replied(reply) => {
                 (self.saw_claim, self.has_run_a_round) = (true, true);
@@ -146,28 +129,16 @@ impl Visit<'_> {
         }
     }
 
-    /// Adds what makes the journal's attempt the round's writer, and returns its size.
-    pub(super) fn open_round(&self, journal: &mut Journal, memory: &mut Memory, event: CallEvent) -> usize {
-        let entry = Entry::from(event);
-        let mut size = journal.open(&entry);
-        memory.apply(entry).expect("only open questions are answered");
-        if self.is_repeat && !std::mem::replace(&mut memory.is_adopted, true) {
-            size += journal.push(&Note::Adopted.into());
-        }
-        size
+    pub(super) fn claimant(&self) -> Claimant<'_> {
+        let Self { job, logs, handle, is_repeat, store_deadline, .. } = self;
+        Claimant { job, logs, handle: *handle, is_repeat: *is_repeat, write_by: *store_deadline }
     }
 
-    /// Comes before every claim, so that nothing runs that a repeat could not find. A mark that will
-    /// never take the call, being full or unreadable, does not hold it up.
     pub(super) async fn enter_mark(&mut self, log: &CallState) -> Result<(), StoreError> {
-        let Some(mark) = &self.job.mark else { return Ok(()) };
-        let id = CallId::of(&log.header);
-        match Box::pin(mark.enter(&id, self.handle.secret)).await {
-            Err(error) if error.is_worth_retrying() => return Err(error),
-            Err(error) => tracing::warn!(call = id.as_str(), %error, "a repeat of this call will not be noticed"),
-            Ok(()) => {}
+        if self.job.mark.is_some() {
+            self.job.enter_mark(&CallId::of(&log.header), self.handle.secret).await?;
+            self.store_deadline = deadline();
         }
-        self.store_deadline = deadline();
         Ok(())
     }
 

@@ -1,29 +1,19 @@
 //! A call whose store may have lost a claim. No code runs for it until someone has said yes again.
 
-use serde_json::Map;
-use tokio::time::timeout;
-
 use super::{Next, Visit};
 use crate::{
-    ask::{InputRequests, confirmation},
-    call::answers::{Answers, action_of, classify},
-    ending::Cause,
+    call::{
+        answers::{Answers, classify},
+        claimant::{doubt_question, reason_not_to_ask},
+    },
     log::{
-        format::{Attempt, CallEvent, Note, Open, OpenKind},
+        format::{Attempt, OpenKind},
         state::CallState,
     },
-    observe::EventKind,
-    protocol::Capability,
-    quote::{list_arguments, quote},
     replay::Memory,
     reply::Reply,
-    storage::{BRIEFLY, Journal, Stop},
+    storage::Stop,
 };
-
-/// With the branch in it, no yes to a question that was lost can count for another.
-fn question_name(branch: Attempt) -> String {
-    format!("mrtr-doubt-{branch:016x}")
-}
 
 impl Visit<'_> {
     /// The handle is for a round that the log does not have. If that may have been lost, this request
@@ -35,77 +25,34 @@ impl Visit<'_> {
         }
     }
 
-    /// Closes the round with the engine's own question, or ends the call. It is one append, so it needs
-    /// no runner and no lease.
-    pub(super) async fn raise_doubt(&mut self, log: &CallState, mut memory: Memory, answers: Answers) -> Next {
-        let (env, ran) = (self.job.env.clone(), memory.ran());
+    pub(super) async fn raise_doubt(&mut self, log: &CallState, memory: Memory, answers: Answers) -> Next {
+        let ran = memory.ran();
         // Its entry may have been lost with its claim.
         if let Err(error) = self.enter_mark(log).await {
             return self.unclaimed(&error, ran);
         }
-        let ending = self.reason_not_to_ask(log, &answers).map(|cause| self.ending(cause, ran.clone()));
-        let mut journal = Journal::after(log, self.logs.clone(), self.key.clone());
-        let branch = journal.attempt;
-        self.open_round(&mut journal, &mut memory, CallEvent::Doubted { branch, answers: answers.clone() });
-        let closing = match &ending {
-            Some(reply) => {
-                journal.push(&Note::OutcomeUnknown.into());
-                CallEvent::Finished(reply.to_kept(|_| true))
+        let cause = reason_not_to_ask(&self.job, log, &answers, self.has_refused(log));
+        let ending = cause.map(|cause| self.ending(cause, ran.clone()));
+        match self.claimant().raise_doubt(log, memory, answers, ending.as_ref()).await {
+            Ok(branch) => {
+                self.saw_claim = true;
+                ending.map_or_else(|| self.ask_about_doubt(branch), Next::from)
             }
-            None => {
-                let open =
-                    Open { name: question_name(branch), kind: OpenKind::Doubt, required: true, fingerprint: [0; 16] };
-                CallEvent::Suspended { open: vec![open], requests: String::new() }
-            }
-        };
-        journal.close(closing, false);
-        match journal.flush(env.timing.ttl, self.store_deadline).await {
-            Ok(()) => self.saw_claim = true,
-            Err(Stop::Lost | Stop::Gone) => return Next::Look,
-            Err(Stop::Store(error)) => return self.unwritten(&error, ran),
-        }
-        timeout(BRIEFLY, env.pages.close(memory.into_uncompleted_pages())).await.ok();
-        for (question, answer) in &answers {
-            self.observe(EventKind::Answered { question, action: action_of(answer) });
-        }
-        self.observe(EventKind::InDoubt);
-        match ending {
-            Some(reply) => {
-                self.observe(EventKind::Finished { failed: true });
-                reply.into()
-            }
-            None => {
-                self.observe(EventKind::Asked { question: &question_name(branch) });
-                self.ask_about_doubt(branch)
-            }
+            Err(Stop::Lost | Stop::Gone) => Next::Look,
+            Err(Stop::Store(error)) => self.unwritten(&error, ran),
         }
     }
 
-    fn reason_not_to_ask(&self, log: &CallState, answers: &Answers) -> Option<Cause> {
-        // A response is judged as a confirmation's where its question is not open, as after a claim.
+    /// A response is judged as a confirmation's where its question is not open, as after a claim.
+    fn has_refused(&self, log: &CallState) -> bool {
         let kind_of =
             |name: &str| log.open().iter().find(|open| open.name == name).map_or(&OpenKind::Doubt, |open| &open.kind);
-        let is_refused = self.responses.iter().any(|(name, response)| classify(kind_of(name), response).is_refusal());
-        let is_doubt_open = log.open().iter().any(|open| open.kind == OpenKind::Doubt);
-        let is_unapproved_doubt = is_doubt_open && answers.iter().any(|(_, answer)| !answer.is_yes());
-        if is_refused || is_unapproved_doubt {
-            Some(Cause::DoubtNotApproved)
-        } else {
-            (!self.job.client.capabilities.contains(&Capability::Form)).then_some(Cause::DoubtUnaskable)
-        }
+        self.responses.iter().any(|(name, response)| classify(kind_of(name), response).is_refusal())
     }
 
     pub(super) fn ask_about_doubt(&self, branch: Attempt) -> Next {
         let subject = &self.job.subject;
-        let message = format!(
-            "{} may already have run, or been refused: the server's store may have lost part of its record. Go on \
-             with it anyway?{}",
-            quote(&subject.target),
-            list_arguments(&subject.arguments)
-        );
-        let request = confirmation(message).request(self.job.client.version, "", "", &Map::new());
-        let request = request.ok().flatten().expect("every version can show a confirmation");
-        let requests = InputRequests::from([(question_name(branch), request)]);
+        let requests = doubt_question(&subject.target, &subject.arguments, self.job.client.version, branch);
         Next::Reply(Reply::InputRequired { handle: self.handle.next_in(Some(branch)).to_text(), requests })
     }
 }

@@ -9,9 +9,8 @@ use std::sync::Arc;
 use rmcp::model::ErrorCode;
 use tokio::time::{Instant, timeout};
 
-pub use self::wait::obstacle_to_takeover;
 use super::{
-    Response, Resume,
+    Arrival, Reached, Response, Resume,
     watcher::{RoundWatchers, Sighting, Unseen, Watcher, read_log},
 };
 use crate::{
@@ -20,7 +19,7 @@ use crate::{
     error::Failure,
     fleet::watchers::Finding,
     log::{
-        CallId, Handle,
+        CallId, Handle, RoundId,
         format::{Header, Owner},
         state::{CallState, Status},
     },
@@ -60,6 +59,8 @@ enum Next {
     Reply(Reply),
     /// The call's result, which says what it did.
     Result(Reply),
+    /// The call is a task, and the handle is for one of the task's rounds, or the one that made it.
+    Task,
 }
 
 impl From<Final> for Next {
@@ -68,9 +69,13 @@ impl From<Final> for Next {
     }
 }
 
-/// Every bad handle gets the same error, so that it tells nothing of other people's calls.
 fn refuse_handle(job: &Job, id: Option<&CallId>, reason: Refusal) -> Final {
     job.observe(id, EventKind::Refused(reason));
+    bad_handle()
+}
+
+/// Every bad handle gets the same error, so that it tells nothing of other people's calls.
+pub fn bad_handle() -> Final {
     let message =
         "The requestState is unknown, has expired, or belongs to another call. Start the call again without it.";
     Final::Error(Failure::new(message).code(ErrorCode::INVALID_PARAMS).into())
@@ -83,7 +88,7 @@ impl<'a> Visit<'a> {
         logs: Arc<dyn Logs>,
         request: &'a Request,
         resume: Resume,
-    ) -> Reply {
+    ) -> Reached {
         let Some(handle) = Handle::parse(&resume.handle) else {
             return refuse_handle(&job, None, Refusal::UnknownHandle).into();
         };
@@ -97,9 +102,8 @@ impl<'a> Visit<'a> {
         request: &'a Request,
         handle: Handle,
     ) -> Self {
-        let timing = &job.env.timing;
         // The bridge needs control back in time to send progress, and to notice a timeout.
-        let url_wait = if request.version.is_legacy() { KEEP_ALIVE.min(timing.ttl) } else { timing.url_wait };
+        let url_wait = if request.version.is_legacy() { KEEP_ALIVE.min(job.ttl()) } else { job.env.timing.url_wait };
         Self {
             watchers,
             job,
@@ -120,7 +124,7 @@ impl<'a> Visit<'a> {
 
     /// Takes over the interrupted round of a call that this request repeats. `None` if the log has
     /// moved on first.
-    pub async fn adopt(mut self, log: Box<CallState>) -> Option<Reply> {
+    pub async fn adopt(mut self, log: Box<CallState>) -> Option<Reached> {
         if let Some(refusal) = self.refuse_stranger(&log.header) {
             return Some(refusal.into());
         }
@@ -131,7 +135,7 @@ impl<'a> Visit<'a> {
         }
     }
 
-    async fn follow(&mut self, mut next: Next) -> Reply {
+    async fn follow(&mut self, mut next: Next) -> Reached {
         loop {
             next = match next {
                 Next::Look => self.look().await,
@@ -143,11 +147,12 @@ impl<'a> Visit<'a> {
                     self.responses.clear();
                     Next::Look
                 }
-                Next::Reply(reply) => return reply,
+                Next::Reply(reply) => return reply.into(),
                 Next::Result(reply) => {
                     self.leave_mark().await;
-                    return reply;
+                    return reply.into();
                 }
+                Next::Task => return Reached::Task(Arrival::with(self.handle, std::mem::take(&mut self.responses))),
             };
         }
     }
@@ -172,10 +177,15 @@ impl<'a> Visit<'a> {
         if let Some(refusal) = self.refuse_stranger(&log.header) {
             return refusal.into();
         }
-        if matches!(log.status(self.handle.round), Status::Unknown) {
+        let is_of_task = |round: RoundId| log.task.as_ref().is_some_and(|task| round.number >= task.since);
+        if matches!(log.status(self.handle.round), Status::Unknown) && !is_of_task(self.handle.round) {
             self.fall_back_to_doubt(&log);
         }
         match log.status(self.handle.round) {
+            _ if is_of_task(self.handle.round) => {
+                self.see_claim_of_task(&log);
+                Next::Task
+            }
             // The store has lost a claim, and does not say so. Claiming again could run the tool twice.
             Status::Waiting if self.saw_claim && !log.is_in_doubt() => self.unseen(Unseen::Vanished),
             Status::Unknown => self.unseen(Unseen::Vanished),
@@ -185,6 +195,13 @@ impl<'a> Visit<'a> {
                 self.see_claim();
                 self.kept_reply(closed)
             }
+        }
+    }
+
+    /// A handle for a round that the task is waiting in brings an answer, and any other is a duplicate.
+    fn see_claim_of_task(&mut self, log: &CallState) {
+        if !matches!(log.status(self.handle.round), Status::Waiting) {
+            self.see_claim();
         }
     }
 

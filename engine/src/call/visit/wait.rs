@@ -6,29 +6,21 @@ use tokio::time::timeout;
 
 use super::{Next, Visit};
 use crate::{
-    call::watcher::{Sighting, Unseen},
+    call::{
+        claimant::obstacle_to_takeover,
+        watcher::{Sighting, Unseen},
+    },
     ending::{Cause, Ran},
     fleet::watchers::Finding,
     log::{
         format::{Header, Kept, Unreadable},
-        state::{CallState, Closed, Writer},
+        state::{CallState, Closed},
     },
     observe::{EventKind, Refusal},
     replay::Memory,
     reply::{Final, Reply},
-    runner::Job,
     storage::BRIEFLY,
 };
-
-/// A round that kills or stalls every replica that runs it must not be run for ever.
-const MOST_TAKEOVERS: u32 = 3;
-
-pub fn obstacle_to_takeover(writer: &Writer, job: &Job) -> Option<Cause> {
-    match writer.resumable && job.subject.terms.resumable {
-        true => (writer.takeovers >= MOST_TAKEOVERS).then_some(Cause::TooManyTakeovers(MOST_TAKEOVERS)),
-        false => Some(Cause::RunnerLost),
-    }
-}
 
 impl Visit<'_> {
     pub(super) fn see_claim(&mut self) {
@@ -61,7 +53,7 @@ impl Visit<'_> {
             Sighting::Progress | Sighting::Forgotten => Next::Look,
             Sighting::Silent { writer, is_in_doubt, log } => {
                 let log = log.lock().take();
-                match (obstacle_to_takeover(writer, &self.job).filter(|_| !is_in_doubt), log) {
+                match (obstacle_to_takeover(writer, self.job.subject.terms.resumable).filter(|_| !is_in_doubt), log) {
                     (Some(cause), log) => self.interrupted(cause, log).await,
                     (None, Some(log)) => self.take_over(log).await,
                     (None, None) => self.watch(header, None),
@@ -87,17 +79,17 @@ impl Visit<'_> {
                 Next::Reply(Reply::InputRequired { handle: self.handle.next_in(*branch).to_text(), requests })
             }),
             Closed::Doubted { branch } => Ok(self.ask_about_doubt(*branch)),
-            Closed::Finished { kept, knows_outcome: true } => self.kept_final(kept).map(Reply::from).map(Next::Result),
+            Closed::BecameTask => Ok(Next::Task),
+            Closed::Finished { kept, knows_outcome: true, .. } => {
+                self.kept_final(kept).map(Reply::from).map(Next::Result)
+            }
             Closed::Finished { kept, .. } => self.kept_final(kept).map(Next::from),
         };
         next.unwrap_or_else(|_| self.unseen(Unseen::Unreadable(Unreadable::Damaged)))
     }
 
     fn kept_final(&self, kept: &Kept) -> serde_json::Result<Final> {
-        match kept {
-            Kept::Result(json) => Final::parse_result(self.job.subject.terms.method(), json),
-            Kept::Error(json) => serde_json::from_str(json).map(Final::Error),
-            Kept::Marker { failed } => Ok(self.ending(Cause::ResultNotKept, Ran::Everything { failed: *failed })),
-        }
+        let not_kept = |failed| self.ending(Cause::ResultNotKept, Ran::Everything { failed });
+        Final::of_kept(self.job.subject.terms.method(), kept, not_kept)
     }
 }

@@ -39,9 +39,7 @@ const KEPT_EMPTY: Duration = PATIENCE.saturating_mul(3);
 pub struct Marks {
     server: String,
     store: Arc<dyn Store>,
-    ttl: Duration,
-    /// A call renews its mark at each claim, and this often while it runs.
-    pub renew_every: Duration,
+    lease: Duration,
     /// The writers of one mark on this replica take turns. All at once, every one but the first would
     /// conflict and start again.
     turns: Registry<Arc<Mutex<()>>>,
@@ -49,8 +47,9 @@ pub struct Marks {
 
 /// The calls that have been answered, and whose clients have not been given a result.
 pub struct Mark {
-    pub marks: Arc<Marks>,
+    marks: Arc<Marks>,
     key: String,
+    ttl: Duration,
     /// A digest of what the calls share. The store never sees it.
     seal: Digest,
 }
@@ -80,16 +79,17 @@ fn entrants(events: &[MarkEvent]) -> Vec<Entrant> {
 }
 
 impl Marks {
-    pub fn new(server: String, store: Arc<dyn Store>, ttl: Duration, lease: Duration) -> Arc<Self> {
-        // A mark outlasts each of its calls' logs, which are kept for a time to live and a lease.
-        Arc::new(Self { server, store, ttl: ttl * 2 + lease, renew_every: ttl / 2, turns: Registry::default() })
+    pub fn new(server: String, store: Arc<dyn Store>, lease: Duration) -> Arc<Self> {
+        Arc::new(Self { server, store, lease, turns: Registry::default() })
     }
 
     pub fn of(self: &Arc<Self>, principal: Option<&Principal>, subject: &Subject) -> Mark {
         let principal = principal.map(|principal| (&principal.user, &principal.client, &principal.tenant));
         let terms = json!([self.server, principal, subject.terms.item.name(), subject.terms.revision]);
         let seal = Hasher::new("mark").json(&terms).json(&subject.arguments).finish();
-        Mark { marks: self.clone(), key: log::key("mark", &Hasher::keyed("mark key", &seal).finish()), seal }
+        // A mark outlasts each of its calls' logs, which are kept for a time to live and a lease.
+        let ttl = subject.terms.longest_ttl() * 2 + self.lease;
+        Mark { marks: self.clone(), key: log::key("mark", &Hasher::keyed("mark key", &seal).finish()), ttl, seal }
     }
 }
 
@@ -114,10 +114,10 @@ impl Mark {
     pub async fn enter(&self, id: &CallId, secret: [u8; 16]) -> Result<(), StoreError> {
         let entrant =
             Entrant { call: id.id, sealed_secret: self.toggle_seal(&id.id, secret), answered_unix_ms: unix_ms() };
-        self.update(id, |last| {
-            (!matches!(last, Some(MarkEvent::Entered(_)))).then(|| MarkEvent::Entered(entrant.clone()))
-        })
-        .await
+        // A first round that is stored at its second try has another secret by then.
+        let is_it =
+            |last: &MarkEvent| matches!(last, MarkEvent::Entered(it) if it.sealed_secret == entrant.sealed_secret);
+        self.update(id, |last| (!last.is_some_and(is_it)).then(|| MarkEvent::Entered(entrant.clone()))).await
     }
 
     /// It says so even if the call is not there, in case the call is about to be carried over.
@@ -175,7 +175,7 @@ impl Mark {
             events.extend(decide(events.iter().rfind(|event| *call_of(event) == id.id)));
             let attempt = format::new_attempt();
             let entries: Vec<_> = events[stored..].iter().map(|event| format::encode(attempt, event)).collect();
-            let ttl = if entrants(&events).is_empty() { KEPT_EMPTY } else { self.marks.ttl };
+            let ttl = if entrants(&events).is_empty() { KEPT_EMPTY } else { self.ttl };
             if self.append(len, &entries, ttl, by).await? {
                 return Ok(());
             }

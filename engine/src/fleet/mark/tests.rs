@@ -2,17 +2,12 @@ use futures::future::join_all;
 use mrtr_store::MemoryStore;
 
 use super::*;
-use crate::{
-    item::{Item, ItemKind},
-    subject::Terms,
-};
+use crate::subject::Terms;
 
 fn mark(store: &(impl Store + Clone), argument: u8) -> Mark {
-    let item = Item { kind: ItemKind::Tool, name: "t".into(), listing: json!({}) };
-    let (revision, reserved_names) = (Some("r".into()), Vec::new());
-    let terms = Terms { item, revision, resumable: true, notices_repeats: true, keeps_result: true, reserved_names };
+    let terms = Terms { revision: Some("r".into()), ..Terms::plain() };
     let subject = Subject { terms: terms.into(), target: "t".into(), arguments: json!({"a": argument}) };
-    let marks = Marks::new("s".into(), Arc::new(store.clone()), Duration::from_secs(600), Duration::ZERO);
+    let marks = Marks::new("s".into(), Arc::new(store.clone()), Duration::ZERO);
     marks.of(Some(&Principal::new("u").with_tenant("t")), &subject)
 }
 

@@ -34,6 +34,10 @@ pub enum Note {
     Repeats(String),
     /// An identical call has taken this one over, which its result will say.
     Adopted,
+    /// When a task last changed, in Unix milliseconds. Only ever shown.
+    Time(u64),
+    /// A task's pulse was missing in this epoch, and its writer has been given a lease to come back.
+    Reprieved(Epoch),
 }
 
 impl Entry {
@@ -47,6 +51,8 @@ impl Entry {
             Self::Note(Note::OutcomeUnknown) => ("outcome-unknown", Vec::new()),
             Self::Note(Note::Repeats(warning)) => ("repeats", warning.as_str().into()),
             Self::Note(Note::Adopted) => ("adopted", Vec::new()),
+            Self::Note(Note::Time(unix_ms)) => ("time", unix_ms.to_le_bytes().into()),
+            Self::Note(Note::Reprieved(epoch)) => ("reprieved", epoch.to_le_bytes().into()),
         };
         seal((VERSION, attempt, Body::<CallEvent>::Skippable { tag: tag.into(), data }))
     }
@@ -55,22 +61,27 @@ impl Entry {
     pub fn decode(entry: &[u8]) -> Result<(Attempt, Option<Self>), Unreadable> {
         let (attempt, body) = unseal(entry)?;
         let text = |data| String::from_utf8(data).map_err(|_| Unreadable::Damaged);
-        let epoch = |data: Vec<u8>| data.try_into().map(Epoch::from_le_bytes).map_err(|_| Unreadable::Damaged);
         let entry = match body {
             Body::Event(event) => Some(Self::Event(event)),
             Body::Skippable { tag, data } => match tag.as_str() {
                 "memo" => Some(Self::Note(Note::Memo(text(data)?))),
                 "memo-settled" => Some(Self::Note(Note::MemoSettled(text(data)?))),
                 "lease-given-up" => Some(Self::Note(Note::LeaseGivenUp)),
-                "epoch" => Some(Self::Note(Note::Epoch(epoch(data)?))),
+                "epoch" => Some(Self::Note(Note::Epoch(Epoch::from_le_bytes(array(data)?)))),
                 "outcome-unknown" => Some(Self::Note(Note::OutcomeUnknown)),
                 "repeats" => Some(Self::Note(Note::Repeats(text(data)?))),
                 "adopted" => Some(Self::Note(Note::Adopted)),
+                "time" => Some(Self::Note(Note::Time(u64::from_le_bytes(array(data)?)))),
+                "reprieved" => Some(Self::Note(Note::Reprieved(Epoch::from_le_bytes(array(data)?)))),
                 _ => None,
             },
         };
         Ok((attempt, entry))
     }
+}
+
+fn array<const N: usize>(data: Vec<u8>) -> Result<[u8; N], Unreadable> {
+    data.try_into().map_err(|_| Unreadable::Damaged)
 }
 
 impl From<CallEvent> for Entry {
@@ -135,6 +146,33 @@ pub enum CallEvent {
         branch: Attempt,
         answers: Vec<(String, Answered)>,
     },
+    /// Closes the round with no question, and the call is a task from here on.
+    BecameTask(TaskHeader),
+    /// One answer to a waiting task, which its next claim takes up. Any attempt may write it.
+    Answered {
+        name: String,
+        answer: Answered,
+    },
+    /// No claim, takeover or doubt follows this. Any attempt may write it, and a running round goes on.
+    Cancelled,
+    /// Closes a task, whether it is waiting or running. Any attempt may write it.
+    Ended {
+        kept: Kept,
+        knows_outcome: bool,
+        /// Whether a cancellation kept it from succeeding.
+        is_cancelled: bool,
+    },
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct TaskHeader {
+    /// As JSON, since a poll brings none.
+    pub arguments: String,
+    /// How long the log is kept after each round.
+    pub ttl_ms: u64,
+    /// Which of its principal's slots it holds, if it counts against a limit.
+    pub slot: Option<u64>,
+    pub created_unix_ms: u64,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

@@ -1,16 +1,39 @@
 //! The small logs that any replica may write, and the bus.
 
+use std::time::Duration;
+
 use bincode::{Decode, Encode};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, Body, Owner, VERSION, seal, unseal};
-use crate::{json, principal::Principal};
+use crate::{json, principal::Principal, timing::milliseconds};
 
 #[derive(Debug, Encode, Decode)]
 pub enum UrlEvent {
     Opened { owner: Option<Owner>, message: String },
     Completed(String),
+}
+
+/// How long a page is kept, if that is not the server's time to live. It is a skippable entry, written with `Opened`.
+pub struct PageTtl(pub Duration);
+
+impl PageTtl {
+    const TAG: &str = "ttl";
+
+    pub fn encode(&self, attempt: Attempt) -> Bytes {
+        let data = milliseconds(self.0).to_le_bytes().into();
+        seal((VERSION, attempt, Body::<()>::Skippable { tag: Self::TAG.into(), data }))
+    }
+
+    pub fn among(entries: &[Bytes]) -> Option<Self> {
+        entries.iter().find_map(|entry| match unseal::<UrlEvent>(entry).ok()?.1 {
+            Body::Skippable { tag, data } if tag == Self::TAG => {
+                Some(Self(Duration::from_millis(u64::from_le_bytes(data.try_into().ok()?))))
+            }
+            _ => None,
+        })
+    }
 }
 
 #[derive(Debug, Encode, Decode)]
@@ -93,12 +116,41 @@ pub struct Entrant {
     pub answered_unix_ms: u64,
 }
 
+/// How a task's running round stands. Its log expires a lease after its writer last renewed it.
+#[derive(Debug, Encode, Decode)]
+pub enum PulseEvent {
+    Beat(Beat),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Beat {
+    pub progress: Option<Progress>,
+    /// In words, the steps that have run and are running.
+    pub steps: String,
+    /// When either last changed. Only ever shown.
+    pub changed_unix_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Progress {
+    pub done: f64,
+    pub total: Option<f64>,
+    pub message: Option<String>,
+}
+
+/// One of the places for a principal's open tasks.
+#[derive(Debug, Encode, Decode)]
+pub enum SlotEvent {
+    Taken { call: [u8; 16] },
+}
+
 /// A message on the bus. Its attempt is the id of the replica that sent it.
 #[derive(Debug, Encode, Decode)]
 pub enum Signal {
     /// The log under this key has changed.
     Wake(String),
-    /// The legacy request whose mailbox has this key is cancelled, or every request of the session that has it.
+    /// The legacy request whose mailbox has this key is cancelled, or every request of the session that has it,
+    /// or the task whose log has it.
     Cancel(String),
     Changed {
         change: Change,

@@ -104,6 +104,18 @@ fn every_event_keeps_its_bytes() {
             MarkEvent::Left { call: [1; 16] },
         ]),
         lines([TurnEvent::Taken { stream: [1; 16] }]),
+        lines([
+            CallEvent::BecameTask(TaskHeader { arguments: "{}".into(), ttl_ms: 1, slot: Some(2), created_unix_ms: 3 }),
+            CallEvent::Answered { name: "n".into(), answer: Answered::Declined },
+            CallEvent::Cancelled,
+            CallEvent::Ended { kept: Kept::Result("{}".into()), knows_outcome: true, is_cancelled: false },
+        ]),
+        lines([PulseEvent::Beat(Beat {
+            progress: Some(Progress { done: 1.0, total: Some(2.0), message: Some("m".into()) }),
+            steps: "s".into(),
+            changed_unix_ms: 3,
+        })]),
+        lines([SlotEvent::Taken { call: [1; 16] }]),
     ];
     let all = all.join("\n");
     assert!(all == GOLDEN, "the bytes are now:\n{all}");
@@ -132,6 +144,8 @@ fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
         (Note::OutcomeUnknown, "outcome-unknown", ""),
         (Note::Repeats("w".into()), "repeats", "w"),
         (Note::Adopted, "adopted", ""),
+        (Note::Time(0x0201), "time", "\x01\x02\0\0\0\0\0\0"),
+        (Note::Reprieved(0x0201), "reprieved", "\x01\x02\0\0\0\0\0\0\0\0\0\0\0\0\0\0"),
     ] {
         let note = Entry::Note(note);
         let entry = note.encode(ATTEMPT);
@@ -149,4 +163,12 @@ fn grants_keep_their_bytes_and_belong_to_the_answer_before_them() {
     assert_eq!(entry, seal((VERSION, ATTEMPT, 1_u32, "grants", r#"{"scopes":["s"],"groups":["g"]}"#)));
     assert_eq!(Grants::of_last_answer(&[answered.clone(), entry.clone(), cancelled]), grants);
     assert_eq!(Grants::of_last_answer(&[answered.clone(), entry, answered]), Grants::default());
+}
+
+#[test]
+fn a_pages_time_to_live_keeps_its_bytes() {
+    let ttl = std::time::Duration::from_millis(0x0201);
+    let entry = PageTtl(ttl).encode(ATTEMPT);
+    assert_eq!(entry, seal((VERSION, ATTEMPT, 1_u32, "ttl", "\x01\x02\0\0\0\0\0\0")));
+    assert_eq!(PageTtl::among(&[encode(ATTEMPT, &UrlEvent::Completed("1".into())), entry]).unwrap().0, ttl);
 }

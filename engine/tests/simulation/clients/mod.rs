@@ -1,5 +1,8 @@
 //! Clients that change the facts. Some answer each question several times and differently, and keep
-//! trying. Others answer once, as the official clients do. Either kind may then call again.
+//! trying. Others answer once, as the official clients do. Either kind may follow a task, with the
+//! extension or without, cancel it, and call again.
+
+mod tasks;
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,6 +15,7 @@ use mrtr_engine::__private::{
     Final, Hello, Interruption, Introduction, Lazy, Link, Method, Offer, Reply, Request, Response, Resume, Target,
 };
 use mrtr_transport::__private::{self as transport, Askable};
+use parking_lot::Mutex;
 use rmcp::model::RequestId;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
@@ -42,10 +46,12 @@ struct Client {
     world: Arc<World>,
     tool: usize,
     is_legacy: bool,
+    has_extension: bool,
     resends: bool,
     /// Its first request, and when that was sent.
     start: (Tick, Instant),
-    cancel: CancellationToken,
+    /// Of the requests that are open.
+    cancel: Mutex<CancellationToken>,
 }
 
 pub fn owner_of(tool: usize) -> &'static str {
@@ -73,10 +79,15 @@ fn hear(reply: Reply) -> Heard {
             handle,
             asking: requests.iter().next().map(|(name, request)| asking(Some(name), &json!(request)["params"])),
         },
-        Reply::Final(Final::Tool(result)) => match result.content[0].as_text().unwrap().text.clone() {
-            text if result.is_error == Some(true) => Heard::ToolError(text),
-            text => Heard::Done(text, result.content.len() > 1),
-        },
+        Reply::Task(task) => tasks::hear(*task),
+        Reply::Final(Final::Tool(result)) => {
+            let texts: Vec<_> = result.content.iter().map(|block| block.as_text().unwrap().text.as_str()).collect();
+            match result.meta.as_ref().and_then(|meta| meta.get("mrtr/task")?.as_str()) {
+                Some(id) => Heard::Task(id.into(), texts.join(" ")),
+                None if result.is_error == Some(true) => Heard::ToolError(texts.join(" ")),
+                None => Heard::Done(texts[0].into(), texts.len() > 1),
+            }
+        }
         Reply::Final(Final::Error(error)) if error.code.0 == -32602 => Heard::BadHandle,
         Reply::Final(Final::Error(error)) => Heard::Error(error.message.into()),
         Reply::Final(other) => unreachable!("a tool gave {other:?}"),
@@ -88,22 +99,26 @@ impl Client {
         Principal::new(owner_of(self.tool + usize::from(!by_owner)))
     }
 
-    /// One request: a round of a modern call, or the whole of a legacy one.
-    async fn send(&self, resume: Option<Resume>, by_owner: bool) -> Heard {
-        let world = &self.world;
-        let id = if resume.is_some() { world.record.lock().tick() } else { self.start.0 };
+    /// One request: a round of a modern call, the whole of a legacy one, or a look at a task.
+    async fn send(&self, visit: Option<tasks::Visit>, resume: Option<Resume>, by_owner: bool) -> Heard {
+        let (world, task) = (&self.world, visit.as_ref().map(|visit| visit.id.clone()));
+        let id = if resume.is_some() || task.is_some() { world.record.lock().tick() } else { self.start.0 };
         let version = if self.is_legacy { ProtocolVersion::V2025_11_25 } else { ProtocolVersion::V2026_07_28 };
         let hello = Introduction::Handshake(Hello::new("{}", r#"{"elicitation": {"form": {}, "url": {}}}"#).into());
-        let mut request = Request::new(RequestId::Number(id as i64), version, hello, self.cancel.clone(), Nowhere);
+        let cancel = self.cancel.lock().child_token();
+        let mut request = Request::new(RequestId::Number(id as i64), version, hello, cancel, Nowhere);
+        request.takes_tasks = self.has_extension;
         request.meta = Lazy::new(&json!({"tool": self.tool}).to_string());
         request.principal = Some(self.principal(by_owner));
-        let target = Target { method: Method::CallTool, name: self.tool.to_string(), arguments: Default::default() };
+        let own_tool = Target { method: Method::CallTool, name: self.tool.to_string(), arguments: Default::default() };
+        let target = visit.as_ref().map_or(own_tool, tasks::Visit::waiting);
         let (host, request, handle) = (Host::pick(world), Arc::new(request), resume.as_ref().map(|r| r.handle.clone()));
         let offer = Offer { replica: host.server.__replica(), request: &request };
         let serving = async {
-            match self.is_legacy {
-                true => transport::bridge(offer, self, target).await.into(),
-                false => offer.call(target, resume).await,
+            match visit.filter(|_| self.has_extension) {
+                Some(visit) => visit.by_extension(offer, resume, &world.record).await,
+                None if self.is_legacy => transport::bridge(offer, self, target).await.into(),
+                None => offer.call(target, resume).await,
             }
         };
         // Some requests are dropped midway, as when their connection breaks.
@@ -123,11 +138,16 @@ impl Client {
             is_legacy: self.is_legacy,
             by_owner,
             handle,
+            task,
+            has_extension: self.has_extension,
             heard: heard.clone(),
         };
         let call = world.record.lock().call_of(&exchange);
         world.record.lock().exchanges.push(exchange);
-        if matches!(&heard, Heard::Done(..) | Heard::ToolError(_)) && world.weather.is_calm() {
+        if matches!(&heard, Heard::Done(..) | Heard::ToolError(_) | Heard::Cancelled(_))
+            && by_owner
+            && world.weather.is_calm()
+        {
             self.see_that_pages_are_closed(call).await;
         }
         heard
@@ -224,32 +244,36 @@ impl Client {
         }
     }
 
+    fn is_new(&self, heard: &Heard) -> bool {
+        self.world.record.lock().exchanges.iter().filter(|other| other.heard == *heard).count() == 1
+    }
+
     /// Several senders answer one round. Whoever first hears the next has that answered in turn.
-    fn answer(&self, handle: String, asking: Option<Asking>) -> BoxFuture<'_, ()> {
+    /// `task` is the id of the task that the question was fetched from.
+    fn answer(&self, task: Option<String>, handle: String, asking: Option<Asking>) -> BoxFuture<'_, ()> {
         async move {
             let asked_at = asking.as_ref().map(|asking| self.read(asking));
             let asked = asking.as_ref().zip(asked_at);
             asked.inspect(|(asking, at)| self.visit(asking, *at));
-            let sender = async |delay_ms: u64, by_owner: bool| {
+            let sender = async |nth: usize, delay_ms: u64, by_owner: bool| {
                 sleep(Duration::from_millis(delay_ms)).await;
                 let response = asked.filter(|_| self.world.chance(0.96));
                 let response = response.map(|(asking, at)| (asking.name(), self.respond(asking, at, by_owner).0));
                 for _ in 0..4 {
                     let responses =
                         response.iter().map(|(name, result)| (name.to_string(), Response::Result(result.clone())));
-                    let heard = self
-                        .send(Some(Resume { handle: handle.clone(), responses: responses.collect() }), by_owner)
-                        .await;
-                    let times_heard =
-                        self.world.record.lock().exchanges.iter().filter(|other| other.heard == heard).count();
+                    let resume = Resume { handle: handle.clone(), responses: responses.collect() };
+                    let heard = self.send(task.clone().map(tasks::Visit::to), Some(resume), by_owner).await;
+                    let is_new = self.is_new(&heard);
                     match heard {
                         Heard::Error(_) | Heard::ConnectionLost if self.resends => {
                             sleep(Duration::from_millis(300)).await
                         }
                         Heard::Question { handle: next, .. } if next == handle => {}
-                        Heard::Question { handle, asking } if times_heard == 1 => {
-                            return self.answer(handle, asking).await;
+                        Heard::Question { handle, asking } if is_new => {
+                            return self.answer(task.clone(), handle, asking).await;
                         }
+                        Heard::Task(id, _) if nth == 0 => return self.follow(id).await,
                         _ => return,
                     }
                 }
@@ -259,7 +283,8 @@ impl Client {
                 let count = if self.resends { random.choice([1, 1, 2, 2, 3, 5]).unwrap() } else { 1 };
                 (0..count).map(|nth| (random.u64(..longest[nth]), nth == 0 || random.u8(..8) > 0)).collect()
             });
-            join_all(senders.into_iter().map(|(delay_ms, by_owner)| sender(delay_ms, by_owner))).await;
+            let senders = senders.into_iter().enumerate();
+            join_all(senders.map(|(nth, (delay_ms, by_owner))| sender(nth, delay_ms, by_owner))).await;
         }
         .boxed()
     }
@@ -277,7 +302,7 @@ impl Askable for Client {
         let answering = async {
             sleep(Duration::from_millis(self.world.roll(|random| random.u64(..2000)))).await;
             match self.world.roll(|random| random.u8(..40)) {
-                0 => self.cancel.cancel(),
+                0 => std::mem::take(&mut *self.cancel.lock()).cancel(),
                 1 => {}
                 _ => return self.respond(&asking, asked_at, true),
             }
@@ -288,7 +313,8 @@ impl Askable for Client {
             why = interruption => transport::Heard::Nothing(why),
             (result, sender) = answering => {
                 // A log in the process has one answer to each question, so that is the one that counts.
-                let is_in_process = !self.world.scripts[self.tool].notices_repeats;
+                let script = &self.world.scripts[self.tool];
+                let is_in_process = !script.notices_repeats && !script.is_task;
                 sender.filter(|_| is_in_process).inspect(|sender| self.world.record.lock().win(*sender));
                 transport::Heard::Response(Response::Result(result), None)
             }
@@ -304,10 +330,13 @@ impl Askable for Client {
 async fn use_tool(world: Arc<World>, tool: usize) {
     for _ in 0..3 {
         let start = (world.record.lock().tick(), Instant::now());
-        let (is_legacy, resends, cancel) = (world.chance(0.3), world.chance(0.6), CancellationToken::new());
-        let client = Client { world: world.clone(), tool, is_legacy, resends, start, cancel };
-        if let Heard::Question { handle, asking } = client.send(None, true).await {
-            client.answer(handle, asking).await;
+        let (is_legacy, resends, cancel) = (world.chance(0.3), world.chance(0.6), Mutex::default());
+        let has_extension = !is_legacy && world.chance(0.5);
+        let client = Client { world: world.clone(), tool, is_legacy, has_extension, resends, start, cancel };
+        match client.send(None, None, true).await {
+            Heard::Question { handle, asking } => client.answer(None, handle, asking).await,
+            Heard::Task(id, _) => client.follow(id).await,
+            _ => {}
         }
         let is_result = |exchange: &Exchange| {
             exchange.tool == tool && exchange.request >= start.0 && matches!(exchange.heard, Heard::Done(..))

@@ -1,5 +1,7 @@
 //! What the design promises, as seen from the clients and from the world.
 
+mod tasks;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
@@ -21,6 +23,7 @@ macro_rules! ensure {
         }
     };
 }
+use ensure;
 
 struct Call<'a> {
     world: &'a World,
@@ -49,25 +52,33 @@ pub fn check(world: &World) -> Verdict {
 }
 
 fn is_unknown(text: &str) -> bool {
-    text.replace("whose outcome is unknown", "").contains("outcome is unknown")
+    text.replace("whose outcome is unknown", "").contains("outcome is unknown") || text.contains("task is unknown")
 }
 
 fn reply_suits_its_request(world: &World, record: &Record, exchange: &Exchange) -> Verdict {
     // A repeat runs the guards before it can know whether there is room for it.
-    let is_first = exchange.handle.is_none();
+    let is_first = exchange.is_first();
     let ran_code = record.runs.iter().any(|run| run.request == exchange.request && (run.started_handler || !is_first));
     if !exchange.by_owner {
-        let learned_nothing = matches!(exchange.heard, Heard::BadHandle | Heard::Error(_) | Heard::ConnectionLost);
+        let learned_nothing = match &exchange.heard {
+            Heard::BadHandle | Heard::Error(_) | Heard::ConnectionLost => true,
+            Heard::ToolError(text) => text.starts_with("The task is unknown"),
+            Heard::Task(_, text) => text.starts_with("The server's store is unavailable"),
+            _ => false,
+        };
         ensure!(learned_nothing && !ran_code, "a stranger's request got {:?}", exchange.heard);
     }
     ensure!(exchange.heard != Heard::BadHandle || !is_first, "a request with no handle had it refused");
     if let Heard::Question { asking: Some(Asking::Doubt(_)), .. } = exchange.heard {
         ensure!(world.store.lock().have_failed_over(), "a call was in doubt with no failover");
     }
-    let Some(text) = exchange.heard.error() else { return Ok(()) };
+    let Some(text) = exchange.heard.error().filter(|_| exchange.by_owner) else { return Ok(()) };
+    ensure!(!text.contains("cannot read"), "a log was left unreadable");
     ensure!(!text.contains("ran nothing") || !ran_code, "a request that ran code was told {text:?}");
     ensure!(!text.contains("requestState") || !is_first, "a client with no handle was told {text:?}");
-    let is_trouble = is_unknown(text) || matches!(exchange.heard, Heard::Error(_));
+    // A late resend finds that its task has expired.
+    let is_trouble =
+        (is_unknown(text) && !text.contains("task is unknown")) || matches!(exchange.heard, Heard::Error(_));
     ensure!(!is_trouble || !world.weather.is_calm(), "with no fault, a client heard {text:?}");
     Ok(())
 }
@@ -88,6 +99,7 @@ impl Call<'_> {
         self.exchanges.iter().try_for_each(|exchange| self.reply_is_true(exchange))?;
         self.one_handle_has_one_reply()?;
         self.a_repeat_is_noticed()?;
+        self.keeps_the_promises_of_a_task()?;
         self.a_secret_reaches_one_request()
     }
 
@@ -179,20 +191,23 @@ impl Call<'_> {
             Heard::Done(call, has_note) => {
                 ensure!(*call == self.index.to_string() && self.has_run(&self.last_effect()), "a result was made up");
                 let first_request = self.record.runs.iter().find(|run| run.call == self.index).map(|run| run.request);
-                let is_repeat = exchange.handle.is_none() && Some(exchange.request) != first_request;
+                let is_repeat = exchange.is_first() && Some(exchange.request) != first_request;
                 ensure!(
                     *has_note || !is_repeat || self.has_failed_over,
                     "a repeat got an earlier call's result unannounced"
                 );
-                ensure!(!has_note || self.script.resumable, "a tool that is not resumable was finished by a repeat");
+                let can_be_finished = self.script.resumable || self.script.is_task;
+                ensure!(!has_note || can_be_finished, "a tool that is not resumable was finished by a repeat");
                 return Ok(());
             }
-            Heard::ToolError(text) | Heard::Error(text) => text,
+            // It says nothing of what a task has done, and ends nothing.
+            Heard::Error(_) if exchange.task.is_some() => return Ok(()),
+            Heard::ToolError(text) | Heard::Cancelled(text) | Heard::Error(text) => text,
             _ => return Ok(()),
         };
         let (finished, started) = (names_after(text, "had run:"), names_after(text, "had started,"));
         // A repeat that is told of a doubt has run only the guards, under another id.
-        let is_of_another_call = exchange.handle.is_none() && self.effects.is_empty() && is_unknown(text);
+        let is_of_another_call = exchange.is_first() && self.effects.is_empty() && is_unknown(text);
         let are_true = is_of_another_call || finished.iter().all(|step| self.has_run(step));
         ensure!(are_true, "a step that had not run was named in {text:?}");
         let is_the_end = matches!(exchange.heard, Heard::ToolError(_)) || !text.contains("same requestState");
@@ -203,6 +218,8 @@ impl Call<'_> {
             // An error that does not end the call speaks for its own request, since a repeat can take the call further.
             let may_go_on = self.takeovers() > 0
                 && (text.contains("This request ran no") || text.contains("if it can be taken over"));
+            // A task whose storing was never confirmed can be started by a repeat.
+            let may_go_on = may_go_on || (self.script.is_task && text.contains("Try again later"));
             let mut effects = self.effects.iter().filter(|effect| !may_go_on || effect.request == exchange.request);
             ensure!(effects.all(is_named), "an effect was left out of {text:?}");
         }
@@ -219,7 +236,8 @@ impl Call<'_> {
                 _ => false,
             };
             // Only a resumable tool's reply is sure to be recorded, but another's is all there will be.
-            if is_the_rounds_reply && handle.is_some() && !self.has_failed_over {
+            // A task's handle leads to wherever the task is by now.
+            if is_the_rounds_reply && handle.is_some() && !self.has_failed_over && !self.script.is_task {
                 ensure!(*replies.entry(handle).or_insert(heard) == heard, "one handle got different replies");
             }
         }
@@ -252,7 +270,8 @@ impl Call<'_> {
                 && event_of(effect.call, "Answered").is_some_and(|answered| answered < effect.tick)
                 && event_of(effect.call, "Finished").is_none()
         };
-        let must_notice = self.script.notices_repeats && self.world.weather.is_store_dependable();
+        let must_notice =
+            self.script.notices_repeats && !self.script.is_task && self.world.weather.is_store_dependable();
         let unreported = self.record.effects.iter().find(is_unreported).filter(|_| must_notice);
         unreported.map_or(Ok(()), |effect| Err(format!("there was no warning of {effect:?}")))
     }
@@ -265,7 +284,11 @@ impl Call<'_> {
             *heard == Heard::ConnectionLost || heard.error().is_some_and(|text| text.contains("replica stopped"))
         });
         ensure!(!self.script.secret_result || results <= self.runs_allowed(), "a secret went to several requests");
-        ensure!(told_it_ran == 0 || results + cut_off > 0, "a result that was not kept reached nobody");
+        // Nobody need be waiting when a task ends.
+        ensure!(
+            told_it_ran == 0 || results + cut_off > 0 || self.script.is_task,
+            "a result that was not kept reached nobody"
+        );
         Ok(())
     }
 }

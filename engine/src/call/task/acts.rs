@@ -1,0 +1,202 @@
+//! What a poll does for a task. Each act is one conditional append, so of all the polls that decide on it,
+//! one does it, and the others look again.
+
+use std::sync::Arc;
+
+use futures::future::join;
+use mrtr_store::StoreError;
+use tokio::time::timeout;
+
+use super::{Arrival, Poll, Trouble, arguments_of};
+use crate::{
+    call::{
+        answers::{Answers, action_of},
+        claimant::{Claimant, announce_completions, obstacle_to_takeover, reason_not_to_ask},
+    },
+    ending::{Cause, Ran},
+    error::Failure,
+    log::{
+        format::{Beat, CallEvent, Entry, Epoch, Note, Signal},
+        state::{CallState, Writer},
+    },
+    observe::EventKind,
+    replay::Memory,
+    runner::{Attempted, Job, TaskPart},
+    storage::{BRIEFLY, Journal, Stop, deadline, trouble},
+};
+
+pub enum Act {
+    Cancel,
+    /// A failover can lose a pulse whose writer lives, or keep that writer from the store for a while. So in
+    /// each new epoch it gets one lease to come back.
+    Reprieve(Writer, Epoch),
+    /// Ends a task that is cancelled, or interrupted for good, and that no runner will end.
+    End,
+    RaiseDoubt(Answers),
+    /// Keeps answers until the rest have come.
+    Record(Answers),
+    Claim(Answers),
+    TakeOver,
+}
+
+pub fn failed(error: &StoreError) -> Trouble {
+    Trouble::HeldUp(Failure::new(trouble(error)))
+}
+
+/// Whether this attempt's entries are in the log. If the log has moved on, they are not needed as they are.
+fn is_written<T>(outcome: Result<T, Stop>) -> Result<bool, Trouble> {
+    match outcome {
+        Ok(_) => Ok(true),
+        Err(Stop::Lost | Stop::Gone) => Ok(false),
+        Err(Stop::Store(error)) => Err(failed(&error)),
+    }
+}
+
+impl Poll {
+    pub(super) async fn perform(&mut self, act: Act, arrival: &mut Arrival) -> Result<(), Trouble> {
+        match act {
+            Act::Cancel => arrival.cancels = !self.cancel().await?,
+            Act::Reprieve(writer, epoch) => self.reprieve(writer, epoch).await?,
+            Act::Record(answers) => self.record(answers).await?,
+            Act::End => self.end().await?,
+            Act::RaiseDoubt(answers) => self.raise_doubt(answers).await?,
+            Act::Claim(answers) => self.start_round(Some(answers)).await?,
+            Act::TakeOver => self.start_round(None).await?,
+        }
+        Ok(())
+    }
+
+    /// Adds to the log as it was last seen.
+    async fn interject(&self, entries: impl IntoIterator<Item = Entry>) -> Result<bool, Trouble> {
+        let mut journal = Journal::after(self.log(), self.polling.sights.logs.clone(), self.key.clone());
+        journal.interject(entries);
+        is_written(journal.flush(self.task().ttl, deadline()).await)
+    }
+
+    async fn wake_waiters(&self) {
+        self.polling.env.tasks.hub.send(Signal::Wake(self.key.clone())).await;
+    }
+
+    /// The runner is told even if the log has moved on, since it may be what keeps moving it.
+    async fn cancel(&self) -> Result<bool, Trouble> {
+        let is_recorded = self.interject([CallEvent::Cancelled.into()]).await?;
+        self.polling.env.tasks.hub.send(Signal::Cancel(self.key.clone())).await;
+        if is_recorded {
+            self.observe(EventKind::Cancelled);
+        }
+        Ok(is_recorded)
+    }
+
+    async fn reprieve(&self, writer: Writer, epoch: Epoch) -> Result<(), Trouble> {
+        let env = &self.polling.env;
+        let mut pulse = env.tasks.pulse(&self.call, writer.attempt).writer(writer.lease.max(env.timing.lease));
+        pulse.beat(Beat::default(), deadline()).await.map_err(|error| failed(&error))?;
+        self.interject([Note::Reprieved(epoch).into()]).await.map(drop)
+    }
+
+    async fn record(&self, answers: Answers) -> Result<(), Trouble> {
+        let entries = answers.iter().cloned().map(|(name, answer)| CallEvent::Answered { name, answer }.into());
+        if self.interject(entries.collect::<Vec<_>>()).await? {
+            for (question, answer) in &answers {
+                self.observe(EventKind::Answered { question, action: action_of(answer) });
+            }
+            announce_completions(&self.polling.request, self.log().open(), &answers).await;
+        }
+        Ok(())
+    }
+
+    /// The whole log and what it remembers. `None` if it has moved on since the act was decided.
+    async fn remembered(&self) -> Result<Option<(Box<CallState>, Memory)>, Trouble> {
+        let mut log = self.whole_log().await?;
+        if (log.len, log.read_in) != (self.log().len, self.log().read_in) {
+            return Ok(None);
+        }
+        let memory = Memory::of(&mut log)?;
+        Ok(Some((log, memory)))
+    }
+
+    async fn marked_job(&self, log: &CallState) -> Result<Arc<Job>, Trouble> {
+        let job = (self.polling.job)(arguments_of(log)?, TaskPart::new(self.task()));
+        job.enter_mark(&self.call, self.id.0).await.map_err(|error| failed(&error))?;
+        Ok(job)
+    }
+
+    /// Claims the next round with these answers or, with none, takes the interrupted one over.
+    async fn start_round(&mut self, answers: Option<Answers>) -> Result<(), Trouble> {
+        let place = match self.polling.env.admission.round() {
+            Ok(place) => place,
+            Err(no_room) => {
+                (self.no_room, self.is_stale) = (Some(no_room), false);
+                return Ok(());
+            }
+        };
+        let Some((log, memory)) = self.remembered().await? else { return Ok(()) };
+        let job = self.marked_job(&log).await?;
+        let (resumable, lease_ms) = (job.subject.terms.resumable, job.env.timing.lease_ms());
+        let event = match answers {
+            Some(answers) => {
+                announce_completions(&self.polling.request, log.open(), &answers).await;
+                CallEvent::Claimed { answers, resumable, lease_ms }
+            }
+            None => {
+                self.observe(EventKind::Interrupted);
+                CallEvent::TakenOver { lease_ms }
+            }
+        };
+        match self.claimant(&job).run(&log, memory, event, place).await {
+            Attempted::Unwritten(error) => Err(failed(&error)),
+            _ => Ok(()),
+        }
+    }
+
+    fn claimant<'a>(&'a self, job: &'a Arc<Job>) -> Claimant<'a> {
+        let (logs, handle) = (&self.polling.sights.logs, self.id.handle(self.log().current_round()));
+        Claimant { job, logs, handle, is_repeat: false, write_by: deadline() }
+    }
+
+    async fn raise_doubt(&self, answers: Answers) -> Result<(), Trouble> {
+        let Some((log, memory)) = self.remembered().await? else { return Ok(()) };
+        let job = self.marked_job(&log).await?;
+        let cause = reason_not_to_ask(&job, &log, &answers, self.task().has_refusal(log.open(), &answers));
+        let ending = cause.map(|cause| self.tell(cause, memory.ran()));
+        if is_written(self.claimant(&job).raise_doubt(&log, memory, answers, ending.as_ref()).await)? {
+            if ending.is_some() {
+                self.release_slot().await;
+            }
+            self.wake_waiters().await;
+        }
+        Ok(())
+    }
+
+    async fn end(&self) -> Result<(), Trouble> {
+        let Some((log, memory)) = self.remembered().await? else { return Ok(()) };
+        let task = self.task();
+        let obstacle = log.writer().and_then(|writer| obstacle_to_takeover(&writer, writer.resumable));
+        let (cause, ran) = match obstacle {
+            // Such a round records nothing until it closes, so it may have done all that it was to.
+            Some(Cause::RunnerLost) => (Cause::TaskInterrupted, Ran::Unknown),
+            _ if task.is_cancelled => (Cause::TaskCancelled { has_started: task.has_started }, memory.ran()),
+            obstacle => (obstacle.unwrap_or(Cause::TaskInterrupted), Ran::Unknown),
+        };
+        // A task is `cancelled` only if it is known not to have succeeded.
+        let is_cancelled = task.is_cancelled && matches!(ran, Ran::Nothing | Ran::Steps { .. });
+        let (knows_outcome, kept) = (ran.is_known(), self.tell(cause, ran).to_kept(|_| true));
+        if self.interject([CallEvent::Ended { kept, knows_outcome, is_cancelled }.into()]).await? {
+            if log.writer().is_some() {
+                self.observe(EventKind::Interrupted);
+            }
+            self.observe(EventKind::Finished { failed: true });
+            let closing = timeout(BRIEFLY, self.polling.env.pages.close(memory.into_uncompleted_pages()));
+            let _ = join(closing, self.release_slot()).await;
+            self.wake_waiters().await;
+        }
+        Ok(())
+    }
+
+    async fn release_slot(&self) {
+        let slots = self.polling.env.tasks.slots(self.polling.request.principal.as_ref());
+        if let Some((slots, slot)) = slots.zip(self.task().slot) {
+            slots.release(slot, &self.call, deadline()).await;
+        }
+    }
+}

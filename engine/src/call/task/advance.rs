@@ -1,0 +1,133 @@
+//! What a task is waiting for that a poll can do.
+
+use mrtr_store::StoreError;
+use rmcp::model::ErrorCode;
+use tokio::time::Instant;
+
+use super::{
+    Arrival, Poll, Trouble,
+    acts::{Act, failed},
+};
+use crate::{
+    call::{
+        answers::{self, Answers},
+        claimant::obstacle_to_takeover,
+    },
+    ending::NoRoom,
+    error::Failure,
+    log::{format::OpenKind, state::Writer, task::question_key},
+    observe::{EventKind, Refusal},
+    storage::deadline,
+};
+
+impl Poll {
+    /// Goes on until the task needs nothing more that this request can do.
+    pub async fn advance(&mut self, arrival: &mut Arrival) -> Result<(), Trouble> {
+        self.no_room = None;
+        let Some(act) = self.next_act(arrival).await? else { return Ok(()) };
+        // In a task of its own. A request that was dropped between an append and what follows from it would
+        // leave a runner untold, a page open or a slot taken, and no later poll would know.
+        let mut twin = Self::new(self.polling.clone(), self.id, self.sight.clone());
+        let mut brought = Arrival { responses: std::mem::take(&mut arrival.responses), ..*arrival };
+        let acting = self.polling.env.admission.spawn(async move {
+            let advanced = twin.act_from(act, &mut brought).await;
+            (twin, brought, advanced)
+        });
+        let stopped = || Trouble::HeldUp(NoRoom::ShuttingDown.into());
+        let (twin, brought, advanced) = acting.await.ok().flatten().ok_or_else(stopped)?;
+        (self.sight, self.is_stale, self.no_room, *arrival) = (twin.sight, twin.is_stale, twin.no_room, brought);
+        advanced
+    }
+
+    async fn act_from(&mut self, mut act: Act, arrival: &mut Arrival) -> Result<(), Trouble> {
+        let by = deadline();
+        loop {
+            self.is_stale = true;
+            self.perform(act, arrival).await?;
+            match self.next_act(arrival).await? {
+                None => return Ok(()),
+                Some(_) if Instant::now() > by => return Err(failed(&StoreError::refused("too many writers at once"))),
+                Some(next) => act = next,
+            }
+        }
+    }
+
+    async fn next_act(&mut self, arrival: &mut Arrival) -> Result<Option<Act>, Trouble> {
+        if self.is_stale {
+            self.sight = self.polling.sights.look(&self.key).await?;
+            self.is_stale = false;
+        }
+        arrival.cancels &= !self.task().is_cancelled && !self.log().is_done();
+        self.decide(arrival).await
+    }
+
+    async fn decide(&self, arrival: &Arrival) -> Result<Option<Act>, Trouble> {
+        let (log, task) = (self.log(), self.task());
+        let act = match log.writer() {
+            _ if log.is_done() => return Ok(None),
+            _ if arrival.cancels => Act::Cancel,
+            Some(_) if !self.sight.is_silent() => return Ok(None),
+            Some(writer) => self.decide_for_silent(writer),
+            None if task.is_cancelled => Act::End,
+            None => match self.new_answers(arrival).await? {
+                answers if answers.is_empty() && self.sight.beat().is_some() => return Ok(None),
+                answers if log.is_in_doubt() => Act::RaiseDoubt(answers),
+                answers if task.can_go_on(log.open(), &answers) && self.no_room.is_none() => Act::Claim(answers),
+                answers if answers.is_empty() => return Ok(None),
+                answers => Act::Record(answers),
+            },
+        };
+        let needs_its_code = matches!(act, Act::RaiseDoubt(_) | Act::Record(_) | Act::Claim(_) | Act::TakeOver);
+        if needs_its_code && log.header.revision != self.subject().terms.revision {
+            return Err(self.refuse_other_revision());
+        }
+        Ok(Some(act).filter(|act| !matches!(act, Act::TakeOver) || self.no_room.is_none()))
+    }
+
+    fn decide_for_silent(&self, writer: Writer) -> Act {
+        let (log, task) = (self.log(), self.task());
+        match log.read_in.filter(|_| log.is_in_doubt()) {
+            Some(epoch) if !writer.has_given_up && task.reprieved_in != Some(epoch) => Act::Reprieve(writer, epoch),
+            _ if task.is_cancelled => Act::End,
+            Some(_) => Act::RaiseDoubt(Answers::new()),
+            None if obstacle_to_takeover(&writer, self.is_resumable()).is_some() => Act::End,
+            None => Act::TakeOver,
+        }
+    }
+
+    /// Another revision's being unable to resume the task says nothing of the task's own.
+    fn is_resumable(&self) -> bool {
+        let terms = &self.subject().terms;
+        terms.resumable || terms.revision != self.log().header.revision
+    }
+
+    fn refuse_other_revision(&self) -> Trouble {
+        self.observe(EventKind::Refused(Refusal::OtherRevision));
+        let item = &self.subject().terms.item;
+        Trouble::HeldUp(
+            Failure::new(format!(
+                "This task was started by another revision of {item}, so this replica cannot go on with it. If no \
+                 replica can, cancel it to learn what has run."
+            ))
+            .code(ErrorCode::INVALID_PARAMS),
+        )
+    }
+
+    /// This request's responses to questions that have none yet, and the completions of pages.
+    async fn new_answers(&self, arrival: &Arrival) -> Result<Answers, Trouble> {
+        let (log, env) = (self.log(), &self.polling.env);
+        let mut answers = Answers::new();
+        for question in self.task().unanswered(log.open()) {
+            let key = question_key(&question.name, log.current_round());
+            let is_asked = !matches!(question.kind, OpenKind::Url { consented: true, .. });
+            let response = arrival.responses.iter().find(|(other, _)| is_asked && *other == key);
+            let answer = answers::answer_to(&question, response.map(|(_, response)| response), &env.pages).await;
+            answers.extend(answer.map(|answer| (question.name, answer)));
+        }
+        answers::check_sizes(&answers, &env.limits, log.bytes).map_err(|cause| {
+            self.observe(EventKind::Refused(Refusal::Limit));
+            Trouble::HeldUp(cause.describe(&self.subject().terms.item, self.polling.client.version))
+        })?;
+        Ok(answers)
+    }
+}

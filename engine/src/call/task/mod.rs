@@ -1,0 +1,251 @@
+//! A request's part in a task. There is no queue: each poll does whatever the task is waiting for and that
+//! request can do, and then says how the task stands.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `sight.rs` | Reads how a task stands, at a cost that does not grow with its age |
+//! | `advance.rs`, `acts.rs` | Decide what a poll does, and do it |
+//! | `report.rs` | Puts the task to a client with the extension |
+//! | `wait.rs` | Waits for it on behalf of any other |
+
+mod acts;
+mod advance;
+mod report;
+mod sight;
+mod wait;
+
+use std::sync::Arc;
+
+use rmcp::model::{CallToolResult, ErrorCode};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use self::sight::Sight;
+pub use self::sight::Sights;
+use super::{
+    Response,
+    claimant::doubt_question,
+    watcher::{Unseen, read_log},
+};
+use crate::{
+    admission::StreamPlace,
+    ask::InputRequests,
+    ending::{Cause, Ending, Hearer, NoRoom, Ran},
+    error::Failure,
+    log::{
+        CallId, Handle, TaskId,
+        format::{Kept, Method, OpenKind, Unreadable},
+        state::{CallState, Closed},
+        task::{TaskState, question_key},
+    },
+    observe::{Event, EventKind},
+    replay::Client,
+    reply::Final,
+    request::Request,
+    runner::{Environment, Job, TaskPart},
+    storage::{BRIEFLY, deadline},
+    subject::Subject,
+};
+
+/// The key in a result's `_meta` of the task that is still to be waited for.
+const PENDING_KEY: &str = "mrtr/task";
+
+/// What a request brings to a task.
+pub struct Arrival {
+    pub id: TaskId,
+    /// By their questions' keys, so each can answer only the round that it was meant for.
+    pub responses: Vec<(String, Response)>,
+    /// Whether it has yet to be cancelled for this request.
+    pub cancels: bool,
+    /// Whether the request came to it by repeating its call.
+    is_joining: bool,
+}
+
+impl Arrival {
+    pub fn at(id: TaskId) -> Self {
+        Self { id, responses: Vec::new(), cancels: false, is_joining: false }
+    }
+
+    pub fn with(handle: Handle, responses: Vec<(String, Response)>) -> Self {
+        let mut arrival = Self::at(TaskId(handle.secret));
+        arrival.respond(handle, responses);
+        arrival
+    }
+
+    pub(super) fn joining(id: TaskId) -> Self {
+        Self { is_joining: true, ..Self::at(id) }
+    }
+
+    /// Takes responses by their questions' names, for the handle's round.
+    pub fn respond(&mut self, handle: Handle, responses: Vec<(String, Response)>) {
+        let keyed = responses.into_iter().map(|(name, response)| (question_key(&name, handle.round), response));
+        self.responses = keyed.collect();
+    }
+}
+
+/// Why a poll cannot say how a task stands. None of these ends the task.
+pub enum Trouble {
+    /// Whether it is someone else's or there is none, the caller is told the same.
+    Unknown,
+    /// The caller may not use the task's tool now.
+    Refused(Failure),
+    /// A later poll may get further.
+    HeldUp(Failure),
+}
+
+impl From<Unseen> for Trouble {
+    fn from(unseen: Unseen) -> Self {
+        match unseen {
+            Unseen::Vanished => Self::Unknown,
+            Unseen::Unreadable(why) => {
+                tracing::error!(%why, "a task's log cannot be read");
+                Self::HeldUp(Failure::new(format!("This replica cannot read the task's log ({why}).")))
+            }
+            Unseen::StoreFailed(trouble) => Self::HeldUp(Failure::new(trouble)),
+        }
+    }
+}
+
+impl From<Unreadable> for Trouble {
+    fn from(why: Unreadable) -> Self {
+        Unseen::Unreadable(why).into()
+    }
+}
+
+impl Trouble {
+    pub fn into_failure(self) -> Failure {
+        match self {
+            Self::Refused(failure) | Self::HeldUp(failure) => failure,
+            Self::Unknown => Failure::new(
+                "The task is unknown: its id is wrong, it has expired, it belongs to another caller, or the server's \
+                 store has lost it. If it was yours, check what it did before you call its tool again.",
+            )
+            .code(ErrorCode::INVALID_PARAMS),
+        }
+    }
+}
+
+/// Makes the job for one of a task's rounds from its arguments, with the polling request's credentials.
+type JobMaker = Box<dyn Fn(Value, TaskPart) -> Arc<Job> + Send + Sync>;
+
+/// What the server gives a poll, once it has found that the request may use the task.
+pub struct Polling {
+    pub env: Arc<Environment>,
+    pub sights: Arc<Sights>,
+    pub request: Arc<Request>,
+    pub client: Client,
+    /// The task's tool. It has no arguments.
+    pub subject: Subject,
+    pub job: JobMaker,
+}
+
+/// Each future here can be dropped at any point: what it has begun to do for the task goes on.
+pub struct Poll {
+    polling: Arc<Polling>,
+    id: TaskId,
+    key: String,
+    call: CallId,
+    sight: Arc<Sight>,
+    /// Whether the task has to be looked at again before anything is decided.
+    is_stale: bool,
+    /// Why the round that is due could not be claimed here.
+    no_room: Option<NoRoom>,
+    /// Taken when it first has to wait.
+    stream: Option<StreamPlace>,
+}
+
+impl Poll {
+    pub fn new(polling: Arc<Polling>, id: TaskId, sight: Arc<Sight>) -> Self {
+        let (key, call) = (id.key(), CallId::of(&sight.log.header));
+        Self { polling, id, key, call, sight, is_stale: false, no_room: None, stream: None }
+    }
+
+    pub fn subject(&self) -> &Subject {
+        &self.polling.subject
+    }
+
+    fn log(&self) -> &CallState {
+        &self.sight.log
+    }
+
+    fn task(&self) -> &TaskState {
+        self.sight.task()
+    }
+
+    fn observe(&self, kind: EventKind<'_>) {
+        let Polling { env, request, subject, .. } = &*self.polling;
+        let (call_id, item, principal) = (Some(self.call.as_str()), &subject.terms.item, request.principal.as_ref());
+        env.reporter.observe(&Event { kind, call_id, item, principal });
+    }
+
+    fn tell(&self, cause: Cause, ran: Ran) -> Final {
+        let (subject, version) = (&self.polling.subject, self.polling.client.version);
+        Ending { cause, ran }.tell(&Hearer {
+            subject,
+            version,
+            call: Some(&self.call),
+            is_resuming: true,
+            has_run_a_round: true,
+        })
+    }
+
+    /// The log with all that an outline leaves out.
+    async fn whole_log(&self) -> Result<Box<CallState>, Trouble> {
+        Ok(read_log(&*self.polling.sights.logs, &self.key, deadline()).await?)
+    }
+
+    async fn arguments(&self) -> Result<Value, Trouble> {
+        match self.task().arguments {
+            Some(_) => arguments_of(self.log()),
+            None => arguments_of(&*self.whole_log().await?),
+        }
+    }
+
+    /// By name, the questions that a client has yet to answer.
+    async fn questions(&self) -> Result<InputRequests, Trouble> {
+        let (log, task) = (self.log(), self.task());
+        if self.sight.beat().is_some() || task.can_go_on(log.open(), &[]) {
+            return Ok(InputRequests::new());
+        }
+        let mut requests = match log.last_reply() {
+            Closed::Suspended { requests, .. } => serde_json::from_str(requests).map_err(|_| Unreadable::Damaged)?,
+            Closed::Doubted { branch } => {
+                doubt_question(&log.header.name, &self.arguments().await?, self.polling.client.version, *branch)
+            }
+            Closed::BecameTask | Closed::Finished { .. } => InputRequests::new(),
+        };
+        let mut awaited = task.unanswered(log.open());
+        awaited.retain(|question| !matches!(question.kind, OpenKind::Url { consented: true, .. }));
+        requests.retain(|name, _| awaited.iter().any(|question| question.name == *name));
+        Ok(requests)
+    }
+
+    fn kept_result(&self, kept: &Kept) -> Result<Final, Trouble> {
+        let not_kept = |failed| self.tell(Cause::TaskResultNotKept, Ran::Everything { failed });
+        Ok(Final::of_kept(Method::CallTool, kept, not_kept).map_err(|_| Unreadable::Damaged)?)
+    }
+
+    /// For just before the client is given the task's result. Only one that is still there will learn it, and
+    /// so have no reason to call again. A slow store holds the result up only briefly.
+    async fn fetch(&self, mut reply: Final, knows_outcome: bool) -> Final {
+        let Polling { env, request, subject, job, .. } = &*self.polling;
+        if knows_outcome && subject.terms.notices_repeats && !request.cancel.is_cancelled() {
+            let leaving = async {
+                let (mark, call) =
+                    (job(self.arguments().await.ok()?, TaskPart::new(self.task())).mark.clone()?, self.call);
+                env.admission.spawn(async move { mark.leave(&call).await }).await.ok()
+            };
+            timeout(BRIEFLY, leaving).await.ok();
+        }
+        // A handler may pass on another server's reply, and this key must only ever mean "not yet".
+        if let Final::Tool(CallToolResult { meta: Some(meta), .. }) = &mut reply {
+            meta.retain(|key, _| key != PENDING_KEY);
+        }
+        reply
+    }
+}
+
+fn arguments_of(log: &CallState) -> Result<Value, Trouble> {
+    let text = log.task.as_ref().and_then(|task| task.arguments.as_deref()).ok_or(Trouble::Unknown)?;
+    Ok(serde_json::from_str(text).map_err(|_| Unreadable::Damaged)?)
+}

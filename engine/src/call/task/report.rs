@@ -1,0 +1,83 @@
+//! A task as the extension shows it.
+
+use std::time::Duration;
+
+use rmcp::model::CallToolResult;
+
+use super::{Poll, Trouble};
+use crate::{
+    ask::InputRequests,
+    log::{TaskId, format::Progress, state::Closed, task::question_key},
+    reply::{Final, TaskReport, TaskStatus},
+    timing::{milliseconds, unix_ms},
+};
+
+impl TaskReport {
+    /// Of a task that is known to be stored, and that cannot be looked at just now.
+    pub(crate) fn unseen(id: TaskId, ttl: Duration) -> Self {
+        let (now, ttl_ms) = (unix_ms(), milliseconds(ttl));
+        let status = TaskStatus::Working;
+        Self { id: id.to_string(), status, message: None, created_unix_ms: now, updated_unix_ms: now, ttl_ms }
+    }
+}
+
+impl Poll {
+    /// What a call is answered with. It has no place for questions or a result, which the first poll brings.
+    pub fn seed(&self) -> TaskReport {
+        self.with_status(TaskStatus::Working, None)
+    }
+
+    pub async fn report(&self) -> Result<TaskReport, Trouble> {
+        let (status, message) = match self.log().last_reply() {
+            Closed::Finished { kept, knows_outcome, is_cancelled } => {
+                match self.fetch(self.kept_result(kept)?, *knows_outcome).await {
+                    Final::Tool(result) if *is_cancelled => (TaskStatus::Cancelled, Some(text_of(&result))),
+                    Final::Tool(result) => (TaskStatus::Completed(result), None),
+                    Final::Error(error) => (TaskStatus::Failed(error.clone()), Some(error.message.into())),
+                    Final::Prompt(_) | Final::Resource(_) => unreachable!("a task is a tool's"),
+                }
+            }
+            _ => match self.questions().await? {
+                questions if questions.is_empty() => (TaskStatus::Working, self.activity()),
+                questions => {
+                    let round = self.log().current_round();
+                    let keyed = questions.into_iter().map(|(name, request)| (question_key(&name, round), request));
+                    (TaskStatus::InputRequired(keyed.collect::<InputRequests>()), None)
+                }
+            },
+        };
+        Ok(self.with_status(status, message))
+    }
+
+    /// What a task that asks nothing is doing.
+    fn activity(&self) -> Option<String> {
+        match (self.sight.beat(), self.no_room) {
+            (Some(beat), _) => beat.progress.as_ref().map(in_words),
+            (None, Some(no_room)) => Some(format!("{no_room} A later poll will start the task's next round.")),
+            (None, None) => Some("Waiting for the user to finish on a web page.".into()),
+        }
+    }
+
+    fn with_status(&self, status: TaskStatus, message: Option<String>) -> TaskReport {
+        let (task, beat) = (self.task(), self.sight.beat());
+        let updated_unix_ms = task.updated_unix_ms.max(beat.map_or(0, |beat| beat.changed_unix_ms));
+        // A running round keeps starting the time to live again.
+        let kept_from = if beat.is_some() { unix_ms() } else { updated_unix_ms };
+        let age = Duration::from_millis(kept_from.saturating_sub(task.created_unix_ms));
+        let (id, created_unix_ms, ttl_ms) = (self.id.to_string(), task.created_unix_ms, milliseconds(age + task.ttl));
+        TaskReport { id, status, message, created_unix_ms, updated_unix_ms, ttl_ms }
+    }
+}
+
+pub(super) fn in_words(progress: &Progress) -> String {
+    match progress {
+        Progress { message: Some(message), .. } => message.clone(),
+        Progress { done, total: Some(total), .. } => format!("{done} of {total}"),
+        Progress { done, .. } => done.to_string(),
+    }
+}
+
+fn text_of(result: &CallToolResult) -> String {
+    let texts = result.content.iter().filter_map(|block| Some(block.as_text()?.text.as_str()));
+    texts.collect::<Vec<_>>().join("\n")
+}

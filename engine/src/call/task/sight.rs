@@ -1,0 +1,169 @@
+//! How a task stands, from the end of its log and from its pulse.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use quick_cache::{Weighter, unsync::Cache};
+
+use crate::{
+    call::watcher::{Unseen, read_log},
+    fleet::{
+        tasks::Tasks,
+        watchers::{Finding, Watchers},
+    },
+    log::{
+        CallId,
+        format::Beat,
+        state::{CallState, Closed},
+        task::TaskState,
+    },
+    storage::{Logs, deadline, retry, trouble},
+};
+
+/// How often a task that is waited for is looked at. The bus only says when a round has closed.
+pub const TICK: Duration = Duration::from_millis(400);
+
+/// A log of up to this many bytes is read whole at each poll, and nothing is remembered of it.
+const SHORT: usize = 4 << 10;
+
+/// How many bytes of outlines a replica remembers.
+const REMEMBERED: u64 = 32 << 20;
+
+pub struct Sight {
+    /// It is a task's, and may be an outline.
+    pub log: Arc<CallState>,
+    life: Life,
+    /// Whether this replica runs a round of it.
+    is_here: bool,
+}
+
+#[derive(Debug)]
+enum Life {
+    NotRunning,
+    Alive(Beat),
+    /// Its writer has not renewed its pulse for a lease, or has given up.
+    Silent,
+}
+
+impl Sight {
+    pub fn task(&self) -> &TaskState {
+        self.log.task.as_ref().expect("only a task's log is seen this way")
+    }
+
+    /// Present while a round runs.
+    pub fn beat(&self) -> Option<&Beat> {
+        if let Life::Alive(beat) = &self.life { Some(beat) } else { None }
+    }
+
+    pub fn is_silent(&self) -> bool {
+        matches!(self.life, Life::Silent)
+    }
+
+    /// Differs between any two sights to which a waiter would react differently. A round that runs can add to
+    /// its log without a pause, so that does not count.
+    fn summary(&self) -> String {
+        let position = self.log.writer().map_or(self.log.len, |writer| writer.attempt);
+        format!("{position} {:?} {:?} {}", self.log.read_in, self.life, self.is_here)
+    }
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<String, Arc<CallState>> for ByBytes {
+    fn weight(&self, _: &String, outline: &Arc<CallState>) -> u64 {
+        let reply = match outline.last_reply() {
+            Closed::Suspended { requests, .. } => requests.len(),
+            // Its result is also its last entry.
+            Closed::Finished { .. } => outline.last.len(),
+            Closed::Doubted { .. } | Closed::BecameTask => 0,
+        };
+        (SHORT + outline.last.len() + reply) as u64
+    }
+}
+
+/// A replica's view of every task.
+pub struct Sights {
+    pub(super) logs: Arc<dyn Logs>,
+    tasks: Arc<Tasks>,
+    /// Of long logs, so that a poll reads only what has been added since the last.
+    outlines: Mutex<Cache<String, Arc<CallState>, ByBytes>>,
+    watchers: Watchers<(), Option<Arc<Sight>>>,
+}
+
+impl Sights {
+    pub fn new(logs: Arc<dyn Logs>, tasks: Arc<Tasks>) -> Arc<Self> {
+        let outlines = Cache::with_weighter(REMEMBERED, ByBytes).into();
+        Arc::new(Self { logs, tasks, outlines, watchers: Watchers::default() })
+    }
+
+    /// A log that is no task's is as good as none.
+    pub async fn look(&self, key: &str) -> Result<Arc<Sight>, Unseen> {
+        let log = self.read(key).await?;
+        let runners = self.tasks.runners(key);
+        let life = match log.writer() {
+            Some(writer) if writer.has_given_up => Life::Silent,
+            Some(writer) => {
+                let beat = self.tasks.pulse(&CallId::of(&log.header), writer.attempt).read().await;
+                let beat = beat.map_err(|error| Unseen::StoreFailed(trouble(&error)))?;
+                beat.or_else(|| runners.contains(&writer.attempt).then(Beat::default)).map_or(Life::Silent, Life::Alive)
+            }
+            // The store has lost the claim of a round that this replica knows to be running.
+            None if log.is_in_doubt() && !runners.is_empty() => Life::Alive(Beat::default()),
+            None => Life::NotRunning,
+        };
+        Ok(Arc::new(Sight { log, life, is_here: !runners.is_empty() }))
+    }
+
+    async fn read(&self, key: &str) -> Result<Arc<CallState>, Unseen> {
+        let known = self.outlines.lock().get(key).cloned();
+        if let Some(known) = known {
+            match self.read_on(key, known).await? {
+                Some(outline) => return Ok(outline),
+                None => drop(self.outlines.lock().remove(key)),
+            }
+        }
+        let log = read_log(&*self.logs, key, deadline()).await?;
+        match (&log.task, log.bytes) {
+            (None, _) => Err(Unseen::Vanished),
+            (Some(_), ..=SHORT) => Ok(log.into()),
+            (Some(_), _) => Ok(self.remember(key, &log)),
+        }
+    }
+
+    /// The last entry is read again, to see that this is still the same log. `None` if it is not.
+    async fn read_on(&self, key: &str, known: Arc<CallState>) -> Result<Option<Arc<CallState>>, Unseen> {
+        let tail = retry(deadline(), || self.logs.read(key, known.len - 1)).await;
+        let tail = tail.map_err(|error| Unseen::StoreFailed(trouble(&error)))?;
+        if tail.epoch != known.read_in || tail.entries.first() != Some(&known.last) {
+            return Ok(None);
+        }
+        if tail.entries.len() == 1 {
+            return Ok(Some(known));
+        }
+        let mut log = known.outline();
+        log.extend(tail.entries.into_iter().skip(1)).map_err(Unseen::Unreadable)?;
+        Ok(Some(self.remember(key, &log)))
+    }
+
+    fn remember(&self, key: &str, log: &CallState) -> Arc<CallState> {
+        let outline = Arc::new(log.outline());
+        self.outlines.lock().insert(key.into(), outline.clone());
+        outline
+    }
+
+    /// The next sight that differs from this one, or `None` once the task cannot be seen. All the requests on
+    /// this replica that have seen the same share one watch.
+    pub fn watch(self: &Arc<Self>, key: &str, seen: &Sight) -> Finding<Option<Arc<Sight>>> {
+        let (sights, seen, watched) = (self.clone(), seen.summary(), key.to_owned());
+        self.watchers.join(&format!("{key} {seen}"), (), async move {
+            let watch = sights.tasks.hub.watch(watched.clone());
+            loop {
+                match sights.look(&watched).await.ok() {
+                    Some(sight) if sight.summary() == seen => watch.changed(TICK).await,
+                    other => return other,
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,220 @@
+//! A task for a client without the extension: its result if that comes in time, its questions as they come,
+//! and otherwise a tool error that tells the model how to go on waiting.
+
+use std::future::pending;
+
+use rmcp::model::{CallToolResult, ContentBlock, ErrorCode};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{Arrival, PENDING_KEY, Poll, Trouble, report::in_words, sight::TICK};
+use crate::{
+    ask::InputRequests,
+    call::answers::{await_completions, awaits_only_completions},
+    ending::NoRoom,
+    fleet::tasks::{Handover, Waiter},
+    log::{
+        TaskId,
+        format::{Kept, Progress},
+        state::Closed,
+    },
+    quote::{quote, quote_up_to},
+    replay::Memory,
+    reply::{Final, Reply},
+};
+
+const JOINED: &str = "Note: an earlier call with the same arguments had become a task, whose result nobody had fetched. \
+    This call joined that task instead of starting another, and this is its result.";
+
+/// What ends one turn of a wait.
+enum Turn {
+    Changed,
+    Result(Box<Handover>),
+    Enough,
+}
+
+impl Poll {
+    /// A question comes with the handle of its round.
+    pub async fn wait(&mut self, arrival: &mut Arrival, waiter: &mut Waiter) -> Reply {
+        let until = Instant::now() + self.polling.env.timing.task_wait;
+        loop {
+            let advanced = self.advance(arrival).await;
+            // Asked before the waiter is, since a runner hands its result over before it leaves.
+            let is_here = !self.polling.env.tasks.runners(&self.key).is_empty();
+            if let Some(handover) = waiter.try_result() {
+                return self.deliver(handover, arrival).await.into();
+            }
+            let is_troubled = advanced.is_err();
+            let reply = match advanced {
+                Ok(()) => self.reply_now(arrival, is_here).await,
+                // A round on this replica can give its result without the store.
+                Err(_) if is_here && !arrival.cancels => Ok(None),
+                Err(trouble) => Err(trouble),
+            };
+            match reply {
+                Ok(Some(reply)) => return reply,
+                Ok(None) => {}
+                Err(trouble) => return trouble.tell(arrival).into(),
+            }
+            if let Err(no_room) = self.take_stream() {
+                return self.pending(Some(no_room.to_string())).await.into();
+            }
+            if let Some(Progress { done, total, message }) = self.sight.beat().and_then(|beat| beat.progress.as_ref()) {
+                self.polling.request.report_progress(*done, *total, message.as_deref()).await;
+            }
+            match self.turn(waiter, until, is_here, is_troubled).await {
+                Turn::Changed => {}
+                Turn::Result(handover) => return self.deliver(*handover, arrival).await.into(),
+                Turn::Enough => return self.pending(self.no_room.map(|no_room| no_room.to_string())).await.into(),
+            }
+        }
+    }
+
+    /// Whether this is the tool error that says to go on waiting.
+    pub fn is_pending(reply: &Final) -> bool {
+        matches!(reply, Final::Tool(CallToolResult { meta: Some(meta), .. }) if meta.contains_key(PENDING_KEY))
+    }
+
+    fn take_stream(&mut self) -> Result<(), NoRoom> {
+        if self.stream.is_none() {
+            self.stream = Some(self.polling.env.admission.stream()?);
+        }
+        Ok(())
+    }
+
+    /// `None` if there is nothing to do but wait.
+    async fn reply_now(&mut self, arrival: &Arrival, is_here: bool) -> Result<Option<Reply>, Trouble> {
+        match self.log().last_reply() {
+            Closed::Finished { kept: Kept::Marker { .. }, .. } if is_here => return Ok(None),
+            Closed::Finished { kept, knows_outcome, .. } => {
+                let handover = Handover { reply: self.kept_result(kept)?, knows_outcome: *knows_outcome };
+                return Ok(Some(self.deliver(handover, arrival).await.into()));
+            }
+            _ => {}
+        }
+        let questions = self.questions().await?;
+        let Some(first) = questions.keys().next().cloned() else { return Ok(None) };
+        let (version, capabilities) = (self.polling.client.version, &self.polling.client.capabilities);
+        let askable =
+            questions.into_iter().filter_map(|(name, asked)| Some((name, asked.for_client(version, capabilities)?)));
+        // Each of a legacy client's answers is recorded before it is asked the next.
+        let requests: InputRequests = askable.take(if version.is_legacy() { 1 } else { usize::MAX }).collect();
+        let obstacle = match requests.is_empty() {
+            true => Some(format!(
+                "This client cannot be asked the question {}, so tell the user to use one that can.",
+                quote(first)
+            )),
+            false if version.is_legacy() => self.take_stream().err().map(|no_room| no_room.to_string()),
+            false => None,
+        };
+        Ok(Some(match obstacle {
+            Some(_) => self.pending(obstacle).await.into(),
+            None => Reply::InputRequired { handle: self.id.handle(self.log().current_round()).to_text(), requests },
+        }))
+    }
+
+    async fn turn(&mut self, waiter: &mut Waiter, until: Instant, is_here: bool, is_troubled: bool) -> Turn {
+        let (polling, awaited) = (&self.polling, self.task().unanswered(self.log().open()));
+        let change = async {
+            if is_troubled || self.no_room.is_some() {
+                sleep(TICK).await;
+                return None;
+            }
+            let completions = async {
+                match !awaited.is_empty() && awaits_only_completions(&awaited) {
+                    true => await_completions(&awaited, &polling.env.pages, pending()).await,
+                    false => pending().await,
+                }
+            };
+            tokio::select! {
+                biased;
+                sight = polling.sights.watch(&self.key, &self.sight) => sight.ok().flatten(),
+                _ = completions => None,
+            }
+        };
+        let admission = &polling.env.admission;
+        let sight = tokio::select! {
+            biased;
+            handover = waiter.result() => return Turn::Result(handover.into()),
+            () = polling.request.cancel.cancelled() => return Turn::Enough,
+            () = admission.halted().cancelled() => return Turn::Enough,
+            // A round on this replica has until the shutdown's deadline, and may have a result for this request alone.
+            () = admission.closing().cancelled(), if !is_here => return Turn::Enough,
+            () = sleep_until(until) => return Turn::Enough,
+            sight = change => sight,
+        };
+        match sight {
+            Some(sight) => self.sight = sight,
+            None => self.is_stale = true,
+        }
+        Turn::Changed
+    }
+
+    async fn deliver(&self, Handover { reply, knows_outcome }: Handover, arrival: &Arrival) -> Final {
+        let is_modern = !self.polling.client.version.is_legacy();
+        let mut result = match self.fetch(reply, knows_outcome).await {
+            Final::Tool(result) => result,
+            Final::Error(error) if error.code != ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY || !is_modern => {
+                // As for any call of a tool, the model has to read that it failed.
+                CallToolResult::error(vec![ContentBlock::text(error.message)])
+            }
+            other => return other,
+        };
+        result.content.extend(arrival.is_joining.then(|| ContentBlock::text(JOINED)));
+        Final::Tool(result)
+    }
+
+    /// Says what is awaited and what has run. `obstacle` is why this request waits no longer, if not for its time.
+    pub async fn pending(&self, obstacle: Option<String>) -> Final {
+        let (log, task, item) = (self.log(), self.task(), &self.subject().terms.item);
+        let (doing, steps) = match self.sight.beat() {
+            Some(beat) => {
+                let doing =
+                    if task.is_cancelled { "has been cancelled, and has yet to stop" } else { "is still running" };
+                let progress =
+                    beat.progress.as_ref().map(|progress| format!(" ({})", quote_up_to(&in_words(progress), 300)));
+                (format!("{doing}{}", progress.unwrap_or_default()), beat.steps.clone())
+            }
+            None => {
+                let awaited = task.unanswered(log.open());
+                let doing = match &awaited[..] {
+                    [] => "is waiting to go on",
+                    _ if awaits_only_completions(&awaited) => "is waiting for the user to finish on a web page",
+                    _ => "is waiting for an answer",
+                };
+                (doing.into(), self.recorded_steps().await.unwrap_or_default())
+            }
+        };
+        let sentences = [format!("The {item} is a task, and {doing}."), steps, obstacle.unwrap_or_default()];
+        pending_error(self.id, sentences, &format!("`{}`", item.name()))
+    }
+
+    async fn recorded_steps(&self) -> Option<String> {
+        Some(Memory::of(&mut *self.whole_log().await.ok()?).ok()?.ran().steps_so_far())
+    }
+}
+
+impl Trouble {
+    /// To a client without the extension.
+    pub fn tell(self, arrival: &Arrival) -> Final {
+        match self {
+            Self::Refused(failure) => Final::Error(failure.into()),
+            Self::Unknown => Final::tool_error(self.into_failure().message),
+            Self::HeldUp(failure) => {
+                let consequence = match arrival.cancels {
+                    true => "The task may not have been cancelled.",
+                    false => "That has not ended the task.",
+                };
+                pending_error(arrival.id, [failure.message, consequence.into()], "the task's own tool")
+            }
+        }
+    }
+}
+
+fn pending_error(id: TaskId, sentences: impl IntoIterator<Item = String>, tool: &str) -> Final {
+    let advice =
+        format!("To get its result, call `wait_for_task` with the task_id \"{id}\". Do not call {tool} again.");
+    let sentences: Vec<_> = sentences.into_iter().filter(|sentence| !sentence.is_empty()).chain([advice]).collect();
+    let mut result = CallToolResult::error(vec![ContentBlock::text(sentences.join(" "))]);
+    result.meta.get_or_insert_default().insert(PENDING_KEY.into(), id.to_string().into());
+    Final::Tool(result)
+}

@@ -1,0 +1,41 @@
+//! The steps of a call, in words.
+
+use super::Ran;
+use crate::quote::quote;
+
+const MOST_NAMES: usize = 20;
+
+impl Ran {
+    pub(super) fn steps_at_its_end(&self) -> Vec<String> {
+        self.steps("had run", "had started, and whose outcome is unknown")
+    }
+
+    /// Of a call that goes on.
+    pub fn steps_so_far(&self) -> String {
+        match self {
+            Self::Nothing => "No step has run.".into(),
+            Self::Steps { .. } => self.steps("have run", "have started").join(" "),
+            Self::AtLeast(recorded) => {
+                format!("{} The server's store may have lost the record of more.", recorded.steps_so_far())
+            }
+            Self::Everything { .. } | Self::Unknown => String::new(),
+        }
+    }
+
+    fn steps(&self, finished_words: &str, unfinished_words: &str) -> Vec<String> {
+        let Self::Steps { finished, unfinished } = self else { return Vec::new() };
+        let kinds = [(finished_words, finished), (unfinished_words, unfinished)];
+        let kinds = kinds.into_iter().filter(|(_, names)| !names.is_empty());
+        kinds.map(|(kind, names)| format!("Steps that {kind}: {}.", list(names))).collect()
+    }
+}
+
+/// A step's name often holds an id from the model.
+pub(super) fn list(names: &[String]) -> String {
+    let shown = names.iter().take(MOST_NAMES).map(|name| {
+        let quoted = quote(name);
+        format!("`{}`", quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(&quoted))
+    });
+    let more = (names.len() > MOST_NAMES).then(|| format!("and {} more", names.len() - MOST_NAMES));
+    shown.chain(more).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,169 @@
+//! What a call's state has besides, once it is a task, and the names by which clients know its parts.
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use uuid::Uuid;
+
+use super::{
+    Handle, RoundId,
+    format::{Answered, Epoch, Open, OpenKind, TaskHeader, Unreadable},
+};
+
+const PREFIX: &str = "task_";
+
+/// The call's secret, in a form that a model copies well. It has no `Debug`, to stay out of traces.
+#[derive(Clone, Copy, PartialEq)]
+pub struct TaskId(pub [u8; 16]);
+
+impl TaskId {
+    /// A model may add quotes or spaces, change the case, or leave the prefix out.
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim_matches(|c: char| !c.is_alphanumeric());
+        let prefixed = text.split_at_checked(PREFIX.len()).filter(|(start, _)| start.eq_ignore_ascii_case(PREFIX));
+        Some(Self(Uuid::try_parse(prefixed.map_or(text, |(_, digits)| digits)).ok()?.into_bytes()))
+    }
+
+    pub fn handle(self, round: RoundId) -> Handle {
+        Handle { secret: self.0, round }
+    }
+
+    pub fn key(self) -> String {
+        Handle::first_of(self.0).key()
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{PREFIX}{}", Uuid::from_bytes(self.0).simple())
+    }
+}
+
+/// A question's key in `tasks/get`. No key is used twice, since one name is asked at most once in a round.
+pub fn question_key(name: &str, round: RoundId) -> String {
+    match round.branch {
+        None => format!("{name}#{}", round.number),
+        Some(branch) => format!("{name}#{}-{branch:x}", round.number),
+    }
+}
+
+#[derive(Debug)]
+pub struct TaskState {
+    /// As JSON. An outline has none.
+    pub arguments: Option<String>,
+    pub ttl: Duration,
+    pub slot: Option<u64>,
+    pub created_unix_ms: u64,
+    pub updated_unix_ms: u64,
+    /// The number of the round in which the call became a task.
+    pub since: u32,
+    /// Whether its handler may have been called.
+    pub has_started: bool,
+    pub is_cancelled: bool,
+    pub reprieved_in: Option<Epoch>,
+    /// What has come so far for the open questions, by name.
+    given: BTreeMap<String, Given>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Given {
+    /// The page has yet to be completed.
+    Consent,
+    Answer,
+    Refusal,
+}
+
+impl Given {
+    fn of(answer: &Answered) -> Self {
+        match answer {
+            Answered::Consented => Self::Consent,
+            _ if answer.is_refusal() => Self::Refusal,
+            _ => Self::Answer,
+        }
+    }
+}
+
+impl TaskState {
+    pub(super) fn new(header: TaskHeader, since: u32) -> Self {
+        let TaskHeader { arguments, ttl_ms, slot, created_unix_ms } = header;
+        Self {
+            arguments: Some(arguments),
+            ttl: Duration::from_millis(ttl_ms),
+            slot,
+            created_unix_ms,
+            updated_unix_ms: created_unix_ms,
+            since,
+            has_started: false,
+            is_cancelled: false,
+            reprieved_in: None,
+            given: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn outline(&self) -> Self {
+        Self { arguments: None, given: self.given.clone(), ..*self }
+    }
+
+    /// The first answer wins. Only a page's completion can follow another, the consent to open it.
+    pub(super) fn answer(&mut self, open: &[Open], name: &str, answer: &Answered) -> Result<(), Unreadable> {
+        let is_open = open.iter().any(|question| question.name == name);
+        match self.given.insert(name.into(), Given::of(answer)) {
+            None | Some(Given::Consent) if is_open => Ok(()),
+            _ => Err(Unreadable::Order),
+        }
+    }
+
+    pub(super) fn start_round(&mut self) -> Result<(), Unreadable> {
+        self.given.clear();
+        self.has_started = true;
+        if self.is_cancelled { Err(Unreadable::Order) } else { Ok(()) }
+    }
+
+    /// Those of the open questions that still await something.
+    pub fn unanswered(&self, open: &[Open]) -> Vec<Open> {
+        let awaited = |question: &Open| match (self.given.get(&question.name), &question.kind) {
+            (None, _) => Some(question.clone()),
+            (Some(Given::Consent), OpenKind::Url { id, .. }) => {
+                Some(Open { kind: OpenKind::Url { id: id.clone(), consented: true }, ..question.clone() })
+            }
+            (Some(_), _) => None,
+        };
+        open.iter().filter_map(awaited).collect()
+    }
+
+    fn given_with(&self, new: &[(String, Answered)], question: &Open) -> Option<Given> {
+        let new = new.iter().find(|(name, _)| *name == question.name).map(|(_, answer)| Given::of(answer));
+        new.or_else(|| self.given.get(&question.name).copied())
+    }
+
+    /// Whether the next round can be claimed with these new answers: all have come, or one ends the call.
+    pub fn can_go_on(&self, open: &[Open], new: &[(String, Answered)]) -> bool {
+        let given = |question| self.given_with(new, question);
+        open.iter().all(|question| given(question).is_some_and(|given| given != Given::Consent))
+            || open.iter().any(|question| question.required && given(question) == Some(Given::Refusal))
+    }
+
+    pub fn has_refusal(&self, open: &[Open], new: &[(String, Answered)]) -> bool {
+        open.iter().any(|question| self.given_with(new, question) == Some(Given::Refusal))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_keeps_its_text_and_is_read_as_a_model_may_write_it() {
+        let (id, text) = (TaskId([0xab; 16]), "task_abababababababababababababababab");
+        assert_eq!(id.to_string(), text);
+        for written in
+            [text.into(), format!(" `{text}`.\n"), format!("\"{text}\""), text.to_uppercase(), text[5..].into()]
+        {
+            assert!(TaskId::parse(&written) == Some(id), "{written}");
+        }
+        for written in
+            ["", "task_", &text[..36], &format!("{text}a"), &text.replace("task", "tâsk"), &text.replace('b', "g")]
+        {
+            assert!(TaskId::parse(written).is_none(), "{written}");
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! What surrounds a task's round: its pulse from before its claim until after its end, and that end.
+
+use std::{future::pending, time::Duration};
+
+use futures::future::join;
+use mrtr_store::StoreError;
+use rmcp::model::ContentBlock;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::TaskPart;
+use crate::{
+    ending::Cause,
+    fleet::tasks::{Handover, PulseWriter},
+    log::format::{Beat, CallEvent, Kept, Signal},
+    observe::EventKind,
+    reply::Final,
+    runner::{Attempted, Grounds, Round, claimed::Runner},
+    storage::{Stop, deadline},
+    timing::unix_ms,
+};
+
+/// The pulse is written no more often than this, however often progress is reported.
+const BETWEEN_BEATS: Duration = Duration::from_millis(500);
+
+impl Runner {
+    pub(in crate::runner) async fn run_in_task(&mut self, write_by: Instant, grounds: Grounds) {
+        let round = self.round.clone();
+        let (env, key) = (&round.job.env, self.handle.key());
+        let task = round.job.task.as_deref().expect("the call is a task");
+        let _awaited = env.admission.delay_shutdown();
+        let _cancellable = env.tasks.hub.cancel_on_signal(key.clone(), task.cancelled.clone());
+        let here = env.tasks.register_runner(key.clone(), round.attempt);
+        // The pulse comes before the claim, so that no poll finds a claim without one.
+        let (mut pulse, mut beat) =
+            (env.tasks.pulse(&round.id, round.attempt).writer(env.timing.lease), Beat::default());
+        round.refresh(task, &mut beat);
+        if let (Err(error), ()) = join(pulse.beat(beat.clone(), write_by), round.hold_slot(task)).await {
+            let error = if error.is_uncertain() { StoreError::refused(error) } else { error };
+            return self.leave(Attempted::Unwritten(error));
+        }
+        tokio::select! {
+            biased;
+            () = self.run(write_by, grounds) => {}
+            never = round.keep_pulse(task, &mut pulse, beat) => never,
+            never = round.keep_slot(task) => never,
+            never = round.tell_of_shutdown(task) => never,
+        }
+        drop(here);
+        let waking = async {
+            if self.holds_lease {
+                env.tasks.hub.send(Signal::Wake(key)).await;
+            }
+        };
+        join(waking, pulse.discard()).await;
+    }
+
+    pub(in crate::runner) async fn finish_task(&mut self, task: &TaskPart, reply: Final, is_returned: bool) {
+        let round = self.round.clone();
+        let (job, ran) = (&round.job, round.ran());
+        let is_cancelled = reply.is_failure() && task.is_cancelled();
+        let is_shut_down = reply.is_failure() && task.stop.is_cancelled() && job.env.admission.closing().is_cancelled();
+        let cause = match (is_cancelled, is_shut_down, &reply) {
+            (true, ..) => Some(Cause::TaskCancelled { has_started: true }),
+            (_, true, Final::Tool(_)) => Some(Cause::TaskShutDown),
+            _ => None,
+        };
+        let knows_outcome = (is_returned && cause.is_none()) || ran.is_known();
+        let is_own = is_returned && cause.is_none();
+        let mut reply = match cause {
+            Some(cause) => {
+                let is_secret = is_returned && !job.subject.terms.keeps_result;
+                followed_by(job.tell(Some(&round.id), cause, ran), (!is_secret).then_some(reply))
+            }
+            None => reply,
+        };
+        let kept = round.keep(&mut reply, is_own);
+        let is_only_copy = matches!(kept, Kept::Marker { .. });
+        // First, so that a client which sees the end can start another task at once.
+        round.release_slot(task).await;
+        self.close_journal(CallEvent::Ended { kept, knows_outcome, is_cancelled });
+        let recorded = self.record(&[]).await;
+        let stands = match recorded {
+            Ok(()) => true,
+            // A successor has the task, or a poll has recorded another end, which never changes.
+            Err(Stop::Lost) => false,
+            // A successor may yet finish a resumable task another way.
+            Err(_) => !job.subject.terms.resumable || is_only_copy,
+        };
+        if stands {
+            job.observe(Some(&round.id), EventKind::Finished { failed: reply.is_failure() });
+            job.env.tasks.hand_over(&self.handle.key(), Handover { reply, knows_outcome });
+        }
+        self.close(Attempted::Started, matches!(recorded, Err(Stop::Store(_)))).await;
+    }
+}
+
+/// The engine's ending, and then the handler's own words, which may say how far it had come.
+fn followed_by(mut ending: Final, failure: Option<Final>) -> Final {
+    match (&mut ending, failure) {
+        (Final::Tool(ending), Some(Final::Tool(failure))) => ending.content.extend(failure.content),
+        (Final::Tool(ending), Some(Final::Error(error))) => ending.content.push(ContentBlock::text(error.message)),
+        _ => {}
+    }
+    ending
+}
+
+impl Round {
+    fn refresh(&self, task: &TaskPart, beat: &mut Beat) {
+        let (progress, steps) = (task.progress.lock().clone(), self.ran().steps_so_far());
+        if (&progress, &steps) != (&beat.progress, &beat.steps) {
+            *beat = Beat { progress, steps, changed_unix_ms: unix_ms() };
+        }
+    }
+
+    async fn keep_pulse<Never>(&self, task: &TaskPart, pulse: &mut PulseWriter<'_>, mut beat: Beat) -> Never {
+        let longest = self.job.env.timing.lease / 3;
+        let (shortest, mut has_failed) = (BETWEEN_BEATS.min(longest), false);
+        loop {
+            sleep(shortest).await;
+            let patience = if has_failed { Duration::ZERO } else { longest - shortest };
+            if timeout(patience, task.changed.notified()).await.is_ok() {
+                self.refresh(task, &mut beat);
+            }
+            has_failed = pulse.beat(beat.clone(), deadline()).await.is_err();
+        }
+    }
+
+    async fn hold_slot(&self, task: &TaskPart) {
+        if let Some((slots, slot)) = self.job.env.tasks.slots(self.job.principal.as_ref()).zip(task.slot) {
+            slots.hold(slot, &self.id, task.ttl).await;
+        }
+    }
+
+    async fn keep_slot<Never>(&self, task: &TaskPart) -> Never {
+        loop {
+            sleep(task.ttl / 4).await;
+            self.hold_slot(task).await;
+        }
+    }
+
+    async fn release_slot(&self, task: &TaskPart) {
+        if let Some((slots, slot)) = self.job.env.tasks.slots(self.job.principal.as_ref()).zip(task.slot) {
+            slots.release(slot, &self.id, deadline()).await;
+        }
+    }
+
+    /// A resumable task is not told, since it would fail where it should only change replicas.
+    async fn tell_of_shutdown<Never>(&self, task: &TaskPart) -> Never {
+        if !self.job.subject.terms.resumable {
+            self.job.env.admission.closing().cancelled().await;
+            task.stop.cancel();
+        }
+        pending().await
+    }
+}
