@@ -50,7 +50,11 @@ async fn call(options: &Call, client: &Client) -> Result<Round, Stop> {
         } else if last_question.elapsed() < options.target.timeout {
             tokio::time::sleep(PAUSE).await;
         } else {
-            return Err(Stop::Failed("the call is still waiting, and --timeout is over".into()));
+            let advice = round.task_id().map(|id| format!("; to go on, call wait_for_task task_id={}", safe_line(id)));
+            return Err(Stop::Failed(format!(
+                "the call is still waiting, and --timeout is over{}",
+                advice.unwrap_or_default()
+            )));
         }
         if rounds > MOST_ROUNDS {
             return Err(Stop::Failed(format!("the server is still asking after the limit of {MOST_ROUNDS} rounds")));

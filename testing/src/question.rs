@@ -5,11 +5,14 @@ use serde_json::Value;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Question {
     pub(crate) name: Option<String>,
+    /// What its answer is sent under.
+    pub(crate) key: Option<String>,
     pub(crate) request: Value,
 }
 
 impl Question {
-    /// Its key in `inputRequests`. On legacy versions the name does not reach the client.
+    /// Its key in `inputRequests`, without the round that mrtr adds in a task. On legacy versions the name
+    /// does not reach the client.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }

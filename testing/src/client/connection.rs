@@ -18,6 +18,8 @@ use crate::{
 /// How long a remote legacy server gets to open its stream for unprompted messages.
 const STREAM_OPENS_WITHIN: Duration = Duration::from_secs(1);
 
+const TASKS: &str = "io.modelcontextprotocol/tasks";
+
 pub(crate) struct Connection {
     pub wire: Wire,
     pub version: ProtocolVersion,
@@ -98,12 +100,20 @@ impl Client {
 
     /// 2025-06-18 has no modes, and nothing before it has elicitation.
     fn capabilities(&self) -> Value {
-        let Settings { capabilities, version, .. } = &self.state.settings;
+        let Settings { capabilities, has_tasks, version, .. } = &self.state.settings;
         let mut capabilities = capabilities.clone();
         if *version < ProtocolVersion::V2025_11_25 && capabilities["elicitation"].get("form").is_some() {
             capabilities["elicitation"] = json!({});
         }
+        if *has_tasks {
+            capabilities["extensions"][TASKS] = json!({});
+        }
         capabilities
+    }
+
+    /// Whether a server may give it a task.
+    pub(crate) fn takes_tasks(&self) -> bool {
+        !self.state.settings.version.is_legacy() && self.capabilities()["extensions"][TASKS].is_object()
     }
 
     pub(super) fn headers(&self, version: ProtocolVersion) -> HeaderMap {
@@ -135,7 +145,7 @@ impl Client {
             }
         };
         mirror("mcp-method", &message["method"]);
-        mirror("mcp-name", params.get("name").unwrap_or(&params["uri"]));
+        mirror("mcp-name", params.get("name").or(params.get("taskId")).unwrap_or(&params["uri"]));
         let tools = self.state.tools.lock();
         let tool = tools.iter().find(|tool| message["method"] == "tools/call" && tool["name"] == params["name"]);
         for (name, property) in

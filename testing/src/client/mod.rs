@@ -50,6 +50,7 @@ pub(crate) struct Settings {
     target: Target,
     version: ProtocolVersion,
     capabilities: Value,
+    has_tasks: bool,
     info: Value,
     meta: Value,
     pub principal: Option<Principal>,
@@ -87,6 +88,7 @@ impl Client {
             target,
             version,
             capabilities,
+            has_tasks: false,
             info,
             meta,
             principal,
@@ -161,6 +163,11 @@ impl Client {
         self.with(|settings| settings.capabilities = capabilities)
     }
 
+    /// Also declares the Tasks extension. Without it, a client follows a task through `wait_for_task`.
+    pub fn with_tasks(&self) -> Self {
+        self.with(|settings| settings.has_tasks = true)
+    }
+
     /// Is this principal to a [`Fleet`](crate::Fleet), as if authentication had said so.
     pub fn with_principal(&self, principal: Principal) -> Self {
         self.with(|settings| settings.principal = Some(principal))
@@ -228,6 +235,11 @@ impl Client {
     /// Sends any request, and follows it as far as its first question or its end.
     pub async fn request(&self, method: &str, params: Value) -> Round {
         Round::start(self, method, params).await
+    }
+
+    /// Looks at the task with this id once, as [`Round::poll`] does.
+    pub async fn task(&self, id: &str) -> Round {
+        Round::of_task(self, id).await
     }
 
     /// Every tool that the server lists, over all pages, or the reply that was no list.

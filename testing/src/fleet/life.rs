@@ -25,6 +25,7 @@ impl Life {
         let Some(fleet) = self.fleet.upgrade() else { return };
         match event {
             EventKind::TakenOver => fleet.has_taken_over.store(true, Ordering::SeqCst),
+            EventKind::BecameTask => _ = fleet.steps_before_task.set(fleet.steps.lock().clone()),
             EventKind::Finished { .. } if fleet.loses_next_result.swap(false, Ordering::SeqCst) => self.ended.cancel(),
             _ => {}
         }

@@ -4,9 +4,10 @@ mod life;
 use std::{
     fmt,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use futures::{StreamExt, future::BoxFuture};
@@ -75,6 +76,8 @@ struct FleetState {
     has_taken_over: AtomicBool,
     /// Each start of a step, by name.
     steps: Mutex<Vec<String>>,
+    /// Those that had started when a call first became a task.
+    steps_before_task: OnceLock<Vec<String>>,
     questions_time_out: Arc<Notify>,
 }
 
@@ -129,6 +132,7 @@ impl<'a> Fleet<'a> {
             replicas: Mutex::default(),
             planned_crash: Mutex::default(),
             steps: Mutex::default(),
+            steps_before_task: OnceLock::new(),
             questions_time_out: Arc::default(),
         };
         let fleet = Self { state: Arc::new(state), build, own_store: None };
@@ -184,16 +188,29 @@ impl<'a> Fleet<'a> {
         self.state.replicas.lock()[replica] = new;
     }
 
-    /// Lets the time to live pass: questions and kept replies expire, and open legacy questions time out.
+    /// Lets the longest time to live pass: questions and kept replies expire, and open legacy questions time
+    /// out. Tasks are kept for longer; see [`pass_task_ttl`](Self::pass_task_ttl).
     ///
     /// # Panics
     ///
     /// On a fleet made [`with_store`](Self::with_store), whose clock is not ours.
     pub fn pass_ttl(&self) {
+        self.pass(self.server(0).__replica().longest_ttl());
+    }
+
+    /// The same for the longest time to live of a task. A legacy session that lasts no longer expires too.
+    ///
+    /// # Panics
+    ///
+    /// On a fleet made [`with_store`](Self::with_store).
+    pub fn pass_task_ttl(&self) {
+        self.pass(self.server(0).__replica().longest_task_ttl());
+    }
+
+    fn pass(&self, time: Duration) {
         let memory = &self.own_store.as_ref().expect("only the store of `Fleet::new` can skip time").memory;
-        let server = self.server(0);
         self.state.questions_time_out.notify_waiters();
-        memory.expire_within(server.__replica().env.timing.ttl + server.__replica().env.timing.lease);
+        memory.expire_within(time + self.server(0).__replica().env.timing.lease);
     }
 
     /// Makes the store and the bus refuse everything, until [`restore_store`](Self::restore_store).
@@ -249,6 +266,14 @@ impl<'a> Fleet<'a> {
 
     pub(crate) fn steps_started(&self) -> Vec<String> {
         self.state.steps.lock().clone()
+    }
+
+    pub(crate) fn steps_before_task(&self) -> Option<Vec<String>> {
+        self.state.steps_before_task.get().cloned()
+    }
+
+    pub(crate) fn has_dead(&self) -> bool {
+        (0..self.state.count()).any(|replica| !self.state.is_up(replica))
     }
 
     pub(crate) fn restart_the_dead(&self) -> bool {

@@ -7,7 +7,7 @@ use mrtr::{Principal, ProtocolVersion, ServerBuilder};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::trial::{Baseline, Twist};
+use self::trial::{Baseline, Caller, Twist};
 use crate::{Answer, Crash, Report, Verdict};
 
 const SEVERAL: usize = 3;
@@ -43,7 +43,7 @@ impl From<&str> for Effect {
 
 /// Runs one call on every protocol version, on one replica and on several, with and without the
 /// capability, with each question refused, each answer resent and lost by the store, a crash at each
-/// step, and the call repeated after a crash.
+/// step, and the call repeated after a crash. A task's tool is called with the Tasks extension and without.
 ///
 /// A case fails where an effect follows a refusal, or repeats, unless that is a resumable step
 /// repeating with the same key.
@@ -110,28 +110,47 @@ impl Matrix {
         let mut report = Report::default();
         let mut baseline = Baseline::default();
         for &version in ProtocolVersion::ALL {
-            let mut cases = Vec::new();
-            if ProtocolVersion::ASKABLE.contains(&version) {
-                let (verdict, seen) = self.trial(&subject, version, 1, &Twist::None, None).await;
-                let goes_on = verdict.0 != Verdict::Skipped;
-                report.push(Twist::None.to_string(), version, verdict);
-                if !version.is_legacy() {
-                    baseline = seen;
-                }
-                if goes_on {
-                    cases.push((Twist::None, SEVERAL));
-                    cases.extend(
-                        twists(&baseline, version).into_iter().flat_map(|twist| [(twist.clone(), 1), (twist, SEVERAL)]),
-                    );
-                }
-            }
-            cases.extend([(Twist::NoCapability, 1), (Twist::NoCapability, SEVERAL)]);
-            for (twist, replicas) in cases {
-                let name = if replicas == 1 { twist.to_string() } else { format!("{twist}, {replicas} replicas") };
-                report.push(name, version, self.trial(&subject, version, replicas, &twist, Some(&baseline)).await.0);
+            self.run_as(&subject, Caller { version, has_tasks: false }, &mut baseline, &mut report).await;
+            if baseline.is_task && !version.is_legacy() {
+                self.run_as(&subject, Caller { version, has_tasks: true }, &mut baseline, &mut report).await;
             }
         }
         report
+    }
+
+    /// Runs one client's cases. A modern client's first shows the call's shape for all that follow.
+    async fn run_as<W: Sync, E: Into<Effect>>(
+        &self,
+        subject: &Subject<impl AsyncFn() -> W, impl Fn(&W) -> ServerBuilder + Sync, impl AsyncFn(&W) -> Vec<E>>,
+        caller: Caller,
+        baseline: &mut Baseline,
+        report: &mut Report,
+    ) {
+        let version = caller.version;
+        let name = |twist: &Twist, replicas| {
+            let several = if replicas == 1 { String::new() } else { format!(", {replicas} replicas") };
+            format!("{twist}{several}{}", if caller.has_tasks { ", with Tasks" } else { "" })
+        };
+        let mut cases = Vec::new();
+        if ProtocolVersion::ASKABLE.contains(&version) {
+            let (verdict, seen) = self.trial(subject, caller, 1, &Twist::None, None).await;
+            let goes_on = verdict.0 != Verdict::Skipped;
+            report.push(name(&Twist::None, 1), version, verdict);
+            if !version.is_legacy() {
+                *baseline = seen;
+            }
+            if goes_on {
+                cases.push((Twist::None, SEVERAL));
+                cases.extend(
+                    twists(baseline, version).into_iter().flat_map(|twist| [(twist.clone(), 1), (twist, SEVERAL)]),
+                );
+            }
+        }
+        cases.extend([(Twist::NoCapability, 1), (Twist::NoCapability, SEVERAL)]);
+        for (twist, replicas) in cases {
+            let (verdict, _) = self.trial(subject, caller, replicas, &twist, Some(baseline)).await;
+            report.push(name(&twist, replicas), version, verdict);
+        }
     }
 }
 

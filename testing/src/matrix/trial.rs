@@ -33,6 +33,13 @@ pub enum Twist {
     Repeat(Option<String>),
 }
 
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub version: ProtocolVersion,
+    /// Whether it declares the Tasks extension.
+    pub has_tasks: bool,
+}
+
 /// What a run showed of the call's shape.
 #[derive(Default)]
 pub struct Baseline {
@@ -41,6 +48,7 @@ pub struct Baseline {
     /// The steps of the first round, which no repeat can find.
     pub first_steps: Option<Vec<String>>,
     pub notices_repeats: bool,
+    pub is_task: bool,
     pub effects: usize,
     pub effects_before_confirmation: Option<usize>,
 }
@@ -62,7 +70,7 @@ impl Matrix {
     pub(super) async fn trial<W: Sync, E: Into<Effect>>(
         &self,
         subject: &Subject<impl AsyncFn() -> W, impl Fn(&W) -> ServerBuilder + Sync, impl AsyncFn(&W) -> Vec<E>>,
-        version: ProtocolVersion,
+        Caller { version, has_tasks }: Caller,
         replicas: usize,
         twist: &Twist,
         baseline: Option<&Baseline>,
@@ -70,11 +78,15 @@ impl Matrix {
         let (world, server) = ((subject.world)().await, &subject.server);
         let fleet = Fleet::new(replicas, || server(&world));
         let mut client = fleet.client(version);
+        if has_tasks {
+            client = client.with_tasks();
+        }
         if let Some(principal) = &self.principal {
             client = client.with_principal(principal.clone());
         }
         let replica = fleet.server(0).__replica().clone();
-        let seen = Baseline { notices_repeats: replica.notices_repeats(&self.tool), ..Baseline::default() };
+        let (notices_repeats, is_task) = (replica.notices_repeats(&self.tool), replica.is_task(&self.tool));
+        let seen = Baseline { notices_repeats, is_task, ..Baseline::default() };
         match twist {
             Twist::FailOver(..) | Twist::Forget(..) if replica.trusts_store => {
                 return ((Verdict::Skipped, "The server trusts its store to lose nothing.".into()), seen);
@@ -127,6 +139,17 @@ impl From<String> for Early {
 impl Play<'_> {
     async fn run(&mut self, mut round: Round, effects: &impl AsyncFn() -> Vec<Effect>) -> Result<Round, Early> {
         let script = &self.matrix.answers;
+        if round.error().is_some_and(|error| error["data"]["requiredCapabilities"]["extensions"].is_object()) {
+            return Err(Early(Verdict::Skipped, "The tool needs the Tasks extension.".into()));
+        }
+        round = self.follow(round).await;
+        // A task can be found by a repeat before it has asked anything.
+        if let Some(steps) = self.fleet.steps_before_task() {
+            self.seen.first_steps = Some(steps);
+            if matches!(self.twist, Twist::Repeat(_)) && self.fleet.restart_the_dead() {
+                (round, self.twisted) = (self.call_again(effects).await?, true);
+            }
+        }
         for _ in 0..script.len() + SPARE_ROUNDS {
             // A first request has no handle, so a second would be a new call; and a legacy call
             // ends with the replica that holds its stream.
@@ -157,7 +180,7 @@ impl Play<'_> {
                         .ok_or_else(|| format!("There is no answer for this question:\n{round:?}"))?,
                 });
             }
-            let is_here = |at: &usize| (first..self.seen.questions.len()).contains(at);
+            let is_here = |at: &usize| (first..first + answers.len()).contains(at);
             if matches!(self.twist, Twist::Replay(at, _) if is_here(at)) {
                 self.twisted = true;
                 round = round.try_answer(&vec![Answer::silent(); answers.len()]).await?;
@@ -175,18 +198,20 @@ impl Play<'_> {
                 Twist::Forget(at, _) if is_here(at) => self.fleet.lag_store(),
                 _ => {}
             }
-            let next = round.try_answer(&answers).await?;
+            let next = self.answer(&round, &answers).await?;
             let can_go_on = round.handle().is_some() || matches!(self.twist, Twist::Repeat(_));
-            let crashed = next.fault().is_some() && can_go_on && self.fleet.restart_the_dead();
+            let is_cut_off = next.fault().is_some() || next.is_working();
+            let crashed = is_cut_off && can_go_on && self.fleet.restart_the_dead();
             round = match self.twist {
                 Twist::Repeat(_) if crashed => self.call_again(effects).await?,
-                _ if crashed => round.try_answer(&answers).await?,
-                Twist::Resend(at, _) if is_here(at) => round.try_answer(&answers).await.and(Ok(next))?,
+                _ if crashed => self.answer(&round, &answers).await?,
+                Twist::Resend(at, _) if is_here(at) => self.answer(&round, &answers).await.and(Ok(next))?,
                 Twist::FailOver(at, _) if is_here(at) => self.settle_doubt(next, Answer::yes(), &answers).await?,
                 Twist::Forget(at, _) if is_here(at) => {
                     self.at_refusal = Some(effects().await);
                     self.fleet.fail_over();
-                    self.settle_doubt(round.try_answer(&answers).await?, Answer::no(), &answers).await?
+                    let resent = self.answer(&round, &answers).await?;
+                    self.settle_doubt(resent, Answer::no(), &answers).await?
                 }
                 _ => {
                     round = next;
@@ -198,9 +223,30 @@ impl Play<'_> {
         Err(format!("The call does not end:\n{round:?}").into())
     }
 
-    async fn settle_doubt(&self, round: Round, answer: Answer, answers: &[Answer]) -> Result<Round, Early> {
+    async fn answer(&mut self, round: &Round, answers: &[Answer]) -> Result<Round, String> {
+        let next = round.try_answer(answers).await?;
+        Ok(self.follow(next).await)
+    }
+
+    /// Follows a task until it asks or ends. A client that has its id goes on after a crash, unless it is
+    /// to call again.
+    async fn follow(&mut self, mut round: Round) -> Round {
+        let calls_again = matches!(self.twist, Twist::Repeat(_)) && !self.twisted;
+        while round.is_working() || (round.task_id().is_some() && round.fault().is_some()) {
+            match self.fleet.has_dead() {
+                true if calls_again => break,
+                true => self.twisted |= self.fleet.restart_the_dead(),
+                false if round.fault().is_some() => break,
+                false => {}
+            }
+            round = if round.is_working() { round.answer([]).await } else { round.poll().await };
+        }
+        round
+    }
+
+    async fn settle_doubt(&mut self, round: Round, answer: Answer, answers: &[Answer]) -> Result<Round, Early> {
         match round.questions() {
-            [question] if question.is_doubt() => Ok(round.try_answer(&[answer]).await?),
+            [question] if question.is_doubt() => Ok(self.answer(&round, &[answer]).await?),
             // A refusal in the script ends a call that is in doubt, whatever the tool would make of it.
             [] if !round.is_success() && answers.iter().any(Answer::is_refusal) => {
                 Err(Early(Verdict::Skipped, format!("The answer is a refusal: {round:?}")))
@@ -213,7 +259,7 @@ impl Play<'_> {
     /// then is that the person is warned.
     async fn call_again(&self, effects: &impl AsyncFn() -> Vec<Effect>) -> Result<Round, Early> {
         let before = effects().await;
-        let round = self.client.begin(&self.matrix.tool, &self.matrix.arguments).await;
+        let round = self.client.begin(&self.matrix.tool, &self.matrix.arguments).await.follow().await;
         if self.fleet.has_taken_over() {
             return Ok(round);
         }

@@ -1,9 +1,12 @@
+mod task;
+
 use std::{collections::VecDeque, fmt, sync::Arc};
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, OnceCell};
 
+use self::task::Task;
 use crate::{Answer, Client, Fault, Question, answer::Scripted, transcript, wire::Messages};
 
 /// A script follows this many rounds that ask nothing, such as waits for a URL's completion.
@@ -32,6 +35,8 @@ pub struct Round {
     params: Value,
     questions: Vec<Question>,
     state: State,
+    /// Present once the call is known to be a task.
+    task: Option<Task>,
 }
 
 #[derive(Clone)]
@@ -40,6 +45,10 @@ enum State {
     /// With the `requestState`, if there is one.
     Modern(Option<String>),
     Legacy(Arc<OpenStream>),
+    /// A task, as the extension showed it.
+    Polled(Value),
+    /// With the text of the tool error that says to call `wait_for_task`.
+    Pending(String),
 }
 
 struct OpenStream {
@@ -71,7 +80,8 @@ impl Round {
         }
     }
 
-    /// Whether the call goes on. It can with no question, while a URL awaits its completion.
+    /// Whether the call goes on. It can with no question, while a URL awaits its completion or a task
+    /// is working.
     pub fn is_waiting(&self) -> bool {
         !matches!(self.state, State::Ended(_))
     }
@@ -134,6 +144,7 @@ impl Round {
         match &self.state {
             State::Ended(Ok(response)) => transcript::response(response),
             State::Ended(Err(fault)) => format!("<- {}", fault.to_string().escape_debug()),
+            State::Polled(_) | State::Pending(_) if self.questions.is_empty() => "<- a task".into(),
             _ if self.questions.is_empty() => "<- still waiting".into(),
             _ => self.questions.iter().map(transcript::question).collect::<Vec<_>>().join("\n"),
         }
@@ -168,7 +179,8 @@ impl Round {
         round
     }
 
-    /// Sends one answer for each open question, and returns the next round.
+    /// Sends one answer for each open question, and returns the next round. With none open, it waits a
+    /// while for a page or a task.
     ///
     /// # Panics
     ///
@@ -187,7 +199,7 @@ impl Round {
         let (mut round, mut script, mut empty_rounds) = (self.clone(), VecDeque::from_iter(answers), 0);
         while round.is_waiting() {
             let wanted = round.questions.len();
-            empty_rounds += usize::from(wanted == 0);
+            empty_rounds += usize::from(wanted == 0 && !round.is_working());
             if wanted > script.len() {
                 round.fail("unexpected question");
             } else if empty_rounds > MOST_EMPTY_ROUNDS {
@@ -202,7 +214,8 @@ impl Round {
     }
 
     /// Cancels a legacy call whose question is open, and returns how its stream ends. A modern
-    /// call has no request open between rounds, and is returned as it is.
+    /// call has no request open between rounds, and is returned as it is. For a task, see
+    /// [`cancel_task`](Self::cancel_task).
     pub async fn cancel(&self) -> Self {
         let State::Legacy(open) = &self.state else { return self.clone() };
         self.client.note("-> cancels".into());
@@ -225,16 +238,15 @@ impl Round {
             results.push(result);
         }
         let State::Legacy(open) = &self.state else {
-            let named = self
-                .questions
-                .iter()
-                .zip(results)
-                .filter_map(|(question, result)| Some((question.name.clone()?, result?)));
+            let keyed = self.questions.iter().zip(results);
+            let keyed: Map<_, _> =
+                keyed.filter_map(|(question, result)| Some((question.key.clone()?, result?))).collect();
+            if let State::Polled(_) | State::Pending(_) = self.state {
+                return Ok(Box::pin(self.go_on_with_task(keyed)).await);
+            }
             let mut params = self.params.as_object().cloned().unwrap_or_default();
             params.entry("requestState").or_insert(self.handle().into());
-            params
-                .entry("inputResponses")
-                .or_insert(Some(named.collect::<Map<_, _>>()).filter(|named| !named.is_empty()).into());
+            params.entry("inputResponses").or_insert(Some(keyed).filter(|keyed| !keyed.is_empty()).into());
             params.retain(|_, value| !value.is_null());
             return Ok(self.send(params.into()).await);
         };
@@ -266,14 +278,13 @@ impl Round {
 
     pub(crate) async fn start(client: &Client, method: &str, params: Value) -> Self {
         client.note(format!("-> {method} {}", transcript::json(&params)));
-        let round = Self {
-            client: client.clone(),
-            method: method.into(),
-            params,
-            questions: Vec::new(),
-            state: State::Modern(None),
-        };
+        let round = Self::unsent(client, method, params);
         round.send(round.params.clone()).await
+    }
+
+    fn unsent(client: &Client, method: &str, params: Value) -> Self {
+        let (client, method) = (client.clone(), method.into());
+        Self { client, method, params, questions: Vec::new(), state: State::Modern(None), task: None }
     }
 
     async fn send(&self, params: Value) -> Self {
@@ -308,17 +319,15 @@ impl Round {
             Err(fault) => self.next(Vec::new(), State::Ended(Err(fault))),
             Ok((message, messages)) if message.get("method").is_some() => {
                 let open = OpenStream { request, messages: Mutex::new(Some(messages)), next: OnceCell::new() };
-                self.next(vec![Question { name: None, request: message }], State::Legacy(Arc::new(open)))
+                self.next(vec![Question { name: None, key: None, request: message }], State::Legacy(Arc::new(open)))
             }
             Ok((message, _)) if message["result"]["resultType"] == "input_required" => {
-                let requests = message["result"]["inputRequests"].as_object().into_iter().flatten();
-                let mut questions: Vec<_> = requests
-                    .map(|(name, request)| Question { name: Some(name.clone()), request: request.clone() })
-                    .collect();
-                questions.sort_by(|left, right| left.name.cmp(&right.name));
+                let questions = questions(&message["result"], |key| key);
                 self.next(questions, State::Modern(message["result"]["requestState"].as_str().map(Into::into)))
             }
-            Ok((message, _)) => self.next(Vec::new(), State::Ended(Ok(message))),
+            Ok((message, _)) => {
+                self.read_task(&message).unwrap_or_else(|| self.next(Vec::new(), State::Ended(Ok(message))))
+            }
         }
     }
 
@@ -327,8 +336,24 @@ impl Round {
         if let Some(params) = params.as_object_mut() {
             params.retain(|name, _| name != "requestState" && name != "inputResponses");
         }
-        let round = Self { client: self.client.clone(), method: self.method.clone(), params, questions, state };
-        self.client.note(round.summary());
+        let (client, method, task) = (self.client.clone(), self.method.clone(), self.task.clone());
+        let round = Self { client, method, params, questions, state, task };
+        // How often a task is looked at depends on timing, which a transcript must not.
+        if self.task.is_none() || !round.is_waiting() || !round.questions.is_empty() {
+            self.client.note(round.summary());
+        }
         round
     }
+}
+
+/// A result's `inputRequests`, in the order of their names.
+fn questions(result: &Value, name_of: fn(&str) -> &str) -> Vec<Question> {
+    let question = |(key, request): (&String, &Value)| Question {
+        name: Some(name_of(key).into()),
+        key: Some(key.clone()),
+        request: request.clone(),
+    };
+    let mut questions: Vec<_> = result["inputRequests"].as_object().into_iter().flatten().map(question).collect();
+    questions.sort_by(|left, right| left.name.cmp(&right.name));
+    questions
 }
