@@ -16,7 +16,7 @@ struct WithPrompt {
 }
 
 /// A form of required fields of one type.
-fn fields(message: &str, kind: &str, names: &[&str]) -> Elicit<Value> {
+pub fn fields(message: &str, kind: &str, names: &[&str]) -> Elicit<Value> {
     let properties: Value = names.iter().map(|name| (*name, json!({"type": kind}))).collect();
     Elicit::schema(message, &json!({"type": "object", "properties": properties, "required": names}))
 }

@@ -3,6 +3,7 @@
 
 mod asking;
 mod content;
+mod tasks;
 
 use std::net::SocketAddr;
 
@@ -19,7 +20,7 @@ struct Options {
 #[tokio::main]
 async fn main() -> Result<()> {
     let mut builder = Server::builder("mrtr-conformance", "1.0");
-    for tool in content::tools().into_iter().chain(asking::tools()) {
+    for tool in content::tools().into_iter().chain(asking::tools()).chain(tasks::tools()) {
         builder = builder.tool(tool.description("A fixture of the conformance suite"));
     }
     for prompt in content::prompts().into_iter().chain([asking::prompt()]) {

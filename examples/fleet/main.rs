@@ -38,9 +38,29 @@ async fn delete_rows(Args(args): Args<Table>, ctx: Context) -> Result<String> {
     Ok(format!("Would delete every row from {table}"))
 }
 
+/// Any replica can finish it, so kill the one that its progress names.
+async fn reindex(Args(args): Args<Table>, ctx: Context) -> Result<String> {
+    let (table, process) = (quote(&args.table), std::process::id());
+    ctx.confirm("approval", format!("Reindex {table}?")).await?;
+    for part in 1..=5 {
+        ctx.step(format!("part {part}"), |_| async {
+            ctx.report_progress(part.into(), Some(5.0), Some(&format!("Replica {process} is at part {part}"))).await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            println!("Replica {process} reindexed part {part} of {table}");
+            Ok(())
+        })
+        .await?;
+    }
+    Ok(format!("Would have reindexed {table}"))
+}
+
 async fn replica(redis: String, address: SocketAddr) -> Result<()> {
-    let tool = Tool::new("delete_rows", delete_rows).description("Deletes every row of a table").destructive(true);
-    let server = Server::builder("fleet", "1.0").tool(tool).store(RedisStore::connect(redis).await?).build()?;
+    let server = Server::builder("fleet", "1.0")
+        .tool(Tool::new("delete_rows", delete_rows).description("Deletes every row of a table").destructive(true))
+        .tool(Tool::new("reindex", reindex).description("Rebuilds a table's indexes").task().resumable())
+        .store(RedisStore::connect(redis).await?)
+        .lease(Duration::from_secs(3))
+        .build()?;
     Ok(mrtr::serve_http(server, address).await?)
 }
 

@@ -35,6 +35,9 @@ struct Options {
     /// How long a question or a reply is kept
     #[arg(long)]
     ttl_ms: Option<u64>,
+    /// How long a request waits for a task
+    #[arg(long)]
+    wait_ms: Option<u64>,
     /// Require `Authorization: Bearer SECRET`, which makes NAME the principal: USER or USER@TENANT
     #[arg(long, value_name = "NAME=SECRET", value_parser = web::parse_assignment)]
     token: Vec<web::Assignment>,
@@ -68,6 +71,9 @@ async fn main() -> Result<()> {
     }
     if let Some(ms) = options.ttl_ms {
         builder = builder.ttl(Duration::from_millis(ms));
+    }
+    if let Some(ms) = options.wait_ms {
+        builder = builder.task_wait(Duration::from_millis(ms));
     }
     if options.trust_store {
         builder = builder.trust_store();

@@ -259,6 +259,38 @@ async fn purge(Args(Id { id }): Args<Id>, State(effects): State<Effects>) -> Res
     Ok("purged")
 }
 
+async fn export(
+    Args(args): Args<Slow>,
+    _: Resolve<Confirmed>,
+    State(effects): State<Effects>,
+    ctx: Context,
+) -> Result<&'static str> {
+    effects.log(&args.id, "begin")?;
+    ctx.report_progress(0.0, Some(1.0), Some("copying")).await;
+    tokio::select! {
+        biased;
+        () = pause(args.delay_ms) => effects.log(&args.id, "done").map(|()| "exported"),
+        () = ctx.cancelled() => effects.log(&args.id, "stopped").and(Err(Error::new("The export stopped."))),
+    }
+}
+
+async fn migrate(
+    Args(args): Args<Slow>,
+    _: Resolve<Confirmed>,
+    State(effects): State<Effects>,
+    ctx: Context,
+) -> Result<String> {
+    ctx.step("copy", |step| async {
+        effects.log(&args.id, &format!("copy {}", step.key()))?;
+        pause(args.delay_ms).await;
+        Ok(())
+    })
+    .await?;
+    let Size { size } = ctx.elicit("size", "How large is it?").await?;
+    ctx.step("switch", |step| async { effects.log(&args.id, &format!("switch {}", step.key())) }).await?;
+    Ok(format!("migrated {size}"))
+}
+
 pub fn server(dir: PathBuf, address: Option<SocketAddr>) -> ServerBuilder {
     let pair = |Resolve(left): Resolve<Left>, Resolve(right): Resolve<Right>| async move {
         format!("{} {}", left.value, right.value)
@@ -292,6 +324,8 @@ pub fn server(dir: PathBuf, address: Option<SocketAddr>) -> ServerBuilder {
         .tool(Tool::new("touch", touch))
         .tool(Tool::new("shapes", shapes))
         .tool(Tool::new("purge", purge).scope("admin"))
+        .tool(Tool::new("export", export).task())
+        .tool(Tool::new("migrate", migrate).task().resumable())
         .prompt(Prompt::new("briefing", hello))
         .resource(Resource::new("catalog://genres", "genres", || async { "fiction, non-fiction, poetry" }))
         .resource(Resource::template("report://{id}", "report", hello))
