@@ -102,6 +102,7 @@ fn arguments_templates_and_times_that_make_no_sense() {
     rejected(server().prompt(Prompt::new("p", || async { "" }).complete("q", |_, _| async { Ok(vec![]) })), &["`q`"]);
     rejected(server().lease(Duration::ZERO), &["`lease`"]);
     rejected(server().ttl(Duration::MAX), &["`ttl`"]);
+    rejected(server().tool(Tool::new("t", || async {}).ttl(Duration::ZERO)), &["tool `t`", "`ttl`"]);
 }
 
 #[test]

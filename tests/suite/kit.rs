@@ -1,5 +1,6 @@
 //! The test kit itself: its transcript, its failures, and the mistakes that the matrix must find.
 
+use futures::FutureExt;
 use mrtr_testing::{Case, Effect, Matrix, Report, Verdict};
 
 use crate::support::*;
@@ -37,6 +38,66 @@ async fn the_matrix_passes_a_careful_tool_in_every_case() {
         assert!(report.cases().iter().all(|case| case.verdict() == Verdict::Pass), "{report}");
         let repeats = 1 + usize::from(resumable);
         assert_eq!(report.cases().len(), 2 * (16 + 10 + 10 + 3 * repeats + 1 + 1));
+    }
+}
+
+#[tokio::test]
+async fn the_matrix_runs_a_tasks_tool_with_the_extension_and_without() {
+    let careful = |_: Resolve<Confirmed>, State(world): State<World>, ctx: Context| async move {
+        ctx.step("charge", |step| charge(&world, step.key())).await?;
+        ctx.elicit::<String>("note", "Note?").await
+    };
+    let unasked = |State(world): State<World>, ctx: Context| async move {
+        ctx.step("charge", |step| charge(&world, step.key())).await
+    };
+    let answers = || vec![Answer::yes(), Answer::accept("ok")];
+    for report in [
+        matrix(answers(), || Tool::new("t", careful).task()).await,
+        matrix(answers(), || Tool::new("t", careful).task().resumable()).await,
+        matrix(Vec::new(), || Tool::new("t", unasked).task().resumable()).await,
+    ] {
+        assert!(report.cases().iter().all(|case| case.verdict() == Verdict::Pass), "{report}");
+        let modern = report.cases().iter().filter(|case| case.version() == MODERN).map(Case::name);
+        let (with, without): (Vec<_>, Vec<_>) = modern.partition(|name| name.ends_with(", with Tasks"));
+        assert!(
+            with.len() == without.len() && with.contains(&"repeat after a crash in charge, with Tasks"),
+            "{report}"
+        );
+    }
+
+    let report = matrix(answers(), || Tool::new("t", careful).task_needing_extension()).await;
+    for case in report.cases() {
+        assert_eq!(
+            case.verdict(),
+            if case.name().ends_with("with Tasks") { Verdict::Pass } else { Verdict::Skipped },
+            "{report}"
+        );
+    }
+
+    let hasty = |State(world): State<World>, ctx: Context| async move {
+        world.log("mail");
+        ctx.confirm("approval", "Sure?").await.map(drop)
+    };
+    let report = matrix(vec![Answer::yes()], || Tool::new("t", hasty).task()).await;
+    fails(&report, "accept, with Tasks", &["\"mail\" happened 2 times"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tasks_transcript_has_no_id_and_no_poll() {
+    let slow = |ctx: Context| async move {
+        ctx.step("wait", |_| tokio::time::sleep(LEASE * 8).map(Ok)).await?;
+        ctx.confirm("sure", "Sure?").await.map(|_| "done")
+    };
+    let fleet = Fleet::new(2, || Server::builder("s", "1").tool(Tool::new("t", slow).task()));
+    for client in [fleet.client(MODERN), fleet.client(MODERN).with_tasks()] {
+        client.call("t", none(), [Answer::yes()]).await;
+        let expected = r#"-> tools/call {"arguments":{},"name":"t"}
+<- a task
+<- question sure: "Sure?" ["confirm"]
+-> answer sure: {"action":"accept","content":{"confirm":"yes"}}
+<- result: "done"
+"#;
+        assert_eq!(client.transcript(), expected);
     }
 }
 

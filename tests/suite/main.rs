@@ -41,6 +41,8 @@ mod replay;
 mod schemas;
 mod steps;
 mod stuck;
+mod tasks;
 mod tokens;
+mod ttls;
 mod urls;
 mod wire;

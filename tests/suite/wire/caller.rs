@@ -92,7 +92,7 @@ impl Caller {
     pub fn mirroring(&self, message: &Value) -> Self {
         let mut caller = self.clone();
         if self.version == MODERN {
-            let name = message["params"]["name"].as_str().or(message["params"]["uri"].as_str());
+            let name = ["name", "uri", "taskId"].into_iter().find_map(|member| message["params"][member].as_str());
             for (header, value) in [("mcp-method", message["method"].as_str()), ("mcp-name", name)] {
                 caller.headers.insert(0, (HeaderName::from_static(header), value.map(Into::into)));
             }

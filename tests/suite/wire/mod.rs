@@ -11,6 +11,7 @@ mod scopes;
 mod serving;
 mod sessions;
 mod stdio;
+mod tasks;
 
 use std::{
     convert::Infallible,
