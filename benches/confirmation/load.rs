@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 
 const CONNECTIONS: usize = 16;
 
+const FORMS: &str = r#"{"elicitation":{"form":{}}}"#;
+const TASKS: &str = r#"{"elicitation":{"form":{}},"extensions":{"io.modelcontextprotocol/tasks":{}}}"#;
+
 pub struct Load {
     http: reqwest::Client,
     url: reqwest::Url,
@@ -28,17 +31,23 @@ impl Load {
 
     /// `more` is further members of `params`, each with its comma.
     async fn round(&self, tool: &str, arguments: &str, more: &str) -> Result<Value> {
+        let params = format!(r#""name":"{tool}","arguments":{arguments}{more}"#);
+        Self::result(self.request("tools/call", tool, &params, FORMS)).await
+    }
+
+    /// `params` is the members of those, without `_meta`.
+    fn request(&self, method: &str, name: &str, params: &str, capabilities: &str) -> reqwest::RequestBuilder {
         const META: &str = concat!(
-            r#"{"io.modelcontextprotocol/protocolVersion":"2026-07-28","#,
-            r#""io.modelcontextprotocol/clientCapabilities":{"elicitation":{"form":{}}},"#,
-            r#""io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}}"#,
+            r#""io.modelcontextprotocol/protocolVersion":"2026-07-28","#,
+            r#""io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"#,
+            r#""io.modelcontextprotocol/clientCapabilities":"#,
         );
-        let params = format!(r#"{{"name":"{tool}","arguments":{arguments}{more},"_meta":{META}}}"#);
-        let request = self.post(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#));
-        let request = request
-            .header("mcp-protocol-version", "2026-07-28")
-            .header("mcp-method", "tools/call")
-            .header("mcp-name", tool);
+        let params = format!(r#"{{{params},"_meta":{{{META}{capabilities}}}}}"#);
+        let request = self.post(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#));
+        request.header("mcp-protocol-version", "2026-07-28").header("mcp-method", method).header("mcp-name", name)
+    }
+
+    async fn result(request: reqwest::RequestBuilder) -> Result<Value> {
         let mut response: Value = serde_json::from_slice(&request.send().await?.bytes().await?)?;
         response.get_mut("result").map(Value::take).ok_or_else(|| format!("no result: {response}").into())
     }
@@ -92,6 +101,41 @@ impl Load {
             if result["requestState"].is_string() { Ok(()) } else { Err(format!("no question: {result}").into()) }
         };
         Self::repeat(count, ask).await.map(drop)
+    }
+
+    fn get(&self, task: &str) -> reqwest::RequestBuilder {
+        self.request("tasks/get", task, &format!(r#""taskId":"{task}""#), TASKS)
+    }
+
+    pub async fn poll(&self, count: usize, task: &str) -> Result<Vec<f64>> {
+        let poll = async |_| -> Result<()> {
+            let result = Self::result(self.get(task)).await?;
+            if result["status"] == "working" { Ok(()) } else { Err(format!("not working: {result}").into()) }
+        };
+        Self::repeat(count, poll).await
+    }
+
+    /// Approves the testbed's `migrate` with these arguments and this token, and polls until its handler asks.
+    async fn leave_task_waiting(&self, arguments: &str, token: &str) -> Result<()> {
+        let call = async |more: &str| {
+            let params = format!(r#""name":"migrate","arguments":{arguments}{more}"#);
+            Self::result(self.request("tools/call", "migrate", &params, TASKS).bearer_auth(token)).await
+        };
+        let approval = r#""inputResponses":{"approval":{"action":"accept","content":{"confirm":"yes"}}}"#;
+        let mut task = call(&format!(r#","requestState":{},{approval}"#, call("").await?["requestState"])).await?;
+        while let (Some(id), Some("working")) = (task["taskId"].as_str(), task["status"].as_str()) {
+            task = Self::result(self.get(id).bearer_auth(token)).await?;
+        }
+        if task["status"] == "input_required" { Ok(()) } else { Err(format!("no question: {task}").into()) }
+    }
+
+    /// `call` gives the arguments and the token of each.
+    pub async fn leave_tasks_waiting(&self, count: usize, call: impl Fn(usize) -> (String, String)) -> Result<()> {
+        let leave = async |nth| {
+            let (arguments, token) = call(nth);
+            self.leave_task_waiting(&arguments, &token).await
+        };
+        Self::repeat(count, leave).await.map(drop)
     }
 
     /// Opens a session and a call, and returns the stream on which the question has come.

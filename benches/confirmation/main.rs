@@ -1,11 +1,14 @@
-//! Whole two-round confirmations against real server processes. `scripts/bench` runs it, and
+//! Whole two-round confirmations, and tasks, against real server processes. `scripts/bench` runs it, and
 //! docs/benchmark.md gives the method. It reads `/proc`, so it needs Linux.
 
+mod aging;
+mod contestant;
 mod handwritten;
 mod load;
 mod measures;
 mod process;
 mod server;
+mod tasks;
 
 use std::net::SocketAddr;
 
@@ -25,6 +28,8 @@ struct Options {
 enum Role {
     /// Only compare the contestants
     Compare,
+    /// Only measure tasks
+    Tasks,
     /// Be the mrtr server
     Mrtr { address: SocketAddr, store: String },
     /// Be the hand-written rmcp server
@@ -48,12 +53,19 @@ fn main() -> Result<()> {
             Some(Role::Rmcp { address }) => handwritten::serve(address).await,
             Some(Role::Load { address, count }) => load::Load::new(address).confirm(count).await.map(drop),
             Some(Role::Compare) => measures::compare().await,
+            Some(Role::Tasks) => measure_tasks().await,
             None => {
                 measures::compare().await?;
                 measures::waiting_modern().await?;
                 measures::waiting_legacy().await?;
-                measures::long_calls().await
+                measures::long_calls().await?;
+                measure_tasks().await
             }
         }
     })
+}
+
+async fn measure_tasks() -> Result<()> {
+    tasks::polls().await?;
+    tasks::waiting().await
 }
