@@ -50,5 +50,6 @@ pub mod __private {
 #[doc = include_str!("../docs/server.md")]
 #[cfg_attr(feature = "sqlite", doc = include_str!("../docs/sqlite.md"))]
 #[doc = include_str!("../docs/stores.md")]
+#[doc = include_str!("../docs/tasks.md")]
 #[doc = include_str!("../docs/testing.md")]
 struct Manual;
