@@ -3,7 +3,7 @@
 use bincode::{Decode, Encode};
 use bytes::Bytes;
 
-use super::{Attempt, Body, Unreadable, VERSION, encode, seal, unseal};
+use super::{Attempt, Body, Unreadable, encode, encode_skippable, unseal};
 use crate::{ask::chose_yes, json::Digest, principal::Principal};
 
 /// The number of a store's epoch, which changes whenever the store may have lost writes.
@@ -54,7 +54,7 @@ impl Entry {
             Self::Note(Note::Time(unix_ms)) => ("time", unix_ms.to_le_bytes().into()),
             Self::Note(Note::Reprieved(epoch)) => ("reprieved", epoch.to_le_bytes().into()),
         };
-        seal((VERSION, attempt, Body::<CallEvent>::Skippable { tag: tag.into(), data }))
+        encode_skippable(attempt, tag, data)
     }
 
     /// The entry's attempt, and the entry unless it is a note that this replica does not know.

@@ -6,7 +6,7 @@ use bincode::{Decode, Encode};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Body, Owner, VERSION, seal, unseal};
+use super::{Attempt, Body, Owner, encode_skippable, unseal};
 use crate::{json, principal::Principal, timing::milliseconds};
 
 #[derive(Debug, Encode, Decode)]
@@ -22,8 +22,7 @@ impl PageTtl {
     const TAG: &str = "ttl";
 
     pub fn encode(&self, attempt: Attempt) -> Bytes {
-        let data = milliseconds(self.0).to_le_bytes().into();
-        seal((VERSION, attempt, Body::<()>::Skippable { tag: Self::TAG.into(), data }))
+        encode_skippable(attempt, Self::TAG, milliseconds(self.0).to_le_bytes().into())
     }
 
     pub fn among(entries: &[Bytes]) -> Option<Self> {
@@ -75,7 +74,7 @@ impl Grants {
     }
 
     pub fn encode(&self, attempt: Attempt) -> Bytes {
-        seal((VERSION, attempt, Body::<()>::Skippable { tag: Self::TAG.into(), data: json::text(self).into() }))
+        encode_skippable(attempt, Self::TAG, json::text(self).into())
     }
 
     /// Those that follow a mailbox's last answer. A replica of 0.1.0 writes none, and so grants nothing.

@@ -48,6 +48,11 @@ pub fn encode<E: Encode>(attempt: Attempt, event: &E) -> Bytes {
     seal((VERSION, attempt, Body::Event(event)))
 }
 
+/// An entry that a replica passes over if it does not know the tag.
+fn encode_skippable(attempt: Attempt, tag: &str, data: Vec<u8>) -> Bytes {
+    seal((VERSION, attempt, Body::<()>::Skippable { tag: tag.into(), data }))
+}
+
 fn seal(entry: impl Encode) -> Bytes {
     let mut size = bincode::enc::write::SizeWriter::default();
     bincode::encode_into_writer(&entry, &mut size, config::legacy()).expect("counting cannot fail");
