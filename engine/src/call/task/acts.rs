@@ -194,9 +194,7 @@ impl Poll {
     }
 
     async fn release_slot(&self) {
-        let slots = self.polling.env.tasks.slots(self.polling.request.principal.as_ref());
-        if let Some((slots, slot)) = slots.zip(self.task().slot) {
-            slots.release(slot, &self.call, deadline()).await;
-        }
+        let principal = self.polling.request.principal.as_ref();
+        self.polling.env.tasks.release_slot(principal, self.task().slot, &self.call).await;
     }
 }

@@ -21,6 +21,7 @@ use crate::{
     log::{CallId, format::Attempt},
     principal::Principal,
     reply::Final,
+    storage::deadline,
 };
 
 pub struct Tasks {
@@ -71,6 +72,13 @@ impl Tasks {
     /// Callers with no principal have none: they cannot be told apart, and one could use up the slots of all.
     pub fn slots(&self, principal: Option<&Principal>) -> Option<Slots<'_>> {
         Some(Slots::new(&*self.store, &self.server, principal?, self.most_open))
+    }
+
+    /// Frees the slot of a task that has ended, if it took one.
+    pub async fn release_slot(&self, principal: Option<&Principal>, slot: Option<u64>, call: &CallId) {
+        if let Some((slots, slot)) = self.slots(principal).zip(slot) {
+            slots.release(slot, call, deadline()).await;
+        }
     }
 
     pub fn register_runner(&self, key: String, attempt: Attempt) -> Registration<Attempt> {

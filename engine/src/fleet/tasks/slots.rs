@@ -94,7 +94,7 @@ impl<'a> Slots<'a> {
     }
 
     /// It tries until `by`, since a slot that is not released is lost for as long as its task is kept.
-    pub async fn release(&self, slot: u64, call: &CallId, by: Instant) {
+    pub(super) async fn release(&self, slot: u64, call: &CallId, by: Instant) {
         let key = self.key(slot);
         // Each try checks afresh, since the last may have freed the slot for another task.
         let release =

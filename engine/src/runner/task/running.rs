@@ -64,8 +64,8 @@ impl Runner {
             (_, true, Final::Tool(_)) => Some(Cause::TaskShutDown),
             _ => None,
         };
-        let knows_outcome = (is_returned && cause.is_none()) || ran.is_known();
         let is_own = is_returned && cause.is_none();
+        let knows_outcome = is_own || ran.is_known();
         let mut reply = match cause {
             Some(cause) => {
                 let is_secret = is_returned && !job.subject.terms.keeps_result;
@@ -76,7 +76,7 @@ impl Runner {
         let kept = round.keep(&mut reply, is_own);
         let is_only_copy = matches!(kept, Kept::Marker { .. });
         // First, so that a client which sees the end can start another task at once.
-        round.release_slot(task).await;
+        job.env.tasks.release_slot(job.principal.as_ref(), task.slot, &round.id).await;
         self.close_journal(CallEvent::Ended { kept, knows_outcome, is_cancelled });
         let recorded = self.record(&[]).await;
         let stands = match recorded {
@@ -135,12 +135,6 @@ impl Round {
         loop {
             sleep(task.ttl / 4).await;
             self.hold_slot(task).await;
-        }
-    }
-
-    async fn release_slot(&self, task: &TaskPart) {
-        if let Some((slots, slot)) = self.job.env.tasks.slots(self.job.principal.as_ref()).zip(task.slot) {
-            slots.release(slot, &self.id, deadline()).await;
         }
     }
 
