@@ -13,6 +13,7 @@ enum ErrorKind {
     Uncertain,
     Refused,
     Full,
+    Unsupported,
     Lasting,
 }
 
@@ -34,6 +35,17 @@ impl StoreError {
         Self { kind: ErrorKind::Full, cause: cause.into() }
     }
 
+    /// The store cannot do this at all, or is not allowed to. It is not retried. If a setting would
+    /// allow it, the text should name that.
+    pub fn unsupported(cause: impl Into<Cause>) -> Self {
+        Self { kind: ErrorKind::Unsupported, cause: cause.into() }
+    }
+
+    /// A cursor can be any text from outside, so it is not quoted.
+    pub(crate) fn bad_cursor() -> Self {
+        Self::lasting("this cursor is not one that the store gave; start the listing again with none")
+    }
+
     /// Refused in a way that is not worth a second try.
     #[doc(hidden)]
     pub fn lasting(cause: impl Into<Cause>) -> Self {
@@ -53,5 +65,10 @@ impl StoreError {
     /// Whether the store is out of room.
     pub fn is_full(&self) -> bool {
         self.kind == ErrorKind::Full
+    }
+
+    /// Whether the store cannot do this at all, or is not allowed to.
+    pub fn is_unsupported(&self) -> bool {
+        self.kind == ErrorKind::Unsupported
     }
 }

@@ -7,6 +7,7 @@ pub mod conformance;
 #[cfg(feature = "encryption")]
 mod encrypted;
 mod error;
+mod keys;
 mod memory;
 mod open;
 #[cfg(feature = "postgres")]
@@ -34,6 +35,7 @@ pub use self::redis::{RedisConnector, RedisStore};
 pub use self::sqlite::SqliteStore;
 pub use self::{
     error::StoreError,
+    keys::Keys,
     memory::MemoryStore,
     open::{AnyStore, open},
 };
@@ -88,6 +90,29 @@ pub trait Store: Send + Sync + 'static {
     ) -> Result<Append, StoreError> {
         let _ = (epoch, key, expected_len, entries, ttl);
         Ok(Append::OtherEpoch(None))
+    }
+
+    /// Some of the keys that start with `prefix`. Start with no cursor, and go on with each page's
+    /// [`next`](Keys::next) until there is none.
+    ///
+    /// Every log that exists for the whole listing is given at least once, and no expired one is. A key
+    /// may be given twice, and a page may be empty and still have a `next`. Each page is bounded work,
+    /// and holds up to a few hundred keys. The prefix is literal text, not a pattern.
+    ///
+    /// A cursor is short text that works on any replica. It can come from outside, so one that the
+    /// store did not give must lead to an error or to some page of this prefix's keys.
+    ///
+    /// The default is [`StoreError::unsupported`].
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        let _ = (prefix, cursor);
+        Err(StoreError::unsupported("this store cannot list its keys"))
+    }
+
+    /// How long until the log expires, by the store's own clock. `None` if it is absent, never expires,
+    /// or the store cannot say, which is the default.
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        let _ = key;
+        Ok(None)
     }
 }
 
@@ -193,6 +218,14 @@ impl<S: Store + ?Sized> Store for Arc<S> {
         ttl: Option<Duration>,
     ) -> Result<Append, StoreError> {
         (**self).append_in(epoch, key, expected_len, entries, ttl).await
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        (**self).list(prefix, cursor).await
+    }
+
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        (**self).time_left(key).await
     }
 }
 

@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 
 use self::envelope::{Place, Unreadable};
 pub use self::key::{EncryptionKey, InvalidKey};
-use crate::{Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait};
+use crate::{Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait};
 
 /// A store and bus whose entries and messages are encrypted with XChaCha20-Poly1305.
 ///
@@ -136,6 +136,14 @@ impl<S: Store> Store for Encrypted<S> {
     ) -> Result<Append, StoreError> {
         let entries = self.policy.seal_entries(key, expected_len, entries)?;
         self.inner.append_in(epoch, key, expected_len, &entries, ttl).await
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        self.inner.list(prefix, cursor).await
+    }
+
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        self.inner.time_left(key).await
     }
 }
 

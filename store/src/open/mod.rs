@@ -5,7 +5,7 @@ mod redis;
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
-use crate::{Append, Bus, Bytes, Epoch, MemoryStore, Store, StoreError, Subscription, async_trait};
+use crate::{Append, Bus, Bytes, Epoch, Keys, MemoryStore, Store, StoreError, Subscription, async_trait};
 
 const FORMS: &str = "write memory, sqlite://PATH, postgres://…, redis://…, rediss://…, redis+unix://…, \
     redis+sentinel://… or redis+cluster://…";
@@ -137,6 +137,14 @@ impl Store for AnyStore {
         ttl: Option<Duration>,
     ) -> Result<Append, StoreError> {
         self.0.as_ref().append_in(epoch, key, expected_len, entries, ttl).await
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        self.0.as_ref().list(prefix, cursor).await
+    }
+
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        self.0.as_ref().time_left(key).await
     }
 }
 

@@ -1,3 +1,5 @@
+mod roll;
+
 use std::{
     collections::{BTreeSet, HashMap},
     fmt,
@@ -8,7 +10,8 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::broadcast, time::Instant};
 
-use crate::{Append, Bus, Bytes, Store, StoreError, Subscription, async_trait};
+use self::roll::Roll;
+use crate::{Append, Bus, Bytes, Keys, Store, StoreError, Subscription, async_trait};
 
 const DEFAULT_LIMIT: usize = 1 << 30;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -38,6 +41,7 @@ struct Contents {
 struct Logs {
     by_key: HashMap<Arc<str>, Log>,
     by_expiry: BTreeSet<(Instant, Arc<str>)>,
+    roll: Roll,
     bytes: usize,
     sweeper: Option<tokio::task::JoinHandle<()>>,
 }
@@ -50,6 +54,8 @@ struct Log {
     expiry: Option<Instant>,
     /// Its place in `by_expiry`: never after `expiry`, and not moved each time that is put off.
     review: Option<Instant>,
+    /// Its place in the roll.
+    place: usize,
 }
 
 impl MemoryStore {
@@ -96,6 +102,7 @@ impl Logs {
     fn remove(&mut self, key: &str) {
         if let Some(log) = self.by_key.remove(key) {
             self.bytes -= LOG_OVERHEAD + key.len() + weight(&log.entries);
+            self.roll.vacate(log.place);
             if let Some(review) = log.review {
                 self.by_expiry.remove(&(review, log.key));
             }
@@ -124,6 +131,7 @@ async fn sweep_while_alive(store: Weak<Contents>) {
         logs.sweep(Instant::now());
         if logs.by_expiry.is_empty() {
             logs.by_key.shrink_to_fit();
+            logs.roll.shrink_to_fit();
             logs.sweeper = None;
             return;
         }
@@ -161,7 +169,9 @@ impl Store for MemoryStore {
                 }
                 logs.bytes += LOG_OVERHEAD + key.len();
                 let key = Arc::<str>::from(key);
-                logs.by_key.entry(key.clone()).or_insert(Log { key, entries: Vec::new(), expiry: None, review: None })
+                let place = logs.roll.enter(key.clone());
+                let log = Log { key: key.clone(), entries: Vec::new(), expiry: None, review: None, place };
+                logs.by_key.entry(key).or_insert(log)
             }
             _ => return Ok(Append::Conflict),
         };
@@ -183,6 +193,19 @@ impl Store for MemoryStore {
     async fn remove(&self, key: &str) -> Result<(), StoreError> {
         self.0.logs.lock().remove(key);
         Ok(())
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        let mut logs = self.0.logs.lock();
+        logs.sweep(Instant::now());
+        logs.roll.page(prefix, cursor)
+    }
+
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        let now = Instant::now();
+        let mut logs = self.0.logs.lock();
+        logs.sweep(now);
+        Ok(logs.by_key.get(key).and_then(|log| log.expiry).map(|expiry| expiry - now))
     }
 }
 
@@ -232,6 +255,32 @@ mod tests {
         assert!(refusal.is_full() && refusal.to_string().contains("limit"));
         assert_eq!(store.append("live", 1, &entry, MINUTE).await.unwrap(), Append::Written);
         assert_eq!(store.read("live", 0).await.unwrap().len(), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_listing_gives_every_lasting_log_while_others_expire_and_their_places_are_freed_and_reused() {
+        let (store, entry) = (MemoryStore::new(), [Bytes::new()]);
+        let write = async |key: String, ttl| {
+            assert_eq!(store.append(&key, 0, &entry, ttl).await.unwrap(), Append::Written);
+        };
+        for number in 0..100_000 {
+            write(format!("kept:{number}"), None).await;
+            write(format!("brief:{number}"), MINUTE).await;
+        }
+        let (mut listed, mut page) = (Vec::new(), store.list("kept:", None).await.unwrap());
+        tokio::time::sleep(Duration::from_secs(62)).await;
+        for pages in 1.. {
+            assert!(page.keys().len() <= 100 && pages <= 1001);
+            listed.extend_from_slice(page.keys());
+            write(format!("new:{pages}"), None).await;
+            let Some(next) = page.next() else { break };
+            page = store.list("kept:", Some(next)).await.unwrap();
+        }
+        assert_eq!(listed.len(), 100_000);
+        assert!(BTreeSet::from_iter(listed) == (0..100_000).map(|number| format!("kept:{number}")).collect());
+
+        let sparse = store.list("brief:", None).await.unwrap();
+        assert!(sparse.keys().is_empty() && sparse.next().is_some(), "a page does not search the whole store");
     }
 
     #[tokio::test]
