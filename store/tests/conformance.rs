@@ -53,7 +53,9 @@ async fn a_store_with_only_the_required_methods_passes() {
 
     let memory = MemoryStore::new();
     conformance::check_store(&Bare(memory.clone())).await;
-    conformance::check_shared_store(&Bare(memory.clone()), &Bare(memory)).await;
+    conformance::check_shared_store(&Bare(memory.clone()), &Bare(memory.clone())).await;
+    let refusal = Bare(memory).list("", None).await.unwrap_err();
+    assert!(refusal.is_unsupported() && !refusal.is_worth_retrying());
 }
 
 #[tokio::test(start_paused = true)]
@@ -69,6 +71,10 @@ async fn each_flaw_is_caught_by_the_rule_that_it_breaks() {
         (Flaw::LocksOnlyItsOwnHandle, "whichever handle it came through"),
         (Flaw::CutsLongChannels, "long names"),
         (Flaw::DropsRepeats, "repeats"),
+        (Flaw::TakesAPrefixForAPattern, "is literal text"),
+        (Flaw::ListsOnlyOnePage, "a listing gives every log"),
+        (Flaw::RepeatsAPage, "a listing moves on"),
+        (Flaw::TakesMillisecondsForSeconds, "the time left is about"),
     ] {
         let complaint = complaint(check(Model::new(Some(flaw)))).await;
         assert!(complaint.contains(rule), "{flaw:?}: {complaint}");

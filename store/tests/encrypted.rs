@@ -1,5 +1,7 @@
 //! What `Encrypted` hides, what it refuses, and how keys come and go.
 
+#[path = "support/listing.rs"]
+mod listing;
 mod support;
 
 use mrtr_store::{Append, Bus, Bytes, Encrypted, EncryptionKey, MemoryStore, Plaintext, Store, conformance};
@@ -41,6 +43,11 @@ async fn it_conforms_whichever_kind_it_writes_and_forwards_the_epoch() {
         conformance::check_shared_bus(&one, &other).await;
         conformance::check_forgetting(&one, async || model.forget()).await;
     }
+}
+
+#[tokio::test]
+async fn it_forwards_listing_and_the_time_left() {
+    listing::lists_and_tells_the_time_left(&encrypted(&MemoryStore::new(), 1)).await;
 }
 
 #[tokio::test]

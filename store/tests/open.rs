@@ -1,5 +1,8 @@
 //! Each form of URL leads to its store, or to an error that says why not.
 
+#[path = "support/listing.rs"]
+mod listing;
+
 use mrtr_store::{Append, Bus, Store, open};
 
 /// Whether a store opened by one URL shares its logs and its bus with one opened by the other.
@@ -25,6 +28,11 @@ async fn refusal(url: &str) -> String {
 async fn memory_is_a_new_store_each_time() {
     assert!(!are_shared("memory", " Memory://\n").await);
     mrtr_store::conformance::check_store(&open("memory").await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn an_opened_store_lists_and_tells_the_time_left_even_behind_an_arc() {
+    listing::lists_and_tells_the_time_left(&std::sync::Arc::new(open("memory").await.unwrap())).await;
 }
 
 #[tokio::test]

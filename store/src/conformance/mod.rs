@@ -19,11 +19,12 @@
 
 mod bus;
 mod epochs;
+mod listing;
 mod logs;
 
 use std::time::Duration;
 
-use futures::future::join;
+use futures::future::join3;
 
 use crate::{Append, Bus, Bytes, Epoch, Store};
 
@@ -32,6 +33,8 @@ const SHORT: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Checks every rule of [`Store`] that holds without a fault, for a store with or without an epoch.
+///
+/// A store that keeps the defaults of [`Store::list`] and [`Store::time_left`] passes.
 pub async fn check_store(store: &impl Store) {
     logs::reads_see_appends_in_order(store).await;
     logs::a_wrong_length_changes_nothing(store).await;
@@ -39,7 +42,16 @@ pub async fn check_store(store: &impl Store) {
     logs::keys_and_entries_are_opaque(store).await;
     epochs::reads_and_appends_agree_on_the_epoch(store).await;
     epochs::a_wrong_epoch_changes_nothing(store).await;
-    join(logs::the_last_append_sets_the_expiry(store), epochs::only_the_right_epoch_sets_the_expiry(store)).await;
+    listing::a_prefix_is_literal(store).await;
+    listing::every_log_is_listed_while_others_go(store, store).await;
+    listing::a_strange_cursor_does_no_harm(store).await;
+    listing::the_time_left_follows_the_last_append(store).await;
+    join3(
+        logs::the_last_append_sets_the_expiry(store),
+        epochs::only_the_right_epoch_sets_the_expiry(store),
+        listing::an_expired_log_is_not_listed_and_has_no_time_left(store),
+    )
+    .await;
 }
 
 /// Checks that two handles to one backend act as one store. Open each by itself, as two replicas
@@ -47,6 +59,7 @@ pub async fn check_store(store: &impl Store) {
 pub async fn check_shared_store(one: &impl Store, other: &impl Store) {
     logs::handles_see_the_same_logs(one, other).await;
     logs::one_append_wins_a_race_between_handles(one, other).await;
+    listing::every_log_is_listed_while_others_go(one, other).await;
 }
 
 /// Checks that a store's epoch changes when it may have lost writes.
@@ -110,6 +123,10 @@ impl<'a> Log<'a> {
 
     async fn epoch(&self) -> Option<Epoch> {
         self.read_with_epoch(0).await.1
+    }
+
+    async fn time_left(&self) -> Option<Duration> {
+        self.store.time_left(&self.key).await.expect("time_left failed")
     }
 
     async fn remove(&self) {

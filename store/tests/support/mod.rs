@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use mrtr_store::{Append, Bus, Bytes, Epoch, MemoryStore, Store, StoreError, Subscription, async_trait};
+use mrtr_store::{Append, Bus, Bytes, Epoch, Keys, MemoryStore, Store, StoreError, Subscription, async_trait};
 use parking_lot::Mutex;
 
 #[allow(dead_code, reason = "each test program uses some")]
@@ -24,6 +24,10 @@ pub enum Flaw {
     LocksOnlyItsOwnHandle,
     CutsLongChannels,
     DropsRepeats,
+    TakesAPrefixForAPattern,
+    ListsOnlyOnePage,
+    RepeatsAPage,
+    TakesMillisecondsForSeconds,
     /// The store fails from the write with this number on.
     FailsAfterWrites(usize),
 }
@@ -129,6 +133,21 @@ impl Store for Model {
             _ => {}
         }
         Ok(Append::OtherEpoch(Some(now)))
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        let prefix = if self.has(Flaw::TakesAPrefixForAPattern) { prefix.trim_end_matches('*') } else { prefix };
+        let page = self.memory.list(prefix, cursor).await?;
+        Ok(match self.flaw {
+            Some(Flaw::ListsOnlyOnePage) => Keys::new(page.keys().into(), None),
+            Some(Flaw::RepeatsAPage) => Keys::new(page.keys().into(), Some("1".into())),
+            _ => page,
+        })
+    }
+
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        let scale = if self.has(Flaw::TakesMillisecondsForSeconds) { 1000 } else { 1 };
+        Ok(self.memory.time_left(key).await?.map(|left| left * scale))
     }
 }
 
