@@ -15,6 +15,8 @@ mod postgres;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(feature = "sqlite")]
+mod sorted;
+#[cfg(feature = "sqlite")]
 mod sqlite;
 
 use std::{sync::Arc, time::Duration};

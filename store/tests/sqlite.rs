@@ -1,5 +1,8 @@
 //! The SQLite store on real files, shared between real processes.
 
+#[path = "support/listing.rs"]
+mod listing;
+
 use std::{
     fs,
     io::{BufRead, BufReader},
@@ -53,6 +56,33 @@ async fn it_conforms_and_has_no_epoch() {
     conformance::check_shared_store(&one, &other).await;
     conformance::check_shared_bus(&one, &other).await;
     assert_eq!(one.read_with_epoch("k", 0).await.unwrap().1, None);
+}
+
+#[tokio::test]
+async fn it_lists_and_tells_the_time_left() {
+    let (_folder, path) = new_path();
+    let store = open(&path).await;
+    listing::lists_and_tells_the_time_left(&store).await;
+    let keys = listing::fill(&store, "nul\0", 150).await;
+    write(&store, "nul", 0, "e").await;
+    assert_eq!(listing::listed(&store, "nul\0", None).await, keys);
+}
+
+#[tokio::test]
+async fn a_page_of_expired_logs_is_empty_and_the_listing_goes_on() {
+    let (_folder, path) = new_path();
+    let store = open(&path).await;
+    listing::fill(&store, "a", 150).await;
+    write(&store, "b", 0, "e").await;
+    // The trigger keeps the sweeper from deleting them.
+    sql(
+        &path,
+        "CREATE TRIGGER kept BEFORE DELETE ON logs BEGIN SELECT RAISE(IGNORE); END;
+        UPDATE logs SET expires_at = 1 WHERE key < 'b'",
+    );
+    let page = store.list("", None).await.unwrap();
+    assert!(page.keys().is_empty() && page.next().is_some());
+    assert_eq!(listing::listed(&store, "", page.next()).await, ["b".into()].into());
 }
 
 /// This test program again, running one test, which finds the file's path in `SHARED_FILE`.

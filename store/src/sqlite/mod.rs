@@ -17,7 +17,7 @@ use self::{
     reader::Reader,
     writer::{Change, Writer},
 };
-use crate::{Append, Bus, Bytes, Store, StoreError, Subscription, async_trait};
+use crate::{Append, Bus, Bytes, Keys, Store, StoreError, Subscription, async_trait, sorted};
 
 /// A store and bus in one file, for any number of processes on one machine.
 ///
@@ -81,6 +81,17 @@ impl Store for SqliteStore {
 
     async fn remove(&self, key: &str) -> Result<(), StoreError> {
         self.0.writer.write(Change::Remove { key: key.into() }).await.map(drop)
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        let start = sorted::start(prefix, cursor)?.to_owned();
+        let rows = self.0.reader.read(move |connection| tables::keys_from(connection, &start)).await?;
+        Ok(sorted::page(prefix, rows))
+    }
+
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        let key = key.to_owned();
+        self.0.reader.read(move |connection| tables::time_left(connection, &key)).await
     }
 }
 

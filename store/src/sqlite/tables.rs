@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, OptionalExtension, Result};
 
-use crate::{Append, Bytes};
+use crate::{Append, Bytes, sorted};
 
 /// A subscriber this far behind has a gap.
 const KEEP_MESSAGES_MS: i64 = 60_000;
@@ -68,6 +68,20 @@ pub fn append(
 
 pub fn remove(connection: &Connection, key: &str) -> Result<()> {
     connection.prepare_cached("DELETE FROM logs WHERE key = ?1")?.execute([key]).map(drop)
+}
+
+pub fn keys_from(connection: &Connection, start: &str) -> Result<Vec<sorted::Row>> {
+    let mut query = connection.prepare_cached(
+        "SELECT key, expires_at IS NULL OR expires_at > ?2 FROM logs WHERE key >= ?1 ORDER BY key LIMIT ?3",
+    )?;
+    let parameters = (start, now(), sorted::ROWS);
+    query.query_map(parameters, |row| Ok(sorted::Row { key: row.get(0)?, is_live: row.get(1)? }))?.collect()
+}
+
+pub fn time_left(connection: &Connection, key: &str) -> Result<Option<Duration>> {
+    let mut query = connection.prepare_cached("SELECT expires_at - ?2 FROM logs WHERE key = ?1 AND expires_at > ?2")?;
+    let left: Option<i64> = query.query_row((key, now()), |row| row.get(0)).optional()?;
+    Ok(left.map(|left| Duration::from_millis(left.unsigned_abs())))
 }
 
 pub fn publish(connection: &Connection, channel: &str, message: &[u8]) -> Result<()> {
