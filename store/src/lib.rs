@@ -14,7 +14,7 @@ mod open;
 mod postgres;
 #[cfg(feature = "redis")]
 mod redis;
-#[cfg(feature = "sqlite")]
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod sorted;
 #[cfg(feature = "sqlite")]
 mod sqlite;

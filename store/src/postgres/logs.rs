@@ -10,7 +10,7 @@ use super::{
     failure::Failure,
     pool::{Pool, Statement},
 };
-use crate::{Append, Bytes, Epoch};
+use crate::{Append, Bytes, Epoch, sorted};
 
 /// An index cannot hold a key of more than about 2,700 bytes.
 const LONGEST_KEY: usize = 1024;
@@ -112,6 +112,33 @@ pub async fn append(
         false if actual_epoch == expected_epoch => Append::Conflict,
         false => Append::OtherEpoch(actual_epoch),
     })
+}
+
+/// Keys are `bytea`, which no collation applies to.
+pub async fn keys_from(pool: &Pool, start: &str) -> Result<Vec<sorted::Row>, Failure> {
+    // The range is left open at the top. A closed one can look so small to the planner that it reads and
+    // sorts all of it for each page. With no keys there is still one row, which gives away a standby.
+    let query = "SELECT current_setting('transaction_read_only')::boolean, key, expires_at > statement_timestamp()
+        FROM (SELECT) AS always
+        LEFT JOIN (SELECT key, expires_at FROM mrtr_logs WHERE key >= $1 ORDER BY key LIMIT $2) AS page ON true
+        ORDER BY key";
+    let statement = Statement::new(query).bind(Type::BYTEA, Vec::from(start)).bind(Type::INT8, sorted::ROWS);
+    let mut keys = Vec::new();
+    for row in pool.read(statement).await? {
+        // The digests of long keys are not UTF-8, and come after every other key.
+        let Some(Ok(key)) = row.try_get::<_, Option<Vec<u8>>>(1)?.map(String::from_utf8) else { break };
+        keys.push(sorted::Row { key, is_live: row.try_get(2)? });
+    }
+    Ok(keys)
+}
+
+pub async fn time_left(pool: &Pool, key: &str) -> Result<Option<Duration>, Failure> {
+    let query = "SELECT current_setting('transaction_read_only')::boolean, (
+        SELECT extract(epoch FROM expires_at - statement_timestamp())::float8 FROM mrtr_logs
+        WHERE key = $1 AND expires_at > statement_timestamp() AND isfinite(expires_at)
+    )";
+    let seconds: Option<f64> = pool.read(Statement::new(query).bind(Type::BYTEA, stored(key))).await?[0].try_get(1)?;
+    Ok(seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()))
 }
 
 pub async fn remove(pool: &Pool, key: &str) -> Result<(), Failure> {

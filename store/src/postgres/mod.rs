@@ -19,7 +19,7 @@ use std::{env, fmt, path::PathBuf, sync::Arc, time::Duration};
 use tokio::task::{AbortHandle, spawn_blocking};
 
 use self::{failure::Failure, pool::Pool, settings::Settings, url::Parameters};
-use crate::{Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait};
+use crate::{Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait, sorted};
 
 /// A store and bus on Postgres 12 or later, over a pool of connections that renews itself.
 ///
@@ -113,6 +113,15 @@ impl Store for PostgresStore {
     ) -> Result<Append, StoreError> {
         let condition = Some((epoch, self.0.epoch.expression()));
         self.minding_the_epoch(logs::append(&self.0.pool, condition, key, expected_len, entries, ttl).await).await
+    }
+
+    /// A key of more than 1,024 bytes is stored as its digest, and so is not listed.
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        Ok(sorted::page(prefix, logs::keys_from(&self.0.pool, sorted::start(prefix, cursor)?).await?))
+    }
+
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        Ok(logs::time_left(&self.0.pool, key).await?)
     }
 }
 

@@ -4,6 +4,9 @@ mod bus;
 mod connecting;
 mod epochs;
 mod faults;
+mod keys;
+#[path = "../support/listing.rs"]
+mod listing;
 mod logs;
 mod pooler;
 mod schema;
