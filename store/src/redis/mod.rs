@@ -15,6 +15,7 @@ mod node;
 #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
 mod own_cluster;
 mod request;
+mod scan;
 mod scripts;
 #[cfg(feature = "redis-sentinel")]
 mod sentinel;
@@ -34,10 +35,11 @@ use self::{
     credentials::Credentials,
     failure::Failure,
     request::{LARGE, Request},
+    scan::Scan,
     settings::Warnings,
     topology::{Topology, parse},
 };
-use crate::{Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait};
+use crate::{Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait};
 
 /// A script that failed after its push would leave half an append, so Redis never sees an expiry
 /// that it would reject. This is about a thousand years.
@@ -230,6 +232,15 @@ impl Store for RedisStore {
         ttl: Option<Duration>,
     ) -> Result<Append, StoreError> {
         Ok(self.append_log(Some(epoch), key, expected_len, entries, ttl).await?)
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        self.topology.list(&Scan { store_prefix: &self.prefix, prefix }, cursor).await
+    }
+
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        let left: i64 = parse(scripts::TIME_LEFT.run(&self.topology, &self.key(key), 0, |_| ()).await?)?;
+        Ok(u64::try_from(left).ok().map(Duration::from_millis))
     }
 }
 

@@ -79,6 +79,11 @@ impl Node {
         Arc::new(Self { location, current, connecting, transfers: Transfers::new() })
     }
 
+    #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
+    pub fn is_own_cluster(&self) -> bool {
+        matches!(self.location, Location::Fixed(Endpoint::OwnCluster(_)))
+    }
+
     /// The link, if there is one that is not known to have failed.
     pub fn current(&self) -> Option<Arc<Link>> {
         self.current.lock().clone().filter(|link| !link.shared.has_failed())

@@ -4,16 +4,20 @@
 use std::time::Duration;
 
 use redis::{
-    Cmd, Msg, PushKind, RedisResult, Value,
+    Msg, PushKind, RedisResult, Value,
     cluster::{ClusterClient, ClusterConfig},
     cluster_async::ClusterConnection,
-    cluster_routing::{Route, RoutingInfo, SingleNodeRoutingInfo, SlotAddr},
+    cluster_routing::{Route, RoutingInfo, SingleNodeRoutingInfo, Slot, SlotAddr},
 };
 
 use super::{
+    cluster::{ask_for_slots, listing::Shards, slots::Range},
     failure::{Failure, within},
+    node::Node,
+    request::Request,
     wire::Messages,
 };
+use crate::async_trait;
 
 /// By default the client waits a second for a silent node among its first ones, and then another
 /// second for the same node in the slot map.
@@ -24,9 +28,33 @@ pub async fn connect(client: &ClusterClient) -> Result<ClusterConnection, Failur
 }
 
 /// Left to itself, the client would send a command without a key to every shard, dead ones included.
-pub async fn send(connection: &ClusterConnection, key: &str, command: Cmd) -> RedisResult<Value> {
-    let shard = SingleNodeRoutingInfo::SpecificNode(Route::with_key(key, SlotAddr::Master));
-    connection.clone().route_command(command, RoutingInfo::SingleNode(shard)).await
+pub async fn send(connection: &ClusterConnection, key: &str, request: Request) -> RedisResult<Value> {
+    let shard =
+        request.route.unwrap_or_else(|| SingleNodeRoutingInfo::SpecificNode(Route::with_key(key, SlotAddr::Master)));
+    connection.clone().route_command(request.command, RoutingInfo::SingleNode(shard)).await
+}
+
+/// The shards behind the node that stands for the whole cluster.
+pub struct OwnShards<'a>(pub &'a Node);
+
+#[async_trait]
+impl Shards for OwnShards<'_> {
+    async fn ranges(&self) -> Result<Vec<Range>, Failure> {
+        // The client does not tell which host it asked, so a node that gives none is left with none.
+        ask_for_slots(self.0, &(String::new(), 0)).await
+    }
+
+    /// The client's map of slots may be old, so it is used only for a node that has no address to go by.
+    async fn send_to(&self, owner_of: &Range, mut request: Request) -> Result<Value, Failure> {
+        let (host, port) = owner_of.primary.clone();
+        request.route = Some(match Slot::new(owner_of.first) {
+            Some(slot) if matches!(&*host, "" | "0.0.0.0" | "::") => {
+                SingleNodeRoutingInfo::SpecificNode(Route::with_slot(slot, SlotAddr::Master))
+            }
+            _ => SingleNodeRoutingInfo::ByAddress { host, port },
+        });
+        self.0.send("", request).await
+    }
 }
 
 pub async fn listen(client: &ClusterClient, channels: [&str; 2]) -> Result<Messages, Failure> {

@@ -13,12 +13,26 @@ pub struct Request {
     pub size: usize,
     /// Whether `ASKING` must come just before it, as on a shard that is importing its slot.
     pub asking: bool,
+    /// The node that the user's own cluster client must send it to, where no key decides that.
+    #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
+    pub route: Option<redis::cluster_routing::SingleNodeRoutingInfo>,
 }
 
 impl Request {
     pub fn new(command: Cmd) -> Self {
         let size = command.args_iter().map(|argument| if let Arg::Simple(bytes) = argument { bytes.len() } else { 0 });
-        Self { size: size.sum(), command, asking: false }
+        let size = size.sum();
+        Self::of_size(command, size)
+    }
+
+    pub fn of_size(command: Cmd, size: usize) -> Self {
+        Self {
+            command,
+            size,
+            asking: false,
+            #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
+            route: None,
+        }
     }
 
     pub fn is_large(&self) -> bool {

@@ -5,14 +5,17 @@ use std::{collections::HashMap, sync::Arc};
 use redis::{Cmd, FromRedisValue, Value};
 
 #[cfg(feature = "redis-cluster")]
-use super::cluster::Cluster;
+use super::cluster::{Cluster, listing};
+#[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
+use super::own_cluster::OwnShards;
 use super::{
     failure::Failure,
     node::{Location, Node},
     request::Request,
+    scan::Scan,
     wire::{Endpoint, Messages},
 };
-use crate::StoreError;
+use crate::{Keys, StoreError};
 
 pub enum Topology {
     /// One server, or whichever one the sentinels name.
@@ -74,6 +77,16 @@ impl Topology {
             Self::Single(node) => node.send(key, request).await,
             #[cfg(feature = "redis-cluster")]
             Self::Cluster(cluster) => cluster.send(key, request).await,
+        }
+    }
+
+    pub async fn list(&self, scan: &Scan<'_>, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        match self {
+            #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
+            Self::Single(node) if node.is_own_cluster() => listing::page(&OwnShards(node), scan, cursor).await,
+            Self::Single(node) => scan.page(node, cursor).await,
+            #[cfg(feature = "redis-cluster")]
+            Self::Cluster(cluster) => listing::page(&**cluster, scan, cursor).await,
         }
     }
 

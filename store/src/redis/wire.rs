@@ -72,7 +72,7 @@ impl Wire {
                 Ok(replies.pop().unwrap_or(Value::Nil))
             }
             #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
-            Self::OwnCluster(connection) => own_cluster::send(connection, key, request.command).await,
+            Self::OwnCluster(connection) => own_cluster::send(connection, key, request).await,
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The rights that the manual gives are enough, and fewer cost only what it says.
 
-use crate::support::*;
+use crate::{listing::lists_and_tells_the_time_left, support::*};
 
-/// The manual's commands: for every data node, under Sentinel, for the sentinels, and on a cluster.
-fn documented() -> [&'static str; 4] {
+/// The manual's commands: for every data node, under Sentinel, for the sentinels, on a cluster, and for listing.
+fn documented() -> [&'static str; 5] {
     let commands = include_str!("../../../docs/redis.md").lines().filter(|line| line.starts_with("ACL SETUSER "));
     commands.collect::<Vec<_>>().try_into().unwrap()
 }
@@ -32,7 +32,7 @@ async fn the_documented_rights_on_one_server() {
 #[tokio::test]
 async fn the_documented_rights_through_a_sentinel_failover() {
     let (traces, mut group) = (Traces::capture(), Sentinel::start().await);
-    let [data, under_sentinel, watch, _] = documented();
+    let [data, under_sentinel, watch, ..] = documented();
     for node in [&group.primary, &group.replica] {
         node.command(data).await;
         node.command(under_sentinel).await;
@@ -54,10 +54,11 @@ async fn the_documented_rights_through_a_sentinel_failover() {
 #[tokio::test]
 async fn the_documented_rights_through_a_slot_migration_and_a_cluster_failover() {
     let (traces, mut cluster) = (Traces::capture(), Cluster::with_replicas().await);
-    let [data, _, _, on_a_cluster] = documented();
+    let [data, _, _, on_a_cluster, for_listing] = documented();
     for node in cluster.nodes() {
         node.command(data).await;
         node.command(on_a_cluster).await;
+        node.command(for_listing).await;
     }
     let store = RedisStore::connect_cluster([as_user(&cluster.urls()[0], "mrtr:PASSWORD")]).await.unwrap();
     write(&store, "k", 0, "before").await;
@@ -73,10 +74,57 @@ async fn the_documented_rights_through_a_slot_migration_and_a_cluster_failover()
     for key in keys_by_shard(&cluster).await {
         works(&store, &key).await;
     }
+    lists_and_tells_the_time_left(&store).await;
     for node in cluster.nodes() {
         assert_nothing_was_denied(node).await;
     }
     assert_warned(&traces, &[]);
+}
+
+async fn works_without_listing(store: &RedisStore) {
+    let refusal = store.list("", None).await.unwrap_err();
+    assert!(refusal.is_unsupported() && refusal.to_string().contains("`+scan`"), "{refusal}");
+    write(store, "expiring", 0, "e").await;
+    assert_eq!(store.time_left("expiring").await.unwrap(), None);
+    conformance::check_store(store).await;
+}
+
+#[tokio::test]
+async fn listing_and_the_time_left_work_as_soon_as_their_rights_are_granted() {
+    for program in PROGRAMS {
+        for rights in [documented()[0], &RELEASED_ACL.replace("secret", "PASSWORD")] {
+            let redis = Redis::run(program, &[], &[]).await;
+            redis.command(rights).await;
+            let store = RedisStore::connect(as_user(&redis.url(), "mrtr:PASSWORD")).await.unwrap();
+            works_without_listing(&store).await;
+            redis.command(documented()[4]).await;
+            lists_and_tells_the_time_left(&store).await;
+            assert_nothing_was_denied(&redis).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_renamed_scan_and_pttl_cost_only_listing_and_the_time_left() {
+    for program in PROGRAMS {
+        let redis = Redis::run(program, &[], &["rename-command SCAN \"\"", "rename-command PTTL \"\""]).await;
+        works_without_listing(&store_on(&redis).await).await;
+    }
+}
+
+#[tokio::test]
+async fn the_right_to_scan_shows_the_names_of_keys_outside_the_users_pattern() {
+    for program in PROGRAMS {
+        let redis = Redis::run(program, &[], &[]).await;
+        for command in [documented()[0], documented()[4], "RPUSH other:k e"] {
+            redis.command(command).await;
+        }
+        let store = RedisStore::connect(as_user(&redis.url(), "mrtr:PASSWORD")).await.unwrap();
+        assert!(store.list("", None).await.unwrap().keys().is_empty());
+        let other = store.prefix("other:");
+        assert_eq!(other.list("", None).await.unwrap().keys(), ["k"]);
+        other.read("k", 0).await.unwrap_err();
+    }
 }
 
 async fn works_without_an_epoch(store: &RedisStore) {

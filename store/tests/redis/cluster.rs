@@ -1,6 +1,6 @@
 use crate::support::*;
 
-async fn by_own_client(urls: Vec<String>) -> RedisStore {
+pub async fn by_own_client(urls: Vec<String>) -> RedisStore {
     let client = redis::cluster::ClusterClient::builder(urls).use_protocol(redis::ProtocolVersion::RESP3);
     redis_1::connect_cluster(client.build().unwrap()).await.unwrap()
 }

@@ -4,6 +4,9 @@ mod acl;
 mod cluster;
 mod credentials;
 mod epochs;
+mod keys;
+#[path = "../support/listing.rs"]
+mod listing;
 mod one_server;
 mod sentinel;
 mod slow_links;

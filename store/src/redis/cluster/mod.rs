@@ -4,7 +4,8 @@
 //! makes it do again and again, it holds up the commands of every shard. It also sends a command again
 //! after a broken connection, which an append must not do, and it keeps one password for life.
 
-mod slots;
+pub mod listing;
+pub mod slots;
 
 use std::{
     collections::HashMap,
@@ -17,7 +18,10 @@ use parking_lot::Mutex;
 use redis::{Client, ConnectionAddr, ConnectionInfo, Value};
 use tokio::{sync::mpsc, time::sleep};
 
-use self::slots::{Redirect, SlotMap};
+use self::{
+    listing::Shards,
+    slots::{Range, Redirect, SlotMap},
+};
 use super::{
     credentials::Credentials,
     failure::Failure,
@@ -26,7 +30,7 @@ use super::{
     url::{self, Address},
     wire::{Endpoint, Messages},
 };
-use crate::StoreError;
+use crate::{StoreError, async_trait};
 
 /// A `MOVED` and then an `ASK` is the longest chain that a settled cluster gives.
 const MOST_REDIRECTS: usize = 5;
@@ -142,12 +146,17 @@ impl Cluster {
         self.stale.try_send(()).ok();
     }
 
+    fn known<'a>(&'a self, slots: &'a SlotMap) -> Vec<&'a Address> {
+        let mut known: Vec<&Address> = slots.nodes().chain(&self.seeds).collect();
+        known.sort();
+        known.dedup();
+        known
+    }
+
     /// Each `turn` starts with another node, so that one with an old view is not believed for ever.
     async fn refresh(&self, turn: usize) -> Result<(), Failure> {
         let old = self.slots();
-        let mut known: Vec<&Address> = old.nodes().chain(&self.seeds).collect();
-        known.sort();
-        known.dedup();
+        let mut known = self.known(&old);
         let first = turn % known.len();
         known.rotate_left(first);
         let ranges = first_to_succeed(known.into_iter().map(|address| self.ask_for_slots(address))).await?;
@@ -163,10 +172,34 @@ impl Cluster {
         Ok(())
     }
 
-    async fn ask_for_slots(&self, address: &Address) -> Result<Vec<slots::Range>, Failure> {
-        let reply = self.node(address)?.send("", Request::new(redis::cmd("CLUSTER").arg("SLOTS").take())).await?;
-        slots::read_ranges(reply, address).ok_or_else(no_nodes)
+    async fn ask_for_slots(&self, address: &Address) -> Result<Vec<Range>, Failure> {
+        ask_for_slots(&*self.node(address)?, address).await
     }
+}
+
+#[async_trait]
+impl Shards for Cluster {
+    async fn ranges(&self) -> Result<Vec<Range>, Failure> {
+        let slots = self.slots();
+        let mut known = self.known(&slots);
+        // A dead node that came first would cost every page its head start.
+        known.sort_by_cached_key(|address| self.nodes.lock().get(address).is_none_or(|node| node.current().is_none()));
+        let attempts: Vec<_> = known.into_iter().map(|address| self.ask_for_slots(address)).collect();
+        let ranges = first_to_succeed(attempts.into_iter()).await?;
+        if !slots.is_made_of(&ranges) {
+            self.refresh_soon();
+        }
+        Ok(ranges)
+    }
+
+    async fn send_to(&self, owner_of: &Range, request: Request) -> Result<Value, Failure> {
+        self.node(&owner_of.primary)?.send("", request).await
+    }
+}
+
+pub async fn ask_for_slots(node: &Node, address: &Address) -> Result<Vec<Range>, Failure> {
+    let reply = node.send("", Request::new(redis::cmd("CLUSTER").arg("SLOTS").take())).await?;
+    slots::read_ranges(reply, address).ok_or_else(no_nodes)
 }
 
 fn no_nodes() -> Failure {

@@ -9,9 +9,9 @@ use crate::redis::{failure::Failure, url::Address};
 /// One entry of `CLUSTER SLOTS`.
 #[derive(Debug, PartialEq)]
 pub struct Range {
-    first: u16,
-    last: u16,
-    primary: Address,
+    pub first: u16,
+    pub last: u16,
+    pub primary: Address,
     replicas: Vec<Address>,
 }
 

@@ -14,6 +14,8 @@ macro_rules! script {
 
 pub static READ: LazyLock<Script> = LazyLock::new(|| Script::new(script!("read.lua")));
 pub static APPEND: LazyLock<Script> = LazyLock::new(|| Script::new(script!("append.lua")));
+pub static TIME_LEFT: LazyLock<Script> = LazyLock::new(|| Script::new(script!("time_left.lua")));
+pub const SCAN: &str = script!("scan.lua");
 pub const SETTINGS: &str = script!("settings.lua");
 
 pub struct Script {
@@ -37,7 +39,7 @@ impl Script {
         let request = |verb, script: &str| {
             let mut command = Cmd::with_capacity(8, 512);
             arguments(command.arg(verb).arg(script).arg(1).arg(key));
-            Request { command, size: script.len() + key.len() + payload, asking: false }
+            Request::of_size(command, script.len() + key.len() + payload)
         };
         // A large value goes with the source at once, so that it never has to be sent a second time.
         if payload <= super::request::LARGE {
