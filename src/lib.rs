@@ -4,9 +4,10 @@ pub use mrtr_engine::{
     Action, Answerable, Args, Audience, BuildError, Capability, Completed, Completion, Confirmed, Content, Context,
     Elicit, Error, Event, EventKind, Extract, Extractors, Handler, Icon, IntoMessages, IntoResourceContents,
     IntoToolOutput, Item, ItemKind, Json, Limits, LogLevel, Message, Outcome, Principal, Prompt, ProtocolVersion,
-    Refusal, Resolution, Resolve, ResolverOutput, Resource, ResourceContent, Result, Root, Roots, Sampled, Sampling,
-    Server, ServerBuilder, ServerError, State, Step, Tool, ToolCall, ToolOutput, UnknownVersion, UrlError, UrlQuestion,
-    Verdict, confirm_destructive, confirm_tools, quote,
+    Refusal, Resolution, Resolve, ResolverOutput, Resource, ResourceContent, Result, ReviewStage, Reviewers, Root,
+    Roots, Sampled, Sampling, Server, ServerBuilder, ServerError, State, Step, Tool, ToolCall, ToolOutput,
+    UnknownVersion, UrlError, UrlQuestion, Verdict, audit, confirm_destructive, confirm_tools, is_invisible, oversight,
+    quote, verbatim,
 };
 pub use mrtr_store::MemoryStore;
 #[cfg(feature = "postgres")]
@@ -26,7 +27,7 @@ pub use mrtr_transport::{serve_stdio, shutdown_signal};
 /// What replicas share: opening a store by its URL, encrypting one, and writing a backend.
 pub mod store {
     pub use mrtr_store::{
-        AnyStore, Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait, conformance, open,
+        AnyStore, Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait, conformance, open,
     };
     #[cfg(feature = "encryption")]
     pub use mrtr_store::{Encrypted, EncryptionKey, InvalidKey, Plaintext};
@@ -36,7 +37,7 @@ pub mod store {
 #[cfg(feature = "__crash-hook")]
 #[doc(hidden)]
 pub mod __private {
-    pub use mrtr_engine::__private::{CrashHook, StepPoint, gives_up_a_lease};
+    pub use mrtr_engine::__private::{CrashHook, DEADLINES, StepPoint, call_of_task, gives_up_a_lease};
 }
 
 /// The code in the other pages of docs/ is compiled and run too.

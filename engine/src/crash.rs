@@ -1,5 +1,5 @@
-//! The hook through which `mrtr-testing` kills a replica in a step, and times out legacy questions.
-//! Those are its only two uses, and without the feature `crash-hook` nothing can set one.
+//! The hook through which `mrtr-testing` kills a replica in a step, times out legacy questions, and cuts short a
+//! wait for reviewers. Those are its only uses, and without the feature `crash-hook` nothing can set one.
 
 use std::sync::{Arc, OnceLock};
 
@@ -21,6 +21,9 @@ pub trait CrashHook: Send + Sync + 'static {
 
     /// Ends when a legacy question that is sent after this call should time out.
     fn question_timeout(&self) -> BoxFuture<'static, ()>;
+
+    /// Whether a request waits for a task whose review is open.
+    fn waits_for_reviewers(&self) -> bool;
 }
 
 #[derive(Default)]
@@ -44,4 +47,10 @@ impl HookSlot {
 pub fn gives_up_a_lease(entry: &[u8]) -> bool {
     use crate::log::format::{Entry, Note};
     matches!(Entry::decode(entry), Ok((_, Some(Entry::Note(Note::LeaseGivenUp)))))
+}
+
+/// The id by which an operator knows the call that has become this task.
+#[cfg(feature = "crash-hook")]
+pub fn call_of_task(id: &str) -> Option<String> {
+    Some(crate::log::TaskId::parse(id)?.address().to_string())
 }

@@ -6,6 +6,7 @@
 #[doc(hidden)]
 mod admission;
 mod ask;
+pub mod audit;
 #[doc(hidden)]
 mod call;
 mod content;
@@ -26,6 +27,7 @@ mod limits;
 #[doc(hidden)]
 mod log;
 mod observe;
+pub mod oversight;
 mod principal;
 mod protocol;
 mod quote;
@@ -43,7 +45,7 @@ mod subject;
 mod timing;
 
 pub use self::{
-    ask::{Answerable, Completed, Confirmed, Elicit, Outcome, Root, Roots, Sampled, Sampling},
+    ask::{Answerable, Completed, Confirmed, Elicit, Outcome, Reviewers, Root, Roots, Sampled, Sampling},
     content::{Content, Icon, Message, ResourceContent},
     context::{Audience, Context},
     error::{BuildError, Error, Result, ServerError},
@@ -55,10 +57,10 @@ pub use self::{
     item::{Item, ItemKind},
     items::{Completion, IntoMessages, IntoResourceContents, IntoToolOutput, Json, Prompt, Resource, Tool, ToolOutput},
     limits::Limits,
-    observe::{Action, Event, EventKind, Refusal},
+    observe::{Action, Event, EventKind, Refusal, ReviewStage},
     principal::Principal,
     protocol::{Capability, LogLevel, ProtocolVersion, UnknownVersion},
-    quote::quote,
+    quote::{is_invisible, quote, verbatim},
     runner::Step,
     server::{Server, ServerBuilder},
 };
@@ -66,8 +68,6 @@ pub use self::{
 /// What mrtr's other crates need from this one. No promise.
 #[doc(hidden)]
 pub mod __private {
-    #[cfg(feature = "crash-hook")]
-    pub use crate::crash::{CrashHook, StepPoint, gives_up_a_lease};
     pub use crate::{
         ask::{InputRequest, InputRequests},
         call::{Response, Resume},
@@ -90,5 +90,10 @@ pub mod __private {
         request::{Hello, Introduction, KEEP_ALIVE, Link, Request},
         server::{Demands, LegacyCall, Offer, Replica, Target, lack_of_scopes, lack_of_tasks},
         storage::{Contents, SharedLog, Update, deadline, parse, trouble},
+    };
+    #[cfg(feature = "crash-hook")]
+    pub use crate::{
+        crash::{CrashHook, StepPoint, call_of_task, gives_up_a_lease},
+        fleet::reviews::DEADLINES,
     };
 }

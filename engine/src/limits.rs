@@ -1,3 +1,15 @@
+/// The most characters in a reason or a note, which a person writes and a model reads.
+const LONGEST_REASON: usize = 2000;
+
+/// A reason or a note as it is kept, or what is wrong with it.
+pub fn clean_reason(text: &str) -> Result<String, String> {
+    let text = text.trim().replace("\r\n", "\n");
+    match text.chars().count() {
+        ..=LONGEST_REASON => Ok(text),
+        count => Err(format!("has {count} characters, over the limit of {LONGEST_REASON}")),
+    }
+}
+
 /// Bounds on what clients and tools can make a replica hold. The memory store has its own.
 ///
 /// ```

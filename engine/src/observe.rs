@@ -1,8 +1,9 @@
-//! Typed events for audit logs and metrics.
+//! Typed events, for logs and metrics.
 
 use crate::{item::Item, principal::Principal};
 
-/// Something that happened to a call. It never holds a handle, an argument or an answer's content.
+/// Something that happened to a call. It never holds a handle, an argument or an answer's content; for a
+/// record of who approved what, see [`audit`](crate::audit).
 ///
 /// ```
 /// # use mrtr::{Action, EventKind, Server};
@@ -36,7 +37,7 @@ impl<'a> Event<'a> {
         self.item
     }
 
-    /// Who sent the request.
+    /// Who sent the request. For a vote or an operator's act, that is the reviewer or the operator.
     pub fn principal(&self) -> Option<&'a Principal> {
         self.principal
     }
@@ -60,6 +61,36 @@ pub enum EventKind<'a> {
         /// What the client did.
         action: Action,
     },
+    /// The answer or approval that this round was brought counted, and was handed to the code that asked.
+    #[non_exhaustive]
+    Counted {
+        /// The question's name.
+        question: &'a str,
+    },
+    /// An answer or approval was dropped, since its question had changed.
+    #[non_exhaustive]
+    Stale {
+        /// The question's name.
+        question: &'a str,
+    },
+    /// An answer did not fit its question.
+    #[non_exhaustive]
+    Invalid {
+        /// The question's name.
+        question: &'a str,
+    },
+    /// A [remembered](crate::Elicit::offer_to_remember) approval stood in for an answer.
+    #[non_exhaustive]
+    Remembered {
+        /// The question's name.
+        question: &'a str,
+    },
+    /// A guard denied the call, or failed.
+    Denied,
+    /// A legacy call ended with its question open: it was cancelled, or lost its stream, session or replica.
+    Abandoned,
+    /// The audit sink would not take a record.
+    AuditFailed,
     /// A request came for a round that was already claimed, and ran nothing.
     Duplicate,
     /// A request was turned away before any claim.
@@ -76,14 +107,50 @@ pub enum EventKind<'a> {
     Repeated,
     /// The call has become a [task](crate::Tool::task).
     BecameTask,
+    /// One of a task's rounds has started on this replica.
+    Started,
     /// A task's cancellation was recorded. The task may yet succeed.
     Cancelled,
+    /// A client was given a task's result.
+    Fetched,
+    /// A [review](crate::Elicit::reviewed_by) has reached a stage.
+    #[non_exhaustive]
+    Review {
+        /// The question's name.
+        question: &'a str,
+        /// The review's id.
+        review: &'a str,
+        /// What has become of it.
+        stage: ReviewStage,
+    },
+    /// An operator revoked the call. If it is running, it may yet succeed.
+    Revoked,
+    /// An operator settled an interrupted call.
+    Settled,
     /// The call ended on this replica.
     #[non_exhaustive]
     Finished {
         /// Whether it ended with an error.
         failed: bool,
     },
+}
+
+/// What has become of a review.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ReviewStage {
+    /// It is in its reviewers' inboxes.
+    Opened,
+    /// It has another vote. If that decides it, the next event says how.
+    Voted,
+    /// It has its quorum.
+    Approved,
+    /// A reviewer said no.
+    Rejected,
+    /// It had no quorum in time, or its approval was left unused.
+    Expired,
+    /// Its approvals are void, and a new review has opened in its place.
+    Replaced,
 }
 
 /// What a client did with a question.

@@ -97,14 +97,18 @@ impl Capability {
         }
     }
 
-    /// How a client declares it.
-    pub(crate) fn declaration(self) -> Value {
-        match self {
-            Self::Form => json!({"elicitation": {"form": {}}}),
-            Self::Url => json!({"elicitation": {"url": {}}}),
-            Self::Sampling => json!({"sampling": {}}),
-            Self::Roots => json!({"roots": {}}),
+    /// How a client declares these.
+    pub(crate) fn declare(capabilities: &[Self]) -> Value {
+        let mut declared = json!({});
+        for capability in capabilities {
+            match capability {
+                Self::Form => declared["elicitation"]["form"] = json!({}),
+                Self::Url => declared["elicitation"]["url"] = json!({}),
+                Self::Sampling => declared["sampling"] = json!({}),
+                Self::Roots => declared["roots"] = json!({}),
+            }
         }
+        declared
     }
 
     pub(crate) fn name(self) -> &'static str {

@@ -94,10 +94,9 @@ impl Final {
         Kept::Marker { failed: self.is_failure() }
     }
 
-    /// Of a tool.
-    pub(crate) fn is_kept_success(kept: &Kept) -> bool {
+    pub(crate) fn is_kept_success(method: Method, kept: &Kept) -> bool {
         match kept {
-            Kept::Result(json) => Self::parse_result(Method::CallTool, json).is_ok_and(|reply| !reply.is_failure()),
+            Kept::Result(json) => Self::parse_result(method, json).is_ok_and(|reply| !reply.is_failure()),
             Kept::Error(_) => false,
             Kept::Marker { failed } => !failed,
         }

@@ -7,7 +7,11 @@ use serde_json::Value;
 use crate::{
     item::{Item, ItemKind},
     json::{Digest, Hasher},
-    log::{Handle, format::Method},
+    log::{
+        Handle,
+        format::{Header, Method},
+    },
+    timing::Timing,
 };
 
 /// What the engine knows of a tool, prompt or resource, which is nothing of its code.
@@ -17,12 +21,18 @@ pub struct Terms {
     pub revision: Option<String>,
     pub resumable: bool,
     pub notices_repeats: bool,
+    /// The same for a call that is a task, as any can be once it has reached a review.
+    pub notices_repeats_as_task: bool,
     pub keeps_result: bool,
     /// How long a question waits for its answer, and a reply is kept.
     pub ttl: Duration,
     pub tasking: Tasking,
     /// How long its calls are kept after each round, once they are tasks.
     pub task_ttl: Duration,
+    /// Whether its tasks go on with no poll.
+    pub is_unattended: bool,
+    /// How long a review stays open, if its server has reviews.
+    pub review_ttl: Option<Duration>,
     /// The names of its resolvers' and guards' questions, which its handler may not use.
     pub reserved_names: Vec<String>,
 }
@@ -43,7 +53,37 @@ impl Terms {
 
     /// The longest that a call's log is kept after a round.
     pub fn longest_ttl(&self) -> Duration {
-        if self.is_task() { self.ttl.max(self.task_ttl) } else { self.ttl }
+        match self.review_ttl {
+            None if !self.is_task() => self.ttl,
+            review_ttl => self.ttl.max(self.task_ttl + review_ttl.unwrap_or_default()),
+        }
+    }
+
+    /// What can be said of a stored call's item on a replica that does not have it.
+    pub fn of_stranger(header: &Header, timing: &Timing) -> Self {
+        let kind = match header.method {
+            Method::CallTool => ItemKind::Tool,
+            Method::GetPrompt => ItemKind::Prompt,
+            Method::ReadResource => ItemKind::Resource,
+        };
+        Self::unset(kind, &header.name, timing.ttl, timing.task_ttl)
+    }
+
+    fn unset(kind: ItemKind, name: &str, ttl: Duration, task_ttl: Duration) -> Self {
+        Self {
+            item: Item { kind, name: name.into(), listing: serde_json::json!({"name": name}) },
+            revision: None,
+            resumable: false,
+            notices_repeats: false,
+            notices_repeats_as_task: false,
+            keeps_result: true,
+            ttl,
+            tasking: Tasking::No,
+            task_ttl,
+            is_unattended: false,
+            review_ttl: None,
+            reserved_names: Vec::new(),
+        }
     }
 
     pub fn method(&self) -> Method {
@@ -73,16 +113,6 @@ impl Subject {
 impl Terms {
     /// Of a tool `t` with no settings.
     pub fn plain() -> Self {
-        Self {
-            item: Item { kind: ItemKind::Tool, name: "t".into(), listing: serde_json::json!({}) },
-            revision: None,
-            resumable: false,
-            notices_repeats: false,
-            keeps_result: true,
-            ttl: Duration::from_secs(600),
-            tasking: Tasking::No,
-            task_ttl: Duration::from_secs(600),
-            reserved_names: Vec::new(),
-        }
+        Self::unset(ItemKind::Tool, "t", Duration::from_secs(600), Duration::from_secs(600))
     }
 }

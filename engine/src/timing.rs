@@ -10,6 +10,7 @@ pub struct Timing {
     pub ttl: Duration,
     pub task_ttl: Duration,
     pub task_wait: Duration,
+    pub review_ttl: Duration,
     pub lease: Duration,
     pub url_wait: Duration,
     pub session_ttl: Duration,
@@ -38,5 +39,19 @@ pub fn unix_ms() -> u64 {
 impl Timing {
     pub fn lease_ms(&self) -> u64 {
         milliseconds(self.lease)
+    }
+}
+
+pub fn system_time(unix_ms: u64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(unix_ms)
+}
+
+/// In the largest unit that it is a whole number of: "an hour", "90 minutes".
+pub fn in_words(time: Duration) -> String {
+    let ms = milliseconds(time);
+    let units = [(86_400_000, "a", "day"), (3_600_000, "an", "hour"), (60_000, "a", "minute"), (1000, "a", "second")];
+    match units.into_iter().find(|(size, ..)| ms.is_multiple_of(*size)).unwrap_or((1, "a", "millisecond")) {
+        (size, article, unit) if ms == size => format!("{article} {unit}"),
+        (size, _, unit) => format!("{} {unit}s", ms / size),
     }
 }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use crate::Question;
 
-/// What a scripted client does with one question.
+/// What a scripted client does with one question, or scripted reviewers with one review.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Answer(pub(crate) Scripted);
 
@@ -16,6 +16,12 @@ pub(crate) enum Scripted {
     Result(Value),
     Error(String),
     Silent,
+    /// A yes with the fields beside it.
+    ChooseWith(Value),
+    /// These users' votes: approvals or, with a reason, rejections.
+    Votes(Vec<String>, Option<String>),
+    /// Of a URL question, by its page.
+    Refuse(String),
 }
 
 fn to_json(value: impl Serialize) -> Value {
@@ -33,6 +39,26 @@ impl Answer {
         Self(Scripted::Choose(1, Some(text.into())))
     }
 
+    /// Approves a confirmation that has fields, with a struct or JSON object of them.
+    pub fn yes_with(fields: impl Serialize) -> Self {
+        Self(Scripted::ChooseWith(to_json(fields)))
+    }
+
+    /// Approves a confirmation, and takes its offer not to ask again.
+    pub fn yes_and_remember() -> Self {
+        Self(Scripted::Choose(2, None))
+    }
+
+    /// Has these users approve a review, all at once, as members of its group in the caller's tenant.
+    pub fn approved_by(users: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self(Scripted::Votes(users.into_iter().map(Into::into).collect(), None))
+    }
+
+    /// Has this user reject a review.
+    pub fn rejected_by(user: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self(Scripted::Votes(vec![user.into()], Some(reason.into())))
+    }
+
     /// Chooses "No" in a confirmation.
     pub fn no() -> Self {
         Self(Scripted::Choose(0, None))
@@ -47,6 +73,11 @@ impl Answer {
     /// Completes a URL question with this value, as your web route would, and accepts it.
     pub fn complete(value: impl Serialize) -> Self {
         Self(Scripted::Complete(to_json(value)))
+    }
+
+    /// Refuses a URL question, as your web route would, and accepts it.
+    pub fn refuse_on_page(reason: impl Into<String>) -> Self {
+        Self(Scripted::Refuse(reason.into()))
     }
 
     /// Answers a sampling request with this text.
@@ -87,6 +118,11 @@ impl Answer {
 
     pub(crate) fn is_refusal(&self) -> bool {
         [Self::no(), Self::decline(), Self::cancel()].contains(self)
+            || matches!(self.0, Scripted::Votes(_, Some(_)) | Scripted::Refuse(_))
+    }
+
+    pub(crate) fn is_for_a_review(&self) -> bool {
+        matches!(self.0, Scripted::Votes(..))
     }
 
     /// The result to send, if any, or why this cannot answer the question.
@@ -94,16 +130,29 @@ impl Answer {
         let content = match &self.0 {
             Scripted::Result(result) => return Ok(Some(result.clone())),
             Scripted::Error(_) | Scripted::Silent => return Ok(None),
-            Scripted::Complete(_) if question.url().is_none() => return Err("it is not a URL question"),
-            Scripted::Complete(_) | Scripted::Accept(Value::Null) => return Ok(Some(json!({"action": "accept"}))),
+            Scripted::Votes(..) => return Err("it is not a review"),
+            Scripted::Complete(_) | Scripted::Refuse(_) if question.url().is_none() => {
+                return Err("it is not a URL question");
+            }
+            Scripted::Complete(_) | Scripted::Refuse(_) | Scripted::Accept(Value::Null) => {
+                return Ok(Some(json!({"action": "accept"})));
+            }
             Scripted::Accept(fields @ Value::Object(_)) => fields.clone(),
             Scripted::Accept(value) => match &question.fields().collect::<Vec<_>>()[..] {
                 [(only, _)] => json!({*only: value}),
                 _ => return Err("it is not a form of one field"),
             },
-            Scripted::Choose(..) if !question.is_confirmation() => return Err("it is not a confirmation"),
+            Scripted::Choose(..) | Scripted::ChooseWith(_) if !question.is_confirmation() => {
+                return Err("it is not a confirmation");
+            }
+            Scripted::ChooseWith(fields) => {
+                let mut content = if fields.is_object() { fields.clone() } else { json!({"value": fields}) };
+                content["confirm"] = "yes".into();
+                content
+            }
             Scripted::Choose(index, typed) => {
-                let mut content = json!({"confirm": question.options("confirm")[*index].0});
+                let choice = question.options("confirm").get(*index).ok_or("it does not offer to remember")?.0;
+                let mut content = json!({"confirm": choice});
                 if let Some(typed) = typed {
                     content["typed"] = typed.as_str().into();
                 }

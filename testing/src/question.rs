@@ -73,7 +73,7 @@ impl Question {
 
     /// Whether it is mrtr's ready-made confirmation.
     pub fn is_confirmation(&self) -> bool {
-        matches!(self.options("confirm")[..], [("no", _), ("yes", _)])
+        matches!(self.options("confirm")[..], [("no", _), ("yes", _)] | [("no", _), ("yes", _), ("remember", _)])
     }
 
     /// Whether it is the confirmation that mrtr adds when its store may have forgotten.

@@ -23,9 +23,10 @@ pub trait Answerable: Sized + Send + 'static {
     }
 }
 
-/// An accepted answer. Nobody else can make one, and so nobody else can make a `Confirmed` of JSON.
+/// An accepted answer and, for a review, who approved. Nobody else can make one, and so nobody else can make
+/// a `Confirmed` of JSON.
 #[derive(Debug)]
-pub struct AnswerJson<'a>(pub(crate) &'a Value);
+pub struct AnswerJson<'a>(pub(crate) &'a Value, pub(crate) &'a [String]);
 
 /// Reads an accepted answer as a `T`, or says why it is none.
 pub type Decode<T> = fn(AnswerJson<'_>) -> Result<T, String>;

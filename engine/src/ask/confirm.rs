@@ -1,94 +1,44 @@
-//! The ready-made confirmation.
+//! Confirmations as authors write them.
 
-use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::{Answerable, Elicit, Question, QuestionKind, answer::AnswerJson};
-use crate::{form::Form, json, protocol::ProtocolVersion, quote::quote_up_to};
+use super::{
+    Confirmed, Elicit, QuestionKind, Reviewers, Source,
+    confirmation::{CHOICE, Confirmation, Remembering, TYPED},
+};
+use crate::{form::Form, timing};
 
-const CHOICE: &str = "confirm";
-pub const TYPED: &str = "typed";
-
-/// Proof that a confirmation was approved, with the facts that were approved.
-///
-/// ```
-/// # use mrtr::{Confirmed, Elicit, Resolve, Result};
-/// #[derive(Clone, serde::Serialize, serde::Deserialize)]
-/// struct Plan { ids: Vec<u64> }
-///
-/// async fn approval() -> Result<Elicit<Confirmed<Plan>>> {
-///     let plan = Plan { ids: vec![4, 8] };
-///     Ok(Elicit::confirm_facts(format!("Delete {} rows?", plan.ids.len()), plan))
-/// }
-///
-/// async fn delete(Resolve(approved): Resolve<Confirmed<Plan>>) -> String {
-///     format!("Deleted {:?} and no others", approved.facts().ids)
-/// }
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Confirmed<F = ()>(F);
-
-impl<F> Confirmed<F> {
-    /// An approval that nobody was asked for: where there is nothing to lose, or in a test.
-    pub fn unasked(facts: F) -> Self {
-        Self(facts)
-    }
-
-    /// What was approved.
-    pub fn facts(&self) -> &F {
-        &self.0
-    }
-
-    /// What was approved.
-    pub fn into_facts(self) -> F {
-        self.0
-    }
-}
-
-impl<F: DeserializeOwned + Send + 'static> Answerable for Confirmed<F> {
-    fn decode(value: AnswerJson<'_>) -> Result<Self, String> {
-        json::decode(value.0).map(Self)
-    }
-}
-
-/// The refusal comes first and nothing is a default, because some hosts submit a form unseen or
-/// preselect its first choice.
-fn form(typed: Option<&str>) -> Arc<Form> {
-    let options = json!([{"const": "no", "title": "No"}, {"const": "yes", "title": "Yes"}]);
-    let choice = json!({"type": "string", "title": "Confirm", "oneOf": options});
-    let schema = match typed {
-        None => json!({"properties": {CHOICE: choice}, "required": [CHOICE]}),
-        Some(text) => {
-            let typed = json!({"type": "string", "title": format!("Type {} to confirm", quote_up_to(text, 1000))});
-            json!({"properties": {CHOICE: choice, TYPED: typed}, "required": [CHOICE, TYPED]})
-        }
-    };
-    Form::from_schema(&schema).expect("the confirmation's schema is a form")
-}
-
-static PLAIN: LazyLock<Arc<Form>> = LazyLock::new(|| form(None));
-
-/// A confirmation of the engine's own.
-pub fn confirmation(message: String) -> Question {
-    Question::new(message, QuestionKind::Confirmation { form: PLAIN.clone(), facts: Value::Null, typed: None })
-}
-
-/// Whether an accept's content, as JSON text, is a valid yes to such a confirmation.
-pub fn chose_yes(content: &str) -> bool {
-    let content = serde_json::from_str(content).unwrap_or_default();
-    !chose_no(&content) && PLAIN.check(&content, ProtocolVersion::V2026_07_28).is_ok()
-}
-
-pub fn chose_no(content: &Value) -> bool {
-    PLAIN.field_of(CHOICE, content).is_some_and(|choice| choice == "no")
-}
+/// A key is shown whole, in an option's title.
+const LONGEST_KEY: usize = 1000;
 
 impl Elicit<Confirmed> {
     /// Asks for a yes or a no. The yes counts only while the message is unchanged.
     pub fn confirm(message: impl Into<String>) -> Self {
         Self::confirm_facts(message, ())
+    }
+}
+
+impl<F, T> Elicit<Confirmed<F, T>> {
+    fn edit_confirmation(self, edit: impl FnOnce(&mut Confirmation) -> Result<(), String>) -> Self {
+        self.edit(|question| match &mut question.kind {
+            QuestionKind::Confirmation(confirmation) => edit(confirmation).and_then(|()| Ok(confirmation.remake()?)),
+            _ => Err("it is not a confirmation".into()),
+        })
+    }
+
+    /// Also has the person type this text, such as the name of what will be destroyed. Only
+    /// space around it is forgiven.
+    pub fn require_text(self, text: impl Into<String>) -> Self {
+        self.edit_confirmation(|confirmation| match text.into().trim() {
+            "" => Err("the text that it requires is empty".into()),
+            text => {
+                confirmation.typed = Some(text.into());
+                Ok(())
+            }
+        })
     }
 }
 
@@ -100,21 +50,74 @@ impl<F> Elicit<Confirmed<F>> {
         F: Serialize,
     {
         let facts = serde_json::to_value(facts).map_err(|error| format!("its facts are not JSON: {error}"));
-        Self::ask(message, facts.map(|facts| QuestionKind::Confirmation { form: PLAIN.clone(), facts, typed: None }))
+        Self::ask(message, facts.map(|facts| QuestionKind::Confirmation(Confirmation::of(facts))))
     }
 
-    /// Also has the person type this text, such as the name of what will be destroyed. Only
-    /// space around it is forgiven.
-    pub fn require_text(self, text: impl Into<String>) -> Self {
-        self.edit(|question| {
-            let text = text.into().trim().to_owned();
-            match &mut question.kind {
-                _ if text.is_empty() => return Err("the text that it requires is empty".into()),
-                QuestionKind::Confirmation { form: shown, typed, .. } => {
-                    (*shown, *typed) = (form(Some(&text)), Some(text))
-                }
-                _ => return Err("only a confirmation can require text".into()),
+    /// Adds the [form](Self::form) of `T` below the choice. "No" is a refusal whatever its fields hold.
+    ///
+    /// ```
+    /// # use mrtr::{Context, Elicit, Result};
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Details { ticket: Option<String> }
+    ///
+    /// async fn restart(ctx: Context) -> Result<String> {
+    ///     let approved = ctx.ask("approval", Elicit::confirm("Restart?").with_fields::<Details>()).await?;
+    ///     Ok(format!("Restarted, for {:?}", approved.fields().ticket))
+    /// }
+    /// ```
+    pub fn with_fields<T: JsonSchema + 'static>(self) -> Elicit<Confirmed<F, T>> {
+        let question = match self.0 {
+            Source::Ask(question) => question,
+            Source::Ready(_) => Err("it is approved unasked, with no fields; see `Confirmed::with_fields`".into()),
+        };
+        Elicit(Source::Ask(question)).edit_confirmation(|confirmation| {
+            let fields = Form::of::<T>()?;
+            match [CHOICE, TYPED].into_iter().find(|name| fields.has_field(name)) {
+                Some(name) => return Err(format!("its field `{name}` has the name of one of the confirmation's own")),
+                None => confirmation.fields = Some(fields),
             }
+            Ok(())
+        })
+    }
+
+    /// Offers a third choice: yes, and don't ask again about `key` for this long.
+    ///
+    /// That grant covers this question, whatever its message, for the same principal, tool, revision and key.
+    /// So let the key name all that must stay the same. A caller with no principal gets no such offer.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let table = "logs";
+    /// let question = mrtr::Elicit::confirm(format!("Vacuum {table}?")).offer_to_remember(table, Duration::from_secs(3600));
+    /// ```
+    pub fn offer_to_remember(self, key: impl Into<String>, time: Duration) -> Self {
+        self.edit_confirmation(|confirmation| {
+            let key = key.into();
+            if key.chars().count() > LONGEST_KEY {
+                return Err(format!("the key that it offers to remember has more than {LONGEST_KEY} characters"));
+            }
+            timing::check("offer_to_remember", time)?;
+            confirmation.offer = Some(Remembering { key, time });
+            Ok(())
+        })
+    }
+
+    /// Puts it to other people, and not to the client. The call becomes a [task](crate::Tool::task) until they
+    /// have decided. The server must [have reviews](crate::ServerBuilder::reviews), and the call a principal.
+    ///
+    /// Reviewers type no text and get no offer to remember, and no grant stands in for them.
+    ///
+    /// ```
+    /// # use mrtr::{Confirmed, Elicit, Reviewers};
+    /// fn approval(cents: u64) -> Elicit<Confirmed> {
+    ///     let question = Elicit::confirm(format!("Refund {cents} cents?"));
+    ///     if cents < 50_000 { question } else { question.reviewed_by(Reviewers::group("finance").quorum(2)) }
+    /// }
+    /// ```
+    pub fn reviewed_by(self, reviewers: Reviewers) -> Self {
+        self.edit_confirmation(|confirmation| {
+            reviewers.check()?;
+            confirmation.reviewers = Some(reviewers);
             Ok(())
         })
     }

@@ -68,6 +68,10 @@ impl<T> Elicit<T> {
     fn edit_form(self, edit: impl FnOnce(&Form) -> Result<Arc<Form>, String>) -> Self {
         self.edit(|question| match &mut question.kind {
             QuestionKind::Form { form, .. } => edit(form).map(|edited| *form = edited),
+            QuestionKind::Confirmation(confirmation) if let Some(fields) = &confirmation.fields => {
+                confirmation.fields = Some(edit(fields)?);
+                Ok(confirmation.remake()?)
+            }
             _ => Err("only a form's fields can be filled in or given options".into()),
         })
     }

@@ -2,18 +2,23 @@
 
 mod answer;
 mod confirm;
+mod confirmation;
+mod confirmed;
 mod elicit;
 mod outcome;
 mod question;
 mod request;
+mod reviewers;
 mod sampling;
 
 pub use self::{
     answer::{AnswerJson, Answerable, Completed, Decode, Root, Roots},
-    confirm::{Confirmed, chose_no, chose_yes, confirmation},
+    confirmation::{Confirmation, DOUBT, Remembering, chose_no, chose_yes, doubt},
+    confirmed::Confirmed,
     elicit::{Elicit, Source},
     outcome::Outcome,
     question::{Question, QuestionKind},
     request::{InputRequest, InputRequests},
+    reviewers::Reviewers,
     sampling::{Sampled, Sampling},
 };

@@ -21,7 +21,9 @@ pub enum Outcome<T> {
     Declined,
     /// The client dismissed the question.
     Cancelled,
-    /// A legacy client did not answer within the time to live.
+    /// A reviewer rejected it, or a URL question's page refused it, for this reason. That may be empty.
+    Rejected(String),
+    /// A legacy client did not answer within the time to live, or a review expired.
     TimedOut,
     /// The client cannot be asked this question.
     Unsupported,
@@ -46,6 +48,7 @@ impl<T> Outcome<T> {
             Self::Accepted(value) => Outcome::Accepted(transform(value)),
             Self::Declined => Outcome::Declined,
             Self::Cancelled => Outcome::Cancelled,
+            Self::Rejected(reason) => Outcome::Rejected(reason),
             Self::TimedOut => Outcome::TimedOut,
             Self::Unsupported => Outcome::Unsupported,
             Self::ClientError(message) => Outcome::ClientError(message),

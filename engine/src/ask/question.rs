@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::{InputRequest, confirm::TYPED};
+use super::{Confirmation, InputRequest};
 use crate::{
     form::{Form, Invalid, SINGLE_FIELD},
     json::{self, Digest, Hasher},
@@ -26,11 +26,7 @@ pub enum QuestionKind {
         form: Arc<Form>,
         meanings: Vec<(String, Value)>,
     },
-    Confirmation {
-        form: Arc<Form>,
-        facts: Value,
-        typed: Option<String>,
-    },
+    Confirmation(Confirmation),
     Url(Box<dyn Fn(&str) -> String + Send + Sync>),
     Sampling(Value),
     Roots,
@@ -53,18 +49,15 @@ impl Question {
 
     pub fn capability(&self) -> Capability {
         match self.kind {
-            QuestionKind::Form { .. } | QuestionKind::Confirmation { .. } => Capability::Form,
+            QuestionKind::Form { .. } | QuestionKind::Confirmation(_) => Capability::Form,
             QuestionKind::Url(_) => Capability::Url,
             QuestionKind::Sampling(_) => Capability::Sampling,
             QuestionKind::Roots => Capability::Roots,
         }
     }
 
-    pub fn form(&self) -> Option<&Arc<Form>> {
-        match &self.kind {
-            QuestionKind::Form { form, .. } | QuestionKind::Confirmation { form, .. } => Some(form),
-            _ => None,
-        }
+    pub fn confirmation(&self) -> Option<&Confirmation> {
+        if let QuestionKind::Confirmation(confirmation) = &self.kind { Some(confirmation) } else { None }
     }
 
     /// Two questions with one fingerprint are the same question.
@@ -73,22 +66,25 @@ impl Question {
         let mut pinned = self.pin.is_some();
         hasher.json(self.pin.as_ref().unwrap_or(&Value::Null));
         match &self.kind {
-            QuestionKind::Form { form, .. } => hasher.part("form").part(form.shape),
-            QuestionKind::Confirmation { facts, typed, .. } => {
-                pinned |= says_something(facts);
-                hasher.part("confirmation").json(facts).part(typed.as_deref().unwrap_or(""))
+            QuestionKind::Form { form, .. } => _ = hasher.part("form").part(form.shape),
+            QuestionKind::Confirmation(confirmation) => {
+                pinned |= says_something(&confirmation.facts);
+                confirmation.identify(&mut hasher);
             }
-            QuestionKind::Url(_) => hasher.part("url"),
-            QuestionKind::Sampling(_) => hasher.part("sampling"),
-            QuestionKind::Roots => hasher.part("roots"),
-        };
+            QuestionKind::Url(_) => _ = hasher.part("url"),
+            QuestionKind::Sampling(_) => _ = hasher.part("sampling"),
+            QuestionKind::Roots => _ = hasher.part("roots"),
+        }
         if !pinned {
             hasher.part(&self.message);
             match &self.kind {
-                QuestionKind::Form { form, .. } => _ = hasher.part(form.wording),
+                QuestionKind::Form { form, .. }
+                | QuestionKind::Confirmation(Confirmation { fields: Some(form), .. }) => {
+                    hasher.part(form.wording);
+                }
                 QuestionKind::Url(url) => _ = hasher.part(url("id")),
                 QuestionKind::Sampling(params) => _ = hasher.json(params),
-                QuestionKind::Confirmation { .. } | QuestionKind::Roots => {}
+                QuestionKind::Confirmation(_) | QuestionKind::Roots => {}
             }
         }
         hasher.finish()
@@ -97,7 +93,9 @@ impl Question {
     /// The bytes that asking, or settling, adds to the log beyond a form's own.
     pub fn size(&self) -> usize {
         let carried = match &self.kind {
-            QuestionKind::Confirmation { facts: value, .. } | QuestionKind::Sampling(value) => Some(value),
+            QuestionKind::Confirmation(Confirmation { facts: value, .. }) | QuestionKind::Sampling(value) => {
+                Some(value)
+            }
             _ => None,
         };
         let values = carried.into_iter().chain(&self.fallback).filter(|value| !value.is_null());
@@ -115,19 +113,7 @@ impl Question {
                 let value = fields.remove(SINGLE_FIELD).unwrap_or_default();
                 Ok(meanings.iter().find(|(option, _)| value == **option).map_or(value, |(_, meaning)| meaning.clone()))
             }
-            // "No" became a refusal when it was recorded, so a valid choice is "Yes". Nothing is
-            // kept for a second try, as that would make "Yes" a default.
-            QuestionKind::Confirmation { form, facts, typed } => {
-                let fields =
-                    form.check(&content, version).map_err(|invalid| Invalid { valid: Map::new(), ..invalid })?;
-                if typed.as_deref() != fields.get(TYPED).and_then(Value::as_str).map(str::trim) {
-                    return Err(Invalid {
-                        reason: format!("`{TYPED}` is not the text that was asked for"),
-                        valid: Map::new(),
-                    });
-                }
-                Ok(facts.clone())
-            }
+            QuestionKind::Confirmation(confirmation) => confirmation.interpret(&content, version),
             QuestionKind::Url(_) | QuestionKind::Sampling(_) | QuestionKind::Roots => Ok(content),
         }
     }
@@ -143,7 +129,7 @@ impl Question {
     ) -> Result<Option<InputRequest>, String> {
         let message = if remark.is_empty() { self.message.clone() } else { format!("{}\n\n{remark}", self.message) };
         let request = match &self.kind {
-            QuestionKind::Form { form, .. } | QuestionKind::Confirmation { form, .. } => {
+            QuestionKind::Form { form, .. } | QuestionKind::Confirmation(Confirmation { form, .. }) => {
                 let form = if valid.is_empty() { form } else { &form.keeping(valid) };
                 return Ok(form.schema(version).cloned().map(|schema| InputRequest::Form { message, schema }));
             }

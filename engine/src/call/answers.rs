@@ -44,10 +44,12 @@ pub fn classify(kind: &OpenKind, response: &Response) -> Answered {
 
 pub fn action_of(answer: &Answered) -> Action {
     match answer {
-        Answered::Accepted(_) | Answered::Consented => Action::Accepted,
-        Answered::Declined | Answered::ChoseNo => Action::Declined,
+        Answered::Accepted(_) | Answered::Consented | Answered::Approved { .. } => Action::Accepted,
+        Answered::Declined | Answered::ChoseNo | Answered::PageRefused(_) | Answered::Rejected { .. } => {
+            Action::Declined
+        }
         Answered::Cancelled => Action::Cancelled,
-        Answered::TimedOut => Action::TimedOut,
+        Answered::TimedOut | Answered::Expired { .. } => Action::TimedOut,
         Answered::Malformed | Answered::ClientError(_) => Action::Failed,
     }
 }
@@ -66,9 +68,9 @@ pub async fn gather(open: &[Open], responses: &[(String, Response)], pages: &Pag
 pub async fn answer_to(question: &Open, response: Option<&Response>, pages: &Pages) -> Option<Answered> {
     match (&question.kind, response.map(|response| classify(&question.kind, response))) {
         (_, Some(refusal)) if refusal.is_refusal() => Some(refusal),
-        (OpenKind::Url { id, consented: true }, _) => Box::pin(pages.completion(id)).await.map(Answered::Accepted),
+        (OpenKind::Url { id, consented: true }, _) => Box::pin(pages.completion(id)).await,
         (OpenKind::Url { id, .. }, Some(Answered::Consented)) => {
-            Some(Box::pin(pages.completion(id)).await.map_or(Answered::Consented, Answered::Accepted))
+            Some(Box::pin(pages.completion(id)).await.unwrap_or(Answered::Consented))
         }
         (_, answer) => answer,
     }
@@ -92,19 +94,21 @@ pub async fn await_completions(open: &[Open], pages: &Arc<Pages>, enough: impl F
         () = enough => {}
     }
     let completed = watched.iter().filter_map(|(name, completion)| Some((name, completion.peek()?.clone().ok()?)));
-    completed.map(|(name, value)| ((*name).clone(), Answered::Accepted(value))).collect()
+    completed.map(|(name, answer)| ((*name).clone(), answer)).collect()
 }
 
 fn page_of(question: &Open) -> Option<&str> {
     if let OpenKind::Url { id, .. } = &question.kind { Some(id) } else { None }
 }
 
-/// The ids of the pages whose completions are among the answers.
+/// The ids of the pages whose completions or refusals are among the answers.
 pub fn completed_pages<'a>(open: &'a [Open], answers: &Answers) -> Vec<&'a str> {
-    let is_accepted = |question: &&Open| {
-        answers.iter().any(|(name, answer)| *name == question.name && matches!(answer, Answered::Accepted(_)))
+    let is_over = |question: &&Open| {
+        answers.iter().any(|(name, answer)| {
+            *name == question.name && matches!(answer, Answered::Accepted(_) | Answered::PageRefused(_))
+        })
     };
-    open.iter().filter(is_accepted).filter_map(page_of).collect()
+    open.iter().filter(is_over).filter_map(page_of).collect()
 }
 
 pub fn check_sizes(answers: &Answers, limits: &Limits, mut log_bytes: usize) -> Result<(), Cause> {

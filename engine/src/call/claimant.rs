@@ -2,37 +2,37 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::answers::{Answers, action_of, completed_pages};
+use super::{
+    answers::{Answers, action_of, completed_pages},
+    doubt::doubt_name,
+};
 use crate::{
     admission::RoundPlace,
-    ask::{InputRequests, confirmation},
-    ending::Cause,
     log::{
-        CallId, Handle,
+        Address, CallId, Handle,
         format::{Attempt, CallEvent, Entry, Note, Open, OpenKind},
-        state::{CallState, Writer},
+        state::CallState,
     },
     observe::EventKind,
-    protocol::{Capability, ProtocolVersion},
-    quote::{list_arguments, quote},
+    protocol::ProtocolVersion,
     replay::Memory,
     reply::Final,
+    report::Outcome,
     request::Request,
     runner::{Attempted, Claim, Grounds, Job, run_claimed},
     storage::{BRIEFLY, Journal, Logs, Stop},
 };
 
-/// A round that kills or stalls every replica that runs it must not be run for ever.
-const MOST_TAKEOVERS: u32 = 3;
-
 /// The call has [entered its mark](Job::enter_mark) by now.
 pub struct Claimant<'a> {
     pub job: &'a Arc<Job>,
     pub logs: &'a Arc<dyn Logs>,
-    pub handle: Handle,
+    pub address: Address,
+    /// Absent if no client asks for the round.
+    pub handle: Option<Handle>,
     /// Whether it came to this call by repeating it.
     pub is_repeat: bool,
     pub write_by: Instant,
@@ -47,10 +47,12 @@ impl Claimant<'_> {
             }
             _ => Grounds::Takeover,
         };
-        let mut journal = Journal::after(log, self.logs.clone(), self.handle.key());
+        let mut journal = Journal::after(log, self.logs.clone(), self.address.key());
         let log_bytes = log.bytes + self.open_round(log, &mut journal, &mut memory, event);
-        let (id, Self { job, handle, write_by, .. }) = (CallId::of(&log.header), self);
-        run_claimed(job.clone(), Claim { id, handle, journal, write_by, memory, log_bytes, grounds }, place).await
+        let Self { job, address, handle, write_by, .. } = self;
+        let (id, number) = (CallId::of(&log.header), log.current_round().number);
+        let claim = Claim { id, address, number, handle, journal, write_by, memory, log_bytes, grounds };
+        run_claimed(job.clone(), claim, place).await
     }
 
     /// Closes a round that is in doubt with the engine's own question or, given one, with the call's ending.
@@ -62,7 +64,7 @@ impl Claimant<'_> {
         answers: Answers,
         ending: Option<&Final>,
     ) -> Result<Attempt, Stop> {
-        let mut journal = Journal::after(log, self.logs.clone(), self.handle.key());
+        let mut journal = Journal::after(log, self.logs.clone(), self.address.key());
         let (branch, name) = (journal.attempt, doubt_name(journal.attempt));
         self.open_round(log, &mut journal, &mut memory, CallEvent::Doubted { branch, answers: answers.clone() });
         let closing = match ending {
@@ -77,18 +79,18 @@ impl Claimant<'_> {
         };
         journal.close(closing, false);
         journal.flush(self.job.ttl(), self.write_by).await?;
-        timeout(BRIEFLY, self.job.env.pages.close(memory.into_uncompleted_pages())).await.ok();
         let id = CallId::of(&log.header);
-        let observe = |kind| self.job.observe(Some(&id), kind);
+        let witness = self.job.witness(Some(&id));
         for (question, answer) in &answers {
-            observe(EventKind::Answered { question, action: action_of(answer) });
+            witness.observe(EventKind::Answered { question, action: action_of(answer) });
         }
-        observe(EventKind::InDoubt);
-        observe(if ending.is_some() {
-            EventKind::Finished { failed: true }
-        } else {
-            EventKind::Asked { question: &name }
-        });
+        memory.new_refusals().into_iter().for_each(|refusal| witness.audit_refusal(refusal, None));
+        witness.observe(EventKind::InDoubt);
+        match ending {
+            Some(_) => witness.ended(branch, Outcome::Unknown),
+            None => witness.observe(EventKind::Asked { question: &name }),
+        }
+        timeout(BRIEFLY, self.job.env.pages.close(memory.into_uncompleted_pages())).await.ok();
         Ok(branch)
     }
 
@@ -102,40 +104,6 @@ impl Claimant<'_> {
         }
         size
     }
-}
-
-/// `is_resumable` is of the tool as this replica has it.
-pub fn obstacle_to_takeover(writer: &Writer, is_resumable: bool) -> Option<Cause> {
-    match writer.resumable && is_resumable {
-        true => (writer.takeovers >= MOST_TAKEOVERS).then_some(Cause::TooManyTakeovers(MOST_TAKEOVERS)),
-        false => Some(Cause::RunnerLost),
-    }
-}
-
-/// Why a call that is in doubt ends, and its client is not asked whether to go on.
-pub fn reason_not_to_ask(job: &Job, log: &CallState, answers: &Answers, is_refused: bool) -> Option<Cause> {
-    let is_doubt_open = log.open().iter().any(|open| open.kind == OpenKind::Doubt);
-    if is_refused || (is_doubt_open && answers.iter().any(|(_, answer)| !answer.is_yes())) {
-        Some(Cause::DoubtNotApproved)
-    } else {
-        (!job.client.capabilities.contains(&Capability::Form)).then_some(Cause::DoubtUnaskable)
-    }
-}
-
-/// With the branch in it, no yes to a question that was lost can count for another.
-fn doubt_name(branch: Attempt) -> String {
-    format!("mrtr-doubt-{branch:016x}")
-}
-
-pub fn doubt_question(target: &str, arguments: &Value, version: ProtocolVersion, branch: Attempt) -> InputRequests {
-    let message = format!(
-        "{} may already have run, or been refused: the server's store may have lost part of its record. Go on with it \
-         anyway?{}",
-        quote(target),
-        list_arguments(arguments)
-    );
-    let request = confirmation(message).request(version, "", "", &Map::new());
-    InputRequests::from([(doubt_name(branch), request.ok().flatten().expect("every version can show a confirmation"))])
 }
 
 /// Only 2025-11-25 has this notification.

@@ -19,6 +19,7 @@ use crate::{
     ending::Ran,
     fleet::pages::Pages,
     log::{
+        CallId,
         format::{Epoch, Open},
         state::CallState,
     },
@@ -89,6 +90,12 @@ impl LegacyLog {
 
     pub fn open(&self) -> Vec<Open> {
         self.local.lock().state().map(|state| state.open().to_vec()).unwrap_or_default()
+    }
+
+    /// The call's id, if it is no task and has a question open.
+    pub fn waiting_call(&self) -> Option<CallId> {
+        let state = self.local.lock().state().filter(|state| state.task.is_none() && !state.open().is_empty())?;
+        Some(CallId::of(&state.header))
     }
 
     pub fn has_open_pages(&self) -> bool {
@@ -171,5 +178,9 @@ impl Logs for LegacyLog {
 
     fn likely_epoch(&self) -> Option<Epoch> {
         self.shared.get()?.likely_epoch()
+    }
+
+    fn is_shared(&self) -> bool {
+        self.shared.get().is_some()
     }
 }

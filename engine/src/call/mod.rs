@@ -3,6 +3,7 @@
 
 mod answers;
 mod claimant;
+mod doubt;
 mod legacy;
 mod repeat;
 mod task;
@@ -13,14 +14,15 @@ use std::{ops::ControlFlow, sync::Arc};
 
 pub use self::{
     answers::Response,
+    doubt::reopen_reviews,
     legacy::LegacyLog,
-    task::{Arrival, Poll, Polling, Sights, Trouble},
+    task::{Arrival, Poll, Polling, Sight, Sights, Trouble},
     visit::bad_handle,
+    watcher::{Sighting, Watcher},
 };
 use self::{repeat::Repeat, visit::Visit, watcher::RoundWatchers};
 use crate::{
     ending::{Cause, NoRoom, Ran},
-    json,
     observe::{EventKind, Refusal},
     reply::{Final, Reply},
     request::Request,
@@ -87,6 +89,7 @@ impl Calls {
         match run_first(job, logs, place, opening).await {
             Begun::Replied(reply) => reply.into(),
             Begun::BecameTask(id) => Reached::Task(Arrival::at(id)),
+            Begun::Joined(id) => Reached::Task(Arrival::joining(id)),
         }
     }
 
@@ -101,10 +104,7 @@ fn turn_away(job: &Job, no_room: NoRoom) -> Reached {
 }
 
 fn refuse_large_task(job: &Job) -> Option<Final> {
-    let bytes = job.precedes_task().then(|| json::text(&job.subject.arguments).len())?;
-    let limit = job.env.limits.task_arguments_bytes;
-    (bytes > limit).then(|| {
-        job.observe(None, EventKind::Refused(Refusal::Limit));
-        job.tell(None, Cause::ArgumentsOverLimit { bytes, limit }, Ran::Nothing)
-    })
+    let cause = job.precedes_task().then(|| job.excess_as_task())??;
+    job.observe(None, EventKind::Refused(Refusal::Limit));
+    Some(job.tell(None, cause, Ran::Nothing))
 }

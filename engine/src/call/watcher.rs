@@ -9,10 +9,10 @@ use crate::{
     fleet::watchers::Watchers,
     log::{
         RoundId,
-        format::{Header, Unreadable},
+        format::Header,
         state::{CallState, Closed, Status, Writer},
     },
-    storage::{Logs, deadline, retry, trouble},
+    storage::{Logs, Unseen, deadline, read_log, retry, trouble},
 };
 
 /// The log is read this often at first, and then less often, down to the second. The bus is not
@@ -39,21 +39,6 @@ pub enum Sighting {
     /// The store has lost the round's claim, and says that it may have lost something.
     Forgotten,
     Unseen(Unseen),
-}
-
-/// Why a log cannot be seen.
-#[derive(Clone)]
-pub enum Unseen {
-    /// It is gone, or no longer has what it had.
-    Vanished,
-    Unreadable(Unreadable),
-    /// With what a client may know of the error.
-    StoreFailed(String),
-}
-
-pub async fn read_log(logs: &dyn Logs, key: &str, by: Instant) -> Result<Box<CallState>, Unseen> {
-    let tail = retry(by, || logs.read(key, 0)).await.map_err(|error| Unseen::StoreFailed(trouble(&error)))?;
-    CallState::fold(tail.entries, tail.epoch).map_err(Unseen::Unreadable)?.map(Box::new).ok_or(Unseen::Vanished)
 }
 
 pub struct Watcher {

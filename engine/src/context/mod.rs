@@ -153,17 +153,21 @@ impl Context {
         self.request.http.as_ref().map(|parts| &parts.extensions)
     }
 
-    /// Whether the client has cancelled or gone. That never drops a running handler.
+    /// Whether the client has cancelled or gone, or an operator has revoked the call. That never drops a running
+    /// handler.
     ///
     /// A [task](crate::Tool::task) is not cancelled by its client's going. One that is not resumable is
     /// also told this way that its replica is shutting down.
     pub fn is_cancelled(&self) -> bool {
-        self.request.cancel.is_cancelled()
+        self.request.cancel.is_cancelled() || self.round.as_ref().is_some_and(|round| round.revoked.initialized())
     }
 
     /// Waits until [`is_cancelled`](Self::is_cancelled) holds. Cancel-safe.
     pub async fn cancelled(&self) {
-        self.request.cancel.cancelled().await;
+        match &self.round {
+            Some(round) => _ = self.request.cancel.run_until_cancelled(round.revoked.wait()).await,
+            None => self.request.cancel.cancelled().await,
+        }
     }
 
     /// Reports progress. It does nothing without a progress token, or for a value that is not

@@ -15,7 +15,7 @@ use crate::{
     ending::Cause,
     error::{Error, Failure, Result},
     protocol::ProtocolVersion,
-    replay::{Asking, Standing},
+    replay::Asking,
     runner::Round,
     subject::Terms,
 };
@@ -125,15 +125,16 @@ impl Context {
         }
     }
 
-    pub(crate) fn ask_for_resolver<T>(
+    /// `None` if the question is open.
+    pub(crate) async fn ask_for_resolver<T>(
         &self,
         round: &Round,
         asking: &Asking<'_, T>,
         source: Source<T>,
-    ) -> Result<Standing<T>, Cause> {
+    ) -> Result<Option<Outcome<T>>, Cause> {
         match &self.reading {
-            Some(_) => Reading::decide(asking.name, source).map(Standing::Decided),
-            None => round.replay(|replay| replay.ask(asking, source)),
+            Some(_) => Reading::decide(asking.name, source).map(Some),
+            None => round.decide(asking, source).await,
         }
     }
 }

@@ -81,6 +81,15 @@ pub enum Cause {
         /// Whether its handler may have been called.
         has_started: bool,
     },
+    Revoked {
+        reason: String,
+        /// Whether its handler was running.
+        was_running: bool,
+    },
+    /// An operator's account of an interrupted call.
+    Settled(String),
+    /// The audit sink would not take the record of this question's answer.
+    AuditFailed(String),
     /// A task's handler failed after it was told of its replica's shutdown.
     TaskShutDown,
     /// Another task took its caller's last slot while the round ran.

@@ -10,8 +10,8 @@ use crate::{
     error::Failure,
     item::Item,
     log::{CallId, format::Answered},
-    protocol::ProtocolVersion,
-    quote::quote,
+    protocol::{Capability, ProtocolVersion},
+    quote::{quote, quote_up_to},
     reply::Final,
     subject::Subject,
 };
@@ -39,7 +39,8 @@ impl Ending {
     pub fn tell(self, hearer: &Hearer<'_>) -> Final {
         let (reach, is_legacy) = (self.cause.reach(), hearer.version.is_legacy());
         let mut failure = self.cause.describe(&hearer.subject.terms.item, hearer.version);
-        if !matches!(self.cause, Cause::ResolverFailed(_)) {
+        // An operator knows better than the log what had run.
+        if !matches!(self.cause, Cause::ResolverFailed(_) | Cause::Settled(_)) {
             let advice = (reach != Reach::CallEnded).then(|| self.advice(hearer).into());
             for sentence in self.what_ran(hearer).into_iter().chain(advice) {
                 let gap = if failure.message.ends_with(['.', '!', '?']) { " " } else { ". " };
@@ -75,10 +76,14 @@ impl Ending {
                 format!("It already ran, and {}. It was not run again.", if *failed { "failed" } else { "succeeded" })
             }
             (Ran::Nothing, Reach::CallEnded) => match self.cause {
-                Cause::TaskCancelled { has_started: true } | Cause::TaskShutDown => {
+                Cause::TaskCancelled { has_started: true }
+                | Cause::TaskShutDown
+                | Cause::Revoked { was_running: true, .. } => {
                     "Its handler had started, and may have done part of its work outside any step.".into()
                 }
                 Cause::TaskCancelled { .. } => "It had not started.".into(),
+                Cause::Revoked { .. } | Cause::AuditFailed(_) => "No step had run.".into(),
+                Cause::ArgumentsOverLimit { .. } => "Nothing ran.".into(),
                 _ => return None,
             },
             (Ran::Nothing, Reach::RequestTurnedAway) => "This request ran nothing.".into(),
@@ -177,11 +182,23 @@ impl Cause {
             Self::DoubtNotApproved => format!("This call of {item} was not approved to go on, so it stopped."),
             Self::LogLost => format!("The server's store has lost this call of {item}, so it stopped."),
             Self::TaskCancelled { .. } => format!("This task of {item} was cancelled."),
+            Self::Revoked { reason, .. } => {
+                format!("An operator revoked this call of {item}, with the reason {}.", quote_whole(reason))
+            }
+            Self::Settled(note) => format!(
+                "This call of {item} was interrupted, and was not run again. An operator has settled it, with the \
+                 note {}.",
+                quote_whole(note)
+            ),
+            Self::AuditFailed(question) => format!(
+                "The audit failed: the server could not record the answer to `{question}`, so {item} stopped without \
+                 using it."
+            ),
             Self::TaskShutDown => format!("This task of {item} stopped because its replica was shutting down."),
             Self::NoRoomForTask(no_room) => format!("{no_room} So {item} was not started."),
             Self::ArgumentsOverLimit { bytes, limit } => format!(
                 "The arguments of {item} have {bytes} bytes, over the limit of {limit} for a task \
-                 (Limits::task_arguments_bytes). Nothing ran."
+                 (Limits::task_arguments_bytes)."
             ),
             Self::TaskNotStored(trouble) => format!("{trouble} So {item} was not started."),
             Self::TaskInterrupted => format!("This task of {item} was interrupted."),
@@ -245,7 +262,7 @@ impl Cause {
         match self {
             Self::Unsupported { capability, .. } if !version.is_legacy() => Failure::new(message)
                 .code(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY)
-                .data(json!({"requiredCapabilities": capability.declaration()})),
+                .data(json!({"requiredCapabilities": Capability::declare(&[*capability])})),
             Self::AnswerOverLimit { .. } => Failure::new(message).code(ErrorCode::INVALID_REQUEST),
             _ => Failure::new(message),
         }
@@ -260,11 +277,32 @@ fn refusal(item: &Item, question: &str, answer: &Answered) -> String {
         Answered::ClientError(message) => {
             format!("The client failed to ask the question `{question}` ({}), so {item} stopped.", quote(message))
         }
+        Answered::PageRefused(reason) => {
+            format!("The web page of the question `{question}` refused it, so {item} stopped.{}", given(reason))
+        }
+        Answered::Rejected { by, reason } => {
+            format!("The review `{question}` was rejected by {}, so {item} stopped.{}", quote(by), given(reason))
+        }
+        Answered::Expired { was_approved: false } => {
+            format!("The review `{question}` expired before it was approved, so {item} stopped.")
+        }
+        Answered::Expired { was_approved: true } => {
+            format!("The review `{question}` was approved, and expired before that was used, so {item} stopped.")
+        }
         _ => format!(
             "The client declined the question `{question}`, so {item} stopped. Some hosts decline without showing \
              the question to anyone."
         ),
     }
+}
+
+fn given(reason: &str) -> String {
+    if reason.is_empty() { String::new() } else { format!(" The reason given: {}.", quote_whole(reason)) }
+}
+
+/// A person's reason or note, whose length was checked when it was given.
+fn quote_whole(text: &str) -> String {
+    quote_up_to(text, usize::MAX)
 }
 
 impl fmt::Display for NoRoom {

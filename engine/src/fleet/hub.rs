@@ -49,7 +49,12 @@ pub struct Watch {
 impl Watch {
     /// Returns at once if there was a change since it last returned, and after `poll` at the latest.
     pub async fn changed(&self, poll: Duration) {
-        timeout(poll, self.changed.notified()).await.ok();
+        self.has_changed_within(poll).await;
+    }
+
+    /// The same, and says which. Cancel-safe.
+    pub async fn has_changed_within(&self, time: Duration) -> bool {
+        timeout(time, self.changed.notified()).await.is_ok()
     }
 }
 

@@ -1,11 +1,14 @@
 //! What replicas share besides calls. Each thing is a small log in the store, and the bus only
 //! says when to look.
 
+pub mod grants;
 pub mod hub;
 pub mod listener;
 pub mod mark;
 pub mod pages;
 pub mod registry;
+pub mod reviews;
+pub mod roster;
 pub mod switches;
 pub mod tasks;
 pub mod watchers;

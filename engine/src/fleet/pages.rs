@@ -17,10 +17,10 @@ use super::{
 use crate::{
     admission::Admission,
     json::Hasher,
-    limits::Limits,
+    limits::{Limits, clean_reason},
     log::{
         self,
-        format::{Owner, PageTtl, Signal, UrlEvent},
+        format::{Answered, Owner, PageTtl, Signal, UrlEvent},
     },
     principal::Principal,
     storage::{AGAIN_AFTER, SharedLog, Update, parse},
@@ -35,7 +35,7 @@ pub struct Pages {
     /// For a page that names no other.
     pub ttl: Duration,
     pub limits: Limits,
-    pub watchers: Watchers<(), String>,
+    pub watchers: Watchers<(), Answered>,
 }
 
 /// An open URL question that the visitor may complete; see
@@ -67,10 +67,10 @@ pub enum UrlError {
     /// The visitor is not the call's user, or is in another tenant.
     #[error("this question was put to someone else")]
     Forbidden,
-    /// It is complete already; the first completion wins.
+    /// It has been completed or refused already; the first of those wins.
     #[error("this question has been completed already")]
     AlreadyCompleted,
-    /// The value is not JSON, or is over the limit.
+    /// The value is not JSON, or it or the reason is over its limit.
     #[error("the value {0}")]
     Value(String),
     /// The store failed. Try again: `AlreadyCompleted` then means that this try went through.
@@ -107,10 +107,19 @@ impl UrlQuestion {
         if let Some(excess) = self.pages.limits.excess(value.len(), 0) {
             return Err(UrlError::Value(excess));
         }
+        self.close_with(|| UrlEvent::Completed(value.clone())).await
+    }
+
+    /// Refuses the question, as when the person denies access at an OAuth provider. The model reads the reason,
+    /// quoted, which can have up to 2,000 characters. Under [`Outcome`](crate::Outcome), it is `Rejected`.
+    pub async fn refuse(self, reason: &str) -> Result<(), UrlError> {
+        let reason = clean_reason(reason).map_err(UrlError::Value)?;
+        self.close_with(|| UrlEvent::Refused(reason.clone())).await
+    }
+
+    async fn close_with(self, event: impl Fn() -> UrlEvent) -> Result<(), UrlError> {
         let log = self.pages.log_kept_for(&self.id, self.ttl);
-        let completing =
-            log.update(|contents| still_open(&contents.events).map(|()| UrlEvent::Completed(value.clone())));
-        if let Update::Declined(error) = completing.await? {
+        if let Update::Declined(error) = log.update(|contents| still_open(&contents.events).map(|()| event())).await? {
             return Err(error);
         }
         self.pages.hub.send(Signal::Wake(log.key)).await;
@@ -172,17 +181,18 @@ impl Pages {
         })
     }
 
-    /// The completion's value, if there is one and the store can be read. A later look will find
+    /// The page's completion or refusal, if there is one and the store can be read. A later look will find
     /// what a failing store hides from this one.
-    pub async fn completion(&self, id: &str) -> Option<String> {
+    pub async fn completion(&self, id: &str) -> Option<Answered> {
         match self.log(id).read().await.ok()?.events.pop()? {
-            UrlEvent::Completed(value) => Some(value),
+            UrlEvent::Completed(value) => Some(Answered::Accepted(value)),
+            UrlEvent::Refused(reason) => Some(Answered::PageRefused(reason)),
             UrlEvent::Opened { .. } => None,
         }
     }
 
-    /// The completion's value, whenever it comes.
-    pub fn watch(self: &Arc<Self>, id: &str) -> Finding<String> {
+    /// The same, whenever it comes.
+    pub fn watch(self: &Arc<Self>, id: &str) -> Finding<Answered> {
         let (pages, page) = (self.clone(), id.to_owned());
         self.watchers.join(id, (), async move {
             let watch = pages.hub.watch(pages.log(&page).key);

@@ -162,6 +162,15 @@ impl Form {
         })
     }
 
+    /// This form's fields, and then those of another, to be shown together. Each still checks its own.
+    pub fn followed_by(&self, other: &Self) -> Arc<Self> {
+        Self::new([&self.fields[..], &other.fields].concat(), Vec::new(), false)
+    }
+
+    pub fn has_field(&self, name: &str) -> bool {
+        self.fields.iter().any(|field| field.name == name)
+    }
+
     /// The same form, filled in with what was valid in an earlier answer.
     pub fn keeping(&self, valid: &Map<String, Value>) -> Arc<Self> {
         let keep = |field: &Field| Field {

@@ -1,10 +1,12 @@
 //! Guards: server-wide resolvers that allow, deny or confirm any tool's call.
 
-use super::{Extractors, Function, Handler, Resolution, Resolver, Sealed, ToolCall, Type};
+use std::sync::Arc;
+
+use super::{Extractors, Function, Handler, Produced, Resolver, Sealed, ToolCall, Type, resolver::Asks};
 use crate::{
-    ask::{Confirmed, Elicit},
+    ask::{Confirmed, Elicit, Source},
     error::{Error, Result},
-    quote::{list_arguments, quote},
+    quote::{quote, with_arguments},
 };
 
 /// What a [guard](crate::ServerBuilder::guard) decides.
@@ -22,12 +24,12 @@ use crate::{
 /// ```
 #[derive(Debug)]
 #[must_use]
-pub struct Verdict(Result<Elicit<Confirmed>>);
+pub struct Verdict(Result<Produced>);
 
 impl Verdict {
     /// Lets the call go on.
     pub fn allow() -> Self {
-        Self(Ok(Elicit::ready(Confirmed::unasked(()))))
+        Self(Ok(Source::Ready(Arc::new(()))))
     }
 
     /// Ends the call with a tool error that has this message.
@@ -35,9 +37,16 @@ impl Verdict {
         Self(Err(Error::new(message)))
     }
 
-    /// Lets the call go on if this is approved. The question has the guard's name.
-    pub fn ask(confirmation: Elicit<Confirmed>) -> Self {
-        Self(Ok(confirmation))
+    /// Lets the call go on if this is approved. The question has the guard's name. Its facts pin the answer,
+    /// and go with any fields to the [audit](crate::audit).
+    pub fn ask<F, T>(confirmation: Elicit<Confirmed<F, T>>) -> Self {
+        Self(Ok(match confirmation.0 {
+            Source::Ready(_) => return Self::allow(),
+            Source::Ask(Ok(question)) if question.confirmation().is_none() => {
+                Source::Ask(Err("a guard can ask only for a confirmation".into()))
+            }
+            Source::Ask(question) => Source::Ask(question),
+        }))
     }
 }
 
@@ -47,15 +56,17 @@ impl Resolver {
             name,
             // Not `Confirmed`: a guard's approval never stands in for a tool's own.
             provides: Type::of::<Verdict>(),
-            asks: Elicit::<Confirmed>::asks(),
+            asks: Some(Asks { decode: |_| Ok(Arc::new(())), check: || Ok(()) }),
             named_tools: guard.named_tools(Sealed),
-            function: Function::new(guard, |verdict| verdict?.0.map(Resolution::produce)),
+            function: Function::new(guard, |verdict| verdict?.0),
         }
     }
 }
 
 /// A guard that confirms every tool that [may be destructive](crate::Item::is_destructive), which by the
 /// specification includes those with no annotation.
+///
+/// Its message shows up to 2,000 characters of each argument. If that leaves any out, it starts by saying how many.
 ///
 /// ```
 /// let server = mrtr::Server::builder("ops", "1.0").guard("operator", mrtr::confirm_destructive());
@@ -95,5 +106,5 @@ impl Handler<(ToolCall,)> for Confirming {
 }
 
 fn describe(call: &ToolCall) -> String {
-    format!("Run {}?{}", quote(call.tool().name()), list_arguments(call.arguments()))
+    with_arguments(&format!("Run {}?", quote(call.tool().name())), call.arguments())
 }

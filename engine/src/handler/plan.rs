@@ -15,6 +15,7 @@ pub struct Provisions {
     /// Whether a tool notices repeats unless it says otherwise.
     pub notices_repeats: bool,
     pub has_strict_arguments: bool,
+    pub has_reviews: bool,
     /// The limit that arguments keep to when text in them is parsed.
     pub request_values: usize,
 }

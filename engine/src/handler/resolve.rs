@@ -10,7 +10,7 @@ use crate::{
     context::Context,
     ending::Cause,
     error::{Error, Result},
-    replay::{Asker, Asking, Standing},
+    replay::{Asker, Asking},
     runner::Round,
     subject::Subject,
 };
@@ -83,13 +83,14 @@ impl Resolving<'_> {
                 let resolver = node.resolver.function.call(&scope);
                 // Counted now and not at its first poll, so that its question shares a round with the others.
                 let at_work = self.round.start_resolver(self.context.name_in_call(node.name.clone()));
-                running.push(async move { (index, at_work.attend(async { resolver?.await }).await) });
+                let resolving = async move { self.outcome(index, async { resolver?.await }.await).await };
+                running.push(async move { (index, at_work.attend(resolving).await) });
             }
-            let Some((index, produced)) = running.next().await else { return };
-            match produced.map(|produced| self.standing(index, produced)) {
-                Some(Ok(Standing::Decided(outcome))) => resolved[index] = Some(outcome),
-                Some(Err(cause)) => self.context.stop(self.round, cause),
-                Some(Ok(Standing::Open)) | None => {}
+            match running.next().await {
+                None => return,
+                Some((index, Some(Ok(outcome)))) => resolved[index] = outcome,
+                Some((_, Some(Err(cause)))) => self.context.stop(self.round, cause),
+                Some((_, None)) => {}
             }
         }
     }
@@ -100,11 +101,12 @@ impl Resolving<'_> {
         guards.iter().chain(inputs).all(Option::is_some) && !self.context.is_stopped(self.round)
     }
 
-    fn standing(&self, index: usize, produced: Result<Produced>) -> Result<Standing<AnyValue>, Cause> {
+    /// `None` if its question is open.
+    async fn outcome(&self, index: usize, produced: Result<Produced>) -> Result<Option<Resolved>, Cause> {
         let produced = produced.map_err(|error| self.cause_of(index, error))?;
         match (asking(&self.plan.nodes[index]), produced) {
-            (Some(asking), source) => self.context.ask_for_resolver(self.round, &asking, source),
-            (None, Source::Ready(value)) => Ok(Standing::Decided(Outcome::Accepted(value))),
+            (Some(asking), source) => self.context.ask_for_resolver(self.round, &asking, source).await,
+            (None, Source::Ready(value)) => Ok(Some(Outcome::Accepted(value))),
             (None, Source::Ask(_)) => unreachable!("a resolver that returns an `Elicit` can ask"),
         }
     }

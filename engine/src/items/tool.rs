@@ -145,6 +145,17 @@ impl Tool {
         self
     }
 
+    /// Makes it a [task](Self::task) that needs no poll, for a client that may be gone by the time that
+    /// [reviewers](crate::Elicit::reviewed_by) decide.
+    ///
+    /// The replica that takes the deciding vote runs it, with the principal and scopes of its last request, no
+    /// headers and no client. If a replica dies, another starts it, or takes it over if it is
+    /// [resumable](Self::resumable), within two leases. A question still waits for its client.
+    pub fn unattended(mut self) -> Self {
+        self.0.is_unattended = true;
+        self.task()
+    }
+
     /// Sets whether a call looks for an earlier one with the same principal and arguments, which was
     /// answered and whose client never got a result. Models call again when a connection breaks.
     ///
@@ -154,7 +165,7 @@ impl Tool {
     ///
     /// It costs five more round trips to the store for a call with one question. The default is on for
     /// a resumable tool, for a task, and on a server that
-    /// [notices repeats](crate::ServerBuilder::notice_repeats).
+    /// [notices repeats](crate::ServerBuilder::notice_repeats). Any other tool looks only when it reaches a review.
     pub fn notice_repeats(mut self, notices: bool) -> Self {
         self.0.notices_repeats = Some(notices);
         self

@@ -1,6 +1,6 @@
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 
-use super::format::Attempt;
+use super::{Address, format::Attempt};
 use crate::json::Hasher;
 
 /// Which round of a call is meant. After a loss, two rounds can have had one number.
@@ -37,8 +37,14 @@ impl Handle {
         Self { round: RoundId { number: self.round.number + 1, branch }, ..self }
     }
 
-    pub fn key(&self) -> String {
-        super::key("call", &Hasher::keyed("key", &self.secret).finish())
+    pub fn address(&self) -> Address {
+        Address(Hasher::keyed("key", &self.secret).finish())
+    }
+
+    /// Seals another call's secret under this one's, or unseals it.
+    pub fn toggle_seal(&self, secret: [u8; 16]) -> [u8; 16] {
+        let pad = Hasher::keyed("joined", &self.secret).finish();
+        std::array::from_fn(|index| secret[index] ^ pad[index])
     }
 
     fn to_bytes(self) -> Vec<u8> {

@@ -14,6 +14,12 @@ impl CallId {
         Self { id, seed, text }
     }
 
+    /// A call's id is the address that its log is first tried at, so that an operator can find it by that.
+    pub fn at(address: super::Address) -> Self {
+        Self::new(address.0, super::random())
+    }
+
+    /// For what is never stored.
     pub fn fresh() -> Self {
         Self::new(super::random(), super::random())
     }

@@ -1,14 +1,17 @@
 //! What is stored: its format, its keys, and a call's state as a fold over its log. No store, no clock.
 
+mod address;
 pub mod format;
 mod handle;
 mod id;
+pub mod review;
 pub mod state;
 pub mod task;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 
 pub use self::{
+    address::{Address, ReviewId, digest_in},
     handle::{Handle, RoundId},
     id::CallId,
     task::TaskId,

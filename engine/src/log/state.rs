@@ -12,17 +12,21 @@
 //!
 //! A round can make the call a task, and then waits with no question. Anyone may add to a task's log:
 //! `Answered` while it waits, `Cancelled`, after which no round starts, and `Ended`, which makes it done.
+//! A task that waits for [reviews](super::review) gets its answers from `Voted` and `Expired`.
 //!
 //! The first round has number 0, and the handle for round `n` is given out when round `n - 1`
 //! suspends. Expiry and interruption are not events: the log is gone, or a waiter finds it silent.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
 use super::{
     RoundId,
-    format::{self, Attempt, CallEvent, Entry, Epoch, Header, Kept, Note, Open, OpenKind, Unreadable},
+    format::{
+        self, Attempt, CallEvent, Caller, Entry, Epoch, Header, Intervention, Kept, Note, Open, OpenKind, Unreadable,
+    },
+    review::Review,
     task::TaskState,
 };
 
@@ -30,6 +34,10 @@ use super::{
 pub struct CallState {
     pub header: Header,
     pub task: Option<Box<TaskState>>,
+    pub revocation: Option<Arc<Intervention>>,
+    pub is_settled: bool,
+    /// Present if it is unattended.
+    pub caller: Option<Arc<Caller>>,
     /// What its rounds did, in order, for a replay to make sense of. It holds no heartbeat or reply.
     pub history: Vec<Entry>,
     /// The number of entries folded, their size, and the last of them.
@@ -95,6 +103,9 @@ pub enum Closed {
         branch: Attempt,
     },
     BecameTask,
+    Joined {
+        sealed_secret: [u8; 16],
+    },
     Finished {
         kept: Kept,
         knows_outcome: bool,
@@ -110,6 +121,11 @@ pub enum Status<'a> {
     Waiting,
     Running(Writer),
     Closed(&'a Closed),
+}
+
+/// To a replay, a review's decision is an answer like any other.
+fn answer_of(review: &Review) -> Option<Entry> {
+    Some(CallEvent::Answered { name: review.question.clone(), answer: review.answer()? }.into())
 }
 
 impl CallState {
@@ -131,6 +147,9 @@ impl CallState {
         let mut state = Self {
             header,
             task: None,
+            revocation: None,
+            is_settled: false,
+            caller: None,
             history: Vec::new(),
             len,
             bytes: first.len(),
@@ -180,6 +199,13 @@ impl CallState {
                 task.answer(open, &name, &answer)?;
                 self.history.push(CallEvent::Answered { name, answer }.into());
             }
+            (Phase::Waiting(_), Some(task), Entry::Event(CallEvent::Voted { review, vote })) => {
+                let caller = &self.header.principal.as_ref().ok_or(Unreadable::Order)?.user;
+                self.history.extend(answer_of(task.reviews.vote(review, vote, attempt, caller)?));
+            }
+            (Phase::Waiting(_), Some(task), Entry::Event(CallEvent::Expired { review })) => {
+                self.history.extend(answer_of(task.reviews.expire(review)?));
+            }
             (Phase::Waiting(_) | Phase::Running(_), Some(task), Entry::Event(CallEvent::Cancelled)) => {
                 task.is_cancelled = true;
             }
@@ -192,6 +218,12 @@ impl CallState {
                 task.updated_unix_ms = task.updated_unix_ms.max(unix_ms)
             }
             (_, Some(task), Entry::Note(Note::Reprieved(epoch))) => task.reprieved_in = Some(epoch),
+            (_, _, Entry::Note(Note::Caller(caller))) => self.caller = Some(caller.into()),
+            (_, _, Entry::Note(Note::Settled(_))) => self.is_settled = true,
+            (_, _, Entry::Note(Note::Revoked(revocation))) => {
+                self.revocation = Some(revocation.clone().into());
+                self.history.push(Note::Revoked(revocation).into());
+            }
             (Phase::Running(writer), _, entry) if writer.attempt == attempt => self.apply_of_writer(entry)?,
             // A note may stand anywhere, and the rest count only from the round's writer.
             (_, _, Entry::Note(_)) => {}
@@ -211,14 +243,21 @@ impl CallState {
             Entry::Note(Note::Epoch(epoch)) => self.written_in = Some(epoch),
             Entry::Event(CallEvent::BecameTask(header)) if self.task.is_none() => {
                 self.task = Some(Box::new(TaskState::new(header, round)));
-                self.suspend(Closed::BecameTask, Vec::new());
+                self.suspend(Closed::BecameTask, Vec::new())?;
+            }
+            Entry::Event(CallEvent::BecameTaskAtReviews(header, open)) if self.task.is_none() => {
+                self.task = Some(Box::new(TaskState::new(header, round)));
+                self.suspend(Closed::BecameTask, open)?;
+            }
+            Entry::Event(CallEvent::Joined { sealed_secret }) if self.task.is_none() => {
+                self.finish(Closed::Joined { sealed_secret });
             }
             Entry::Event(CallEvent::Suspended { open, requests }) => {
                 let reply = match (&open[..], self.branch) {
                     ([Open { kind: OpenKind::Doubt, .. }], Some(branch)) => Closed::Doubted { branch },
                     (_, branch) => Closed::Suspended { requests, branch },
                 };
-                self.suspend(reply, open);
+                self.suspend(reply, open)?;
             }
             Entry::Event(CallEvent::Finished(kept)) => {
                 let knows_outcome = writer.knows_outcome;
@@ -226,6 +265,14 @@ impl CallState {
             }
             Entry::Event(CallEvent::StepFinished { .. }) if self.task.is_some() => {
                 writer.takeovers = 0;
+                self.history.push(entry);
+            }
+            Entry::Event(CallEvent::Reopened { ref name, .. }) if let Some(task) = &mut self.task => {
+                task.reviews.void(name);
+                self.history.push(entry);
+            }
+            Entry::Event(CallEvent::Settled { ref name, .. }) if let Some(task) = &mut self.task => {
+                task.reviews.make_final(name);
                 self.history.push(entry);
             }
             Entry::Event(
@@ -250,10 +297,16 @@ impl CallState {
         Ok(())
     }
 
-    fn suspend(&mut self, reply: Closed, open: Vec<Open>) {
+    fn suspend(&mut self, reply: Closed, open: Vec<Open>) -> Result<(), Unreadable> {
+        match &mut self.task {
+            Some(task) => task.reviews.open(&open),
+            None if open.iter().any(|question| question.review().is_some()) => return Err(Unreadable::Order),
+            None => {}
+        }
         self.replies.push(reply);
         self.history.push(CallEvent::Suspended { open: open.clone(), requests: String::new() }.into());
         self.phase = Phase::Waiting(open);
+        Ok(())
     }
 
     fn finish(&mut self, reply: Closed) {
@@ -274,6 +327,8 @@ impl CallState {
         Self {
             header: self.header.clone(),
             task: self.task.as_ref().map(|task| Box::new(task.outline())),
+            revocation: self.revocation.clone(),
+            caller: self.caller.clone(),
             history: Vec::new(),
             // A store may hand entries out as slices of one buffer, which this would keep whole.
             last: Bytes::copy_from_slice(&self.last),
@@ -324,7 +379,7 @@ impl CallState {
             Closed::Suspended { branch, .. } => Some(*branch),
             Closed::Doubted { branch } => Some(Some(*branch)),
             Closed::BecameTask => Some(self.branch_of(number - 1).flatten()),
-            Closed::Finished { .. } => None,
+            Closed::Joined { .. } | Closed::Finished { .. } => None,
         }
     }
 

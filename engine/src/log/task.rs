@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use uuid::Uuid;
 
 use super::{
-    Handle, RoundId,
+    Address, Handle, RoundId,
     format::{Answered, Epoch, Open, OpenKind, TaskHeader, Unreadable},
+    review::Reviews,
 };
 
 const PREFIX: &str = "task_";
@@ -27,8 +28,8 @@ impl TaskId {
         Handle { secret: self.0, round }
     }
 
-    pub fn key(self) -> String {
-        Handle::first_of(self.0).key()
+    pub fn address(self) -> Address {
+        Handle::first_of(self.0).address()
     }
 }
 
@@ -60,6 +61,7 @@ pub struct TaskState {
     pub has_started: bool,
     pub is_cancelled: bool,
     pub reprieved_in: Option<Epoch>,
+    pub reviews: Reviews,
     /// What has come so far for the open questions, by name.
     given: BTreeMap<String, Given>,
 }
@@ -95,17 +97,23 @@ impl TaskState {
             has_started: false,
             is_cancelled: false,
             reprieved_in: None,
+            reviews: Reviews::default(),
             given: BTreeMap::new(),
         }
     }
 
     pub(super) fn outline(&self) -> Self {
-        Self { arguments: None, given: self.given.clone(), ..*self }
+        Self { arguments: None, reviews: self.reviews.clone(), given: self.given.clone(), ..*self }
+    }
+
+    /// How long its log is kept after a write: past the deadline of whatever reviewers have to decide.
+    pub fn kept_for(&self) -> Duration {
+        self.ttl + self.reviews.awaited().map(|review| review.terms.lasts()).max().unwrap_or_default()
     }
 
     /// The first answer wins. Only a page's completion can follow another, the consent to open it.
     pub(super) fn answer(&mut self, open: &[Open], name: &str, answer: &Answered) -> Result<(), Unreadable> {
-        let is_open = open.iter().any(|question| question.name == name);
+        let is_open = open.iter().any(|question| question.name == name && question.review().is_none());
         match self.given.insert(name.into(), Given::of(answer)) {
             None | Some(Given::Consent) if is_open => Ok(()),
             _ => Err(Unreadable::Order),
@@ -114,13 +122,15 @@ impl TaskState {
 
     pub(super) fn start_round(&mut self) -> Result<(), Unreadable> {
         self.given.clear();
+        self.reviews.start_round();
         self.has_started = true;
         if self.is_cancelled { Err(Unreadable::Order) } else { Ok(()) }
     }
 
-    /// Those of the open questions that still await something.
+    /// Those of the open questions that still await something of a client or a page.
     pub fn unanswered(&self, open: &[Open]) -> Vec<Open> {
         let awaited = |question: &Open| match (self.given.get(&question.name), &question.kind) {
+            (_, OpenKind::Review(_)) => None,
             (None, _) => Some(question.clone()),
             (Some(Given::Consent), OpenKind::Url { id, .. }) => {
                 Some(Open { kind: OpenKind::Url { id: id.clone(), consented: true }, ..question.clone() })
@@ -138,10 +148,15 @@ impl TaskState {
     /// Whether the next round can be claimed with these new answers: all have come, or one ends the call.
     pub fn can_go_on(&self, open: &[Open], new: &[(String, Answered)]) -> bool {
         let given = |question| self.given_with(new, question);
-        open.iter().all(|question| given(question).is_some_and(|given| given != Given::Consent))
+        let has_come = |question: &Open| {
+            question.review().is_some() || self.given_with(new, question).is_some_and(|given| given != Given::Consent)
+        };
+        (open.iter().all(has_come) && self.reviews.undecided().next().is_none())
             || open.iter().any(|question| question.required && given(question) == Some(Given::Refusal))
+            || self.reviews.new_refusals().any(|review| review.required)
     }
 
+    /// By a client or a page.
     pub fn has_refusal(&self, open: &[Open], new: &[(String, Answered)]) -> bool {
         open.iter().any(|question| self.given_with(new, question) == Some(Given::Refusal))
     }

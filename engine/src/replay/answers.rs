@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value};
 
-use super::{Replay, memory::first_for_a_person};
+use super::{Finding, Receipt, Replay, memory::first_for_a_person};
 use crate::{
-    ask::{AnswerJson, Decode, InputRequest, Outcome, Question, QuestionKind, Source},
+    ask::{AnswerJson, Confirmation, Decode, InputRequest, Outcome, Question, QuestionKind, Source},
     ending::Cause,
     form::Invalid,
     json::{self, Digest, Hasher},
@@ -36,12 +36,14 @@ pub struct Asking<'a, T> {
 #[derive(Debug)]
 pub enum Standing<T> {
     Decided(Outcome<T>),
+    /// The value is handed over once the receipt has been dealt with.
+    Counting(T, Box<Receipt>),
     Open,
 }
 
 pub struct OpenQuestion {
     pub open: Open,
-    /// `None` while only a URL's completion is awaited.
+    /// `None` for a review, and while only a URL's completion is awaited.
     pub request: Option<InputRequest>,
     pub page: Option<OpenPage>,
 }
@@ -55,7 +57,10 @@ pub struct OpenPage {
 
 /// What the log's answer amounts to, now that the question has been made again.
 enum Judgement<T> {
-    Counts(Outcome<T>, Settlement),
+    /// With its value as JSON.
+    Counts(T, String),
+    /// For this reason, and it is not asked again.
+    Invalid(String),
     AwaitsCompletion,
     /// With a remark after the message, and the fields that were valid last time filled in.
     Ask {
@@ -65,7 +70,7 @@ enum Judgement<T> {
 }
 
 impl<T> Asking<'_, T> {
-    fn unaskable(&self, why: impl Into<String>) -> Cause {
+    pub(super) fn unaskable(&self, why: impl Into<String>) -> Cause {
         Cause::Unaskable { question: self.name.into(), why: why.into() }
     }
 }
@@ -80,7 +85,7 @@ impl Replay {
         let outcome = match (&asked.settled, refusal) {
             (Some(Settlement::Accepted(json)), _) => {
                 let value = serde_json::from_str(json).map_err(|error| error.to_string());
-                let value = value.and_then(|value| (asking.decode)(AnswerJson(&value)));
+                let value = value.and_then(|value| (asking.decode)(AnswerJson(&value, asked.approvers())));
                 Outcome::Accepted(value.map_err(|why| Cause::AnswerNoLongerFits { question: question(), why })?)
             }
             (Some(_), _) if asking.required => return Err(Cause::SettledUnanswered { question: question() }),
@@ -91,7 +96,10 @@ impl Replay {
                 return Err(Cause::Refused { question: question(), answer: answer.clone() });
             }
             (None, Some(Answered::Cancelled)) => Outcome::Cancelled,
-            (None, Some(Answered::TimedOut)) => Outcome::TimedOut,
+            (None, Some(Answered::TimedOut | Answered::Expired { .. })) => Outcome::TimedOut,
+            (None, Some(Answered::Rejected { reason, .. } | Answered::PageRefused(reason))) => {
+                Outcome::Rejected(reason.clone())
+            }
             (None, Some(Answered::ClientError(message))) => Outcome::ClientError(message.clone()),
             (None, Some(_)) => Outcome::Declined,
         };
@@ -118,15 +126,33 @@ impl Replay {
             self.memory.pages.remove(asking.name);
         }
         match self.judge(asking, &question, fingerprint)? {
-            Judgement::Counts(Outcome::Invalid(reason), _) if asking.required => {
+            Judgement::Counts(value, json) => Ok(self.count(asking, &question, value, json)),
+            Judgement::Invalid(reason) if asking.required => {
                 Err(Cause::NoValidAnswer { question: asking.name.into(), reason })
             }
-            Judgement::Counts(outcome, settlement) => Ok(self.hand_over(asking, outcome, settlement)),
+            Judgement::Invalid(reason) => {
+                Ok(self.hand_over(asking, Outcome::Invalid(reason.clone()), Settlement::Invalid(reason)))
+            }
             Judgement::AwaitsCompletion => {
                 let kind = OpenKind::Url { id: self.page_id(asking.name, fingerprint), consented: true };
                 Ok(self.leave_open(asking, &question, fingerprint, kind, None))
             }
-            Judgement::Ask { remark, valid } => self.put(asking, &question, fingerprint, &remark, &valid),
+            Judgement::Ask { remark, valid } => {
+                if let Some(excess) = self.setting.limits.excess(question.size(), self.log_bytes) {
+                    return Err(asking.unaskable(format!("it {excess}")));
+                }
+                match question.confirmation() {
+                    Some(Confirmation { reviewers: Some(reviewers), .. }) => {
+                        let review = self.review(asking, &question.message, reviewers, remark == CHANGED)?;
+                        Ok(self.leave_open(asking, &question, fingerprint, OpenKind::Review(review.into()), None))
+                    }
+                    // Whoever gave the grant has not seen that this call may repeat another.
+                    Some(granted @ Confirmation { grant: Some(_), .. }) if self.memory.warning.is_none() => {
+                        self.count_grant(asking, &question.message, granted, fingerprint)
+                    }
+                    _ => self.put(asking, &question, fingerprint, &remark, &valid),
+                }
+            }
         }
     }
 
@@ -159,6 +185,7 @@ impl Replay {
         self.memory.pages.remove(asking.name);
         let given = self.memory.questions.get(asking.name).and_then(|asked| asked.given.as_ref());
         if asking.asker != Asker::Guard && given.is_some_and(|given| given.is_confirmation) {
+            self.findings.push(Finding::Stale(asking.name.into()));
             self.record(CallEvent::Reopened { name: asking.name.into(), changed: true });
         }
         self.outdate_memos_of_its_fall(asking.name);
@@ -175,6 +202,7 @@ impl Replay {
         let Some(asked) = self.memory.questions.get(name) else { return Ok(ask("")) };
         let Some(given) = &asked.given else { return Ok(ask("")) };
         if given.fingerprint != fingerprint {
+            self.findings.push(Finding::Stale(name.into()));
             if asked.changes >= question.max_changes {
                 return Err(Cause::ChangedTooOften { question: name.into(), most: question.max_changes });
             }
@@ -186,16 +214,23 @@ impl Replay {
             // The page that the client agreed to open has closed since.
             Answered::Consented => return Ok(ask("")),
             Answered::Accepted(content) => match self.interpret(question, content, asking.decode) {
-                Ok((value, json)) => {
-                    return Ok(Judgement::Counts(Outcome::Accepted(value), Settlement::Accepted(json)));
-                }
+                Ok((value, json)) => return Ok(Judgement::Counts(value, json)),
                 // The first completion of a URL question wins, so there is no second try.
                 Err(invalid) => (invalid, !matches!(question.kind, QuestionKind::Url(_))),
             },
+            Answered::Approved { approvers, .. } => {
+                let facts = question.confirmation().map_or(&Value::Null, |confirmation| &confirmation.facts);
+                let value = (asking.decode)(AnswerJson(facts, approvers));
+                let value = value.map_err(|why| Cause::AnswerNoLongerFits { question: name.into(), why })?;
+                return Ok(Judgement::Counts(value, json::text(facts)));
+            }
             _ => (Invalid { reason: "`action` must be accept, decline or cancel".into(), valid: Map::new() }, true),
         };
+        if given.run == self.memory.run {
+            self.findings.push(Finding::Invalid(name.into()));
+        }
         if !can_repeat || asked.repeats >= MOST_REPEATS {
-            return Ok(Judgement::Counts(Outcome::Invalid(reason.clone()), Settlement::Invalid(reason)));
+            return Ok(Judgement::Invalid(reason));
         }
         self.record(CallEvent::Reopened { name: name.into(), changed: false });
         Ok(Judgement::Ask { remark: format!("That answer could not be used: {reason}."), valid })
@@ -205,7 +240,7 @@ impl Replay {
     fn interpret<T>(&self, question: &Question, content: &str, decode: Decode<T>) -> Result<(T, String), Invalid> {
         let value =
             question.interpret(serde_json::from_str(content).unwrap_or_default(), self.setting.client.version)?;
-        match decode(AnswerJson(&value)) {
+        match decode(AnswerJson(&value, &[])) {
             Ok(decoded) => Ok((decoded, json::text(&value))),
             Err(reason) => {
                 let mut valid = match (value, &question.kind) {
@@ -227,12 +262,9 @@ impl Replay {
         remark: &str,
         valid: &Map<String, Value>,
     ) -> Result<Standing<T>, Cause> {
-        if let Some(excess) = self.setting.limits.excess(question.size(), self.log_bytes) {
-            return Err(asking.unaskable(format!("it {excess}")));
-        }
         let kind = match question.kind {
             QuestionKind::Form { .. } => OpenKind::Form,
-            QuestionKind::Confirmation { .. } => OpenKind::Confirmation,
+            QuestionKind::Confirmation(_) => OpenKind::Confirmation,
             QuestionKind::Url(_) => OpenKind::Url { id: self.page_id(asking.name, fingerprint), consented: false },
             QuestionKind::Sampling(_) | QuestionKind::Roots => OpenKind::Request,
         };
@@ -247,7 +279,7 @@ impl Replay {
             )),
             (Some(request), _) => Ok(self.leave_open(asking, question, fingerprint, kind, Some(request))),
             (None, Some(fallback)) => {
-                let value = (asking.decode)(AnswerJson(fallback))
+                let value = (asking.decode)(AnswerJson(fallback, &[]))
                     .map_err(|why| asking.unaskable(format!("its fallback is unreadable ({why})")))?;
                 Ok(self.hand_over(asking, Outcome::Accepted(value), Settlement::Accepted(json::text(fallback))))
             }
@@ -298,14 +330,19 @@ impl Replay {
         Standing::Open
     }
 
-    fn hand_over<T>(&mut self, asking: &Asking<'_, T>, outcome: Outcome<T>, settlement: Settlement) -> Standing<T> {
+    pub(super) fn hand_over<T>(
+        &mut self,
+        asking: &Asking<'_, T>,
+        outcome: Outcome<T>,
+        settlement: Settlement,
+    ) -> Standing<T> {
         self.handed_over.push(CallEvent::Settled { name: asking.name.into(), outcome: settlement }.into());
         self.outdate_memos_from_before(asking);
         Standing::Decided(outcome)
     }
 
     /// The code that gets this outcome may have had another when it made its memos.
-    fn outdate_memos_from_before<T>(&mut self, asking: &Asking<'_, T>) {
+    pub(super) fn outdate_memos_from_before<T>(&mut self, asking: &Asking<'_, T>) {
         let Some(asked) = self.memory.questions.get(asking.name) else { return };
         if let (Asker::Resolver, Some(given)) = (asking.asker, &asked.given) {
             self.resolved_in = self.resolved_in.max(given.run);

@@ -39,8 +39,12 @@ pub struct Memory {
     pub(super) used_page_ids: BTreeSet<String>,
     /// That of the last doubt, if there was one.
     pub(super) branch: Option<Attempt>,
-    /// Whether the last doubt has had no yes.
+    /// Whether the last doubt has had no yes, and has not gone to reviewers.
     is_doubt_open: bool,
+    /// The name of the engine's own question, the client's answer, and the first run that had that.
+    pub(super) doubt_answer: Option<(String, Answered, Run)>,
+    /// The reason, if an operator has revoked the call.
+    revocation: Option<String>,
     /// Whether more may have happened than is remembered.
     may_be_incomplete: bool,
     /// What the person is told of an earlier, identical call.
@@ -72,6 +76,19 @@ pub(super) struct Asked {
     pub repeats: u32,
     /// The run in which it last lost its answer to another question's change.
     pub fell_in: Option<Run>,
+    /// Its message as it was last sent, if that is kept.
+    pub shown: Option<String>,
+    /// What it was when it last counted with no answer of its own, as under a grant.
+    pub counted_as: Option<Digest>,
+}
+
+impl Asked {
+    pub fn approvers(&self) -> &[String] {
+        match &self.given {
+            Some(Given { answer: Answered::Approved { approvers, .. }, .. }) => approvers,
+            _ => &[],
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -83,6 +100,8 @@ pub(super) struct Given {
     /// The run that put the question, and the first that had the answer.
     asked_in: Run,
     pub run: Run,
+    /// Whether all that comes before handing it over has been done.
+    pub has_counted: bool,
 }
 
 #[derive(Debug)]
@@ -92,9 +111,11 @@ pub(super) struct Page {
     opened_in: Run,
 }
 
-/// A round's questions are shown in the order of their names.
+/// Of those for the client. A round's questions are shown in the order of their names.
 pub(super) fn first_for_a_person<'a>(open: impl IntoIterator<Item = &'a Open>) -> Option<&'a str> {
-    let for_a_person = open.into_iter().filter(|open| !matches!(open.kind, OpenKind::Request | OpenKind::Doubt));
+    let for_a_person = open
+        .into_iter()
+        .filter(|open| matches!(open.kind, OpenKind::Form | OpenKind::Confirmation | OpenKind::Url { .. }));
     for_a_person.map(|open| open.name.as_str()).min()
 }
 
@@ -114,16 +135,19 @@ impl Memory {
                 self.claim(answers)?;
                 (self.branch, self.is_doubt_open, self.may_be_incomplete) = (Some(branch), true, true);
             }
-            Entry::Event(CallEvent::Answered { name, answer }) => {
-                let is_it = |question: &&Open| question.name == name;
-                let kind = self.open.iter().find(is_it).map(|question| &question.kind);
-                self.has_personal_answers |= !matches!(kind, Some(OpenKind::Confirmation | OpenKind::Doubt));
-                self.early_answers.push((name, answer));
-            }
+            Entry::Event(CallEvent::Answered { name, answer }) => self.answer_early(name, answer),
             Entry::Event(CallEvent::TakenOver { .. }) => self.run += 1,
             Entry::Event(CallEvent::StepStarted { name }) => self.step(name).result = None,
             Entry::Event(CallEvent::StepFinished { name, result }) => self.step(name).result = Some(result),
             Entry::Note(Note::Repeats(warning)) => self.warning = Some(warning),
+            Entry::Note(Note::Revoked(revocation)) => self.revocation = Some(revocation.text),
+            Entry::Note(Note::Shown { question, message }) => {
+                self.questions.entry(question).or_default().shown = Some(message);
+            }
+            Entry::Note(Note::Counted { question, fingerprint }) => match self.questions.entry(question).or_default() {
+                Asked { given: Some(given), .. } => given.has_counted = true,
+                asked => asked.counted_as = Some(fingerprint),
+            },
             Entry::Note(Note::Adopted) => self.is_adopted = true,
             Entry::Note(Note::Memo(name)) => self.step(name).is_memo = true,
             Entry::Note(Note::MemoSettled(name)) => self.step(name).is_settled = true,
@@ -146,6 +170,19 @@ impl Memory {
         Ok(())
     }
 
+    fn answer_early(&mut self, name: String, answer: Answered) {
+        match self.open.iter().find(|question| question.name == name).map(|question| &question.kind) {
+            // An approval that an earlier round took up has expired before any step used it.
+            None if answer.is_of_reviewers() => {
+                let given = self.questions.get_mut(&name).and_then(|asked| asked.given.as_mut());
+                return given.into_iter().for_each(|given| given.answer = answer.clone());
+            }
+            Some(OpenKind::Confirmation | OpenKind::Doubt | OpenKind::Review(_)) => {}
+            _ => self.has_personal_answers = true,
+        }
+        self.early_answers.push((name, answer));
+    }
+
     fn step(&mut self, name: String) -> &mut Done {
         let position = self.steps.len();
         let done = self.steps.entry(name).or_insert(Done { position, ..Done::default() });
@@ -164,6 +201,8 @@ impl Memory {
             self.uncompleted_pages.push(id.clone());
             self.used_page_ids.insert(id.clone());
         }
+        // Reviews that close a round in doubt are all required, so no code runs until each is approved.
+        self.is_doubt_open &= open.iter().all(|question| question.review().is_none());
         if self.warning.is_some() && self.first_question.is_none() {
             self.first_question = first_for_a_person(&open).map(Into::into);
         }
@@ -176,6 +215,7 @@ impl Memory {
             let question = open.iter().find(|question| question.name == name).ok_or(Unreadable::Order)?;
             if question.kind == OpenKind::Doubt {
                 self.is_doubt_open = !answer.is_yes();
+                self.doubt_answer = Some((name, answer, self.run + 1));
                 continue;
             }
             let asked_in = self.pages.get(&name).map_or(self.run, |page| page.opened_in);
@@ -186,10 +226,17 @@ impl Memory {
                 self.pages.remove(&name);
             }
             let Open { required, fingerprint, .. } = *question;
-            let is_confirmation = question.kind == OpenKind::Confirmation;
+            let is_confirmation = matches!(question.kind, OpenKind::Confirmation | OpenKind::Review(_));
             self.has_personal_answers |= !is_confirmation;
-            let given = Given { answer, required, is_confirmation, fingerprint, asked_in, run: self.run + 1 };
-            self.questions.entry(name).or_default().given = Some(given);
+            let asked = self.questions.entry(name).or_default();
+            // A review that a doubt has opened afresh approves the same as before, so what was built on that stands.
+            let earlier = asked.given.take().filter(|_| question.review().is_some());
+            let (asked_in, run) = earlier.map_or((asked_in, self.run + 1), |earlier| (earlier.asked_in, earlier.run));
+            asked.given =
+                Some(Given { answer, required, is_confirmation, fingerprint, asked_in, run, has_counted: false });
+            if let Some(review) = question.review() {
+                asked.shown = Some(review.message());
+            }
         }
         self.run += 1;
         Ok(())
@@ -209,9 +256,12 @@ impl Memory {
         self.outdated_runs.push(since..self.run);
     }
 
-    /// What ends the call before any code runs: a doubt that got no yes, or the refusal of a required
-    /// question, whether or not that would be asked again.
+    /// What ends the call before any code runs: a revocation, a doubt that got no yes, or the refusal of a
+    /// required question, whether or not that would be asked again.
     pub fn refusal(&self) -> Option<Cause> {
+        if let Some(reason) = &self.revocation {
+            return Some(Cause::Revoked { reason: reason.clone(), was_running: false });
+        }
         if self.is_doubt_open {
             return Some(Cause::DoubtNotApproved);
         }
@@ -225,22 +275,29 @@ impl Memory {
         self.uncompleted_pages
     }
 
+    /// In the order in which they were recorded, each step's name and result.
+    pub fn steps(&self) -> Vec<(&String, Option<&StepResult>)> {
+        let mut steps: Vec<_> = self.steps.iter().filter(|(_, done)| !done.is_memo).collect();
+        steps.sort_by_key(|(_, done)| done.position);
+        steps.into_iter().map(|(name, done)| (name, done.result.as_ref())).collect()
+    }
+
+    /// A question's message as it was last sent, if that is kept.
+    pub fn shown(&self, question: &str) -> Option<&str> {
+        self.questions.get(question)?.shown.as_deref()
+    }
+
     pub fn ran(&self) -> Ran {
         if self.may_be_incomplete { Ran::AtLeast(self.recorded_steps().into()) } else { self.recorded_steps() }
     }
 
     fn recorded_steps(&self) -> Ran {
-        let mut steps: Vec<_> = self.steps.iter().filter(|(_, done)| !done.is_memo).collect();
+        let steps = self.steps();
         if steps.is_empty() {
             return Ran::Nothing;
         }
-        steps.sort_by_key(|(_, done)| done.position);
         let names = |finished: bool| {
-            steps
-                .iter()
-                .filter(|(_, done)| done.result.is_some() == finished)
-                .map(|(name, _)| (*name).clone())
-                .collect()
+            steps.iter().filter(|(_, result)| result.is_some() == finished).map(|(name, _)| (*name).clone()).collect()
         };
         Ran::Steps { finished: names(true), unfinished: names(false) }
     }

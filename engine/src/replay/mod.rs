@@ -9,9 +9,13 @@
 //! | `memory.rs` | What earlier rounds leave, and what falls with an answer |
 //! | `steps.rs` | When a step or memo runs |
 //! | `answers.rs` | When an answer counts, and when its question is asked again |
+//! | `reviews.rs` | When a review opens, and what its reviewers are told |
+//! | `receipts.rs` | What comes between an answer's counting and its being handed over |
 
 mod answers;
 mod memory;
+mod receipts;
+mod reviews;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -28,16 +32,18 @@ use self::memory::Run;
 pub use self::{
     answers::{Asker, Asking, OpenPage, OpenQuestion, Standing},
     memory::{Memory, StepResult},
+    receipts::{Basis, Finding, Receipt, Refused},
     steps::{Start, Work},
 };
 use crate::{
     ending::{Cause, Ran},
-    json::Hasher,
+    json::{self, Hasher},
     limits::Limits,
     log::{
         self,
-        format::{Attempt, CallEvent, Entry},
+        format::{Attempt, CallEvent, Caller, Entry},
     },
+    principal::Principal,
     protocol::{Capability, ProtocolVersion},
     subject::Terms,
 };
@@ -49,6 +55,20 @@ pub struct Client {
     pub capabilities: Vec<Capability>,
     /// Whether anyone could be trusted to complete a URL question for it.
     pub may_open_pages: bool,
+    pub has_principal: bool,
+}
+
+impl Client {
+    /// All of it and of its principal that an unattended task's rounds need, beside the call's header.
+    pub fn as_caller(&self, principal: Option<&Principal>) -> Caller {
+        let capabilities = json::text(&Capability::declare(&self.capabilities));
+        Caller {
+            scopes: principal.into_iter().flat_map(Principal::scopes).map(Into::into).collect(),
+            groups: principal.into_iter().flat_map(Principal::groups).map(Into::into).collect(),
+            version: self.version.as_str().into(),
+            capabilities,
+        }
+    }
 }
 
 /// What is fixed for one round.
@@ -60,6 +80,8 @@ pub struct Setting {
     pub attempt: Attempt,
     /// Whether each step is written as it starts and finishes, and not only with the round's reply.
     pub writes_as_it_goes: bool,
+    /// Whether the server has an audit sink.
+    pub is_audited: bool,
 }
 
 pub struct Replay {
@@ -78,6 +100,7 @@ pub struct Replay {
     /// Runs whose memos are outdated for code that comes after the answers handed over so far.
     outdated_from_here: Vec<Range<Run>>,
     open: Vec<OpenQuestion>,
+    findings: Vec<Finding>,
     /// Steps that have started, and whose start has no entry yet.
     unrecorded_starts: BTreeSet<String>,
     unwritten: Vec<Bytes>,
@@ -115,6 +138,7 @@ impl Replay {
             resolved_in: 0,
             outdated_from_here: Vec::new(),
             open: Vec::new(),
+            findings: Vec::new(),
             unrecorded_starts: BTreeSet::new(),
             unwritten: Vec::new(),
             entries: 0,
@@ -136,7 +160,7 @@ impl Replay {
     }
 
     /// Why nothing by this name may start now.
-    fn obstacle(&self, name: &str) -> Option<Cause> {
+    pub fn obstacle(&self, name: &str) -> Option<Cause> {
         match &self.phase {
             Phase::Live => None,
             Phase::Ending(cause) => Some(cause.clone()),
@@ -235,7 +259,11 @@ impl Replay {
         for name in std::mem::take(&mut self.unrecorded_starts) {
             self.write(&CallEvent::StepStarted { name }.into());
         }
+        self.defer_reviews();
         self.add_warning();
+        if self.setting.is_audited {
+            self.keep_messages();
+        }
         Halt::Suspended(std::mem::take(&mut self.open))
     }
 
@@ -263,8 +291,8 @@ impl Replay {
         self.log_bytes
     }
 
-    pub fn is_adopted(&self) -> bool {
-        self.memory.is_adopted
+    pub fn memory(&self) -> &Memory {
+        &self.memory
     }
 
     pub fn ran(&self) -> Ran {

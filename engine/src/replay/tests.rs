@@ -2,14 +2,14 @@
 //! to and in what order, and what the replay makes of each.
 //!
 //! In the code, `confirm a 10` asks `a` about the fact 10, and `known a` has its value without asking.
-//! `resolver`, `guard`, `maybe` (for an `Outcome`), `form` and `page` ask in their ways. `drop s` starts
+//! `resolver`, `guard`, `maybe` (for an `Outcome`), `form`, `page` and `review` ask in their ways. `drop s` starts
 //! a step and drops it. Pages are numbered in the order in which they open.
 
 use serde_json::json;
 
 use super::*;
 use crate::{
-    ask::{Completed, Elicit, Outcome, Source},
+    ask::{Completed, Elicit, Outcome, Reviewers, Source},
     log::format::{Answered, OpenKind},
 };
 
@@ -18,6 +18,7 @@ type Table = &'static [(&'static str, &'static str, &'static str)];
 #[derive(Default)]
 struct Call {
     resumable: bool,
+    is_audited: bool,
     log: Vec<Bytes>,
     pages: Vec<String>,
 }
@@ -30,6 +31,8 @@ fn answer(word: &str) -> Answered {
         "done" => Answered::Accepted("null".into()),
         "open" => Answered::Consented,
         "no" => Answered::ChoseNo,
+        "approved" => Answered::Approved { review: 0, approvers: vec!["bea".into()] },
+        "rejected" => Answered::Rejected { by: "bea".into(), reason: String::new() },
         _ => panic!("no such answer: {word}"),
     }
 }
@@ -58,12 +61,18 @@ impl Call {
     }
 
     fn replay(&self) -> Replay {
-        let terms = Terms { resumable: self.resumable, reserved_names: vec!["r".into()], ..Terms::plain() };
+        let terms = Terms {
+            resumable: self.resumable,
+            reserved_names: vec!["r".into()],
+            review_ttl: Some(std::time::Duration::from_secs(1)),
+            ..Terms::plain()
+        };
         let (version, capabilities) = (ProtocolVersion::V2026_07_28, Capability::ALL.into());
         let setting = Setting {
             terms: Arc::new(terms),
             limits: Limits::default(),
-            client: Client { version, capabilities, may_open_pages: true },
+            client: Client { version, capabilities, may_open_pages: true, has_principal: true },
+            is_audited: self.is_audited,
             seed: [7; 16],
             attempt: 0,
             writes_as_it_goes: self.resumable,
@@ -101,6 +110,8 @@ impl Call {
             "known" | "guard-allows" => Source::Ready(()),
             "form" => untyped(Elicit::text(fact)),
             "page" => untyped(Elicit::<Completed>::url(fact, |id| format!("https://example.com/{id}"))),
+            "review" => untyped(Elicit::confirm(fact).reviewed_by(Reviewers::group("g"))),
+            "review-by-two" => untyped(Elicit::confirm(fact).reviewed_by(Reviewers::group("g").quorum(2))),
             _ => untyped(Elicit::confirm(fact)),
         };
         let asker = match verb {
@@ -112,9 +123,14 @@ impl Call {
         Ok(match replay.ask(&asking, source)? {
             Standing::Decided(Outcome::Accepted(())) => "yes".into(),
             Standing::Decided(other) => format!("{other:?}").split('(').next().unwrap().to_lowercase(),
+            Standing::Counting((), receipt) => {
+                replay.acknowledge(*receipt);
+                "yes, on record".into()
+            }
             Standing::Open => match replay.open.last().unwrap().open.kind.clone() {
                 OpenKind::Url { id, consented: true } => format!("awaits page {}", self.page_number(&id)),
                 OpenKind::Url { id, .. } => format!("opens page {}", self.page_number(&id)),
+                OpenKind::Review(review) => format!("review with {} notes", review.notes.len()),
                 _ => "asks".into(),
             },
         })

@@ -1,24 +1,25 @@
-//! A round after the first: its claim, its lease, and the record of its reply.
+//! A round after the first: its claim, and the record of its reply.
 
-use std::{future::pending, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use mrtr_store::StoreError;
 use rmcp::model::CallToolResult;
 use tokio::{
     sync::oneshot,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::{Job, Round, drive::Conclusion, replies::Suspension};
+use super::{Job, Round, drive::Conclusion, lease::keep_mark, replies::Suspension, task::Unannounced};
 use crate::{
     admission::RoundPlace,
     ending::{Cause, Ran},
     json,
     log::{
-        CallId, Handle,
+        Address, CallId, Handle, TaskId,
         format::{CallEvent, Kept, Note},
+        review::longest_review,
     },
     observe::{Action, EventKind},
     replay::{Memory, OpenPage},
@@ -29,7 +30,10 @@ use crate::{
 /// A claim or a takeover that is ready to be written.
 pub struct Claim {
     pub id: CallId,
-    pub handle: Handle,
+    pub address: Address,
+    pub number: u32,
+    /// An unattended task's round has none if no client started it.
+    pub handle: Option<Handle>,
     /// Holds the claim or takeover, unwritten.
     pub journal: Journal,
     pub write_by: Instant,
@@ -52,6 +56,8 @@ pub enum Attempted {
     Finished(Reply),
     Replied(Reply),
     BecameTask,
+    /// The call reached a review, and is a repeat of this task.
+    Joined(TaskId),
     /// A task's round has its claim, and goes on without the request.
     Started,
     /// The log had moved on, and nothing ran.
@@ -64,8 +70,8 @@ pub enum Attempted {
 
 /// The claim is written by the runner's task too, so that no dropped request leaves one that nobody runs.
 pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Attempted {
-    let Claim { id, handle, journal, write_by, memory, log_bytes, grounds } = claim;
-    let round = Arc::new(Round::new(job.clone(), id, handle.round.number, journal.attempt, memory, log_bytes));
+    let Claim { id, address, number, handle, journal, write_by, memory, log_bytes, grounds } = claim;
+    let round = Arc::new(Round::new(job.clone(), id, address, number, journal.attempt, memory, log_bytes));
     let (request, attempted) = oneshot::channel();
     let span = round.span();
     let mut runner = Runner {
@@ -73,6 +79,7 @@ pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Atte
         handle,
         journal,
         unopened_pages: Vec::new(),
+        unannounced: None,
         holds_lease: false,
         closing_ttl: job.ttl(),
         place: Some(place),
@@ -90,20 +97,12 @@ pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Atte
     attempted.await.unwrap_or_else(stopped)
 }
 
-/// Keeps a long round in sight of its repeats. It never returns.
-async fn keep_mark<T>(round: &Round) -> T {
-    let Some(mark) = &round.job.mark else { return pending().await };
-    loop {
-        sleep(round.job.ttl() / 2).await;
-        Box::pin(mark.renew(&round.id)).await.ok();
-    }
-}
-
 pub(super) struct Runner {
     pub round: Arc<Round>,
-    pub handle: Handle,
+    pub handle: Option<Handle>,
     pub journal: Journal,
     unopened_pages: Vec<OpenPage>,
+    pub unannounced: Option<Unannounced>,
     pub holds_lease: bool,
     /// How long the log is kept after the round.
     pub closing_ttl: Duration,
@@ -127,16 +126,13 @@ impl Runner {
             Err(Stop::Lost | Stop::Gone) => return self.leave(Attempted::TooLate),
             Err(Stop::Store(error)) => return self.leave(Attempted::Unwritten(error)),
         }
-        match grounds {
-            Grounds::Takeover => job.observe(Some(&round.id), EventKind::TakenOver),
-            Grounds::Answers(actions) => {
-                for (question, action) in &actions {
-                    job.observe(Some(&round.id), EventKind::Answered { question, action: *action });
-                }
-            }
-        }
+        self.tell_of(grounds);
         if job.task.is_some() {
             self.report(Attempted::Started);
+        }
+        // It came between the read and this takeover.
+        if self.journal.revocation.is_some() {
+            return self.stop_for_good().await;
         }
         // The handler has a task apart from the lease's. In one task, a handler that always had work
         // ready would use up tokio's budget for each poll, and no heartbeat's timer would ever fire.
@@ -151,63 +147,64 @@ impl Runner {
             }
             never = keep_mark(&round) => never,
         };
+        let is_stopped = self.journal.revocation.is_some() || job.task.as_ref().is_some_and(|task| task.is_cancelled());
         match conclusion {
             Some(Conclusion::Returned(reply)) => self.finish(reply, true).await,
             Some(Conclusion::Failed(reply)) => self.finish(reply, false).await,
-            Some(Conclusion::Suspended(_)) if job.task.as_ref().is_some_and(|task| task.is_cancelled()) => {
-                self.finish(Final::Tool(CallToolResult::error(Vec::new())), false).await;
-            }
-            Some(Conclusion::Suspended(questions)) if questions.is_empty() && job.precedes_task() => {
-                Box::pin(self.become_task()).await;
-            }
-            Some(Conclusion::Suspended(questions)) => self.suspend(Suspension::of(questions)).await,
+            Some(Conclusion::Suspended(_)) if is_stopped => self.stop_for_good().await,
+            Some(Conclusion::Suspended(questions)) => match Suspension::of(questions) {
+                suspension if suspension.needs_task() && job.task.is_none() => {
+                    Box::pin(self.become_task(suspension.open)).await;
+                }
+                suspension => self.suspend(suspension).await,
+            },
             None => self.give_up_lease().await,
         }
     }
 
-    /// Writes heartbeats, and the steps of a resumable tool. It returns only to stop a resumable
-    /// round: any other runs to its end whatever becomes of the store, because nobody else will run it.
-    async fn keep_lease(&mut self) -> Stop {
-        let (round, journal) = (&self.round, &mut self.journal);
-        let timing = &round.job.env.timing;
-        loop {
-            let (entries, count) = match &round.writes {
-                Some(writes) => {
-                    timeout(timing.lease / 3, writes.wanted.notified()).await.ok();
-                    round.take_unwritten()
+    fn tell_of(&self, grounds: Grounds) {
+        let (round, witness) = (&self.round, self.round.witness());
+        match grounds {
+            Grounds::Takeover => witness.observe(EventKind::TakenOver),
+            Grounds::Answers(actions) => {
+                for (question, action) in &actions {
+                    witness.observe(EventKind::Answered { question, action: *action });
                 }
-                None => {
-                    sleep(timing.lease / 3).await;
-                    (Vec::new(), 0)
-                }
-            };
-            let a_step_waits = !entries.is_empty();
-            journal.extend(entries);
-            journal.beat();
-            let flushed = match &round.job.task {
-                Some(task) => Box::pin(task.flush(journal, timing.lease)).await,
-                None => journal.flush(round.job.ttl() + timing.lease, deadline()).await,
-            };
-            match flushed {
-                Ok(()) => round.note_written(count),
-                Err(Stop::Store(_)) if !a_step_waits => {}
-                Err(stop) if round.writes.is_some() => return stop,
-                Err(_) => return pending().await,
             }
         }
+        if witness.reporter.is_audited() {
+            let refusals = round.replay(|replay| replay.memory().new_refusals());
+            refusals.into_iter().for_each(|refusal| witness.audit_refusal(refusal, None));
+        }
+        if round.job.task.is_some() {
+            witness.observe(EventKind::Started);
+        }
+    }
+
+    /// Ends a call that is cancelled or revoked, and whose handler has nothing to say.
+    async fn stop_for_good(&mut self) {
+        Box::pin(self.finish(Final::Tool(CallToolResult::error(Vec::new())), false)).await;
     }
 
     async fn suspend(&mut self, suspension: Suspension) {
         let Suspension { open, requests, pages } = suspension;
         let kept_pages: Vec<_> = pages.iter().map(|page| page.id.clone()).collect();
         self.unopened_pages = pages;
+        if let Some(task) = self.round.job.task.as_ref().filter(|_| !longest_review(&open).is_zero()) {
+            self.closing_ttl += longest_review(&open);
+            self.unannounced = Some(Unannounced { open: open.clone(), slot: task.slot, is_prepared: false });
+        }
         self.journal.extend(self.round.take_unwritten().0);
         self.close_journal(CallEvent::Suspended { open, requests: json::text(&requests) });
         let recorded = self.record(&kept_pages).await;
         let is_pending = matches!(recorded, Err(Stop::Store(_)));
-        let attempted = match recorded {
-            Ok(()) => Attempted::Replied(self.round.asked(self.handle.next(), requests)),
-            Err(stop) => self.unrecorded(stop),
+        let attempted = match (recorded, self.handle) {
+            (Ok(()), Some(handle)) => Attempted::Replied(self.round.asked(handle.next(), requests)),
+            (Ok(()), None) => {
+                self.round.note_asked(&requests);
+                Attempted::Started
+            }
+            (Err(stop), _) => self.unrecorded(stop),
         };
         // A legacy client has no handle with which to come back for the question, but it does have a task's id.
         let can_come_back = !self.round.job.client.version.is_legacy() || self.round.job.task.is_some();
@@ -215,10 +212,14 @@ impl Runner {
     }
 
     /// Nothing replays a finished call, so its last steps' values need not be stored.
-    pub async fn finish(&mut self, mut reply: Final, is_returned: bool) {
+    pub async fn finish(&mut self, mut reply: Final, mut is_returned: bool) {
         let job = self.round.job.clone();
         if let Some(task) = &job.task {
             return Box::pin(self.finish_task(task, reply, is_returned)).await;
+        }
+        if let Some(revocation) = self.journal.revocation.take().filter(|_| reply.is_failure()) {
+            let cause = Cause::Revoked { reason: revocation.text, was_running: true };
+            (reply, is_returned) = (self.round.put_before(cause, reply, is_returned), false);
         }
         let kept = self.round.keep(&mut reply, is_returned);
         let is_only_copy = matches!(kept, Kept::Marker { .. });
@@ -235,8 +236,8 @@ impl Runner {
             Err(stop) if job.subject.terms.resumable && (!is_only_copy || matches!(stop, Stop::Lost)) => {
                 self.unrecorded(stop)
             }
-            _ if knows_outcome => Attempted::Finished(self.round.finished(reply)),
-            _ => Attempted::Replied(self.round.finished(reply)),
+            _ if knows_outcome => Attempted::Finished(self.round.finished(reply, true)),
+            _ => Attempted::Replied(self.round.finished(reply, false)),
         };
         self.close(attempted, is_pending).await;
     }
@@ -257,7 +258,10 @@ impl Runner {
 
     async fn write_closing(&mut self) -> Result<(), Stop> {
         self.round.open_pages(&mut self.unopened_pages).await.map_err(Stop::Store)?;
-        self.journal.flush(self.closing_ttl, deadline()).await
+        match self.unannounced {
+            Some(_) => Box::pin(self.write_announcing()).await,
+            None => self.journal.flush(self.closing_ttl, deadline()).await,
+        }
     }
 
     /// If the closing event is still `pending`, the client is answered and the write is kept up, so
@@ -293,8 +297,9 @@ impl Runner {
 
     /// After a halt, so that a resend need not wait out the lease to learn of it.
     async fn give_up_lease(&mut self) {
-        // Writing would also record a question whose page is not open.
-        if self.holds_lease && self.unopened_pages.is_empty() {
+        // Writing would also record a question whose page is not open, or a review that is in no inbox.
+        let is_prepared = self.unopened_pages.is_empty() && self.unannounced.as_ref().is_none_or(|it| it.is_prepared);
+        if self.holds_lease && is_prepared {
             self.journal.push(&Note::LeaseGivenUp.into());
             self.journal.flush(self.round.job.ttl(), Instant::now() + BRIEFLY).await.ok();
         }

@@ -12,8 +12,10 @@ use tokio::time::timeout;
 
 use super::Round;
 use crate::{
+    audit::{Details, RecordKind},
     ending::Cause,
     error::{Error, Result},
+    observe::EventKind,
     replay::{Halt, OpenQuestion},
     reply::Final,
 };
@@ -49,6 +51,9 @@ impl Round {
     async fn run_handler(self: &Arc<Self>) -> Conclusion {
         // Declared before the handler and so dropped after it: the handler never sees the round over.
         let _over = Over(self);
+        if self.job.env.reporter.is_audited() && !self.replay(|replay| replay.is_ending()) {
+            Box::pin(self.record_leave_to_go_on()).await.unwrap_or_else(|cause| self.end(cause));
+        }
         if self.replay(|replay| replay.is_ending()) {
             return self.halt().await;
         }
@@ -75,6 +80,11 @@ impl Round {
     }
 
     fn ended(&self, cause: Cause) -> Conclusion {
+        if let Cause::Denied(denial) = &cause {
+            let details = || Details { reason: Some(denial.message.clone()), ..Details::default() };
+            self.witness().observe(EventKind::Denied);
+            self.witness().audit(RecordKind::Denied, self.attempt.to_le_bytes(), details);
+        }
         Conclusion::Failed(self.job.tell(Some(&self.id), cause, self.ran()))
     }
 

@@ -3,21 +3,23 @@
 
 use std::{sync::Arc, time::Duration};
 
-use mrtr_store::{Append, Epoch, StoreError};
+use bytes::Bytes;
+use mrtr_store::StoreError;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Job, Round, drive::Conclusion, replies::Suspension};
+use super::{Job, Round, drive::Conclusion, replies::Suspension, task::Detour};
 use crate::{
     admission::RoundPlace,
     ending::{Cause, Ran},
     log::{
-        Handle, TaskId,
-        format::{self, CallEvent, Entry, Header, Note, Owner},
+        Address, Handle, TaskId,
+        format::{self, CallEvent, Entry, Header, Note, Open, Owner},
     },
     observe::{EventKind, Refusal},
     reply::Reply,
-    storage::{Logs, PATIENCE, retry, trouble},
+    report::Outcome,
+    storage::{Logs, PATIENCE, create_log, retry, trouble},
     timing::unix_ms,
 };
 
@@ -39,24 +41,28 @@ impl Default for Opening {
 pub enum Begun {
     Replied(Reply),
     BecameTask(TaskId),
+    /// It reached a review, and is a repeat of this task.
+    Joined(TaskId),
 }
 
 pub async fn run_first(job: Arc<Job>, logs: Arc<dyn Logs>, place: RoundPlace, opening: Opening) -> Begun {
-    let round = Arc::new(Round::first(job.clone()));
+    let handle = Handle::fresh();
+    let round = Arc::new(Round::first(job.clone(), &handle));
     if let Some(warning) = opening.warning {
         round.replay(|replay| replay.warn(warning));
     }
     let (id, span) = (round.id, round.span());
     let running = async move {
         let _place = place;
-        match round.clone().drive().await {
-            Conclusion::Returned(reply) | Conclusion::Failed(reply) => Begun::Replied(round.finished(reply)),
-            Conclusion::Suspended(questions) if questions.is_empty() => {
-                Box::pin(round.become_task_first(&*logs, Instant::now() + opening.patience)).await
+        let suspension = match round.clone().drive().await {
+            Conclusion::Returned(reply) | Conclusion::Failed(reply) => {
+                return Begun::Replied(round.finished(reply, true));
             }
-            Conclusion::Suspended(questions) => {
-                Begun::Replied(round.suspend_first(&*logs, Suspension::of(questions), opening.patience).await)
-            }
+            Conclusion::Suspended(questions) => Suspension::of(questions),
+        };
+        match suspension.needs_task() {
+            true => Box::pin(round.become_task_first(handle, suspension.open, opening.patience)).await,
+            false => Begun::Replied(round.suspend_first(&*logs, handle, suspension, opening.patience).await),
         }
     };
     let reply = job.env.admission.spawn(running.instrument(span)).await.ok().flatten();
@@ -66,12 +72,12 @@ pub async fn run_first(job: Arc<Job>, logs: Arc<dyn Logs>, place: RoundPlace, op
 /// Runs the guards alone, in a round that is never stored, and returns their refusal. A guard that
 /// only asks has not refused.
 pub async fn screen(job: Arc<Job>, place: RoundPlace) -> Option<Reply> {
-    let round = Arc::new(Round { only_screens: true, ..Round::first(job.clone()) });
+    let round = Arc::new(Round { only_screens: true, ..Round::first(job.clone(), &Handle::fresh()) });
     let span = round.span();
     let running = async move {
         let _place = place;
         match round.clone().drive().await {
-            Conclusion::Failed(reply) => Some(round.finished(reply)),
+            Conclusion::Failed(reply) => Some(round.finished(reply, true)),
             Conclusion::Returned(_) | Conclusion::Suspended(_) => None,
         }
     };
@@ -80,28 +86,47 @@ pub async fn screen(job: Arc<Job>, place: RoundPlace) -> Option<Reply> {
 }
 
 impl Round {
-    async fn suspend_first(&self, logs: &dyn Logs, suspension: Suspension, patience: Duration) -> Reply {
+    async fn suspend_first(
+        &self,
+        logs: &dyn Logs,
+        handle: Handle,
+        suspension: Suspension,
+        patience: Duration,
+    ) -> Reply {
         let Suspension { open, requests, mut pages } = suspension;
         let creating = async {
             self.open_pages(&mut pages).await?;
-            self.create_log(logs, CallEvent::Suspended { open, requests: String::new() }, Instant::now() + patience)
-                .await
+            let rest = self.entries_with([CallEvent::Suspended { open, requests: String::new() }.into()]);
+            let mut places = self.places(handle);
+            retry(Instant::now() + patience, || self.create_log(logs, places(), &rest, self.job.ttl())).await
         };
         match creating.await {
-            Ok(handle) => self.asked(handle, requests),
+            Ok((handle, _)) => self.asked(handle, requests),
             Err(error) => self.unstored(&error, Cause::QuestionNotStored),
         }
     }
 
-    async fn become_task_first(&self, logs: &dyn Logs, by: Instant) -> Begun {
-        let created = match self.take_slot(by).await {
-            Ok(Ok(slot)) => self.create_log(logs, CallEvent::BecameTask(self.task_header(slot)), by).await,
-            Ok(Err(no_room)) => return Begun::Replied(self.finished(self.no_room_for_task(no_room))),
-            Err(error) => Err(error),
+    async fn become_task_first(&self, handle: Handle, mut open: Vec<Open>, patience: Duration) -> Begun {
+        let slot = match self.approach_task(&mut open, patience).await {
+            Ok(slot) => slot,
+            Err(Detour::Join(task)) => {
+                self.note_ending(Outcome::Joined);
+                return Begun::Joined(task);
+            }
+            Err(Detour::End(reply)) => return Begun::Replied(self.finished(*reply, true)),
+            Err(Detour::SlotUnknown(error)) => return Begun::Replied(self.unstored(&error, Cause::TaskNotStored)),
         };
-        match created {
-            Ok(handle) => {
-                self.job.observe(Some(&self.id), EventKind::BecameTask);
+        let (closing, ttl) = self.closing_as_task(slot, &open);
+        let rest = self.entries_with(self.caller_note().into_iter().chain([closing.into()]));
+        let (by, mut places) = (Instant::now() + patience, self.places(handle));
+        let create = async |(handle, address): (Handle, Address)| {
+            self.prepare_task(handle.secret, address, &open, by).await?;
+            self.create_log(&*self.job.env.logs, (handle, address), &rest, ttl).await
+        };
+        match retry(by, || create(places())).await {
+            Ok((handle, address)) => {
+                self.witness().observe(EventKind::BecameTask);
+                self.announce_reviews(address, slot, &open).await;
                 Begun::BecameTask(TaskId(handle.secret))
             }
             Err(error) => Begun::Replied(self.unstored(&error, Cause::TaskNotStored)),
@@ -114,33 +139,38 @@ impl Round {
         self.job.tell(Some(&self.id), cause(trouble(error)), self.ran()).into()
     }
 
-    /// Each try is under a fresh secret. Sent again under the same one, a late copy could bring
-    /// the question back after its log had run and expired.
-    async fn create_log(&self, logs: &dyn Logs, closing: CallEvent, by: Instant) -> Result<Handle, StoreError> {
-        let is_task = matches!(closing, CallEvent::BecameTask(_));
-        let ttl = if is_task { self.job.subject.terms.task_ttl } else { self.job.ttl() };
-        let (mut rest, _) = self.take_unwritten();
-        rest.push(format::encode(self.attempt, &closing));
-        let create = || async {
-            let handle = Handle::fresh();
-            if is_task {
-                self.job.enter_mark(&self.id, handle.secret).await?;
-            }
-            let created = format::encode(self.attempt, &CallEvent::Created(self.header(&handle)));
-            let mut epoch = logs.likely_epoch();
-            // The second append has the epoch that the first was told of.
-            for _ in 0..2 {
-                let noted = epoch.map(|epoch| Entry::from(Note::Epoch(epoch)).encode(self.attempt));
-                let entries: Vec<_> = [&created].into_iter().chain(&noted).chain(&rest).cloned().collect();
-                match logs.append(epoch, &handle.key(), 0, &entries, ttl).await? {
-                    Append::Written => return Ok(handle),
-                    Append::OtherEpoch(actual) => epoch = actual.map(Epoch::get),
-                    _ => return Err(StoreError::uncertain("a new call's log already exists")),
-                }
-            }
-            Err(StoreError::refused("the store's epoch keeps changing"))
+    /// What the round has recorded, and then these.
+    fn entries_with(&self, closing: impl IntoIterator<Item = Entry>) -> Vec<Bytes> {
+        let (mut entries, _) = self.take_unwritten();
+        entries.extend(closing.into_iter().map(|entry| entry.encode(self.attempt)));
+        entries
+    }
+
+    /// Each try after the first is under a fresh secret. Sent again under the same one, a late copy could
+    /// bring the question back after its log had run and expired.
+    fn places(&self, handle: Handle) -> impl FnMut() -> (Handle, Address) + use<> {
+        let mut first = Some((handle, self.address));
+        move || {
+            first.take().unwrap_or_else(|| {
+                let handle = Handle::fresh();
+                (handle, handle.address())
+            })
+        }
+    }
+
+    async fn create_log(
+        &self,
+        logs: &dyn Logs,
+        (handle, address): (Handle, Address),
+        rest: &[Bytes],
+        ttl: Duration,
+    ) -> Result<(Handle, Address), StoreError> {
+        let created = format::encode(self.attempt, &CallEvent::Created(self.header(&handle)));
+        let entries = |epoch: Option<_>| {
+            let noted = epoch.map(|epoch| Entry::from(Note::Epoch(epoch)).encode(self.attempt));
+            [&created].into_iter().chain(&noted).chain(rest).cloned().collect()
         };
-        retry(by, create).await
+        create_log(logs, &address.key(), ttl, entries).await.map(|_| (handle, address))
     }
 
     fn header(&self, handle: &Handle) -> Header {

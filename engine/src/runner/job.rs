@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use mrtr_store::StoreError;
+use tokio::time::Instant;
 
 use super::{Round, TaskPart};
 use crate::{
@@ -11,14 +12,22 @@ use crate::{
     crash::HookSlot,
     ending::{Cause, Ending, Hearer, NoRoom, Ran},
     error::Result,
-    fleet::{mark::Mark, pages::Pages, tasks::Tasks},
+    fleet::{
+        grants::Grants,
+        mark::{Mark, Marks, Newcomer},
+        pages::Pages,
+        reviews::ReviewDesk,
+        tasks::Tasks,
+    },
+    json,
     limits::Limits,
-    log::CallId,
-    observe::{Event, EventKind},
+    log::{Address, CallId},
+    observe::EventKind,
     principal::Principal,
     replay::Client,
     reply::Final,
-    report::Reporter,
+    report::{Reporter, Witness},
+    storage::Logs,
     subject::Subject,
     timing::Timing,
 };
@@ -32,6 +41,11 @@ pub struct Environment {
     pub limits: Limits,
     pub admission: Arc<Admission>,
     pub crash_hook: HookSlot,
+    /// The logs that every replica sees. A legacy call's may be elsewhere.
+    pub(crate) logs: Arc<dyn Logs>,
+    pub(crate) marks: Arc<Marks>,
+    pub(crate) reviews: Arc<ReviewDesk>,
+    pub(crate) grants: Grants,
     pub(crate) pages: Arc<Pages>,
     pub(crate) tasks: Arc<Tasks>,
     pub(crate) reporter: Reporter,
@@ -48,7 +62,7 @@ pub struct Job {
     pub client: Client,
     /// Whether it is for a round after the first.
     pub is_resuming: bool,
-    /// Present if its tool notices repeats.
+    /// Present if the call notices repeats.
     pub mark: Option<Arc<Mark>>,
     /// Present if the call is a task.
     pub task: Option<Box<TaskPart>>,
@@ -74,21 +88,44 @@ impl Job {
         }
     }
 
-    /// Comes before every claim, and before a first round makes a task, so that nothing runs that a repeat
-    /// could not find. A mark that will never take the call, being full or unreadable, does not hold it up.
+    /// Comes before every claim, so that nothing runs that a repeat could not find.
     pub async fn enter_mark(&self, id: &CallId, secret: [u8; 16]) -> Result<(), StoreError> {
         let Some(mark) = &self.mark else { return Ok(()) };
-        match Box::pin(mark.enter(id, secret)).await {
-            Err(error) if error.is_worth_retrying() => return Err(error),
-            Err(error) => tracing::warn!(call = id.as_str(), %error, "a repeat of this call will not be noticed"),
-            Ok(()) => {}
+        Box::pin(mark.enter_if_it_can(id, secret)).await
+    }
+
+    /// Why its arguments cannot be stored, as a task's are.
+    pub fn excess_as_task(&self) -> Option<Cause> {
+        let (bytes, limit) = (json::text(&self.subject.arguments).len(), self.env.limits.task_arguments_bytes);
+        (bytes > limit).then_some(Cause::ArgumentsOverLimit { bytes, limit })
+    }
+
+    pub async fn list_if_unattended(&self, address: Address, by: Instant) -> Result<(), StoreError> {
+        let terms = &self.subject.terms;
+        match terms.is_unattended {
+            true => self.env.reviews.list_as_unattended(terms.item.name(), address, terms.longest_ttl(), by).await,
+            false => Ok(()),
         }
-        Ok(())
+    }
+
+    /// A task notices repeats unless its tool is told not to, even if it is one only for a review.
+    pub fn mark_as_task(&self) -> Option<Arc<Mark>> {
+        let mark =
+            || self.mark.clone().unwrap_or_else(|| self.env.marks.of(self.principal.as_ref(), &self.subject).into());
+        self.subject.terms.notices_repeats_as_task.then(mark)
+    }
+
+    pub fn as_newcomer(&self) -> Newcomer {
+        Newcomer { has_principal: self.principal.is_some(), is_resumable: self.subject.terms.resumable }
+    }
+
+    pub fn witness<'a>(&'a self, call: Option<&'a CallId>) -> Witness<'a> {
+        let (item, arguments) = (&self.subject.terms.item, Some(&self.subject.arguments));
+        Witness { reporter: &self.env.reporter, call, item, caller: self.principal.as_ref(), visitor: None, arguments }
     }
 
     pub fn observe(&self, id: Option<&CallId>, kind: EventKind<'_>) {
-        let (call_id, item) = (id.map(CallId::as_str), &self.subject.terms.item);
-        self.env.reporter.observe(&Event { kind, call_id, item, principal: self.principal.as_ref() });
+        self.witness(id).observe(kind);
     }
 
     pub fn hearer<'a>(&'a self, call: Option<&'a CallId>) -> Hearer<'a> {

@@ -9,7 +9,7 @@ use crate::{
     ask::{Outcome, Source},
     ending::Cause,
     error::{Error, Result},
-    replay::{Asking, Replay, Standing},
+    replay::{Asking, Replay},
 };
 
 impl Round {
@@ -19,11 +19,11 @@ impl Round {
         let is_inside_work = from_resolver || matches!(self.place(), Place::Worker(_));
         let standing = match is_inside_work {
             true => Err(Cause::AskedInsideWork { question: name.into() }),
-            false => self.replay(|replay| replay.ask(&asking, source)),
+            false => self.decide(&asking, source).await,
         };
         let _withdrawn_if_dropped = match standing {
-            Ok(Standing::Decided(outcome)) => return Ok(outcome),
-            Ok(Standing::Open) => Some(Withdrawal { round: self, name }),
+            Ok(Some(outcome)) => return Ok(outcome),
+            Ok(None) => Some(Withdrawal { round: self, name }),
             Err(cause) => {
                 self.end(cause);
                 None

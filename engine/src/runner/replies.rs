@@ -1,18 +1,24 @@
 //! What first and later rounds share as they reply.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use mrtr_store::StoreError;
 use rmcp::model::ContentBlock;
 
 use super::Round;
 use crate::{
     ask::InputRequests,
+    ending::Cause,
     log::{
         Handle,
         format::{Kept, Open},
+        review::edit_reviews,
     },
     observe::EventKind,
     replay::{OpenPage, OpenQuestion},
     reply::{Final, Reply},
+    report::Outcome,
+    timing::unix_ms,
 };
 
 /// No limit keeps a failure this short out of the log, so that a limit's own message is always kept.
@@ -37,7 +43,13 @@ impl Suspension {
             suspension.pages.extend(page);
             suspension.open.push(open);
         }
+        edit_reviews(&mut suspension.open, |review| review.opened_unix_ms = unix_ms());
         suspension
+    }
+
+    /// Whether it has reviews or nothing, which only a task can wait for.
+    pub fn needs_task(&self) -> bool {
+        self.open.iter().all(|question| question.review().is_some())
     }
 }
 
@@ -59,7 +71,7 @@ impl Round {
     /// Completes the call's last reply, and returns what the log keeps of it. `is_returned` is for a reply
     /// that the handler made.
     pub(super) fn keep(&self, reply: &mut Final, is_returned: bool) -> Kept {
-        let (log_bytes, is_adopted) = self.replay(|replay| (replay.log_bytes(), replay.is_adopted()));
+        let (log_bytes, is_adopted) = self.replay(|replay| (replay.log_bytes(), replay.memory().is_adopted));
         if let (Final::Tool(result), true) = (&mut *reply, is_adopted) {
             result.content.push(ContentBlock::text(ADOPTED));
         }
@@ -68,15 +80,39 @@ impl Round {
         if is_returned && !job.subject.terms.keeps_result { reply.to_marker() } else { reply.to_kept(fits) }
     }
 
-    pub(super) fn asked(&self, handle: Handle, requests: InputRequests) -> Reply {
-        for question in requests.keys() {
-            self.job.observe(Some(&self.id), EventKind::Asked { question });
+    /// The engine's ending, and then the handler's own words, which may say how far it had come.
+    pub(super) fn put_before(&self, cause: Cause, failure: Final, is_returned: bool) -> Final {
+        let mut ending = self.job.tell(Some(&self.id), cause, self.ran());
+        let is_secret = is_returned && !self.job.subject.terms.keeps_result;
+        match (&mut ending, failure) {
+            _ if is_secret => {}
+            (Final::Tool(ending), Final::Tool(failure)) => ending.content.extend(failure.content),
+            (Final::Tool(ending), Final::Error(error)) => ending.content.push(ContentBlock::text(error.message)),
+            _ => {}
         }
+        ending
+    }
+
+    pub(super) fn note_asked(&self, requests: &InputRequests) {
+        for question in requests.keys() {
+            self.witness().observe(EventKind::Asked { question });
+        }
+    }
+
+    pub(super) fn asked(&self, handle: Handle, requests: InputRequests) -> Reply {
+        self.note_asked(&requests);
         Reply::InputRequired { handle: handle.to_text(), requests }
     }
 
-    pub(super) fn finished(&self, reply: Final) -> Reply {
-        self.job.observe(Some(&self.id), EventKind::Finished { failed: reply.is_failure() });
+    pub(super) fn note_ending(&self, outcome: Outcome) {
+        match self.is_on_record.load(Relaxed) {
+            true => self.witness().ended(self.attempt, outcome),
+            false => self.witness().observe(EventKind::Finished { failed: outcome.is_failure() }),
+        }
+    }
+
+    pub(super) fn finished(&self, reply: Final, knows_outcome: bool) -> Reply {
+        self.note_ending(Outcome::of(reply.is_failure(), knows_outcome));
         reply.into()
     }
 }

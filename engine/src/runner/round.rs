@@ -3,12 +3,16 @@
 use std::{
     collections::BTreeMap,
     pin::pin,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::AtomicBool},
 };
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::{sync::Notify, task::JoinHandle, time::timeout};
+use tokio::{
+    sync::{Notify, SetOnce},
+    task::JoinHandle,
+    time::timeout,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{Job, Step, worker::Worker};
@@ -16,17 +20,25 @@ use crate::{
     ending::{Cause, Ran},
     error::{Error, Failure},
     log::{
-        CallId,
+        Address, CallId, Handle,
         format::{self, Attempt},
     },
-    replay::{Memory, Replay, Setting},
+    observe::EventKind,
+    replay::{Finding, Memory, Replay, Setting},
+    report::Witness,
     storage::BRIEFLY,
 };
 
 pub struct Round {
     pub job: Arc<Job>,
     pub id: CallId,
+    /// Where the log is or, in a first round, is to be tried first.
+    pub(super) address: Address,
     pub number: u32,
+    /// Set once the round has found that an operator has revoked the call.
+    pub revoked: SetOnce<()>,
+    /// Whether the audit knows of the call, and so should learn how it ends.
+    pub(super) is_on_record: AtomicBool,
     /// Whether it runs the guards alone, to learn if they would refuse the request.
     pub only_screens: bool,
     pub(super) attempt: Attempt,
@@ -58,14 +70,16 @@ pub(super) struct WriteSignals {
 }
 
 impl Round {
-    /// A round with nothing to remember and no log yet.
-    pub fn first(job: Arc<Job>) -> Self {
-        Self::new(job, CallId::fresh(), 0, format::new_attempt(), Memory::default(), 0)
+    /// A round with nothing to remember and no log yet. It is to have one at the handle's address.
+    pub fn first(job: Arc<Job>, handle: &Handle) -> Self {
+        let address = handle.address();
+        Self::new(job, CallId::at(address), address, 0, format::new_attempt(), Memory::default(), 0)
     }
 
     pub(super) fn new(
         job: Arc<Job>,
         id: CallId,
+        address: Address,
         number: u32,
         attempt: Attempt,
         memory: Memory,
@@ -75,7 +89,15 @@ impl Round {
         // Before the second round there is no handle with which to take a call over.
         let writes_as_it_goes = terms.resumable && number > 0;
         let (limits, client) = (job.env.limits.clone(), job.client.clone());
-        let setting = Setting { terms, limits, client, seed: id.seed, attempt, writes_as_it_goes };
+        let setting = Setting {
+            terms,
+            limits,
+            client,
+            seed: id.seed,
+            attempt,
+            writes_as_it_goes,
+            is_audited: job.env.reporter.is_audited(),
+        };
         let state = State {
             replay: Replay::new(setting, memory, log_bytes),
             workers: BTreeMap::new(),
@@ -86,7 +108,10 @@ impl Round {
         Self {
             job,
             id,
+            address,
             number,
+            revoked: SetOnce::new(),
+            is_on_record: AtomicBool::new(number > 0),
             only_screens: false,
             attempt,
             state: Mutex::new(state),
@@ -106,7 +131,22 @@ impl Round {
         if state.replay.wants_to_halt() {
             self.may_halt.notify_one();
         }
+        let findings = state.replay.take_findings();
+        // Observers are the user's code, and so never run under the lock.
+        drop(state);
+        for finding in &findings {
+            self.witness().observe(match finding {
+                Finding::Counted(question) => EventKind::Counted { question },
+                Finding::Stale(question) => EventKind::Stale { question },
+                Finding::Invalid(question) => EventKind::Invalid { question },
+                Finding::Remembered(question) => EventKind::Remembered { question },
+            });
+        }
         result
+    }
+
+    pub(super) fn witness(&self) -> Witness<'_> {
+        self.job.witness(Some(&self.id))
     }
 
     /// Ends the call, once nothing is at work, in a way that the handler cannot catch.

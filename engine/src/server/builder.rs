@@ -9,17 +9,22 @@ use super::{
 };
 use crate::{
     admission::Admission,
+    audit::{Record, Sink},
     call::{Calls, Sights},
     context::Context,
     error::{BuildError, Error, Result},
-    fleet::{hub::Hub, mark::Marks, pages::Pages, switches::Switches, tasks::Tasks},
+    fleet::{
+        grants::Grants, hub::Hub, mark::Marks, pages::Pages, reviews::ReviewDesk, roster::Rosters, switches::Switches,
+        tasks::Tasks,
+    },
     handler::{AnyValue, Extractors, Handler, Provisions, Resolver, ResolverOutput, Type, Verdict},
     item::Item,
     items::{Draft, Prompt, Resource, Tool},
     limits::Limits,
     observe::Event,
+    oversight::ClosedReviews,
     protocol::Capability,
-    report::Reporter,
+    report::{Courier, ErrorMap, Notice, Notifier, Observer, Recipient, Reporter},
     runner::Environment,
     storage::StoredLogs,
     timing::{self, Timing},
@@ -41,7 +46,10 @@ pub struct ServerBuilder {
     provisions: Provisions,
     states: Vec<AnyValue>,
     lifespans: Vec<Lifespan>,
-    reporter: Reporter,
+    observers: Vec<Observer>,
+    map_error: Option<ErrorMap>,
+    sinks: Vec<Recipient<Record>>,
+    notifiers: Vec<Recipient<Notice>>,
     visibility: Vec<Visibility>,
     ignored_capabilities: Vec<(Capability, ClientTest)>,
 }
@@ -67,6 +75,7 @@ impl ServerBuilder {
                 ttl: Duration::from_secs(15 * 60),
                 task_ttl: Duration::from_secs(24 * 60 * 60),
                 task_wait: Duration::from_secs(25),
+                review_ttl: Duration::from_secs(24 * 60 * 60),
                 lease: Duration::from_secs(15),
                 url_wait: Duration::from_secs(30),
                 session_ttl: Duration::from_secs(24 * 60 * 60),
@@ -79,7 +88,10 @@ impl ServerBuilder {
             provisions: Provisions::default(),
             states: Vec::new(),
             lifespans: Vec::new(),
-            reporter: Reporter::default(),
+            observers: Vec::new(),
+            map_error: None,
+            sinks: Vec::new(),
+            notifiers: Vec::new(),
             visibility: Vec::new(),
             ignored_capabilities: Vec::new(),
         }
@@ -235,13 +247,49 @@ impl ServerBuilder {
     ///     .map_error(|error| error.downcast_ref::<std::num::ParseIntError>().map(|_| "Not a number.".into()));
     /// ```
     pub fn map_error(mut self, map: impl Fn(&Error) -> Option<String> + Send + Sync + 'static) -> Self {
-        self.reporter.map_error = Some(Box::new(map));
+        self.map_error = Some(Box::new(map));
         self
     }
 
     /// Adds an observer of [`Event`]s. It runs inside the request, so it should not block.
     pub fn observe(mut self, observer: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
-        self.reporter.observers.push(Box::new(observer));
+        self.observers.push(Box::new(observer));
+        self
+    }
+}
+
+/// # Reviews and audit
+impl ServerBuilder {
+    /// Lets tools have confirmations [reviewed](crate::Elicit::reviewed_by). Any call can then become a task, so the
+    /// server lists `wait_for_task`.
+    pub fn reviews(mut self) -> Self {
+        self.provisions.has_reviews = true;
+        self
+    }
+
+    /// How long a review stays open, and how long its approval can then be left unused. The default is 24 hours.
+    pub fn review_ttl(mut self, ttl: Duration) -> Self {
+        self.timing.review_ttl = ttl;
+        self
+    }
+
+    /// Adds a notifier, which is told of each new review.
+    pub fn notify(mut self, notifier: impl Notifier) -> Self {
+        let notifier = Arc::new(notifier);
+        self.notifiers.push(Arc::new(move |notice| {
+            let notifier = notifier.clone();
+            Box::pin(async move { notifier.notify(notice).await })
+        }));
+        self
+    }
+
+    /// Adds an [audit](crate::audit) sink. A handler gets an answer only after every sink has taken its record.
+    pub fn audit(mut self, sink: impl Sink) -> Self {
+        let sink = Arc::new(sink);
+        self.sinks.push(Arc::new(move |record| {
+            let sink = sink.clone();
+            Box::pin(async move { sink.record(record).await })
+        }));
         self
     }
 }
@@ -355,7 +403,7 @@ impl ServerBuilder {
         Provisions::check_distinct(&self.provisions.resolvers)
             .and(self.provisions.check_acyclic())
             .map_err(BuildError)?;
-        let mut catalog = Catalog::default();
+        let mut catalog = Catalog::new(self.provisions.has_reviews);
         for draft in self.drafts {
             catalog.insert(draft.compile(&self.provisions, &self.timing)?)?;
         }
@@ -378,18 +426,39 @@ impl ServerBuilder {
         let marks = Marks::new(name.clone(), store.clone(), timing.lease);
         let tasks = Tasks::new(name.clone(), store.clone(), hub.clone(), limits.open_tasks);
         let logs = Arc::new(StoredLogs::new(store.clone(), !self.is_store_trusted));
-        let (crash_hook, reporter) = (Default::default(), self.reporter);
+        let reviews = ReviewDesk::new(store.clone(), Rosters::new(name.clone(), logs.clone()));
+        let grants = Grants::new(name.clone(), store.clone(), logs.clone());
+        let reporter = Reporter {
+            server: name.clone(),
+            observers: self.observers.into(),
+            map_error: self.map_error,
+            sinks: Courier::new(self.sinks, admission.clone()),
+            notifiers: Courier::new(self.notifiers, admission.clone()),
+        };
+        let crash_hook = Default::default();
         Ok(Server(Arc::new(Replica {
-            sights: Sights::new(logs.clone(), tasks.clone()),
+            sights: Sights::new(logs.clone(), tasks.clone(), reviews.clone()),
             wait_tool: WaitTool::new(self.provisions.tool_reading()),
-            env: Arc::new(Environment { name, timing, limits, admission, crash_hook, pages, tasks, reporter }),
+            env: Arc::new(Environment {
+                name,
+                timing,
+                limits,
+                admission,
+                crash_hook,
+                logs,
+                marks,
+                reviews,
+                grants,
+                pages,
+                tasks,
+                reporter,
+            }),
+            closed_reviews: ClosedReviews::new(),
             version: self.version,
             instructions: self.instructions,
             trusts_store: self.is_store_trusted,
-            logs,
             store,
             hub,
-            marks,
             switches,
             calls: Calls::default(),
             lifecycle: Lifecycle::new(self.lifespans),
@@ -403,11 +472,12 @@ impl ServerBuilder {
     }
 
     fn check_timing(&self) -> Result<(), BuildError> {
-        let Timing { ttl, task_ttl, task_wait, lease, url_wait, session_ttl, .. } = self.timing;
+        let Timing { ttl, task_ttl, task_wait, review_ttl, lease, url_wait, session_ttl, .. } = self.timing;
         let times = [
             ("ttl", ttl),
             ("task_ttl", task_ttl),
             ("task_wait", task_wait),
+            ("review_ttl", review_ttl),
             ("lease", lease),
             ("url_wait", url_wait),
             ("session_ttl", session_ttl),

@@ -8,10 +8,16 @@ use super::task::WAIT_FOR_TASK;
 use crate::{error::BuildError, item::ItemKind, items::Endpoint};
 
 /// By kind, and by name, which gives lists one order on every replica.
-#[derive(Default)]
-pub struct Catalog([BTreeMap<String, Arc<Endpoint>>; 4]);
+pub struct Catalog {
+    items: [BTreeMap<String, Arc<Endpoint>>; 4],
+    has_reviews: bool,
+}
 
 impl Catalog {
+    pub fn new(has_reviews: bool) -> Self {
+        Self { items: Default::default(), has_reviews }
+    }
+
     pub fn insert(&mut self, endpoint: Endpoint) -> Result<(), BuildError> {
         let item = &endpoint.terms.item;
         if self.get(item.kind, &item.name).is_some() {
@@ -22,26 +28,28 @@ impl Catalog {
         if (has_namesake && (is_task || self.has_tasks()))
             || (is_task && self.get(ItemKind::Tool, WAIT_FOR_TASK).is_some())
         {
-            return Err(BuildError(format!("a server with tasks has a built-in tool `{WAIT_FOR_TASK}`; rename yours")));
+            return Err(BuildError(format!(
+                "a server with tasks or reviews has a built-in tool `{WAIT_FOR_TASK}`; rename yours"
+            )));
         }
-        self.0[item.kind as usize].insert(item.name.clone(), Arc::new(endpoint));
+        self.items[item.kind as usize].insert(item.name.clone(), Arc::new(endpoint));
         Ok(())
     }
 
     pub fn remove(&mut self, kind: ItemKind, name: &str) -> bool {
-        self.0[kind as usize].remove(name).is_some()
+        self.items[kind as usize].remove(name).is_some()
     }
 
     pub fn get(&self, kind: ItemKind, name: &str) -> Option<&Arc<Endpoint>> {
-        self.0[kind as usize].get(name)
+        self.items[kind as usize].get(name)
     }
 
     pub fn all(&self, kind: ItemKind) -> impl Iterator<Item = &Arc<Endpoint>> {
-        self.0[kind as usize].values()
+        self.items[kind as usize].values()
     }
 
     pub fn has_tasks(&self) -> bool {
-        self.all(ItemKind::Tool).any(|tool| tool.terms.is_task())
+        self.has_reviews || self.all(ItemKind::Tool).any(|tool| tool.terms.is_task())
     }
 
     pub fn has_switches(&self) -> bool {

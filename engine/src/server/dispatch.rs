@@ -14,7 +14,7 @@ use crate::{
     error::{Error, Failure, Result},
     fleet::hub::Hub,
     items::{Endpoint, Returned},
-    log::{CallId, format::Method},
+    log::{CallId, Handle, format::Method},
     protocol::Capability,
     replay::Client,
     reply::{Final, Reply},
@@ -38,7 +38,7 @@ impl Offer<'_> {
                 .call_wait_tool(target, resume)
                 .map_or_else(|refusal| Served::Reply((*refusal).into()), Served::Task),
             false => match self.start_and_find(target).await {
-                Ok((endpoint, subject)) => self.serve(endpoint, subject, resume, self.replica.logs.clone()).await,
+                Ok((endpoint, subject)) => self.serve(endpoint, subject, resume, self.replica.env.logs.clone()).await,
                 Err(failure) => return Final::Error(failure.into()).into(),
             },
         };
@@ -108,6 +108,7 @@ impl Offer<'_> {
         Client {
             version: request.version,
             capabilities: Capability::ALL.into_iter().filter(|each| replica.supports(request, *each)).collect(),
+            has_principal: request.principal.is_some(),
             may_open_pages: request.principal.is_some() || replica.anonymous_urls,
         }
     }
@@ -115,7 +116,7 @@ impl Offer<'_> {
     pub(super) fn job(self, endpoint: Arc<Endpoint>, subject: Arc<Subject>, is_resuming: bool) -> Job {
         let (replica, request, client) = (self.replica.clone(), self.request.clone(), self.client());
         let (env, principal) = (replica.env.clone(), request.principal.clone());
-        let mark = subject.terms.notices_repeats.then(|| Arc::new(replica.marks.of(principal.as_ref(), &subject)));
+        let mark = subject.terms.notices_repeats.then(|| Arc::new(env.marks.of(principal.as_ref(), &subject)));
         let is_same_for_all = self.is_same_for_all();
         let program = Box::new(move |round: Arc<Round>| {
             let (endpoint, context) =
@@ -197,7 +198,9 @@ impl Host for Replica {
             let (endpoint, subject) = offer.find(target).map_err(Failure::into_error)?;
             endpoint.arguments.check(&subject.terms.item, &subject.arguments).map_err(Failure::into_error)?;
             // A completion has no round, so its read gets one that is never stored.
-            let unstored = |_| Arc::new(Round::first(offer.job(endpoint.clone(), subject.clone(), false).into()));
+            let unstored = |_| {
+                Arc::new(Round::first(offer.job(endpoint.clone(), subject.clone(), false).into(), &Handle::fresh()))
+            };
             let round = reader.round().cloned().unwrap_or_else(unstored);
             let (endpoint, subject) = (&endpoint, &subject);
             let code = |context| async move { endpoint.plan.run(&endpoint.handler, &context, subject).await };

@@ -34,6 +34,11 @@ impl Server {
         ServerBuilder::new(name.into(), version.into())
     }
 
+    /// The name that it was built with.
+    pub fn name(&self) -> &str {
+        &self.0.env.name
+    }
+
     /// Starts lifespans, loads switches and joins the bus, unless that is done. The `serve`
     /// functions call it, and so does the first request; call it yourself before you mount the
     /// service, to fail early.

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
 use serde_json::Value;
+use tokio::runtime;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{Follower, Offer, Replica, Target, dispatch::Served};
@@ -13,7 +14,9 @@ use crate::{
     ending::{Cause, Ending, Hearer, Interruption, Ran},
     json,
     log::format::Grants,
+    observe::EventKind,
     reply::{Final, Reply},
+    report::{Outcome, Witness},
     request::Request,
     subject::Subject,
 };
@@ -35,6 +38,14 @@ pub struct LegacyCall<'a> {
     awaited: Option<TaskTrackerToken>,
     /// Present once the call has led to a task, which then has all the questions.
     task: Option<Box<Follower>>,
+}
+
+impl Drop for LegacyCall<'_> {
+    fn drop(&mut self) {
+        if runtime::Handle::try_current().is_ok() {
+            self.note_abandonment();
+        }
+    }
 }
 
 impl<'a> LegacyCall<'a> {
@@ -93,7 +104,7 @@ impl<'a> LegacyCall<'a> {
         let reply = match offer.start_and_find(target).await {
             Ok((endpoint, subject)) => {
                 if resume.is_none() && (subject.terms.notices_repeats || subject.terms.is_task()) {
-                    self.log.keep_in(&self.replica.logs);
+                    self.log.keep_in(&self.replica.env.logs);
                 }
                 let (terms, target) = (subject.terms.clone(), subject.target.clone());
                 self.subject = Some(Subject { terms, target, arguments: Value::Null });
@@ -107,7 +118,10 @@ impl<'a> LegacyCall<'a> {
                     }
                 }
             }
-            Err(failure) if self.log.ran() == Ran::Nothing => Final::Error(failure.into()).into(),
+            Err(failure) if self.log.ran() == Ran::Nothing => {
+                self.note_abandonment();
+                Final::Error(failure.into()).into()
+            }
             Err(failure) => self.end(Cause::Denied(failure)).await.into(),
         };
         let Reply::InputRequired { requests, .. } = &reply else {
@@ -161,8 +175,19 @@ impl<'a> LegacyCall<'a> {
         }
     }
 
+    /// Does nothing unless the call has a question open, which only this request could have answered.
+    fn note_abandonment(&self) {
+        let Some(id) = self.log.waiting_call() else { return };
+        let (reporter, item, caller) =
+            (&self.replica.env.reporter, &self.subject().terms.item, self.request.principal.as_ref());
+        let witness = Witness { reporter, call: Some(&id), item, caller, visitor: None, arguments: None };
+        witness.observe(EventKind::Abandoned);
+        witness.audit_ending(0, Outcome::Abandoned);
+    }
+
     async fn end(&self, cause: Cause) -> Final {
         let ending = Ending { cause, ran: self.log.ran() };
+        self.note_abandonment();
         self.log.close().await;
         ending.tell(&Hearer {
             subject: self.subject(),

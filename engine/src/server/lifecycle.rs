@@ -65,7 +65,7 @@ impl Drop for Replica {
 }
 
 impl Replica {
-    pub(super) async fn start(&self) -> Result<(), ServerError> {
+    pub(super) async fn start(self: &Arc<Self>) -> Result<(), ServerError> {
         let starting = || async {
             let admission = &self.env.admission;
             if admission.has_shut_down() {
@@ -83,6 +83,7 @@ impl Replica {
             loaded.map_err(|error| ServerError(format!("the tools' switches cannot be read: {error}")))?;
             admission.spawn_until_halted(self.hub.clone().follow(subscription));
             admission.spawn_until_halted(following_switches);
+            admission.spawn_until_halted(self.sweep());
             self.warn_of_unknown_tools();
             Ok(())
         };
@@ -103,7 +104,7 @@ impl Replica {
         }
     }
 
-    pub async fn ensure_started(&self) -> Result<(), Failure> {
+    pub async fn ensure_started(self: &Arc<Self>) -> Result<(), Failure> {
         if self.lifecycle.started.initialized() {
             return Ok(());
         }

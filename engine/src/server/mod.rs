@@ -8,6 +8,7 @@ mod handle;
 mod legacy;
 mod lifecycle;
 mod offer;
+mod oversight;
 mod task;
 
 use std::{sync::Arc, time::Duration};
@@ -33,12 +34,12 @@ use self::{
 use crate::{
     call::{Calls, Sights},
     context::Context,
-    fleet::{hub::Hub, mark::Marks, switches::Switches},
+    fleet::{hub::Hub, switches::Switches},
     handler::{AnyValue, Provisions},
     item::{Item, ItemKind},
+    oversight::ClosedReviews,
     protocol::Capability,
     runner::Environment,
-    storage::Logs,
 };
 
 type Visibility = Box<dyn Fn(&Item, &Context) -> bool + Send + Sync>;
@@ -53,8 +54,7 @@ pub struct Replica {
     pub store: Arc<dyn Store>,
     pub hub: Arc<Hub>,
     pub trusts_store: bool,
-    logs: Arc<dyn Logs>,
-    marks: Arc<Marks>,
+    closed_reviews: ClosedReviews,
     switches: Arc<Switches>,
     calls: Calls,
     sights: Arc<Sights>,
@@ -96,6 +96,10 @@ impl Replica {
 
     pub fn notices_repeats(&self, tool: &str) -> bool {
         self.catalog.read().get(ItemKind::Tool, tool).is_some_and(|tool| tool.terms.notices_repeats)
+    }
+
+    pub fn notices_repeats_as_task(&self, tool: &str) -> bool {
+        self.catalog.read().get(ItemKind::Tool, tool).is_some_and(|tool| tool.terms.notices_repeats_as_task)
     }
 
     /// The longest time to live that a question can have.

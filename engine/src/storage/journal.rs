@@ -12,10 +12,10 @@ use bytes::Bytes;
 use mrtr_store::{Append, StoreError};
 use tokio::time::Instant;
 
-use super::{Logs, Tail, retry};
+use super::{Logs, Tail, create_log, retry};
 use crate::{
     log::{
-        format::{self, Attempt, CallEvent, Entry, Epoch, Note},
+        format::{self, Attempt, CallEvent, Entry, Epoch, Intervention, Note},
         state::CallState,
     },
     timing::unix_ms,
@@ -29,6 +29,15 @@ pub enum Stop {
     /// The log has expired, or the store has lost it or this attempt's claim.
     Gone,
     Store(StoreError),
+}
+
+/// Whether an attempt's entries are in the log. If the log has moved on, they are not needed as they are.
+pub fn is_written<T>(outcome: Result<T, Stop>) -> Result<bool, StoreError> {
+    match outcome {
+        Ok(_) => Ok(true),
+        Err(Stop::Lost | Stop::Gone) => Ok(false),
+        Err(Stop::Store(error)) => Err(error),
+    }
 }
 
 pub struct Journal {
@@ -52,6 +61,10 @@ pub struct Journal {
     must_renew: bool,
     /// Whether the task's cancellation is in the log, or pending.
     is_cancelled: bool,
+    /// Whether that is this attempt's own, and observers have yet to hear of it.
+    has_cancelled: bool,
+    /// One that has come since the log was read.
+    pub revocation: Option<Intervention>,
     is_closing: bool,
     /// A pending question, while it is certain that nobody has seen it or any other in its place.
     unseen_question: Option<Bytes>,
@@ -75,6 +88,8 @@ impl Journal {
             is_task: log.task.is_some(),
             must_renew: false,
             is_cancelled: false,
+            has_cancelled: false,
+            revocation: None,
             is_closing: false,
             unseen_question: None,
         }
@@ -93,7 +108,32 @@ impl Journal {
         }
     }
 
-    /// Adds entries to a task's log that need no claim, and that nothing of this attempt will follow.
+    /// Goes on as a round's silent writer. Its heartbeats are still not this journal's own, so one that comes
+    /// meanwhile keeps these entries out.
+    pub fn stand_in_for(&mut self, writer: Attempt) {
+        self.attempt = writer;
+    }
+
+    /// Copies a log that only this process has to where every replica sees it, and goes on there.
+    pub async fn move_to(&mut self, shared: &Arc<dyn Logs>, ttl: Duration, by: Instant) -> Result<(), StoreError> {
+        if self.logs.is_shared() {
+            return Ok(());
+        }
+        let entries = self.logs.read(&self.key, 0).await?.entries;
+        let copy = || async {
+            // A try whose reply was lost may have made it.
+            match shared.read(&self.key, 0).await? {
+                copy if copy.entries.is_empty() => create_log(&**shared, &self.key, ttl, |_| entries.clone()).await,
+                copy => Ok(copy.epoch),
+            }
+        };
+        let epoch = retry(by, copy).await?;
+        (self.logs, self.epoch, self.noted_epoch) = (shared.clone(), epoch, epoch);
+        self.pending.splice(..0, epoch.map(|epoch| Entry::from(Note::Epoch(epoch)).encode(self.attempt)));
+        Ok(())
+    }
+
+    /// Adds entries that need no claim, and that nothing of this attempt will follow.
     pub fn interject(&mut self, entries: impl IntoIterator<Item = Entry>) {
         self.stamp();
         entries.into_iter().for_each(|entry| _ = self.push(&entry));
@@ -108,7 +148,13 @@ impl Journal {
     pub fn cancel(&mut self) {
         if !std::mem::replace(&mut self.is_cancelled, true) {
             self.push(&CallEvent::Cancelled.into());
+            self.has_cancelled = true;
         }
+    }
+
+    /// For after a flush. It is true once, if no other attempt had recorded the cancellation.
+    pub fn take_own_cancellation(&mut self) -> bool {
+        std::mem::take(&mut self.has_cancelled)
     }
 
     /// Returns the entry's size.
@@ -225,10 +271,11 @@ impl Journal {
             if self.pending.get(found) == Some(entry) {
                 found += 1;
             } else if *entry != self.heartbeat {
-                match format::decode(entry) {
-                    Ok((_, None)) => {}
-                    Ok((_, Some(CallEvent::Cancelled))) if found > 0 || !self.written.is_empty() => {
-                        self.is_cancelled = true
+                match Entry::decode(entry).map(|(_, entry)| entry) {
+                    Ok(Some(Entry::Note(Note::Revoked(revocation)))) => self.revocation = Some(revocation),
+                    Ok(None | Some(Entry::Note(_))) => {}
+                    Ok(Some(Entry::Event(CallEvent::Cancelled))) if found > 0 || !self.written.is_empty() => {
+                        (self.is_cancelled, self.has_cancelled) = (true, false);
                     }
                     _ => return Err(Stop::Lost),
                 }

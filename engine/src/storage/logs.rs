@@ -5,8 +5,13 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use mrtr_store::{Append, Store, StoreError, async_trait};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use crate::log::format::Epoch;
+use super::{retry, trouble};
+use crate::log::{
+    format::{Epoch, Unreadable},
+    state::CallState,
+};
 
 /// The end of a log, and the epoch in which it was read.
 pub struct Tail {
@@ -31,6 +36,45 @@ pub trait Logs: Send + Sync + 'static {
     /// The epoch for a new log's first append to name, which saves it a read. A wrong one is
     /// answered with the right one.
     fn likely_epoch(&self) -> Option<Epoch>;
+
+    /// Whether other replicas see these logs.
+    fn is_shared(&self) -> bool {
+        true
+    }
+}
+
+/// Why a log cannot be seen.
+#[derive(Clone)]
+pub enum Unseen {
+    /// It is gone, or no longer has what it had.
+    Vanished,
+    Unreadable(Unreadable),
+    /// With what a client may know of the error.
+    StoreFailed(String),
+}
+
+pub async fn read_log(logs: &dyn Logs, key: &str, by: Instant) -> Result<Box<CallState>, Unseen> {
+    let tail = retry(by, || logs.read(key, 0)).await.map_err(|error| Unseen::StoreFailed(trouble(&error)))?;
+    CallState::fold(tail.entries, tail.epoch).map_err(Unseen::Unreadable)?.map(Box::new).ok_or(Unseen::Vanished)
+}
+
+/// Makes a log of what `entries` gives for the epoch that it is written in, and returns that epoch.
+pub async fn create_log(
+    logs: &dyn Logs,
+    key: &str,
+    ttl: Duration,
+    entries: impl Fn(Option<Epoch>) -> Vec<Bytes>,
+) -> Result<Option<Epoch>, StoreError> {
+    let mut epoch = logs.likely_epoch();
+    // The second append has the epoch that the first was told of.
+    for _ in 0..2 {
+        match logs.append(epoch, key, 0, &entries(epoch), ttl).await? {
+            Append::Written => return Ok(epoch),
+            Append::OtherEpoch(actual) => epoch = actual.map(mrtr_store::Epoch::get),
+            _ => return Err(StoreError::uncertain("a new log already exists")),
+        }
+    }
+    Err(StoreError::refused("the store's epoch keeps changing"))
 }
 
 pub struct StoredLogs {

@@ -10,8 +10,8 @@ use mrtr_store::StoreError;
 use tokio::time::{Instant, sleep, timeout_at};
 
 pub use self::{
-    journal::{Journal, Stop},
-    logs::{Logs, StoredLogs, Tail},
+    journal::{Journal, Stop, is_written},
+    logs::{Logs, StoredLogs, Tail, Unseen, create_log, read_log},
     shared::{Contents, SharedLog, Update, parse},
 };
 

@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use futures::FutureExt;
 use mrtr::{
     MemoryStore,
-    store::{Append, Bytes, Epoch, Store, StoreError, async_trait},
+    store::{Append, Bytes, Epoch, Keys, Store, StoreError, async_trait},
 };
 use parking_lot::Mutex;
 
@@ -99,6 +99,14 @@ impl Store for Forgetful {
         let mut history = self.history.lock();
         self.before_change(&mut history, key)?;
         now(self.memory.remove(key))
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        self.memory.list(prefix, cursor).await
+    }
+
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        self.memory.time_left(key).await
     }
 
     async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {

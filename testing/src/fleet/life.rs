@@ -9,7 +9,7 @@ use futures::{FutureExt, future::BoxFuture};
 use mrtr::{
     __private::{CrashHook, StepPoint, gives_up_a_lease},
     EventKind,
-    store::{Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait},
+    store::{Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -70,6 +70,10 @@ impl CrashHook for Life {
     fn question_timeout(&self) -> BoxFuture<'static, ()> {
         self.fleet.upgrade().map(|fleet| fleet.questions_time_out.clone()).unwrap_or_default().notified_owned().boxed()
     }
+
+    fn waits_for_reviewers(&self) -> bool {
+        self.fleet.upgrade().is_some_and(|fleet| fleet.waits_for_reviewers.load(Ordering::SeqCst))
+    }
 }
 
 #[async_trait]
@@ -91,6 +95,14 @@ impl Store for Life {
 
     async fn remove(&self, key: &str) -> Result<(), StoreError> {
         self.reach()?.store.remove(key).await
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        self.reach()?.store.list(prefix, cursor).await
+    }
+
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        self.reach()?.store.time_left(key).await
     }
 
     async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {

@@ -14,6 +14,7 @@ use futures::{StreamExt, future::BoxFuture};
 use http::{HeaderValue, Request, Response, header::HOST};
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
 use mrtr::{
+    __private::DEADLINES,
     HttpService, ProtocolVersion, Server, ServerBuilder,
     store::{Bus, Bytes, Store},
 };
@@ -42,7 +43,8 @@ pub enum Crash {
 
 /// Replicas of one server in this process, over one store that a test can break.
 ///
-/// Nothing here needs real time to pass: a killed replica's lease is over at once.
+/// Nothing here needs real time to pass: a killed replica's lease is over at once, and no request waits for
+/// reviewers.
 ///
 /// ```
 /// # use mrtr::{Context, ProtocolVersion, Server, Tool};
@@ -74,6 +76,7 @@ struct FleetState {
     planned_crash: Mutex<Option<(String, Crash)>>,
     loses_next_result: AtomicBool,
     has_taken_over: AtomicBool,
+    waits_for_reviewers: AtomicBool,
     /// Each start of a step, by name.
     steps: Mutex<Vec<String>>,
     /// Those that had started when a call first became a task.
@@ -128,6 +131,7 @@ impl<'a> Fleet<'a> {
             bus,
             loses_next_result: AtomicBool::new(false),
             has_taken_over: AtomicBool::new(false),
+            waits_for_reviewers: AtomicBool::new(false),
             store_is_down: AtomicBool::new(false),
             replicas: Mutex::default(),
             planned_crash: Mutex::default(),
@@ -205,6 +209,28 @@ impl<'a> Fleet<'a> {
     /// On a fleet made [`with_store`](Self::with_store).
     pub fn pass_task_ttl(&self) {
         self.pass(self.server(0).__replica().longest_task_ttl());
+    }
+
+    /// Has every open review, and every approval that is still unused, miss its deadline.
+    ///
+    /// # Panics
+    ///
+    /// If the store cannot list its keys, or fails.
+    pub async fn expire_reviews(&self) {
+        let (store, mut cursor) = (&self.state.store, None);
+        loop {
+            let page = store.list(&format!("{DEADLINES}:"), cursor.as_deref()).await.expect("the store lists");
+            for key in page.keys() {
+                store.remove(key).await.expect("the store removes a key");
+            }
+            let Some(next) = page.next() else { return };
+            cursor = Some(next.to_owned());
+        }
+    }
+
+    /// From now on a request waits for reviewers as it would in production, for up to the server's `task_wait`.
+    pub fn wait_for_reviewers(&self) {
+        self.state.waits_for_reviewers.store(true, Ordering::SeqCst);
     }
 
     fn pass(&self, time: Duration) {

@@ -1,4 +1,5 @@
 mod judge;
+mod reviews;
 mod trial;
 
 use std::fmt;
@@ -44,6 +45,7 @@ impl From<&str> for Effect {
 /// Runs one call on every protocol version, on one replica and on several, with and without the
 /// capability, with each question refused, each answer resent and lost by the store, a crash at each
 /// step, and the call repeated after a crash. A task's tool is called with the Tasks extension and without.
+/// Each review is also rejected, left to expire, and overtaken by an operator's revocation.
 ///
 /// A case fails where an effect follows a refusal, or repeats, unless that is a resumable step
 /// repeating with the same key.
@@ -93,7 +95,7 @@ impl Matrix {
         Self { tool: tool.into(), arguments: json!(arguments), answers: answers.into_iter().collect(), principal: None }
     }
 
-    /// Makes the call as this principal.
+    /// Makes the call as this principal. A review needs one.
     pub fn principal(self, principal: Principal) -> Self {
         Self { principal: Some(principal), ..self }
     }
@@ -159,11 +161,12 @@ fn twists(baseline: &Baseline, version: ProtocolVersion) -> Vec<Twist> {
     for (index, name) in baseline.questions.iter().enumerate() {
         let repeated = baseline.questions.iter().filter(|other| *other == name).count() > 1;
         let name = if repeated { format!("{name} (answer {})", index + 1) } else { name.clone() };
-        twists.extend([
-            Twist::Decline(index, name.clone()),
-            Twist::Cancel(index, name.clone()),
-            Twist::Resend(index, name.clone()),
-        ]);
+        let refusals: &[_] = match baseline.reviews.contains(&index) {
+            true => &[Twist::Reject, Twist::Expire, Twist::Revoke],
+            false => &[Twist::Decline, Twist::Cancel],
+        };
+        twists.extend(refusals.iter().map(|refusal| refusal(index, name.clone())));
+        twists.push(Twist::Resend(index, name.clone()));
         if !version.is_legacy() {
             twists.extend([
                 Twist::Replay(index, name.clone()),
@@ -189,6 +192,9 @@ impl fmt::Display for Twist {
             Self::NoCapability => write!(f, "no capability"),
             Self::Decline(_, question) => write!(f, "decline {question}"),
             Self::Cancel(_, question) => write!(f, "cancel {question}"),
+            Self::Reject(_, review) => write!(f, "reject {review}"),
+            Self::Expire(_, review) => write!(f, "expire {review}"),
+            Self::Revoke(_, review) => write!(f, "revoke at {review}"),
             Self::Resend(_, question) => write!(f, "resend {question}"),
             Self::Replay(_, question) => write!(f, "leave out {question}"),
             Self::FailOver(_, question) => write!(f, "fail over before {question}"),

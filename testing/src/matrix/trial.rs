@@ -1,8 +1,11 @@
 //! One case of the matrix: the call, played with a twist.
 
-use mrtr::{ProtocolVersion, ServerBuilder};
+use mrtr::{ProtocolVersion, ServerBuilder, oversight::Review};
 
-use super::{Effect, Matrix, Subject};
+use super::{
+    Effect, Matrix, Subject,
+    reviews::{quorum_of, rejection},
+};
 use crate::{Answer, Client, Crash, Fleet, Question, Round, Verdict};
 
 /// Far more than a call that its script describes can need.
@@ -14,13 +17,17 @@ pub const OUTSIDE_A_STEP: &str = "Each round runs the handler and its resolvers 
 const NO_NOTICE: &str = "It is a new call, and asks with no warning, since the tool does not notice repeats. See \
     `Tool::notice_repeats`.";
 
-/// A question is given by the index of its answer in the script, and by its name.
+/// A question or review is given by the index of its answer in the script, and by its name.
 #[derive(Clone, PartialEq)]
 pub enum Twist {
     None,
     NoCapability,
     Decline(usize, String),
     Cancel(usize, String),
+    Reject(usize, String),
+    Expire(usize, String),
+    /// An operator revokes the call while the review is open, and the reviewers then approve.
+    Revoke(usize, String),
     Resend(usize, String),
     /// A retry that answers nothing, so that the round runs again and should do nothing new.
     Replay(usize, String),
@@ -43,7 +50,9 @@ pub struct Caller {
 /// What a run showed of the call's shape.
 #[derive(Default)]
 pub struct Baseline {
+    /// The names of its questions and reviews, and where among them the reviews are.
     pub questions: Vec<String>,
+    pub reviews: Vec<usize>,
     pub steps: Vec<String>,
     /// The steps of the first round, which no repeat can find.
     pub first_steps: Option<Vec<String>>,
@@ -106,6 +115,9 @@ impl Matrix {
             Ok(end) => play.judge(&end, &effects().await, version, baseline),
             Err(Early(verdict, detail)) => (verdict, detail),
         };
+        if !play.seen.reviews.is_empty() {
+            (play.seen.is_task, play.seen.notices_repeats) = (true, replica.notices_repeats_as_task(&self.tool));
+        }
         let verdict = match verdict {
             (Verdict::Fail, problem) if *twist == Twist::None && replicas == 1 => {
                 (Verdict::Fail, format!("{problem}\n{}", client.transcript()))
@@ -180,6 +192,9 @@ impl Play<'_> {
                         .ok_or_else(|| format!("There is no answer for this question:\n{round:?}"))?,
                 });
             }
+            for review in round.reviews() {
+                answers.push(self.votes_on(review, &now).await?);
+            }
             let is_here = |at: &usize| (first..first + answers.len()).contains(at);
             if matches!(self.twist, Twist::Replay(at, _) if is_here(at)) {
                 self.twisted = true;
@@ -247,6 +262,14 @@ impl Play<'_> {
     async fn settle_doubt(&mut self, round: Round, answer: Answer, answers: &[Answer]) -> Result<Round, Early> {
         match round.questions() {
             [question] if question.is_doubt() => Ok(self.answer(&round, &[answer]).await?),
+            // Once a call has had a review, its doubts go to the reviewers.
+            [] if round.reviews().first().is_some_and(|review| review.note().is_some()) => {
+                let votes = round
+                    .reviews()
+                    .iter()
+                    .map(|review| if answer.is_refusal() { rejection() } else { quorum_of(review) });
+                Ok(self.answer(&round, &votes.collect::<Vec<_>>()).await?)
+            }
             // A refusal in the script ends a call that is in doubt, whatever the tool would make of it.
             [] if !round.is_success() && answers.iter().any(Answer::is_refusal) => {
                 Err(Early(Verdict::Skipped, format!("The answer is a refusal: {round:?}")))
@@ -264,12 +287,22 @@ impl Play<'_> {
             return Ok(round);
         }
         let detail = format!("{round:?}");
-        Err(match round.questions().iter().map(Question::message).find(|message| !message.is_empty()) {
-            Some(message) if message.contains("already") => Early(Verdict::Pass, detail),
-            Some(_) if !self.seen.notices_repeats => Early(Verdict::Pass, NO_NOTICE.into()),
-            Some(_) => format!("The call was made again, and its first question had no warning:\n{detail}").into(),
-            None if added(&before, &effects().await).is_empty() => Early(Verdict::Pass, detail),
-            None => Early(Verdict::Skipped, format!("The new call asked no person, so none could be warned: {detail}")),
-        })
+        Err(
+            match round
+                .questions()
+                .iter()
+                .map(Question::message)
+                .chain(round.reviews().iter().map(Review::message))
+                .find(|message| !message.is_empty())
+            {
+                Some(message) if message.contains("already") => Early(Verdict::Pass, detail),
+                Some(_) if !self.seen.notices_repeats => Early(Verdict::Pass, NO_NOTICE.into()),
+                Some(_) => format!("The call was made again, and its first question had no warning:\n{detail}").into(),
+                None if added(&before, &effects().await).is_empty() => Early(Verdict::Pass, detail),
+                None => {
+                    Early(Verdict::Skipped, format!("The new call asked no person, so none could be warned: {detail}"))
+                }
+            },
+        )
     }
 }

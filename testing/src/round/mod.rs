@@ -1,7 +1,9 @@
+mod review;
 mod task;
 
 use std::{collections::VecDeque, fmt, sync::Arc};
 
+use mrtr::oversight::Review;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, OnceCell};
@@ -34,6 +36,8 @@ pub struct Round {
     method: String,
     params: Value,
     questions: Vec<Question>,
+    /// A task has none of these while it has questions.
+    reviews: Vec<Review>,
     state: State,
     /// Present once the call is known to be a task.
     task: Option<Task>,
@@ -144,6 +148,7 @@ impl Round {
         match &self.state {
             State::Ended(Ok(response)) => transcript::response(response),
             State::Ended(Err(fault)) => format!("<- {}", fault.to_string().escape_debug()),
+            _ if let Some(review) = self.reviews.first() => format!("<- a task under review: {:?}", review.message()),
             State::Polled(_) | State::Pending(_) if self.questions.is_empty() => "<- a task".into(),
             _ if self.questions.is_empty() => "<- still waiting".into(),
             _ => self.questions.iter().map(transcript::question).collect::<Vec<_>>().join("\n"),
@@ -179,7 +184,7 @@ impl Round {
         round
     }
 
-    /// Sends one answer for each open question, and returns the next round. With none open, it waits a
+    /// Sends one answer for each open question or review, and returns the next round. With none open, it waits a
     /// while for a page or a task.
     ///
     /// # Panics
@@ -198,10 +203,10 @@ impl Round {
     pub async fn finish(&self, answers: impl IntoIterator<Item = Answer>) -> Self {
         let (mut round, mut script, mut empty_rounds) = (self.clone(), VecDeque::from_iter(answers), 0);
         while round.is_waiting() {
-            let wanted = round.questions.len();
+            let wanted = round.answers_wanted();
             empty_rounds += usize::from(wanted == 0 && !round.is_working());
             if wanted > script.len() {
-                round.fail("unexpected question");
+                round.fail(if round.reviews.is_empty() { "unexpected question" } else { "unexpected review" });
             } else if empty_rounds > MOST_EMPTY_ROUNDS {
                 round.fail("the call waits for a completion that does not come");
             }
@@ -223,16 +228,23 @@ impl Round {
             .await
     }
 
+    fn answers_wanted(&self) -> usize {
+        self.questions.len() + self.reviews.len()
+    }
+
     pub(crate) async fn try_answer(&self, answers: &[Answer]) -> Result<Self, String> {
-        if !self.is_waiting() || answers.len() != self.questions.len() {
-            return Err(format!("{} answers for {} open questions", answers.len(), self.questions.len()));
+        if !self.is_waiting() || answers.len() != self.answers_wanted() {
+            return Err(format!("{} answers for {} open questions", answers.len(), self.answers_wanted()));
+        }
+        if !self.reviews.is_empty() {
+            return Box::pin(self.vote(answers)).await;
         }
         let mut results = Vec::new();
         for (answer, question) in answers.iter().zip(&self.questions) {
             let result =
                 answer.result_for(question).map_err(|why| format!("{answer:?} cannot answer this question: {why}"))?;
-            if let Scripted::Complete(value) = &answer.0 {
-                self.complete(question, value).await?;
+            if let Scripted::Complete(_) | Scripted::Refuse(_) = &answer.0 {
+                self.visit_page(question, &answer.0).await?;
             }
             self.client.note(transcript::answer(question, result.as_ref()));
             results.push(result);
@@ -262,14 +274,20 @@ impl Round {
         Ok(self.go_on(open, message).await)
     }
 
-    async fn complete(&self, question: &Question, value: &Value) -> Result<(), String> {
+    async fn visit_page(&self, question: &Question, deed: &Scripted) -> Result<(), String> {
         let connection = self.client.connection().await.map_err(|fault| fault.to_string())?;
         let server = connection.wire.http().and_then(|http| http.replicas.server(http.next_replica()));
         let server = server.ok_or("only a server in this process can have its URL questions completed from here")?;
         let visitor = self.client.state.settings.principal.as_ref();
-        match async { server.url_question(question.url_id().unwrap_or_default(), visitor).await?.complete(value).await }
-            .await
-        {
+        let visiting = async {
+            let page = server.url_question(question.url_id().unwrap_or_default(), visitor).await?;
+            match deed {
+                Scripted::Refuse(reason) => page.refuse(reason).await,
+                Scripted::Complete(value) => page.complete(value).await,
+                _ => Ok(()),
+            }
+        };
+        match visiting.await {
             // The answer is a resend.
             Ok(()) | Err(mrtr::UrlError::AlreadyCompleted) => Ok(()),
             Err(error) => Err(format!("the URL question cannot be completed: {error}")),
@@ -284,7 +302,15 @@ impl Round {
 
     fn unsent(client: &Client, method: &str, params: Value) -> Self {
         let (client, method) = (client.clone(), method.into());
-        Self { client, method, params, questions: Vec::new(), state: State::Modern(None), task: None }
+        Self {
+            client,
+            method,
+            params,
+            questions: Vec::new(),
+            reviews: Vec::new(),
+            state: State::Modern(None),
+            task: None,
+        }
     }
 
     async fn send(&self, params: Value) -> Self {
@@ -325,9 +351,10 @@ impl Round {
                 let questions = questions(&message["result"], |key| key);
                 self.next(questions, State::Modern(message["result"]["requestState"].as_str().map(Into::into)))
             }
-            Ok((message, _)) => {
-                self.read_task(&message).unwrap_or_else(|| self.next(Vec::new(), State::Ended(Ok(message))))
-            }
+            Ok((message, _)) => match self.read_task(&message) {
+                Some(task) => Box::pin(task.with_reviews()).await,
+                None => self.next(Vec::new(), State::Ended(Ok(message))),
+            },
         }
     }
 
@@ -337,7 +364,7 @@ impl Round {
             params.retain(|name, _| name != "requestState" && name != "inputResponses");
         }
         let (client, method, task) = (self.client.clone(), self.method.clone(), self.task.clone());
-        let round = Self { client, method, params, questions, state, task };
+        let round = Self { client, method, params, questions, reviews: Vec::new(), state, task };
         // How often a task is looked at depends on timing, which a transcript must not.
         if self.task.is_none() || !round.is_waiting() || !round.questions.is_empty() {
             self.client.note(round.summary());

@@ -67,7 +67,7 @@ impl Round {
         self.look(false).await
     }
 
-    /// Polls until the task asks or ends. A round that is no working task's is returned as it is.
+    /// Polls until the task asks, waits for reviewers, or ends. A round that is no working task's is returned as it is.
     pub async fn follow(&self) -> Self {
         let mut round = self.clone();
         while round.is_working() {
@@ -94,6 +94,7 @@ impl Round {
     pub(crate) fn is_working(&self) -> bool {
         matches!(self.state, State::Polled(_) | State::Pending(_))
             && self.questions.is_empty()
+            && !self.awaits_reviewers()
             && !self.status_message().is_some_and(|message| message.contains("for the user to finish on a web page"))
     }
 

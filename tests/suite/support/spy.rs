@@ -1,7 +1,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use mrtr::store::{Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait};
+use mrtr::store::{Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait};
 use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
@@ -152,6 +152,16 @@ impl Store for Spy {
             return self.inner.append_in(epoch, key, len, entries, ttl).await;
         }
         self.watch_append(key, self.inner.append_in(epoch, key, len, entries, ttl)).await
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        self.reach(prefix)?;
+        self.inner.list(prefix, cursor).await
+    }
+
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        self.reach(key)?;
+        self.inner.time_left(key).await
     }
 
     async fn remove(&self, key: &str) -> Result<(), StoreError> {

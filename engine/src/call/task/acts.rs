@@ -1,28 +1,30 @@
 //! What a poll does for a task. Each act is one conditional append, so of all the polls that decide on it,
 //! one does it, and the others look again.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::join;
-use mrtr_store::StoreError;
 use tokio::time::timeout;
 
-use super::{Arrival, Poll, Trouble, arguments_of};
+use super::{Poll, Trouble, Wishes, arguments_of};
 use crate::{
     call::{
         answers::{Answers, action_of},
-        claimant::{Claimant, announce_completions, obstacle_to_takeover, reason_not_to_ask},
+        claimant::{Claimant, announce_completions},
+        doubt::{Doubt, reopen_reviews},
     },
     ending::{Cause, Ran},
-    error::Failure,
+    fleet::mark::obstacle_to_takeover,
     log::{
-        format::{Beat, CallEvent, Entry, Epoch, Note, Signal},
+        format::{Beat, CallEvent, Caller, Entry, Epoch, Intervention, Note, Signal},
+        review::{Decision, Review},
         state::{CallState, Writer},
     },
-    observe::EventKind,
+    observe::{EventKind, ReviewStage},
     replay::Memory,
+    report::Outcome,
     runner::{Attempted, Job, TaskPart},
-    storage::{BRIEFLY, Journal, Stop, deadline, trouble},
+    storage::{BRIEFLY, Journal, deadline, is_written},
 };
 
 pub enum Act {
@@ -32,6 +34,10 @@ pub enum Act {
     Reprieve(Writer, Epoch),
     /// Ends a task that is cancelled, or interrupted for good, and that no runner will end.
     End,
+    /// Records that this review is past its deadline.
+    Expire(u64),
+    /// Keeps what an unattended task's next round may need of this request.
+    Remember(Caller),
     RaiseDoubt(Answers),
     /// Keeps answers until the rest have come.
     Record(Answers),
@@ -39,26 +45,15 @@ pub enum Act {
     TakeOver,
 }
 
-pub fn failed(error: &StoreError) -> Trouble {
-    Trouble::HeldUp(Failure::new(trouble(error)))
-}
-
-/// Whether this attempt's entries are in the log. If the log has moved on, they are not needed as they are.
-fn is_written<T>(outcome: Result<T, Stop>) -> Result<bool, Trouble> {
-    match outcome {
-        Ok(_) => Ok(true),
-        Err(Stop::Lost | Stop::Gone) => Ok(false),
-        Err(Stop::Store(error)) => Err(failed(&error)),
-    }
-}
-
 impl Poll {
-    pub(super) async fn perform(&mut self, act: Act, arrival: &mut Arrival) -> Result<(), Trouble> {
+    pub(super) async fn perform(&mut self, act: Act, wishes: &mut Wishes) -> Result<(), Trouble> {
         match act {
-            Act::Cancel => arrival.cancels = !self.cancel().await?,
+            Act::Cancel => wishes.cancels = !self.cancel().await?,
             Act::Reprieve(writer, epoch) => self.reprieve(writer, epoch).await?,
             Act::Record(answers) => self.record(answers).await?,
             Act::End => self.end().await?,
+            Act::Expire(review) => self.expire(review).await?,
+            Act::Remember(caller) => _ = self.interject([Note::Caller(caller).into()]).await?,
             Act::RaiseDoubt(answers) => self.raise_doubt(answers).await?,
             Act::Claim(answers) => self.start_round(Some(answers)).await?,
             Act::TakeOver => self.start_round(None).await?,
@@ -68,9 +63,17 @@ impl Poll {
 
     /// Adds to the log as it was last seen.
     async fn interject(&self, entries: impl IntoIterator<Item = Entry>) -> Result<bool, Trouble> {
+        self.interject_keeping(self.task().kept_for(), entries).await
+    }
+
+    async fn interject_keeping(
+        &self,
+        ttl: Duration,
+        entries: impl IntoIterator<Item = Entry>,
+    ) -> Result<bool, Trouble> {
         let mut journal = Journal::after(self.log(), self.polling.sights.logs.clone(), self.key.clone());
         journal.interject(entries);
-        is_written(journal.flush(self.task().ttl, deadline()).await)
+        Ok(is_written(journal.flush(ttl, deadline()).await)?)
     }
 
     async fn wake_waiters(&self) {
@@ -87,10 +90,19 @@ impl Poll {
         Ok(is_recorded)
     }
 
+    async fn expire(&self, number: u64) -> Result<(), Trouble> {
+        if self.interject([CallEvent::Expired { review: number }.into()]).await? {
+            let review = self.task().reviews.get(number).expect("only its own reviews lapse");
+            let expired = Review { decision: Decision::Expired, ..review.clone() };
+            self.witness().review(self.address, &expired, ReviewStage::Expired);
+        }
+        Ok(())
+    }
+
     async fn reprieve(&self, writer: Writer, epoch: Epoch) -> Result<(), Trouble> {
         let env = &self.polling.env;
         let mut pulse = env.tasks.pulse(&self.call, writer.attempt).writer(writer.lease.max(env.timing.lease));
-        pulse.beat(Beat::default(), deadline()).await.map_err(|error| failed(&error))?;
+        pulse.beat(Beat::default(), deadline()).await?;
         self.interject([Note::Reprieved(epoch).into()]).await.map(drop)
     }
 
@@ -117,7 +129,12 @@ impl Poll {
 
     async fn marked_job(&self, log: &CallState) -> Result<Arc<Job>, Trouble> {
         let job = (self.polling.job)(arguments_of(log)?, TaskPart::new(self.task()));
-        job.enter_mark(&self.call, self.id.0).await.map_err(|error| failed(&error))?;
+        match (self.id, &job.mark) {
+            (Some(id), _) => job.enter_mark(&self.call, id.0).await?,
+            // Only a client has the secret that a mark holds, so the call's entry can only be kept alive.
+            (None, Some(mark)) => _ = mark.renew(&self.call).await,
+            (None, None) => {}
+        }
         Ok(job)
     }
 
@@ -132,6 +149,7 @@ impl Poll {
         };
         let Some((log, memory)) = self.remembered().await? else { return Ok(()) };
         let job = self.marked_job(&log).await?;
+        job.list_if_unattended(self.address, deadline()).await?;
         let (resumable, lease_ms) = (job.subject.terms.resumable, job.env.timing.lease_ms());
         let event = match answers {
             Some(answers) => {
@@ -144,21 +162,29 @@ impl Poll {
             }
         };
         match self.claimant(&job).run(&log, memory, event, place).await {
-            Attempted::Unwritten(error) => Err(failed(&error)),
+            Attempted::Unwritten(error) => Err(error.into()),
             _ => Ok(()),
         }
     }
 
     fn claimant<'a>(&'a self, job: &'a Arc<Job>) -> Claimant<'a> {
-        let (logs, handle) = (&self.polling.sights.logs, self.id.handle(self.log().current_round()));
-        Claimant { job, logs, handle, is_repeat: false, write_by: deadline() }
+        let (logs, handle) = (&self.polling.sights.logs, self.id.map(|id| id.handle(self.log().current_round())));
+        Claimant { job, logs, address: self.address, handle, is_repeat: false, write_by: deadline() }
     }
 
     async fn raise_doubt(&self, answers: Answers) -> Result<(), Trouble> {
         let Some((log, memory)) = self.remembered().await? else { return Ok(()) };
         let job = self.marked_job(&log).await?;
-        let cause = reason_not_to_ask(&job, &log, &answers, self.task().has_refusal(log.open(), &answers));
-        let ending = cause.map(|cause| self.tell(cause, memory.ran()));
+        let doubt = Doubt::of(&job, &log, &answers, self.task().has_refusal(log.open(), &answers));
+        if let Doubt::ForReviewers = doubt {
+            let env = &self.polling.env;
+            if is_written(reopen_reviews(env, self.witness(), self.address, &log, answers).await)? {
+                timeout(BRIEFLY, env.pages.close(memory.into_uncompleted_pages())).await.ok();
+                self.wake_waiters().await;
+            }
+            return Ok(());
+        }
+        let ending = doubt.ending().map(|cause| self.tell(cause, memory.ran()));
         if is_written(self.claimant(&job).raise_doubt(&log, memory, answers, ending.as_ref()).await)? {
             if ending.is_some() {
                 self.release_slot().await;
@@ -178,14 +204,18 @@ impl Poll {
             _ if task.is_cancelled => (Cause::TaskCancelled { has_started: task.has_started }, memory.ran()),
             obstacle => (obstacle.unwrap_or(Cause::TaskInterrupted), Ran::Unknown),
         };
+        let revoked =
+            |revocation: &Arc<Intervention>| Cause::Revoked { reason: revocation.text.clone(), was_running: true };
+        let cause = log.revocation.as_ref().map_or(cause, revoked);
         // A task is `cancelled` only if it is known not to have succeeded.
-        let is_cancelled = task.is_cancelled && matches!(ran, Ran::Nothing | Ran::Steps { .. });
+        let is_cancelled = matches!((&cause, &ran), (Cause::TaskCancelled { .. }, Ran::Nothing | Ran::Steps { .. }));
         let (knows_outcome, kept) = (ran.is_known(), self.tell(cause, ran).to_kept(|_| true));
-        if self.interject([CallEvent::Ended { kept, knows_outcome, is_cancelled }.into()]).await? {
+        if self.interject_keeping(task.ttl, [CallEvent::Ended { kept, knows_outcome, is_cancelled }.into()]).await? {
             if log.writer().is_some() {
                 self.observe(EventKind::Interrupted);
             }
-            self.observe(EventKind::Finished { failed: true });
+            self.witness()
+                .ended(log.len, if is_cancelled { Outcome::Cancelled } else { Outcome::of(true, knows_outcome) });
             let closing = timeout(BRIEFLY, self.polling.env.pages.close(memory.into_uncompleted_pages()));
             let _ = join(closing, self.release_slot()).await;
             self.wake_waiters().await;

@@ -1,75 +1,93 @@
 //! What a task is waiting for that a poll can do.
 
+use std::time::Duration;
+
 use mrtr_store::StoreError;
 use rmcp::model::ErrorCode;
 use tokio::time::Instant;
 
-use super::{
-    Arrival, Poll, Trouble,
-    acts::{Act, failed},
-};
+use super::{Poll, Trouble, Wishes, acts::Act};
 use crate::{
-    call::{
-        answers::{self, Answers},
-        claimant::obstacle_to_takeover,
-    },
+    call::answers::{self, Answers},
     ending::NoRoom,
     error::Failure,
-    log::{format::OpenKind, state::Writer, task::question_key},
+    fleet::{mark::obstacle_to_takeover, tasks::Need},
+    log::{
+        format::{Caller, OpenKind},
+        state::Writer,
+        task::question_key,
+    },
     observe::{EventKind, Refusal},
     storage::deadline,
+    timing::unix_ms,
 };
 
 impl Poll {
     /// Goes on until the task needs nothing more that this request can do.
-    pub async fn advance(&mut self, arrival: &mut Arrival) -> Result<(), Trouble> {
+    pub async fn advance(&mut self, wishes: &mut Wishes) -> Result<(), Trouble> {
         self.no_room = None;
-        let Some(act) = self.next_act(arrival).await? else { return Ok(()) };
+        let Some(act) = self.next_act(wishes).await? else { return Ok(()) };
         // In a task of its own. A request that was dropped between an append and what follows from it would
         // leave a runner untold, a page open or a slot taken, and no later poll would know.
-        let mut twin = Self::new(self.polling.clone(), self.id, self.sight.clone());
-        let mut brought = Arrival { responses: std::mem::take(&mut arrival.responses), ..*arrival };
+        let mut twin = Self::new(self.polling.clone(), self.id, self.address, self.sight.clone());
+        let mut brought = Wishes { responses: std::mem::take(&mut wishes.responses), ..*wishes };
         let acting = self.polling.env.admission.spawn(async move {
             let advanced = twin.act_from(act, &mut brought).await;
             (twin, brought, advanced)
         });
         let stopped = || Trouble::HeldUp(NoRoom::ShuttingDown.into());
         let (twin, brought, advanced) = acting.await.ok().flatten().ok_or_else(stopped)?;
-        (self.sight, self.is_stale, self.no_room, *arrival) = (twin.sight, twin.is_stale, twin.no_room, brought);
+        (self.sight, self.is_stale, self.no_room, *wishes) = (twin.sight, twin.is_stale, twin.no_room, brought);
         advanced
     }
 
-    async fn act_from(&mut self, mut act: Act, arrival: &mut Arrival) -> Result<(), Trouble> {
+    /// The same for an unattended task, with no client. Says when it needs that again.
+    pub async fn attend(&mut self) -> Need {
+        let is_held_up = self.advance(&mut Wishes::default()).await.is_err() || self.no_room.is_some();
+        let deadlines =
+            self.task().reviews.undecided().map(|review| review.terms.opened_unix_ms + review.terms.lasts_ms);
+        match deadlines.min() {
+            _ if self.log().is_done() => Need::Nothing,
+            _ if is_held_up || self.sight.beat().is_some() => Need::Watching,
+            // This clock only says when to look. The store's decides.
+            Some(deadline) => Need::Deadline(Duration::from_millis(deadline.saturating_sub(unix_ms()))),
+            None => Need::Nothing,
+        }
+    }
+
+    async fn act_from(&mut self, mut act: Act, wishes: &mut Wishes) -> Result<(), Trouble> {
         let by = deadline();
         loop {
             self.is_stale = true;
-            self.perform(act, arrival).await?;
-            match self.next_act(arrival).await? {
+            self.perform(act, wishes).await?;
+            match self.next_act(wishes).await? {
                 None => return Ok(()),
-                Some(_) if Instant::now() > by => return Err(failed(&StoreError::refused("too many writers at once"))),
+                Some(_) if Instant::now() > by => return Err(StoreError::refused("too many writers at once").into()),
                 Some(next) => act = next,
             }
         }
     }
 
-    async fn next_act(&mut self, arrival: &mut Arrival) -> Result<Option<Act>, Trouble> {
+    async fn next_act(&mut self, wishes: &mut Wishes) -> Result<Option<Act>, Trouble> {
         if self.is_stale {
-            self.sight = self.polling.sights.look(&self.key).await?;
+            self.sight = self.polling.sights.look(self.address).await?;
             self.is_stale = false;
         }
-        arrival.cancels &= !self.task().is_cancelled && !self.log().is_done();
-        self.decide(arrival).await
+        wishes.cancels &= !self.task().is_cancelled && !self.log().is_done();
+        self.decide(wishes).await
     }
 
-    async fn decide(&self, arrival: &Arrival) -> Result<Option<Act>, Trouble> {
+    async fn decide(&self, wishes: &Wishes) -> Result<Option<Act>, Trouble> {
         let (log, task) = (self.log(), self.task());
         let act = match log.writer() {
             _ if log.is_done() => return Ok(None),
-            _ if arrival.cancels => Act::Cancel,
+            _ if wishes.cancels => Act::Cancel,
             Some(_) if !self.sight.is_silent() => return Ok(None),
+            _ if let Some(caller) = self.changed_caller() => Act::Remember(caller),
             Some(writer) => self.decide_for_silent(writer),
             None if task.is_cancelled => Act::End,
-            None => match self.new_answers(arrival).await? {
+            None if let Some(review) = self.sight.lapsed.first() => Act::Expire(*review),
+            None => match self.new_answers(wishes).await? {
                 answers if answers.is_empty() && self.sight.beat().is_some() => return Ok(None),
                 answers if log.is_in_doubt() => Act::RaiseDoubt(answers),
                 answers if task.can_go_on(log.open(), &answers) && self.no_room.is_none() => Act::Claim(answers),
@@ -77,11 +95,23 @@ impl Poll {
                 answers => Act::Record(answers),
             },
         };
+        // With no client there is nobody to ask about a doubt, unless that is for reviewers.
+        let has_reviewers = task.reviews.live().chain(task.reviews.new_refusals()).next().is_some();
+        if matches!(act, Act::RaiseDoubt(_)) && self.id.is_none() && !has_reviewers {
+            return Ok(None);
+        }
         let needs_its_code = matches!(act, Act::RaiseDoubt(_) | Act::Record(_) | Act::Claim(_) | Act::TakeOver);
         if needs_its_code && log.header.revision != self.subject().terms.revision {
             return Err(self.refuse_other_revision());
         }
         Ok(Some(act).filter(|act| !matches!(act, Act::TakeOver) || self.no_room.is_none()))
+    }
+
+    /// What this request was allowed, if an unattended task has it otherwise.
+    fn changed_caller(&self) -> Option<Caller> {
+        let (log, polling) = (self.log(), &self.polling);
+        let known = log.caller.as_deref().filter(|_| self.id.is_some() && log.bytes < polling.env.limits.log_bytes)?;
+        Some(polling.client.as_caller(polling.request.principal.as_ref())).filter(|caller| caller != known)
     }
 
     fn decide_for_silent(&self, writer: Writer) -> Act {
@@ -114,13 +144,13 @@ impl Poll {
     }
 
     /// This request's responses to questions that have none yet, and the completions of pages.
-    async fn new_answers(&self, arrival: &Arrival) -> Result<Answers, Trouble> {
+    async fn new_answers(&self, wishes: &Wishes) -> Result<Answers, Trouble> {
         let (log, env) = (self.log(), &self.polling.env);
         let mut answers = Answers::new();
         for question in self.task().unanswered(log.open()) {
             let key = question_key(&question.name, log.current_round());
             let is_asked = !matches!(question.kind, OpenKind::Url { consented: true, .. });
-            let response = arrival.responses.iter().find(|(other, _)| is_asked && *other == key);
+            let response = wishes.responses.iter().find(|(other, _)| is_asked && *other == key);
             let answer = answers::answer_to(&question, response.map(|(_, response)| response), &env.pages).await;
             answers.extend(answer.map(|answer| (question.name, answer)));
         }

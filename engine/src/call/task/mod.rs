@@ -16,54 +16,57 @@ mod wait;
 
 use std::sync::Arc;
 
+use mrtr_store::StoreError;
 use rmcp::model::{CallToolResult, ErrorCode};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use self::sight::Sight;
-pub use self::sight::Sights;
-use super::{
-    Response,
-    claimant::doubt_question,
-    watcher::{Unseen, read_log},
-};
+pub use self::sight::{Sight, Sights};
+use super::{Response, doubt::doubt_question};
 use crate::{
     admission::StreamPlace,
     ask::InputRequests,
     ending::{Cause, Ending, Hearer, NoRoom, Ran},
     error::Failure,
     log::{
-        CallId, Handle, TaskId,
+        Address, CallId, Handle, TaskId,
         format::{Kept, Method, OpenKind, Unreadable},
         state::{CallState, Closed},
         task::{TaskState, question_key},
     },
-    observe::{Event, EventKind},
+    observe::EventKind,
     replay::Client,
     reply::Final,
+    report::Witness,
     request::Request,
     runner::{Environment, Job, TaskPart},
-    storage::{BRIEFLY, deadline},
+    storage::{BRIEFLY, Unseen, deadline, read_log, trouble},
     subject::Subject,
 };
 
 /// The key in a result's `_meta` of the task that is still to be waited for.
 const PENDING_KEY: &str = "mrtr/task";
 
-/// What a request brings to a task.
+/// A request's coming to a task.
 pub struct Arrival {
     pub id: TaskId,
-    /// By their questions' keys, so each can answer only the round that it was meant for.
-    pub responses: Vec<(String, Response)>,
-    /// Whether it has yet to be cancelled for this request.
-    pub cancels: bool,
+    pub wishes: Wishes,
     /// Whether the request came to it by repeating its call.
     is_joining: bool,
 }
 
+/// What a request brings to a task.
+#[derive(Default)]
+pub struct Wishes {
+    /// By their questions' keys, so each can answer only the round that it was meant for.
+    pub responses: Vec<(String, Response)>,
+    /// Whether it has yet to be cancelled for this request.
+    pub cancels: bool,
+}
+
 impl Arrival {
     pub fn at(id: TaskId) -> Self {
-        Self { id, responses: Vec::new(), cancels: false, is_joining: false }
+        Self { id, wishes: Wishes::default(), is_joining: false }
     }
 
     pub fn with(handle: Handle, responses: Vec<(String, Response)>) -> Self {
@@ -79,7 +82,7 @@ impl Arrival {
     /// Takes responses by their questions' names, for the handle's round.
     pub fn respond(&mut self, handle: Handle, responses: Vec<(String, Response)>) {
         let keyed = responses.into_iter().map(|(name, response)| (question_key(&name, handle.round), response));
-        self.responses = keyed.collect();
+        self.wishes.responses = keyed.collect();
     }
 }
 
@@ -103,6 +106,12 @@ impl From<Unseen> for Trouble {
             }
             Unseen::StoreFailed(trouble) => Self::HeldUp(Failure::new(trouble)),
         }
+    }
+}
+
+impl From<StoreError> for Trouble {
+    fn from(error: StoreError) -> Self {
+        Self::HeldUp(Failure::new(trouble(&error)))
     }
 }
 
@@ -142,7 +151,9 @@ pub struct Polling {
 /// Each future here can be dropped at any point: what it has begun to do for the task goes on.
 pub struct Poll {
     polling: Arc<Polling>,
-    id: TaskId,
+    /// Absent if no client polls, and the replica attends to the task by itself.
+    id: Option<TaskId>,
+    address: Address,
     key: String,
     call: CallId,
     sight: Arc<Sight>,
@@ -155,9 +166,13 @@ pub struct Poll {
 }
 
 impl Poll {
-    pub fn new(polling: Arc<Polling>, id: TaskId, sight: Arc<Sight>) -> Self {
-        let (key, call) = (id.key(), CallId::of(&sight.log.header));
-        Self { polling, id, key, call, sight, is_stale: false, no_room: None, stream: None }
+    pub fn new(polling: Arc<Polling>, id: Option<TaskId>, address: Address, sight: Arc<Sight>) -> Self {
+        let (key, call) = (address.key(), CallId::of(&sight.log.header));
+        Self { polling, id, address, key, call, sight, is_stale: false, no_room: None, stream: None }
+    }
+
+    fn clients_id(&self) -> TaskId {
+        self.id.expect("only a client is told of a task")
     }
 
     pub fn subject(&self) -> &Subject {
@@ -172,10 +187,14 @@ impl Poll {
         self.sight.task()
     }
 
-    fn observe(&self, kind: EventKind<'_>) {
+    fn witness(&self) -> Witness<'_> {
         let Polling { env, request, subject, .. } = &*self.polling;
-        let (call_id, item, principal) = (Some(self.call.as_str()), &subject.terms.item, request.principal.as_ref());
-        env.reporter.observe(&Event { kind, call_id, item, principal });
+        let (call, item, caller) = (Some(&self.call), &subject.terms.item, request.principal.as_ref());
+        Witness { reporter: &env.reporter, call, item, caller, visitor: None, arguments: None }
+    }
+
+    fn observe(&self, kind: EventKind<'_>) {
+        self.witness().observe(kind);
     }
 
     fn tell(&self, cause: Cause, ran: Ran) -> Final {
@@ -212,7 +231,7 @@ impl Poll {
             Closed::Doubted { branch } => {
                 doubt_question(&log.header.name, &self.arguments().await?, self.polling.client.version, *branch)
             }
-            Closed::BecameTask | Closed::Finished { .. } => InputRequests::new(),
+            Closed::BecameTask | Closed::Joined { .. } | Closed::Finished { .. } => InputRequests::new(),
         };
         let mut awaited = task.unanswered(log.open());
         awaited.retain(|question| !matches!(question.kind, OpenKind::Url { consented: true, .. }));
@@ -228,11 +247,13 @@ impl Poll {
     /// For just before the client is given the task's result. Only one that is still there will learn it, and
     /// so have no reason to call again. A slow store holds the result up only briefly.
     async fn fetch(&self, mut reply: Final, knows_outcome: bool) -> Final {
-        let Polling { env, request, subject, job, .. } = &*self.polling;
-        if knows_outcome && subject.terms.notices_repeats && !request.cancel.is_cancelled() {
+        let Polling { env, request, subject: Subject { terms, target, .. }, .. } = &*self.polling;
+        self.observe(EventKind::Fetched);
+        if knows_outcome && terms.notices_repeats_as_task && !request.cancel.is_cancelled() {
             let leaving = async {
-                let (mark, call) =
-                    (job(self.arguments().await.ok()?, TaskPart::new(self.task())).mark.clone()?, self.call);
+                let subject =
+                    Subject { terms: terms.clone(), target: target.clone(), arguments: self.arguments().await.ok()? };
+                let (mark, call) = (env.marks.of(request.principal.as_ref(), &subject), self.call);
                 env.admission.spawn(async move { mark.leave(&call).await }).await.ok()
             };
             timeout(BRIEFLY, leaving).await.ok();

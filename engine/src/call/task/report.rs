@@ -7,10 +7,13 @@ use rmcp::model::CallToolResult;
 use super::{Poll, Trouble};
 use crate::{
     ask::InputRequests,
-    log::{TaskId, format::Progress, state::Closed, task::question_key},
+    log::{TaskId, review::Review, state::Closed, task::question_key},
+    quote::quote,
     reply::{Final, TaskReport, TaskStatus},
     timing::{milliseconds, unix_ms},
 };
+
+pub(super) const WEB_PAGE: &str = "the user to finish on a web page";
 
 impl TaskReport {
     /// Of a task that is known to be stored, and that cannot be looked at just now.
@@ -52,10 +55,18 @@ impl Poll {
     /// What a task that asks nothing is doing.
     fn activity(&self) -> Option<String> {
         match (self.sight.beat(), self.no_room) {
-            (Some(beat), _) => beat.progress.as_ref().map(in_words),
+            (Some(beat), _) => beat.progress.as_ref().map(ToString::to_string),
             (None, Some(no_room)) => Some(format!("{no_room} A later poll will start the task's next round.")),
-            (None, None) => Some("Waiting for the user to finish on a web page.".into()),
+            (None, None) => Some(format!("Waiting for {}.", self.awaited_reviews().as_deref().unwrap_or(WEB_PAGE))),
         }
+    }
+
+    pub(super) fn awaited_reviews(&self) -> Option<String> {
+        let describe = |Review { terms, votes, .. }: &Review| {
+            format!("a review by the group {} ({} of {} approvals)", quote(&terms.group), votes.len(), terms.quorum)
+        };
+        let awaited: Vec<_> = self.task().reviews.undecided().map(describe).collect();
+        (!awaited.is_empty()).then(|| awaited.join(" and "))
     }
 
     fn with_status(&self, status: TaskStatus, message: Option<String>) -> TaskReport {
@@ -64,16 +75,9 @@ impl Poll {
         // A running round keeps starting the time to live again.
         let kept_from = if beat.is_some() { unix_ms() } else { updated_unix_ms };
         let age = Duration::from_millis(kept_from.saturating_sub(task.created_unix_ms));
-        let (id, created_unix_ms, ttl_ms) = (self.id.to_string(), task.created_unix_ms, milliseconds(age + task.ttl));
+        let ttl_ms = milliseconds(age + if self.log().is_done() { task.ttl } else { task.kept_for() });
+        let (id, created_unix_ms) = (self.clients_id().to_string(), task.created_unix_ms);
         TaskReport { id, status, message, created_unix_ms, updated_unix_ms, ttl_ms }
-    }
-}
-
-pub(super) fn in_words(progress: &Progress) -> String {
-    match progress {
-        Progress { message: Some(message), .. } => message.clone(),
-        Progress { done, total: Some(total), .. } => format!("{done} of {total}"),
-        Progress { done, .. } => done.to_string(),
     }
 }
 

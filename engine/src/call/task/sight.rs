@@ -6,18 +6,18 @@ use parking_lot::Mutex;
 use quick_cache::{Weighter, unsync::Cache};
 
 use crate::{
-    call::watcher::{Unseen, read_log},
     fleet::{
+        reviews::ReviewDesk,
         tasks::Tasks,
         watchers::{Finding, Watchers},
     },
     log::{
-        CallId,
+        Address, CallId,
         format::Beat,
         state::{CallState, Closed},
         task::TaskState,
     },
-    storage::{Logs, deadline, retry, trouble},
+    storage::{Logs, Unseen, deadline, read_log, retry, trouble},
 };
 
 /// How often a task that is waited for is looked at. The bus only says when a round has closed.
@@ -33,6 +33,8 @@ pub struct Sight {
     /// It is a task's, and may be an outline.
     pub log: Arc<CallState>,
     life: Life,
+    /// The numbers of the reviews that are past a deadline, while no round runs.
+    pub lapsed: Vec<u64>,
     /// Whether this replica runs a round of it.
     is_here: bool,
 }
@@ -63,7 +65,7 @@ impl Sight {
     /// its log without a pause, so that does not count.
     fn summary(&self) -> String {
         let position = self.log.writer().map_or(self.log.len, |writer| writer.attempt);
-        format!("{position} {:?} {:?} {}", self.log.read_in, self.life, self.is_here)
+        format!("{position} {:?} {:?} {:?} {}", self.log.read_in, self.life, self.lapsed, self.is_here)
     }
 }
 
@@ -76,9 +78,10 @@ impl Weighter<String, Arc<CallState>> for ByBytes {
             Closed::Suspended { requests, .. } => requests.len(),
             // Its result is also its last entry.
             Closed::Finished { .. } => outline.last.len(),
-            Closed::Doubted { .. } | Closed::BecameTask => 0,
+            Closed::Doubted { .. } | Closed::BecameTask | Closed::Joined { .. } => 0,
         };
-        (SHORT + outline.last.len() + reply) as u64
+        let reviews = outline.task.iter().flat_map(|task| task.reviews.all()).map(|review| review.terms.text.len());
+        (SHORT + outline.last.len() + reply + reviews.sum::<usize>()) as u64
     }
 }
 
@@ -86,33 +89,40 @@ impl Weighter<String, Arc<CallState>> for ByBytes {
 pub struct Sights {
     pub(super) logs: Arc<dyn Logs>,
     tasks: Arc<Tasks>,
+    reviews: Arc<ReviewDesk>,
     /// Of long logs, so that a poll reads only what has been added since the last.
     outlines: Mutex<Cache<String, Arc<CallState>, ByBytes>>,
     watchers: Watchers<(), Option<Arc<Sight>>>,
 }
 
 impl Sights {
-    pub fn new(logs: Arc<dyn Logs>, tasks: Arc<Tasks>) -> Arc<Self> {
+    pub fn new(logs: Arc<dyn Logs>, tasks: Arc<Tasks>, reviews: Arc<ReviewDesk>) -> Arc<Self> {
         let outlines = Cache::with_weighter(REMEMBERED, ByBytes).into();
-        Arc::new(Self { logs, tasks, outlines, watchers: Watchers::default() })
+        Arc::new(Self { logs, tasks, reviews, outlines, watchers: Watchers::default() })
     }
 
     /// A log that is no task's is as good as none.
-    pub async fn look(&self, key: &str) -> Result<Arc<Sight>, Unseen> {
+    pub async fn look(&self, address: Address) -> Result<Arc<Sight>, Unseen> {
+        let (key, failed) = (&address.key(), |error| Unseen::StoreFailed(trouble(&error)));
         let log = self.read(key).await?;
         let runners = self.tasks.runners(key);
         let life = match log.writer() {
             Some(writer) if writer.has_given_up => Life::Silent,
             Some(writer) => {
-                let beat = self.tasks.pulse(&CallId::of(&log.header), writer.attempt).read().await;
-                let beat = beat.map_err(|error| Unseen::StoreFailed(trouble(&error)))?;
+                let beat = self.tasks.pulse(&CallId::of(&log.header), writer.attempt).read().await.map_err(failed)?;
                 beat.or_else(|| runners.contains(&writer.attempt).then(Beat::default)).map_or(Life::Silent, Life::Alive)
             }
             // The store has lost the claim of a round that this replica knows to be running.
             None if log.is_in_doubt() && !runners.is_empty() => Life::Alive(Beat::default()),
             None => Life::NotRunning,
         };
-        Ok(Arc::new(Sight { log, life, is_here: !runners.is_empty() }))
+        let lapsed = match (&life, &log.task) {
+            (Life::NotRunning, Some(task)) if !log.is_done() => {
+                self.reviews.lapsed(address, &task.reviews, deadline()).await.map_err(failed)?
+            }
+            _ => Vec::new(),
+        };
+        Ok(Arc::new(Sight { log, life, lapsed, is_here: !runners.is_empty() }))
     }
 
     async fn read(&self, key: &str) -> Result<Arc<CallState>, Unseen> {
@@ -154,12 +164,12 @@ impl Sights {
 
     /// The next sight that differs from this one, or `None` once the task cannot be seen. All the requests on
     /// this replica that have seen the same share one watch.
-    pub fn watch(self: &Arc<Self>, key: &str, seen: &Sight) -> Finding<Option<Arc<Sight>>> {
-        let (sights, seen, watched) = (self.clone(), seen.summary(), key.to_owned());
-        self.watchers.join(&format!("{key} {seen}"), (), async move {
-            let watch = sights.tasks.hub.watch(watched.clone());
+    pub fn watch(self: &Arc<Self>, address: Address, seen: &Sight) -> Finding<Option<Arc<Sight>>> {
+        let (sights, seen) = (self.clone(), seen.summary());
+        self.watchers.join(&format!("{address} {seen}"), (), async move {
+            let watch = sights.tasks.hub.watch(address.key());
             loop {
-                match sights.look(&watched).await.ok() {
+                match sights.look(address).await.ok() {
                     Some(sight) if sight.summary() == seen => watch.changed(TICK).await,
                     other => return other,
                 }

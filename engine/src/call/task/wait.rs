@@ -6,7 +6,7 @@ use std::future::pending;
 use rmcp::model::{CallToolResult, ContentBlock, ErrorCode};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Arrival, PENDING_KEY, Poll, Trouble, report::in_words, sight::TICK};
+use super::{Arrival, PENDING_KEY, Poll, Trouble, report::WEB_PAGE, sight::TICK};
 use crate::{
     ask::InputRequests,
     call::answers::{await_completions, awaits_only_completions},
@@ -37,7 +37,7 @@ impl Poll {
     pub async fn wait(&mut self, arrival: &mut Arrival, waiter: &mut Waiter) -> Reply {
         let until = Instant::now() + self.polling.env.timing.task_wait;
         loop {
-            let advanced = self.advance(arrival).await;
+            let advanced = self.advance(&mut arrival.wishes).await;
             // Asked before the waiter is, since a runner hands its result over before it leaves.
             let is_here = !self.polling.env.tasks.runners(&self.key).is_empty();
             if let Some(handover) = waiter.try_result() {
@@ -47,7 +47,7 @@ impl Poll {
             let reply = match advanced {
                 Ok(()) => self.reply_now(arrival, is_here).await,
                 // A round on this replica can give its result without the store.
-                Err(_) if is_here && !arrival.cancels => Ok(None),
+                Err(_) if is_here && !arrival.wishes.cancels => Ok(None),
                 Err(trouble) => Err(trouble),
             };
             match reply {
@@ -57,6 +57,10 @@ impl Poll {
             }
             if let Err(no_room) = self.take_stream() {
                 return self.pending(Some(no_room.to_string())).await.into();
+            }
+            let is_hurried = self.polling.env.crash_hook.get().is_some_and(|hook| !hook.waits_for_reviewers());
+            if is_hurried && self.awaited_reviews().is_some() {
+                return self.pending(None).await.into();
             }
             if let Some(Progress { done, total, message }) = self.sight.beat().and_then(|beat| beat.progress.as_ref()) {
                 self.polling.request.report_progress(*done, *total, message.as_deref()).await;
@@ -108,7 +112,10 @@ impl Poll {
         };
         Ok(Some(match obstacle {
             Some(_) => self.pending(obstacle).await.into(),
-            None => Reply::InputRequired { handle: self.id.handle(self.log().current_round()).to_text(), requests },
+            None => Reply::InputRequired {
+                handle: self.clients_id().handle(self.log().current_round()).to_text(),
+                requests,
+            },
         }))
     }
 
@@ -127,7 +134,7 @@ impl Poll {
             };
             tokio::select! {
                 biased;
-                sight = polling.sights.watch(&self.key, &self.sight) => sight.ok().flatten(),
+                sight = polling.sights.watch(self.address, &self.sight) => sight.ok().flatten(),
                 _ = completions => None,
             }
         };
@@ -171,21 +178,22 @@ impl Poll {
                 let doing =
                     if task.is_cancelled { "has been cancelled, and has yet to stop" } else { "is still running" };
                 let progress =
-                    beat.progress.as_ref().map(|progress| format!(" ({})", quote_up_to(&in_words(progress), 300)));
+                    beat.progress.as_ref().map(|progress| format!(" ({})", quote_up_to(&progress.to_string(), 300)));
                 (format!("{doing}{}", progress.unwrap_or_default()), beat.steps.clone())
             }
             None => {
                 let awaited = task.unanswered(log.open());
-                let doing = match &awaited[..] {
-                    [] => "is waiting to go on",
-                    _ if awaits_only_completions(&awaited) => "is waiting for the user to finish on a web page",
-                    _ => "is waiting for an answer",
+                let doing = match (self.awaited_reviews(), &awaited[..]) {
+                    (Some(reviews), _) => format!("is waiting for {reviews}. That can take hours, so tell the user"),
+                    (None, []) => "is waiting to go on".into(),
+                    _ if awaits_only_completions(&awaited) => format!("is waiting for {WEB_PAGE}"),
+                    _ => "is waiting for an answer".into(),
                 };
-                (doing.into(), self.recorded_steps().await.unwrap_or_default())
+                (doing, self.recorded_steps().await.unwrap_or_default())
             }
         };
         let sentences = [format!("The {item} is a task, and {doing}."), steps, obstacle.unwrap_or_default()];
-        pending_error(self.id, sentences, &format!("`{}`", item.name()))
+        pending_error(self.clients_id(), sentences, &format!("`{}`", item.name()))
     }
 
     async fn recorded_steps(&self) -> Option<String> {
@@ -200,7 +208,7 @@ impl Trouble {
             Self::Refused(failure) => Final::Error(failure.into()),
             Self::Unknown => Final::tool_error(self.into_failure().message),
             Self::HeldUp(failure) => {
-                let consequence = match arrival.cancels {
+                let consequence = match arrival.wishes.cancels {
                     true => "The task may not have been cancelled.",
                     false => "That has not ended the task.",
                 };

@@ -10,7 +10,6 @@ use crate::{
     call::{
         answers::{self, Answers},
         claimant::{Claimant, announce_completions},
-        watcher::Unseen,
     },
     ending::{Cause, NoRoom, Ran},
     log::{CallId, format::CallEvent, state::CallState},
@@ -18,7 +17,7 @@ use crate::{
     replay::Memory,
     reply::Reply,
     runner::Attempted,
-    storage::{deadline, trouble},
+    storage::{Unseen, deadline, trouble},
 };
 
 impl Visit<'_> {
@@ -114,6 +113,7 @@ impl Visit<'_> {
         }
         match self.claimant().run(log, memory, event, place).await {
             Attempted::BecameTask | Attempted::Started => Next::Task,
+            Attempted::Joined(task) => Next::Join(task),
             Attempted::Finished(reply) => Next::Result(reply),
             Attempted::Replied(reply) => {
                 (self.saw_claim, self.has_run_a_round) = (true, true);
@@ -130,8 +130,15 @@ impl Visit<'_> {
     }
 
     pub(super) fn claimant(&self) -> Claimant<'_> {
-        let Self { job, logs, handle, is_repeat, store_deadline, .. } = self;
-        Claimant { job, logs, handle: *handle, is_repeat: *is_repeat, write_by: *store_deadline }
+        let Self { job, logs, address, handle, is_repeat, store_deadline, .. } = self;
+        Claimant {
+            job,
+            logs,
+            address: *address,
+            handle: Some(*handle),
+            is_repeat: *is_repeat,
+            write_by: *store_deadline,
+        }
     }
 
     pub(super) async fn enter_mark(&mut self, log: &CallState) -> Result<(), StoreError> {

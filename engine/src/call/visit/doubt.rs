@@ -4,7 +4,7 @@ use super::{Next, Visit};
 use crate::{
     call::{
         answers::{Answers, classify},
-        claimant::{doubt_question, reason_not_to_ask},
+        doubt::{Doubt, doubt_question},
     },
     log::{
         format::{Attempt, OpenKind},
@@ -31,7 +31,7 @@ impl Visit<'_> {
         if let Err(error) = self.enter_mark(log).await {
             return self.unclaimed(&error, ran);
         }
-        let cause = reason_not_to_ask(&self.job, log, &answers, self.has_refused(log));
+        let cause = Doubt::of(&self.job, log, &answers, self.has_refused(log)).ending();
         let ending = cause.map(|cause| self.ending(cause, ran.clone()));
         match self.claimant().raise_doubt(log, memory, answers, ending.as_ref()).await {
             Ok(branch) => {

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{
     Arrival, Reached, Response, Resume,
-    watcher::{RoundWatchers, Sighting, Unseen, Watcher, read_log},
+    watcher::{RoundWatchers, Sighting, Watcher},
 };
 use crate::{
     admission::StreamPlace,
@@ -19,7 +19,7 @@ use crate::{
     error::Failure,
     fleet::watchers::Finding,
     log::{
-        CallId, Handle, RoundId,
+        Address, CallId, Handle, RoundId, TaskId,
         format::{Header, Owner},
         state::{CallState, Status},
     },
@@ -27,7 +27,7 @@ use crate::{
     reply::{Final, Reply},
     request::{KEEP_ALIVE, Request},
     runner::Job,
-    storage::{BRIEFLY, Logs, deadline},
+    storage::{BRIEFLY, Logs, Unseen, deadline, read_log},
 };
 
 pub struct Visit<'a> {
@@ -35,6 +35,7 @@ pub struct Visit<'a> {
     job: Arc<Job>,
     logs: Arc<dyn Logs>,
     request: &'a Request,
+    address: Address,
     key: String,
     handle: Handle,
     responses: Vec<(String, Response)>,
@@ -61,6 +62,8 @@ enum Next {
     Result(Reply),
     /// The call is a task, and the handle is for one of the task's rounds, or the one that made it.
     Task,
+    /// The call has ended by joining this task.
+    Join(TaskId),
 }
 
 impl From<Final> for Next {
@@ -104,12 +107,14 @@ impl<'a> Visit<'a> {
     ) -> Self {
         // The bridge needs control back in time to send progress, and to notice a timeout.
         let url_wait = if request.version.is_legacy() { KEEP_ALIVE.min(job.ttl()) } else { job.env.timing.url_wait };
+        let address = handle.address();
         Self {
             watchers,
             job,
             logs,
             request,
-            key: handle.key(),
+            address,
+            key: address.key(),
             handle,
             responses: Vec::new(),
             id: None,
@@ -152,6 +157,7 @@ impl<'a> Visit<'a> {
                     self.leave_mark().await;
                     return reply.into();
                 }
+                Next::Join(task) => return Reached::Task(Arrival::joining(task)),
                 Next::Task => return Reached::Task(Arrival::with(self.handle, std::mem::take(&mut self.responses))),
             };
         }

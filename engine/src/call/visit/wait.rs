@@ -6,20 +6,19 @@ use tokio::time::timeout;
 
 use super::{Next, Visit};
 use crate::{
-    call::{
-        claimant::obstacle_to_takeover,
-        watcher::{Sighting, Unseen},
-    },
+    call::watcher::Sighting,
     ending::{Cause, Ran},
-    fleet::watchers::Finding,
+    fleet::{mark::obstacle_to_takeover, watchers::Finding},
     log::{
+        TaskId,
         format::{Header, Kept, Unreadable},
         state::{CallState, Closed},
     },
     observe::{EventKind, Refusal},
     replay::Memory,
     reply::{Final, Reply},
-    storage::BRIEFLY,
+    report::Outcome,
+    storage::{BRIEFLY, Unseen},
 };
 
 impl Visit<'_> {
@@ -65,6 +64,9 @@ impl Visit<'_> {
     /// Of the waiters that find a round silent, only one has its `log`.
     async fn interrupted(&mut self, cause: Cause, log: Option<Box<CallState>>) -> Next {
         self.observe(EventKind::Interrupted);
+        if let Some(writer) = log.as_ref().and_then(|log| log.writer()) {
+            self.job.witness(self.id.as_ref()).audit_ending(writer.attempt, Outcome::Unknown);
+        }
         // Nothing is written to the log, so that a runner that was only paused can still record the
         // real result. But nobody should pay on a page for a call that may never go on.
         if let Some(memory) = log.and_then(|mut log| Memory::of(&mut log).ok()) {
@@ -80,6 +82,7 @@ impl Visit<'_> {
             }),
             Closed::Doubted { branch } => Ok(self.ask_about_doubt(*branch)),
             Closed::BecameTask => Ok(Next::Task),
+            Closed::Joined { sealed_secret } => Ok(Next::Join(TaskId(self.handle.toggle_seal(*sealed_secret)))),
             Closed::Finished { kept, knows_outcome: true, .. } => {
                 self.kept_final(kept).map(Reply::from).map(Next::Result)
             }

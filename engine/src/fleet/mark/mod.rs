@@ -1,5 +1,6 @@
 //! Where identical calls find each other: those of one principal, to one tool, with the same arguments.
 
+mod earlier;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
+pub use self::earlier::{Newcomer, obstacle_to_takeover};
 use super::registry::Registry;
 use crate::{
     json::{Digest, Hasher},
@@ -118,6 +120,16 @@ impl Mark {
         let is_it =
             |last: &MarkEvent| matches!(last, MarkEvent::Entered(it) if it.sealed_secret == entrant.sealed_secret);
         self.update(id, |last| (!last.is_some_and(is_it)).then(|| MarkEvent::Entered(entrant.clone()))).await
+    }
+
+    /// The same, but a mark that will never take the call, being full or unreadable, does not hold it up.
+    pub async fn enter_if_it_can(&self, id: &CallId, secret: [u8; 16]) -> Result<(), StoreError> {
+        match self.enter(id, secret).await {
+            Err(error) if error.is_worth_retrying() => return Err(error),
+            Err(error) => tracing::warn!(call = id.as_str(), %error, "a repeat of this call will not be noticed"),
+            Ok(()) => {}
+        }
+        Ok(())
     }
 
     /// It says so even if the call is not there, in case the call is about to be carried over.

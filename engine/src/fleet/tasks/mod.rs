@@ -2,6 +2,7 @@
 
 mod pulse;
 mod slots;
+mod sweep;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use tokio::sync::oneshot;
 pub use self::{
     pulse::{Pulse, PulseWriter},
     slots::Slots,
+    sweep::{Need, Sweep},
 };
 use super::{
     hub::Hub,

@@ -1,100 +1,14 @@
-//! A call's log.
+//! The events of a call's log.
+
+use std::sync::Arc;
 
 use bincode::{Decode, Encode};
-use bytes::Bytes;
 
-use super::{Attempt, Body, Unreadable, encode, encode_skippable, unseal};
+use super::{Attempt, ReviewTerms, Vote};
 use crate::{ask::chose_yes, json::Digest, principal::Principal};
 
 /// The number of a store's epoch, which changes whenever the store may have lost writes.
 pub type Epoch = u128;
-
-/// An entry of a call's log.
-#[derive(Debug)]
-pub enum Entry {
-    Event(CallEvent),
-    Note(Note),
-}
-
-/// What a call's log holds in skippable entries, so that a replica which does not know it still
-/// reads the log.
-#[derive(Debug)]
-pub enum Note {
-    /// The `StepFinished` under this name is a memo's, and so stands for no effect.
-    Memo(String),
-    /// A step has started since this memo's value was handed over, so it is final.
-    MemoSettled(String),
-    /// The round's writer has stopped, so nobody need wait out its lease.
-    LeaseGivenUp,
-    /// Nothing of this round, or after it, can have been lost while the store is in this epoch.
-    Epoch(Epoch),
-    /// The ending that follows cannot say all that has run.
-    OutcomeUnknown,
-    /// This call repeats an earlier one, and its first question for a person ends with this text.
-    Repeats(String),
-    /// An identical call has taken this one over, which its result will say.
-    Adopted,
-    /// When a task last changed, in Unix milliseconds. Only ever shown.
-    Time(u64),
-    /// A task's pulse was missing in this epoch, and its writer has been given a lease to come back.
-    Reprieved(Epoch),
-}
-
-impl Entry {
-    pub fn encode(&self, attempt: Attempt) -> Bytes {
-        let (tag, data): (_, Vec<u8>) = match self {
-            Self::Event(event) => return encode(attempt, event),
-            Self::Note(Note::Memo(name)) => ("memo", name.as_str().into()),
-            Self::Note(Note::MemoSettled(name)) => ("memo-settled", name.as_str().into()),
-            Self::Note(Note::LeaseGivenUp) => ("lease-given-up", Vec::new()),
-            Self::Note(Note::Epoch(epoch)) => ("epoch", epoch.to_le_bytes().into()),
-            Self::Note(Note::OutcomeUnknown) => ("outcome-unknown", Vec::new()),
-            Self::Note(Note::Repeats(warning)) => ("repeats", warning.as_str().into()),
-            Self::Note(Note::Adopted) => ("adopted", Vec::new()),
-            Self::Note(Note::Time(unix_ms)) => ("time", unix_ms.to_le_bytes().into()),
-            Self::Note(Note::Reprieved(epoch)) => ("reprieved", epoch.to_le_bytes().into()),
-        };
-        encode_skippable(attempt, tag, data)
-    }
-
-    /// The entry's attempt, and the entry unless it is a note that this replica does not know.
-    pub fn decode(entry: &[u8]) -> Result<(Attempt, Option<Self>), Unreadable> {
-        let (attempt, body) = unseal(entry)?;
-        let text = |data| String::from_utf8(data).map_err(|_| Unreadable::Damaged);
-        let entry = match body {
-            Body::Event(event) => Some(Self::Event(event)),
-            Body::Skippable { tag, data } => match tag.as_str() {
-                "memo" => Some(Self::Note(Note::Memo(text(data)?))),
-                "memo-settled" => Some(Self::Note(Note::MemoSettled(text(data)?))),
-                "lease-given-up" => Some(Self::Note(Note::LeaseGivenUp)),
-                "epoch" => Some(Self::Note(Note::Epoch(Epoch::from_le_bytes(array(data)?)))),
-                "outcome-unknown" => Some(Self::Note(Note::OutcomeUnknown)),
-                "repeats" => Some(Self::Note(Note::Repeats(text(data)?))),
-                "adopted" => Some(Self::Note(Note::Adopted)),
-                "time" => Some(Self::Note(Note::Time(u64::from_le_bytes(array(data)?)))),
-                "reprieved" => Some(Self::Note(Note::Reprieved(Epoch::from_le_bytes(array(data)?)))),
-                _ => None,
-            },
-        };
-        Ok((attempt, entry))
-    }
-}
-
-fn array<const N: usize>(data: Vec<u8>) -> Result<[u8; N], Unreadable> {
-    data.try_into().map_err(|_| Unreadable::Damaged)
-}
-
-impl From<CallEvent> for Entry {
-    fn from(event: CallEvent) -> Self {
-        Self::Event(event)
-    }
-}
-
-impl From<Note> for Entry {
-    fn from(note: Note) -> Self {
-        Self::Note(note)
-    }
-}
 
 #[derive(Debug, Encode, Decode)]
 pub enum CallEvent {
@@ -161,6 +75,22 @@ pub enum CallEvent {
         knows_outcome: bool,
         /// Whether a cancellation kept it from succeeding.
         is_cancelled: bool,
+    },
+    /// Closes the round with reviews and no other question, and the call is a task from here on.
+    BecameTaskAtReviews(TaskHeader, Vec<Open>),
+    /// Any attempt may write it, while the review is open.
+    Voted {
+        review: u64,
+        vote: Vote,
+    },
+    /// The review, or its unused approval, was found past its deadline. Any attempt may write it.
+    Expired {
+        review: u64,
+    },
+    /// Closes the round and the call, which has reached a review and is a repeat of a task.
+    Joined {
+        /// That task's secret, which only a holder of this call's handle can unseal.
+        sealed_secret: [u8; 16],
     },
 }
 
@@ -231,6 +161,12 @@ pub struct Open {
     pub fingerprint: Digest,
 }
 
+impl Open {
+    pub fn review(&self) -> Option<&Arc<ReviewTerms>> {
+        if let OpenKind::Review(terms) = &self.kind { Some(terms) } else { None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum OpenKind {
     Form,
@@ -245,6 +181,8 @@ pub enum OpenKind {
     /// The engine's own confirmation. It shows the arguments, so it is made afresh for each request
     /// and its `requests` are not stored.
     Doubt,
+    /// Only a task has one, and then no question of another kind.
+    Review(Arc<ReviewTerms>),
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -259,6 +197,20 @@ pub enum Answered {
     Cancelled,
     TimedOut,
     ClientError(String),
+    /// A URL question's page refused it, for this reason.
+    PageRefused(String),
+    /// These three are never stored. The fold makes them of a review's votes and expiry.
+    Approved {
+        review: u64,
+        approvers: Vec<String>,
+    },
+    Rejected {
+        by: String,
+        reason: String,
+    },
+    Expired {
+        was_approved: bool,
+    },
 }
 
 impl Answered {
@@ -268,7 +220,11 @@ impl Answered {
     }
 
     pub fn is_refusal(&self) -> bool {
-        !matches!(self, Self::Accepted(_) | Self::Consented | Self::Malformed)
+        !matches!(self, Self::Accepted(_) | Self::Approved { .. } | Self::Consented | Self::Malformed)
+    }
+
+    pub fn is_of_reviewers(&self) -> bool {
+        matches!(self, Self::Approved { .. } | Self::Rejected { .. } | Self::Expired { .. })
     }
 }
 

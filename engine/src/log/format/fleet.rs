@@ -1,18 +1,19 @@
 //! The small logs that any replica may write, and the bus.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use bincode::{Decode, Encode};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Body, Owner, encode_skippable, unseal};
+use super::{Attempt, Body, Epoch, Owner, encode_skippable, unseal};
 use crate::{json, principal::Principal, timing::milliseconds};
 
 #[derive(Debug, Encode, Decode)]
 pub enum UrlEvent {
     Opened { owner: Option<Owner>, message: String },
     Completed(String),
+    Refused(String),
 }
 
 /// How long a page is kept, if that is not the server's time to live. It is a skippable entry, written with `Opened`.
@@ -137,10 +138,40 @@ pub struct Progress {
     pub message: Option<String>,
 }
 
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self { message: Some(message), .. } => f.write_str(message),
+            Self { done, total: Some(total), .. } => write!(f, "{done} of {total}"),
+            Self { done, .. } => write!(f, "{done}"),
+        }
+    }
+}
+
 /// One of the places for a principal's open tasks.
 #[derive(Debug, Encode, Decode)]
 pub enum SlotEvent {
     Taken { call: [u8; 16] },
+}
+
+/// A remembered approval. Its log expires with it.
+#[derive(Debug, Encode, Decode)]
+pub enum GrantEvent {
+    Given(StoredGrant),
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct StoredGrant {
+    pub server: String,
+    pub owner: Owner,
+    pub tool: String,
+    pub question: String,
+    pub key: String,
+    /// In any other epoch the store may have lost its revocation, so it is void.
+    pub epoch: Option<Epoch>,
+    /// These two are only ever shown.
+    pub given_unix_ms: u64,
+    pub lasts_ms: u64,
 }
 
 /// A message on the bus. Its attempt is the id of the replica that sent it.

@@ -5,14 +5,16 @@
 //! Users' values are JSON text.
 
 mod call;
+mod entry;
 mod fleet;
+mod review;
 #[cfg(test)]
 mod tests;
 
 use bincode::{Decode, Encode, config};
 use bytes::Bytes;
 
-pub use self::{call::*, fleet::*};
+pub use self::{call::*, entry::*, fleet::*, review::*};
 
 const VERSION: u8 = 1;
 const LONGEST_ENTRY: usize = 1 << 30;
@@ -69,8 +71,12 @@ fn unseal<E: Decode<()>>(entry: &[u8]) -> Result<(Attempt, Body<E>), Unreadable>
         Some((&VERSION, _)) | None => return Err(Unreadable::Damaged),
         Some((&other, _)) => return Err(Unreadable::Version(other)),
     };
-    match bincode::decode_from_slice(body, config::legacy().with_limit::<LONGEST_ENTRY>()) {
-        Ok((decoded, read)) if read == body.len() => Ok(decoded),
+    decode_whole(body)
+}
+
+fn decode_whole<T: Decode<()>>(bytes: &[u8]) -> Result<T, Unreadable> {
+    match bincode::decode_from_slice(bytes, config::legacy().with_limit::<LONGEST_ENTRY>()) {
+        Ok((decoded, read)) if read == bytes.len() => Ok(decoded),
         _ => Err(Unreadable::UnknownEvent),
     }
 }

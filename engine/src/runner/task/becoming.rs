@@ -1,60 +1,200 @@
-//! The round in which a call becomes a task: its resolvers have settled, and its handler has not started.
+//! The round in which a call becomes a task: it has reached a review, or its tool is a task and its resolvers
+//! have settled.
+
+use std::time::Duration;
 
 use mrtr_store::StoreError;
 use tokio::time::Instant;
 
 use crate::{
-    ending::{Cause, NoRoom},
+    ending::Cause,
+    fleet::mark::Mark,
     json,
-    log::format::{CallEvent, TaskHeader},
+    log::{
+        Address, TaskId,
+        format::{CallEvent, Entry, Note, Open, TaskHeader},
+        review::{edit_reviews, longest_review},
+    },
     observe::{EventKind, Refusal},
     reply::Final,
+    report::Outcome,
     runner::{Attempted, Round, claimed::Runner},
     storage::{PATIENCE, Stop, deadline},
     timing::{milliseconds, unix_ms},
 };
 
+/// Why a call does not become a task after all.
+pub(in crate::runner) enum Detour {
+    Join(TaskId),
+    End(Box<Final>),
+    /// The store failed as its slot was being taken.
+    SlotUnknown(StoreError),
+}
+
 impl Round {
-    /// The slot is held only until the task's first round would renew it. So it is soon free again if the
-    /// task is never stored, or never starts.
-    pub(in crate::runner) async fn take_slot(&self, by: Instant) -> Result<Result<Option<u64>, NoRoom>, StoreError> {
-        let env = &self.job.env;
-        let Some(slots) = env.tasks.slots(self.job.principal.as_ref()) else { return Ok(Ok(None)) };
-        Ok(slots.take(&self.id, env.timing.lease + PATIENCE * 2, by).await?.map(Some))
+    /// Returns the task's slot. That is held only until the task's first round, or its reviews' opening, would
+    /// renew it. So it is soon free again if the task is never stored, or never starts.
+    pub(in crate::runner) async fn approach_task(
+        &self,
+        open: &mut [Open],
+        patience: Duration,
+    ) -> Result<Option<u64>, Detour> {
+        let (job, env) = (&self.job, &self.job.env);
+        let refuse = |cause| {
+            self.witness().observe(EventKind::Refused(Refusal::Limit));
+            Detour::End(job.tell(Some(&self.id), cause, self.ran()).into())
+        };
+        if let Some(cause) = job.excess_as_task() {
+            return Err(refuse(cause));
+        }
+        // A call that notices repeats has looked in its first round.
+        if let Some(mark) = self.job.mark_as_task().filter(|_| job.mark.is_none()) {
+            self.look_for_earlier(&mark, open).await?;
+        }
+        let Some(slots) = env.tasks.slots(job.principal.as_ref()) else { return Ok(None) };
+        let taken = slots.take(&self.id, env.timing.lease + PATIENCE * 2, Instant::now() + patience).await;
+        taken.map_err(Detour::SlotUnknown)?.map(Some).map_err(|no_room| refuse(Cause::NoRoomForTask(no_room)))
     }
 
-    pub(in crate::runner) fn task_header(&self, slot: Option<u64>) -> TaskHeader {
+    /// If the mark cannot be read, the call is new.
+    async fn look_for_earlier(&self, mark: &Mark, open: &mut [Open]) -> Result<(), Detour> {
+        let earlier = mark.earlier(&*self.job.env.logs, self.job.as_newcomer()).await.unwrap_or_default();
+        let Some(newest) = earlier.first() else { return Ok(()) };
+        self.job.observe(newest.id.as_ref(), EventKind::Repeated);
+        // Other answers in a form can make the same arguments another request.
+        let may_differ = self.replay(|replay| replay.memory().has_personal_answers);
+        let is_same =
+            |reviews: &[_]| !may_differ || open.iter().all(|question| reviews.contains(&question.fingerprint));
+        if let Some(task) = earlier.iter().find_map(|earlier| earlier.joinable.filter(|_| is_same(&earlier.reviews))) {
+            return Err(Detour::Join(task));
+        }
+        let warning = newest.warning(unix_ms());
+        edit_reviews(open, |review| review.notes.push(warning.clone()));
+        self.replay(|replay| replay.warn(warning));
+        Ok(())
+    }
+
+    /// The event that closes the round, and how long the log is kept after it.
+    pub(in crate::runner) fn closing_as_task(&self, slot: Option<u64>, open: &[Open]) -> (CallEvent, Duration) {
         let subject = &self.job.subject;
-        let (arguments, ttl_ms) = (json::text(&subject.arguments), milliseconds(subject.terms.task_ttl));
-        TaskHeader { arguments, ttl_ms, slot, created_unix_ms: unix_ms() }
+        let (arguments, ttl) = (json::text(&subject.arguments), subject.terms.task_ttl);
+        let header = TaskHeader { arguments, ttl_ms: milliseconds(ttl), slot, created_unix_ms: unix_ms() };
+        match open {
+            [] => (CallEvent::BecameTask(header), ttl),
+            _ => (CallEvent::BecameTaskAtReviews(header, open.into()), ttl + longest_review(open)),
+        }
     }
 
-    pub(in crate::runner) fn no_room_for_task(&self, no_room: NoRoom) -> Final {
-        self.job.observe(Some(&self.id), EventKind::Refused(Refusal::Limit));
-        self.job.tell(Some(&self.id), Cause::NoRoomForTask(no_room), self.ran())
+    pub(in crate::runner) fn caller_note(&self) -> Option<Entry> {
+        let job = &self.job;
+        job.subject.terms.is_unattended.then(|| Note::Caller(job.client.as_caller(job.principal.as_ref())).into())
+    }
+
+    /// Writes all that points to the task, which its log must not be without.
+    pub(in crate::runner) async fn prepare_task(
+        &self,
+        secret: [u8; 16],
+        address: Address,
+        open: &[Open],
+        by: Instant,
+    ) -> Result<(), StoreError> {
+        // A call that notices repeats entered its mark before this round's claim.
+        if let Some(mark) = self.job.mark_as_task().filter(|_| self.number == 0 || self.job.mark.is_none()) {
+            mark.enter_if_it_can(&self.id, secret).await?;
+        }
+        self.job.list_if_unattended(address, by).await?;
+        self.prepare_reviews(address, open, by).await
+    }
+
+    pub(in crate::runner) async fn prepare_reviews(
+        &self,
+        address: Address,
+        open: &[Open],
+        by: Instant,
+    ) -> Result<(), StoreError> {
+        let tenant = self.job.principal.as_ref().and_then(|principal| principal.tenant());
+        self.job.env.reviews.prepare(address, tenant, open, by).await
+    }
+
+    /// For once the log has them.
+    pub(in crate::runner) async fn announce_reviews(&self, address: Address, slot: Option<u64>, open: &[Open]) {
+        let job = &self.job;
+        let earlier = job.task.as_ref().map(|task| task.reviews.clone()).unwrap_or_default();
+        self.witness().reviews_opened(address, open, &earlier);
+        if let Some((slots, slot)) = job.env.tasks.slots(job.principal.as_ref()).zip(slot).filter(|_| !open.is_empty())
+        {
+            slots.hold(slot, &self.id, job.subject.terms.task_ttl + longest_review(open)).await;
+        }
     }
 }
 
 impl Runner {
-    pub(in crate::runner) async fn become_task(&mut self) {
-        let round = self.round.clone();
-        // A failing store is reported for the log's write. An approval is not lost over a count.
-        let slot = match round.take_slot(deadline()).await.unwrap_or(Ok(None)) {
+    pub(in crate::runner) async fn become_task(&mut self, mut open: Vec<Open>) {
+        let (round, handle) = (self.round.clone(), self.handle.expect("only a task's round can lack a handle"));
+        let slot = match round.approach_task(&mut open, PATIENCE).await {
             Ok(slot) => slot,
-            Err(no_room) => return self.finish(round.no_room_for_task(no_room), false).await,
+            // A failing store is reported for the log's write. An approval is not lost over a count.
+            Err(Detour::SlotUnknown(_)) => None,
+            Err(Detour::End(reply)) => return self.finish(*reply, false).await,
+            Err(Detour::Join(task)) => return self.join(task, handle.toggle_seal(task.0)).await,
         };
+        let (closing, ttl) = round.closing_as_task(slot, &open);
         self.journal.extend(round.take_unwritten().0);
-        self.close_journal(CallEvent::BecameTask(round.task_header(slot)));
-        self.closing_ttl = round.job.subject.terms.task_ttl;
+        round.caller_note().iter().for_each(|note| _ = self.journal.push(note));
+        self.close_journal(closing);
+        self.closing_ttl = ttl;
+        // A legacy client that is told of a failure has no way back to a task that is stored after all.
+        let can_come_back = !round.job.client.version.is_legacy() || round.job.precedes_task();
+        self.unannounced = Some(Unannounced { open, slot, is_prepared: false });
         let recorded = self.record(&[]).await;
-        let is_pending = matches!(recorded, Err(Stop::Store(_)));
-        let attempted = match recorded {
+        let is_pending = matches!(recorded, Err(Stop::Store(_))) && can_come_back;
+        let attempted = recorded.map_or_else(|stop| self.unrecorded(stop), |()| Attempted::BecameTask);
+        self.close(attempted, is_pending).await;
+    }
+
+    async fn join(&mut self, task: TaskId, sealed_secret: [u8; 16]) {
+        self.close_journal(CallEvent::Joined { sealed_secret });
+        let attempted = match self.record(&[]).await {
             Ok(()) => {
-                round.job.observe(Some(&round.id), EventKind::BecameTask);
-                Attempted::BecameTask
+                self.round.note_ending(Outcome::Joined);
+                Attempted::Joined(task)
             }
             Err(stop) => self.unrecorded(stop),
         };
-        self.close(attempted, is_pending).await;
+        self.leave(attempted);
     }
+
+    /// Writes the closing event of a round that makes a task or opens reviews, with what comes before and after
+    /// it. It can be called again after a failure.
+    pub(in crate::runner) async fn write_announcing(&mut self) -> Result<(), Stop> {
+        let (round, Some(unannounced)) = (&self.round, &mut self.unannounced) else { return Ok(()) };
+        let (open, becomes_task) = (&unannounced.open, round.job.task.is_none());
+        if !unannounced.is_prepared {
+            let preparing = async {
+                match self.handle.filter(|_| becomes_task) {
+                    Some(handle) => {
+                        round.prepare_task(handle.secret, round.address, open, deadline()).await?;
+                        self.journal.move_to(&round.job.env.logs, round.job.ttl(), deadline()).await
+                    }
+                    None => round.prepare_reviews(round.address, open, deadline()).await,
+                }
+            };
+            preparing.await.map_err(Stop::Store)?;
+            unannounced.is_prepared = true;
+        }
+        self.journal.flush(self.closing_ttl, deadline()).await?;
+        if becomes_task {
+            round.witness().observe(EventKind::BecameTask);
+        }
+        round.announce_reviews(round.address, unannounced.slot, open).await;
+        self.unannounced = None;
+        Ok(())
+    }
+}
+
+/// The reviews, if any, with which a round closes.
+pub(in crate::runner) struct Unannounced {
+    pub open: Vec<Open>,
+    pub slot: Option<u64>,
+    pub is_prepared: bool,
 }

@@ -10,9 +10,11 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+pub(super) use self::becoming::{Detour, Unannounced};
 use super::{Round, worker::Place};
 use crate::{
-    log::{format::Progress, task::TaskState},
+    log::{format::Progress, review::Reviews, task::TaskState},
+    observe::EventKind,
     replay::Replay,
     storage::{Journal, Stop, deadline},
 };
@@ -23,8 +25,10 @@ const LONGEST_MESSAGE: usize = 1000;
 /// What a job has besides when its call is a task.
 pub struct TaskPart {
     pub ttl: Duration,
-    slot: Option<u64>,
-    /// The client has cancelled the task.
+    pub(super) slot: Option<u64>,
+    /// Those that it had when the round began.
+    reviews: Reviews,
+    /// The client has cancelled the task, or an operator has revoked it.
     cancelled: CancellationToken,
     /// What the handler sees as its cancellation: that, a shutdown, or the task's end without it.
     pub stop: CancellationToken,
@@ -37,7 +41,7 @@ impl TaskPart {
     pub fn new(task: &TaskState) -> Self {
         let cancelled = CancellationToken::new();
         let (stop, progress, changed) = (cancelled.child_token(), Mutex::default(), Notify::new());
-        Self { ttl: task.ttl, slot: task.slot, cancelled, stop, progress, changed }
+        Self { ttl: task.ttl, slot: task.slot, reviews: task.reviews.clone(), cancelled, stop, progress, changed }
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -53,12 +57,15 @@ impl TaskPart {
     }
 
     /// Writes what is pending while the round runs, and learns what others have added.
-    pub(super) async fn flush(&self, journal: &mut Journal, lease: Duration) -> Result<(), Stop> {
+    pub(super) async fn flush(&self, round: &Round, journal: &mut Journal) -> Result<(), Stop> {
         // A round that records steps without a pause could keep the canceller's own append out for ever.
         if self.is_cancelled() {
             journal.cancel();
         }
-        let flushed = journal.flush(self.ttl + lease, deadline()).await;
+        let flushed = journal.flush(self.ttl + round.job.env.timing.lease, deadline()).await;
+        if flushed.is_ok() && journal.take_own_cancellation() {
+            round.witness().observe(EventKind::Cancelled);
+        }
         if journal.is_cancelled() {
             self.cancelled.cancel();
         }

@@ -4,7 +4,6 @@ use std::{future::pending, time::Duration};
 
 use futures::future::join;
 use mrtr_store::StoreError;
-use rmcp::model::ContentBlock;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::TaskPart;
@@ -14,6 +13,7 @@ use crate::{
     log::format::{Beat, CallEvent, Kept, Signal},
     observe::EventKind,
     reply::Final,
+    report::Outcome,
     runner::{Attempted, Grounds, Round, claimed::Runner},
     storage::{Stop, deadline},
     timing::unix_ms,
@@ -25,7 +25,7 @@ const BETWEEN_BEATS: Duration = Duration::from_millis(500);
 impl Runner {
     pub(in crate::runner) async fn run_in_task(&mut self, write_by: Instant, grounds: Grounds) {
         let round = self.round.clone();
-        let (env, key) = (&round.job.env, self.handle.key());
+        let (env, key) = (&round.job.env, round.address.key());
         let task = round.job.task.as_deref().expect("the call is a task");
         let _awaited = env.admission.delay_shutdown();
         let _cancellable = env.tasks.hub.cancel_on_signal(key.clone(), task.cancelled.clone());
@@ -42,7 +42,7 @@ impl Runner {
             biased;
             () = self.run(write_by, grounds) => {}
             never = round.keep_pulse(task, &mut pulse, beat) => never,
-            never = round.keep_slot(task) => never,
+            never = round.keep_slot_and_listing(task) => never,
             never = round.tell_of_shutdown(task) => never,
         }
         drop(here);
@@ -57,28 +57,35 @@ impl Runner {
     pub(in crate::runner) async fn finish_task(&mut self, task: &TaskPart, reply: Final, is_returned: bool) {
         let round = self.round.clone();
         let (job, ran) = (&round.job, round.ran());
-        let is_cancelled = reply.is_failure() && task.is_cancelled();
+        let revocation = self.journal.revocation.take().filter(|_| reply.is_failure());
+        // To its client a revoked task has completed, with a tool error, since that client cancelled nothing.
+        let is_cancelled = reply.is_failure() && task.is_cancelled() && revocation.is_none();
         let is_shut_down = reply.is_failure() && task.stop.is_cancelled() && job.env.admission.closing().is_cancelled();
-        let cause = match (is_cancelled, is_shut_down, &reply) {
-            (true, ..) => Some(Cause::TaskCancelled { has_started: true }),
-            (_, true, Final::Tool(_)) => Some(Cause::TaskShutDown),
+        let cause = match (revocation, is_cancelled, is_shut_down, &reply) {
+            (Some(revocation), ..) => Some(Cause::Revoked { reason: revocation.text, was_running: true }),
+            (_, true, ..) => Some(Cause::TaskCancelled { has_started: true }),
+            (_, _, true, Final::Tool(_)) => Some(Cause::TaskShutDown),
             _ => None,
         };
         let is_own = is_returned && cause.is_none();
         let knows_outcome = is_own || ran.is_known();
         let mut reply = match cause {
-            Some(cause) => {
-                let is_secret = is_returned && !job.subject.terms.keeps_result;
-                followed_by(job.tell(Some(&round.id), cause, ran), (!is_secret).then_some(reply))
-            }
+            Some(cause) => round.put_before(cause, reply, is_returned),
             None => reply,
         };
         let kept = round.keep(&mut reply, is_own);
         let is_only_copy = matches!(kept, Kept::Marker { .. });
         // First, so that a client which sees the end can start another task at once.
         job.env.tasks.release_slot(job.principal.as_ref(), task.slot, &round.id).await;
+        // The canceller's own append may come too late for this one.
+        if task.is_cancelled() {
+            self.journal.cancel();
+        }
         self.close_journal(CallEvent::Ended { kept, knows_outcome, is_cancelled });
         let recorded = self.record(&[]).await;
+        if recorded.is_ok() && self.journal.take_own_cancellation() {
+            round.witness().observe(EventKind::Cancelled);
+        }
         let stands = match recorded {
             Ok(()) => true,
             // A successor has the task, or a poll has recorded another end, which never changes.
@@ -87,21 +94,15 @@ impl Runner {
             Err(_) => !job.subject.terms.resumable || is_only_copy,
         };
         if stands {
-            job.observe(Some(&round.id), EventKind::Finished { failed: reply.is_failure() });
-            job.env.tasks.hand_over(&self.handle.key(), Handover { reply, knows_outcome });
+            round.note_ending(if is_cancelled {
+                Outcome::Cancelled
+            } else {
+                Outcome::of(reply.is_failure(), knows_outcome)
+            });
+            job.env.tasks.hand_over(&round.address.key(), Handover { reply, knows_outcome });
         }
         self.close(Attempted::Started, matches!(recorded, Err(Stop::Store(_)))).await;
     }
-}
-
-/// The engine's ending, and then the handler's own words, which may say how far it had come.
-fn followed_by(mut ending: Final, failure: Option<Final>) -> Final {
-    match (&mut ending, failure) {
-        (Final::Tool(ending), Some(Final::Tool(failure))) => ending.content.extend(failure.content),
-        (Final::Tool(ending), Some(Final::Error(error))) => ending.content.push(ContentBlock::text(error.message)),
-        _ => {}
-    }
-    ending
 }
 
 impl Round {
@@ -131,10 +132,12 @@ impl Round {
         }
     }
 
-    async fn keep_slot<Never>(&self, task: &TaskPart) -> Never {
+    /// A replica that starts during a long round must still find an unattended task on its roster.
+    async fn keep_slot_and_listing<Never>(&self, task: &TaskPart) -> Never {
         loop {
             sleep(task.ttl / 4).await;
             self.hold_slot(task).await;
+            self.job.list_if_unattended(self.address, deadline()).await.ok();
         }
     }
 

@@ -1,5 +1,6 @@
 //! Joins a request to a task: by the extension's methods, by `wait_for_task`, or by the call that became it.
 
+mod unattended;
 mod wait_tool;
 
 use std::{sync::Arc, time::Duration};
@@ -10,16 +11,16 @@ use serde_json::{Value, json};
 pub use self::wait_tool::{WAIT_FOR_TASK, WaitTool};
 use super::{Offer, Replica, lack_of_scopes};
 use crate::{
-    call::{Arrival, Poll, Polling, Response, Resume, Trouble},
+    call::{Arrival, Poll, Polling, Response, Resume, Sight, Trouble},
     error::Failure,
     fleet::tasks::Waiter,
     item::ItemKind,
-    log::{CallId, Handle, TaskId, format::Owner},
-    observe::{Event, EventKind, Refusal},
+    log::{Address, CallId, Handle, TaskId, format::Owner},
+    observe::{EventKind, Refusal},
     protocol::TASKS,
     reply::{Final, Reply, TaskReport},
+    report::Witness,
     request::Request,
-    runner::Job,
     subject::{Subject, Terms},
 };
 
@@ -55,7 +56,7 @@ impl Drop for Follower {
 impl Follower {
     fn new(offer: Offer<'_>, arrival: Arrival, waits: bool) -> Box<Self> {
         let (replica, request) = (offer.replica.clone(), offer.request.clone());
-        let waiter = waits.then(|| replica.env.tasks.register_waiter(arrival.id.key()));
+        let waiter = waits.then(|| replica.env.tasks.register_waiter(arrival.id.address().key()));
         if !waits {
             request.close_way_back();
         }
@@ -84,7 +85,7 @@ impl Follower {
     async fn advance(&mut self) -> Result<&Poll, Trouble> {
         self.find().await?;
         let poll = self.poll.as_mut().expect("it has been found");
-        poll.advance(&mut self.arrival).await?;
+        poll.advance(&mut self.arrival.wishes).await?;
         Ok(poll)
     }
 
@@ -143,15 +144,15 @@ impl Offer<'_> {
 
     /// The responses are by their keys.
     pub async fn update_task(self, id: &str, responses: Vec<(String, Response)>) -> Result<(), ErrorData> {
-        let mut follower = self.follow(id, |arrival| arrival.responses = responses)?;
+        let mut follower = self.follow(id, |arrival| arrival.wishes.responses = responses)?;
         follower.advance().await.map(drop).map_err(|trouble| trouble.into_failure().into())
     }
 
     pub async fn cancel_task(self, id: &str) -> Result<(), ErrorData> {
-        let mut follower = self.follow(id, |arrival| arrival.cancels = true)?;
+        let mut follower = self.follow(id, |arrival| arrival.wishes.cancels = true)?;
         match follower.advance().await.err() {
             // Once the cancellation is in the log, any poll can do the rest.
-            Some(trouble) if follower.arrival.cancels => Err(trouble.into_failure().into()),
+            Some(trouble) if follower.arrival.wishes.cancels => Err(trouble.into_failure().into()),
             _ => Ok(()),
         }
     }
@@ -168,20 +169,26 @@ impl Offer<'_> {
 
     /// The event names `wait_for_task`, since nothing may be known of the task's own tool.
     fn refuse_task(self, call: Option<CallId>, reason: Refusal) -> Trouble {
-        let (kind, call_id) = (EventKind::Refused(reason), call.as_ref().map(CallId::as_str));
-        let (item, principal) = (&self.replica.wait_tool.item, self.request.principal.as_ref());
-        self.replica.env.reporter.observe(&Event { kind, call_id, item, principal });
+        let (reporter, item, caller) =
+            (&self.replica.env.reporter, &self.replica.wait_tool.item, self.request.principal.as_ref());
+        Witness { reporter, call: call.as_ref(), item, caller, visitor: None, arguments: None }
+            .observe(EventKind::Refused(reason));
         Trouble::Unknown
     }
 
-    /// Checks that the task is the caller's, and that the caller could call its tool now.
     async fn find_task(self, id: TaskId) -> Result<Poll, Trouble> {
-        let (replica, request) = (self.replica.clone(), self.request.clone());
-        replica.ensure_started().await.map_err(Trouble::HeldUp)?;
-        let sight = replica.sights.look(&id.key()).await.map_err(|unseen| match Trouble::from(unseen) {
+        self.replica.ensure_started().await.map_err(Trouble::HeldUp)?;
+        let address = id.address();
+        let sight = self.replica.sights.look(address).await.map_err(|unseen| match Trouble::from(unseen) {
             Trouble::Unknown => self.refuse_task(None, Refusal::UnknownHandle),
             other => other,
         })?;
+        self.poll(Some(id), address, sight)
+    }
+
+    /// Checks that the task is the caller's, and that the caller could call its tool now.
+    fn poll(self, id: Option<TaskId>, address: Address, sight: Arc<Sight>) -> Result<Poll, Trouble> {
+        let (replica, request) = (self.replica.clone(), self.request.clone());
         let header = &sight.log.header;
         if header.server != replica.env.name {
             return Err(self.refuse_task(Some(CallId::of(header)), Refusal::OtherServer));
@@ -209,11 +216,12 @@ impl Offer<'_> {
             subject: subject_with(Value::Null),
             job: Box::new(move |arguments, task| {
                 let request = &Arc::new(request.cancelled_by(task.stop.clone()));
-                let job =
+                let mut job =
                     Offer { replica: &replica, request }.job(endpoint.clone(), subject_with(arguments).into(), true);
-                Arc::new(Job { task: Some(task.into()), ..job })
+                (job.mark, job.task) = (job.mark_as_task(), Some(task.into()));
+                Arc::new(job)
             }),
         };
-        Ok(Poll::new(polling.into(), id, sight))
+        Ok(Poll::new(polling.into(), id, address, sight))
     }
 }

@@ -78,7 +78,7 @@ impl Offer<'_> {
                 Arrival::with(handle.ok_or_else(bad_handle)?, responses)
             }
         };
-        arrival.cancels = cancel;
+        arrival.wishes.cancels = cancel;
         Ok(Follower::new(self, arrival, true))
     }
 }

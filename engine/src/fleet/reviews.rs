@@ -1,0 +1,85 @@
+//! What reviews have beside their calls' logs: deadlines, and places in inboxes. Both are written before the
+//! log has the review, so that no review is ever without them.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::{try_join, try_join_all};
+use mrtr_store::{Store, StoreError};
+use tokio::time::Instant;
+
+use super::roster::Rosters;
+use crate::{
+    json::Hasher,
+    log::{
+        self, Address,
+        format::{self, DeadlineEvent, Open, Pointer},
+        review::Reviews,
+    },
+    storage::{PATIENCE, retry},
+};
+
+/// The kind of key that a deadline is.
+pub const DEADLINES: &str = "deadline";
+
+pub struct ReviewDesk {
+    store: Arc<dyn Store>,
+    pub rosters: Rosters,
+}
+
+fn deadline_key(call: Address, name: u64) -> String {
+    log::key(DEADLINES, &Hasher::keyed("deadline", &call.0).part(name.to_le_bytes()).finish())
+}
+
+impl ReviewDesk {
+    pub fn new(store: Arc<dyn Store>, rosters: Rosters) -> Arc<Self> {
+        Arc::new(Self { store, rosters })
+    }
+
+    /// A deadline is a key that expires, so that only the store's clock decides. One that is there already is
+    /// left as it is.
+    pub async fn set_deadline(&self, call: Address, name: u64, time: Duration, by: Instant) -> Result<(), StoreError> {
+        let (key, entry) = (deadline_key(call, name), [format::encode(0, &DeadlineEvent::Set)]);
+        retry(by, || self.store.append(&key, 0, &entry, Some(time))).await.map(drop)
+    }
+
+    /// For before the log has these questions, of which it passes over all but reviews.
+    pub async fn prepare(
+        &self,
+        call: Address,
+        tenant: Option<&str>,
+        open: &[Open],
+        by: Instant,
+    ) -> Result<(), StoreError> {
+        let preparing = open.iter().filter_map(Open::review).map(async |review| {
+            let (inbox, entry) =
+                (self.rosters.inbox(tenant, &review.group), Pointer { address: call.0, number: review.number });
+            let entering = inbox.enter(entry, review.lasts() + PATIENCE, by);
+            try_join(entering, self.set_deadline(call, review.number, review.lasts(), by)).await
+        });
+        try_join_all(preparing.collect::<Vec<_>>()).await.map(drop)
+    }
+
+    /// The numbers of the reviews that are past a deadline.
+    pub async fn lapsed(&self, call: Address, reviews: &Reviews, by: Instant) -> Result<Vec<u64>, StoreError> {
+        let mut lapsed = Vec::new();
+        for review in reviews.all() {
+            let Some(key) = review.deadline().map(|name| deadline_key(call, name)) else { continue };
+            if retry(by, || self.store.read(&key, 0)).await?.is_empty() {
+                lapsed.push(review.terms.number);
+            }
+        }
+        Ok(lapsed)
+    }
+
+    /// For before anything that makes a round of an unattended task due, and now and then while one runs.
+    pub async fn list_as_unattended(
+        &self,
+        tool: &str,
+        call: Address,
+        ttl: Duration,
+        by: Instant,
+    ) -> Result<(), StoreError> {
+        let entry = Pointer { address: call.0, number: format::new_attempt() };
+        self.rosters.unattended(tool).enter(entry, ttl, by).await
+    }
+}

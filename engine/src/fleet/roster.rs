@@ -1,0 +1,192 @@
+//! A list of calls that anyone can add to and read from its newest end, at a cost that does not grow with it.
+//!
+//! A log cannot be trimmed, so the entries are on sheets, each a short log that expires by itself. The roster's
+//! own log names them. An entry is written before what it points to, and says nothing of how that stands.
+
+use std::{sync::Arc, time::Duration};
+
+use mrtr_store::{Append, StoreError};
+use serde_json::Value;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, timeout},
+};
+
+use super::registry::Registry;
+use crate::{
+    json::{Digest, Hasher},
+    log::{
+        self,
+        format::{self, Epoch, Pointer, RosterEvent},
+    },
+    storage::{Logs, PATIENCE, parse, retry},
+};
+
+const SHEET_ENTRIES: usize = 128;
+
+/// Sheets expire oldest first, so a reader stops at a missing one. But a failover can lose one from the
+/// middle, so it takes this many in a row.
+const MISSING_IN_A_ROW: usize = 3;
+
+/// A server's rosters.
+pub struct Rosters {
+    server: String,
+    logs: Arc<dyn Logs>,
+    /// The writers of one roster on this replica take turns, since all but one would conflict.
+    turns: Registry<Arc<Turn>>,
+}
+
+/// The entries that wait, which whoever has the turn writes together.
+#[derive(Default)]
+struct Turn {
+    unwritten: parking_lot::Mutex<Vec<Pointer>>,
+    lock: Mutex<()>,
+}
+
+pub struct Roster<'a> {
+    rosters: &'a Rosters,
+    name: Digest,
+}
+
+/// The sheets of a roster, newest first.
+pub struct Sheets<'a> {
+    roster: Roster<'a>,
+    /// Those that are still to be read, oldest first.
+    unread: Vec<u64>,
+    pub epoch: Option<Epoch>,
+}
+
+pub struct Sheet {
+    pub id: u64,
+    /// Oldest first.
+    pub entries: Vec<Pointer>,
+}
+
+impl Rosters {
+    pub fn new(server: String, logs: Arc<dyn Logs>) -> Self {
+        Self { server, logs, turns: Registry::default() }
+    }
+
+    fn named(&self, name: &Value) -> Roster<'_> {
+        Roster { rosters: self, name: Hasher::new("roster").part(&self.server).json(name).finish() }
+    }
+
+    /// The reviews of one group.
+    pub fn inbox(&self, tenant: Option<&str>, group: &str) -> Roster<'_> {
+        self.named(&serde_json::json!(["inbox", tenant, group]))
+    }
+
+    /// The calls of an unattended tool that are about to have a round due or running.
+    pub fn unattended(&self, tool: &str) -> Roster<'_> {
+        self.named(&serde_json::json!(["unattended", tool]))
+    }
+}
+
+impl<'a> Roster<'a> {
+    fn key(&self) -> String {
+        log::key("roster", &self.name)
+    }
+
+    fn sheet_key(&self, sheet: u64) -> String {
+        log::key("sheet", &Hasher::keyed("sheet", &self.name).part(sheet.to_le_bytes()).finish())
+    }
+
+    async fn read(&self, key: &str, by: Instant) -> Result<(Vec<RosterEvent>, u64, Option<Epoch>), StoreError> {
+        let tail = retry(by, || self.rosters.logs.read(key, 0)).await?;
+        let contents = parse(&tail.entries)?;
+        Ok((contents.events, contents.len, tail.epoch))
+    }
+
+    async fn append(
+        &self,
+        key: &str,
+        len: u64,
+        events: &[RosterEvent],
+        ttl: Duration,
+        by: Instant,
+    ) -> Result<bool, StoreError> {
+        let entries: Vec<_> = events.iter().map(|event| format::encode(0, event)).collect();
+        Ok(retry(by, || self.rosters.logs.append(None, key, len, &entries, ttl)).await? == Append::Written)
+    }
+
+    /// The entry is there for at least `ttl`, unless a later one has less. Rarely, it is there twice.
+    pub async fn enter(&self, entry: Pointer, ttl: Duration, by: Instant) -> Result<(), StoreError> {
+        let turn = self.rosters.turns.find(&self.key(), |turn| Some(turn.clone())).unwrap_or_default();
+        let _queued = self.rosters.turns.register(self.key(), turn.clone());
+        turn.unwritten.lock().push(entry);
+        // A turn only saves work, so nobody waits long for one.
+        let _turn = timeout(PATIENCE / 2, turn.lock.lock()).await;
+        loop {
+            let waiting: Vec<_> = turn.unwritten.lock().clone();
+            if !waiting.contains(&entry) {
+                return Ok(());
+            }
+            if Instant::now() + PATIENCE / 8 > by {
+                return Err(StoreError::refused("too many writers at a roster at once"));
+            }
+            let written = self.write(&waiting, ttl, by).await?;
+            turn.unwritten.lock().retain(|entry| !written.contains(entry));
+        }
+    }
+
+    /// Returns those of the entries that are now on the newest sheet, which are none after a conflict.
+    async fn write(&self, entries: &[Pointer], ttl: Duration, by: Instant) -> Result<Vec<Pointer>, StoreError> {
+        let (sheets, len, _) = self.read(&self.key(), by).await?;
+        let (mut sheet, mut on_it, mut sheet_len) = (0, Vec::new(), 0);
+        if let Some(RosterEvent::Sheet(newest)) = sheets.last() {
+            sheet = *newest;
+            (on_it, sheet_len, _) = self.read(&self.sheet_key(sheet), by).await?;
+        }
+        // A try whose reply was lost conflicts with the next, and is found here.
+        let (found, new): (Vec<_>, Vec<_>) =
+            entries.iter().partition(|entry| on_it.contains(&RosterEvent::Entered(**entry)));
+        if !found.is_empty() {
+            return Ok(found);
+        }
+        let needs_sheet = !(1..SHEET_ENTRIES as u64).contains(&sheet_len);
+        if needs_sheet {
+            (sheet, sheet_len) = (format::new_attempt(), 0);
+        }
+        let new: Vec<Pointer> = new.into_iter().take(SHEET_ENTRIES - sheet_len as usize).collect();
+        let (key, events): (_, Vec<_>) =
+            (self.sheet_key(sheet), new.iter().copied().map(RosterEvent::Entered).collect());
+        // No sheet is named before it exists, and the roster's own log outlasts each of them.
+        let is_written = match needs_sheet {
+            true => {
+                self.append(&key, 0, &events, ttl, by).await?
+                    && self.append(&self.key(), len, &[RosterEvent::Sheet(sheet)], ttl, by).await?
+            }
+            false => {
+                self.append(&self.key(), len, &[], ttl + PATIENCE, by).await?
+                    && self.append(&key, sheet_len, &events, ttl, by).await?
+            }
+        };
+        Ok(if is_written { new } else { Vec::new() })
+    }
+
+    pub async fn sheets(self, by: Instant) -> Result<Sheets<'a>, StoreError> {
+        let (events, _, epoch) = self.read(&self.key(), by).await?;
+        let sheet = |event| if let RosterEvent::Sheet(id) = event { Some(id) } else { None };
+        Ok(Sheets { unread: events.into_iter().filter_map(sheet).collect(), roster: self, epoch })
+    }
+}
+
+impl Sheets<'_> {
+    /// Passes over the sheets that are newer than this one or, if it is gone, over all.
+    pub fn skip_to(&mut self, sheet: u64) {
+        self.unread.truncate(self.unread.iter().position(|id| *id == sheet).map_or(0, |at| at + 1));
+    }
+
+    pub async fn next(&mut self, by: Instant) -> Result<Option<Sheet>, StoreError> {
+        for _ in 0..MISSING_IN_A_ROW {
+            let Some(id) = self.unread.pop() else { break };
+            let (events, ..) = self.roster.read(&self.roster.sheet_key(id), by).await?;
+            let entry = |event| if let RosterEvent::Entered(pointer) = event { Some(pointer) } else { None };
+            if !events.is_empty() {
+                return Ok(Some(Sheet { id, entries: events.into_iter().filter_map(entry).collect() }));
+            }
+        }
+        self.unread.clear();
+        Ok(None)
+    }
+}

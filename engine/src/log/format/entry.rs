@@ -1,0 +1,143 @@
+//! An entry of a call's log: an event, or a note that a replica may skip.
+
+use bincode::{Decode, Encode, config};
+use bytes::Bytes;
+
+use super::{Attempt, Body, CallEvent, Epoch, Unreadable, decode_whole, encode, encode_skippable, unseal};
+use crate::json::Digest;
+
+/// An entry of a call's log.
+#[derive(Debug)]
+pub enum Entry {
+    Event(CallEvent),
+    Note(Note),
+}
+
+/// What a call's log holds in skippable entries, so that a replica which does not know it still
+/// reads the log.
+#[derive(Debug)]
+pub enum Note {
+    /// The `StepFinished` under this name is a memo's, and so stands for no effect.
+    Memo(String),
+    /// A step has started since this memo's value was handed over, so it is final.
+    MemoSettled(String),
+    /// The round's writer has stopped, so nobody need wait out its lease.
+    LeaseGivenUp,
+    /// Nothing of this round, or after it, can have been lost while the store is in this epoch.
+    Epoch(Epoch),
+    /// The ending that follows cannot say all that has run.
+    OutcomeUnknown,
+    /// This call repeats an earlier one, and its first question for a person ends with this text.
+    Repeats(String),
+    /// An identical call has taken this one over, which its result will say.
+    Adopted,
+    /// When a task last changed, in Unix milliseconds. Only ever shown.
+    Time(u64),
+    /// A task's pulse was missing in this epoch, and its writer has been given a lease to come back.
+    Reprieved(Epoch),
+    /// The whole message of a question, as it is about to be sent. Only a server with an audit sink keeps it.
+    Shown { question: String, message: String },
+    /// The audit sink has the record of this question's answer, and any grant that came with it is stored.
+    Counted { question: String, fingerprint: Digest },
+    /// No round starts any code after this. Any attempt may write it, and a running round goes on.
+    Revoked(Intervention),
+    /// The ending that follows is an operator's.
+    Settled(Intervention),
+    /// What an unattended task's rounds run with when no request starts them.
+    Caller(Caller),
+}
+
+/// What an operator did.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Intervention {
+    pub by: String,
+    /// The reason or the note.
+    pub text: String,
+    pub unix_ms: u64,
+}
+
+/// What a task's last request was allowed, and what its client can be asked.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Caller {
+    pub scopes: Vec<String>,
+    pub groups: Vec<String>,
+    pub version: String,
+    /// As the client declared them, in JSON, less those that do not count.
+    pub capabilities: String,
+}
+
+impl Entry {
+    pub fn encode(&self, attempt: Attempt) -> Bytes {
+        let (tag, data): (_, Vec<u8>) = match self {
+            Self::Event(event) => return encode(attempt, event),
+            Self::Note(Note::Memo(name)) => ("memo", name.as_str().into()),
+            Self::Note(Note::MemoSettled(name)) => ("memo-settled", name.as_str().into()),
+            Self::Note(Note::LeaseGivenUp) => ("lease-given-up", Vec::new()),
+            Self::Note(Note::Epoch(epoch)) => ("epoch", epoch.to_le_bytes().into()),
+            Self::Note(Note::OutcomeUnknown) => ("outcome-unknown", Vec::new()),
+            Self::Note(Note::Repeats(warning)) => ("repeats", warning.as_str().into()),
+            Self::Note(Note::Adopted) => ("adopted", Vec::new()),
+            Self::Note(Note::Time(unix_ms)) => ("time", unix_ms.to_le_bytes().into()),
+            Self::Note(Note::Reprieved(epoch)) => ("reprieved", epoch.to_le_bytes().into()),
+            Self::Note(Note::Shown { question, message }) => ("shown", packed((question, message))),
+            Self::Note(Note::Counted { question, fingerprint }) => ("counted", packed((question, fingerprint))),
+            Self::Note(Note::Revoked(revocation)) => ("revoked", packed(revocation)),
+            Self::Note(Note::Settled(settlement)) => ("settled", packed(settlement)),
+            Self::Note(Note::Caller(caller)) => ("caller", packed(caller)),
+        };
+        encode_skippable(attempt, tag, data)
+    }
+
+    /// The entry's attempt, and the entry unless it is a note that this replica does not know.
+    pub fn decode(entry: &[u8]) -> Result<(Attempt, Option<Self>), Unreadable> {
+        let (attempt, body) = unseal(entry)?;
+        let text = |data| String::from_utf8(data).map_err(|_| Unreadable::Damaged);
+        let entry = match body {
+            Body::Event(event) => Some(Self::Event(event)),
+            Body::Skippable { tag, data } => match tag.as_str() {
+                "memo" => Some(Self::Note(Note::Memo(text(data)?))),
+                "memo-settled" => Some(Self::Note(Note::MemoSettled(text(data)?))),
+                "lease-given-up" => Some(Self::Note(Note::LeaseGivenUp)),
+                "epoch" => Some(Self::Note(Note::Epoch(Epoch::from_le_bytes(array(data)?)))),
+                "outcome-unknown" => Some(Self::Note(Note::OutcomeUnknown)),
+                "repeats" => Some(Self::Note(Note::Repeats(text(data)?))),
+                "adopted" => Some(Self::Note(Note::Adopted)),
+                "time" => Some(Self::Note(Note::Time(u64::from_le_bytes(array(data)?)))),
+                "reprieved" => Some(Self::Note(Note::Reprieved(Epoch::from_le_bytes(array(data)?)))),
+                "shown" => {
+                    let (question, message) = decode_whole(&data)?;
+                    Some(Self::Note(Note::Shown { question, message }))
+                }
+                "counted" => {
+                    let (question, fingerprint) = decode_whole(&data)?;
+                    Some(Self::Note(Note::Counted { question, fingerprint }))
+                }
+                "revoked" => Some(Self::Note(Note::Revoked(decode_whole(&data)?))),
+                "settled" => Some(Self::Note(Note::Settled(decode_whole(&data)?))),
+                "caller" => Some(Self::Note(Note::Caller(decode_whole(&data)?))),
+                _ => None,
+            },
+        };
+        Ok((attempt, entry))
+    }
+}
+
+fn packed(data: impl Encode) -> Vec<u8> {
+    bincode::encode_to_vec(data, config::legacy()).expect("a vector takes every write")
+}
+
+fn array<const N: usize>(data: Vec<u8>) -> Result<[u8; N], Unreadable> {
+    data.try_into().map_err(|_| Unreadable::Damaged)
+}
+
+impl From<CallEvent> for Entry {
+    fn from(event: CallEvent) -> Self {
+        Self::Event(event)
+    }
+}
+
+impl From<Note> for Entry {
+    fn from(note: Note) -> Self {
+        Self::Note(note)
+    }
+}

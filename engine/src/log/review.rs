@@ -1,0 +1,219 @@
+//! A task's reviews, as its votes and expiries leave them.
+//!
+//! ```text
+//!  Open ──a quorum──▶ Approved ──a step starts──▶ final
+//!   │  └─a rejection─▶ Rejected   │
+//!   └────Expired──▶ Expired ◀─────┘
+//! ```
+//!
+//! A review is never opened again. A later one of the same question, under a new number, replaces it.
+
+use std::{sync::Arc, time::Duration};
+
+use super::format::{Answered, Attempt, Epoch, Open, OpenKind, ReviewTerms, Unreadable, Vote};
+use crate::{
+    ask::DOUBT,
+    json::{Digest, Hasher},
+};
+
+/// Oldest first.
+#[derive(Clone, Debug, Default)]
+pub struct Reviews(Vec<Review>);
+
+#[derive(Clone, Debug)]
+pub struct Review {
+    pub question: String,
+    pub required: bool,
+    pub fingerprint: Digest,
+    pub terms: Arc<ReviewTerms>,
+    pub votes: Vec<Vote>,
+    pub decision: Decision,
+    /// Whether it has been opened, or has expired, since the task's last round started.
+    pub is_awaited: bool,
+    /// Whether a step has started on the strength of its approval.
+    pub is_final: bool,
+    /// Whether a round has found its question changed, or a later review has replaced it.
+    pub is_void: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Decision {
+    Open,
+    /// The attempt of the deciding vote names the deadline for using it.
+    Approved(Attempt),
+    Rejected,
+    Expired,
+}
+
+/// The number of a review that `origin` opens, which must be something that never happens twice.
+pub fn number_of(origin: &mut Hasher) -> u64 {
+    u64::from_le_bytes(*origin.finish().first_chunk().expect("a digest has 16 bytes"))
+}
+
+/// What reviewers are told of a call whose store may have forgotten.
+pub fn doubt_note() -> String {
+    format!("Note: this call {DOUBT} Going on may repeat what it did.")
+}
+
+/// Edits the reviews among questions that have yet to be stored.
+pub fn edit_reviews(open: &mut [Open], edit: impl Fn(&mut ReviewTerms)) {
+    for question in open {
+        if let OpenKind::Review(terms) = &mut question.kind {
+            edit(Arc::make_mut(terms));
+        }
+    }
+}
+
+/// How long the last of the reviews among these questions stays open.
+pub fn longest_review(open: &[Open]) -> Duration {
+    open.iter().filter_map(Open::review).map(|review| review.lasts()).max().unwrap_or_default()
+}
+
+impl Review {
+    pub fn of(open: &Open) -> Option<Self> {
+        Some(Self {
+            question: open.name.clone(),
+            required: open.required,
+            fingerprint: open.fingerprint,
+            terms: open.review()?.clone(),
+            votes: Vec::new(),
+            decision: Decision::Open,
+            is_awaited: true,
+            is_final: false,
+            is_void: false,
+        })
+    }
+
+    /// Whether it is open, or holds an approval that the call could go on with.
+    fn is_live(&self) -> bool {
+        !self.is_void
+            && (matches!(self.decision, Decision::Approved(_)) || (self.decision == Decision::Open && self.is_awaited))
+    }
+
+    /// What names the deadline that it can still miss.
+    pub fn deadline(&self) -> Option<u64> {
+        match self.decision {
+            _ if !self.is_live() || self.is_final => None,
+            Decision::Approved(vote) => Some(vote),
+            _ => Some(self.terms.number),
+        }
+    }
+
+    pub fn is_decided_by_one_more(&self) -> bool {
+        self.votes.len() as u64 + 1 >= u64::from(self.terms.quorum)
+    }
+
+    /// The review that takes its place once its call is in doubt in this epoch. No epoch comes back, so that
+    /// has a number of its own, and can be shown to reviewers before anyone has written it.
+    ///
+    /// It is the approval for going on at all, so its refusal ends the call even under `Outcome`.
+    fn renewed(&self, epoch: Epoch) -> Open {
+        let number = number_of(Hasher::new("renewed").part(self.terms.number.to_le_bytes()).part(epoch.to_le_bytes()));
+        let mut terms = ReviewTerms { number, ..(*self.terms).clone() };
+        if !terms.notes.contains(&doubt_note()) {
+            terms.notes.push(doubt_note());
+        }
+        let (name, fingerprint) = (self.question.clone(), self.fingerprint);
+        Open { name, kind: OpenKind::Review(terms.into()), required: true, fingerprint }
+    }
+
+    /// What its question has got, once it is decided.
+    pub fn answer(&self) -> Option<Answered> {
+        let users = || self.votes.iter().map(|vote| vote.user.clone());
+        Some(match self.decision {
+            Decision::Open => return None,
+            Decision::Approved(_) => Answered::Approved { review: self.terms.number, approvers: users().collect() },
+            Decision::Rejected => {
+                Answered::Rejected { by: users().next_back()?, reason: self.votes.last()?.rejection.clone()? }
+            }
+            Decision::Expired => Answered::Expired { was_approved: self.votes.len() >= self.terms.quorum as usize },
+        })
+    }
+}
+
+impl Reviews {
+    pub fn all(&self) -> &[Review] {
+        &self.0
+    }
+
+    pub fn get(&self, number: u64) -> Option<&Review> {
+        self.0.iter().find(|review| review.terms.number == number)
+    }
+
+    pub fn latest_of(&self, question: &str) -> Option<&Review> {
+        self.0.iter().rfind(|review| review.question == question)
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Review> {
+        self.0.iter().filter(|review| review.is_live())
+    }
+
+    pub fn awaited(&self) -> impl Iterator<Item = &Review> {
+        self.0.iter().filter(|review| review.is_awaited)
+    }
+
+    pub fn undecided(&self) -> impl Iterator<Item = &Review> {
+        self.awaited().filter(|review| review.decision == Decision::Open)
+    }
+
+    /// Those that no round has taken up yet.
+    pub fn new_refusals(&self) -> impl Iterator<Item = &Review> {
+        self.awaited().filter(|review| matches!(review.decision, Decision::Rejected | Decision::Expired))
+    }
+
+    /// The reviews that a doubt opens. If there are none, the doubt is the client's to answer.
+    pub fn renewals(&self, epoch: Epoch) -> Vec<Open> {
+        self.live().map(|review| review.renewed(epoch)).collect()
+    }
+
+    /// As they will be once that doubt is raised.
+    pub fn after_doubt(&self, epoch: Epoch) -> Self {
+        let mut after = self.clone();
+        after.start_round();
+        after.open(&self.renewals(epoch));
+        after
+    }
+
+    pub(super) fn open(&mut self, open: &[Open]) {
+        for review in open.iter().filter_map(Review::of) {
+            self.void(&review.question);
+            self.0.push(review);
+        }
+    }
+
+    pub(super) fn start_round(&mut self) {
+        self.0.iter_mut().for_each(|review| review.is_awaited = false);
+    }
+
+    pub(super) fn void(&mut self, question: &str) {
+        self.0.iter_mut().filter(|review| review.question == question).for_each(|review| review.is_void = true);
+    }
+
+    pub(super) fn make_final(&mut self, question: &str) {
+        self.0.iter_mut().filter(|review| review.question == question).for_each(|review| review.is_final = true);
+    }
+
+    fn live_mut(&mut self, number: u64) -> Result<&mut Review, Unreadable> {
+        self.0.iter_mut().find(|review| review.terms.number == number && review.is_live()).ok_or(Unreadable::Order)
+    }
+
+    /// `caller` is the calling user.
+    pub(super) fn vote(&mut self, number: u64, vote: Vote, by: Attempt, caller: &str) -> Result<&Review, Unreadable> {
+        let review = self.live_mut(number)?;
+        let has_no_vote = vote.user == caller || review.votes.iter().any(|earlier| earlier.user == vote.user);
+        review.decision = match &vote.rejection {
+            _ if review.decision != Decision::Open || has_no_vote => return Err(Unreadable::Order),
+            Some(_) => Decision::Rejected,
+            None if review.is_decided_by_one_more() => Decision::Approved(by),
+            None => Decision::Open,
+        };
+        review.votes.push(vote);
+        Ok(review)
+    }
+
+    pub(super) fn expire(&mut self, number: u64) -> Result<&Review, Unreadable> {
+        let review = self.live_mut(number)?;
+        (review.decision, review.is_awaited) = (Decision::Expired, true);
+        Ok(review)
+    }
+}

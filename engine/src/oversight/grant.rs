@@ -1,0 +1,57 @@
+use std::time::SystemTime;
+
+use crate::{
+    json::Digest,
+    log::{format::StoredGrant, printable},
+    principal::Principal,
+    timing::system_time,
+};
+
+/// A [remembered](crate::Elicit::offer_to_remember) approval that is in force.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    id: String,
+    principal: Principal,
+    stored: StoredGrant,
+}
+
+impl Grant {
+    pub(super) fn of(id: &Digest, stored: StoredGrant) -> Self {
+        Self { id: printable(id), principal: stored.owner.to_principal(), stored }
+    }
+
+    /// Its id in audit records, which can stand in a URL as it is.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Whose it is.
+    pub fn principal(&self) -> &Principal {
+        &self.principal
+    }
+
+    /// The tool's name.
+    pub fn tool(&self) -> &str {
+        &self.stored.tool
+    }
+
+    /// The name of the question that it answers.
+    pub fn question(&self) -> &str {
+        &self.stored.question
+    }
+
+    /// What it covers.
+    pub fn key(&self) -> &str {
+        &self.stored.key
+    }
+
+    /// When it was given, by that replica's clock.
+    pub fn given_at(&self) -> SystemTime {
+        system_time(self.stored.given_unix_ms)
+    }
+
+    /// About when it ends. The store's clock decides.
+    pub fn expires_at(&self) -> SystemTime {
+        system_time(self.stored.given_unix_ms.saturating_add(self.stored.lasts_ms))
+    }
+}

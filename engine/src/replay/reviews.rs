@@ -1,0 +1,55 @@
+//! When a review opens, and what its reviewers are told.
+
+use super::{Asking, Replay};
+use crate::{
+    ask::Reviewers,
+    ending::Cause,
+    item::ItemKind,
+    json::Hasher,
+    log::{
+        format::ReviewTerms,
+        review::{doubt_note, number_of},
+    },
+    timing::milliseconds,
+};
+
+const CHANGED: &str = "Note: things have changed since this was last approved, so it needs a new review.";
+
+impl Replay {
+    /// The runner fills in the time at which it opens.
+    pub(super) fn review<T>(
+        &self,
+        asking: &Asking<'_, T>,
+        message: &str,
+        Reviewers { group, quorum }: &Reviewers,
+        has_changed: bool,
+    ) -> Result<ReviewTerms, Cause> {
+        let (terms, memory) = (&self.setting.terms, &self.memory);
+        let lasts = match terms.review_ttl {
+            _ if terms.item.kind != ItemKind::Tool => Err("it is a review, which only a tool can have"),
+            None => Err("it is a review, and the server has none turned on (see `ServerBuilder::reviews`)"),
+            Some(_) if !self.setting.client.has_principal => {
+                Err("it is a review, and the call has no principal, so the caller could not be kept from approving it")
+            }
+            Some(lasts) => Ok(lasts),
+        };
+        let notes = [has_changed.then(|| CHANGED.into()), memory.warning.clone(), memory.branch.map(|_| doubt_note())];
+        Ok(ReviewTerms {
+            number: number_of(Hasher::new("review").part(self.setting.attempt.to_le_bytes()).part(asking.name)),
+            group: group.clone(),
+            quorum: *quorum,
+            text: message.into(),
+            notes: notes.into_iter().flatten().collect(),
+            lasts_ms: milliseconds(lasts.map_err(|why| asking.unaskable(why))?),
+            opened_unix_ms: 0,
+        })
+    }
+
+    /// Reviewers are not troubled while the client has a question, since its answer may end the call or
+    /// change what they would approve.
+    pub(super) fn defer_reviews(&mut self) {
+        if self.open.iter().any(|question| question.open.review().is_none()) {
+            self.open.retain(|question| question.open.review().is_none());
+        }
+    }
+}

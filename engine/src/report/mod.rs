@@ -1,0 +1,72 @@
+//! Where events, audit records, notices and errors go: the trace, and the user's own code.
+
+mod courier;
+mod notice;
+mod witness;
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+pub use self::{
+    courier::{Courier, Recipient},
+    notice::{Notice, Notifier},
+    witness::{Outcome, Witness},
+};
+use crate::{
+    audit::Record,
+    error::{Error, Failure, Repr},
+    log::CallId,
+    observe::{Event, EventKind},
+};
+
+pub type Observer = Box<dyn Fn(&Event<'_>) + Send + Sync>;
+pub type ErrorMap = Box<dyn Fn(&Error) -> Option<String> + Send + Sync>;
+
+pub struct Reporter {
+    pub server: String,
+    pub observers: Arc<[Observer]>,
+    pub map_error: Option<ErrorMap>,
+    pub sinks: Courier<Record>,
+    pub notifiers: Courier<Notice>,
+}
+
+fn observe(observers: &[Observer], event: &Event<'_>) {
+    let (call, name, kind) = (event.call_id, event.item.name(), event.kind);
+    match kind {
+        EventKind::Refused(_)
+        | EventKind::Interrupted
+        | EventKind::TakenOver
+        | EventKind::InDoubt
+        | EventKind::Repeated
+        | EventKind::Revoked
+        | EventKind::Settled => {
+            tracing::warn!(call, name, ?kind)
+        }
+        _ => tracing::debug!(call, name, ?kind),
+    }
+    for observer in observers {
+        if catch_unwind(AssertUnwindSafe(|| observer(event))).is_err() {
+            tracing::error!(call, "an observer panicked");
+        }
+    }
+}
+
+impl Reporter {
+    pub fn is_audited(&self) -> bool {
+        self.sinks.has_recipients()
+    }
+
+    /// What the client is told of an error.
+    pub fn expose(&self, id: &CallId, error: Error) -> Failure {
+        if let Repr::Shown(failure) = error.0 {
+            return *failure;
+        }
+        tracing::error!(call = id.as_str(), ?error, "a call failed");
+        let mapped = self.map_error.as_ref().and_then(|map| catch_unwind(AssertUnwindSafe(|| map(&error))).ok()?);
+        Failure::new(mapped.unwrap_or_else(|| {
+            format!("The server hit an internal error. Its trace has the details, under call id {}.", id.as_str())
+        }))
+    }
+}

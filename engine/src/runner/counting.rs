@@ -1,0 +1,112 @@
+//! What the replay cannot do for a question itself: finding its grant, and dealing with its answer's receipt.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::time::Instant;
+
+use super::Round;
+use crate::{
+    ask::{self, Confirmation, Outcome, QuestionKind, Remembering, Source},
+    audit::{Details, RecordKind},
+    ending::Cause,
+    fleet::grants::Scope,
+    item::ItemKind,
+    log::{ReviewId, printable},
+    replay::{Asking, Basis, Receipt, Standing},
+    storage::BRIEFLY,
+};
+
+impl Round {
+    /// The question's outcome, or `None` if it is open.
+    pub async fn decide<T>(&self, asking: &Asking<'_, T>, mut source: Source<T>) -> Result<Option<Outcome<T>>, Cause> {
+        if let Source::Ask(Ok(question)) = &mut source
+            && let QuestionKind::Confirmation(confirmation @ Confirmation { offer: Some(_), .. }) = &mut question.kind
+        {
+            Box::pin(self.as_worker(asking.name, self.find_grant(asking.name, confirmation))).await;
+        }
+        match self.replay(|replay| replay.ask(asking, source))? {
+            Standing::Open => Ok(None),
+            Standing::Decided(outcome) => Ok(Some(outcome)),
+            Standing::Counting(value, receipt) => {
+                Box::pin(self.as_worker(asking.name, self.deal_with(*receipt))).await?;
+                // The call may have come to its end meanwhile.
+                self.replay(|replay| replay.obstacle(asking.name)).map_or(Ok(Some(Outcome::Accepted(value))), Err)
+            }
+        }
+    }
+
+    /// The round does not halt under this work, so the question still shares a round with the others.
+    async fn as_worker<T>(&self, name: &str, work: impl Future<Output = T>) -> T {
+        self.start_resolver(name.into()).attend(work).await.expect("the work asks no question")
+    }
+
+    fn scope<'a>(&'a self, question: &'a str, offer: &'a Remembering) -> Option<Scope<'a>> {
+        let tool = Some(&*self.job.subject.terms).filter(|terms| terms.item.kind == ItemKind::Tool)?;
+        Some(Scope { principal: self.job.principal.as_ref()?, tool, question, offer })
+    }
+
+    /// If the store cannot say, the person is asked.
+    async fn find_grant(&self, question: &str, confirmation: &mut Confirmation) {
+        let grants = &self.job.env.grants;
+        let scope = confirmation.offer.as_ref().and_then(|offer| self.scope(question, offer));
+        let Some(id) = scope.map(|scope| grants.id_of(&scope)) else { return confirmation.withdraw_offer() };
+        if !self.only_screens && matches!(grants.find(&id, Instant::now() + BRIEFLY).await, Ok(Some(_))) {
+            confirmation.grant = Some(printable(&id));
+        }
+    }
+
+    /// Before any code runs for a call that has been in doubt.
+    pub(super) async fn record_leave_to_go_on(&self) -> Result<(), Cause> {
+        for receipt in self.replay(|replay| replay.receipts_for_going_on()) {
+            self.deal_with(receipt).await?;
+        }
+        Ok(())
+    }
+
+    async fn deal_with(&self, receipt: Receipt) -> Result<(), Cause> {
+        let env = &self.job.env;
+        let taken_offer = if let Basis::Confirmation(offer) = &receipt.basis { offer.as_ref() } else { None };
+        let new_grant = taken_offer.and_then(|offer| self.scope(&receipt.question, offer));
+        if env.reporter.is_audited() {
+            self.is_on_record.store(true, Relaxed);
+            let (kind, details) = self.describe(&receipt, new_grant.as_ref());
+            if !self.witness().audit_now(kind, receipt.distinction, details).await {
+                return Err(Cause::AuditFailed(receipt.question));
+            }
+        }
+        // The yes counts all the same, and the person is asked again next time.
+        if let Some(scope) = new_grant
+            && let Err(error) = env.grants.give(&scope, Instant::now() + BRIEFLY).await
+        {
+            tracing::warn!(call = self.id.as_str(), %error, "an approval could not be remembered");
+        }
+        self.replay(|replay| replay.acknowledge(receipt));
+        Ok(())
+    }
+
+    fn describe(&self, receipt: &Receipt, new_grant: Option<&Scope<'_>>) -> (RecordKind, Details) {
+        let mut details = Details {
+            question: Some(receipt.question.clone()),
+            message: Some(receipt.message.clone()).filter(|message| !message.is_empty()),
+            facts: Some(receipt.facts.clone()).filter(|facts| !facts.is_null()),
+            fields: receipt.fields.clone(),
+            by: self.witness().by_caller(),
+            grant: new_grant.map(|scope| printable(&self.job.env.grants.id_of(scope))),
+            outcome: Some("confirmed"),
+            ..Details::default()
+        };
+        match &receipt.basis {
+            Basis::Answer => return (RecordKind::Answered, Details { outcome: None, ..details }),
+            Basis::Confirmation(_) => {}
+            Basis::Doubt => {
+                details.message = Some(ask::doubt(&self.job.subject.target, &self.job.subject.arguments).message)
+            }
+            Basis::Grant(id) => (details.grant, details.outcome) = (Some(id.clone()), Some("remembered")),
+            Basis::Review { number, approvers } => {
+                details.review = Some(ReviewId { address: self.address, number: *number }.to_string());
+                (details.by, details.outcome) = (approvers.clone(), Some("reviewed"));
+            }
+        }
+        (RecordKind::Approved, details)
+    }
+}
