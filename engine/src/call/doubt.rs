@@ -33,7 +33,7 @@ impl Doubt {
         let reviews = log.task.as_ref().map(|task| &task.reviews);
         let is_doubt_open = log.open().iter().any(|open| open.kind == OpenKind::Doubt);
         if let Some(revocation) = &log.revocation {
-            Self::Ends(Cause::Revoked { reason: revocation.text.clone(), was_running: false })
+            Self::Ends(Cause::revoked(revocation, false))
         } else if let Some(review) = reviews.and_then(|reviews| reviews.new_refusals().next()) {
             Self::Ends(Cause::Refused {
                 question: review.question.clone(),

@@ -9,7 +9,7 @@ use crate::{
     fleet::watchers::Watchers,
     log::{
         RoundId,
-        format::Header,
+        format::{Header, Intervention},
         state::{CallState, Closed, Status, Writer},
     },
     storage::{Logs, Unseen, deadline, read_log, retry, trouble},
@@ -31,6 +31,7 @@ pub enum Sighting {
     Silent {
         writer: Writer,
         is_in_doubt: bool,
+        revocation: Option<Arc<Intervention>>,
         /// The log as it stood then. The one waiter that takes it acts on it for all of them.
         log: Mutex<Option<Box<CallState>>>,
     },
@@ -79,7 +80,8 @@ impl Watcher {
             };
             let lease = writer.lease.max(self.lease);
             if writer.has_given_up || silent_for >= lease {
-                return Ok(Sighting::Silent { writer, is_in_doubt: log.is_in_doubt(), log: Mutex::new(Some(log)) });
+                let (is_in_doubt, revocation) = (log.is_in_doubt(), log.revocation.clone());
+                return Ok(Sighting::Silent { writer, is_in_doubt, revocation, log: Mutex::new(Some(log)) });
             }
             if has_grown && self.ends_at_progress {
                 return Ok(Sighting::Progress);

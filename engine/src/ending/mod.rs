@@ -7,7 +7,7 @@ mod words;
 pub use self::words::Hearer;
 use crate::{
     error::Failure,
-    log::format::{Answered, Unreadable},
+    log::format::{Answered, Intervention, Unreadable},
     protocol::Capability,
 };
 
@@ -155,6 +155,12 @@ pub enum Cause {
     ResultNotKept,
     TaskInterrupted,
     TaskResultNotKept,
+}
+
+impl Cause {
+    pub fn revoked(revocation: &Intervention, was_running: bool) -> Self {
+        Self::Revoked { reason: revocation.text.clone(), was_running }
+    }
 }
 
 /// Why no more is taken on.

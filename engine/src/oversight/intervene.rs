@@ -93,10 +93,7 @@ impl Operator {
         // A round that is not resumable records nothing until it closes, so it may have done all that it was to.
         let ran = if writer.is_some_and(|writer| !writer.resumable) { Ran::Unknown } else { memory.ran() };
         let (note, cause) = match deed {
-            Deed::Revoke => (
-                Note::Revoked(words.clone()),
-                Cause::Revoked { reason: words.text.clone(), was_running: writer.is_some() },
-            ),
+            Deed::Revoke => (Note::Revoked(words.clone()), Cause::revoked(&words, writer.is_some())),
             Deed::Settle => (Note::Settled(words.clone()), Cause::Settled(words.text.clone())),
         };
         let knows_outcome = deed == Deed::Settle || ran.is_known();

@@ -188,6 +188,10 @@ fn resumable() -> Call {
     Call { resumable: true, ..Call::default() }
 }
 
+fn audited() -> Call {
+    Call { is_audited: true, ..Call::default() }
+}
+
 macro_rules! tables {
     ($($name:ident $(in $call:ident)? { $($answers:literal | $code:literal => $expected:literal,)* })*) => {$(
         #[test]
@@ -204,6 +208,25 @@ tables! {
         "a=yes" | "confirm a 10; form b" => "yes; asks",
         "none"  | "confirm a 5000"       => "asks",
         "a=yes" | "confirm a 5000"       => "yes",
+    }
+    a_review_is_pinned_like_any_accept_and_to_its_quorum {
+        ""           | "review a 10"        => "review with 0 notes",
+        "a=approved" | "review a 50"        => "review with 1 notes",
+        "a=approved" | "review-by-two a 50" => "review with 1 notes",
+        "a=approved" | "confirm a 50"       => "asks",
+        "a=yes"      | "review a 50"        => "ChangedTooOften",
+    }
+    a_review_waits_for_the_clients_questions_and_a_rejection_ends_the_call {
+        ""           | "review a; form b" => "review with 0 notes; asks",
+        "b=text"     | "review a; form b" => "review with 0 notes; yes",
+        "a=rejected" | ""                 => "ends: Refused",
+    }
+    each_answer_goes_on_record_once in audited {
+        ""           | "confirm a 10"           => "asks",
+        "a=yes"      | "confirm a 10; review b" => "yes, on record; review with 0 notes",
+        "b=approved" | "confirm a 10; review b" => "yes; yes, on record",
+        "none"       | "confirm a 50"           => "asks",
+        "a=yes"      | "confirm a 50; review b" => "yes, on record; review with 0 notes",
     }
     a_question_may_change_three_times {
         ""      | "confirm a 0" => "asks",

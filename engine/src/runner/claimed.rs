@@ -218,7 +218,7 @@ impl Runner {
             return Box::pin(self.finish_task(task, reply, is_returned)).await;
         }
         if let Some(revocation) = self.journal.revocation.take().filter(|_| reply.is_failure()) {
-            let cause = Cause::Revoked { reason: revocation.text, was_running: true };
+            let cause = Cause::revoked(&revocation, true);
             (reply, is_returned) = (self.round.put_before(cause, reply, is_returned), false);
         }
         let kept = self.round.keep(&mut reply, is_returned);

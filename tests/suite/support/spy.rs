@@ -75,6 +75,17 @@ impl Spy {
         }
     }
 
+    /// The round trips that `work` makes, and the bytes that it reads.
+    pub async fn cost_of(&self, work: impl Future) -> (usize, usize) {
+        let tally = || {
+            let state = self.state();
+            (state.round_trips, state.bytes_read)
+        };
+        let before = tally();
+        work.await;
+        (tally().0 - before.0, tally().1 - before.1)
+    }
+
     /// Loses every log, as a Redis with no persistence does when it restarts.
     pub async fn empty(&self) {
         let keys = self.state().keys.clone();

@@ -2,16 +2,6 @@
 
 use super::*;
 
-async fn cost_of(backend: &Backend, work: impl Future) -> (usize, usize) {
-    let before = {
-        let state = backend.store.state();
-        (state.round_trips, state.bytes_read)
-    };
-    work.await;
-    let state = backend.store.state();
-    (state.round_trips - before.0, state.bytes_read - before.1)
-}
-
 async fn forever(ctx: Context) -> Result<()> {
     for row in 0.. {
         ctx.report_progress(row.into(), None, Some(&format!("row {row:06}"))).await;
@@ -30,7 +20,7 @@ async fn a_poll_costs_as_much_in_the_third_hour_as_in_the_first() {
         for _ in 0..3 {
             sleep(HOUR + Duration::from_secs(3)).await;
             task.poll().await;
-            let (round_trips, bytes) = cost_of(&backend, task.poll()).await;
+            let (round_trips, bytes) = backend.store.cost_of(task.poll()).await;
             assert!(round_trips == 2 && bytes < 4000, "{round_trips} round trips, {bytes} bytes");
         }
     }
@@ -82,8 +72,8 @@ async fn a_waiting_task_does_nothing_and_is_polled_with_one_short_read() {
     backend.world.open_gate();
     let asked = task.follow().await;
     sleep(LEASE).await;
-    assert_eq!(cost_of(&backend, sleep(HOUR)).await, (0, 0));
-    let (round_trips, bytes) = cost_of(&backend, asked.poll()).await;
+    assert_eq!(backend.store.cost_of(sleep(HOUR)).await, (0, 0));
+    let (round_trips, bytes) = backend.store.cost_of(asked.poll()).await;
     assert!(round_trips == 1 && bytes < 1024, "{round_trips} round trips, {bytes} bytes");
 }
 
@@ -95,7 +85,7 @@ async fn requests_that_wait_for_one_task_share_one_watch() {
     let wait = |task: Round| tokio::spawn(async move { task.poll().await });
     let waiters: Vec<_> = (0..100).map(|_| wait(task.clone())).collect();
     sleep(Duration::from_secs(1)).await;
-    let (round_trips, _) = cost_of(&backend, sleep(Duration::from_secs(10))).await;
+    let (round_trips, _) = backend.store.cost_of(sleep(Duration::from_secs(10))).await;
     assert!(round_trips < 60, "{round_trips}");
     backend.world.open_gate();
     for waiter in waiters {

@@ -16,7 +16,7 @@ use crate::{
     ending::{Cause, Ran},
     fleet::mark::obstacle_to_takeover,
     log::{
-        format::{Beat, CallEvent, Caller, Entry, Epoch, Intervention, Note, Signal},
+        format::{Beat, CallEvent, Caller, Entry, Epoch, Note, Signal},
         review::{Decision, Review},
         state::{CallState, Writer},
     },
@@ -204,9 +204,7 @@ impl Poll {
             _ if task.is_cancelled => (Cause::TaskCancelled { has_started: task.has_started }, memory.ran()),
             obstacle => (obstacle.unwrap_or(Cause::TaskInterrupted), Ran::Unknown),
         };
-        let revoked =
-            |revocation: &Arc<Intervention>| Cause::Revoked { reason: revocation.text.clone(), was_running: true };
-        let cause = log.revocation.as_ref().map_or(cause, revoked);
+        let cause = log.revocation.as_ref().map_or(cause, |revocation| Cause::revoked(revocation, true));
         // A task is `cancelled` only if it is known not to have succeeded.
         let is_cancelled = matches!((&cause, &ran), (Cause::TaskCancelled { .. }, Ran::Nothing | Ran::Steps { .. }));
         let (knows_outcome, kept) = (ran.is_known(), self.tell(cause, ran).to_kept(|_| true));

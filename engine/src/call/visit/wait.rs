@@ -50,10 +50,13 @@ impl Visit<'_> {
             Sighting::Closed(closed) => self.kept_reply(closed),
             Sighting::Unseen(why) => self.unseen(why.clone()),
             Sighting::Progress | Sighting::Forgotten => Next::Look,
-            Sighting::Silent { writer, is_in_doubt, log } => {
+            Sighting::Silent { writer, is_in_doubt, revocation, log } => {
                 let log = log.lock().take();
                 match (obstacle_to_takeover(writer, self.job.subject.terms.resumable).filter(|_| !is_in_doubt), log) {
-                    (Some(cause), log) => self.interrupted(cause, log).await,
+                    (Some(cause), log) => {
+                        let revoked = revocation.as_ref().map(|revocation| Cause::revoked(revocation, true));
+                        self.interrupted(revoked.unwrap_or(cause), log).await
+                    }
                     (None, Some(log)) => self.take_over(log).await,
                     (None, None) => self.watch(header, None),
                 }

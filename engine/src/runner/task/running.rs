@@ -62,7 +62,7 @@ impl Runner {
         let is_cancelled = reply.is_failure() && task.is_cancelled() && revocation.is_none();
         let is_shut_down = reply.is_failure() && task.stop.is_cancelled() && job.env.admission.closing().is_cancelled();
         let cause = match (revocation, is_cancelled, is_shut_down, &reply) {
-            (Some(revocation), ..) => Some(Cause::Revoked { reason: revocation.text, was_running: true }),
+            (Some(revocation), ..) => Some(Cause::revoked(&revocation, true)),
             (_, true, ..) => Some(Cause::TaskCancelled { has_started: true }),
             (_, _, true, Final::Tool(_)) => Some(Cause::TaskShutDown),
             _ => None,

@@ -1,0 +1,48 @@
+//! The kit's matrix, on tools that have reviews.
+
+use mrtr_testing::{Effect, Matrix, Report, Verdict};
+
+use super::*;
+
+async fn matrix(answers: Vec<Answer>, tool: impl Fn() -> Tool + Sync) -> Report {
+    let effects = async |world: &World| world.effects().into_iter().map(|line| Effect::keyed(&line, &line)).collect();
+    let matrix = Matrix::new("t", table(), answers).principal(Principal::new("ada"));
+    matrix.run(async || World::default(), |world| world.server().reviews().tool(tool()), effects).await
+}
+
+#[tokio::test]
+async fn it_passes_careful_tools_with_each_review_rejected_expired_revoked_and_forgotten() {
+    let bea = || Answer::approved_by(["bea"]);
+    let reports = [
+        matrix(vec![both()], || payout_tool("t")).await,
+        matrix(vec![both()], || payout_tool("t").unattended()).await,
+        matrix(vec![Answer::yes(), bea()], || Tool::new("t", refund)).await,
+        matrix(vec![Answer::yes(), bea()], || Tool::new("t", refund).resumable().unattended()).await,
+    ];
+    for report in reports {
+        report.assert_passed();
+        for twist in ["reject", "expire", "revoke at", "resend", "fail over before", "forget"] {
+            let name = format!("{twist} the review by finance, 3 replicas, with Tasks");
+            let case =
+                report.cases().iter().find(|case| case.name() == name).unwrap_or_else(|| panic!("{name}: {report}"));
+            assert_eq!(case.verdict(), Verdict::Pass, "{report}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn it_fails_a_tool_that_ignores_its_reviewers_or_acts_before_them() {
+    async fn heedless(State(world): State<World>, ctx: Context) -> Result<()> {
+        _ = ctx.ask_outcome("manager", Elicit::confirm("Pay?").reviewed_by(finance(2))).await?;
+        world.act("pay").await
+    }
+    async fn hasty(State(world): State<World>, ctx: Context) -> Result<()> {
+        world.log("pay");
+        ctx.ask("manager", Elicit::confirm("Pay?").reviewed_by(finance(2))).await.map(drop)
+    }
+    let failures = |report: Report| report.failures().map(|case| case.name().to_owned()).collect::<Vec<_>>();
+    let failed = failures(matrix(vec![both()], || Tool::new("t", heedless)).await);
+    assert!(failed.iter().all(|name| name.starts_with("reject") || name.starts_with("expire")), "{failed:?}");
+    assert_eq!(failed.len(), 2 * 2 * 4);
+    assert!(failures(matrix(vec![both()], || Tool::new("t", hasty)).await).contains(&"accept".into()));
+}
