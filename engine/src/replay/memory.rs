@@ -29,6 +29,8 @@ pub struct Memory {
     open: Vec<Open>,
     /// A task's answers that came one by one, until a claim takes them up.
     early_answers: Vec<(String, Answered)>,
+    /// The first run that had an approval which has expired since the last claim.
+    expired_since: Option<Run>,
     /// The runs that had an answer which has since been dropped. Their memos are made again.
     pub(super) outdated_runs: Vec<Range<Run>>,
     /// By their questions' names, the pages whose completion would still count.
@@ -175,7 +177,11 @@ impl Memory {
             // An approval that an earlier round took up has expired before any step used it.
             None if answer.is_of_reviewers() => {
                 let given = self.questions.get_mut(&name).and_then(|asked| asked.given.as_mut());
-                return given.into_iter().for_each(|given| given.answer = answer.clone());
+                if let Some(given) = given {
+                    given.answer = answer;
+                    self.expired_since = Some(self.expired_since.map_or(given.run, |since| since.min(given.run)));
+                }
+                return;
             }
             Some(OpenKind::Confirmation | OpenKind::Doubt | OpenKind::Review(_)) => {}
             _ => self.has_personal_answers = true,
@@ -239,6 +245,9 @@ impl Memory {
             }
         }
         self.run += 1;
+        if let Some(since) = self.expired_since.take() {
+            self.drop_what_was_built_since(since);
+        }
         Ok(())
     }
 

@@ -68,6 +68,21 @@ async fn a_later_question_does_not_keep_an_approval_alive_unless_a_step_has_used
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_was_worked_out_under_an_approval_falls_when_that_expires() {
+    async fn wire(ctx: Context) -> Result<String> {
+        let outcome = ctx.ask_outcome("manager", Elicit::confirm("Wire?").reviewed_by(finance(1))).await?;
+        let is_approved = matches!(outcome, Outcome::Accepted(_));
+        let limit = ctx.memo("limit", || async { Ok(if is_approved { 900 } else { 10 }) }).await?;
+        ctx.confirm("now", "Now?").await.map(|_| format!("wired {limit}"))
+    }
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server.reviews().review_ttl(HOUR).tool(Tool::new("wire", wire)));
+    let asked = at_review(&ada_on(&fleet, MODERN), "wire").await.answer([Answer::approved_by(["bea"])]).await;
+    advance(2 * HOUR).await;
+    assert_eq!(asked.finish([Answer::yes(), Answer::yes()]).await.text(), "wired 10");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_request_that_is_waiting_hears_of_the_expiry() {
     let backend = Backend::memory();
     let fleet = backend.fleet(|server| reviews(server).review_ttl(Duration::from_secs(5)));
