@@ -20,12 +20,13 @@ use crate::{
         format::{self, Epoch, Pointer, RosterEvent},
     },
     storage::{Logs, PATIENCE, parse, retry},
+    timing::milliseconds,
 };
 
 const SHEET_ENTRIES: usize = 128;
 
-/// Sheets expire oldest first, so a reader stops at a missing one. But a failover can lose one from the
-/// middle, so it takes this many in a row.
+/// Sheets with one time to live expire oldest first, so a reader stops at a missing one. But a failover can lose one
+/// from the middle, so it takes this many in a row.
 const MISSING_IN_A_ROW: usize = 3;
 
 /// A server's rosters.
@@ -52,8 +53,23 @@ pub struct Roster<'a> {
 pub struct Sheets<'a> {
     roster: Roster<'a>,
     /// Those that are still to be read, oldest first.
-    unread: Vec<u64>,
+    unread: Vec<Named>,
     pub epoch: Option<Epoch>,
+}
+
+/// A sheet as the roster's own log names it.
+#[derive(Clone, Copy)]
+struct Named {
+    id: u64,
+    ttl: Duration,
+}
+
+fn named(events: Vec<RosterEvent>) -> Vec<Named> {
+    let sheet = |event| match event {
+        RosterEvent::Sheet { id, ttl_ms } => Some(Named { id, ttl: Duration::from_millis(ttl_ms) }),
+        RosterEvent::Entered(_) => None,
+    };
+    events.into_iter().filter_map(sheet).collect()
 }
 
 pub struct Sheet {
@@ -109,7 +125,7 @@ impl<'a> Roster<'a> {
         Ok(retry(by, || self.rosters.logs.append(None, key, len, &entries, ttl)).await? == Append::Written)
     }
 
-    /// The entry is there for at least `ttl`, unless a later one has less. Rarely, it is there twice.
+    /// The entry is there for at least `ttl`. Rarely, it is there twice.
     pub async fn enter(&self, entry: Pointer, ttl: Duration, by: Instant) -> Result<(), StoreError> {
         let turn = self.rosters.turns.find(&self.key(), |turn| Some(turn.clone())).unwrap_or_default();
         let _queued = self.rosters.turns.register(self.key(), turn.clone());
@@ -131,34 +147,36 @@ impl<'a> Roster<'a> {
 
     /// Returns those of the entries that are now on the newest sheet, which are none after a conflict.
     async fn write(&self, entries: &[Pointer], ttl: Duration, by: Instant) -> Result<Vec<Pointer>, StoreError> {
-        let (sheets, len, _) = self.read(&self.key(), by).await?;
-        let (mut sheet, mut on_it, mut sheet_len) = (0, Vec::new(), 0);
-        if let Some(RosterEvent::Sheet(newest)) = sheets.last() {
-            sheet = *newest;
-            (on_it, sheet_len, _) = self.read(&self.sheet_key(sheet), by).await?;
-        }
+        let (events, len, _) = self.read(&self.key(), by).await?;
+        let sheets = named(events);
+        // Replicas can have other times to live, as during a deploy, and none may cut another's entries short.
+        let longest = sheets.iter().map(|sheet| sheet.ttl).fold(ttl, Duration::max) + PATIENCE;
+        let newest = sheets.last().copied().filter(|newest| milliseconds(newest.ttl) >= milliseconds(ttl));
+        let (on_it, newest_len, _) = match newest {
+            Some(newest) => self.read(&self.sheet_key(newest.id), by).await?,
+            None => Default::default(),
+        };
         // A try whose reply was lost conflicts with the next, and is found here.
         let (found, new): (Vec<_>, Vec<_>) =
             entries.iter().partition(|entry| on_it.contains(&RosterEvent::Entered(**entry)));
         if !found.is_empty() {
             return Ok(found);
         }
-        let needs_sheet = !(1..SHEET_ENTRIES as u64).contains(&sheet_len);
-        if needs_sheet {
-            (sheet, sheet_len) = (format::new_attempt(), 0);
-        }
-        let new: Vec<Pointer> = new.into_iter().take(SHEET_ENTRIES - sheet_len as usize).collect();
-        let (key, events): (_, Vec<_>) =
-            (self.sheet_key(sheet), new.iter().copied().map(RosterEvent::Entered).collect());
+        let with_room = newest.filter(|_| (1..SHEET_ENTRIES as u64).contains(&newest_len));
+        let room = SHEET_ENTRIES - with_room.map_or(0, |_| newest_len as usize);
+        let new: Vec<Pointer> = new.into_iter().take(room).collect();
+        let events: Vec<_> = new.iter().copied().map(RosterEvent::Entered).collect();
         // No sheet is named before it exists, and the roster's own log outlasts each of them.
-        let is_written = match needs_sheet {
-            true => {
-                self.append(&key, 0, &events, ttl, by).await?
-                    && self.append(&self.key(), len, &[RosterEvent::Sheet(sheet)], ttl, by).await?
+        let is_written = match with_room {
+            Some(sheet) => {
+                self.append(&self.key(), len, &[], longest, by).await?
+                    && self.append(&self.sheet_key(sheet.id), newest_len, &events, sheet.ttl, by).await?
             }
-            false => {
-                self.append(&self.key(), len, &[], ttl + PATIENCE, by).await?
-                    && self.append(&key, sheet_len, &events, ttl, by).await?
+            None => {
+                let id = format::new_attempt();
+                let naming = [RosterEvent::Sheet { id, ttl_ms: milliseconds(ttl) }];
+                self.append(&self.sheet_key(id), 0, &events, ttl, by).await?
+                    && self.append(&self.key(), len, &naming, longest, by).await?
             }
         };
         Ok(if is_written { new } else { Vec::new() })
@@ -166,27 +184,30 @@ impl<'a> Roster<'a> {
 
     pub async fn sheets(self, by: Instant) -> Result<Sheets<'a>, StoreError> {
         let (events, _, epoch) = self.read(&self.key(), by).await?;
-        let sheet = |event| if let RosterEvent::Sheet(id) = event { Some(id) } else { None };
-        Ok(Sheets { unread: events.into_iter().filter_map(sheet).collect(), roster: self, epoch })
+        Ok(Sheets { unread: named(events), roster: self, epoch })
     }
 }
 
 impl Sheets<'_> {
     /// Passes over the sheets that are newer than this one or, if it is gone, over all.
     pub fn skip_to(&mut self, sheet: u64) {
-        self.unread.truncate(self.unread.iter().position(|id| *id == sheet).map_or(0, |at| at + 1));
+        self.unread.truncate(self.unread.iter().position(|named| named.id == sheet).map_or(0, |at| at + 1));
     }
 
     pub async fn next(&mut self, by: Instant) -> Result<Option<Sheet>, StoreError> {
-        for _ in 0..MISSING_IN_A_ROW {
-            let Some(id) = self.unread.pop() else { break };
+        let mut missing = Vec::new();
+        while let Some(Named { id, ttl }) = self.unread.pop() {
             let (events, ..) = self.roster.read(&self.roster.sheet_key(id), by).await?;
             let entry = |event| if let RosterEvent::Entered(pointer) = event { Some(pointer) } else { None };
             if !events.is_empty() {
                 return Ok(Some(Sheet { id, entries: events.into_iter().filter_map(entry).collect() }));
             }
+            missing.push(ttl);
+            if missing.len() == MISSING_IN_A_ROW {
+                let expired = missing.drain(..).min().unwrap_or_default();
+                self.unread.retain(|older| older.ttl > expired);
+            }
         }
-        self.unread.clear();
         Ok(None)
     }
 }

@@ -57,6 +57,19 @@ async fn a_closed_review_is_read_once_and_an_expired_sheet_never() {
     assert_eq!(backend.store.cost_of(bea.list(None)).await.0, 1 + 1 + 3);
 }
 
+#[tokio::test(start_paused = true)]
+async fn replicas_with_a_shorter_time_to_live_hide_none_of_the_others_reviews() {
+    let backend = Backend::memory();
+    let with_ttl = |ttl| backend.fleet(move |server| reviews(server).review_ttl(ttl));
+    let (brief, long) = (with_ttl(HOUR), with_ttl(24 * HOUR));
+    for (fleet, tables) in [(&brief, 0..1), (&long, 1..2), (&brief, 2..600)] {
+        open(&ada_on(fleet, MODERN).with_tasks(), "payout", tables).await;
+    }
+    advance(2 * HOUR).await;
+    let [review] = open_reviews(&inbox_of(&brief, 0, "bea")).await.try_into().unwrap();
+    assert_eq!(review.arguments()["table"], "1");
+}
+
 #[tokio::test]
 async fn it_has_the_reviews_of_each_of_the_visitors_groups_and_refuses_a_bad_cursor() {
     let backend = Backend::memory();

@@ -49,7 +49,11 @@ pub enum DeadlineEvent {
 /// A roster's own log names its sheets, and each sheet's log points to calls.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub enum RosterEvent {
-    Sheet(u64),
+    /// The sheet is kept for this long after each write.
+    Sheet {
+        id: u64,
+        ttl_ms: u64,
+    },
     Entered(Pointer),
 }
 

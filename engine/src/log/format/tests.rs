@@ -65,6 +65,20 @@ fn call_events() -> Vec<CallEvent> {
     events
 }
 
+fn review_events() -> Vec<CallEvent> {
+    let (group, text, notes) = ("g".into(), "t".into(), vec!["n".into()]);
+    let terms = ReviewTerms { number: 1, group, quorum: 2, text, notes, lasts_ms: 3, opened_unix_ms: 4 };
+    let open = Open { name: "n".into(), kind: OpenKind::Review(terms.into()), required: true, fingerprint: [5; 16] };
+    let task = TaskHeader { arguments: "{}".into(), ttl_ms: 1, slot: None, created_unix_ms: 3 };
+    vec![
+        CallEvent::BecameTaskAtReviews(task, vec![open]),
+        CallEvent::Voted { review: 1, vote: Vote { user: "u".into(), rejection: Some("r".into()), unix_ms: 2 } },
+        CallEvent::Expired { review: 1 },
+        CallEvent::Joined { sealed_secret: [1; 16] },
+        CallEvent::Answered { name: "n".into(), answer: Answered::PageRefused("r".into()) },
+    ]
+}
+
 fn owner() -> Option<Owner> {
     Some(Owner { user: "u".into(), client: None, tenant: Some("t".into()) })
 }
@@ -116,6 +130,20 @@ fn every_event_keeps_its_bytes() {
             changed_unix_ms: 3,
         })]),
         lines([SlotEvent::Taken { call: [1; 16] }]),
+        lines(review_events()),
+        lines([UrlEvent::Refused("r".into())]),
+        lines([DeadlineEvent::Set]),
+        lines([RosterEvent::Sheet { id: 1, ttl_ms: 2 }, RosterEvent::Entered(Pointer { address: [1; 16], number: 2 })]),
+        lines([GrantEvent::Given(StoredGrant {
+            server: "s".into(),
+            owner: owner().unwrap(),
+            tool: "t".into(),
+            question: "q".into(),
+            key: "k".into(),
+            epoch: Some(1),
+            given_unix_ms: 2,
+            lasts_ms: 3,
+        })]),
     ];
     let all = all.join("\n");
     assert!(all == GOLDEN, "the bytes are now:\n{all}");
@@ -136,6 +164,11 @@ fn a_skippable_event_is_skipped_and_any_other_novelty_is_an_error() {
 
 #[test]
 fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
+    let number = |low_byte: u8| format!("{}\0\0\0\0\0\0\0", char::from(low_byte));
+    let text = |letter: &str| number(1) + letter;
+    let intervention = Intervention { by: "b".into(), text: "t".into(), unix_ms: 2 };
+    let of_intervention = [text("b"), text("t"), number(2)].concat();
+    let caller = Caller { scopes: vec!["s".into()], groups: Vec::new(), version: "v".into(), capabilities: "c".into() };
     for (note, tag, data) in [
         (Note::Memo("n".into()), "memo", "n"),
         (Note::MemoSettled("n".into()), "memo-settled", "n"),
@@ -146,6 +179,11 @@ fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
         (Note::Adopted, "adopted", ""),
         (Note::Time(0x0201), "time", "\x01\x02\0\0\0\0\0\0"),
         (Note::Reprieved(0x0201), "reprieved", "\x01\x02\0\0\0\0\0\0\0\0\0\0\0\0\0\0"),
+        (Note::Shown { question: "q".into(), message: "m".into() }, "shown", &[text("q"), text("m")].concat()),
+        (Note::Counted { question: "q".into(), fingerprint: [1; 16] }, "counted", &(text("q") + &"\x01".repeat(16))),
+        (Note::Revoked(intervention.clone()), "revoked", &of_intervention),
+        (Note::Settled(intervention), "settled", &of_intervention),
+        (Note::Caller(caller), "caller", &[number(1), text("s"), number(0), text("v"), text("c")].concat()),
     ] {
         let note = Entry::Note(note);
         let entry = note.encode(ATTEMPT);
