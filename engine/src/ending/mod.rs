@@ -92,6 +92,8 @@ pub enum Cause {
     AuditFailed(String),
     /// A task's handler failed after it was told of its replica's shutdown.
     TaskShutDown,
+    /// An unattended task may have been stored. With what a client may know of the store's error.
+    TaskMayStart(String),
     /// Another task took its caller's last slot while the round ran.
     NoRoomForTask(NoRoom),
     ArgumentsOverLimit {

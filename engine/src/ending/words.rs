@@ -201,6 +201,9 @@ impl Cause {
                  (Limits::task_arguments_bytes)."
             ),
             Self::TaskNotStored(trouble) => format!("{trouble} So {item} was not started."),
+            Self::TaskMayStart(trouble) => {
+                format!("{trouble} This call of {item} may have been stored all the same, and then goes on by itself.")
+            }
             Self::TaskInterrupted => format!("This task of {item} was interrupted."),
             Self::TaskResultNotKept => format!(
                 "The result of this task of {item} was not kept, being secret or over the size limit, and was only for \

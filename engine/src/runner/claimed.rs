@@ -301,7 +301,11 @@ impl Runner {
         let is_prepared = self.unopened_pages.is_empty() && self.unannounced.as_ref().is_none_or(|it| it.is_prepared);
         if self.holds_lease && is_prepared {
             self.journal.push(&Note::LeaseGivenUp.into());
-            self.journal.flush(self.round.job.ttl(), Instant::now() + BRIEFLY).await.ok();
+            let (ttl, by) = (self.round.job.ttl(), Instant::now() + BRIEFLY);
+            match self.unannounced {
+                Some(_) => drop(self.journal.flush_in_epoch(ttl, by).await),
+                None => drop(self.journal.flush(ttl, by).await),
+            }
         }
     }
 }

@@ -14,12 +14,12 @@ use crate::{
     ending::{Cause, Ran},
     log::{
         Address, Handle, TaskId,
-        format::{self, CallEvent, Entry, Header, Note, Open, Owner},
+        format::{self, CallEvent, Entry, Epoch, Header, Note, Open, Owner},
     },
     observe::{EventKind, Refusal},
     reply::Reply,
     report::Outcome,
-    storage::{Logs, PATIENCE, create_log, retry, trouble},
+    storage::{Logs, PATIENCE, create_log, create_log_once, retry, trouble},
     timing::unix_ms,
 };
 
@@ -118,17 +118,31 @@ impl Round {
         };
         let (closing, ttl) = self.closing_as_task(slot, &open);
         let rest = self.entries_with(self.caller_note().into_iter().chain([closing.into()]));
-        let (by, mut places) = (Instant::now() + patience, self.places(handle));
-        let create = async |(handle, address): (Handle, Address)| {
+        let (by, logs) = (Instant::now() + patience, &*self.job.env.logs);
+        let is_unattended = self.job.subject.terms.is_unattended;
+        let create_afresh = async |(handle, address): (Handle, Address)| {
             self.prepare_task(handle.secret, address, &open, by).await?;
-            self.create_log(&*self.job.env.logs, (handle, address), &rest, ttl).await
+            self.create_log(logs, (handle, address), &rest, ttl).await
         };
-        match retry(by, || create(places())).await {
+        // Reviewers and sweeps would find the log of a try whose reply was lost, so for them there is only one.
+        let create_once = async {
+            let prepare = || self.prepare_task(handle.secret, self.address, &open, by);
+            let entries = self.entries_of_log(&handle, &rest);
+            create_log_once(logs, (&self.address.key(), ttl), by, prepare, entries).await?;
+            Ok((handle, self.address))
+        };
+        let mut places = self.places(handle);
+        let created = match open.is_empty() && !is_unattended {
+            true => retry(by, || create_afresh(places())).await,
+            false => create_once.await,
+        };
+        match created {
             Ok((handle, address)) => {
                 self.witness().observe(EventKind::BecameTask);
                 self.announce_reviews(address, slot, &open).await;
                 Begun::BecameTask(TaskId(handle.secret))
             }
+            Err(error) if is_unattended && error.is_uncertain() => Begun::Replied(self.may_start(&error).into()),
             Err(error) => Begun::Replied(self.unstored(&error, Cause::TaskNotStored)),
         }
     }
@@ -165,12 +179,20 @@ impl Round {
         rest: &[Bytes],
         ttl: Duration,
     ) -> Result<(Handle, Address), StoreError> {
-        let created = format::encode(self.attempt, &CallEvent::Created(self.header(&handle)));
-        let entries = |epoch: Option<_>| {
+        create_log(logs, &address.key(), ttl, self.entries_of_log(&handle, rest)).await.map(|_| (handle, address))
+    }
+
+    /// Gives the whole log, for the epoch that it is to name.
+    fn entries_of_log<'a>(
+        &'a self,
+        handle: &Handle,
+        rest: &'a [Bytes],
+    ) -> impl Fn(Option<Epoch>) -> Vec<Bytes> + use<'a> {
+        let created = format::encode(self.attempt, &CallEvent::Created(self.header(handle)));
+        move |epoch| {
             let noted = epoch.map(|epoch| Entry::from(Note::Epoch(epoch)).encode(self.attempt));
             [&created].into_iter().chain(&noted).chain(rest).cloned().collect()
-        };
-        create_log(logs, &address.key(), ttl, entries).await.map(|_| (handle, address))
+        }
     }
 
     fn header(&self, handle: &Handle) -> Header {

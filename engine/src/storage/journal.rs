@@ -1,6 +1,7 @@
 //! One attempt's writes to a call's log.
 
 use std::{
+    future::ready,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -12,7 +13,7 @@ use bytes::Bytes;
 use mrtr_store::{Append, StoreError};
 use tokio::time::Instant;
 
-use super::{Logs, Tail, create_log, retry};
+use super::{Logs, Tail, create_log_once, retry};
 use crate::{
     log::{
         format::{self, Attempt, CallEvent, Entry, Epoch, Intervention, Note},
@@ -120,14 +121,7 @@ impl Journal {
             return Ok(());
         }
         let entries = self.logs.read(&self.key, 0).await?.entries;
-        let copy = || async {
-            // A try whose reply was lost may have made it.
-            match shared.read(&self.key, 0).await? {
-                copy if copy.entries.is_empty() => create_log(&**shared, &self.key, ttl, |_| entries.clone()).await,
-                copy => Ok(copy.epoch),
-            }
-        };
-        let epoch = retry(by, copy).await?;
+        let epoch = create_log_once(&**shared, (&self.key, ttl), by, || ready(Ok(())), |_| entries.clone()).await?;
         (self.logs, self.epoch, self.noted_epoch) = (shared.clone(), epoch, epoch);
         self.pending.splice(..0, epoch.map(|epoch| Entry::from(Note::Epoch(epoch)).encode(self.attempt)));
         Ok(())
@@ -184,8 +178,11 @@ impl Journal {
     /// A question normally belongs to the epoch in which it is written. But a takeover may have been
     /// lost with the old epoch, after asking the same and being answered. So in a round that
     /// `can_be_taken_over`, it belongs to the epoch of the claim, and is in doubt from the start.
+    ///
+    /// A task's start always belongs to the epoch of the claim. Nobody answers it, so it would otherwise run
+    /// after a revocation that was lost.
     pub fn close(&mut self, event: CallEvent, can_be_taken_over: bool) {
-        let is_question = matches!(event, CallEvent::Suspended { .. } | CallEvent::BecameTask(_));
+        let is_question = matches!(event, CallEvent::Suspended { .. });
         self.stamp();
         self.push(&event.into());
         self.unseen_question = self.pending.last().filter(|_| is_question && !can_be_taken_over).cloned();
@@ -197,6 +194,13 @@ impl Journal {
     /// An append whose reply was lost is sent again, and a conflict is settled by comparing the
     /// slot. A read alone could not settle it: the append may still be on its way.
     pub async fn flush(&mut self, ttl: Duration, deadline: Instant) -> Result<(), Stop> {
+        while !self.flush_in_epoch(ttl, deadline).await? {}
+        Ok(())
+    }
+
+    /// The same, but it stops at a new epoch, which may have lost what the entries depend on outside the log.
+    /// Returns whether all is written.
+    pub async fn flush_in_epoch(&mut self, ttl: Duration, deadline: Instant) -> Result<bool, Stop> {
         while !self.pending.is_empty() || self.must_renew {
             self.move_question_to_this_epoch();
             let outcome = self.append(ttl, deadline).await.map_err(Stop::Store)?;
@@ -215,10 +219,11 @@ impl Journal {
                         tail = self.read(self.start, deadline).await?;
                     }
                     self.enter_epoch(tail)?;
+                    return Ok(self.pending.is_empty() && !self.must_renew);
                 }
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     async fn append(&mut self, ttl: Duration, deadline: Instant) -> Result<Append, StoreError> {

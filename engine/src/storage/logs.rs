@@ -1,6 +1,9 @@
 //! Where calls' logs are.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use mrtr_store::{Append, Store, StoreError, async_trait};
@@ -125,4 +128,35 @@ impl Logs for StoredLogs {
     fn likely_epoch(&self) -> Option<Epoch> {
         *self.last_seen.lock()
     }
+}
+
+/// Makes a log under a key that nobody else has, once, however many replies are lost. Returns the store's epoch.
+///
+/// A try that landed may have been acted on, and then lost with its epoch. So `entries` is given the epoch of the
+/// first try that may have landed, and a log that is made again in another is in doubt.
+///
+/// `prepare` writes what the log must not be without. It comes before each try, since a new epoch may have lost that.
+pub async fn create_log_once<Preparing: Future<Output = Result<(), StoreError>>>(
+    logs: &dyn Logs,
+    (key, ttl): (&str, Duration),
+    by: Instant,
+    prepare: impl Fn() -> Preparing,
+    entries: impl Fn(Option<Epoch>) -> Vec<Bytes>,
+) -> Result<Option<Epoch>, StoreError> {
+    let first_epoch = OnceLock::new();
+    // The caller asks whether the log may exist, and a failure to prepare makes none.
+    let unprepared = |error: StoreError| if error.is_uncertain() { StoreError::refused(error) } else { error };
+    let create = || async {
+        let mut epoch = logs.likely_epoch();
+        for _ in 0..2 {
+            prepare().await.map_err(unprepared)?;
+            let outcome = logs.append(epoch, key, 0, &entries(*first_epoch.get().unwrap_or(&epoch)), ttl).await;
+            match outcome.inspect_err(|error| _ = error.is_uncertain().then(|| first_epoch.set(epoch)))? {
+                Append::OtherEpoch(actual) => epoch = actual.map(mrtr_store::Epoch::get),
+                _ => return Ok(epoch),
+            }
+        }
+        Err(StoreError::refused("the store's epoch keeps changing"))
+    };
+    retry(by, create).await
 }

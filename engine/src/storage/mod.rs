@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 pub use self::{
     journal::{Journal, Stop, is_written},
-    logs::{Logs, StoredLogs, Tail, Unseen, create_log, read_log},
+    logs::{Logs, StoredLogs, Tail, Unseen, create_log, create_log_once, read_log},
     shared::{Contents, SharedLog, Update, parse},
 };
 

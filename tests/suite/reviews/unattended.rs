@@ -143,3 +143,33 @@ async fn its_expiry_is_recorded_with_no_poll_and_until_then_a_sweep_does_not_rea
     assert!(trail.awaited::<20>("refused").await.iter().all(|record| record["outcome"] == "expired"));
     trail.awaited::<20>("ended").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_reply_to_its_creation_makes_no_second_task_or_review() {
+    let quick = async |State(world): State<World>| world.act("ran").await;
+    for tool in ["quick", "payout"] {
+        let backend = Backend::memory();
+        let fleet = backend.fleet(move |server| reviews(server).tool(Tool::new("quick", quick).unattended()));
+        backend.store.state().lose_reply_at = Some("call");
+        ada_on(&fleet, MODERN).begin(tool, table()).await;
+        sleep(MINUTE).await;
+        assert_eq!(only_call(&on_call(&fleet, 0)).await.tool(), tool);
+        assert_eq!(backend.world.effects().len(), usize::from(tool == "quick"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_is_not_told_that_a_task_which_may_be_stored_has_not_started() {
+    let quick = async |State(world): State<World>| world.act("ran").await;
+    let backend = Backend::memory();
+    let fleet = backend.with_tool(move || Tool::new("quick", quick).unattended());
+    backend.store.state().lose_reply_at = Some("call");
+    backend.store.state().refuses_after_loss = true;
+    assert_has(
+        ada_on(&fleet, MODERN).begin("quick", none()).await.failure(),
+        &["goes on by itself", "outcome is unknown"],
+    );
+    backend.store.state().refuse = None;
+    sleep(MINUTE).await;
+    assert_eq!(backend.world.effects(), ["ran"]);
+}

@@ -23,6 +23,9 @@ pub struct State {
     pub refuse: Option<&'static str>,
     /// The next appends are made, and their replies lost.
     pub lose_replies: usize,
+    /// The same for the next append to a key that starts with this, after which such keys may be refused.
+    pub lose_reply_at: Option<&'static str>,
+    pub refuses_after_loss: bool,
     /// Appends never answer, and are not made.
     pub hang_appends: bool,
     /// How long the reply to an append, or to a read, is on its way.
@@ -66,6 +69,10 @@ impl Spy {
             tokio::time::sleep(delay).await;
         }
         let mut state = self.state();
+        if let Some(start) = state.lose_reply_at.take_if(|start| key.starts_with(*start)) {
+            state.refuse = state.refuses_after_loss.then_some(start);
+            state.lose_replies += 1;
+        }
         match state.lose_replies.checked_sub(1) {
             None => outcome,
             Some(left) => {

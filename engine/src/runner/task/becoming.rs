@@ -7,7 +7,7 @@ use mrtr_store::StoreError;
 use tokio::time::Instant;
 
 use crate::{
-    ending::Cause,
+    ending::{Cause, Ran},
     fleet::mark::Mark,
     json,
     log::{
@@ -19,7 +19,7 @@ use crate::{
     reply::Final,
     report::Outcome,
     runner::{Attempted, Round, claimed::Runner},
-    storage::{PATIENCE, Stop, deadline},
+    storage::{PATIENCE, Stop, deadline, trouble},
     timing::{milliseconds, unix_ms},
 };
 
@@ -116,6 +116,12 @@ impl Round {
         self.job.env.reviews.prepare(address, tenant, open, by).await
     }
 
+    /// For an unattended task whose log may have been stored, and whose client has no way back to it.
+    pub(in crate::runner) fn may_start(&self, error: &StoreError) -> Final {
+        self.witness().observe(EventKind::Refused(Refusal::StoreFailed));
+        self.job.tell(Some(&self.id), Cause::TaskMayStart(trouble(error)), Ran::Unknown)
+    }
+
     /// For once the log has them.
     pub(in crate::runner) async fn announce_reviews(&self, address: Address, slot: Option<u64>, open: &[Open]) {
         let job = &self.job;
@@ -148,7 +154,15 @@ impl Runner {
         self.unannounced = Some(Unannounced { open, slot, is_prepared: false });
         let recorded = self.record(&[]).await;
         let is_pending = matches!(recorded, Err(Stop::Store(_))) && can_come_back;
-        let attempted = recorded.map_or_else(|stop| self.unrecorded(stop), |()| Attempted::BecameTask);
+        let attempted = match recorded {
+            Ok(()) => Attempted::BecameTask,
+            Err(Stop::Store(error))
+                if round.job.subject.terms.is_unattended && round.job.client.version.is_legacy() =>
+            {
+                Attempted::Replied(round.may_start(&error).into())
+            }
+            Err(stop) => self.unrecorded(stop),
+        };
         self.close(attempted, is_pending).await;
     }
 
@@ -169,20 +183,26 @@ impl Runner {
     pub(in crate::runner) async fn write_announcing(&mut self) -> Result<(), Stop> {
         let (round, Some(unannounced)) = (&self.round, &mut self.unannounced) else { return Ok(()) };
         let (open, becomes_task) = (&unannounced.open, round.job.task.is_none());
-        if !unannounced.is_prepared {
-            let preparing = async {
-                match self.handle.filter(|_| becomes_task) {
-                    Some(handle) => {
-                        round.prepare_task(handle.secret, round.address, open, deadline()).await?;
-                        self.journal.move_to(&round.job.env.logs, round.job.ttl(), deadline()).await
+        loop {
+            if !unannounced.is_prepared {
+                let preparing = async {
+                    match self.handle.filter(|_| becomes_task) {
+                        Some(handle) => {
+                            // The move learns the epoch, which must be no later than that of what is prepared.
+                            self.journal.move_to(&round.job.env.logs, round.job.ttl(), deadline()).await?;
+                            round.prepare_task(handle.secret, round.address, open, deadline()).await
+                        }
+                        None => round.prepare_reviews(round.address, open, deadline()).await,
                     }
-                    None => round.prepare_reviews(round.address, open, deadline()).await,
-                }
-            };
-            preparing.await.map_err(Stop::Store)?;
-            unannounced.is_prepared = true;
+                };
+                preparing.await.map_err(Stop::Store)?;
+                unannounced.is_prepared = true;
+            }
+            if self.journal.flush_in_epoch(self.closing_ttl, deadline()).await? {
+                break;
+            }
+            unannounced.is_prepared = false;
         }
-        self.journal.flush(self.closing_ttl, deadline()).await?;
         if becomes_task {
             round.witness().observe(EventKind::BecameTask);
         }
