@@ -148,17 +148,17 @@ impl Reviews {
         self.0.iter().filter(|review| review.is_live())
     }
 
-    pub fn awaited(&self) -> impl Iterator<Item = &Review> {
+    pub fn waited_for(&self) -> impl Iterator<Item = &Review> {
         self.0.iter().filter(|review| review.is_awaited)
     }
 
     pub fn undecided(&self) -> impl Iterator<Item = &Review> {
-        self.awaited().filter(|review| review.decision == Decision::Open)
+        self.waited_for().filter(|review| review.decision == Decision::Open)
     }
 
     /// Those that no round has taken up yet.
     pub fn new_refusals(&self) -> impl Iterator<Item = &Review> {
-        self.awaited().filter(|review| matches!(review.decision, Decision::Rejected | Decision::Expired))
+        self.waited_for().filter(|review| matches!(review.decision, Decision::Rejected | Decision::Expired))
     }
 
     /// The reviews that a doubt opens. If there are none, the doubt is the client's to answer.

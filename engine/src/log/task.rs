@@ -108,7 +108,7 @@ impl TaskState {
 
     /// How long its log is kept after a write: past the deadline of whatever reviewers have to decide.
     pub fn kept_for(&self) -> Duration {
-        self.ttl + self.reviews.awaited().map(|review| review.terms.lasts()).max().unwrap_or_default()
+        self.ttl + self.reviews.waited_for().map(|review| review.terms.lasts()).max().unwrap_or_default()
     }
 
     /// The first answer wins. Only a page's completion can follow another, the consent to open it.

@@ -40,8 +40,10 @@ impl FromStr for CallState {
 pub enum CallOutcome {
     /// With a result that is no error.
     Succeeded,
-    /// With an error, a refusal or a denial.
+    /// With an error, or a guard's denial.
     Failed,
+    /// A question was refused or timed out, or a review was rejected or expired.
+    Refused,
     /// Its client cancelled its task.
     Cancelled,
     /// An operator revoked it.
@@ -57,6 +59,7 @@ pub enum CallOutcome {
 named!(CallOutcome {
     Succeeded: "succeeded",
     Failed: "failed",
+    Refused: "refused",
     Cancelled: "cancelled",
     Revoked: "revoked",
     Settled: "settled",
@@ -110,7 +113,7 @@ pub struct Call {
     is_revoked: bool,
 }
 
-fn outcome_of(Stored { log, .. }: &Stored) -> Option<CallOutcome> {
+fn outcome_of(Stored { log, memory, .. }: &Stored) -> Option<CallOutcome> {
     let (kept, knows_outcome, is_cancelled) = match log.last_reply() {
         Closed::Finished { kept, knows_outcome, is_cancelled } => (kept, *knows_outcome, *is_cancelled),
         Closed::Joined { .. } => return Some(CallOutcome::Joined),
@@ -122,6 +125,7 @@ fn outcome_of(Stored { log, .. }: &Stored) -> Option<CallOutcome> {
         () if !knows_outcome => CallOutcome::Unknown,
         () if log.revocation.is_some() => CallOutcome::Revoked,
         () if is_cancelled => CallOutcome::Cancelled,
+        () if memory.refusal().is_some() => CallOutcome::Refused,
         () => CallOutcome::Failed,
     })
 }

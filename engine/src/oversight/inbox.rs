@@ -29,7 +29,9 @@ const REMEMBERED: usize = 200_000;
 
 /// An inbox lists a review until that would have expired. These are known to have closed, so their calls are not
 /// read again. A store that forgets can open one again, so each counts only in the epoch of its inbox.
-pub struct ClosedReviews(Mutex<Option<Cache<(Pointer, Option<Epoch>), ()>>>);
+pub struct ClosedReviews(Mutex<Option<Cache<EntryInEpoch, ()>>>);
+
+type EntryInEpoch = (Pointer, Option<Epoch>);
 
 impl ClosedReviews {
     pub fn new() -> Self {
@@ -104,7 +106,7 @@ struct Gathered {
 
 impl Inbox {
     /// The open reviews that the visitor may vote on, or has, a group at a time and newest first. It takes as long
-    /// however many calls are waiting.
+    /// however many calls are waiting. One that has replaced another can be on two pages.
     pub async fn list(&self, cursor: Option<&str>) -> Result<Page<Review>, ReviewError> {
         let invalid = || ReviewError::Invalid("that is not a cursor of an inbox".into());
         let cursor = cursor.map(|text| Cursor::parse(text).ok_or_else(invalid)).transpose()?;
@@ -160,13 +162,9 @@ impl Inbox {
         let lapsed = stored.lapsed(&*self.premises).await?;
         let Some(docket) = Docket::of(&stored, &lapsed) else { return Ok(None) };
         // An entry is written before its review, which may be yet to come.
-        let Some(mut review) = docket.reviews.get(entry.number) else { return Ok(None) };
-        // The review that a doubt will open has no entry yet, and takes that of the last.
-        let stored_reviews = &stored.log.task.as_ref().expect("it has a docket").reviews;
-        let is_last = stored_reviews.latest_of(&review.question).is_some_and(|last| last.terms.number == entry.number);
-        if docket.unraised_doubt.is_some() && is_last {
-            review = docket.reviews.latest_of(&review.question).expect("it has one of that question");
-        }
+        let Some(review) = docket.reviews.get(entry.number) else { return Ok(None) };
+        // The review that a doubt opens may have no entry yet, or have got one since this sheet was read.
+        let review = docket.reviews.latest_of(&review.question).expect("it has one of that question");
         if docket.state(review) != ReviewState::Open {
             self.premises.closed_reviews().insert(entry, epoch);
             return Ok(None);

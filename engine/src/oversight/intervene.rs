@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::{
     Call, CallState, Operator, OperatorError,
-    stored::{Stored, check_time, unreadable},
+    stored::{Stored, check_time},
 };
 use crate::{
     audit::{Details, RecordKind},
@@ -18,7 +18,6 @@ use crate::{
     },
     observe::EventKind,
     protocol::ProtocolVersion,
-    replay::Memory,
     report::Outcome,
     runner::{LISTENS_AFTER, bell_of},
     storage::{Journal, deadline, is_written},
@@ -88,7 +87,7 @@ impl Operator {
 
     /// False if the log has moved on first.
     async fn end(&self, stored: &mut Stored, deed: Deed, words: Intervention) -> Result<bool, OperatorError> {
-        let memory = Memory::of(&mut stored.log).map_err(unreadable)?;
+        let memory = std::mem::take(&mut stored.memory);
         let (log, writer, mut journal) = (&stored.log, stored.log.writer(), self.journal(stored));
         // A round that is not resumable records nothing until it closes, so it may have done all that it was to.
         let ran = if writer.is_some_and(|writer| !writer.resumable) { Ran::Unknown } else { memory.ran() };

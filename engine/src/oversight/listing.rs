@@ -25,7 +25,7 @@ pub async fn list<T, F: Future<Output = Result<Option<T>, StoreError>>>(
             retry(deadline(), || store.list(prefix, page.next.as_deref())).await.map_err(|error| match error {
                 error if error.is_unsupported() => OperatorError::CannotList(error.to_string()),
                 error if !error.is_worth_retrying() && looks == 0 && cursor.is_some() => {
-                    OperatorError::Invalid(format!("that cursor cannot be used: {error}"))
+                    OperatorError::Invalid("that is not a cursor of this list".into())
                 }
                 error => error.into(),
             })?;

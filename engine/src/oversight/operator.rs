@@ -10,7 +10,7 @@ use super::{
     intervene::Deed,
     listing::list,
     review::Docket,
-    stored::{Stored, detached, unreadable},
+    stored::{Stored, detached},
 };
 use crate::{
     audit::{Details, RecordKind},
@@ -23,7 +23,7 @@ use crate::{
         state::Closed,
     },
     principal::Principal,
-    replay::{Memory, StepResult},
+    replay::StepResult,
     report::Witness,
     storage::deadline,
 };
@@ -74,11 +74,13 @@ impl Operator {
     /// A call is stored once it has asked, or is a task. A legacy client's call is in its own process alone, and
     /// is not listed, unless it is a task or its tool [notices repeats](crate::Tool::notice_repeats).
     pub async fn calls(&self, filter: &CallFilter, cursor: Option<&str>) -> Result<Page<Call>, OperatorError> {
-        let look = async |name: String| match digest_in(&name) {
-            Some(digest) => self.call_if(filter, Address(digest)).await,
-            None => Ok(None),
+        let look = |name: String| async move {
+            match digest_in(&name) {
+                Some(digest) => self.call_if(filter, Address(digest)).await,
+                None => Ok(None),
+            }
         };
-        let mut page = list(self.premises.store(), Address::PREFIX, cursor, |name| look(name)).await?;
+        let mut page = list(self.premises.store(), Address::PREFIX, cursor, look).await?;
         page.items.sort_by_key(|call| Reverse(call.created_at()));
         Ok(page)
     }
@@ -99,8 +101,7 @@ impl Operator {
     /// One call, with its questions, steps and history. This works on a store that cannot list.
     pub async fn call(&self, id: &str) -> Result<CallDetails, OperatorError> {
         let address = Address::parse(id).ok_or(OperatorError::Unknown)?;
-        let mut stored = self.read(address).await?.ok_or(OperatorError::Unknown)?;
-        let memory = Memory::of(&mut stored.log).map_err(unreadable)?;
+        let stored = self.read(address).await?.ok_or(OperatorError::Unknown)?;
         let (standing, lapsed) = (stored.standing(&*self.premises).await?, stored.lapsed(&*self.premises).await?);
         let arguments = stored.arguments();
         let reviews = Docket::of(&stored, &lapsed).filter(|docket| !docket.reviews.all().is_empty()).map(|docket| {
@@ -110,8 +111,8 @@ impl Operator {
         Ok(CallDetails {
             call: Call::of(&stored, standing.state),
             progress: standing.beat.and_then(|beat| beat.progress).map(|progress| progress.to_string()),
-            questions: questions(&stored, &memory),
-            steps: memory.steps().into_iter().map(step).collect(),
+            questions: questions(&stored),
+            steps: stored.memory.steps().into_iter().map(step).collect(),
             reviews: reviews.unwrap_or_default(),
             history: history(&stored),
             arguments,
@@ -143,10 +144,10 @@ impl Operator {
 impl Operator {
     /// Lists the remembered approvals that are in force: everyone's, or one user's.
     pub async fn grants(&self, user: Option<&str>, cursor: Option<&str>) -> Result<Page<Grant>, OperatorError> {
-        let look = async |id: String| {
+        let look = |id: String| async move {
             Ok(self.grant(&id).await?.filter(|grant| user.is_none_or(|user| grant.principal().user == user)))
         };
-        let mut page = list(self.premises.store(), Grants::PREFIX, cursor, |id| look(id)).await?;
+        let mut page = list(self.premises.store(), Grants::PREFIX, cursor, look).await?;
         page.items.sort_by_key(|grant| Reverse(grant.given_at()));
         Ok(page)
     }
@@ -188,7 +189,7 @@ fn step((name, result): (&String, Option<&StepResult>)) -> StepSummary {
     StepSummary { name: name.clone(), state }
 }
 
-fn questions(Stored { log, .. }: &Stored, memory: &Memory) -> Vec<OpenQuestion> {
+fn questions(Stored { log, memory, .. }: &Stored) -> Vec<OpenQuestion> {
     let requests: Value = match log.last_reply() {
         Closed::Suspended { requests, .. } => serde_json::from_str(requests).unwrap_or_default(),
         _ => Value::Null,

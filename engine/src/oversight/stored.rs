@@ -17,6 +17,7 @@ use crate::{
         state::{self, Writer},
     },
     principal::Principal,
+    replay::Memory,
     report::Witness,
     storage::{BRIEFLY, PATIENCE, deadline, retry},
     subject::Terms,
@@ -26,6 +27,7 @@ pub struct Stored {
     pub address: Address,
     pub entries: Vec<Bytes>,
     pub log: state::CallState,
+    pub memory: Memory,
     pub id: CallId,
     pub caller: Option<Principal>,
     pub terms: Arc<Terms>,
@@ -69,11 +71,12 @@ impl Stored {
         let (env, key) = (premises.env(), address.key());
         let tail = retry(deadline(), || env.logs.read(&key, 0)).await?;
         let log = state::CallState::fold(tail.entries.clone(), tail.epoch).map_err(unreadable)?;
-        let Some(log) = log.filter(|log| log.header.server == env.name) else { return Ok(None) };
+        let Some(mut log) = log.filter(|log| log.header.server == env.name) else { return Ok(None) };
         let terms = premises.terms_of(&log.header);
         Ok(Some(Self {
             address,
             entries: tail.entries,
+            memory: Memory::of(&mut log).map_err(unreadable)?,
             id: CallId::of(&log.header),
             caller: log.header.principal.as_ref().map(Owner::to_principal),
             is_familiar: terms.is_some(),

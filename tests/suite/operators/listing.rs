@@ -102,7 +102,7 @@ async fn a_call_is_found_by_its_id_in_events_and_shows_its_questions_steps_and_h
         "It ended.",
     ];
     assert_eq!(shown.history().iter().map(|happening| happening.text()).collect::<Vec<_>>(), story);
-    assert!(shown.questions().is_empty() && shown.call().outcome() == Some(CallOutcome::Failed));
+    assert!(shown.questions().is_empty() && shown.call().outcome() == Some(CallOutcome::Refused));
 }
 
 #[tokio::test]

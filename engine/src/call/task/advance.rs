@@ -50,7 +50,7 @@ impl Poll {
             _ if self.log().is_done() => Need::Nothing,
             _ if is_held_up || self.sight.beat().is_some() => Need::Watching,
             // This clock only says when to look. The store's decides.
-            Some(deadline) => Need::Deadline(Duration::from_millis(deadline.saturating_sub(unix_ms()))),
+            Some(deadline) => Need::Deadline(Duration::from_secs(deadline.saturating_sub(unix_ms()).div_ceil(1000))),
             None => Need::Nothing,
         }
     }

@@ -1,6 +1,9 @@
 //! Which unattended tasks a replica looks at, and when, so that none waits for a poll after its replica has died.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use mrtr_store::StoreError;
 use tokio::time::Instant;
@@ -30,9 +33,12 @@ pub struct Sweep {
     /// For each tool's roster, the newest sheet that has been read, and its length and the epoch then.
     read_to: HashMap<String, (u64, usize, Option<Epoch>)>,
     watched: HashMap<Address, Watched>,
+    entries_read: u64,
 }
 
 struct Watched {
+    /// Its place among the entries that have been read.
+    place: u64,
     listed_at: Instant,
     next_look: Instant,
 }
@@ -48,7 +54,11 @@ impl Sweep {
             let seen = known.filter(|(id, _, epoch)| (*id, *epoch) == (sheet.id, sheets.epoch)).map(|(_, len, _)| len);
             let now = Instant::now();
             for entry in sheet.entries.iter().skip(seen.unwrap_or(0)) {
-                self.watched.insert(Address(entry.address), Watched { listed_at: now, next_look: now });
+                self.entries_read += 1;
+                self.watched.insert(
+                    Address(entry.address),
+                    Watched { place: self.entries_read, listed_at: now, next_look: now },
+                );
             }
             if seen.is_some() {
                 break;
@@ -58,9 +68,11 @@ impl Sweep {
         Ok(())
     }
 
+    /// In the order in which they were read.
     pub fn due(&self) -> Vec<Address> {
         let now = Instant::now();
-        self.watched.iter().filter(|(_, watched)| watched.next_look <= now).map(|(address, _)| *address).collect()
+        let due = self.watched.iter().filter(|(_, watched)| watched.next_look <= now);
+        due.map(|(address, watched)| (watched.place, *address)).collect::<BTreeMap<_, _>>().into_values().collect()
     }
 
     /// `looked_at` is when the look began.
