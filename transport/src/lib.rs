@@ -12,6 +12,8 @@ mod http;
 mod message;
 mod methods;
 mod operation;
+#[cfg(any(feature = "jwt", feature = "webhook"))]
+mod outbound;
 mod rejection;
 #[cfg(feature = "rmcp-3")]
 pub mod rmcp_3;

@@ -81,6 +81,6 @@ impl fmt::Display for Identifier {
 }
 
 /// Takes a host as a URL has it, so an IPv6 address is in brackets.
-pub(super) fn is_loopback(host: &str) -> bool {
+pub(crate) fn is_loopback(host: &str) -> bool {
     host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }

@@ -92,7 +92,7 @@ impl fmt::Display for TokenError {
 impl Error for TokenError {}
 
 /// An error and its sources on one line, since the outermost seldom says what went wrong.
-pub(super) fn with_sources(error: &dyn Error) -> String {
+pub(crate) fn with_sources(error: &dyn Error) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

@@ -2,20 +2,18 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, Url, header::ACCEPT, redirect::Policy};
+use reqwest::{Client, Url, header::ACCEPT};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::keys::KeySet;
-use crate::auth::{
-    SetupError,
-    url::{Identifier, is_loopback},
-    verifier::with_sources,
+use crate::{
+    auth::{SetupError, url::Identifier},
+    outbound::{self, describe, destination, is_local},
 };
 
 /// For a whole fetch, with its discovery.
 const TIMEOUT: Duration = Duration::from_secs(5);
 const LARGEST_DOCUMENT: usize = 1 << 20;
-const HTTPS_ONLY: &str = "must use https, unless it is on loopback";
 
 pub(super) struct KeySource {
     client: Client,
@@ -40,7 +38,7 @@ struct Metadata {
 
 impl KeySource {
     pub fn at(jwks_url: &str) -> Result<Self, SetupError> {
-        let url = fetchable(jwks_url).map_err(|fault| SetupError(format!("the JWKS URL {fault}")))?;
+        let url = destination(jwks_url).map_err(|fault| SetupError(format!("the JWKS URL {fault}")))?;
         Ok(Self { client: client_for(&url)?, location: Location::Given(url) })
     }
 
@@ -74,14 +72,13 @@ impl KeySource {
     }
 
     async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<T, String> {
-        let failed = |error: reqwest::Error| with_sources(&error.without_url());
         let request = self.client.get(url.clone()).header(ACCEPT, "application/json, application/jwk-set+json");
-        let mut response = request.send().await.map_err(failed)?;
+        let mut response = request.send().await.map_err(describe)?;
         if !response.status().is_success() {
             return Err(format!("the answer was {}", response.status()));
         }
         let mut document = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        while let Some(chunk) = response.chunk().await.map_err(describe)? {
             if document.len() + chunk.len() > LARGEST_DOCUMENT {
                 return Err(format!("the document is over {LARGEST_DOCUMENT} bytes"));
             }
@@ -97,7 +94,7 @@ impl Metadata {
         if self.issuer != issuer {
             return Err(format!("the metadata's issuer is {:?}, not {issuer:?}", self.issuer));
         }
-        let url = fetchable(&self.jwks_uri).map_err(|fault| format!("jwks_uri {fault}"))?;
+        let url = destination(&self.jwks_uri).map_err(|fault| format!("jwks_uri {fault}"))?;
         if is_local(&url) && !is_local(read_from) {
             return Err("jwks_uri is on loopback, and the issuer is not".into());
         }
@@ -115,17 +112,7 @@ fn metadata_urls(issuer: &str) -> Result<Vec<Url>, &'static str> {
         format!("{origin}{path}/.well-known/openid-configuration"),
     ];
     urls.dedup();
-    urls.iter().map(|url| fetchable(url)).collect()
-}
-
-/// The error completes a sentence whose subject is the URL.
-fn fetchable(url: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(url).map_err(|_| "must be a valid URL that starts with https://")?;
-    if url.scheme() == "https" || (url.scheme() == "http" && is_local(&url)) { Ok(url) } else { Err(HTTPS_ONLY) }
-}
-
-fn is_local(url: &Url) -> bool {
-    url.host_str().is_some_and(is_loopback)
+    urls.iter().map(|url| destination(url)).collect()
 }
 
 /// A URL without the parts that can hold a secret.
@@ -134,14 +121,7 @@ fn shown(url: &Url) -> String {
 }
 
 fn client_for(url: &Url) -> Result<Client, SetupError> {
-    // A redirect could lead away from https. Fetches are minutes apart, so no connection is worth keeping.
-    let builder = Client::builder()
-        .redirect(Policy::none())
-        .pool_max_idle_per_host(0)
-        .user_agent(concat!("mrtr/", env!("CARGO_PKG_VERSION")));
-    // Plain HTTP is safe only while it stays on this machine, which it would not through a proxy.
-    let builder = if is_local(url) { builder.no_proxy() } else { builder };
-    builder.build().map_err(|error| SetupError(format!("keys cannot be fetched: {}", with_sources(&error))))
+    outbound::client_for(url).map_err(|fault| SetupError(format!("keys cannot be fetched: {fault}")))
 }
 
 #[cfg(test)]
@@ -155,7 +135,7 @@ mod tests {
             Metadata { issuer: issuer.into(), jwks_uri: jwks_uri.into() }.jwks_url(issuer, &issuer.parse().unwrap())
         };
         assert_eq!(follow("https://keys.example.com/?p=1").unwrap().as_str(), "https://keys.example.com/?p=1");
-        assert!(follow("http://keys.example.com").unwrap_err().contains(HTTPS_ONLY));
+        assert!(follow("http://keys.example.com").unwrap_err().contains(outbound::HTTPS_ONLY));
         assert!(follow("http://localhost/keys").unwrap_err().contains("the issuer is not"));
     }
 }
