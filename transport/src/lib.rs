@@ -20,9 +20,13 @@ pub mod rmcp_3;
 mod signal;
 mod stdio;
 mod subscriptions;
+#[cfg(feature = "webhook")]
+mod webhook;
 
 #[cfg(feature = "http")]
 pub use self::http::{HttpBody, HttpService, RequestBody, serve_http};
+#[cfg(feature = "webhook")]
+pub use self::webhook::{Webhook, WebhookError};
 pub use self::{signal::shutdown_signal, stdio::serve_stdio};
 
 /// For the engine's simulation. No promise.

@@ -1,0 +1,117 @@
+//! Notices of new reviews, posted as Standard Webhooks.
+
+mod payload;
+mod secret;
+mod slack;
+
+use std::{error::Error, fmt};
+
+use jiff::Timestamp;
+use mrtr_engine::oversight::{Notice, Notifier};
+use reqwest::{Client, Url, header::CONTENT_TYPE};
+
+use self::{payload::Console, secret::Secret};
+use crate::outbound;
+
+/// Posts JSON to a URL for each new review, with a link to its page and a `text` that Slack shows.
+///
+/// It has neither the call's arguments nor the review's message. Any answer but 2xx is a failure, which is
+/// [tried again](Notifier), and no answer can decide a review.
+///
+/// ```
+/// # fn main() -> Result<(), mrtr::WebhookError> {
+/// # let secret = "whsec_c2VjcmV0IG9mIHR3ZW50eS1mb3VyIGJ5dGVz";
+/// let webhook = mrtr::Webhook::new("https://hooks.example.com/reviews", "https://shop.example.com/console")?
+///     .signed_with(secret)?;
+/// let server = mrtr::Server::builder("shop", "1.0").reviews().notify(webhook);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Webhook {
+    client: Client,
+    url: Url,
+    console: Console,
+    secrets: Vec<Secret>,
+}
+
+/// A [`Webhook`] cannot be set up as asked. The message quotes neither a URL nor a secret.
+#[derive(Debug)]
+pub struct WebhookError(String);
+
+impl Webhook {
+    /// Posts to `url`, unsigned, with links to `reviews/ID` under `console_url`.
+    ///
+    /// # Errors
+    ///
+    /// If either is no HTTP URL, `url` has plain `http` and is not on loopback, or `console_url` has a user name
+    /// or password.
+    pub fn new(url: impl AsRef<str>, console_url: impl AsRef<str>) -> Result<Self, WebhookError> {
+        let url =
+            outbound::destination(url.as_ref()).map_err(|fault| WebhookError(format!("the webhook's URL {fault}")))?;
+        let console =
+            Console::at(console_url.as_ref()).map_err(|fault| WebhookError(format!("the console's URL {fault}")))?;
+        let client =
+            outbound::client_for(&url).map_err(|fault| WebhookError(format!("webhooks cannot be sent: {fault}")))?;
+        Ok(Self { client, url, console, secrets: Vec::new() })
+    }
+
+    /// Signs each request as in Standard Webhooks. Each further secret adds a signature, so that a receiver can
+    /// move from one to the next.
+    ///
+    /// # Errors
+    ///
+    /// If the secret is not the base64 of at least 24 bytes. The prefix `whsec_`, padding and whitespace are optional.
+    pub fn signed_with(mut self, secret: impl AsRef<str>) -> Result<Self, WebhookError> {
+        let secret = Secret::parse(secret.as_ref()).map_err(|fault| {
+            WebhookError(format!("the webhook's secret {fault}; `openssl rand -base64 32` makes one"))
+        })?;
+        self.secrets.push(secret);
+        Ok(self)
+    }
+
+    async fn post(&self, notice: &Notice) -> Result<(), String> {
+        // A review opens once, so its id serves the receiver to tell a retry from a new notice.
+        let id = format!("msg_{}", notice.review());
+        let (sent_at, body) = (Timestamp::now().as_second(), payload::of(notice, &self.console));
+        let mut request = self
+            .client
+            .post(self.url.clone())
+            .header(CONTENT_TYPE, "application/json")
+            .header("webhook-id", &id)
+            .header("webhook-timestamp", sent_at);
+        if !self.secrets.is_empty() {
+            let signatures: Vec<_> = self.secrets.iter().map(|secret| secret.sign(&id, sent_at, &body)).collect();
+            request = request.header("webhook-signature", signatures.join(" "));
+        }
+        // The body is never read, so a receiver can neither say anything nor hold the connection with it.
+        match request.body(body).send().await.map_err(outbound::describe)?.status() {
+            status if status.is_success() => Ok(()),
+            status => Err(format!("the answer was {status}")),
+        }
+    }
+}
+
+impl Notifier for Webhook {
+    async fn notify(&self, notice: Notice) -> mrtr_engine::Result<()> {
+        self.post(&notice).await.map_err(|fault| {
+            // The engine reports only the last failure, which for a wrong URL comes twenty minutes later.
+            tracing::warn!(review = notice.review(), fault, "the webhook did not take a notice");
+            format!("the webhook did not take it: {fault}").into()
+        })
+    }
+}
+
+/// The URL is left out, since for Slack it is the secret.
+impl fmt::Debug for Webhook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Webhook").field("is_signed", &!self.secrets.is_empty()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for WebhookError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Error for WebhookError {}

@@ -1,0 +1,62 @@
+//! The body of a notice. It depends on the notice alone, so every try sends the same bytes.
+
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use mrtr_engine::oversight::Notice;
+use reqwest::Url;
+use serde_json::json;
+
+use super::slack;
+
+/// Where people open the console. mrtr sends nothing there, so plain HTTP is its owner's choice.
+#[derive(Clone)]
+pub struct Console(Url);
+
+impl Console {
+    /// The error completes a sentence whose subject is the URL.
+    pub fn at(url: &str) -> Result<Self, &'static str> {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "https" | "http"));
+        let url = url.ok_or("must be a valid URL that starts with https:// or http://")?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err("must not have a user name or password, since every notice shows it");
+        }
+        Ok(Self(url))
+    }
+
+    fn page_of(&self, review: &str) -> Url {
+        let mut page = self.0.clone();
+        page.set_path(&format!("{}/reviews/{review}", self.0.path().trim_end_matches('/')));
+        page.set_fragment(None);
+        page
+    }
+}
+
+pub fn of(notice: &Notice, console: &Console) -> String {
+    let (page, caller) = (console.page_of(notice.review()), notice.caller());
+    let payload = json!({
+        "type": "review.opened",
+        "timestamp": rfc_3339(notice.opened_at()),
+        "data": {
+            "review": notice.review(),
+            "url": page.as_str(),
+            "server": notice.server(),
+            "tool": notice.tool(),
+            "user": caller.user(),
+            "client": caller.client(),
+            "tenant": caller.tenant(),
+            "group": notice.group(),
+            "quorum": notice.quorum(),
+            "expires_at": rfc_3339(notice.expires_at()),
+        },
+        "text": slack::text(notice, page.as_str()),
+        // Slack would otherwise fetch the page, to show a preview of it.
+        "unfurl_links": false,
+    });
+    payload.to_string()
+}
+
+/// A review that lasts beyond the year 9999 is said to end then.
+fn rfc_3339(time: SystemTime) -> String {
+    format!("{:.3}", Timestamp::try_from(time).unwrap_or(Timestamp::MAX))
+}
