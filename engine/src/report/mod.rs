@@ -1,6 +1,8 @@
 //! Where events, audit records, notices and errors go: the trace, and the user's own code.
 
 mod courier;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod notice;
 mod witness;
 
@@ -45,6 +47,10 @@ fn observe(observers: &[Observer], event: &Event<'_>) {
             tracing::warn!(call, name, ?kind)
         }
         _ => tracing::debug!(call, name, ?kind),
+    }
+    #[cfg(feature = "metrics")]
+    if catch_unwind(AssertUnwindSafe(|| metrics::count(event))).is_err() {
+        tracing::error!(call, "the metrics recorder panicked");
     }
     for observer in observers {
         if catch_unwind(AssertUnwindSafe(|| observer(event))).is_err() {
