@@ -43,6 +43,7 @@ mod server;
 mod storage;
 mod subject;
 mod timing;
+mod trace;
 
 pub use self::{
     ask::{Answerable, Completed, Confirmed, Elicit, Outcome, Reviewers, Root, Roots, Sampled, Sampling},

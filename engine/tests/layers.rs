@@ -12,6 +12,7 @@ const MODULES: &[&str] = &[
     "error",
     "limits",
     "timing",
+    "trace",
     "principal",
     "protocol",
     "content",

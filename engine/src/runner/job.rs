@@ -30,6 +30,7 @@ use crate::{
     storage::Logs,
     subject::Subject,
     timing::Timing,
+    trace::TraceContext,
 };
 
 #[expect(missing_debug_implementations)]
@@ -66,6 +67,8 @@ pub struct Job {
     pub mark: Option<Arc<Mark>>,
     /// Present if the call is a task.
     pub task: Option<Box<TaskPart>>,
+    /// Present if the request seems to name a parent for the round's span.
+    pub trace: Option<TraceContext>,
     pub program: Program,
 }
 

@@ -168,7 +168,18 @@ impl Round {
 
     pub(super) fn span(&self) -> tracing::Span {
         let name = self.job.subject.terms.item.name();
-        tracing::info_span!("round", call = self.id.as_str(), name, round = self.number)
+        let span = tracing::info_span!(
+            "round",
+            call = self.id.as_str(),
+            name,
+            round = self.number,
+            trace_id = tracing::field::Empty,
+            parent_id = tracing::field::Empty,
+        );
+        if let Some(trace) = &self.job.trace {
+            trace.adopt(&span);
+        }
+        span
     }
 
     /// Takes the entries that are not yet in the journal, with the count of all so far.

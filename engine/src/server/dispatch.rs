@@ -22,6 +22,7 @@ use crate::{
     runner::{Job, Round},
     storage::Logs,
     subject::Subject,
+    trace::TraceContext,
 };
 
 /// What has come of a request so far.
@@ -118,6 +119,7 @@ impl Offer<'_> {
         let (env, principal) = (replica.env.clone(), request.principal.clone());
         let mark = subject.terms.notices_repeats.then(|| Arc::new(env.marks.of(principal.as_ref(), &subject)));
         let is_same_for_all = self.is_same_for_all();
+        let trace = TraceContext::in_meta(&request.meta);
         let program = Box::new(move |round: Arc<Round>| {
             let (endpoint, context) =
                 (endpoint.clone(), Context::new(replica.clone(), request.clone(), Some(round.clone())));
@@ -136,7 +138,7 @@ impl Offer<'_> {
             }
             .boxed()
         });
-        Job { env, subject, principal, client, is_resuming, mark, task: None, program }
+        Job { env, subject, principal, client, is_resuming, mark, task: None, trace, program }
     }
 }
 
