@@ -54,5 +54,7 @@ pub mod __private {
 #[cfg_attr(feature = "sqlite", doc = include_str!("../docs/sqlite.md"))]
 #[doc = include_str!("../docs/stores.md")]
 #[doc = include_str!("../docs/tasks.md")]
+#[cfg_attr(feature = "opentelemetry-0_33", doc = include_str!("../docs/telemetry.md"))]
 #[doc = include_str!("../docs/testing.md")]
+#[cfg_attr(feature = "webhook", doc = include_str!("../docs/webhook.md"))]
 struct Manual;
