@@ -1,0 +1,102 @@
+//! The engine's values as JSON. Programs depend on these names, so they are spelled out here.
+
+use std::time::SystemTime;
+
+use mrtr_engine::{
+    Principal,
+    oversight::{Call, CallDetails, Grant, Happening, OpenQuestion, Page, Review, StepSummary, Vote},
+};
+use serde_json::{Value, json};
+
+pub fn page<T>(name: &str, page: &Page<T>, shape: fn(&T) -> Value) -> Value {
+    json!({name: list(page.items(), shape), "next": page.next()})
+}
+
+fn list<T>(items: &[T], shape: fn(&T) -> Value) -> Value {
+    items.iter().map(shape).collect()
+}
+
+pub fn review(review: &Review) -> Value {
+    let approvers: Vec<_> = review.votes().iter().filter(|vote| vote.is_approval()).map(Vote::user).collect();
+    json!({
+        "id": review.id(),
+        "state": review.state().as_str(),
+        "call": review.call_id(),
+        "tool": review.tool(),
+        "user": review.caller().user(),
+        "client": review.caller().client(),
+        "tenant": review.caller().tenant(),
+        "message": review.message(),
+        "note": review.note(),
+        "arguments": review.arguments(),
+        "group": review.group(),
+        "quorum": review.quorum(),
+        "approved_by": approvers,
+        "votes": list(review.votes(), vote),
+        "replaced_by": review.replaced_by(),
+        "opened_at": time(review.opened_at()),
+        "expires_at": time(review.expires_at()),
+    })
+}
+
+fn vote(vote: &Vote) -> Value {
+    json!({"user": vote.user(), "approved": vote.is_approval(), "reason": vote.reason(), "at": time(vote.at())})
+}
+
+pub fn call(call: &Call) -> Value {
+    json!({
+        "id": call.id(),
+        "tool": call.tool(),
+        "user": call.caller().map(Principal::user),
+        "client": call.caller().and_then(Principal::client),
+        "tenant": call.caller().and_then(Principal::tenant),
+        "state": call.state().as_str(),
+        "outcome": call.outcome().map(|outcome| outcome.as_str()),
+        "task": call.is_task(),
+        "in_doubt": call.is_in_doubt(),
+        "revoked": call.is_revoked(),
+        "created_at": time(call.created_at()),
+    })
+}
+
+pub fn call_details(details: &CallDetails) -> Value {
+    let mut shape = call(details.call());
+    shape["arguments"] = details.arguments().cloned().into();
+    shape["progress"] = details.progress().into();
+    shape["questions"] = list(details.questions(), question);
+    shape["steps"] = list(details.steps(), step);
+    shape["reviews"] = list(details.reviews(), review);
+    shape["history"] = list(details.history(), happening);
+    shape
+}
+
+fn question(question: &OpenQuestion) -> Value {
+    json!({"name": question.name(), "kind": question.kind(), "message": question.message()})
+}
+
+fn step(step: &StepSummary) -> Value {
+    json!({"name": step.name(), "state": step.state().as_str()})
+}
+
+fn happening(happening: &Happening) -> Value {
+    json!({"text": happening.text(), "at": happening.at().and_then(time)})
+}
+
+pub fn grant(grant: &Grant) -> Value {
+    json!({
+        "id": grant.id(),
+        "tool": grant.tool(),
+        "question": grant.question(),
+        "key": grant.key(),
+        "user": grant.principal().user(),
+        "client": grant.principal().client(),
+        "tenant": grant.principal().tenant(),
+        "given_at": time(grant.given_at()),
+        "expires_at": time(grant.expires_at()),
+    })
+}
+
+/// RFC 3339 in UTC, which has no way to write a year after 9999.
+fn time(time: SystemTime) -> Option<String> {
+    jiff::Timestamp::try_from(time).ok().map(|time| format!("{time:.0}"))
+}

@@ -1,0 +1,18 @@
+//! Web pages and a JSON API, where reviewers vote and operators see to calls.
+//!
+//! Depend on the `mrtr` crate, whose feature `console` re-exports [`Console`].
+
+mod api;
+mod html;
+mod input;
+mod json;
+mod links;
+mod origin;
+mod pages;
+mod problem;
+mod response;
+mod route;
+mod service;
+mod visit;
+
+pub use self::service::Console;

@@ -1,0 +1,64 @@
+//! What surrounds every page: the style sheet, the navigation and the visitor's name.
+
+use askama::Template;
+use http::{Response, StatusCode};
+use mrtr_engine::Principal;
+use uuid::Uuid;
+
+use crate::{html::Text, links::Links, response, route::Route, visit::Settings};
+
+/// It is in each page, which then takes one request, and which is styled even for someone who is refused.
+const STYLE: &str = include_str!("../../templates/style.css");
+
+pub struct Frame<'a> {
+    settings: &'a Settings,
+    visitor: Option<&'a Principal>,
+    section: &'static str,
+    nonce: String,
+}
+
+#[derive(Template)]
+#[template(path = "frame.html")]
+struct Framed<'a> {
+    frame: &'a Frame<'a>,
+    title: &'a str,
+    content: String,
+}
+
+impl<'a> Frame<'a> {
+    pub fn new(settings: &'a Settings, visitor: Option<&'a Principal>, route: Option<&Route>) -> Self {
+        let section = match route {
+            Some(Route::Reviews | Route::Review(_) | Route::Approve(_) | Route::Reject(_)) => "reviews",
+            Some(Route::Calls | Route::Call(_) | Route::Revoke(_) | Route::Settle(_)) => "calls",
+            Some(Route::Grants | Route::RevokeGrant(_)) => "grants",
+            None => "",
+        };
+        Self { settings, visitor, section, nonce: Uuid::new_v4().simple().to_string() }
+    }
+
+    pub fn nonce(&self) -> &str {
+        &self.nonce
+    }
+
+    /// Someone who is not signed in could follow none of them.
+    pub(super) fn links_for_visitor(&self) -> Option<&Links> {
+        self.visitor.map(|_| &self.settings.links)
+    }
+
+    /// The path and the label of each section that the visitor may open.
+    fn sections(&self) -> &'static [(&'static str, &'static str)] {
+        match self.visitor {
+            Some(visitor) if self.settings.is_operator(visitor) => {
+                &[("reviews", "Inbox"), ("calls", "Calls"), ("grants", "Grants")]
+            }
+            Some(_) => &[("reviews", "Inbox")],
+            None => &[],
+        }
+    }
+
+    /// The title is never text from a call, since a browser's tab cannot show marks.
+    pub(super) fn page(&self, status: StatusCode, title: &'static str, content: impl Template) -> Response<String> {
+        let html = content.render().and_then(|content| Framed { frame: self, title, content }.render());
+        response::new(status, "text/html; charset=utf-8", html.expect("nothing in a template can fail"))
+    }
+}

@@ -1,0 +1,157 @@
+//! The tower service, and the checks that every request passes.
+
+use std::{
+    convert::Infallible,
+    error::Error,
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::SystemTime,
+};
+
+use http::{Method, Request, Response, request::Parts};
+use http_body::Body;
+use mrtr_engine::{Principal, Server};
+
+use crate::{
+    api,
+    input::{self, Fields},
+    links::Links,
+    origin,
+    pages::{self, Frame},
+    problem::Problem,
+    response,
+    route::{Format, Route, Target},
+    visit::{Settings, Visit},
+};
+
+/// Pages and a JSON API for reviewers and operators, as a tower service.
+///
+/// It signs nobody in. The visitor is the [`Principal`] that your own layer has put in the request's
+/// extensions, and a request without one gets a 401.
+///
+/// ```
+/// # use mrtr::{Server, auth::Authorization};
+/// # use mrtr_console::Console;
+/// fn routes(server: Server, sign_in: Authorization) -> axum::Router {
+///     let console = Console::new(server).operators("on-call");
+///     axum::Router::new().nest_service("/console", console).route_layer(sign_in)
+/// }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Console(Arc<Settings>);
+
+impl fmt::Debug for Console {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Console").field(&self.0.server).finish()
+    }
+}
+
+impl Console {
+    /// A console at `/console`, in which reviewers vote and nobody operates.
+    pub fn new(server: Server) -> Self {
+        Self(Arc::new(Settings { server, operators: None, links: Links::default(), origin: None }))
+    }
+
+    fn configure(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Lets the members of this group see, revoke and settle calls, and revoke grants. An operator with a
+    /// tenant sees only that tenant.
+    pub fn operators(self, group: impl Into<String>) -> Self {
+        self.configure(|settings| settings.operators = Some(group.into()))
+    }
+
+    /// The path at which browsers find the console, for its links. The default is `/console`.
+    ///
+    /// A request can arrive under this path, under `/console`, or with its prefix removed by a router or a
+    /// proxy. So do not use `/api`, `/calls` or `/grants`, which are also paths inside the console.
+    pub fn path(self, path: impl AsRef<str>) -> Self {
+        self.configure(|settings| settings.links = Links::under(path.as_ref()))
+    }
+
+    /// The origin at which browsers find the console, such as `https://ops.example.com`. Forms can be posted
+    /// from there and from the request's `Host`, so set it behind a proxy that changes `Host`.
+    pub fn origin(self, origin: impl AsRef<str>) -> Self {
+        self.configure(|settings| settings.origin = Some(origin.as_ref().trim_end_matches('/').into()))
+    }
+
+    async fn handle(self, request: Request<impl Body<Error: Into<BoxError>>>) -> Response<String> {
+        let (head, body) = request.into_parts();
+        let Target { format, route } = Target::find(head.uri.path(), self.0.links.prefix());
+        let frame = Frame::new(&self.0, head.extensions.get(), route.as_ref());
+        let mut response = match self.serve(&head, body, format, route, &frame).await {
+            Ok(response) => response,
+            Err(problem) => {
+                let mut response = match format {
+                    Format::Json => api::refusal(&problem),
+                    Format::Html => pages::refusal(&frame, &problem),
+                };
+                response.headers_mut().extend(problem.header());
+                response
+            }
+        };
+        response::protect(&mut response, frame.nonce());
+        if head.method == Method::HEAD {
+            response::drop_body(&mut response);
+        }
+        response
+    }
+
+    async fn serve(
+        &self,
+        head: &Parts,
+        body: impl Body<Error: Into<BoxError>>,
+        format: Format,
+        route: Option<Route>,
+        frame: &Frame<'_>,
+    ) -> Result<Response<String>, Problem> {
+        let settings = &*self.0;
+        if !head.method.is_safe() && !origin::is_own(head, settings.origin.as_deref()) {
+            return Err(Problem::other_origin());
+        }
+        let visitor = head.extensions.get::<Principal>().ok_or_else(Problem::not_signed_in)?;
+        let route = route.ok_or_else(Problem::no_such_path)?;
+        let fields = match (route.changes_something(), &head.method) {
+            (false, &Method::GET | &Method::HEAD) => Fields::from_query(head.uri.query().unwrap_or_default()),
+            (false, _) => return Err(Problem::wrong_method("GET, HEAD")),
+            (true, &Method::POST) => {
+                let body = input::read(body).await?;
+                match format {
+                    Format::Json => Fields::from_json(&body)?,
+                    Format::Html => Fields::from_form(&body),
+                }
+            }
+            (true, _) => return Err(Problem::wrong_method("POST")),
+        };
+        let visit = Visit { settings, visitor, fields, now: SystemTime::now() };
+        match format {
+            Format::Json => api::serve(&visit, route).await,
+            Format::Html => pages::serve(frame, &visit, route).await,
+        }
+    }
+}
+
+type BoxError = Box<dyn Error + Send + Sync>;
+
+impl<B> tower_service::Service<Request<B>> for Console
+where
+    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+{
+    type Response = Response<String>;
+    type Error = Infallible;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let console = self.clone();
+        Box::pin(async move { Ok(console.handle(request).await) })
+    }
+}
