@@ -1,0 +1,9 @@
+//! The console, through its tower service, on a real server.
+
+mod calls;
+mod grants;
+mod mounting;
+mod protections;
+mod reviews;
+mod support;
+mod text;
