@@ -8,13 +8,13 @@ mod web;
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::Parser;
-use mrtr::{Result, store};
+use mrtr::{Result, audit::JsonLines, store};
 use mrtr_store::{Encrypted, EncryptionKey};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 #[derive(Parser)]
 struct Options {
-    /// Serve HTTP here, with MCP at /mcp
+    /// Serve HTTP here, with MCP at /mcp and, if there are tokens, the console at /console
     #[arg(long, required_unless_present = "stdio", conflicts_with = "stdio")]
     listen: Option<SocketAddr>,
     /// Serve on standard input and output
@@ -38,10 +38,16 @@ struct Options {
     /// How long a request waits for a task
     #[arg(long)]
     wait_ms: Option<u64>,
+    /// How long a review stays open
+    #[arg(long)]
+    review_ms: Option<u64>,
+    /// Append audit records to this file, one JSON object a line
+    #[arg(long, value_name = "FILE")]
+    audit: Option<PathBuf>,
     /// Require `Authorization: Bearer SECRET`, which makes NAME the principal: USER or USER@TENANT
     #[arg(long, value_name = "NAME=SECRET", value_parser = web::parse_assignment)]
     token: Vec<web::Assignment>,
-    /// Give NAME these groups, and scopes of the same names
+    /// Give NAME these groups, and scopes of the same names. The group `operator` operates the console
     #[arg(long, value_name = "NAME=A,B", value_parser = web::parse_assignment)]
     role: Vec<web::Assignment>,
     /// Take the store never to lose a write
@@ -74,6 +80,12 @@ async fn main() -> Result<()> {
     }
     if let Some(ms) = options.wait_ms {
         builder = builder.task_wait(Duration::from_millis(ms));
+    }
+    if let Some(ms) = options.review_ms {
+        builder = builder.review_ttl(Duration::from_millis(ms));
+    }
+    if let Some(file) = options.audit {
+        builder = builder.audit(JsonLines::open(file)?);
     }
     if options.trust_store {
         builder = builder.trust_store();

@@ -5,8 +5,8 @@ use std::{
 };
 
 use mrtr::{
-    Args, Audience, Confirmed, Context, Elicit, Error, Json, Prompt, Resolve, Resource, Result, Server, ServerBuilder,
-    State, Tool,
+    Args, Audience, Confirmed, Context, Elicit, Error, Json, Prompt, Resolve, Resource, Result, Reviewers, Server,
+    ServerBuilder, State, Tool,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -291,11 +291,53 @@ async fn migrate(
     Ok(format!("migrated {size}"))
 }
 
+async fn payout_review(Args(Id { id }): Args<Id>, State(effects): State<Effects>) -> Result<Elicit<Confirmed>> {
+    let question = Elicit::confirm(format!("Pay {} to {id}?", effects.rows(&id)?));
+    Ok(question.reviewed_by(Reviewers::group("finance").quorum(2)))
+}
+
+async fn payout(
+    Args(Id { id }): Args<Id>,
+    Resolve(review): Resolve<Confirmed>,
+    State(effects): State<Effects>,
+) -> Result<String> {
+    let paid = format!("paid {}", effects.rows(&id)?);
+    effects.log(&id, &paid)?;
+    let mut approvers = review.approvers().to_vec();
+    approvers.sort();
+    Ok(format!("{paid} by {}", approvers.join(" ")))
+}
+
+async fn refund(
+    Args(Id { id }): Args<Id>,
+    _: Resolve<Confirmed>,
+    State(effects): State<Effects>,
+    ctx: Context,
+) -> Result<&'static str> {
+    ctx.ask("review", Elicit::confirm(format!("Refund {id}?")).reviewed_by(Reviewers::group("finance"))).await?;
+    effects.log(&id, "refunded")?;
+    Ok("refunded")
+}
+
+async fn remembered_approval(Args(Id { id }): Args<Id>, State(effects): State<Effects>) -> Result<Elicit<Confirmed>> {
+    Ok(confirm(&id, effects.rows(&id)?, "").offer_to_remember(id, Duration::from_hours(1)))
+}
+
+async fn tidy(
+    Args(Id { id }): Args<Id>,
+    _: Resolve<Confirmed>,
+    State(effects): State<Effects>,
+) -> Result<&'static str> {
+    effects.log(&id, "tidied")?;
+    Ok("tidied")
+}
+
 pub fn server(dir: PathBuf, address: Option<SocketAddr>) -> ServerBuilder {
     let pair = |Resolve(left): Resolve<Left>, Resolve(right): Resolve<Right>| async move {
         format!("{} {}", left.value, right.value)
     };
     Server::builder("testbed", "1.0")
+        .reviews()
         .state(Effects(dir.into()))
         .state(Address(address))
         .resolver("approval", approval)
@@ -326,6 +368,9 @@ pub fn server(dir: PathBuf, address: Option<SocketAddr>) -> ServerBuilder {
         .tool(Tool::new("purge", purge).scope("admin"))
         .tool(Tool::new("export", export).task())
         .tool(Tool::new("migrate", migrate).task().resumable())
+        .tool(Tool::new("payout", payout).resolver("review", payout_review))
+        .tool(Tool::new("refund", refund).unattended())
+        .tool(Tool::new("tidy", tidy).resolver("approval", remembered_approval))
         .prompt(Prompt::new("briefing", hello))
         .resource(Resource::new("catalog://genres", "genres", || async { "fiction, non-fiction, poetry" }))
         .resource(Resource::template("report://{id}", "report", hello))

@@ -1,4 +1,4 @@
-//! The testbed over HTTP: bearer tokens, MCP, and the route that completes URL questions.
+//! The testbed over HTTP: bearer tokens, MCP, the console, and the route that completes URL questions.
 
 use std::{collections::HashMap, future::ready, net::SocketAddr};
 
@@ -12,6 +12,7 @@ use mrtr::{
     HttpService, Principal, Result, Server, UrlError,
     auth::{Authorization, TokenError},
 };
+use mrtr_console::Console;
 use tokio::net::TcpListener;
 
 /// A name, and what a flag gives it.
@@ -56,7 +57,8 @@ async fn complete(
 
 pub async fn serve(server: Server, address: SocketAddr, principals: HashMap<String, Principal>) -> Result<()> {
     let mut routes = Router::new().route("/connect/{id}", post(complete)).with_state(server.clone());
-    let mut mcp = HttpService::new(server).allow_host(address.to_string()).allow_origin("http://localhost:3000");
+    let mut mcp =
+        HttpService::new(server.clone()).allow_host(address.to_string()).allow_origin("http://localhost:3000");
     if !principals.is_empty() {
         let verify = move |secret: String| {
             ready(
@@ -64,6 +66,7 @@ pub async fn serve(server: Server, address: SocketAddr, principals: HashMap<Stri
             )
         };
         let authorization = Authorization::new(format!("http://{address}/mcp"), verify)?;
+        routes = routes.nest_service("/console", Console::new(server).operators("operator"));
         (routes, mcp) = (routes.route_layer(authorization.clone()), mcp.authorize(authorization));
     }
     let stop = mrtr::shutdown_signal()?;
