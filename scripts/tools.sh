@@ -46,23 +46,27 @@ need_postgres() {
     need initdb postgresql postgresql@17 postgresql
 }
 
-# tests/suite/browser.rs looks for the same names.
-have_browser() {
+# Prints the browser's path. tests/suite/browser.rs looks for the same names.
+find_browser() {
     local name
+    if [ -n "${MRTR_BROWSER:-}" ]; then
+        command -v "$MRTR_BROWSER"
+        return
+    fi
     for name in chromium chromium-browser google-chrome google-chrome-stable \
         "/Applications/Chromium.app/Contents/MacOS/Chromium" \
         "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"; do
-        have "$name" && return
+        command -v "$name" && return
     done
     return 1
 }
 
 # Debian's package is chromium, and Ubuntu's is chromium-browser.
 need_browser() {
-    if [ -n "${MRTR_BROWSER:-}" ] || have_browser; then return; fi
+    if [ -n "${MRTR_BROWSER:-}" ] || find_browser >/dev/null; then return; fi
     echo "Chromium is missing; installing it." >&2
     from_apt chromium || from_apt chromium-browser || from_brew google-chrome || true
-    have_browser || {
+    find_browser >/dev/null || {
         echo "Could not install Chromium with apt-get or brew. Name it or Chrome in MRTR_BROWSER and run this again." >&2
         return 1
     }
