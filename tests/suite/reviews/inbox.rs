@@ -42,6 +42,25 @@ async fn a_page_costs_the_same_however_many_calls_and_reviews_wait() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_inbox_that_has_long_been_in_use_costs_no_more_and_can_start_again() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| reviews(server).review_ttl(HOUR));
+    let (client, bea) = (ada_on(&fleet, MODERN).with_tasks(), inbox_of(&fleet, 0, "bea"));
+    let mut costs = Vec::new();
+    // Each review finds the last sheet expired, and the index not yet.
+    for hour in 100..140 {
+        open(&client, "payout", hour..hour + 1).await;
+        assert_eq!(open_reviews(&bea).await.len(), 1);
+        costs.push(backend.store.cost_of(bea.list(None)).await);
+        advance(HOUR + Duration::from_secs(6)).await;
+    }
+    assert_eq!(costs[9], costs[39]);
+    advance(2 * HOUR).await;
+    open(&client, "payout", 0..1).await;
+    assert_eq!(open_reviews(&bea).await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_closed_review_is_read_once_and_an_expired_sheet_never() {
     let backend = Backend::memory();
     let fleet = backend.fleet(reviews);

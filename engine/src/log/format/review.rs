@@ -46,7 +46,7 @@ pub enum DeadlineEvent {
     Set,
 }
 
-/// A roster's own log names its sheets, and each sheet's log points to calls.
+/// A roster's index names its sheets, and each sheet's log points to calls.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub enum RosterEvent {
     /// The sheet is kept for this long after each write.

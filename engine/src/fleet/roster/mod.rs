@@ -1,7 +1,9 @@
 //! A list of calls that anyone can add to and read from its newest end, at a cost that does not grow with it.
 //!
 //! A log cannot be trimmed, so the entries are on sheets, each a short log that expires by itself. The roster's
-//! own log names them. An entry is written before what it points to, and says nothing of how that stands.
+//! index names them. An entry is written before what it points to, and says nothing of how that stands.
+
+mod index;
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,6 +14,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
+use self::index::{Index, Indexes, Named};
 use super::registry::Registry;
 use crate::{
     json::{Digest, Hasher},
@@ -35,6 +38,7 @@ pub struct Rosters {
     logs: Arc<dyn Logs>,
     /// The writers of one roster on this replica take turns, since all but one would conflict.
     turns: Registry<Arc<Turn>>,
+    indexes: Indexes,
 }
 
 /// The entries that wait, which whoever has the turn writes together.
@@ -52,24 +56,12 @@ pub struct Roster<'a> {
 /// The sheets of a roster, newest first.
 pub struct Sheets<'a> {
     roster: Roster<'a>,
-    /// Those that are still to be read, oldest first.
-    unread: Vec<Named>,
+    index: Arc<Index>,
+    /// How many of the index's sheets, from the oldest, are still to be read.
+    unread: usize,
+    /// Those of them that last no longer than this have expired.
+    expired_ttl: Duration,
     pub epoch: Option<Epoch>,
-}
-
-/// A sheet as the roster's own log names it.
-#[derive(Clone, Copy)]
-struct Named {
-    id: u64,
-    ttl: Duration,
-}
-
-fn named(events: Vec<RosterEvent>) -> Vec<Named> {
-    let sheet = |event| match event {
-        RosterEvent::Sheet { id, ttl_ms } => Some(Named { id, ttl: Duration::from_millis(ttl_ms) }),
-        RosterEvent::Entered(_) => None,
-    };
-    events.into_iter().filter_map(sheet).collect()
 }
 
 pub struct Sheet {
@@ -80,7 +72,7 @@ pub struct Sheet {
 
 impl Rosters {
     pub fn new(server: String, logs: Arc<dyn Logs>) -> Self {
-        Self { server, logs, turns: Registry::default() }
+        Self { server, logs, turns: Registry::default(), indexes: Indexes::default() }
     }
 
     fn named(&self, name: &Value) -> Roster<'_> {
@@ -107,10 +99,14 @@ impl<'a> Roster<'a> {
         log::key("sheet", &Hasher::keyed("sheet", &self.name).part(sheet.to_le_bytes()).finish())
     }
 
-    async fn read(&self, key: &str, by: Instant) -> Result<(Vec<RosterEvent>, u64, Option<Epoch>), StoreError> {
-        let tail = retry(by, || self.rosters.logs.read(key, 0)).await?;
-        let contents = parse(&tail.entries)?;
-        Ok((contents.events, contents.len, tail.epoch))
+    async fn read_index(&self, by: Instant) -> Result<(Arc<Index>, Option<Epoch>), StoreError> {
+        self.rosters.indexes.read(&*self.rosters.logs, &self.key(), by).await
+    }
+
+    async fn read_sheet(&self, sheet: u64, by: Instant) -> Result<(Vec<RosterEvent>, u64), StoreError> {
+        let key = self.sheet_key(sheet);
+        let contents = parse(&retry(by, || self.rosters.logs.read(&key, 0)).await?.entries)?;
+        Ok((contents.events, contents.len))
     }
 
     async fn append(
@@ -147,13 +143,12 @@ impl<'a> Roster<'a> {
 
     /// Returns those of the entries that are now on the newest sheet, which are none after a conflict.
     async fn write(&self, entries: &[Pointer], ttl: Duration, by: Instant) -> Result<Vec<Pointer>, StoreError> {
-        let (events, len, _) = self.read(&self.key(), by).await?;
-        let sheets = named(events);
+        let (index, _) = self.read_index(by).await?;
         // Replicas can have other times to live, as during a deploy, and none may cut another's entries short.
-        let longest = sheets.iter().map(|sheet| sheet.ttl).fold(ttl, Duration::max) + PATIENCE;
-        let newest = sheets.last().copied().filter(|newest| milliseconds(newest.ttl) >= milliseconds(ttl));
-        let (on_it, newest_len, _) = match newest {
-            Some(newest) => self.read(&self.sheet_key(newest.id), by).await?,
+        let (len, longest) = (index.len, index.longest_ttl.max(ttl) + PATIENCE);
+        let newest = index.sheets.last().copied().filter(|newest| milliseconds(newest.ttl) >= milliseconds(ttl));
+        let (on_it, newest_len) = match newest {
+            Some(newest) => self.read_sheet(newest.id, by).await?,
             None => Default::default(),
         };
         // A try whose reply was lost conflicts with the next, and is found here.
@@ -166,7 +161,7 @@ impl<'a> Roster<'a> {
         let room = SHEET_ENTRIES - with_room.map_or(0, |_| newest_len as usize);
         let new: Vec<Pointer> = new.into_iter().take(room).collect();
         let events: Vec<_> = new.iter().copied().map(RosterEvent::Entered).collect();
-        // No sheet is named before it exists, and the roster's own log outlasts each of them.
+        // No sheet is named before it exists, and the index outlasts each of them.
         let is_written = match with_room {
             Some(sheet) => {
                 self.append(&self.key(), len, &[], longest, by).await?
@@ -183,29 +178,30 @@ impl<'a> Roster<'a> {
     }
 
     pub async fn sheets(self, by: Instant) -> Result<Sheets<'a>, StoreError> {
-        let (events, _, epoch) = self.read(&self.key(), by).await?;
-        Ok(Sheets { unread: named(events), roster: self, epoch })
+        let (index, epoch) = self.read_index(by).await?;
+        Ok(Sheets { roster: self, unread: index.sheets.len(), index, expired_ttl: Duration::ZERO, epoch })
     }
 }
 
 impl Sheets<'_> {
     /// Passes over the sheets that are newer than this one or, if it is gone, over all.
     pub fn skip_to(&mut self, sheet: u64) {
-        self.unread.truncate(self.unread.iter().position(|named| named.id == sheet).map_or(0, |at| at + 1));
+        self.unread = self.index.sheets.iter().rposition(|named| named.id == sheet).map_or(0, |at| at + 1);
     }
 
     pub async fn next(&mut self, by: Instant) -> Result<Option<Sheet>, StoreError> {
         let mut missing = Vec::new();
-        while let Some(Named { id, ttl }) = self.unread.pop() {
-            let (events, ..) = self.roster.read(&self.roster.sheet_key(id), by).await?;
+        while let Some(at) = self.index.sheets[..self.unread].iter().rposition(|named| named.ttl > self.expired_ttl) {
+            let Named { id, ttl } = self.index.sheets[at];
+            self.unread = at;
+            let (events, _) = self.roster.read_sheet(id, by).await?;
             let entry = |event| if let RosterEvent::Entered(pointer) = event { Some(pointer) } else { None };
             if !events.is_empty() {
                 return Ok(Some(Sheet { id, entries: events.into_iter().filter_map(entry).collect() }));
             }
             missing.push(ttl);
             if missing.len() == MISSING_IN_A_ROW {
-                let expired = missing.drain(..).min().unwrap_or_default();
-                self.unread.retain(|older| older.ttl > expired);
+                self.expired_ttl = missing.drain(..).min().unwrap_or_default();
             }
         }
         Ok(None)
