@@ -189,7 +189,8 @@ impl Runner {
                     match self.handle.filter(|_| becomes_task) {
                         Some(handle) => {
                             // The move learns the epoch, which must be no later than that of what is prepared.
-                            self.journal.move_to(&round.job.env.logs, round.job.ttl(), deadline()).await?;
+                            let (env, ttl) = (&round.job.env, round.job.ttl());
+                            self.journal.move_to(&env.logs, ttl + env.timing.lease, deadline()).await?;
                             round.prepare_task(handle.secret, round.address, open, deadline()).await
                         }
                         None => round.prepare_reviews(round.address, open, deadline()).await,
