@@ -1,5 +1,7 @@
 #![doc = include_str!("../docs/guide.md")]
 
+#[cfg(feature = "console")]
+pub use mrtr_console::Console;
 pub use mrtr_engine::{
     Action, Answerable, Args, Audience, BuildError, Capability, Completed, Completion, Confirmed, Content, Context,
     Elicit, Error, Event, EventKind, Extract, Extractors, Handler, Icon, IntoMessages, IntoResourceContents,
@@ -44,11 +46,15 @@ pub mod __private {
 
 /// The code in the other pages of docs/ is compiled and run too.
 #[cfg(doctest)]
+#[doc = include_str!("../docs/audit.md")]
 #[cfg_attr(feature = "jwt", doc = include_str!("../docs/authorization.md"))]
+#[cfg_attr(feature = "console", doc = include_str!("../docs/console.md"))]
 #[cfg_attr(feature = "encryption", doc = include_str!("../docs/encryption.md"))]
 #[doc = include_str!("../docs/forms.md")]
+#[doc = include_str!("../docs/operating.md")]
 #[cfg_attr(feature = "postgres", doc = include_str!("../docs/postgres.md"))]
 #[cfg_attr(feature = "redis", doc = include_str!("../docs/redis.md"))]
+#[doc = include_str!("../docs/reviews.md")]
 #[doc = include_str!("../docs/schemas.md")]
 #[doc = include_str!("../docs/server.md")]
 #[cfg_attr(feature = "sqlite", doc = include_str!("../docs/sqlite.md"))]
