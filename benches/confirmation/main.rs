@@ -1,9 +1,10 @@
-//! Whole two-round confirmations, and tasks, against real server processes. `scripts/bench` runs it, and
+//! Whole two-round confirmations, tasks and inboxes, against real server processes. `scripts/bench` runs it, and
 //! docs/benchmark.md gives the method. It reads `/proc`, so it needs Linux.
 
 mod aging;
 mod contestant;
 mod handwritten;
+mod inbox;
 mod load;
 mod measures;
 mod process;
@@ -30,6 +31,8 @@ enum Role {
     Compare,
     /// Only measure tasks
     Tasks,
+    /// Only measure a reviewer's inbox
+    Inbox,
     /// Be the mrtr server
     Mrtr { address: SocketAddr, store: String },
     /// Be the hand-written rmcp server
@@ -54,12 +57,14 @@ fn main() -> Result<()> {
             Some(Role::Load { address, count }) => load::Load::new(address).confirm(count).await.map(drop),
             Some(Role::Compare) => measures::compare().await,
             Some(Role::Tasks) => measure_tasks().await,
+            Some(Role::Inbox) => inbox::opening().await,
             None => {
                 measures::compare().await?;
                 measures::waiting_modern().await?;
                 measures::waiting_legacy().await?;
                 measures::long_calls().await?;
-                measure_tasks().await
+                measure_tasks().await?;
+                inbox::opening().await
             }
         }
     })
