@@ -53,7 +53,8 @@ impl ReviewDesk {
         let preparing = open.iter().filter_map(Open::review).map(async |review| {
             let (inbox, entry) =
                 (self.rosters.inbox(tenant, &review.group), Pointer { address: call.0, number: review.number });
-            let entering = inbox.enter(entry, review.lasts() + PATIENCE, by);
+            // An approval can wait as long again, and a doubt then shows its renewal through this entry.
+            let entering = inbox.enter(entry, review.lasts() * 2 + PATIENCE, by);
             try_join(entering, self.set_deadline(call, review.number, review.lasts(), by)).await
         });
         try_join_all(preparing.collect::<Vec<_>>()).await.map(drop)

@@ -27,8 +27,8 @@ use crate::{
 /// How many closed reviews a replica remembers.
 const REMEMBERED: usize = 200_000;
 
-/// An inbox lists a review until that would have expired. These are known to have closed, so their calls are not
-/// read again. A store that forgets can open one again, so each counts only in the epoch of its inbox.
+/// An inbox points to a review until its approval would have expired. These are known to have closed, so their calls
+/// are not read again. A store that forgets can open one again, so each counts only in the epoch of its inbox.
 pub struct ClosedReviews(Mutex<Option<Cache<EntryInEpoch, ()>>>);
 
 type EntryInEpoch = (Pointer, Option<Epoch>);

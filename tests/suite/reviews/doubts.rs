@@ -33,6 +33,20 @@ async fn a_lost_run_is_not_repeated_on_the_old_approvals() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_approval_that_falls_into_doubt_on_its_second_day_is_in_the_inbox() {
+    let world = World::default();
+    let fleet = Fleet::new(2, || reviews(world.server()));
+    let task = at_review(&ada_on(&fleet, MODERN), "payout").await;
+    advance(23 * HOUR).await;
+    approve(&fleet, task.review().id()).await;
+    advance(20 * HOUR).await;
+    fleet.lag_store();
+    fleet.fail_over();
+    let [review] = open_reviews(&inbox_of(&fleet, 0, "bea")).await.try_into().unwrap();
+    assert_has(review.note().unwrap(), &[NOTE]);
+}
+
 #[tokio::test]
 async fn with_no_poll_the_inbox_shows_the_new_review_and_no_vote_is_spent_on_the_old() {
     let world = World::default();

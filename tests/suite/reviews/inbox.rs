@@ -52,10 +52,10 @@ async fn an_inbox_that_has_long_been_in_use_costs_no_more_and_can_start_again() 
         open(&client, "payout", hour..hour + 1).await;
         assert_eq!(open_reviews(&bea).await.len(), 1);
         costs.push(backend.store.cost_of(bea.list(None)).await);
-        advance(HOUR + Duration::from_secs(6)).await;
+        advance(2 * HOUR + Duration::from_secs(6)).await;
     }
     assert_eq!(costs[9], costs[39]);
-    advance(2 * HOUR).await;
+    advance(3 * HOUR).await;
     open(&client, "payout", 0..1).await;
     assert_eq!(open_reviews(&bea).await.len(), 1);
 }
@@ -73,7 +73,7 @@ async fn a_closed_review_is_read_once_and_an_expired_sheet_never() {
         advance(20 * HOUR).await;
     }
     assert!(open_reviews(&bea).await.is_empty());
-    assert_eq!(backend.store.cost_of(bea.list(None)).await.0, 1 + 1 + 3);
+    assert_eq!(backend.store.cost_of(bea.list(None)).await.0, 1 + 2 + 3);
 }
 
 #[tokio::test(start_paused = true)]
@@ -84,7 +84,7 @@ async fn replicas_with_a_shorter_time_to_live_hide_none_of_the_others_reviews() 
     for (fleet, tables) in [(&brief, 0..1), (&long, 1..2), (&brief, 2..600)] {
         open(&ada_on(fleet, MODERN).with_tasks(), "payout", tables).await;
     }
-    advance(2 * HOUR).await;
+    advance(3 * HOUR).await;
     let [review] = open_reviews(&inbox_of(&brief, 0, "bea")).await.try_into().unwrap();
     assert_eq!(review.arguments()["table"], "1");
 }
