@@ -6,6 +6,7 @@
 //! `MRTR_SEEDS=100000` runs more seeds, and `MRTR_SEED=n` runs one and prints what happened in it.
 
 mod clients;
+mod connection;
 mod faults;
 mod handlers;
 mod primaries;

@@ -1,0 +1,147 @@
+//! A replica's connection to the store, which delays, fails and loses replies.
+
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+
+use mrtr::store::{Append, Bytes, Epoch, Store, StoreError, async_trait};
+use tokio::time::sleep;
+
+use crate::{
+    World,
+    faults::{Flaw, Process},
+};
+
+enum Fate {
+    Answered,
+    Refused,
+    RequestLost,
+    ReplyLost,
+    /// The caller gives up first, and the operation lands later.
+    Late,
+    Silent,
+}
+
+impl Process {
+    /// The operation is a task of its own, so that it lands even if its caller dies.
+    async fn send<T: Send + 'static>(
+        &self,
+        operation: impl FnOnce(&World, usize) -> T + Send + 'static,
+    ) -> Result<T, StoreError> {
+        self.take_chances().await;
+        if self.killed.is_cancelled() {
+            return Err(StoreError::refused("dead"));
+        }
+        let world = self.world();
+        world.maybe_fail_over();
+        let primary = world.store.lock().pick(self.primary.load(Relaxed), &mut world.random.lock());
+        self.primary.store(primary, Relaxed);
+        let (fate, there, back) = world.roll(|random| {
+            let faults = [Fate::Refused, Fate::RequestLost, Fate::ReplyLost, Fate::Late, Fate::Silent];
+            let fate =
+                if random.f64() < world.weather.store_fault { random.choice(faults).unwrap() } else { Fate::Answered };
+            let there = if matches!(fate, Fate::Late | Fate::Silent) { random.u64(..8000) } else { random.u64(..20) };
+            (fate, Duration::from_millis(there), Duration::from_millis(random.u64(..20)))
+        });
+        match fate {
+            Fate::Refused => return Err(StoreError::refused("refused")),
+            Fate::RequestLost => return Err(StoreError::uncertain("lost on the way there")),
+            _ => {}
+        }
+        let landing = tokio::spawn(async move {
+            sleep(there).await;
+            Ok(operation(&world, primary))
+        });
+        let result = match fate {
+            Fate::Late => Err(StoreError::uncertain("timed out")),
+            Fate::ReplyLost => landing.await.unwrap().and(Err(StoreError::uncertain("lost on the way back"))),
+            _ => landing.await.unwrap(),
+        };
+        sleep(back).await;
+        result
+    }
+}
+
+/// The index of the answer whose JSON is in this entry. The first such entry is that answer's claim.
+fn sender_in(entry: &Bytes) -> Option<usize> {
+    let text = String::from_utf8_lossy(entry);
+    let (_, rest) = text.split_once("\"sender\":")?;
+    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+/// A log's first entry starts with its call's id; see docs/format.md.
+fn call_id_in(created: &Bytes) -> String {
+    created[17..33].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+impl Process {
+    async fn write(
+        &self,
+        epoch: Option<Epoch>,
+        key: &str,
+        mut len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        let (key, entries) = (key.to_owned(), entries.to_vec());
+        let write = move |world: &World, primary| {
+            let mut store = world.store.lock();
+            match world.weather.flaw {
+                Flaw::LengthsIgnored => len = store.read(primary, &key).len() as u64,
+                Flaw::MarksLost if key.starts_with("mark:") => return Append::Written,
+                _ => {}
+            }
+            let outcome = store.append(primary, epoch, &key, len, &entries, ttl);
+            if outcome == Append::Written && key.starts_with("call:") {
+                let mut record = world.record.lock();
+                record.had_a_split_brain |= store.is_split(primary);
+                if len == 0 {
+                    record.logs.insert(key, call_id_in(&entries[0]));
+                }
+                entries.iter().filter_map(sender_in).for_each(|sender| record.win(sender));
+            }
+            outcome
+        };
+        self.send(write).await
+    }
+}
+
+#[async_trait]
+impl Store for Process {
+    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+        Ok(self.read_with_epoch(key, from).await?.0)
+    }
+
+    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
+        let key = key.to_owned();
+        let read = move |world: &World, primary| {
+            let entries = world.store.lock().read(primary, &key).iter().skip(from as usize).cloned().collect();
+            (entries, Some(Epoch::new(primary as u128)))
+        };
+        self.send(read).await
+    }
+
+    async fn append(
+        &self,
+        key: &str,
+        len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        self.write(None, key, len, entries, ttl).await
+    }
+
+    async fn append_in(
+        &self,
+        epoch: Epoch,
+        key: &str,
+        len: u64,
+        entries: &[Bytes],
+        ttl: Option<Duration>,
+    ) -> Result<Append, StoreError> {
+        self.write(Some(epoch), key, len, entries, ttl).await
+    }
+
+    async fn remove(&self, key: &str) -> Result<(), StoreError> {
+        let key = key.to_owned();
+        self.send(move |world, primary| world.store.lock().remove(primary, &key)).await
+    }
+}
