@@ -2,7 +2,7 @@
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
-use mrtr::store::{Append, Bytes, Epoch, Store, StoreError, async_trait};
+use mrtr::store::{Append, Bytes, Epoch, Keys, Store, StoreError, async_trait};
 use tokio::time::sleep;
 
 use crate::{
@@ -34,10 +34,10 @@ impl Process {
         world.maybe_fail_over();
         let primary = world.store.lock().pick(self.primary.load(Relaxed), &mut world.random.lock());
         self.primary.store(primary, Relaxed);
+        let is_faulty = world.suffers(world.weather.store_fault);
         let (fate, there, back) = world.roll(|random| {
             let faults = [Fate::Refused, Fate::RequestLost, Fate::ReplyLost, Fate::Late, Fate::Silent];
-            let fate =
-                if random.f64() < world.weather.store_fault { random.choice(faults).unwrap() } else { Fate::Answered };
+            let fate = if is_faulty { random.choice(faults).unwrap() } else { Fate::Answered };
             let there = if matches!(fate, Fate::Late | Fate::Silent) { random.u64(..8000) } else { random.u64(..20) };
             (fate, Duration::from_millis(there), Duration::from_millis(random.u64(..20)))
         });
@@ -72,6 +72,11 @@ fn call_id_in(created: &Bytes) -> String {
     created[17..33].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+/// Whether the entry is a claim or a takeover, which are the second and fourth kinds of event.
+fn starts_a_round(entry: &Bytes) -> bool {
+    matches!(entry[9..17], [0, 0, 0, 0, 1 | 3, 0, 0, 0])
+}
+
 impl Process {
     async fn write(
         &self,
@@ -82,6 +87,7 @@ impl Process {
         ttl: Option<Duration>,
     ) -> Result<Append, StoreError> {
         let (key, entries) = (key.to_owned(), entries.to_vec());
+        let replica = self.number;
         let write = move |world: &World, primary| {
             let mut store = world.store.lock();
             match world.weather.flaw {
@@ -89,14 +95,25 @@ impl Process {
                 Flaw::MarksLost if key.starts_with("mark:") => return Append::Written,
                 _ => {}
             }
+            let before = store.now(primary);
             let outcome = store.append(primary, epoch, &key, len, &entries, ttl);
             if outcome == Append::Written && key.starts_with("call:") {
                 let mut record = world.record.lock();
-                record.had_a_split_brain |= store.is_split(primary);
                 if len == 0 {
-                    record.logs.insert(key, call_id_in(&entries[0]));
+                    record.logs.insert(key.clone(), call_id_in(&entries[0]));
                 }
                 entries.iter().filter_map(sender_in).for_each(|sender| record.win(sender));
+                if let Some(call) = record.call_of_log(&key) {
+                    record.split_calls.extend(store.is_split(primary).then_some(call));
+                    if entries.iter().any(starts_a_round) {
+                        let now = record.tick();
+                        record.last_claims.insert((replica, call), (now, before));
+                    }
+                }
+            }
+            let is_pointer = key.starts_with("sheet:") || key.starts_with("deadline:");
+            if is_pointer && world.suffers(world.weather.untimely_failover) {
+                store.fail_over(&mut world.random.lock());
             }
             outcome
         };
@@ -143,5 +160,15 @@ impl Store for Process {
     async fn remove(&self, key: &str) -> Result<(), StoreError> {
         let key = key.to_owned();
         self.send(move |world, primary| world.store.lock().remove(primary, &key)).await
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        let (prefix, from) = (prefix.to_owned(), cursor.map_or(0, |cursor| cursor.parse().unwrap()));
+        self.send(move |world, primary| world.store.lock().list(primary, &prefix, from)).await
+    }
+
+    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
+        let key = key.to_owned();
+        self.send(move |world, primary| world.store.lock().time_left(primary, &key)).await
     }
 }

@@ -1,19 +1,23 @@
 //! The weather, and the replicas that it kills, pauses and shuts down.
 
 use std::{
-    sync::{Arc, OnceLock, Weak, atomic::AtomicUsize},
+    sync::{
+        Arc, OnceLock, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
-use mrtr::{Limits, Server};
+use mrtr::{EventKind, Limits, Server};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::{World, handlers};
+use crate::{World, handlers, primaries::Moment, reviewers, sink};
 
 pub const LEASE: Duration = Duration::from_secs(3);
 pub const TTL: Duration = Duration::from_secs(60);
+pub const REVIEW_TTL: Duration = Duration::from_secs(15);
 
 /// Something broken on purpose, with which the simulation shows that it can fail.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,14 +31,21 @@ pub enum Flaw {
 /// One seed's chances of each fault.
 #[derive(Debug)]
 pub struct Weather {
+    /// Whether there are reviews, operators and unattended tools.
+    pub is_overseen: bool,
+    pub is_audited: bool,
+    pub sink_fault: f64,
     /// That a fact changes while a question is open.
     pub change: f64,
     pub store_fault: f64,
     /// This is tried at each use of the store, and while a person reads.
     failover: f64,
+    /// That one comes at the worst time: just after a write that points to a log. It is eight times that just
+    /// after an effect, a rejection or an operator's act, which are rarer.
+    pub untimely_failover: f64,
     /// These are tried at each use of the store, and before and after each effect.
-    kill: f64,
-    shutdown: f64,
+    pub kill: f64,
+    pub shutdown: f64,
     pause: f64,
     /// Whether a replica has room for only one round, and a principal for only one task.
     crowded: bool,
@@ -44,10 +55,17 @@ pub struct Weather {
 impl Weather {
     pub fn new(random: &mut fastrand::Rng, flaw: Flaw) -> Self {
         let is_calm = random.u8(..4) == 0;
+        // No flaw needs them to show, and they make a seed slower.
+        let is_overseen = random.bool() && flaw == Flaw::None;
+        let is_audited = is_overseen && random.u8(..4) > 0;
         let mut one_of = |chances: [f64; 3]| if is_calm { 0.0 } else { random.choice(chances).unwrap() };
         Self {
+            is_overseen,
+            is_audited,
+            sink_fault: one_of([0.0, 0.0, 0.15]),
             store_fault: one_of([0.0, 0.05, 0.4]),
             failover: one_of([0.0, 0.005, 0.04]),
+            untimely_failover: one_of([0.0, if is_overseen { 0.06 } else { 0.0 }, 0.06]),
             kill: one_of([0.0, 0.002, 0.02]),
             shutdown: one_of([0.0, 0.0, 0.005]),
             pause: one_of([0.0, 0.005, 0.03]),
@@ -62,13 +80,27 @@ impl Weather {
     }
 
     pub fn is_store_dependable(&self) -> bool {
-        self.store_fault + self.failover + self.pause == 0.0
+        self.store_fault + self.failover + self.untimely_failover + self.pause == 0.0
     }
 }
 
 impl World {
+    /// Whether a fault with this chance strikes now.
+    pub fn suffers(&self, chance: f64) -> bool {
+        !self.are_faults_over.load(Relaxed) && self.chance(chance)
+    }
+
+    /// Says whether it has.
+    pub fn maybe_go_back_to(&self, moment: Moment) -> bool {
+        let strikes = self.suffers(self.weather.untimely_failover * 8.0);
+        if strikes {
+            self.store.lock().fail_over_to(moment, &mut self.random.lock());
+        }
+        strikes
+    }
+
     pub fn maybe_fail_over(&self) {
-        if self.chance(self.weather.failover) {
+        if self.suffers(self.weather.failover) {
             self.store.lock().fail_over(&mut self.random.lock());
         }
     }
@@ -82,6 +114,7 @@ pub struct Host {
 /// What can be killed or paused, with its connection to the store.
 pub struct Process {
     world: Weak<World>,
+    pub number: usize,
     host: OnceLock<Weak<Host>>,
     pub killed: CancellationToken,
     paused_until: Mutex<Instant>,
@@ -92,6 +125,7 @@ impl Host {
     pub fn boot(world: &Arc<World>) -> Arc<Self> {
         let process = Arc::new(Process {
             world: Arc::downgrade(world),
+            number: world.boots.fetch_add(1, Relaxed),
             host: OnceLock::new(),
             killed: CancellationToken::new(),
             paused_until: Instant::now().into(),
@@ -111,9 +145,14 @@ impl Host {
             .url_wait(LEASE)
             .shutdown_deadline(Duration::from_secs(1));
         let server = if world.weather.flaw == Flaw::EpochsOff { server.trust_store() } else { server };
+        let server = if world.weather.is_overseen { reviewers::serve(server, world) } else { server };
+        let server = if world.weather.is_audited { sink::serve(server, process.clone()) } else { server };
         let server = server.observe(move |event| {
-            // The name of a doubt's question differs from run to run.
-            let kind = format!("{:?}", event.kind()).split("-doubt-").next().unwrap().into();
+            // A review's id and the name of a doubt's question differ from run to run.
+            let kind = match event.kind() {
+                EventKind::Review { stage, .. } => format!("Review({stage:?})"),
+                other => format!("{other:?}").split("-doubt-").next().unwrap().into(),
+            };
             let world = observed.upgrade().unwrap();
             let mut record = world.record.lock();
             let call =
@@ -128,12 +167,20 @@ impl Host {
 
     /// A replica for the next request; one that has stopped is replaced first.
     pub fn pick(world: &Arc<World>) -> Arc<Self> {
+        Self::at(world, world.roll(|random| random.usize(..crate::REPLICAS)))
+    }
+
+    pub fn at(world: &Arc<World>, index: usize) -> Arc<Self> {
         let mut hosts = world.hosts.lock();
-        let host = &mut hosts[world.roll(|random| random.usize(..crate::REPLICAS))];
+        let host = &mut hosts[index];
         if host.server.__replica().env.admission.halted().is_cancelled() {
             *host = Self::boot(world);
         }
         host.clone()
+    }
+
+    pub fn kill(&self) {
+        self.process.kill();
     }
 
     pub async fn unless_killed<T>(&self, serving: impl Future<Output = T>) -> Option<T> {
@@ -150,22 +197,38 @@ impl Process {
         self.world.upgrade().unwrap()
     }
 
+    pub fn kill(&self) {
+        self.killed.cancel();
+        if let Some(host) = self.host.get().and_then(Weak::upgrade) {
+            host.server.__replica().env.admission.halt();
+        }
+    }
+
+    /// Half the time the process goes too, so that no client has its result and the call is taken up again.
+    pub fn maybe_lose_claim(&self, call: usize) {
+        let world = self.world();
+        let claim = world.record.lock().last_claims.get(&(self.number, call)).copied();
+        if claim.is_some_and(|(_, before)| world.maybe_go_back_to(before)) && world.chance(0.5) {
+            self.kill();
+        }
+    }
+
+    pub fn shut_down(&self) {
+        if let Some(host) = self.host.get().and_then(Weak::upgrade) {
+            tokio::spawn(async move { host.server.shutdown().await });
+        }
+    }
+
     /// Here the process may be killed, told to shut down, or paused.
     pub async fn take_chances(&self) {
-        let (world, host) = (self.world(), self.host.get().and_then(Weak::upgrade));
-        match host {
-            Some(host) if world.chance(world.weather.kill) => {
-                self.killed.cancel();
-                host.server.__replica().env.admission.halt();
-            }
-            Some(host) if world.chance(world.weather.shutdown) => {
-                tokio::spawn(async move { host.server.shutdown().await });
-            }
-            _ if world.chance(world.weather.pause) => {
-                let length = Duration::from_millis(world.roll(|random| random.u64(1..9000)));
-                *self.paused_until.lock() = Instant::now() + length;
-            }
-            _ => {}
+        let world = self.world();
+        if world.suffers(world.weather.kill) {
+            self.kill();
+        } else if world.suffers(world.weather.shutdown) {
+            self.shut_down();
+        } else if world.suffers(world.weather.pause) {
+            let length = Duration::from_millis(world.roll(|random| random.u64(1..9000)));
+            *self.paused_until.lock() = Instant::now() + length;
         }
         let paused_until = *self.paused_until.lock();
         if paused_until > Instant::now() {

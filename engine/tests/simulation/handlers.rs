@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use mrtr::{
-    Args, Completed, Confirmed, Context, Elicit, Error, Outcome, Resolve, Resource, Result, Server, ServerBuilder,
-    State, Tool, Verdict,
+    Args, Completed, Confirmed, Context, Elicit, Error, Outcome, Resolve, Resource, Result, Reviewers, Server,
+    ServerBuilder, State, Tool, Verdict,
 };
 use serde_json::Value;
 use tokio::time::Instant;
@@ -14,7 +14,8 @@ use crate::{
     World,
     clients::PRINCIPALS,
     faults::Process,
-    record::{Basis, Effect, Ground, Run, Tick},
+    record::{Basis, Effect, Ground, Handover, Reading, Run, Tick},
+    reviewers::GROUP,
     scripts::{Move, Question, Resolver, Script},
 };
 
@@ -22,6 +23,10 @@ use crate::{
 pub const PERMIT: &str = "permit";
 pub const GUARD: &str = "guard";
 pub const PLAN: &str = "plan";
+/// While this fact is 2, a review that needs fewer than three approvals needs one more.
+pub const STRICTNESS: &str = "strictness";
+/// What the name of the second of two questions at once starts with.
+pub const BESIDE: &str = "beside";
 
 #[derive(Clone)]
 struct User(String);
@@ -34,8 +39,35 @@ struct Scene {
     tool: usize,
     call: usize,
     request: Tick,
-    /// The plan's fact when the round began.
-    plan: u8,
+    is_unattended: bool,
+    began: Tick,
+    /// The plan's question when the round began.
+    plan: Reading,
+}
+
+/// An answer, and its question as this round made it.
+type Given = (Ground, Reading);
+
+impl World {
+    fn read(&self, tool: usize, call: usize, name: &str, question: Question) -> Reading {
+        let mut record = self.record.lock();
+        let fact = if question.varies { record.fact(tool, name) } else { 1 };
+        let quorum = question.quorum.map(|least| (least + u8::from(record.fact(tool, STRICTNESS) == 2)).min(3));
+        Reading {
+            call,
+            tick: record.tick(),
+            at: Instant::now(),
+            question: name.into(),
+            fact,
+            quorum,
+            is_required: !question.optional,
+        }
+    }
+}
+
+/// The kind of question that a guard and a resolver ask.
+fn required(quorum: Option<u8>) -> Question {
+    Question { is_page: false, optional: false, varies: true, quorum }
 }
 
 impl Scene {
@@ -47,8 +79,28 @@ impl Scene {
         self.world.record.lock().fact(self.tool, question)
     }
 
-    fn message(&self, question: &str, fact: u8) -> String {
-        format!("{question} {fact} {}", self.call)
+    /// Notes that code has come to the question, and returns its message.
+    fn come_to(&self, reading: &Reading) -> String {
+        let mut record = self.world.record.lock();
+        let reading = Reading { tick: record.tick(), ..reading.clone() };
+        let message = format!("{} {} {}", reading.question, reading.fact, self.call);
+        record.readings.push(reading);
+        message
+    }
+
+    fn confirm<F: serde::Serialize>(&self, reading: &Reading, facts: F) -> Elicit<Confirmed<F>> {
+        let confirmation = Elicit::confirm_facts(self.come_to(reading), facts);
+        match reading.quorum {
+            Some(quorum) => confirmation.reviewed_by(Reviewers::group(GROUP).quorum(quorum.into())),
+            None => confirmation,
+        }
+    }
+
+    fn receive(&self, reading: &Reading, fact: Option<u8>, approvers: Option<&[String]>) {
+        let mut record = self.world.record.lock();
+        let (reading, request, approvers) = (reading.clone(), self.request, approvers.map(Into::into));
+        let handover = Handover { reading, request, tick: record.tick(), at: Instant::now(), fact, approvers };
+        record.handovers.push(handover);
     }
 
     async fn act(&self, name: &str, key: Option<&str>, basis: &Basis) -> Result<()> {
@@ -68,6 +120,16 @@ impl Scene {
                 basis: basis.clone(),
             });
         }
+        // A task's handler learns of a shutdown only if that comes between two of its moves.
+        let would_stop = self.script().is_task && self.script().heeds_cancellation && !self.script().resumable;
+        if would_stop && self.world.suffers(self.world.weather.shutdown * 150.0) {
+            self.process.shut_down();
+        }
+        // A lost claim matters most where the effect has no key, or has used up a review.
+        let is_at_stake = name == "bare" || !basis.reviewed.is_empty();
+        if is_at_stake {
+            self.process.maybe_lose_claim(self.call);
+        }
         let ms = self.world.roll(|random| random.choice([0, 0, 30, 700, 4000]).unwrap());
         tokio::time::sleep(Duration::from_millis(ms)).await;
         self.process.live_on().await;
@@ -85,24 +147,22 @@ impl Scene {
         ctx.step(&name, |step| self.act(&name, Some(step.key()), basis)).await
     }
 
-    /// The answer, with the fact that was read for its question. `None` after a refusal.
-    async fn ask(&self, ctx: &Context, name: String, question: Question) -> Result<Option<(Ground, u8)>> {
-        let fact = if question.varies { self.fact(&name) } else { 1 };
-        let message = self.message(&name, fact);
+    /// `None` after a refusal.
+    async fn ask(&self, ctx: &Context, name: String, question: Question) -> Result<Option<Given>> {
+        let reading = self.world.read(self.tool, self.call, &name, question);
         let ground = if question.is_page {
-            let page = Elicit::<Completed<Value>>::url(message, |id| format!("https://example.com/{id}"));
+            let page =
+                Elicit::<Completed<Value>>::url(self.come_to(&reading), |id| format!("https://example.com/{id}"));
             let completed = outcome(ctx, &name, page, question.optional).await?;
-            completed.map(|Completed(value)| (value["fact"].as_u64().unwrap() as u8, value["sender"].as_u64()))
+            completed
+                .map(|Completed(value)| (value["fact"].as_u64().unwrap() as u8, value["sender"].as_u64(), Vec::new()))
         } else {
-            let confirmed = outcome(ctx, &name, Elicit::confirm_facts(message, fact), question.optional).await?;
-            confirmed.map(|confirmed| (confirmed.into_facts(), None))
+            let confirmed = outcome(ctx, &name, self.confirm(&reading, reading.fact), question.optional).await?;
+            confirmed.map(|confirmed| (*confirmed.facts(), None, confirmed.approvers().to_vec()))
         };
-        let ground = ground.accepted().map(|(fact, completion)| Ground {
-            question: name,
-            fact,
-            completion: completion.map(|index| index as usize),
-        });
-        Ok(ground.map(|ground| (ground, fact)))
+        let Some((fact, completion, approvers)) = ground.accepted() else { return Ok(None) };
+        self.receive(&reading, Some(fact), Some(&approvers));
+        Ok(Some((Ground { question: name, fact, completion: completion.map(|index| index as usize) }, reading)))
     }
 }
 
@@ -111,10 +171,17 @@ async fn outcome<T: mrtr::Answerable>(ctx: &Context, name: &str, ask: Elicit<T>,
 }
 
 async fn scene(State(process): State<Arc<Process>>, ctx: Context) -> Result<Scene> {
-    let (world, tool) = (process.world(), ctx.meta()["tool"].as_u64().unwrap() as usize);
-    let call = world.record.lock().call_with(ctx.call_id().unwrap(), tool);
-    let plan = world.record.lock().fact(tool, PLAN);
-    Ok(Scene { world, process, tool, call, request: ctx.request_id().as_u64().unwrap() as Tick, plan })
+    let (world, id) = (process.world(), ctx.call_id().unwrap());
+    let mut record = world.record.lock();
+    // A round that no client asked for has no `_meta`.
+    let named = ctx.meta().get("tool").map(|tool| tool.as_u64().unwrap() as usize);
+    let tool = named.unwrap_or_else(|| record.calls.iter().find(|(known, _)| known == id).unwrap().1);
+    let (call, asked) = (record.call_with(id, tool), named.map(|_| ctx.request_id().as_u64().unwrap() as Tick));
+    let began = asked.max(record.last_claims.get(&(process.number, call)).map(|(tick, _)| *tick)).unwrap();
+    let request = asked.unwrap_or_else(|| record.tick());
+    drop(record);
+    let plan = world.read(tool, call, PLAN, required(world.scripts[tool].plan_quorum));
+    Ok(Scene { world, process, tool, call, request, is_unattended: asked.is_none(), began, plan })
 }
 
 async fn user(ctx: Context) -> Result<User> {
@@ -123,24 +190,29 @@ async fn user(ctx: Context) -> Result<User> {
 
 async fn guard(Resolve(scene): Resolve<Scene>, Resolve(User(user)): Resolve<User>) -> Result<Verdict> {
     let allowed = scene.fact(PERMIT) > 0 && (!scene.script().admins_only || user == PRINCIPALS[0]);
+    let read = || scene.world.read(scene.tool, scene.call, GUARD, required(scene.script().guard_quorum));
+    let question = scene.script().guard_asks.then(read);
     scene.world.record.lock().runs.push(Run {
         call: scene.call,
         request: scene.request,
+        is_unattended: scene.is_unattended,
+        began: scene.began,
+        guard: question.clone(),
         allowed,
         started_handler: false,
     });
-    Ok(match allowed {
-        false => Verdict::deny("Denied."),
-        true if scene.script().guard_asks => Verdict::ask(Elicit::confirm(scene.message(GUARD, scene.fact(GUARD)))),
-        true => Verdict::allow(),
+    Ok(match question {
+        _ if !allowed => Verdict::deny("Denied."),
+        Some(question) => Verdict::ask(scene.confirm(&question, question.fact)),
+        None => Verdict::allow(),
     })
 }
 
 /// The approved fact, if there was a question.
 async fn plan(Resolve(scene): Resolve<Scene>) -> Result<Elicit<Confirmed<Option<u8>>>> {
-    Ok(match (scene.script().resolver, scene.plan) {
+    Ok(match (scene.script().resolver, scene.plan.fact) {
         (Resolver::NeverAsks, _) | (Resolver::AsksUnlessItsFactIsZero, 0) => Elicit::ready(Confirmed::unasked(None)),
-        (_, fact) => Elicit::confirm_facts(scene.message(PLAN, fact), Some(fact)),
+        (_, fact) => scene.confirm(&scene.plan, Some(fact)),
     })
 }
 
@@ -150,13 +222,17 @@ async fn handler(
     _: Resolve<User>,
     ctx: Context,
 ) -> Result<String> {
-    let mut basis = Basis { started_at: start_handler(&scene), ..Basis::default() };
-    let mut answer =
-        plan.into_facts().map(|fact| (Ground { question: PLAN.into(), fact, completion: None }, scene.plan));
+    let mut basis = start_handler(&scene);
+    let mut answer = plan.facts().map(|fact| {
+        scene.receive(&scene.plan, Some(fact), Some(plan.approvers()));
+        (Ground { question: PLAN.into(), fact, completion: None }, scene.plan.clone())
+    });
+    let heeds_cancellation =
+        scene.script().heeds_cancellation && (scene.script().is_task || scene.world.weather.is_overseen);
     for (index, next) in scene.script().moves.iter().enumerate() {
         let name = |kind: &str| format!("{kind}{index}");
         take_in(&mut basis, answer.take());
-        if scene.script().is_task && scene.script().heeds_cancellation && ctx.is_cancelled() {
+        if heeds_cancellation && ctx.is_cancelled() {
             return Err(Error::new("Stopped."));
         }
         ctx.report_progress(index as f64, None, None).await;
@@ -181,6 +257,12 @@ async fn handler(
                 let step = scene.step(&ctx, name("step"), &basis).boxed();
                 answer = futures::try_join!(step, scene.ask(&ctx, name("question"), question).boxed())?.1;
             }
+            Move::TwoQuestions(first, second) => {
+                let first = scene.ask(&ctx, name("question"), first).boxed();
+                let (first, second) = futures::try_join!(first, scene.ask(&ctx, name(BESIDE), second).boxed())?;
+                take_in(&mut basis, first);
+                answer = second;
+            }
             Move::Read => {
                 scene.reach_a_step(&basis);
                 ctx.read_resource(&format!("effect://{}", name("read"))).await?;
@@ -195,18 +277,25 @@ async fn handler(
     Ok(scene.call.to_string())
 }
 
-fn take_in(basis: &mut Basis, answer: Option<(Ground, u8)>) {
-    basis.used.extend(answer.iter().map(|(ground, _)| ground.clone()));
-    basis.given.extend(answer);
+fn take_in(basis: &mut Basis, answer: Option<Given>) {
+    let Some((ground, reading)) = answer else { return };
+    basis.reviewed.extend(reading.quorum.map(|_| reading.question));
+    basis.used.push(ground.clone());
+    basis.given.push((ground, reading.fact));
 }
 
-fn start_handler(scene: &Scene) -> Tick {
+fn start_handler(scene: &Scene) -> Basis {
     let mut record = scene.world.record.lock();
+    let mut guard = None;
     match record.runs.iter_mut().rfind(|run| run.request == scene.request) {
-        Some(run) if run.allowed && !run.started_handler => run.started_handler = true,
+        Some(run) if run.allowed && !run.started_handler => (run.started_handler, guard) = (true, run.guard.clone()),
         _ => record.wrongs.push("a handler ran in a round that the guard had not allowed".into()),
     }
-    record.tick()
+    let started_at = record.tick();
+    drop(record);
+    guard.iter().for_each(|guard| scene.receive(guard, None, None));
+    let reviewed = guard.filter(|guard| guard.quorum.is_some()).map(|guard| guard.question);
+    Basis { started_at, round_began: scene.began, reviewed: reviewed.into_iter().collect(), ..Basis::default() }
 }
 
 async fn resource(Args(uri): Args<Value>, Resolve(scene): Resolve<Scene>, ctx: Context) -> Result<&'static str> {
@@ -223,7 +312,13 @@ pub fn server(process: Arc<Process>, scripts: &[Script]) -> ServerBuilder {
         .guard(GUARD, guard)
         .resource(Resource::template("effect://{name}", "effect", resource));
     scripts.iter().enumerate().fold(server, |server, (index, script)| {
-        let mut tool = Tool::new(index.to_string(), handler).notice_repeats(script.notices_repeats);
+        let mut tool = Tool::new(index.to_string(), handler);
+        if !script.notices_repeats_at_a_review {
+            tool = tool.notice_repeats(script.notices_repeats);
+        }
+        if script.is_unattended {
+            tool = tool.unattended();
+        }
         if script.resumable {
             tool = tool.resumable();
         }

@@ -1,20 +1,33 @@
 //! Real engines in virtual time, running handlers that are made from the seed, over facts that
 //! change. The store delays, fails, loses replies and forgets. Replicas are killed, paused and shut down.
 //! Two principals call, in both eras, with duplicate and conflicting answers, and call again.
-//! A third of the tools are tasks, which clients follow and cancel.
+//! A third of the tools are tasks, which clients follow and cancel. In half of the seeds, reviewers
+//! vote, operators revoke and settle, tools run unattended, and most often a sink keeps an audit trail.
 //!
 //! `MRTR_SEEDS=100000` runs more seeds, and `MRTR_SEED=n` runs one and prints what happened in it.
 
+mod aftermath;
 mod clients;
 mod connection;
+mod facts;
 mod faults;
 mod handlers;
+mod inboxes;
+mod operators;
 mod primaries;
 mod promises;
 mod record;
+mod reviewers;
 mod scripts;
+mod sink;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize},
+    },
+};
 
 use fastrand::Rng;
 use mrtr::MemoryStore;
@@ -33,11 +46,14 @@ const TOOLS: usize = 3;
 struct World {
     random: Mutex<Rng>,
     weather: Weather,
+    are_faults_over: AtomicBool,
     /// One for each tool, which is named after its index.
     scripts: Vec<Script>,
     store: Mutex<Primaries>,
     bus: MemoryStore,
     hosts: Mutex<Vec<Arc<Host>>>,
+    /// How many replicas there have been.
+    boots: AtomicUsize,
     record: Mutex<Record>,
 }
 
@@ -54,15 +70,23 @@ impl World {
 fn simulate(seed: u64, flaw: Flaw) -> Arc<World> {
     let mut random = Rng::with_seed(seed);
     let weather = Weather::new(&mut random, flaw);
-    let scripts = (0..TOOLS).map(|_| Script::new(&mut random)).collect();
+    let scripts = (0..TOOLS).map(|_| Script::new(&mut random, weather.is_overseen)).collect();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let store = runtime.block_on(async { Primaries::new().into() });
-    let (bus, hosts, record) = Default::default();
-    let world = Arc::new(World { random: random.into(), weather, scripts, store, bus, hosts, record });
+    let (are_faults_over, bus, hosts, boots, record) = Default::default();
+    let world =
+        Arc::new(World { random: random.into(), weather, are_faults_over, scripts, store, bus, hosts, boots, record });
     runtime.block_on(async {
         let hosts = (0..REPLICAS).map(|_| Host::boot(&world)).collect();
         *world.hosts.lock() = hosts;
+        if world.weather.is_overseen {
+            tokio::spawn(reviewers::patrol(world.clone()));
+            tokio::spawn(operators::run(world.clone()));
+        }
         clients::run(&world).await;
+        if world.weather.is_overseen {
+            aftermath::run(&world).await;
+        }
         // A round that nobody waits for any more may still have effects.
         tokio::time::sleep(faults::LEASE * 5).await;
         world.hosts.lock().clear();
@@ -80,7 +104,8 @@ fn try_seeds(seeds: impl Iterator<Item = u64>) -> Result<BTreeSet<String>, (u64,
     for seed in seeds {
         let world = simulate(seed, Flaw::None);
         promises::check(&world).map_err(|broken| (seed, broken))?;
-        seen.extend(world.record.lock().sights());
+        let record = world.record.lock();
+        seen.extend(record.sights().into_iter().chain(record.sights_of_oversight(&world.scripts)));
     }
     Ok(seen)
 }
@@ -101,7 +126,7 @@ fn the_promises_hold_under_every_seed() {
         panic!("seed {seed}: {broken}; MRTR_SEED={seed} shows how");
     }
     let seen: Vec<_> = results.into_iter().flatten().flatten().collect();
-    for sight in [
+    let sights = [
         "Duplicate",
         "Interrupted",
         "TakenOver",
@@ -130,9 +155,12 @@ fn the_promises_hold_under_every_seed() {
         "a cancelled task",
         "an interrupted task",
         "a task stopped by a shutdown",
-    ] {
-        assert!(seen.iter().any(|seen| seen == sight), "no seed came to {sight}");
-    }
+    ];
+    // An empty record names every sight of oversight, so none can be left out of this list.
+    let of_oversight = Record::default().oversight_sightings(&[]).into_iter().map(|(sight, _)| sight);
+    let mut missed: Vec<_> = sights.into_iter().chain(of_oversight).collect();
+    missed.retain(|sight| seen.iter().all(|seen| seen != sight));
+    assert!(missed.is_empty(), "no seed came to {missed:?}");
 }
 
 #[test]

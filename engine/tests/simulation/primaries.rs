@@ -3,13 +3,24 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use fastrand::Rng;
-use mrtr::store::{Append, Bytes, Epoch};
+use mrtr::store::{Append, Bytes, Epoch, Keys};
 use tokio::time::Instant;
+
+/// Few, so that a listing takes several pages.
+const KEYS_PER_PAGE: usize = 4;
 
 #[derive(Clone, Default)]
 struct Log {
     entries: Vec<Bytes>,
     expiry: Option<Instant>,
+    /// Keys are random, so they are listed in the order of this number, which the seed decides.
+    serial: usize,
+}
+
+impl Log {
+    fn is_there(&self) -> bool {
+        !self.entries.is_empty() && self.expiry.is_none_or(|expiry| Instant::now() < expiry)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -19,16 +30,24 @@ struct Primary {
     undo: Vec<(String, Log)>,
 }
 
+/// A point in one primary's history.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    primary: usize,
+    writes: usize,
+}
+
 /// Every primary that there has been. Its index is its epoch.
 pub struct Primaries {
     all: Vec<Primary>,
     /// Until then a replica may go on using an old one.
     split_until: Instant,
+    writes: usize,
 }
 
 impl Primaries {
     pub fn new() -> Self {
-        Self { all: vec![Primary::default()], split_until: Instant::now() }
+        Self { all: vec![Primary::default()], split_until: Instant::now(), writes: 0 }
     }
 
     pub fn have_failed_over(&self) -> bool {
@@ -38,14 +57,36 @@ impl Primaries {
     /// The new primary is a copy of the last, or of the one before that, without some of its writes.
     pub fn fail_over(&mut self, random: &mut Rng) {
         let skipped = usize::from(self.have_failed_over() && random.u8(..8) == 0);
-        let mut new = self.all[self.all.len() - 1 - skipped].clone();
+        let Moment { primary, writes } = self.now(self.all.len() - 1 - skipped);
         let most_lost = random.choice([0, 2, 5, 12, 40]).unwrap();
-        for _ in 0..random.usize(..=most_lost) {
-            let Some((key, before)) = new.undo.pop() else { break };
+        let writes = writes.saturating_sub(random.usize(..=most_lost));
+        self.fail_over_to(Moment { primary, writes }, random);
+    }
+
+    pub fn now(&self, primary: usize) -> Moment {
+        Moment { primary, writes: self.all[primary].undo.len() }
+    }
+
+    pub fn latest(&self) -> Moment {
+        self.now(self.all.len() - 1)
+    }
+
+    pub fn fail_over_to(&mut self, moment: Moment, random: &mut Rng) {
+        let mut new = self.all[moment.primary].clone();
+        for (key, before) in new.undo.drain(moment.writes..).rev() {
             new.logs.insert(key, before);
         }
         self.all.push(new);
         self.split_until = Instant::now() + Duration::from_millis(random.choice([0, 0, 500, 15_000]).unwrap());
+    }
+
+    /// The epoch, if every replica's next operation goes to its primary.
+    pub fn agreed_epoch(&self) -> Option<usize> {
+        (Instant::now() >= self.split_until).then_some(self.all.len() - 1)
+    }
+
+    pub fn end_split(&mut self) {
+        self.split_until = Instant::now();
     }
 
     /// The primary for the next operation of a replica that last used this one.
@@ -58,9 +99,26 @@ impl Primaries {
         primary + 1 < self.all.len()
     }
 
+    fn log(&self, primary: usize, key: &str) -> Option<&Log> {
+        self.all[primary].logs.get(key).filter(|log| log.is_there())
+    }
+
     pub fn read(&self, primary: usize, key: &str) -> &[Bytes] {
-        let log = self.all[primary].logs.get(key).filter(|log| log.expiry.is_none_or(|expiry| Instant::now() < expiry));
-        log.map_or(&[], |log| &log.entries)
+        self.log(primary, key).map_or(&[], |log| &log.entries)
+    }
+
+    pub fn time_left(&self, primary: usize, key: &str) -> Option<Duration> {
+        Some(self.log(primary, key)?.expiry? - Instant::now())
+    }
+
+    /// A cursor is the serial number of its page's first log.
+    pub fn list(&self, primary: usize, prefix: &str, from: usize) -> Keys {
+        let logs = self.all[primary].logs.iter();
+        let wanted = logs.filter(|(key, log)| key.starts_with(prefix) && log.is_there() && log.serial >= from);
+        let mut keys: Vec<_> = wanted.map(|(key, log)| (log.serial, key.clone())).collect();
+        keys.sort();
+        let next = keys.get(KEYS_PER_PAGE).map(|(serial, _)| serial.to_string());
+        Keys::new(keys.into_iter().take(KEYS_PER_PAGE).map(|(_, key)| key).collect(), next)
     }
 
     pub fn append(
@@ -79,7 +137,9 @@ impl Primaries {
         if old.len() as u64 != len {
             return Append::Conflict;
         }
-        let log = Log { entries: [old, entries].concat(), expiry: ttl.map(|ttl| Instant::now() + ttl) };
+        let serial = self.log(primary, key).map_or(self.writes, |log| log.serial);
+        let log = Log { entries: [old, entries].concat(), expiry: ttl.map(|ttl| Instant::now() + ttl), serial };
+        self.writes += 1;
         self.put(primary, key, log);
         Append::Written
     }

@@ -5,12 +5,19 @@ use fastrand::Rng;
 #[derive(Clone, Debug)]
 pub struct Script {
     pub resumable: bool,
+    /// Whether the tool is marked as one. Any other's call becomes a task at a review.
     pub is_task: bool,
+    pub is_unattended: bool,
     /// Whether a task's handler fails once it is cancelled.
     pub heeds_cancellation: bool,
     pub notices_repeats: bool,
+    /// Whether the tool says nothing of repeats, and so looks for one only at a review.
+    pub notices_repeats_at_a_review: bool,
     pub secret_result: bool,
     pub guard_asks: bool,
+    /// Here and below, the quorum of a question that goes to reviewers.
+    pub guard_quorum: Option<u8>,
+    pub plan_quorum: Option<u8>,
     /// The guard admits only the first principal, and the tool has a resolver that calls anyone that.
     pub admins_only: bool,
     pub resolver: Resolver,
@@ -36,6 +43,8 @@ pub enum Move {
     /// A step under a timeout, which drops it if it is slow.
     HurriedStep,
     StepBesideQuestion(Question),
+    /// The second is a review. It is open together with a first that is one too, and otherwise waits its turn.
+    TwoQuestions(Question, Question),
     /// A step in a resource that the handler reads.
     Read,
 }
@@ -47,35 +56,91 @@ pub struct Question {
     pub optional: bool,
     /// Whether it quotes a fact that can change.
     pub varies: bool,
+    pub quorum: Option<u8>,
+}
+
+fn quorum(random: &mut Rng, review_chance: f64) -> Option<u8> {
+    (random.f64() < review_chance).then(|| random.u8(1..=3))
 }
 
 impl Script {
-    pub fn new(random: &mut Rng) -> Self {
-        let mut moves: Vec<_> = (0..random.usize(1..=6)).map(|_| Move::new(random)).collect();
+    pub fn new(random: &mut Rng, is_overseen: bool) -> Self {
+        let review_chance = if is_overseen { random.choice([0.0, 0.5, 0.5, 1.0]).unwrap() } else { 0.0 };
+        let most_moves = if review_chance > 0.0 { 4 } else { 6 };
+        let mut moves: Vec<_> = (0..random.usize(1..=most_moves)).map(|_| Move::new(random, review_chance)).collect();
         let resumable = random.bool();
         let bare_effect = !resumable && random.bool();
         moves.extend((!bare_effect).then_some(Move::Step));
         let resolvers = [Resolver::NeverAsks, Resolver::AlwaysAsks, Resolver::AsksUnlessItsFactIsZero];
+        let resolver = random.choice(resolvers).unwrap();
+        let is_unattended = is_overseen && random.u8(..4) == 0;
+        let is_task = is_unattended || random.u8(..if is_overseen { 5 } else { 3 }) == 0;
+        let notices_repeats = random.u8(..4) < if resumable { 3 } else { 2 };
+        let guard_asks = random.u8(..3) == 0;
         Self {
             resumable,
-            is_task: random.u8(..3) == 0,
+            is_task,
+            is_unattended,
             heeds_cancellation: random.bool(),
-            notices_repeats: random.u8(..4) < if resumable { 3 } else { 2 },
+            notices_repeats,
+            notices_repeats_at_a_review: !notices_repeats && !resumable && !is_task && random.bool(),
             secret_result: random.u8(..5) == 0,
-            guard_asks: random.u8(..3) == 0,
+            guard_asks,
+            guard_quorum: quorum(random, review_chance).filter(|_| guard_asks),
+            plan_quorum: quorum(random, review_chance).filter(|_| resolver != Resolver::NeverAsks),
             admins_only: random.u8(..8) == 0,
-            resolver: random.choice(resolvers).unwrap(),
+            resolver,
             moves,
             bare_effect,
+        }
+    }
+
+    /// For each of its questions, the quorum if that is a review.
+    fn quorums(&self) -> Vec<Option<u8>> {
+        let mut quorums = Vec::new();
+        quorums.extend(self.guard_asks.then_some(self.guard_quorum));
+        quorums.extend((self.resolver != Resolver::NeverAsks).then_some(self.plan_quorum));
+        for next in &self.moves {
+            match next {
+                Move::Ask(question) | Move::StepBesideQuestion(question) => quorums.push(question.quorum),
+                Move::TwoQuestions(first, second) => quorums.extend([first.quorum, second.quorum]),
+                _ => {}
+            }
+        }
+        quorums
+    }
+
+    pub fn has_reviews(&self) -> bool {
+        self.quorums().iter().any(Option::is_some)
+    }
+
+    pub fn asks_only_reviewers(&self) -> bool {
+        self.has_reviews() && self.quorums().iter().all(Option::is_some)
+    }
+
+    pub fn can_be_task(&self) -> bool {
+        self.is_task || self.has_reviews()
+    }
+}
+
+impl Question {
+    fn new(random: &mut Rng, review_chance: f64) -> Self {
+        let quorum = quorum(random, review_chance);
+        let is_page = quorum.is_none() && random.u8(..3) == 0;
+        Self {
+            is_page,
+            optional: random.u8(..if quorum.is_some() { 3 } else { 4 }) == 0,
+            varies: random.u8(..3) > 0,
+            quorum,
         }
     }
 }
 
 impl Move {
-    fn new(random: &mut Rng) -> Self {
-        let question =
-            Question { is_page: random.u8(..3) == 0, optional: random.u8(..4) == 0, varies: random.u8(..3) > 0 };
+    fn new(random: &mut Rng, review_chance: f64) -> Self {
+        let question = Question::new(random, review_chance);
         match random.u8(..16) {
+            0 if review_chance > 0.0 => Self::TwoQuestions(question, Question::new(random, 1.0)),
             0..6 => Self::Ask(question),
             6..10 => Self::Memo,
             10..12 => Self::Step,

@@ -24,11 +24,12 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     TOOLS, World,
     faults::{Host, TTL},
-    handlers::{GUARD, PERMIT, PLAN},
     record::{Answer, Asking, Exchange, Heard, Opening, OwnQuestion, Tick},
 };
 
 pub const PRINCIPALS: [&str; 2] = ["ada", "bob"];
+/// That of both.
+pub const TENANT: &str = "acme";
 
 /// Far longer than any request should take, however unlucky.
 const FOR_EVER: Duration = Duration::from_secs(3600);
@@ -47,6 +48,8 @@ struct Client {
     tool: usize,
     is_legacy: bool,
     has_extension: bool,
+    /// Whether it declares any capability.
+    can_be_asked: bool,
     resends: bool,
     /// Its first request, and when that was sent.
     start: (Tick, Instant),
@@ -96,15 +99,20 @@ fn hear(reply: Reply) -> Heard {
 
 impl Client {
     fn principal(&self, by_owner: bool) -> Principal {
-        Principal::new(owner_of(self.tool + usize::from(!by_owner)))
+        Principal::new(owner_of(self.tool + usize::from(!by_owner))).with_tenant(TENANT)
     }
 
     /// One request: a round of a modern call, the whole of a legacy one, or a look at a task.
     async fn send(&self, visit: Option<tasks::Visit>, resume: Option<Resume>, by_owner: bool) -> Heard {
         let (world, task) = (&self.world, visit.as_ref().map(|visit| visit.id.clone()));
         let id = if resume.is_some() || task.is_some() { world.record.lock().tick() } else { self.start.0 };
-        let version = if self.is_legacy { ProtocolVersion::V2025_11_25 } else { ProtocolVersion::V2026_07_28 };
-        let hello = Introduction::Handshake(Hello::new("{}", r#"{"elicitation": {"form": {}, "url": {}}}"#).into());
+        let version = match (self.is_legacy, self.can_be_asked) {
+            (false, _) => ProtocolVersion::V2026_07_28,
+            (true, true) => ProtocolVersion::V2025_11_25,
+            (true, false) => ProtocolVersion::V2024_11_05,
+        };
+        let capabilities = if self.can_be_asked { r#"{"elicitation": {"form": {}, "url": {}}}"# } else { "{}" };
+        let hello = Introduction::Handshake(Hello::new("{}", capabilities).into());
         let cancel = self.cancel.lock().child_token();
         let mut request = Request::new(RequestId::Number(id as i64), version, hello, cancel, Nowhere);
         request.takes_tasks = self.has_extension;
@@ -166,20 +174,8 @@ impl Client {
 
     /// The person reads a question, and meanwhile the world may change. Returns when it was first put.
     fn read(&self, asking: &Asking) -> Tick {
-        self.world.maybe_fail_over();
-        let moves = self.world.scripts[self.tool].moves.len();
-        let change = self.world.chance(self.world.weather.change).then(|| {
-            self.world.roll(|random| match random.u8(..12) {
-                0 => (PERMIT.into(), 0),
-                1 => (GUARD.into(), random.u8(..3)),
-                2..7 => (PLAN.into(), random.u8(..3)),
-                _ => (format!("question{}", random.usize(..moves)), random.u8(..3)),
-            })
-        });
+        self.world.change_while_someone_reads(self.tool);
         let mut record = self.world.record.lock();
-        if let Some((question, fact)) = change {
-            record.set_fact(self.tool, question, fact);
-        }
         let now = record.tick();
         let Asking::Own(OwnQuestion { call, page, warning, .. }) = asking else { return now };
         if record.openings.iter().all(|opening| opening.call != *call) {
@@ -332,7 +328,9 @@ async fn use_tool(world: Arc<World>, tool: usize) {
         let start = (world.record.lock().tick(), Instant::now());
         let (is_legacy, resends, cancel) = (world.chance(0.3), world.chance(0.6), Mutex::default());
         let has_extension = !is_legacy && world.chance(0.5);
-        let client = Client { world: world.clone(), tool, is_legacy, has_extension, resends, start, cancel };
+        let can_be_asked = !world.scripts[tool].asks_only_reviewers() || world.chance(0.6);
+        let client =
+            Client { world: world.clone(), tool, is_legacy, has_extension, can_be_asked, resends, start, cancel };
         match client.send(None, None, true).await {
             Heard::Question { handle, asking } => client.answer(None, handle, asking).await,
             Heard::Task(id, _) => client.follow(id).await,
@@ -342,7 +340,8 @@ async fn use_tool(world: Arc<World>, tool: usize) {
             exchange.tool == tool && exchange.request >= start.0 && matches!(exchange.heard, Heard::Done(..))
         };
         let has_result = world.record.lock().exchanges.iter().any(is_result);
-        if !world.chance(if has_result { 0.15 } else { 0.7 }) {
+        let patience = if world.scripts[tool].has_reviews() { 0.4 } else { 0.7 };
+        if !world.chance(if has_result { 0.15 } else { patience }) {
             return;
         }
         sleep(Duration::from_millis(world.roll(|random| random.choice([0, 300, 5000]).unwrap()))).await;

@@ -8,7 +8,10 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::{Client, asking};
-use crate::record::{Heard, Record};
+use crate::{
+    faults::REVIEW_TTL,
+    record::{Heard, Record},
+};
 
 /// In calm weather, a task that needs nobody asks or ends well within this many polls.
 const MOST_POLLS: usize = 30;
@@ -70,11 +73,21 @@ impl Visit {
 
 impl Client {
     /// Polls until the task asks or ends. Now and then the client cancels it, or a stranger tries to.
+    /// It often leaves an unattended task to itself.
     pub(super) async fn follow(&self, id: String) {
         let (world, mut last_said) = (&self.world, String::new());
+        let script = &world.scripts[self.tool];
         for _ in 0..MOST_POLLS {
+            if script.is_unattended && world.chance(0.3) {
+                return;
+            }
+            // It comes back when an approval may have been left unused for too long.
+            if script.has_reviews() && world.chance(0.06) {
+                sleep(REVIEW_TTL).await;
+            }
             sleep(Duration::from_millis(world.roll(|random| random.u64(..3000)))).await;
-            let (by_owner, cancels) = (world.chance(0.95), world.chance(0.06));
+            let (by_owner, cancels) =
+                (world.chance(0.95), world.chance(if script.has_reviews() { 0.02 } else { 0.06 }));
             match self.send(Some(Visit { id: id.clone(), cancels }), None, by_owner).await {
                 _ if !by_owner => {}
                 Heard::Task(_, said) => last_said = said,
@@ -84,7 +97,7 @@ impl Client {
                 _ => return,
             }
         }
-        if world.weather.is_calm() && !last_said.contains("web page") {
+        if world.weather.is_calm() && !last_said.contains("web page") && !script.has_reviews() {
             world.record.lock().wrongs.push(format!("with no fault, a task came to no end: {last_said:?}"));
         }
     }

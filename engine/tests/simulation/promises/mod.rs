@@ -1,5 +1,8 @@
 //! What the design promises, as seen from the clients and from the world.
 
+mod audit;
+mod operators;
+mod reviews;
 mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,7 +12,7 @@ use crate::{
     clients::{PRINCIPALS, owner_of},
     faults::TTL,
     handlers::PLAN,
-    record::{Answer, Asking, Effect, Exchange, Ground, Heard, Record},
+    record::{Answer, Asking, Effect, Exchange, Ground, Heard, Record, oversight::Review},
     scripts::{Resolver, Script},
 };
 
@@ -35,6 +38,7 @@ struct Call<'a> {
     script: &'a Script,
     effects: Vec<&'a Effect>,
     exchanges: Vec<&'a Exchange>,
+    reviews: Vec<&'a Review>,
 }
 
 pub fn check(world: &World) -> Verdict {
@@ -43,11 +47,13 @@ pub fn check(world: &World) -> Verdict {
     for (index, &(_, tool)) in record.calls.iter().enumerate() {
         let effects = record.effects.iter().filter(|effect| effect.call == index).collect();
         let exchanges = record.exchanges.iter().filter(|exchange| record.call_of(exchange) == Some(index)).collect();
-        let call =
-            Call { world, record, index, tool, has_failed_over, script: &world.scripts[tool], effects, exchanges };
+        let reviews = record.oversight.reviews.iter().filter(|review| review.call == index).collect();
+        let script = &world.scripts[tool];
+        let call = Call { world, record, index, tool, has_failed_over, script, effects, exchanges, reviews };
         call.check().map_err(|broken| format!("in call {index}, {broken}"))?;
     }
     record.exchanges.iter().try_for_each(|exchange| reply_suits_its_request(world, record, exchange))?;
+    audit::ids_tell_records_apart(record)?;
     record.wrongs.first().cloned().map_or(Ok(()), Err)
 }
 
@@ -92,6 +98,9 @@ fn names_after<'a>(text: &'a str, start: &str) -> Vec<&'a str> {
 
 impl Call<'_> {
     fn check(&self) -> Verdict {
+        self.keeps_the_promises_of_reviews()?;
+        self.an_operator_stops_it()?;
+        self.keeps_the_promises_of_the_audit()?;
         self.effects_do_not_repeat()?;
         let is_barred = self.script.admins_only && owner_of(self.tool) != PRINCIPALS[0];
         ensure!(!is_barred || self.effects.is_empty(), "the guard admitted a guest");
@@ -110,7 +119,13 @@ impl Call<'_> {
     /// How often the call may have been run from some point on. A client cannot tell which of a tool's
     /// calls a doubt is about.
     fn runs_allowed(&self) -> usize {
-        1 + self.takeovers() + self.record.doubts_approved.iter().filter(|(tool, _)| *tool == self.tool).count()
+        1 + self.takeovers() + self.doubts_approved()
+    }
+
+    /// By its client or by reviewers.
+    fn doubts_approved(&self) -> usize {
+        let by_clients = self.record.doubts_approved.iter().filter(|(tool, _)| *tool == self.tool).count();
+        by_clients + self.approved_reviews().filter(|review| review.is_of_a_doubt()).count()
     }
 
     fn effects_do_not_repeat(&self) -> Verdict {
@@ -157,13 +172,17 @@ impl Call<'_> {
         for (ground, fact_read) in &basis.given {
             let is_used = basis.used.contains(ground) || self.was_final(effect, |had| !had.contains(ground));
             ensure!(is_used, "{name} used a memo from before {ground:?}");
+            let is_fresh = ground.fact == *fact_read || self.was_final(effect, |had| had.contains(ground));
+            ensure!(is_fresh, "{name} went on {ground:?}, when the fact was {fact_read}");
+            // A review is checked where it is handed over.
+            if basis.reviewed.contains(&ground.question) {
+                continue;
+            }
             let Some(answer) = self.answer_for(ground, effect) else {
                 return Err(format!("{name} went on {ground:?}, for which no yes had won a claim"));
             };
             ensure!(answer.by_owner, "{name} went on a stranger's answer");
             ensure!(answer.fact == ground.fact, "{name} went on {ground:?}, and the yes was to {}", answer.fact);
-            let is_fresh = ground.fact == *fact_read || self.was_final(effect, |had| had.contains(ground));
-            ensure!(is_fresh, "{name} went on {ground:?}, when the fact was {fact_read}");
             let is_in_order =
                 earlier.is_none_or(|earlier| earlier.won_at.unwrap_or(earlier.asked_at) < answer.asked_at);
             ensure!(
@@ -196,12 +215,14 @@ impl Call<'_> {
                     *has_note || !is_repeat || self.has_failed_over,
                     "a repeat got an earlier call's result unannounced"
                 );
-                let can_be_finished = self.script.resumable || self.script.is_task;
+                let can_be_finished = self.script.resumable || self.script.can_be_task();
                 ensure!(!has_note || can_be_finished, "a tool that is not resumable was finished by a repeat");
                 return Ok(());
             }
             // It says nothing of what a task has done, and ends nothing.
             Heard::Error(_) if exchange.task.is_some() => return Ok(()),
+            // The operator's note stands in for the engine's account.
+            Heard::ToolError(text) if text.contains("An operator has settled") => return Ok(()),
             Heard::ToolError(text) | Heard::Cancelled(text) | Heard::Error(text) => text,
             _ => return Ok(()),
         };
@@ -219,7 +240,11 @@ impl Call<'_> {
             let may_go_on = self.takeovers() > 0
                 && (text.contains("This request ran no") || text.contains("if it can be taken over"));
             // A task whose storing was never confirmed can be started by a repeat.
-            let may_go_on = may_go_on || (self.script.is_task && text.contains("Try again later"));
+            let may_go_on = may_go_on || (self.script.can_be_task() && text.contains("Try again later"));
+            // But a sweep needs no repeat, so a client that is not told of its task must be told that it may run.
+            let is_repeated = self.exchanges.iter().any(|other| other.request > exchange.request)
+                || self.event(self.index, "Repeated").is_some();
+            let may_go_on = may_go_on && (is_repeated || !self.script.is_unattended);
             let mut effects = self.effects.iter().filter(|effect| !may_go_on || effect.request == exchange.request);
             ensure!(effects.all(is_named), "an effect was left out of {text:?}");
         }
@@ -232,12 +257,14 @@ impl Call<'_> {
             let is_the_rounds_reply = match heard {
                 Heard::Question { asking, .. } => asking.is_some(),
                 Heard::Done(..) => true,
+                // Like an unknown outcome, a settlement can be of a runner that was only paused, and has a result.
+                Heard::ToolError(text) if text.contains("An operator has settled") => false,
                 Heard::ToolError(text) => !text.contains("Its outcome is unknown") && !text.contains("already ran"),
                 _ => false,
             };
             // Only a resumable tool's reply is sure to be recorded, but another's is all there will be.
             // A task's handle leads to wherever the task is by now.
-            if is_the_rounds_reply && handle.is_some() && !self.has_failed_over && !self.script.is_task {
+            if is_the_rounds_reply && handle.is_some() && !self.has_failed_over && !self.script.can_be_task() {
                 ensure!(*replies.entry(handle).or_insert(heard) == heard, "one handle got different replies");
             }
         }
@@ -259,7 +286,10 @@ impl Call<'_> {
             };
             let is_founded =
                 (0..self.index).any(|call| is_sibling(call) && (!warning.contains("already ran") || has_ended(call)));
-            ensure!(self.script.notices_repeats && is_founded, "{warning:?} was false");
+            ensure!(
+                (self.script.notices_repeats || self.script.notices_repeats_at_a_review) && is_founded,
+                "{warning:?} was false"
+            );
             return Ok(());
         }
         // An effect of an earlier call that was answered first, has not expired and never came to an end.
@@ -271,7 +301,7 @@ impl Call<'_> {
                 && event_of(effect.call, "Finished").is_none()
         };
         let must_notice =
-            self.script.notices_repeats && !self.script.is_task && self.world.weather.is_store_dependable();
+            self.script.notices_repeats && !self.script.can_be_task() && self.world.weather.is_store_dependable();
         let unreported = self.record.effects.iter().find(is_unreported).filter(|_| must_notice);
         unreported.map_or(Ok(()), |effect| Err(format!("there was no warning of {effect:?}")))
     }
@@ -286,7 +316,7 @@ impl Call<'_> {
         ensure!(!self.script.secret_result || results <= self.runs_allowed(), "a secret went to several requests");
         // Nobody need be waiting when a task ends.
         ensure!(
-            told_it_ran == 0 || results + cut_off > 0 || self.script.is_task,
+            told_it_ran == 0 || results + cut_off > 0 || self.script.can_be_task(),
             "a result that was not kept reached nobody"
         );
         Ok(())

@@ -18,7 +18,7 @@ impl Call<'_> {
         Ok(())
     }
 
-    fn event(&self, call: usize, start: &str) -> Option<Tick> {
+    pub(super) fn event(&self, call: usize, start: &str) -> Option<Tick> {
         let mut events = self.record.events.iter();
         events.find(|(of, _, event)| *of == Some(call) && event.starts_with(start)).map(|(_, tick, _)| *tick)
     }
@@ -26,7 +26,7 @@ impl Call<'_> {
     fn it_says_only_what_has_run(&self) -> Verdict {
         for exchange in &self.exchanges {
             if let Heard::Task(_, text) = &exchange.heard {
-                ensure!(self.script.is_task, "a call of a tool that is no task became one");
+                ensure!(self.script.can_be_task(), "a call with no review, of a tool that is no task, became one");
                 let are_true = names_after(text, "have run:").iter().all(|step| self.has_run(step));
                 ensure!(are_true, "a step that had not run was named in {text:?}");
             }
@@ -52,8 +52,8 @@ impl Call<'_> {
         let is_own = |id: &str| self.record.call_of_task(id) == Some(self.index);
         let acknowledged = self.record.cancellations.iter().find(|(id, _)| is_own(id)).map(|(_, tick)| *tick);
         let is_later = |request: Tick| acknowledged.is_some_and(|acknowledged| request > acknowledged);
-        let ran_later = self.record.runs.iter().any(|run| run.call == self.index && is_later(run.request));
-        ensure!(!ran_later, "a request that came after a cancellation ran a round");
+        let ran_later = self.record.runs.iter().any(|run| run.call == self.index && is_later(run.began));
+        ensure!(!ran_later, "a round began after a cancellation");
         for exchange in &self.exchanges {
             let is_asked = exchange.task.is_some() && matches!(exchange.heard, Heard::Question { .. });
             ensure!(!is_asked || !is_later(exchange.request), "a cancelled task asked a question");

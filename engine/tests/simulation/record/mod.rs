@@ -1,13 +1,20 @@
 //! What happened, as the world and the clients saw it. Only calls' ids and observers' events are the
 //! engine's own account.
 
+pub mod oversight;
 mod sights;
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use mrtr_engine::__private::{Hasher, key};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
+
+use self::oversight::Oversight;
+use crate::primaries::Moment;
 
 /// Orders everything that is recorded.
 pub type Tick = usize;
@@ -38,7 +45,14 @@ pub struct Record {
     pub doubts_approved: Vec<(usize, Option<String>)>,
     /// The first question that each call put to a person.
     pub openings: Vec<Opening>,
-    pub had_a_split_brain: bool,
+    /// The calls whose logs were written on a primary that had been replaced.
+    pub split_calls: BTreeSet<usize>,
+    /// By replica and call, when the store last took a claim or a takeover, and how it stood just before.
+    pub last_claims: BTreeMap<(usize, usize), (Tick, Moment)>,
+    /// Each time that code came to a question.
+    pub readings: Vec<Reading>,
+    pub handovers: Vec<Handover>,
+    pub oversight: Oversight,
     /// The observers' events, with their calls.
     pub events: Vec<(Option<usize>, Tick, String)>,
     /// What a client or handler saw go wrong on the spot.
@@ -76,11 +90,42 @@ pub struct Ground {
     pub completion: Option<usize>,
 }
 
+/// A question as a round made it.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub call: usize,
+    pub tick: Tick,
+    pub at: Instant,
+    pub question: String,
+    pub fact: u8,
+    /// Present if it is a review.
+    pub quorum: Option<u8>,
+    pub is_required: bool,
+}
+
+/// A handler's getting an answer, or starting after its guard has had one.
+#[derive(Debug)]
+pub struct Handover {
+    pub reading: Reading,
+    /// The request of its round.
+    pub request: Tick,
+    pub tick: Tick,
+    pub at: Instant,
+    /// A guard's fact and approvers are not handed on.
+    pub fact: Option<u8>,
+    pub approvers: Option<Vec<String>>,
+}
+
 /// One evaluation of the guard, which begins each round.
 #[derive(Debug)]
 pub struct Run {
     pub call: usize,
+    /// A round that no client asked for has a number of its own here.
     pub request: Tick,
+    pub is_unattended: bool,
+    /// When it was claimed or, if it has no claim in the store, asked for.
+    pub began: Tick,
+    pub guard: Option<Reading>,
     pub allowed: bool,
     pub started_handler: bool,
 }
@@ -102,6 +147,10 @@ pub struct Effect {
 #[derive(Clone, Debug, Default)]
 pub struct Basis {
     pub started_at: Tick,
+    /// When its round [began](Run::began).
+    pub round_began: Tick,
+    /// The questions among `given`, and the guard's, that were reviews.
+    pub reviewed: Vec<String>,
     /// The answers that it was given, and the facts that it had just read for their questions.
     pub given: Vec<(Ground, u8)>,
     /// The same answers as its effects get them, which is through its memos.
@@ -157,6 +206,14 @@ pub struct OwnQuestion {
     pub warning: Option<String>,
 }
 
+fn bytes_of(hex: &str) -> Option<[u8; 16]> {
+    u128::from_str_radix(hex, 16).ok().map(u128::to_be_bytes)
+}
+
+fn log_of_task(id: &str) -> Option<String> {
+    Some(key("call", &Hasher::keyed("key", &bytes_of(id.strip_prefix("task_")?)?).finish()))
+}
+
 impl Record {
     pub fn call_with(&mut self, id: &str, tool: usize) -> usize {
         self.calls.iter().position(|(known, _)| known == id).unwrap_or_else(|| {
@@ -166,8 +223,16 @@ impl Record {
     }
 
     pub fn call_of_task(&self, id: &str) -> Option<usize> {
-        let secret = u128::from_str_radix(id.strip_prefix("task_")?, 16).ok()?.to_be_bytes();
-        let call = self.logs.get(&key("call", &Hasher::keyed("key", &secret).finish()))?;
+        self.call_of_log(&log_of_task(id)?)
+    }
+
+    /// By the id that reviewers and operators know it by.
+    pub fn call_at(&self, address: &str) -> Option<usize> {
+        self.call_of_log(&key("call", &bytes_of(address)?))
+    }
+
+    pub fn call_of_log(&self, key: &str) -> Option<usize> {
+        let call = self.logs.get(key)?;
         self.calls.iter().position(|(known, _)| known == call)
     }
 
@@ -239,6 +304,8 @@ impl fmt::Display for Record {
         self.answers.iter().enumerate().try_for_each(|(index, answer)| writeln!(f, "{index}: {answer:?}"))?;
         self.effects.iter().try_for_each(|effect| writeln!(f, "{effect:?}"))?;
         self.exchanges.iter().try_for_each(|exchange| writeln!(f, "{exchange:?}"))?;
+        self.handovers.iter().try_for_each(|handover| writeln!(f, "{handover:?}"))?;
+        write!(f, "{}", self.oversight)?;
         writeln!(
             f,
             "{:?}\n{:?}\n{:?}\n{:?}\n{:?}",

@@ -1,0 +1,93 @@
+//! Operators, who list the calls at any moment, and revoke or settle one of them.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use mrtr::{
+    Principal,
+    oversight::{Call, CallFilter, CallState, OperatorError},
+};
+use tokio::time::sleep;
+
+use crate::{
+    World,
+    clients::TENANT,
+    faults::Host,
+    record::oversight::{Deed, Intervention},
+};
+
+pub fn on_call() -> Principal {
+    Principal::new("otto").with_tenant(TENANT)
+}
+
+/// The calls that are not done, each with its index, in that order. `None` if they could not be listed.
+pub async fn open_calls(world: &Arc<World>, operator: &Principal) -> Option<Vec<(usize, Call)>> {
+    let host = Host::pick(world);
+    let page = host.unless_killed(host.server.operator(operator).calls(&CallFilter::default(), None)).await?.ok()?;
+    assert!(page.next().is_none(), "no seed has calls enough for a second page");
+    let mut record = world.record.lock();
+    if operator.tenant() != Some(TENANT) && !page.items().is_empty() {
+        record.wrongs.push("an operator saw another tenant's calls".into());
+    }
+    if world.weather.is_calm() && page.items().iter().any(|call| call.state() == CallState::Interrupted) {
+        record.wrongs.push("with no fault, an operator was told that a call was interrupted".into());
+    }
+    let open = page.items().iter().filter(|call| call.state() != CallState::Done);
+    let mut calls: Vec<_> = open.map(|call| (record.call_at(call.id()).unwrap(), call.clone())).collect();
+    // A call that was stored at a second try can have two logs, and nothing but chance would order those.
+    let all = calls.clone();
+    calls.retain(|(index, _)| all.iter().filter(|(other, _)| other == index).count() == 1);
+    calls.sort_by_key(|(index, _)| *index);
+    Some(calls)
+}
+
+pub async fn run(world: Arc<World>) {
+    let zeal = world.roll(|random| random.choice([0.0, 0.2, 0.6]).unwrap());
+    for _ in 0..if zeal > 0.0 { 5 } else { 1 } {
+        sleep(Duration::from_millis(world.roll(|random| random.u64(..5000)))).await;
+        if world.are_faults_over.load(Relaxed) {
+            return;
+        }
+        let operator = if world.chance(0.05) { on_call().with_tenant("rival") } else { on_call() };
+        let calls = open_calls(&world, &operator).await.unwrap_or_default();
+        // Few calls are ever interrupted, so those come first.
+        let interrupted = calls.iter().find(|(_, call)| call.state() == CallState::Interrupted);
+        let chosen = interrupted.or_else(|| world.roll(|random| random.choice(&calls)).filter(|_| world.chance(zeal)));
+        if let Some((index, call)) = chosen {
+            intervene(&world, *index, call).await;
+        }
+    }
+}
+
+async fn intervene(world: &Arc<World>, call: usize, listed: &Call) {
+    let (host, found) = (Host::pick(world), listed.state());
+    let deed = if world.chance(if found == CallState::Interrupted { 0.6 } else { 0.15 }) {
+        Deed::Settle
+    } else {
+        Deed::Revoke
+    };
+    let operator = host.server.operator(&on_call());
+    let intervening = async {
+        match deed {
+            Deed::Revoke => operator.revoke(listed.id(), "Frozen").await,
+            Deed::Settle => operator.settle(listed.id(), "Checked").await,
+        }
+    };
+    let before = world.store.lock().latest();
+    let outcome = host.unless_killed(intervening).await;
+    let mut record = world.record.lock();
+    match outcome {
+        Some(Ok(_)) => {
+            let acknowledged = record.tick();
+            record.oversight.interventions.push(Intervention { call, deed, found, acknowledged });
+            drop(record);
+            world.maybe_go_back_to(before);
+        }
+        Some(Err(OperatorError::Store(error))) if world.weather.is_calm() => {
+            record.wrongs.push(format!("with no fault, an operator could not {deed:?}: {error}"));
+        }
+        _ => {}
+    }
+}
