@@ -16,6 +16,7 @@ use crate::{
         review::Reviews,
     },
     storage::{PATIENCE, retry},
+    subject::Terms,
 };
 
 /// The kind of key that a deadline is.
@@ -73,6 +74,14 @@ impl ReviewDesk {
     }
 
     /// For before anything that makes a round of an unattended task due, and now and then while one runs.
+    pub async fn list_if_unattended(&self, tool: &Terms, call: Address, by: Instant) -> Result<(), StoreError> {
+        match tool.is_unattended {
+            true => self.list_as_unattended(tool.item.name(), call, tool.longest_ttl(), by).await,
+            false => Ok(()),
+        }
+    }
+
+    /// The same where the tool may be unknown to this replica.
     pub async fn list_as_unattended(
         &self,
         tool: &str,

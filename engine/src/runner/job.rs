@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use mrtr_store::StoreError;
-use tokio::time::Instant;
 
 use super::{Round, TaskPart};
 use crate::{
@@ -21,7 +20,7 @@ use crate::{
     },
     json,
     limits::Limits,
-    log::{Address, CallId},
+    log::CallId,
     observe::EventKind,
     principal::Principal,
     replay::Client,
@@ -101,14 +100,6 @@ impl Job {
     pub fn excess_as_task(&self) -> Option<Cause> {
         let (bytes, limit) = (json::text(&self.subject.arguments).len(), self.env.limits.task_arguments_bytes);
         (bytes > limit).then_some(Cause::ArgumentsOverLimit { bytes, limit })
-    }
-
-    pub async fn list_if_unattended(&self, address: Address, by: Instant) -> Result<(), StoreError> {
-        let terms = &self.subject.terms;
-        match terms.is_unattended {
-            true => self.env.reviews.list_as_unattended(terms.item.name(), address, terms.longest_ttl(), by).await,
-            false => Ok(()),
-        }
     }
 
     /// A task notices repeats unless its tool is told not to, even if it is one only for a review.

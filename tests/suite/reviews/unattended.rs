@@ -129,6 +129,30 @@ async fn a_question_waits_for_its_client_and_a_client_that_cannot_be_asked_gets_
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_answer_that_comes_while_there_is_no_room_needs_no_further_poll() {
+    async fn note(State(world): State<World>, ctx: Context) -> Result<()> {
+        world.act(ctx.ask("note", Elicit::text("Note?")).await?).await
+    }
+    let backend = Backend::memory();
+    let fleet = Fleet::with_store(1, backend.store.clone(), || {
+        let busy = Tool::new("busy", async || sleep(MINUTE).await);
+        let server = backend.world.server().limits(Limits::default().running_rounds(1));
+        server.tool(Tool::new("note", note).unattended()).tool(busy)
+    });
+    let client = ada_on(&fleet, MODERN).with_tasks();
+    let asked = client.begin("note", none()).await.follow().await;
+    sleep(MINUTE).await;
+    let answering = async {
+        sleep(Duration::from_secs(1)).await;
+        asked.answer([Answer::accept("hi")]).await;
+        assert!(backend.world.effects().is_empty());
+    };
+    tokio::join!(client.begin("busy", none()), answering);
+    sleep(MINUTE).await;
+    assert_eq!(backend.world.effects(), ["hi"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn its_expiry_is_recorded_with_no_poll_and_until_then_a_sweep_does_not_read_it() {
     let (backend, trail) = (Backend::memory(), Trail::default());
     let fleet = Fleet::with_store(1, backend.store.clone(), || {

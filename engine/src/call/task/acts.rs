@@ -107,6 +107,8 @@ impl Poll {
     }
 
     async fn record(&self, answers: Answers) -> Result<(), Trouble> {
+        // They may be the last, with no room here for the round.
+        self.polling.env.reviews.list_if_unattended(&self.subject().terms, self.address, deadline()).await?;
         let entries = answers.iter().cloned().map(|(name, answer)| CallEvent::Answered { name, answer }.into());
         if self.interject(entries.collect::<Vec<_>>()).await? {
             for (question, answer) in &answers {
@@ -149,7 +151,7 @@ impl Poll {
         };
         let Some((log, memory)) = self.remembered().await? else { return Ok(()) };
         let job = self.marked_job(&log).await?;
-        job.list_if_unattended(self.address, deadline()).await?;
+        job.env.reviews.list_if_unattended(&job.subject.terms, self.address, deadline()).await?;
         let (resumable, lease_ms) = (job.subject.terms.resumable, job.env.timing.lease_ms());
         let event = match answers {
             Some(answers) => {

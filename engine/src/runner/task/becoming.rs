@@ -102,7 +102,7 @@ impl Round {
         if let Some(mark) = self.job.mark_as_task().filter(|_| self.number == 0 || self.job.mark.is_none()) {
             mark.enter_if_it_can(&self.id, secret).await?;
         }
-        self.job.list_if_unattended(address, by).await?;
+        self.job.env.reviews.list_if_unattended(&self.job.subject.terms, address, by).await?;
         self.prepare_reviews(address, open, by).await
     }
 

@@ -137,7 +137,7 @@ impl Round {
         loop {
             sleep(task.ttl / 4).await;
             self.hold_slot(task).await;
-            self.job.list_if_unattended(self.address, deadline()).await.ok();
+            self.job.env.reviews.list_if_unattended(&self.job.subject.terms, self.address, deadline()).await.ok();
         }
     }
 
