@@ -1,36 +1,25 @@
+mod assembly;
+
 use std::{fmt, sync::Arc, time::Duration};
 
 use mrtr_store::{Bus, MemoryStore, Store};
 
-use super::{
-    ClientTest, Replica, Server, Visibility, WaitTool,
-    catalog::Catalog,
-    lifecycle::{Lifecycle, Lifespan},
-};
+use super::{ClientTest, Visibility, lifecycle::Lifespan};
 use crate::{
-    admission::Admission,
     audit::{Record, Sink},
-    call::{Calls, Sights},
     context::Context,
-    error::{BuildError, Error, Result},
-    fleet::{
-        grants::Grants, hub::Hub, mark::Marks, pages::Pages, reviews::ReviewDesk, roster::Rosters, switches::Switches,
-        tasks::Tasks,
-    },
+    error::{Error, Result},
     handler::{AnyValue, Extractors, Handler, Provisions, Resolver, ResolverOutput, Type, Verdict},
     item::Item,
     items::{Draft, Prompt, Resource, Tool},
     limits::Limits,
     observe::Event,
-    oversight::ClosedReviews,
     protocol::Capability,
-    report::{Courier, ErrorMap, Notice, Notifier, Observer, Recipient, Reporter},
-    runner::Environment,
-    storage::StoredLogs,
-    timing::{self, Timing},
+    report::{ErrorMap, Notice, Notifier, Observer, Recipient},
+    timing::Timing,
 };
 
-/// Puts a [`Server`] together. Nothing is checked until [`build`](Self::build).
+/// Puts a [`Server`](super::Server) together. Nothing is checked until [`build`](Self::build).
 #[must_use]
 pub struct ServerBuilder {
     name: String,
@@ -370,118 +359,5 @@ impl ServerBuilder {
     /// Sets the limits.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
-    }
-
-    /// Checks the server and makes it.
-    ///
-    /// # Errors
-    ///
-    /// A missing resolver or state, a cycle of resolvers, a name used twice, a resolver that wants
-    /// arguments that its tool lacks, a handler's own resolver that nothing uses, an answer's
-    /// type that cannot be a form, an invalid input schema, or a scope that OAuth does not allow.
-    pub fn build(mut self) -> Result<Server, BuildError> {
-        self.check_timing()?;
-        self.provisions.request_values = self.limits.request_values;
-        let states = &self.provisions.states;
-        if let Some((_, twice)) =
-            states.iter().enumerate().find(|(index, state)| states[..*index].iter().any(|other| other.id == state.id))
-        {
-            return Err(BuildError(format!(
-                "there are two states of type `{}`; wrap one in a type of its own",
-                twice.name
-            )));
-        }
-        for replacement in self.provisions.replacements.iter().rev() {
-            let mut all = self.provisions.resolvers.iter().chain(self.drafts.iter().flat_map(|draft| &draft.resolvers));
-            if !all.any(|resolver| resolver.provides.id == replacement.provides.id) {
-                return Err(BuildError(format!(
-                    "no resolver provides `{}`, so there is none to replace",
-                    replacement.provides.name
-                )));
-            }
-        }
-        Provisions::check_distinct(&self.provisions.resolvers)
-            .and(self.provisions.check_acyclic())
-            .map_err(BuildError)?;
-        let mut catalog = Catalog::new(self.provisions.has_reviews);
-        for draft in self.drafts {
-            catalog.insert(draft.compile(&self.provisions, &self.timing)?)?;
-        }
-        let Self { name, store, timing, limits, .. } = self;
-        let admission = Arc::new(Admission::new(&limits));
-        let hub = Hub::new(self.bus, &name, admission.clone());
-        let switches = Switches::new(&name, store.clone(), hub.clone());
-        if catalog.has_switches() {
-            switches.put_in_use();
-        }
-        let pages = Arc::new(Pages {
-            server: name.clone(),
-            store: store.clone(),
-            hub: hub.clone(),
-            admission: admission.clone(),
-            ttl: timing.ttl,
-            limits: limits.clone(),
-            watchers: Default::default(),
-        });
-        let marks = Marks::new(name.clone(), store.clone(), timing.lease);
-        let tasks = Tasks::new(name.clone(), store.clone(), hub.clone(), limits.open_tasks);
-        let logs = Arc::new(StoredLogs::new(store.clone(), !self.is_store_trusted));
-        let reviews = ReviewDesk::new(store.clone(), Rosters::new(name.clone(), logs.clone()));
-        let grants = Grants::new(name.clone(), store.clone(), logs.clone());
-        let reporter = Reporter {
-            server: name.clone(),
-            observers: self.observers.into(),
-            map_error: self.map_error,
-            sinks: Courier::new(self.sinks, admission.clone()),
-            notifiers: Courier::new(self.notifiers, admission.clone()),
-        };
-        let crash_hook = Default::default();
-        Ok(Server(Arc::new(Replica {
-            sights: Sights::new(logs.clone(), tasks.clone(), reviews.clone()),
-            wait_tool: WaitTool::new(self.provisions.tool_reading()),
-            env: Arc::new(Environment {
-                name,
-                timing,
-                limits,
-                admission,
-                crash_hook,
-                logs,
-                marks,
-                reviews,
-                grants,
-                pages,
-                tasks,
-                reporter,
-            }),
-            closed_reviews: ClosedReviews::new(),
-            version: self.version,
-            instructions: self.instructions,
-            trusts_store: self.is_store_trusted,
-            store,
-            hub,
-            switches,
-            calls: Calls::default(),
-            lifecycle: Lifecycle::new(self.lifespans),
-            catalog: catalog.into(),
-            anonymous_urls: self.anonymous_urls,
-            provisions: self.provisions,
-            states: self.states,
-            visibility: self.visibility,
-            ignored_capabilities: self.ignored_capabilities,
-        })))
-    }
-
-    fn check_timing(&self) -> Result<(), BuildError> {
-        let Timing { ttl, task_ttl, task_wait, review_ttl, lease, url_wait, session_ttl, .. } = self.timing;
-        let times = [
-            ("ttl", ttl),
-            ("task_ttl", task_ttl),
-            ("task_wait", task_wait),
-            ("review_ttl", review_ttl),
-            ("lease", lease),
-            ("url_wait", url_wait),
-            ("session_ttl", session_ttl),
-        ];
-        times.into_iter().try_for_each(|(name, time)| timing::check(name, time)).map_err(BuildError)
     }
 }
