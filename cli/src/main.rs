@@ -1,7 +1,8 @@
-//! The `mrtr` command: list, call and check the tools of any MCP server.
+//! The `mrtr` command: list, call and check the tools of any MCP server, and work with a console.
 
 mod call;
 mod check;
+mod console;
 mod form;
 mod list;
 mod options;
@@ -32,6 +33,7 @@ async fn main() -> ExitCode {
         Command::List(options) => (list::run(options).await, options.json),
         Command::Call(options) => (call::run(options).await, options.target.json),
         Command::Check(options) => (check::run(options).await, options.target.json),
+        Command::Console(command) => (console::run(command).await, command.is_json()),
     };
     let (message, status) = match succeeded {
         Ok(succeeded) => return ExitCode::from(u8::from(!succeeded)),

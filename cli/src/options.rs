@@ -6,12 +6,12 @@ use mrtr::ProtocolVersion;
 
 pub type Pair = (String, String);
 
-/// List, call and check the tools of any MCP server.
+/// List, call and check the tools of any MCP server, and review and operate calls through a console.
 #[derive(Parser)]
 #[command(
     name = "mrtr",
     version,
-    after_help = "Exit status: 0 for success, 1 for a tool error or a failed case, \
+    after_help = "Exit status: 0 for success, 1 for a tool error, a failed case or a console's refusal, \
                   2 for wrong usage or a server that cannot be reached."
 )]
 pub struct Options {
@@ -27,6 +27,8 @@ pub enum Command {
     Call(Call),
     /// Run a tool many times, to see that one approval runs it once and a refusal never
     Check(Check),
+    #[command(flatten)]
+    Console(crate::console::Command),
 }
 
 #[derive(Args)]
@@ -104,7 +106,7 @@ fn pair(text: &str) -> Result<Pair, &'static str> {
     Ok((name.trim().into(), value.into()))
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.trim().trim_end_matches('s').parse().ok().filter(|seconds| (0.001..1e9).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds above 0")
 }

@@ -1,0 +1,133 @@
+//! `mrtr calls`, `mrtr revoke` and `mrtr settle`, which are for operators.
+
+use serde_json::json;
+
+use super::{
+    address::{Kind, encode},
+    api::Api,
+    json,
+    listing::Listing,
+    options::{Calls, Console, Revoke, Settle},
+    reply::Document,
+    reviews,
+    shapes::Call,
+    sheet::Sheet,
+    table::table,
+    text, time,
+};
+use crate::{Stop, terminal};
+
+pub async fn run(options: &Calls) -> Result<bool, Stop> {
+    let Some(id) = &options.id else { return list(options).await };
+    let (api, id) = Api::for_item(&options.console, Kind::Call, id)?;
+    print(&options.console, &api.get(&id).await?, |call| sheet(call).text());
+    Ok(true)
+}
+
+pub async fn revoke(options: &Revoke) -> Result<bool, Stop> {
+    let (api, id) = Api::for_item(&options.console, Kind::Call, &options.id)?;
+    print(&options.console, &api.post(&id, "revoke", &json!({"reason": options.reason})).await?, aftermath);
+    Ok(true)
+}
+
+pub async fn settle(options: &Settle) -> Result<bool, Stop> {
+    let (api, id) = Api::for_item(&options.console, Kind::Call, &options.id)?;
+    print(&options.console, &api.post(&id, "settle", &json!({"note": options.note})).await?, aftermath);
+    Ok(true)
+}
+
+async fn list(options: &Calls) -> Result<bool, Stop> {
+    let filters = [("state", &options.state), ("tool", &options.tool), ("user", &options.user)];
+    let filters: Vec<_> = filters.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))).collect();
+    let mut listing = Listing::<Call>::gather(&Api::for_list(&options.console, Kind::Call)?, &filters).await?;
+    // The API gives them in no order. Its times are all in UTC and of one length, so they sort as text.
+    listing.items.sort_by(|a, b| (&b.fields.created_at, &b.fields.id).cmp(&(&a.fields.created_at, &a.fields.id)));
+    let if_empty = if filters.is_empty() { "There are no stored calls." } else { "No stored call matches." };
+    Ok(listing.print(options.console.json, if_empty, tabulate))
+}
+
+fn print(console: &Console, call: &Document<Call>, describe: fn(&Call) -> String) {
+    if console.json { json::print(call.raw.get()) } else { terminal::print(&describe(&call.fields)) }
+}
+
+fn aftermath(call: &Call) -> String {
+    let (id, tool) = (encode(&call.id), text::name(&call.tool));
+    match call.outcome.as_deref() {
+        Some(outcome @ ("revoked" | "settled")) => format!("Call {id} of {tool} is {outcome}."),
+        Some(outcome) => {
+            format!("Call {id} of {tool} was asked to stop, and has ended. Its outcome is: {}.", text::name(outcome))
+        }
+        None => format!(
+            "Call {id} of {tool} is running, so it was only asked to stop, and may still succeed.\n\
+             See how it ends with `mrtr calls {id}`."
+        ),
+    }
+}
+
+fn tabulate(calls: &[Document<Call>]) -> String {
+    let rows = calls.iter().map(|Document { fields: call, .. }| {
+        [
+            text::name(&call.id),
+            call.standing(),
+            time::exact(call.created_at.as_deref()),
+            text::name(&call.tool),
+            call.user.as_deref().map_or_else(|| "-".into(), text::name),
+        ]
+    });
+    table(["ID", "STATE", "BEGAN", "TOOL", "USER"], rows)
+}
+
+fn sheet(call: &Call) -> Sheet {
+    let mut sheet = Sheet::new();
+    sheet.fact("Call", &format!("{}{}", text::name(&call.id), if call.task { " (a task)" } else { "" }));
+    sheet.fact("State", &call.standing());
+    let caller = call.user.as_deref().map(|user| text::caller(user, call.client.as_deref(), call.tenant.as_deref()));
+    sheet.fact("Caller", caller.as_deref().unwrap_or("not signed in"));
+    sheet.fact("Tool", &text::name(&call.tool));
+    sheet.fact("Began", &time::exact(call.created_at.as_deref()));
+    if call.state == "interrupted" || call.outcome.as_deref() == Some("unknown") {
+        sheet.heading("Some or all of its effects may have happened, whichever steps are shown.");
+    }
+    if call.in_doubt {
+        sheet.heading("The store may have lost some of its history, so it may have run further.");
+    }
+    if let Some(progress) = &call.progress {
+        sheet.heading("Progress:");
+        sheet.quotation(progress);
+    }
+    match &call.arguments {
+        Some(arguments) => sheet.arguments(arguments),
+        None => sheet.heading("Arguments: only a task's are stored"),
+    }
+    add_sections(&mut sheet, call);
+    sheet
+}
+
+fn add_sections(sheet: &mut Sheet, call: &Call) {
+    add_section(sheet, "Open questions:", &call.questions, |sheet, question| {
+        sheet.item(&format!("{} ({})", text::name(&question.name), text::name(&question.kind)));
+        sheet.quotation(question.message.as_deref().unwrap_or_default());
+    });
+    add_section(sheet, "Steps:", &call.steps, |sheet, step| {
+        sheet.item(&format!("{} ({})", text::name(&step.name), text::name(&step.state)));
+    });
+    for review in &call.reviews {
+        sheet.heading(&format!("Review {}:", text::name(&review.id)));
+        sheet.item(&format!("{}, with {}", text::name(&review.state), review.tally()));
+        sheet.quotation(&review.message);
+        reviews::add_votes(sheet, review);
+    }
+    add_section(sheet, "History:", &call.history, |sheet, happening| {
+        // An entry can hold an operator's reason, so it is kept to one line, after the column of times.
+        sheet.item(&format!("{:20}  {}", time::exact(happening.at.as_deref()), text::line(&happening.text)));
+    });
+}
+
+fn add_section<T>(sheet: &mut Sheet, heading: &str, items: &[T], add: impl Fn(&mut Sheet, &T)) {
+    if !items.is_empty() {
+        sheet.heading(heading);
+    }
+    for item in items {
+        add(sheet, item);
+    }
+}

@@ -1,0 +1,70 @@
+//! `mrtr reviews`: the open reviews as a table, or one in full.
+
+use super::{
+    address::Kind, api::Api, json, listing::Listing, options::Reviews, reply::Document, shapes::Review, sheet::Sheet,
+    table::table, text, time,
+};
+use crate::{Stop, terminal};
+
+pub async fn run(options: &Reviews) -> Result<bool, Stop> {
+    let console = &options.console;
+    let Some(id) = &options.id else {
+        let listing = Listing::gather(&Api::for_list(console, Kind::Review)?, &[]).await?;
+        return Ok(listing.print(console.json, "There are no open reviews for you.", tabulate));
+    };
+    let (api, id) = Api::for_item(console, Kind::Review, id)?;
+    let review = api.get(&id).await?;
+    if console.json {
+        json::print(review.raw.get());
+    } else {
+        terminal::print(&sheet(&review.fields).text());
+    }
+    Ok(true)
+}
+
+fn tabulate(reviews: &[Document<Review>]) -> String {
+    let rows = reviews.iter().map(|Document { fields: review, .. }| {
+        [
+            text::name(&review.id),
+            text::name(&review.tool),
+            text::name(&review.user),
+            format!("{}/{}", review.approvals(), review.quorum),
+            time::until(review.expires_at.as_deref()),
+            text::line(&review.message),
+        ]
+    });
+    table(["ID", "TOOL", "USER", "VOTES", "LEFT", "MESSAGE"], rows)
+}
+
+pub fn sheet(review: &Review) -> Sheet {
+    let mut sheet = Sheet::new();
+    sheet.fact("Review", &text::name(&review.id));
+    sheet.fact("State", &review.standing());
+    sheet.fact("Caller", &text::caller(&review.user, review.client.as_deref(), review.tenant.as_deref()));
+    sheet.fact("Tool", &text::name(&review.tool));
+    sheet.fact("Call", &text::name(&review.call));
+    sheet.fact("Opened", &time::exact(review.opened_at.as_deref()));
+    if review.is_open() {
+        let expiry = review.expires_at.as_deref();
+        sheet.fact("Expires", &format!("{} ({} left)", time::exact(expiry), time::until(expiry)));
+    }
+    sheet.heading("Message:");
+    sheet.quotation(review.question());
+    sheet.arguments(&review.arguments);
+    // The note can say that the tool may already have run, so long arguments must not scroll it away.
+    if let Some(note) = &review.note {
+        sheet.heading("mrtr adds:");
+        sheet.quotation(note);
+    }
+    sheet.heading(&format!("Votes: {}", review.tally()));
+    add_votes(&mut sheet, review);
+    sheet
+}
+
+pub fn add_votes(sheet: &mut Sheet, review: &Review) {
+    for vote in &review.votes {
+        let verdict = if vote.approved { "approved" } else { "rejected" };
+        sheet.item(&format!("{}  {verdict} by {}", time::exact(vote.at.as_deref()), text::name(&vote.user)));
+        sheet.quotation(vote.reason.as_deref().unwrap_or_default());
+    }
+}

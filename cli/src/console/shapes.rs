@@ -1,0 +1,150 @@
+//! The parts of the API's documents that are shown. States are text, so that a newer console can add one.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::text;
+
+#[derive(Deserialize)]
+pub struct Review {
+    pub id: String,
+    pub state: String,
+    pub call: String,
+    pub tool: String,
+    pub user: String,
+    pub client: Option<String>,
+    pub tenant: Option<String>,
+    /// The question, and then any note.
+    pub message: String,
+    pub note: Option<String>,
+    /// Raw, since they can be nested too deep to parse, and parsing could change a number.
+    pub arguments: Box<RawValue>,
+    pub group: String,
+    pub quorum: usize,
+    pub votes: Vec<Vote>,
+    pub replaced_by: Option<String>,
+    pub opened_at: Option<String>,
+    pub expires_at: Option<String>,
+}
+
+impl Review {
+    pub fn is_open(&self) -> bool {
+        self.state == "open"
+    }
+
+    /// The message without its note.
+    pub fn question(&self) -> &str {
+        let question = self.note.as_deref().and_then(|note| self.message.strip_suffix(note));
+        question.map_or(&self.message, str::trim_end)
+    }
+
+    pub fn approvals(&self) -> usize {
+        self.votes.iter().filter(|vote| vote.approved).count()
+    }
+
+    pub fn approvals_needed(&self) -> usize {
+        self.quorum.saturating_sub(self.approvals())
+    }
+
+    pub fn tally(&self) -> String {
+        format!("{} of {} from {}", self.approvals(), text::count(self.quorum, "approval"), text::name(&self.group))
+    }
+
+    /// Its state and what follows from that, to complete "the review is".
+    pub fn standing(&self) -> String {
+        match (self.state.as_str(), &self.replaced_by) {
+            ("approved", _) => "approved: it has all the approvals that it needs".into(),
+            ("rejected", _) => "rejected: one rejection is final".into(),
+            ("expired", _) => "expired: its time ran out, and the caller can ask again".into(),
+            ("withdrawn", _) => "withdrawn: its call was cancelled or revoked, has ended, or no longer asks".into(),
+            ("replaced", Some(successor)) => {
+                format!("replaced by {}: something changed, so its votes no longer count", text::name(successor))
+            }
+            (other, _) => text::name(other),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Vote {
+    pub user: String,
+    pub approved: bool,
+    pub reason: Option<String>,
+    pub at: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub tool: String,
+    pub user: Option<String>,
+    pub client: Option<String>,
+    pub tenant: Option<String>,
+    pub state: String,
+    pub outcome: Option<String>,
+    pub task: bool,
+    pub in_doubt: bool,
+    pub revoked: bool,
+    pub created_at: Option<String>,
+    // The rest come only with a call that is asked for by its id.
+    pub arguments: Option<Box<RawValue>>,
+    pub progress: Option<String>,
+    #[serde(default)]
+    pub questions: Vec<Question>,
+    #[serde(default)]
+    pub steps: Vec<Step>,
+    #[serde(default)]
+    pub reviews: Vec<Review>,
+    #[serde(default)]
+    pub history: Vec<Happening>,
+}
+
+impl Call {
+    /// Its state, with its outcome and whatever else an operator must not miss.
+    pub fn standing(&self) -> String {
+        let was_asked_to_stop = self.revoked && self.outcome.as_deref() != Some("revoked");
+        let parts = [
+            Some(text::name(&self.state)),
+            self.outcome.as_deref().map(text::name),
+            was_asked_to_stop.then(|| "asked to stop".into()),
+            self.in_doubt.then(|| "in doubt".into()),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Question {
+    pub name: String,
+    pub kind: String,
+    pub message: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Step {
+    pub name: String,
+    pub state: String,
+}
+
+#[derive(Deserialize)]
+pub struct Happening {
+    pub text: String,
+    pub at: Option<String>,
+}
+
+/// What a list holds.
+pub trait Item: serde::de::DeserializeOwned {
+    fn id(&self) -> &str;
+}
+
+impl Item for Review {
+    fn id(&self) -> &str {
+        &self.id
+    }
+}
+
+impl Item for Call {
+    fn id(&self) -> &str {
+        &self.id
+    }
+}
