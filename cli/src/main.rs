@@ -2,6 +2,7 @@
 
 mod call;
 mod check;
+mod completions;
 mod console;
 mod form;
 mod list;
@@ -34,6 +35,10 @@ async fn main() -> ExitCode {
         Command::Call(options) => (call::run(options).await, options.target.json),
         Command::Check(options) => (check::run(options).await, options.target.json),
         Command::Console(command) => (console::run(command).await, command.is_json()),
+        Command::Completions { shell } => {
+            completions::print(*shell);
+            (Ok(true), false)
+        }
     };
     let (message, status) = match succeeded {
         Ok(succeeded) => return ExitCode::from(u8::from(!succeeded)),

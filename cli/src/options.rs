@@ -29,6 +29,11 @@ pub enum Command {
     Check(Check),
     #[command(flatten)]
     Console(crate::console::Command),
+    /// Print a script with which a shell completes this command
+    Completions {
+        /// The shell that will run it
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
