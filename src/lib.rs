@@ -48,6 +48,7 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/audit.md")]
 #[cfg_attr(feature = "jwt", doc = include_str!("../docs/authorization.md"))]
+#[doc = include_str!("../docs/client.md")]
 #[cfg_attr(feature = "console", doc = include_str!("../docs/console.md"))]
 #[cfg_attr(feature = "encryption", doc = include_str!("../docs/encryption.md"))]
 #[doc = include_str!("../docs/forms.md")]

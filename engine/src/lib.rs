@@ -80,6 +80,7 @@ pub mod __private {
             listener::{Filter, Listening, subscribe},
             registry::Registration,
         },
+        items::{Annotations, HeaderArgument},
         json::{Excess, Hasher, Lazy, count_values},
         limits::WireLimits,
         log::{

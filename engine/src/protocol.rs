@@ -97,8 +97,9 @@ impl Capability {
         }
     }
 
-    /// How a client declares these.
-    pub(crate) fn declare(capabilities: &[Self]) -> Value {
+    /// How a client declares these. For `mrtr-client`; no promise.
+    #[doc(hidden)]
+    pub fn declare(capabilities: &[Self]) -> Value {
         let mut declared = json!({});
         for capability in capabilities {
             match capability {

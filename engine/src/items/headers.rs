@@ -15,14 +15,17 @@ pub struct HeaderArgument {
     pub path: Vec<String>,
 }
 
-#[derive(Default)]
+/// What one tool's schema says of headers.
+#[derive(Debug, Default)]
 pub struct Annotations {
+    /// In the schema's order.
     pub arguments: Vec<HeaderArgument>,
     /// Each is a reason for clients to drop the tool.
     pub faults: Vec<String>,
 }
 
 impl Annotations {
+    /// Searches the whole schema, since an annotation in the wrong place is a fault.
     pub fn of(listed_schema: &Value) -> Self {
         let mut found = Self::default();
         found.search(listed_schema, &mut Vec::new(), None);

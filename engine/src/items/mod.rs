@@ -12,7 +12,7 @@ mod tool;
 pub use self::{
     completion::Completion,
     endpoint::{Draft, Endpoint, Returned},
-    headers::HeaderArgument,
+    headers::{Annotations, HeaderArgument},
     prompt::{IntoMessages, Prompt},
     resource::{IntoResourceContents, Resource},
     tool::{IntoToolOutput, Json, Tool, ToolOutput},

@@ -3,6 +3,7 @@
 pub mod postgres;
 pub mod proxy;
 pub mod redis;
+pub mod scripted;
 mod traces;
 
 use std::{collections::BTreeSet, net::TcpListener, time::Duration};

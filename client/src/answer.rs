@@ -1,0 +1,65 @@
+use serde_json::json;
+
+use crate::Json;
+
+/// What a client does with one [`Question`](crate::Question).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Answer(pub(crate) Given);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Given {
+    Result(Json),
+    Error(Json),
+    Nothing,
+}
+
+impl Answer {
+    /// Accepts a form, with an object of its fields.
+    pub fn accept(content: impl Into<Json>) -> Self {
+        Self::result(Json::object([("action", "accept".into()), ("content", content.into())]))
+    }
+
+    /// Agrees to open a URL question's page.
+    pub fn open() -> Self {
+        Self::result(json!({"action": "accept"}))
+    }
+
+    /// Declines.
+    pub fn decline() -> Self {
+        Self::result(json!({"action": "decline"}))
+    }
+
+    /// Dismisses the question.
+    pub fn cancel() -> Self {
+        Self::result(json!({"action": "cancel"}))
+    }
+
+    /// Sends this result as it is, such as one for sampling or roots.
+    pub fn result(result: impl Into<Json>) -> Self {
+        Self(Given::Result(result.into()))
+    }
+
+    /// Sends a JSON-RPC error. On 2026-07-28 there is no way to, and the answer is left out.
+    pub fn error(code: i64, message: &str) -> Self {
+        Self(Given::Error(json!({"code": code, "message": message}).into()))
+    }
+
+    /// Leaves the question unanswered. A legacy call then waits until the server gives up on it.
+    pub fn none() -> Self {
+        Self(Given::Nothing)
+    }
+
+    pub(crate) fn unsupported() -> Self {
+        Self::error(-32601, "Method not found")
+    }
+
+    /// The response to a legacy server's request.
+    pub(crate) fn response_to(&self, request: &Json) -> Option<Json> {
+        let outcome = match &self.0 {
+            Given::Result(result) => ("result", result.clone()),
+            Given::Error(error) => ("error", error.clone()),
+            Given::Nothing => return None,
+        };
+        Some(Json::object([("jsonrpc", "2.0".into()), ("id", request.get("id")?), outcome]))
+    }
+}

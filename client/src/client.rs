@@ -1,0 +1,216 @@
+use std::{fmt, sync::Arc};
+
+use http::HeaderMap;
+use mrtr_engine::__private::TASKS;
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use crate::{
+    Connector, Error, Exit, Json, Notification, ProtocolVersion,
+    handshake::{self, Session},
+    http::Mirrors,
+    link::{Channel, Exchange, Heard},
+    message::Reply,
+};
+
+const HEADER_MISMATCH: i64 = -32020;
+
+type Handler = Arc<dyn Fn(Notification) + Send + Sync>;
+
+/// A connection to one server. Clones share it, and any number of requests can be open on it at once.
+///
+/// A request whose future is dropped is cancelled. A child is ended once the last clone has been dropped, with its
+/// rounds and listeners; [`close`](Self::close) does that at once, and waits for it.
+#[derive(Clone)]
+pub struct Client {
+    shared: Arc<Shared>,
+    replica: Option<usize>,
+    handler: Option<Handler>,
+}
+
+struct Shared {
+    session: Mutex<Arc<Session>>,
+    /// Held while a new session is begun, so that requests which all meet a 404 begin only one.
+    renewing: tokio::sync::Mutex<()>,
+    mirrors: Mirrors,
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("version", &self.version()).finish_non_exhaustive()
+    }
+}
+
+impl Connector {
+    /// Reaches the server, and agrees on a version.
+    ///
+    /// It sends `server/discover`, and falls back to `initialize` if that is refused, or is ignored for 3 seconds. A
+    /// child that dies of the first is started a second time.
+    pub async fn connect(&self) -> Result<Client, Error> {
+        let session = Box::pin(handshake::connect(Arc::new(self.clone()))).await?;
+        let shared = Shared {
+            session: Mutex::new(Arc::new(session)),
+            renewing: Default::default(),
+            mirrors: Mirrors::default(),
+        };
+        Ok(Client { shared: Arc::new(shared), replica: self.replica, handler: None })
+    }
+}
+
+/// # The connection
+impl Client {
+    /// The version that was agreed on.
+    pub fn version(&self) -> ProtocolVersion {
+        self.session().channel.version
+    }
+
+    /// The result of `server/discover` or `initialize`, with the server's capabilities and instructions.
+    pub fn hello(&self) -> Option<Json> {
+        self.session().hello.clone()
+    }
+
+    /// The server's name, version and so on, as it gives them. Nothing vouches for them.
+    pub fn server_info(&self) -> Option<Json> {
+        let hello = self.hello()?;
+        hello
+            .get("_meta")
+            .and_then(|meta| meta.get("io.modelcontextprotocol/serverInfo"))
+            .or_else(|| hello.get("serverInfo"))
+    }
+
+    /// The id of its legacy HTTP session.
+    pub fn session_id(&self) -> Option<String> {
+        self.session().channel.session.get()?.to_str().ok().map(Into::into)
+    }
+
+    /// How the child ended, once it has. No other is started for this client.
+    pub fn exit(&self) -> Option<Exit> {
+        self.session().channel.router().exit()
+    }
+
+    /// The same connection, sending to this replica alone, or to each in turn for `None`. They count from 0.
+    #[must_use]
+    pub fn on(&self, replica: impl Into<Option<usize>>) -> Self {
+        Self { replica: replica.into(), ..self.clone() }
+    }
+
+    /// The same connection, giving the progress and log messages of its requests to `handler`, which must not block.
+    #[must_use]
+    pub fn notifying(&self, handler: impl Fn(Notification) + Send + Sync + 'static) -> Self {
+        Self { handler: Some(Arc::new(handler)), ..self.clone() }
+    }
+
+    /// Ends the legacy session, or the child. A child's input is closed; after 2 seconds its process group gets
+    /// SIGTERM, and a second later SIGKILL.
+    pub async fn close(&self) {
+        let session = self.session();
+        session.stream.iter().for_each(|stream| stream.abort());
+        self.channel().close().await;
+        session.channel.router().end_listeners();
+    }
+}
+
+impl Client {
+    pub(crate) fn session(&self) -> Arc<Session> {
+        self.shared.session.lock().clone()
+    }
+
+    pub(crate) fn channel(&self) -> Channel {
+        self.session().channel.on(self.replica)
+    }
+
+    /// Whether the server may give it a task.
+    pub(crate) fn takes_tasks(&self) -> bool {
+        let channel = self.channel();
+        !channel.version.is_legacy() && channel.settings().declared(channel.version)["extensions"][TASKS].is_object()
+    }
+
+    pub(crate) fn assists(&self) -> bool {
+        self.channel().settings().assists
+    }
+
+    /// Present where requests are mirrored into headers.
+    pub(crate) fn mirrors(&self) -> Option<&Mirrors> {
+        let channel = self.channel();
+        (channel.http().is_some() && !channel.version.is_legacy()).then_some(&self.shared.mirrors)
+    }
+
+    pub(crate) async fn wait(&self, exchange: &mut Exchange) -> Result<Heard, Error> {
+        exchange.wait(&|notification| self.handler.iter().for_each(|handler| handler(notification.clone()))).await
+    }
+
+    pub(crate) async fn open(&self, channel: &Channel, method: &str, params: &Json) -> Result<Exchange, Error> {
+        let headers = self.mirrors().map_or_else(HeaderMap::new, |mirrors| mirrors.headers(method, params));
+        channel.request(method, params.clone(), headers).await
+    }
+
+    /// Sends a request, and waits for what comes of it first.
+    pub(crate) async fn send(&self, method: &str, params: &Json) -> Result<(Heard, Exchange), Error> {
+        let mut may_repeat = changes_nothing(method);
+        loop {
+            let channel = self.channel();
+            let mut exchange = self.open(&channel, method, params).await?;
+            match self.wait(&mut exchange).await {
+                Err(Error::Http(refusal))
+                    if refusal.status == 404 && channel.session.get().is_some() && self.assists() =>
+                {
+                    let renewed = Box::pin(self.renew(&channel)).await;
+                    if !std::mem::take(&mut may_repeat) {
+                        return Err(Error::SessionEnded);
+                    }
+                    renewed?;
+                }
+                heard => return heard.inspect(|heard| self.take_note(method, heard)).map(|heard| (heard, exchange)),
+            }
+        }
+    }
+
+    /// Sends a request that has no business asking.
+    pub(crate) async fn fetch(&self, method: &str, params: impl Serialize) -> Result<Reply, Error> {
+        match self.send(method, &Json::of(params)).await? {
+            (Heard::Reply(reply), _) => Ok(reply),
+            (Heard::Question(question), exchange) => {
+                exchange.refuse(&question);
+                exchange.reply().await
+            }
+        }
+    }
+
+    fn take_note(&self, method: &str, heard: &Heard) {
+        match (self.mirrors(), heard) {
+            (Some(mirrors), Heard::Reply(Reply::Result(page))) if method == "tools/list" => mirrors.learn(page),
+            // The tool has changed. The call is not sent again, but the next one lists the tools first.
+            (Some(mirrors), Heard::Reply(reply)) if reply.error_code() == Some(HEADER_MISMATCH) && self.assists() => {
+                mirrors.forget()
+            }
+            _ => {}
+        }
+    }
+
+    async fn renew(&self, ended: &Channel) -> Result<(), Error> {
+        let _renewing = self.shared.renewing.lock().await;
+        if Arc::ptr_eq(&self.channel().session, &ended.session) {
+            let session = handshake::initialize(ended.afresh(ended.version)).await?;
+            *self.shared.session.lock() = Arc::new(session);
+            // Their subscriptions were the old session's.
+            ended.router().end_listeners();
+        }
+        Ok(())
+    }
+}
+
+/// Whether a request does no harm if the server gets it twice.
+fn changes_nothing(method: &str) -> bool {
+    matches!(
+        method,
+        "ping"
+            | "tools/list"
+            | "prompts/list"
+            | "resources/list"
+            | "resources/templates/list"
+            | "resources/subscribe"
+            | "resources/unsubscribe"
+            | "completion/complete"
+            | "logging/setLevel"
+    )
+}

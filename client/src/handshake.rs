@@ -1,0 +1,201 @@
+//! Finding out a server's era, and agreeing on a version with it.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use futures::future::{Either, select};
+use serde_json::json;
+use tokio::{sync::oneshot, time::timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Connector, Error, Json, ProtocolVersion,
+    error::start_of,
+    http::{Mirrors, keep_session_stream},
+    link::{Channel, notification},
+    message::Reply,
+};
+
+const MODERN: ProtocolVersion = ProtocolVersion::V2026_07_28;
+const NEWEST_LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
+const UNSUPPORTED_VERSION: i64 = -32022;
+
+/// How long `server/discover` goes unanswered before `initialize` is tried beside it.
+const PROBE: Duration = Duration::from_secs(3);
+/// How long the session's stream gets to open. A server that asks on it may drop a question that comes before.
+const STREAM_OPENS_WITHIN: Duration = Duration::from_secs(1);
+
+/// What a client and a server have agreed on.
+pub struct Session {
+    pub channel: Channel,
+    /// The result of `server/discover` or `initialize`, if either was sent.
+    pub hello: Option<Json>,
+    pub stream: Option<AbortOnDropHandle<()>>,
+}
+
+enum Discovery {
+    Modern(Json),
+    /// It knows the method, and has only these versions.
+    Offers(Vec<String>),
+    Legacy,
+}
+
+pub async fn connect(settings: Arc<Connector>) -> Result<Session, Error> {
+    let mut channel = Channel::open(&settings, settings.version.unwrap_or(MODERN))?;
+    let session = match settings.version {
+        _ if settings.session.is_some() => Ok(without_handshake(&channel, None)),
+        Some(version) if version.is_legacy() => initialize(channel.clone()).await,
+        Some(_) if !settings.assists => Ok(without_handshake(&channel, None)),
+        _ => negotiate(&mut channel).await,
+    };
+    if session.is_err() {
+        channel.close().await;
+    }
+    session
+}
+
+fn without_handshake(channel: &Channel, hello: Option<Json>) -> Session {
+    channel.router().set_modern(!channel.version.is_legacy());
+    Session { channel: channel.clone(), hello, stream: None }
+}
+
+/// Leaves in `channel` the last process that it has started.
+async fn negotiate(channel: &mut Channel) -> Result<Session, Error> {
+    let (settings, is_child) = (channel.settings().clone(), channel.http().is_none());
+    let mut discovering = pin!(discover(channel.clone()));
+    let patience = settings.timeout.map_or(PROBE, |timeout| PROBE.min(timeout / 2));
+    let discovery = match timeout(patience, &mut discovering).await {
+        Ok(discovery) => discovery?,
+        Err(_) => match race(discovering, initialize(channel.afresh(NEWEST_LEGACY))).await? {
+            Winner::Initialize(session) => return only_if_unpinned(session).await,
+            // The child has been sent `initialize` too, which may have tied it to that era.
+            Winner::Discover(Discovery::Modern(_)) if is_child => discover(restart(channel).await?).await?,
+            Winner::Discover(discovery) => discovery,
+        },
+    };
+    let version = match discovery {
+        Discovery::Modern(hello) => return Ok(without_handshake(channel, Some(hello))),
+        Discovery::Offers(offered) => {
+            let shared = offered.iter().filter_map(|version| version.parse::<ProtocolVersion>().ok());
+            let usable = shared.filter(|version| version.is_legacy() && settings.version.is_none()).max();
+            usable.ok_or(Error::Version(offered))?
+        }
+        Discovery::Legacy => NEWEST_LEGACY,
+    };
+    let session = match initialize(channel.afresh(version)).await {
+        // Some legacy servers die of a first message that is not `initialize`, or refuse everything after it.
+        Err(Error::Exited(_) | Error::Handshake(_)) if is_child => {
+            initialize(restart(channel).await?.afresh(version)).await
+        }
+        first_try => first_try,
+    };
+    only_if_unpinned(session?).await
+}
+
+enum Winner {
+    Discover(Discovery),
+    Initialize(Session),
+}
+
+/// A server that is silent either ignores what it does not know, or is still starting. Its first useful answer tells
+/// which.
+async fn race(
+    discovering: impl Future<Output = Result<Discovery, Error>>,
+    initializing: impl Future<Output = Result<Session, Error>>,
+) -> Result<Winner, Error> {
+    let (discovery, session) = match select(pin!(discovering), pin!(initializing)).await {
+        Either::Left((Ok(modern @ Discovery::Modern(_)), _)) => return Ok(Winner::Discover(modern)),
+        Either::Left((discovery, initializing)) => (discovery?, initializing.await),
+        Either::Right((Ok(session), _)) => return Ok(Winner::Initialize(session)),
+        Either::Right((Err(refusal), discovering)) => match timeout(PROBE, discovering).await {
+            Ok(discovery) => (discovery?, Err(refusal)),
+            Err(_) => return Err(refusal),
+        },
+    };
+    match (discovery, session) {
+        (_, Ok(session)) => Ok(Winner::Initialize(session)),
+        (Discovery::Legacy, Err(refusal)) if !matches!(refusal, Error::Exited(_) | Error::Handshake(_)) => Err(refusal),
+        (discovery, Err(_)) => Ok(Winner::Discover(discovery)),
+    }
+}
+
+/// A legacy session will not do where 2026-07-28 was asked for.
+async fn only_if_unpinned(session: Session) -> Result<Session, Error> {
+    if session.channel.settings().version.is_none() {
+        return Ok(session);
+    }
+    session.channel.close().await;
+    Err(Error::Version(Vec::new()))
+}
+
+async fn restart(channel: &mut Channel) -> Result<Channel, Error> {
+    channel.close().await;
+    *channel = Channel::open(channel.settings(), MODERN)?;
+    Ok(channel.clone())
+}
+
+/// It fails only where `initialize` could do no better.
+async fn discover(channel: Channel) -> Result<Discovery, Error> {
+    let is_modern = |offered: &[String]| offered.iter().any(|version| version == MODERN.as_str());
+    let mut may_try_again = true;
+    loop {
+        let (method, params) = ("server/discover", Json::from(json!({})));
+        let headers = Mirrors::default().headers(method, &params);
+        let reply = match channel.request(method, params, headers).await {
+            Ok(exchange) => exchange.reply().await,
+            Err(error) => Err(error),
+        };
+        return Ok(match reply {
+            Ok(Reply::Result(hello)) => {
+                match hello.get("supportedVersions").and_then(|offered| offered.read::<Vec<_>>().ok()) {
+                    Some(offered) if is_modern(&offered) => Discovery::Modern(hello),
+                    Some(offered) if !offered.is_empty() => Discovery::Offers(offered),
+                    _ => Discovery::Legacy,
+                }
+            }
+            Ok(refusal) => match offered_in(&refusal) {
+                // In a rolling upgrade, the next replica may have what this one refuses.
+                Some(offered) if is_modern(&offered) && std::mem::take(&mut may_try_again) => continue,
+                Some(offered) => Discovery::Offers(offered),
+                None => Discovery::Legacy,
+            },
+            Err(Error::Http(refusal)) if refusal.status == 401 => return Err(Error::Http(refusal)),
+            Err(error @ (Error::Unreachable(_) | Error::Invalid(_))) => return Err(error),
+            Err(_) => Discovery::Legacy,
+        });
+    }
+}
+
+/// The versions that an error -32022 lists.
+fn offered_in(reply: &Reply) -> Option<Vec<String>> {
+    let (Reply::Error(error), Some(UNSUPPORTED_VERSION)) = (reply, reply.error_code()) else { return None };
+    error.get("data")?.get("supported")?.read().ok().filter(|offered: &Vec<_>| !offered.is_empty())
+}
+
+pub async fn initialize(mut channel: Channel) -> Result<Session, Error> {
+    let (settings, asked) = (channel.settings().clone(), channel.version);
+    let params = json!({
+        "protocolVersion": asked.as_str(),
+        "capabilities": settings.declared(asked),
+        "clientInfo": settings.info,
+    });
+    let hello = match channel.request("initialize", params.into(), Default::default()).await?.reply().await? {
+        refusal if let Some(offered) = offered_in(&refusal) => return Err(Error::Version(offered)),
+        Reply::Error(error) => return Err(Error::Handshake(start_of(error.text().as_bytes()))),
+        Reply::Result(hello) => hello,
+    };
+    let chosen = Json::from(hello.get("protocolVersion"));
+    let unknown = || Error::Handshake(format!("the server chose the version {}", start_of(chosen.text().as_bytes())));
+    channel.version = chosen.string().and_then(|version| version.parse().ok()).ok_or_else(unknown)?;
+    channel.router().set_modern(!channel.version.is_legacy());
+    channel.tell(notification("notifications/initialized", None)).await?;
+
+    let mut stream = None;
+    if let Some(http) = channel.http().filter(|_| settings.opens_session_stream && channel.version.is_legacy()) {
+        let (tried, has_tried) = oneshot::channel();
+        // It takes no turn from the requests, and stays on one replica.
+        let pinned = channel.on(channel.replica.or(Some(0)));
+        stream = Some(AbortOnDropHandle::new(tokio::spawn(keep_session_stream(http.clone(), pinned, tried))));
+        _ = timeout(STREAM_OPENS_WITHIN, has_tried).await;
+    }
+    Ok(Session { channel, hello: Some(hello), stream })
+}

@@ -1,0 +1,81 @@
+//! Replicas behind URLs.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
+use http::{Request, Response, StatusCode};
+use reqwest::redirect::{Action, Attempt, Policy};
+
+use super::{Body, Endpoint};
+use crate::Error;
+
+const MOST_REDIRECTS: usize = 5;
+
+pub struct Urls {
+    urls: Vec<String>,
+    turn: AtomicUsize,
+    client: Result<reqwest::Client, Error>,
+}
+
+impl Urls {
+    pub fn new(urls: Vec<String>) -> Self {
+        let builder = reqwest::Client::builder()
+            .user_agent(concat!("mrtr/", env!("CARGO_PKG_VERSION")))
+            .redirect(Policy::custom(redirect))
+            .retry(reqwest::retry::never());
+        Self { urls, turn: AtomicUsize::new(0), client: builder.build().map_err(|error| unreachable(&error)) }
+    }
+
+    fn prepare(&self, request: Request<Bytes>, replica: Option<usize>) -> Result<reqwest::RequestBuilder, Error> {
+        let replica = replica.unwrap_or_else(|| self.turn.fetch_add(1, Ordering::Relaxed) % self.urls.len().max(1));
+        let url =
+            self.urls.get(replica).ok_or_else(|| Error::Invalid(format!("there is no URL for replica {replica}")))?;
+        let (head, body) = request.into_parts();
+        Ok(self.client.clone()?.request(head.method, url).headers(head.headers).body(body))
+    }
+}
+
+/// Starlette sends `/mcp` on to `/mcp/` in this way, without having served it. Another origin must not be shown the
+/// headers, and the other statuses may follow a request that was served.
+fn redirect(attempt: Attempt<'_>) -> Action {
+    let keeps_the_request = matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+    let stays = attempt.previous().iter().all(|earlier| earlier.origin() == attempt.url().origin());
+    if keeps_the_request && stays && attempt.previous().len() <= MOST_REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
+    }
+}
+
+/// Names only the URL's origin, since the rest may hold a secret.
+fn unreachable(error: &reqwest::Error) -> Error {
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    let place = error.url().map(|url| format!("{}: ", url.origin().ascii_serialization())).unwrap_or_default();
+    Error::Unreachable(format!("{place}{}", causes.last().unwrap_or(error)))
+}
+
+impl Endpoint for Urls {
+    fn send(
+        &self,
+        request: Request<Bytes>,
+        replica: Option<usize>,
+    ) -> BoxFuture<'static, Result<Response<Body>, Error>> {
+        let request = self.prepare(request, replica);
+        let sending = async {
+            let mut received =
+                request?.send().await.map_err(|error| match error.is_connect() || error.is_builder() {
+                    true => unreachable(&error),
+                    false => Error::Closed,
+                })?;
+            let (status, headers) = (received.status(), std::mem::take(received.headers_mut()));
+            let chunks = stream::try_unfold(received, async |mut received| {
+                Ok(received.chunk().await.map_err(|_| Error::Closed)?.map(|chunk| (chunk, received)))
+            });
+            let mut response = Response::new(chunks.boxed());
+            (*response.status_mut(), *response.headers_mut()) = (status, headers);
+            Ok(response)
+        };
+        sending.boxed()
+    }
+}

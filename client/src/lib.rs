@@ -1,0 +1,51 @@
+//! An MCP client for every protocol version, on stdio and Streamable HTTP.
+//!
+//! It keeps what a server sends as [text](Json), so nothing that it does not understand is lost, and it never sends a
+//! call twice by itself. A [`Connector`] makes a [`Client`], whose requests give [`Round`]s: the same in both eras,
+//! and for tasks.
+//!
+//! ```no_run
+//! use mrtr_client::{Answer, Capability, Connector};
+//! use serde_json::json;
+//!
+//! # async fn run() -> Result<(), mrtr_client::Error> {
+//! let client = Connector::shell("python3 server.py").capabilities([Capability::Form]).connect().await?;
+//! let mut round = client.call("delete_rows", json!({"table": "orders"})).await?;
+//! while round.is_waiting() {
+//!     round = round.answer(round.questions().iter().map(|_| Answer::decline())).await?;
+//! }
+//! println!("{}", round.text().unwrap_or_default());
+//! client.close().await;
+//! # Ok(()) }
+//! ```
+
+mod answer;
+mod client;
+mod connector;
+mod error;
+mod handshake;
+mod http;
+mod json;
+mod link;
+mod listener;
+mod message;
+mod question;
+mod round;
+mod stdio;
+mod tools;
+
+pub use mrtr_engine::{Capability, ProtocolVersion};
+
+pub use self::{
+    answer::Answer,
+    client::Client,
+    connector::{Connector, Traffic},
+    error::{Error, Exit, HttpError},
+    http::{Body, Endpoint},
+    json::Json,
+    listener::Listener,
+    message::Notification,
+    question::{FormFault, Question},
+    round::Round,
+    tools::{Tool, Tools},
+};

@@ -1,0 +1,221 @@
+//! One request, from its sending to its reply: the timeout, and what counts as the reply.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use serde_json::json;
+use tokio::time::{Instant, timeout_at};
+
+use super::{
+    Channel, Registration, Stream, notification,
+    router::{is_a_question, own_response},
+};
+use crate::{
+    Answer, Error, Json, Notification,
+    error::start_of,
+    message::{Addressee, Incoming, Reply},
+};
+
+/// After something that was very likely meant as the reply, the real one gets this long to prove that wrong.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// By the specification, the only errors that may lack an id are those of a request that could not be read.
+const UNREADABLE_REQUEST: [i64; 2] = [-32700, -32600];
+
+const MOST_REFUSED_QUESTIONS: usize = 10;
+
+pub enum Heard {
+    Reply(Reply),
+    /// A legacy server's request.
+    Question(Json),
+}
+
+pub struct Exchange {
+    channel: Channel,
+    id: u64,
+    /// `None` once the request has ended, or has been cancelled on a stream that says no more of it.
+    registration: Option<Registration>,
+    own_stream: Option<Stream>,
+    may_be_cancelled: bool,
+}
+
+/// What one message means for the request.
+enum Meaning {
+    Heard(Result<Heard, Error>),
+    /// It is the outcome, unless a reply or progress follows soon.
+    Likely(Result<Reply, Error>),
+    /// It explains why no reply came, if none does.
+    Clue(String),
+    Progress,
+    Nothing,
+}
+
+impl Exchange {
+    pub(super) fn new(
+        channel: Channel,
+        id: u64,
+        method: &str,
+        registration: Registration,
+        own_stream: Option<Stream>,
+    ) -> Self {
+        // `initialize` must not be cancelled, and before it a legacy server expects no notification.
+        let may_be_cancelled = !matches!(method, "initialize" | "server/discover");
+        Self { channel, id, registration: Some(registration), own_stream, may_be_cancelled }
+    }
+
+    /// The next message that concerns it. Cancel safe.
+    pub async fn receive(&mut self) -> Result<Incoming, Error> {
+        let Some(registration) = &mut self.registration else { return Err(Error::Closed) };
+        let Some(own_stream) = &mut self.own_stream else { return registration.next().await };
+        tokio::select! {
+            biased;
+            message = own_stream.next() => message.unwrap_or(Err(Error::Closed)),
+            message = registration.next() => message,
+        }
+    }
+
+    /// Waits for the reply or a question, and passes on the notifications that come before it.
+    pub async fn wait(&mut self, notify: &(dyn Fn(Notification) + Send + Sync)) -> Result<Heard, Error> {
+        self.come_forward();
+        let settings = self.channel.settings().clone();
+        let after = |wait: Option<Duration>| Instant::now().checked_add(wait?);
+        let latest = after(settings.timeout.map(|timeout| timeout.max(settings.longest_wait)));
+        let (mut deadline, mut likely, mut clue) = (after(settings.timeout), None, None);
+        let failure = loop {
+            let received = match deadline {
+                // A flood of messages must not keep the timer from being looked at.
+                Some(deadline) if deadline < Instant::now() => break Error::TimedOut,
+                Some(deadline) => timeout_at(deadline, self.receive()).await.unwrap_or(Err(Error::TimedOut)),
+                None => self.receive().await,
+            };
+            match received.map(|incoming| self.meaning(incoming, notify)) {
+                Ok(Meaning::Heard(Ok(question @ Heard::Question(_)))) => return Ok(question),
+                Ok(Meaning::Heard(outcome)) => {
+                    self.finish();
+                    return outcome;
+                }
+                Ok(Meaning::Likely(outcome)) => {
+                    likely = likely.or(Some(outcome));
+                    deadline = deadline.into_iter().chain(after(Some(GRACE))).min();
+                }
+                Ok(Meaning::Clue(problem)) => clue = Some(problem),
+                Ok(Meaning::Progress) => {
+                    (deadline, likely, clue) = (after(settings.timeout).into_iter().chain(latest).min(), None, None);
+                }
+                Ok(Meaning::Nothing) => {}
+                Err(failure) => break failure,
+            }
+        };
+        if failure == Error::TimedOut {
+            self.give_up("The client's timeout is over.");
+        }
+        self.finish();
+        match (failure, likely, clue) {
+            (Error::TimedOut | Error::Closed, Some(outcome), _) => outcome.map(Heard::Reply),
+            (Error::TimedOut | Error::Closed, None, Some(problem)) => Err(Error::Unusable(problem)),
+            (failure, ..) => Err(failure),
+        }
+    }
+
+    /// Waits for the reply to a request that has no business asking.
+    pub async fn reply(mut self) -> Result<Reply, Error> {
+        for _ in 0..MOST_REFUSED_QUESTIONS {
+            match self.wait(&drop).await? {
+                Heard::Reply(reply) => return Ok(reply),
+                Heard::Question(question) => self.refuse(&question),
+            }
+        }
+        Err(Error::Unusable("the server goes on asking questions in place of it".into()))
+    }
+
+    pub fn refuse(&self, question: &Json) {
+        Answer::unsupported().response_to(question).into_iter().for_each(|response| self.channel.tell_later(response));
+    }
+
+    /// Makes it the request that the next question on a shared stream goes to.
+    pub fn come_forward(&self) {
+        self.registration.iter().for_each(Registration::come_forward);
+    }
+
+    fn meaning(&self, incoming: Incoming, notify: &dyn Fn(Notification)) -> Meaning {
+        let ours = Addressee::Request(self.id);
+        let is_alone = || self.own_stream.is_some() || self.registration.as_ref().is_some_and(Registration::is_alone);
+        match incoming {
+            Incoming::Response(addressee, reply) if addressee == ours => {
+                Meaning::Heard(reply.map(Heard::Reply).map_err(Error::Unusable))
+            }
+            Incoming::Response(Addressee::Unnamed, Ok(reply)) if is_alone() && self.is_its_error(&reply) => {
+                Meaning::Likely(Ok(reply))
+            }
+            Incoming::Response(_, Ok(Reply::Result(sent) | Reply::Error(sent))) => {
+                Meaning::Clue(format!("it lacks the request's id: {}", start_of(sent.text().as_bytes())))
+            }
+            Incoming::Lookalike(addressee, problem) if addressee == ours => {
+                Meaning::Likely(Err(Error::Unusable(problem)))
+            }
+            Incoming::TooLong(addressee, problem) if addressee == ours || is_alone() => {
+                Meaning::Likely(Err(Error::Unusable(problem)))
+            }
+            Incoming::Response(_, Err(problem)) | Incoming::Lookalike(_, problem) | Incoming::TooLong(_, problem) => {
+                Meaning::Clue(problem)
+            }
+            // 2026-07-28 has no such requests, and forbids a client to respond. The server may be waiting for that.
+            Incoming::Request { method, .. } if !self.channel.version.is_legacy() => {
+                let problem = format!(
+                    "it is the request {}, which no server may send on {}",
+                    mrtr_engine::quote(&method),
+                    self.channel.version
+                );
+                if is_a_question(&method) && is_alone() {
+                    Meaning::Likely(Err(Error::Unusable(problem)))
+                } else {
+                    Meaning::Clue(problem)
+                }
+            }
+            Incoming::Request { method, message } if is_a_question(&method) => {
+                Meaning::Heard(Ok(Heard::Question(message)))
+            }
+            Incoming::Request { method, message } => {
+                own_response(&method, &message).into_iter().for_each(|response| self.channel.tell_later(response));
+                Meaning::Nothing
+            }
+            Incoming::Notification(notification) => {
+                let meaning = if notification.is_progress() { Meaning::Progress } else { Meaning::Nothing };
+                notify(notification);
+                meaning
+            }
+            Incoming::Noise => Meaning::Nothing,
+        }
+    }
+
+    /// Whether an error with no id can be taken for this request's.
+    fn is_its_error(&self, reply: &Reply) -> bool {
+        let is_in_doubt = self.own_stream.is_none() && self.channel.router().may_answer_a_notification();
+        reply.error_code().is_some_and(|code| !is_in_doubt || UNREADABLE_REQUEST.contains(&code))
+    }
+
+    pub fn cancellation(&self, reason: &str) -> Json {
+        notification("notifications/cancelled", Some(json!({"requestId": self.id, "reason": reason})))
+    }
+
+    /// On 2026-07-28's HTTP, to close the stream is the cancellation.
+    pub fn give_up(&mut self, reason: &str) {
+        let needs_telling = self.channel.version.is_legacy() || self.own_stream.is_none();
+        if self.registration.is_some() && self.may_be_cancelled && needs_telling {
+            self.channel.tell_later(self.cancellation(reason));
+        }
+        self.finish();
+    }
+
+    pub fn finish(&mut self) {
+        (self.registration, self.own_stream) = (None, None);
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if self.channel.settings().assists {
+            self.give_up("The client no longer waits for it.");
+        }
+    }
+}

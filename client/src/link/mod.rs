@@ -1,0 +1,205 @@
+//! Carrying messages to one server, over either transport.
+
+mod exchange;
+mod router;
+
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::{StreamExt, stream::BoxStream};
+use http::{HeaderMap, HeaderValue};
+use serde_json::{Value, json};
+use tokio_util::task::TaskTracker;
+
+pub use self::{
+    exchange::{Exchange, Heard},
+    router::{Interest, Registration, Router},
+};
+use crate::{
+    Connector, Error, Json, ProtocolVersion, Traffic, connector::Target, http::Http, message::Incoming, stdio::Child,
+};
+
+/// How long a cancellation, or the end of a session, may take.
+const PARTING: Duration = Duration::from_secs(2);
+
+/// A server that sends requests faster than it takes their responses gets no more than this at once.
+const MOST_ERRANDS: usize = 256;
+
+/// What comes on one HTTP response.
+pub type Stream = BoxStream<'static, Result<Incoming, Error>>;
+
+/// One process, or one endpoint.
+struct Link {
+    settings: Arc<Connector>,
+    wire: Wire,
+    router: Arc<Router>,
+    next_id: AtomicU64,
+    /// Messages that are on their way, and that nobody waits for.
+    errands: TaskTracker,
+}
+
+enum Wire {
+    Http(Http),
+    Stdio(Child),
+}
+
+/// A link, with the version, session and replica that a message goes to.
+#[derive(Clone)]
+pub struct Channel {
+    link: Arc<Link>,
+    pub version: ProtocolVersion,
+    /// The response to `initialize` fills it in.
+    pub session: Arc<OnceLock<HeaderValue>>,
+    pub replica: Option<usize>,
+}
+
+impl Channel {
+    /// Starts the child, if the server is one.
+    pub fn open(settings: &Arc<Connector>, version: ProtocolVersion) -> Result<Self, Error> {
+        let router = Arc::new(Router::default());
+        let wire = match &settings.target {
+            Target::Http(endpoint) => Wire::Http(Http::new(endpoint.clone(), settings.clone())),
+            Target::Process(command) => Wire::Stdio(Child::start(command(), settings.clone(), router.clone())?),
+        };
+        let link =
+            Link { settings: settings.clone(), wire, router, next_id: AtomicU64::new(1), errands: TaskTracker::new() };
+        let session = Arc::new(settings.session.clone().map_or_else(OnceLock::new, OnceLock::from));
+        Ok(Self { link: Arc::new(link), version, session, replica: settings.replica })
+    }
+
+    /// The same link, for a new session.
+    pub fn afresh(&self, version: ProtocolVersion) -> Self {
+        Self { version, session: Arc::default(), ..self.clone() }
+    }
+
+    pub fn on(&self, replica: Option<usize>) -> Self {
+        Self { replica, ..self.clone() }
+    }
+
+    pub fn settings(&self) -> &Arc<Connector> {
+        &self.link.settings
+    }
+
+    pub fn router(&self) -> &Arc<Router> {
+        &self.link.router
+    }
+
+    pub fn http(&self) -> Option<&Http> {
+        if let Wire::Http(http) = &self.link.wire { Some(http) } else { None }
+    }
+
+    /// Sends a request. On HTTP it leaves when the exchange is first read.
+    pub async fn request(&self, method: &str, params: Json, headers: HeaderMap) -> Result<Exchange, Error> {
+        let id = if method == "initialize" { 0 } else { self.link.next_id.fetch_add(1, Ordering::Relaxed) };
+        let (params, progress_token) = self.with_meta(id, method, params);
+        let interest = match method {
+            "subscriptions/listen" => Interest::Subscription(id),
+            _ => Interest::Reply { id, progress_token },
+        };
+        let registration = self.router().register(interest)?;
+        let members = [("jsonrpc", "2.0".into()), ("id", Json::of(id)), ("method", method.into()), ("params", params)];
+        let message = Json::object(members.into_iter().filter(|(_, value)| !value.is_null()));
+        let own_stream = match &self.link.wire {
+            Wire::Http(http) => Some(http.request(self, method, message, headers).boxed()),
+            Wire::Stdio(child) => self.in_time(child.write(&message)).await.map(|()| None)?,
+        };
+        Ok(Exchange::new(self.clone(), id, method, registration, own_stream))
+    }
+
+    /// Adds what every request says, and returns its progress token too.
+    fn with_meta(&self, id: u64, method: &str, params: Json) -> (Json, Option<Value>) {
+        let settings = self.settings();
+        let given = params.get("_meta");
+        let mut added = Vec::new();
+        if !self.version.is_legacy() {
+            added.extend([
+                ("io.modelcontextprotocol/protocolVersion", self.version.as_str().into()),
+                ("io.modelcontextprotocol/clientCapabilities", settings.declared(self.version)),
+                ("io.modelcontextprotocol/clientInfo", settings.info.clone()),
+            ]);
+        }
+        let mut progress_token = given.as_ref().and_then(|meta| meta.get("progressToken")?.read().ok());
+        // A server reports progress only if it is asked to, and progress is what extends the timeout.
+        if settings.assists && progress_token.is_none() && is_a_call(method) {
+            progress_token = Some(id.into());
+            added.push(("progressToken", id.into()));
+        }
+        if method != "initialize" {
+            progress_token = settings.meta.get("progressToken").cloned().or(progress_token);
+            added.extend(settings.meta.iter().map(|(key, value)| (key.as_str(), value.clone())));
+        }
+        if added.is_empty() {
+            return (params, progress_token);
+        }
+        let meta = added.into_iter().fold(Json::from(given), |meta, (key, value)| meta.with(key, value));
+        (params.with("_meta", meta), progress_token)
+    }
+
+    /// Sends a notification or a response.
+    pub async fn tell(&self, message: Json) -> Result<(), Error> {
+        self.router().note_telling();
+        match &self.link.wire {
+            Wire::Http(http) => self.in_time(http.tell(self, message)).await,
+            Wire::Stdio(child) => self.in_time(child.write(&message)).await,
+        }
+    }
+
+    /// The same, for where nothing can be done about a failure.
+    pub fn tell_later(&self, message: Json) {
+        self.router().note_telling();
+        match (&self.link.wire, tokio::runtime::Handle::try_current()) {
+            (Wire::Stdio(child), _) => child.try_write(&message),
+            (Wire::Http(_), Ok(runtime)) if self.link.errands.len() < MOST_ERRANDS => {
+                let channel = self.clone();
+                self.link.errands.spawn_on(async move { channel.tell(message).await }, &runtime);
+            }
+            (Wire::Http(_), _) => tracing::debug!("a message to the server was dropped"),
+        }
+    }
+
+    pub async fn in_time<T>(&self, waiting: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        match self.settings().timeout {
+            Some(timeout) => tokio::time::timeout(timeout, waiting).await.unwrap_or(Err(Error::TimedOut)),
+            None => waiting.await,
+        }
+    }
+
+    /// Ends the session or the child, after what is on its way.
+    pub async fn close(&self) {
+        match &self.link.wire {
+            Wire::Stdio(child) => child.end().await,
+            Wire::Http(http) => {
+                self.link.errands.close();
+                _ = tokio::time::timeout(PARTING, self.link.errands.wait()).await;
+                match self.settings().assists {
+                    true => _ = tokio::time::timeout(PARTING, http.end_session(self)).await,
+                    false => _ = self.in_time(http.end_session(self)).await,
+                }
+            }
+        }
+    }
+}
+
+/// Whether a request runs the server's own code, and so may ask, take long, and have an effect.
+pub fn is_a_call(method: &str) -> bool {
+    matches!(method, "tools/call" | "prompts/get" | "resources/read")
+}
+
+pub fn notification(method: &str, params: Option<Value>) -> Json {
+    Json::from(json!({"jsonrpc": "2.0", "method": method})).with("params", params)
+}
+
+/// Finds the messages in a text, and shows it to the observer.
+pub fn read(settings: &Connector, text: &[u8]) -> Vec<Incoming> {
+    let messages = Incoming::all_in(text);
+    match messages.iter().any(Incoming::is_json_rpc) {
+        true => settings.show(|text| Traffic::Received(text), text),
+        false => settings.show(|text| Traffic::Noise(text), text),
+    }
+    messages
+}
