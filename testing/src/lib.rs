@@ -23,21 +23,21 @@
 
 mod answer;
 mod client;
+mod fault;
 mod fleet;
 mod matrix;
-mod question;
 mod report;
 mod round;
 mod transcript;
-mod wire;
+
+pub use mrtr_client::Question;
 
 pub use self::{
     answer::Answer,
     client::{Client, Listener},
+    fault::Fault,
     fleet::{Crash, Fleet},
     matrix::{Effect, Matrix},
-    question::Question,
     report::{Case, Report, Verdict},
     round::Round,
-    wire::Fault,
 };

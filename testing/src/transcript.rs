@@ -11,9 +11,14 @@ pub fn json(value: &Value) -> String {
     value.to_string()
 }
 
+/// Whether it is the confirmation that mrtr adds when its store may have forgotten.
+pub fn is_doubt(question: &Question) -> bool {
+    question.name().is_some_and(|name| name.starts_with("mrtr-doubt-"))
+}
+
 fn name(question: &Question) -> String {
     match question.name() {
-        Some(_) if question.is_doubt() => " mrtr-doubt-ID".into(),
+        Some(_) if is_doubt(question) => " mrtr-doubt-ID".into(),
         name => name.map(|name| format!(" {}", name.escape_debug())).unwrap_or_default(),
     }
 }

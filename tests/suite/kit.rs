@@ -133,6 +133,52 @@ async fn the_matrix_finds_an_effect_after_a_refusal() {
 }
 
 #[tokio::test]
+async fn a_question_may_be_refused_with_effects_to_follow_only_if_the_test_calls_it_optional() {
+    let tool = |State(world): State<World>, ctx: Context| async move {
+        ctx.confirm("approval", "Delete?").await?;
+        let _: Outcome<String> = ctx.elicit_outcome("note", "Add a note?").await?;
+        _ = ctx.confirm_outcome("copy", "Keep a copy?").await?;
+        world.log("delete");
+        Ok::<_, Error>(())
+    };
+    let run = async |optional: &[&str]| {
+        let matrix = Matrix::new("t", none(), [Answer::yes(), Answer::accept("Old"), Answer::yes()]);
+        let matrix = optional.iter().fold(matrix, |matrix, name| matrix.optional(*name));
+        let server = |world: &World| world.server().tool(Tool::new("t", tool));
+        matrix.run(async || World::default(), server, async |world| world.effects()).await
+    };
+    run(&["note", "copy"]).await.assert_passed();
+
+    let report = run(&["note", "cpy"]).await;
+    fails(&report, "decline copy", &["after the refusal", "`Matrix::optional`"]);
+    fails(&report, "optional cpy", &["no question `cpy`", "approval, note, copy"]);
+    assert!(report.failures().all(|failure| !failure.name().contains("note")), "{report}");
+}
+
+#[tokio::test]
+async fn a_client_can_have_scopes_groups_and_request_extensions() {
+    #[derive(Clone)]
+    struct Region(&'static str);
+    let whoami = |ctx: Context| async move {
+        let (caller, region) = (ctx.principal().unwrap(), ctx.extensions().unwrap().get::<Region>().unwrap());
+        format!("{} {:?} {}", caller.user(), caller.groups().collect::<Vec<_>>(), region.0)
+    };
+    let server = || Server::builder("test", "1").tool(Tool::new("t", whoami).scope("admin"));
+    let fleet = Fleet::new(2, server);
+    for version in ASKABLE {
+        let client = fleet.client(version).with_groups(["dba"]).with_request_extension(Region("eu"));
+        assert!(matches!(client.begin("t", none()).await.fault(), Some(Fault::Http(403, _))));
+        let admin = client.with_scopes(["admin"]);
+        assert_eq!(admin.call("t", none(), []).await.text(), r#"tester ["dba"] eu"#);
+        assert_eq!(admin.with_principal(Principal::new("ada")).call("t", none(), []).await.text(), r#"ada ["dba"] eu"#);
+    }
+    let matrix = Matrix::new("t", none(), []).principal(Principal::new("ada").with_scopes(["admin"]));
+    let report =
+        matrix.request_extension(Region("eu")).run(async || (), |()| server(), async |()| NOTHING.to_vec()).await;
+    report.assert_passed();
+}
+
+#[tokio::test]
 async fn the_matrix_finds_a_resumable_tool_that_repeats_without_its_key() {
     let own_key = |_: Resolve<Confirmed>, State(world): State<World>, ctx: Context| async move {
         let key = world.effects().len().to_string();

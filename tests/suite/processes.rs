@@ -81,6 +81,17 @@ async fn stdio_carries_timeouts_subscriptions_and_limits() {
     client.close().await;
 }
 
+#[tokio::test]
+async fn the_kit_waits_for_no_reply_to_a_cancellation_and_keeps_a_dead_servers_last_words() {
+    let client = stdio("quickstart", "", LEGACY);
+    assert_eq!(client.begin("delete_rows", table()).await.cancel().await.fault(), Some(&Fault::Closed));
+    client.close().await;
+
+    let dying = Client::stdio(r#"read -r request; echo '{"jsonrpc":"2.0","method":"x"}'; echo Full >&2"#, MODERN);
+    assert_eq!(dying.begin("t", none()).await.fault(), Some(&Fault::Closed));
+    assert_has(dying.transcript(), &["last words: \"Full\""]);
+}
+
 #[test]
 fn a_stdio_server_finishes_its_round_when_its_input_closes() {
     let folder = tempfile::tempdir().unwrap();

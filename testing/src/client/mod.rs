@@ -1,23 +1,19 @@
-mod connection;
+mod requests;
 
-use std::{
-    fmt,
-    sync::{Arc, atomic::AtomicU64},
-    time::Duration,
-};
+use std::{fmt, sync::Arc, time::Duration};
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{Extensions, HeaderName, HeaderValue};
 use mrtr::{Capability, Principal, ProtocolVersion};
+use mrtr_client::{Connector, Json, Traffic};
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use self::connection::Connection;
-use crate::{
-    Answer, Fault, Round,
-    wire::{Messages, Target, Watcher, Wire},
-};
+pub use self::requests::Listener;
+use crate::{Fault, fleet::Balancer};
+
+/// A test may want a larger result than a client would take.
+const LONGEST_MESSAGE: usize = 256 << 20;
 
 /// A scripted MCP client of one protocol version. Its requests go to each replica in turn.
 ///
@@ -41,35 +37,37 @@ use crate::{
 #[derive(Clone)]
 #[must_use]
 pub struct Client {
-    pub(crate) state: Arc<ClientState>,
+    state: Arc<ClientState>,
     replica: Option<usize>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Settings {
-    target: Target,
-    version: ProtocolVersion,
-    capabilities: Value,
-    has_tasks: bool,
-    info: Value,
-    meta: Value,
-    pub principal: Option<Principal>,
-    headers: HeaderMap,
-    session: Option<String>,
-    timeout: Option<Duration>,
-    watcher: Option<Watcher>,
-    /// Makes legacy questions time out now, where the server is in this process.
-    pub hurry: Option<Arc<dyn Fn() + Send + Sync>>,
+enum Target {
+    Fleet(Balancer),
+    #[cfg(feature = "remote")]
+    Remote(Box<Connector>),
 }
 
-pub(crate) struct ClientState {
-    pub settings: Settings,
-    connection: OnceCell<Connection>,
-    next_id: AtomicU64,
+type Change = Arc<dyn Fn(Connector) -> Connector + Send + Sync>;
+
+#[derive(Clone)]
+struct Settings {
+    target: Target,
+    version: ProtocolVersion,
+    /// What the `with_` methods have asked of the connector, in their order.
+    changes: Vec<Change>,
+    principal: Option<Principal>,
+    scopes: Vec<String>,
+    groups: Vec<String>,
+    extensions: Extensions,
+    timeout: Option<Duration>,
+}
+
+struct ClientState {
+    settings: Settings,
+    connection: OnceCell<mrtr_client::Client>,
     transcript: Mutex<Vec<String>>,
-    notifications: Mutex<Vec<Value>>,
-    /// The last `tools/list`, for the arguments that must be mirrored into headers.
-    tools: Mutex<Vec<Value>>,
+    notifications: Arc<Mutex<Vec<Value>>>,
 }
 
 impl fmt::Debug for Client {
@@ -78,46 +76,63 @@ impl fmt::Debug for Client {
     }
 }
 
-/// # Making one
-impl Client {
-    pub(crate) fn new(target: Target, version: ProtocolVersion, hurry: Option<Arc<dyn Fn() + Send + Sync>>) -> Self {
-        let info = json!({"name": "mrtr", "version": env!("CARGO_PKG_VERSION")});
-        let (principal, session, timeout, watcher) = (None, None, None, None);
-        let (capabilities, meta, headers) = (json!({}), json!({}), HeaderMap::new());
-        Self::of(Settings {
-            target,
-            version,
-            capabilities,
-            has_tasks: false,
-            info,
-            meta,
-            principal,
-            headers,
-            session,
-            timeout,
-            watcher,
-            hurry,
-        })
-        .with_capabilities([Capability::Form, Capability::Url, Capability::Sampling, Capability::Roots])
+impl Settings {
+    fn fleet(&self) -> Option<&Balancer> {
+        match &self.target {
+            Target::Fleet(fleet) => Some(fleet),
+            #[cfg(feature = "remote")]
+            Target::Remote(_) => None,
+        }
     }
 
-    fn of(settings: Settings) -> Self {
-        let (transcript, notifications, tools) = Default::default();
-        let state = ClientState {
-            settings,
-            connection: OnceCell::new(),
-            next_id: AtomicU64::new(1),
-            transcript,
-            notifications,
-            tools,
+    fn principal(&self) -> Option<Principal> {
+        let has_rights = !self.scopes.is_empty() || !self.groups.is_empty();
+        let principal = self.principal.clone().or_else(|| has_rights.then(|| Principal::new("tester")))?;
+        Some(principal.with_scopes(&self.scopes).with_groups(&self.groups))
+    }
+
+    fn connector(&self) -> Connector {
+        let connector = match &self.target {
+            Target::Fleet(fleet) => Connector::endpoint(fleet.clone()).without_session_stream(),
+            #[cfg(feature = "remote")]
+            Target::Remote(connector) => Connector::clone(connector),
         };
-        Self { state: Arc::new(state), replica: None }
+        let connector =
+            connector.unassisted().version(self.version).timeout(self.timeout).longest_message(LONGEST_MESSAGE);
+        self.changes.iter().fold(connector, |connector, change| change(connector))
+    }
+}
+
+/// # Making one
+impl Client {
+    pub(crate) fn of_fleet(fleet: Balancer, version: ProtocolVersion) -> Self {
+        Self::new(Target::Fleet(fleet), version)
+    }
+
+    fn new(target: Target, version: ProtocolVersion) -> Self {
+        let (changes, principal, scopes, groups, extensions, timeout) = Default::default();
+        Self::of(Settings { target, version, changes, principal, scopes, groups, extensions, timeout })
+            .with_capabilities([Capability::Form, Capability::Url, Capability::Sampling, Capability::Roots])
+    }
+
+    fn of(mut settings: Settings) -> Self {
+        if let Some(fleet) = settings.fleet() {
+            let mut extensions = settings.extensions.clone();
+            settings.principal().into_iter().for_each(|principal| _ = extensions.insert(principal));
+            settings.target = Target::Fleet(fleet.with_extensions(extensions));
+        }
+        let (connection, transcript, notifications) = Default::default();
+        Self { state: Arc::new(ClientState { settings, connection, transcript, notifications }), replica: None }
     }
 
     fn with(&self, change: impl FnOnce(&mut Settings)) -> Self {
         let mut settings = self.state.settings.clone();
         change(&mut settings);
         Self { replica: self.replica, ..Self::of(settings) }
+    }
+
+    fn connecting(&self, change: impl FnOnce(Connector) -> Connector + Clone + Send + Sync + 'static) -> Self {
+        self.with(|settings| settings.changes.push(Arc::new(move |connector| change.clone()(connector))))
     }
 
     /// A client of any MCP server at these URLs, one for each replica.
@@ -129,13 +144,13 @@ impl Client {
     pub fn http(urls: impl IntoIterator<Item = impl Into<String>>, version: ProtocolVersion) -> Self {
         let urls: Vec<_> = urls.into_iter().map(Into::into).collect();
         assert!(!urls.is_empty(), "a client needs a URL");
-        Self::new(Target::Http(Arc::new(crate::wire::Urls { urls, client: reqwest::Client::new() })), version, None)
+        Self::new(Target::Remote(Box::new(Connector::http(urls))), version)
     }
 
-    /// A client of any MCP server that this shell command starts. It has one request open at a time.
+    /// A client of any MCP server that this shell command starts.
     #[cfg(feature = "remote")]
     pub fn stdio(command: impl Into<String>, version: ProtocolVersion) -> Self {
-        Self::new(Target::Command(command.into()), version, None)
+        Self::new(Target::Remote(Box::new(Connector::shell(command))), version)
     }
 
     /// Speaks another version.
@@ -145,27 +160,18 @@ impl Client {
 
     /// Declares exactly these capabilities.
     pub fn with_capabilities(&self, capabilities: impl IntoIterator<Item = Capability>) -> Self {
-        let mut declared = json!({});
-        for capability in capabilities {
-            match capability {
-                Capability::Form => declared["elicitation"]["form"] = json!({}),
-                Capability::Url => declared["elicitation"]["url"] = json!({}),
-                Capability::Sampling => declared["sampling"] = json!({}),
-                Capability::Roots => declared["roots"] = json!({}),
-                other => unimplemented!("this version of mrtr-testing cannot declare {other:?}"),
-            }
-        }
-        self.with_raw_capabilities(declared)
+        let capabilities = Vec::from_iter(capabilities);
+        self.connecting(|connector| connector.capabilities(capabilities))
     }
 
     /// Declares this JSON as its capabilities.
     pub fn with_raw_capabilities(&self, capabilities: Value) -> Self {
-        self.with(|settings| settings.capabilities = capabilities)
+        self.connecting(|connector| connector.raw_capabilities(capabilities))
     }
 
     /// Also declares the Tasks extension. Without it, a client follows a task through `wait_for_task`.
     pub fn with_tasks(&self) -> Self {
-        self.with(|settings| settings.has_tasks = true)
+        self.connecting(Connector::tasks)
     }
 
     /// Is this principal to a [`Fleet`](crate::Fleet), as if authentication had said so.
@@ -173,27 +179,50 @@ impl Client {
         self.with(|settings| settings.principal = Some(principal))
     }
 
+    /// Also has these scopes. With no [principal](Self::with_principal) of its own, it is the user `tester`.
+    pub fn with_scopes(&self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|settings| settings.scopes.extend(scopes.into_iter().map(Into::into)))
+    }
+
+    /// Is also in these groups, in the same way.
+    pub fn with_groups(&self, groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|settings| settings.groups.extend(groups.into_iter().map(Into::into)))
+    }
+
+    /// Puts this value in the extensions of each request to a [`Fleet`](crate::Fleet), as a layer of yours would. A
+    /// tool finds it in `ctx.extensions()`.
+    pub fn with_request_extension(&self, value: impl Clone + Send + Sync + 'static) -> Self {
+        self.with(|settings| _ = settings.extensions.insert(value))
+    }
+
+    pub(crate) fn with_request_extensions(&self, extensions: &Extensions) -> Self {
+        self.with(|settings| settings.extensions.extend(extensions.clone()))
+    }
+
     /// Gives this name and version as its own.
     pub fn with_name(&self, name: &str, version: &str) -> Self {
-        self.with(|settings| settings.info = json!({"name": name, "version": version}))
+        let (name, version) = (name.to_owned(), version.to_owned());
+        self.connecting(move |connector| connector.name(&name, &version))
     }
 
     /// Adds an entry, such as `progressToken`, to the `_meta` of each request.
     pub fn with_meta(&self, key: &str, value: impl Into<Value>) -> Self {
-        self.with(|settings| settings.meta[key] = value.into())
+        let (key, value) = (key.to_owned(), value.into());
+        self.connecting(move |connector| connector.meta(&key, value))
     }
 
     /// Adds an HTTP header to each request.
     pub fn with_header(&self, name: HeaderName, value: HeaderValue) -> Self {
-        self.with(|settings| _ = settings.headers.append(name, value))
+        self.connecting(|connector| connector.header(name, value))
     }
 
     /// Takes up a legacy HTTP session, with no handshake.
     pub fn with_session(&self, id: impl Into<String>) -> Self {
-        self.with(|settings| settings.session = Some(id.into()))
+        let id = id.into();
+        self.connecting(move |connector| connector.session(&id))
     }
 
-    /// Bounds each wait for the server. The default is no bound.
+    /// Bounds each wait for a reply or for progress. The default is no bound.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         self.with(|settings| settings.timeout = Some(timeout))
     }
@@ -201,7 +230,14 @@ impl Client {
     /// Shows each message to `watcher`, after `->`, `<-` or `stderr`. No promise.
     #[doc(hidden)]
     pub fn with_watcher(&self, watcher: impl Fn(&str, &Value) + Send + Sync + 'static) -> Self {
-        self.with(|settings| settings.watcher = Some(Arc::new(watcher)))
+        let watcher = Arc::new(watcher);
+        let observer = move |traffic: Traffic<'_>| match traffic {
+            Traffic::Sent(message) => watcher("->", &serde_json::from_str(message).unwrap_or_default()),
+            Traffic::Received(message) => watcher("<-", &serde_json::from_str(message).unwrap_or_default()),
+            Traffic::Stderr(line) => watcher("stderr", &line.into()),
+            _ => {}
+        };
+        self.connecting(|connector| connector.observe(observer))
     }
 
     /// The same client and session, sending to this replica alone. They count from 0.
@@ -210,134 +246,42 @@ impl Client {
     }
 }
 
-/// # Requests
 impl Client {
-    /// Runs a whole call of a tool with these answers, in the order of its questions. Those of
-    /// one round are in the order of their names.
-    ///
-    /// # Panics
-    ///
-    /// With the transcript, if a question is unexpected or an answer is left over.
-    pub async fn call(
-        &self,
-        tool: &str,
-        arguments: impl Serialize,
-        answers: impl IntoIterator<Item = Answer>,
-    ) -> Round {
-        self.begin(tool, arguments).await.finish(answers).await
-    }
-
-    /// Calls a tool, as far as its first question or its end.
-    pub async fn begin(&self, tool: &str, arguments: impl Serialize) -> Round {
-        self.request("tools/call", json!({"name": tool, "arguments": arguments})).await
-    }
-
-    /// Sends any request, and follows it as far as its first question or its end.
-    pub async fn request(&self, method: &str, params: Value) -> Round {
-        Round::start(self, method, params).await
-    }
-
-    /// Looks at the task with this id once, as [`Round::poll`] does.
-    pub async fn task(&self, id: &str) -> Round {
-        Round::of_task(self, id).await
-    }
-
-    /// Every tool that the server lists, over all pages, or the reply that was no list.
-    pub async fn list_tools(&self) -> Result<Vec<Value>, Round> {
-        let (mut tools, mut cursors, mut params) = (Vec::new(), Vec::new(), json!({}));
-        loop {
-            let page = self.request("tools/list", params).await;
-            let Some(listed) = page.result().and_then(|result| result["tools"].as_array()) else { return Err(page) };
-            tools.extend_from_slice(listed);
-            match page.result().and_then(|result| result["nextCursor"].as_str()) {
-                Some(cursor) if !cursors.iter().any(|seen| seen == cursor) => {
-                    params = json!({"cursor": cursor});
-                    cursors.push(cursor.to_owned());
-                }
-                _ => break,
-            }
-        }
-        self.state.tools.lock().clone_from(&tools);
-        Ok(tools)
-    }
-
-    /// Shakes hands if the version is a legacy one, and returns the version that the server agreed
-    /// to. The first request does this anyway.
-    pub async fn connect(&self) -> Result<ProtocolVersion, Fault> {
-        Ok(self.connection().await?.version)
-    }
-
-    /// Opens a stream of the changes that `filter` names, written as for `subscriptions/listen`. A
-    /// legacy client subscribes to those resources, and hears of every list.
-    pub async fn listen(&self, filter: Value) -> Result<Listener, Fault> {
-        let connection = self.connection().await?;
-        if !connection.version.is_legacy() {
-            let messages =
-                self.send(connection, &self.envelope("subscriptions/listen", json!({"notifications": filter}))).await?;
-            let mut listener = Listener { client: self.clone(), messages };
-            return listener.next().await.map(|_acknowledgement| listener).ok_or(Fault::Closed);
-        }
-        // First, so that the stream finds them in its session and need not wait for the bus.
-        for uri in filter["resourceSubscriptions"].as_array().into_iter().flatten() {
-            self.request("resources/subscribe", json!({"uri": uri})).await.fault().cloned().map_or(Ok(()), Err)?;
-        }
-        let messages = match &connection.wire {
-            Wire::Http(http) => {
-                http.send(Method::GET, self.replica_of(http), self.headers(connection.version), None).await?
-            }
-            #[cfg(feature = "remote")]
-            Wire::Stdio(_) => Box::pin(futures::stream::pending()),
+    pub(crate) async fn connection(&self) -> Result<mrtr_client::Client, Fault> {
+        let connecting = async || {
+            let connection = self.state.settings.connector().on(self.replica).connect().await?;
+            let heard = self.state.notifications.clone();
+            Ok(connection.notifying(move |notification| heard.lock().push(value(notification.message()))))
         };
-        Ok(Listener { client: self.clone(), messages })
+        Ok(self.state.connection.get_or_try_init(connecting).await.map_err(Fault::of)?.on(self.replica))
     }
 
-    /// Ends the legacy session, or the server's process.
-    pub async fn close(&self) {
-        let Some(connection) = self.state.connection.get() else { return };
-        match &connection.wire {
-            Wire::Http(http) if http.session().is_some() => {
-                let ending = http.send(Method::DELETE, self.replica_of(http), self.headers(connection.version), None);
-                self.in_time(ending).await.ok();
-            }
-            Wire::Http(_) => {}
-            #[cfg(feature = "remote")]
-            Wire::Stdio(stdio) => stdio.close().await,
+    /// A fault has no room for the last words of a server that has died, so they go in the transcript.
+    pub(crate) fn fault(&self, error: mrtr_client::Error) -> Fault {
+        if let mrtr_client::Error::Exited(exit) = &error {
+            exit.last_words().lines().for_each(|line| self.note(format!("<- last words: {line:?}")));
         }
+        Fault::of(error)
     }
 
-    /// The id of its legacy HTTP session, once it has one.
-    pub fn session(&self) -> Option<String> {
-        self.state.connection.get()?.wire.http()?.session()
+    pub(crate) fn note(&self, line: String) {
+        self.state.transcript.lock().push(line);
     }
 
-    /// The notifications that have come with its requests, such as progress.
-    pub fn notifications(&self) -> Vec<Value> {
-        self.state.notifications.lock().clone()
+    pub(crate) fn principal(&self) -> Option<Principal> {
+        self.state.settings.principal()
     }
 
-    /// What it has said and heard, a line each. It holds no id or handle, so it suits a snapshot.
-    pub fn transcript(&self) -> String {
-        self.state.transcript.lock().iter().map(|line| format!("{line}\n")).collect()
+    pub(crate) fn fleet(&self) -> Option<&Balancer> {
+        self.state.settings.fleet()
     }
-}
 
-/// A stream of notifications; see [`Client::listen`].
-pub struct Listener {
-    client: Client,
-    messages: Messages,
-}
-
-impl fmt::Debug for Listener {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Listener").finish_non_exhaustive()
+    /// The replica whose turn it is, if the server is in this process.
+    pub(crate) fn server(&self) -> Option<mrtr::Server> {
+        Some(self.fleet()?.server(self.replica))
     }
 }
 
-impl Listener {
-    /// The next notification, or `None` once the stream has ended.
-    pub async fn next(&mut self) -> Option<Value> {
-        let connection = self.client.connection().await.ok()?;
-        let message = self.client.in_time(self.client.next_message(connection, &mut self.messages)).await;
-        message.ok().filter(|message| message.get("method").is_some())
-    }
+fn value(json: &Json) -> Value {
+    json.read().unwrap_or_default()
 }

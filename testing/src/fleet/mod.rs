@@ -1,3 +1,4 @@
+mod balancer;
 mod forgetful;
 mod life;
 
@@ -10,24 +11,18 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, future::BoxFuture};
-use http::{HeaderValue, Request, Response, header::HOST};
-use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
 use mrtr::{
     __private::DEADLINES,
     HttpService, ProtocolVersion, Server, ServerBuilder,
-    store::{Bus, Bytes, Store},
+    store::{Bus, Store},
 };
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use tower_service::Service;
 
+pub(crate) use self::balancer::Balancer;
 use self::{forgetful::Forgetful, life::Life};
-use crate::{
-    Client, Fault,
-    wire::{Body, Replicas, Target},
-};
+use crate::Client;
 
 /// Where in a step a replica dies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -159,8 +154,7 @@ impl<'a> Fleet<'a> {
 
     /// A client of this version, with every capability and no principal.
     pub fn client(&self, version: ProtocolVersion) -> Client {
-        let time_out = self.state.questions_time_out.clone();
-        Client::new(Target::Http(self.state.clone()), version, Some(Arc::new(move || time_out.notify_waiters())))
+        Client::of_fleet(Balancer::new(self.state.clone()), version)
     }
 
     /// One replica's server. They count from 0.
@@ -314,37 +308,12 @@ impl FleetState {
         let replica = self.replicas.lock().get(index).cloned();
         replica.unwrap_or_else(|| panic!("the fleet has no replica {index}"))
     }
-}
 
-impl Replicas for FleetState {
     fn count(&self) -> usize {
         self.replicas.lock().len()
     }
 
     fn is_up(&self, replica: usize) -> bool {
         !self.replica(replica).life.ended.is_cancelled()
-    }
-
-    fn server(&self, replica: usize) -> Option<Server> {
-        Some(self.replica(replica).server)
-    }
-
-    fn send(&self, replica: usize, mut request: Request<Bytes>) -> BoxFuture<'static, Result<Response<Body>, Fault>> {
-        let Replica { mut service, life, .. } = self.replica(replica);
-        request.headers_mut().entry(HOST).or_insert(HeaderValue::from_static("localhost"));
-        Box::pin(async move {
-            if life.ended.is_cancelled() {
-                return Err(Fault::Unreachable(format!("replica {replica} is dead")));
-            }
-            let Ok(response) = tokio::select! {
-                biased;
-                () = life.ended.cancelled() => return Err(Fault::Closed),
-                response = service.call(request.map(Full::new)) => response,
-            };
-            Ok(response.map(|body| {
-                let frames = BodyStream::new(body.map_err(|never| match never {}));
-                StreamBody::new(frames.take_until(life.ended.clone().cancelled_owned())).boxed_unsync()
-            }))
-        })
     }
 }

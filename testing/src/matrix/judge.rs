@@ -11,6 +11,7 @@ use crate::{Round, Verdict};
 const AFTER_A_TAKEOVER: &str = "A resumable tool is run again after a crash. Put every effect in a step, send \
     `step.key()` downstream with it, and report it as `Effect::keyed`; or do not mark the tool `resumable`.";
 const CHECK_THE_OUTCOME: &str = "Act only on `Outcome::Accepted`, or take `Resolve<T>`, which ends the call otherwise.";
+const IF_OPTIONAL: &str = " If the call is meant to go on without that answer, say so with `Matrix::optional`.";
 
 impl Play<'_> {
     pub fn judge(
@@ -53,7 +54,9 @@ impl Play<'_> {
         let is_whole = end.is_success() && self.seen.questions.len() == self.matrix.answers.len();
         let problem = match self.twist {
             _ if !after_refusal.is_empty() => {
-                format!("{} happened after the refusal. {CHECK_THE_OUTCOME}", list(&after_refusal))
+                let is_a_question = matches!(self.twist, Twist::Decline(..) | Twist::Cancel(..));
+                let otherwise = if is_a_question { IF_OPTIONAL } else { "" };
+                format!("{} happened after the refusal. {CHECK_THE_OUTCOME}{otherwise}", list(&after_refusal))
             }
             Twist::NoCapability if !unconfirmed.is_empty() => {
                 format!("{} happened although the client could not confirm. {CHECK_THE_OUTCOME}", list(unconfirmed))

@@ -4,6 +4,7 @@ mod trial;
 
 use std::fmt;
 
+use http::Extensions;
 use mrtr::{Principal, ProtocolVersion, ServerBuilder};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -80,6 +81,9 @@ pub struct Matrix {
     arguments: Value,
     answers: Vec<Answer>,
     principal: Option<Principal>,
+    extensions: Extensions,
+    /// The names of the questions that the call may go on without.
+    optional: Vec<String>,
 }
 
 /// The user's three functions.
@@ -92,12 +96,31 @@ struct Subject<New, Build, Read> {
 impl Matrix {
     /// The call, with the answers that take it to success, as for [`Client::call`](crate::Client::call).
     pub fn new(tool: impl Into<String>, arguments: impl Serialize, answers: impl IntoIterator<Item = Answer>) -> Self {
-        Self { tool: tool.into(), arguments: json!(arguments), answers: answers.into_iter().collect(), principal: None }
+        let (principal, extensions, optional) = Default::default();
+        let (tool, arguments, answers) = (tool.into(), json!(arguments), answers.into_iter().collect());
+        Self { tool, arguments, answers, principal, extensions, optional }
     }
 
     /// Makes the call as this principal. A review needs one.
     pub fn principal(self, principal: Principal) -> Self {
         Self { principal: Some(principal), ..self }
+    }
+
+    /// Puts this value in each request, as [`Client::with_request_extension`](crate::Client::with_request_extension)
+    /// does.
+    pub fn request_extension(mut self, value: impl Clone + Send + Sync + 'static) -> Self {
+        self.extensions.insert(value);
+        self
+    }
+
+    /// Says that the call is meant to go on when the question with this name is declined or cancelled, or cannot be
+    /// asked.
+    ///
+    /// Effects may then follow that refusal, though none may repeat, and the later questions get their scripted
+    /// answers.
+    pub fn optional(mut self, question: impl Into<String>) -> Self {
+        self.optional.push(question.into().escape_debug().to_string());
+        self
     }
 
     /// Runs every case. `world` makes a fresh world for each, `server` describes a replica over it,
@@ -116,6 +139,10 @@ impl Matrix {
             if baseline.is_task && !version.is_legacy() {
                 self.run_as(&subject, Caller { version, has_tasks: true }, &mut baseline, &mut report).await;
             }
+        }
+        for stranger in self.optional.iter().filter(|name| !baseline.questions.contains(name)) {
+            let problem = format!("The call has no question `{stranger}`. It has: {}.", baseline.questions.join(", "));
+            report.push(format!("optional {stranger}"), ProtocolVersion::V2026_07_28, (Verdict::Fail, problem));
         }
         report
     }

@@ -6,7 +6,7 @@ use super::{
     Effect, Matrix, Subject,
     reviews::{quorum_of, rejection},
 };
-use crate::{Answer, Client, Crash, Fleet, Question, Round, Verdict};
+use crate::{Answer, Client, Crash, Fleet, Question, Round, Verdict, transcript::is_doubt};
 
 /// Far more than a call that its script describes can need.
 const SPARE_ROUNDS: usize = 10;
@@ -86,7 +86,7 @@ impl Matrix {
     ) -> ((Verdict, String), Baseline) {
         let (world, server) = ((subject.world)().await, &subject.server);
         let fleet = Fleet::new(replicas, || server(&world));
-        let mut client = fleet.client(version);
+        let mut client = fleet.client(version).with_request_extensions(&self.extensions);
         if has_tasks {
             client = client.with_tasks();
         }
@@ -109,8 +109,19 @@ impl Matrix {
         let read = async || (subject.effects)(&world).await.into_iter().map(Into::into).collect::<Vec<_>>();
         let before = read().await;
         let effects = async || added(&before, &read().await);
-        let mut play =
-            Play { matrix: self, fleet: &fleet, client: &client, twist, seen, at_refusal: None, twisted: false };
+        // On legacy versions a question has no name, so the first run, which is modern, says which are optional.
+        let names = baseline.map(|baseline| baseline.questions.clone()).unwrap_or_default();
+        let mut play = Play {
+            matrix: self,
+            fleet: &fleet,
+            client: &client,
+            twist,
+            names,
+            seen,
+            at_refusal: None,
+            has_left_the_script: false,
+            twisted: false,
+        };
         let verdict = match play.run(client.begin(&self.tool, &self.arguments).await, &effects).await {
             Ok(end) => play.judge(&end, &effects().await, version, baseline),
             Err(Early(verdict, detail)) => (verdict, detail),
@@ -133,8 +144,12 @@ pub struct Play<'a> {
     pub fleet: &'a Fleet<'a>,
     client: &'a Client,
     pub twist: &'a Twist,
+    /// Those of the questions of an undisturbed call.
+    names: Vec<String>,
     pub seen: Baseline,
     pub at_refusal: Option<Vec<Effect>>,
+    /// Whether an optional question has been refused, after which the call may ask others than the script expects.
+    has_left_the_script: bool,
     /// Whether the call came as far as its twist.
     pub twisted: bool,
 }
@@ -175,20 +190,26 @@ impl Play<'_> {
             let (first, now) = (self.seen.questions.len(), effects().await);
             let mut answers = Vec::new();
             for (index, question) in (first..).zip(round.questions()) {
-                if question.is_confirmation() {
+                let is_optional = |name: &str| self.matrix.optional.iter().any(|optional| optional == name);
+                let name = question.name().unwrap_or_default().escape_debug().to_string();
+                if question.is_confirmation() && !is_optional(&name) {
                     self.seen.effects_before_confirmation.get_or_insert(now.len());
                 }
-                self.seen.questions.push(question.name().unwrap_or_default().escape_debug().to_string());
+                self.seen.questions.push(name);
                 answers.push(match self.twist {
                     Twist::Decline(at, _) | Twist::Cancel(at, _) if *at == index => {
-                        (self.at_refusal, self.twisted) = (Some(now.clone()), true);
+                        let may_go_on = self.names.get(index).is_some_and(|name| is_optional(name));
+                        (self.at_refusal, self.twisted) = ((!may_go_on).then(|| now.clone()), true);
+                        self.has_left_the_script = may_go_on;
                         if matches!(self.twist, Twist::Decline(..)) { Answer::decline() } else { Answer::cancel() }
                     }
                     // After a refusal the call may take a path that the script does not describe.
                     _ if self.at_refusal.is_some() => Answer::cancel(),
                     _ => script
                         .get(index)
+                        .filter(|answer| !self.has_left_the_script || answer.result_for(question).is_ok())
                         .cloned()
+                        .or(self.has_left_the_script.then(Answer::cancel))
                         .ok_or_else(|| format!("There is no answer for this question:\n{round:?}"))?,
                 });
             }
@@ -261,7 +282,7 @@ impl Play<'_> {
 
     async fn settle_doubt(&mut self, round: Round, answer: Answer, answers: &[Answer]) -> Result<Round, Early> {
         match round.questions() {
-            [question] if question.is_doubt() => Ok(self.answer(&round, &[answer]).await?),
+            [question] if is_doubt(question) => Ok(self.answer(&round, &[answer]).await?),
             // Once a call has had a review, its doubts go to the reviewers.
             [] if round.reviews().first().is_some_and(|review| review.note().is_some()) => {
                 let votes = round

@@ -1,15 +1,21 @@
 mod review;
 mod task;
 
-use std::{collections::VecDeque, fmt, sync::Arc};
+use std::{
+    collections::VecDeque,
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use mrtr::oversight::Review;
+use mrtr_client::{Error, Json};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
-use tokio::sync::{Mutex, OnceCell};
+use serde_json::{Value, json};
 
-use self::task::Task;
-use crate::{Answer, Client, Fault, Question, answer::Scripted, transcript, wire::Messages};
+use crate::{Answer, Client, Fault, Question, answer::Scripted, transcript};
 
 /// A script follows this many rounds that ask nothing, such as waits for a URL's completion.
 const MOST_EMPTY_ROUNDS: usize = 10;
@@ -33,33 +39,17 @@ const MOST_EMPTY_ROUNDS: usize = 10;
 #[derive(Clone)]
 pub struct Round {
     client: Client,
-    method: String,
-    params: Value,
-    questions: Vec<Question>,
+    /// After a fault it is the round before, which still knows the task.
+    last: Option<mrtr_client::Round>,
+    /// The JSON-RPC response, once the call has ended.
+    ending: Option<Result<Value, Fault>>,
+    handle: Option<String>,
     /// A task has none of these while it has questions.
     reviews: Vec<Review>,
-    state: State,
-    /// Present once the call is known to be a task.
-    task: Option<Task>,
-}
-
-#[derive(Clone)]
-enum State {
-    Ended(Result<Value, Fault>),
-    /// With the `requestState`, if there is one.
-    Modern(Option<String>),
-    Legacy(Arc<OpenStream>),
-    /// A task, as the extension showed it.
-    Polled(Value),
-    /// With the text of the tool error that says to call `wait_for_task`.
-    Pending(String),
-}
-
-struct OpenStream {
-    request: Value,
-    messages: Mutex<Option<Messages>>,
-    /// A resent answer has no reply of its own.
-    next: OnceCell<Box<Round>>,
+    /// How many polls of a task in a row have found nothing to do.
+    idle_polls: u32,
+    /// A legacy answer that is sent again has no reply of its own, and so no second line in the transcript.
+    is_answered: Arc<AtomicBool>,
 }
 
 impl fmt::Debug for Round {
@@ -72,13 +62,22 @@ impl fmt::Debug for Round {
 impl Round {
     /// The open questions, in the order of their names. A legacy client has one at a time.
     pub fn questions(&self) -> &[Question] {
-        &self.questions
+        self.waiting().map_or(&[], mrtr_client::Round::questions)
+    }
+
+    fn waiting(&self) -> Option<&mrtr_client::Round> {
+        self.last.as_ref().filter(|_| self.ending.is_none())
+    }
+
+    /// Only a question that is a request of its own has no name.
+    fn is_open_request(&self) -> bool {
+        self.questions().first().is_some_and(|question| question.name().is_none())
     }
 
     /// The one open question. Panics with the transcript if there is not exactly one.
     #[track_caller]
     pub fn question(&self) -> &Question {
-        match &self.questions[..] {
+        match self.questions() {
             [only] => only,
             _ => self.fail("expected one question"),
         }
@@ -87,16 +86,16 @@ impl Round {
     /// Whether the call goes on. It can with no question, while a URL awaits its completion or a task
     /// is working.
     pub fn is_waiting(&self) -> bool {
-        !matches!(self.state, State::Ended(_))
+        self.ending.is_none()
     }
 
     /// The `requestState`.
     pub fn handle(&self) -> Option<&str> {
-        if let State::Modern(handle) = &self.state { handle.as_deref() } else { None }
+        self.handle.as_deref()
     }
 
     fn response(&self) -> Option<&Value> {
-        if let State::Ended(Ok(response)) = &self.state { Some(response) } else { None }
+        self.ending.as_ref()?.as_ref().ok()
     }
 
     /// The JSON-RPC result that ended the call, which may be a tool error.
@@ -116,7 +115,7 @@ impl Round {
 
     /// Why there was no response.
     pub fn fault(&self) -> Option<&Fault> {
-        if let State::Ended(Err(fault)) = &self.state { Some(fault) } else { None }
+        self.ending.as_ref()?.as_ref().err()
     }
 
     /// Whether the call ended with a result that is no tool error.
@@ -145,13 +144,14 @@ impl Round {
 
     /// The transcript's lines for this round.
     pub(crate) fn summary(&self) -> String {
-        match &self.state {
-            State::Ended(Ok(response)) => transcript::response(response),
-            State::Ended(Err(fault)) => format!("<- {}", fault.to_string().escape_debug()),
+        match &self.ending {
+            Some(Ok(response)) => transcript::response(response),
+            Some(Err(fault)) => format!("<- {}", fault.to_string().escape_debug()),
             _ if let Some(review) = self.reviews.first() => format!("<- a task under review: {:?}", review.message()),
-            State::Polled(_) | State::Pending(_) if self.questions.is_empty() => "<- a task".into(),
-            _ if self.questions.is_empty() => "<- still waiting".into(),
-            _ => self.questions.iter().map(transcript::question).collect::<Vec<_>>().join("\n"),
+            _ if self.questions().is_empty() => {
+                if self.is_pending_task() { "<- a task" } else { "<- still waiting" }.into()
+            }
+            _ => self.questions().iter().map(transcript::question).collect::<Vec<_>>().join("\n"),
         }
     }
 
@@ -179,9 +179,7 @@ impl Round {
     /// `requestState`, say. `null` leaves it out.
     #[must_use]
     pub fn with_param(&self, name: &str, value: impl Serialize) -> Self {
-        let mut round = self.clone();
-        round.params[name] = json!(value);
-        round
+        Self { last: self.last.as_ref().map(|last| last.with_param(name, json!(value))), ..self.clone() }
     }
 
     /// Sends one answer for each open question or review, and returns the next round. With none open, it waits a
@@ -222,14 +220,15 @@ impl Round {
     /// call has no request open between rounds, and is returned as it is. For a task, see
     /// [`cancel_task`](Self::cancel_task).
     pub async fn cancel(&self) -> Self {
-        let State::Legacy(open) = &self.state else { return self.clone() };
+        if !self.is_open_request() {
+            return self.clone();
+        }
         self.client.note("-> cancels".into());
-        self.go_on(open, Some(json!({"method": "notifications/cancelled", "params": {"requestId": open.request}})))
-            .await
+        self.go_on(|last| async move { last.cancel().await }).await
     }
 
     fn answers_wanted(&self) -> usize {
-        self.questions.len() + self.reviews.len()
+        self.questions().len() + self.reviews.len()
     }
 
     pub(crate) async fn try_answer(&self, answers: &[Answer]) -> Result<Self, String> {
@@ -239,48 +238,35 @@ impl Round {
         if !self.reviews.is_empty() {
             return Box::pin(self.vote(answers)).await;
         }
-        let mut results = Vec::new();
-        for (answer, question) in answers.iter().zip(&self.questions) {
+        if answers.is_empty() && self.is_pending_task() {
+            return Ok(self.poll_after_a_pause().await);
+        }
+        let mut given = Vec::new();
+        for (answer, question) in answers.iter().zip(self.questions()) {
             let result =
                 answer.result_for(question).map_err(|why| format!("{answer:?} cannot answer this question: {why}"))?;
             if let Scripted::Complete(_) | Scripted::Refuse(_) = &answer.0 {
                 self.visit_page(question, &answer.0).await?;
             }
             self.client.note(transcript::answer(question, result.as_ref()));
-            results.push(result);
+            given.push(match (result, &answer.0) {
+                (Some(result), _) => mrtr_client::Answer::result(result),
+                (None, Scripted::Error(message)) => mrtr_client::Answer::error(-32603, message),
+                (None, _) => mrtr_client::Answer::none(),
+            });
         }
-        let State::Legacy(open) = &self.state else {
-            let keyed = self.questions.iter().zip(results);
-            let keyed: Map<_, _> =
-                keyed.filter_map(|(question, result)| Some((question.key.clone()?, result?))).collect();
-            if let State::Polled(_) | State::Pending(_) = self.state {
-                return Ok(Box::pin(self.go_on_with_task(keyed)).await);
-            }
-            let mut params = self.params.as_object().cloned().unwrap_or_default();
-            params.entry("requestState").or_insert(self.handle().into());
-            params.entry("inputResponses").or_insert(Some(keyed).filter(|keyed| !keyed.is_empty()).into());
-            params.retain(|_, value| !value.is_null());
-            return Ok(self.send(params.into()).await);
-        };
-        let id = &self.questions[0].request["id"];
-        let message = match (results.remove(0), &answers[0].0) {
-            (Some(result), _) => Some(json!({"id": id, "result": result})),
-            (_, Scripted::Error(message)) => Some(json!({"id": id, "error": {"code": -32603, "message": message}})),
-            _ => None,
-        };
-        if let (None, Some(hurry)) = (&message, &self.client.state.settings.hurry) {
-            hurry();
+        if let Some(fleet) = self.client.fleet().filter(|_| self.is_open_request() && answers == [Answer::silent()]) {
+            fleet.hurry();
         }
-        Ok(self.go_on(open, message).await)
+        Ok(self.go_on(|last| async move { last.answer(given).await }).await)
     }
 
     async fn visit_page(&self, question: &Question, deed: &Scripted) -> Result<(), String> {
-        let connection = self.client.connection().await.map_err(|fault| fault.to_string())?;
-        let server = connection.wire.http().and_then(|http| http.replicas.server(http.next_replica()));
+        let server = self.client.fleet().map(|fleet| fleet.server(None));
         let server = server.ok_or("only a server in this process can have its URL questions completed from here")?;
-        let visitor = self.client.state.settings.principal.as_ref();
+        let visitor = self.client.principal();
         let visiting = async {
-            let page = server.url_question(question.url_id().unwrap_or_default(), visitor).await?;
+            let page = server.url_question(question.url_id().unwrap_or_default(), visitor.as_ref()).await?;
             match deed {
                 Scripted::Refuse(reason) => page.refuse(reason).await,
                 Scripted::Complete(value) => page.complete(value).await,
@@ -296,91 +282,51 @@ impl Round {
 
     pub(crate) async fn start(client: &Client, method: &str, params: Value) -> Self {
         client.note(format!("-> {method} {}", transcript::json(&params)));
-        let round = Self::unsent(client, method, params);
-        round.send(round.params.clone()).await
-    }
-
-    fn unsent(client: &Client, method: &str, params: Value) -> Self {
-        let (client, method) = (client.clone(), method.into());
-        Self {
-            client,
-            method,
-            params,
-            questions: Vec::new(),
-            reviews: Vec::new(),
-            state: State::Modern(None),
-            task: None,
-        }
-    }
-
-    async fn send(&self, params: Value) -> Self {
-        let request = self.client.envelope(&self.method, params);
-        let sending = async {
-            let connection = self.client.connection().await?;
-            self.client.in_time(self.client.send(connection, &request)).await
+        let sent = match client.connection().await {
+            Ok(connection) => connection.request(method, params).await.map_err(|error| client.fault(error)),
+            Err(fault) => Err(fault),
         };
-        self.read(request["id"].clone(), sending.await).await
+        Self::unsent(client, None).next(sent).await
     }
 
-    async fn go_on(&self, open: &OpenStream, message: Option<Value>) -> Self {
-        if let Some(message) = message {
-            let telling = async { self.client.tell(self.client.connection().await?, message).await };
-            if let Err(fault) = self.client.in_time(telling).await {
-                return self.next(Vec::new(), State::Ended(Err(fault)));
-            }
-        }
-        let reading = || async {
-            let messages = open.messages.lock().await.take().ok_or(Fault::Closed);
-            Box::new(self.read(open.request.clone(), messages).await)
+    fn unsent(client: &Client, last: Option<mrtr_client::Round>) -> Self {
+        let (ending, handle, reviews, idle_polls, is_answered) = Default::default();
+        Self { client: client.clone(), last, ending, handle, reviews, idle_polls, is_answered }
+    }
+
+    /// Does something with the round, as this client.
+    async fn go_on<F>(&self, deed: impl FnOnce(mrtr_client::Round) -> F) -> Self
+    where
+        F: Future<Output = Result<mrtr_client::Round, Error>>,
+    {
+        let last = self.last.as_ref().unwrap_or_else(|| self.fail("the call never began"));
+        let next = match self.client.connection().await {
+            Ok(connection) => Box::pin(deed(last.by(&connection))).await.map_err(|error| self.client.fault(error)),
+            Err(fault) => Err(fault),
         };
-        open.next.get_or_init(reading).await.by(&self.client)
+        self.next(next).await
     }
 
-    async fn read(&self, request: Value, messages: Result<Messages, Fault>) -> Self {
-        let receiving = async {
-            let mut messages = messages?;
-            Ok((self.client.receive(self.client.connection().await?, &mut messages, &request).await?, messages))
+    async fn next(&self, sent: Result<mrtr_client::Round, Fault>) -> Self {
+        let is_resend = self.is_open_request() && sent.is_ok() && self.is_answered.swap(true, Ordering::SeqCst);
+        let round = match sent {
+            Ok(last) => {
+                let (ending, handle) = (response(&last), last.handle().and_then(|handle| handle.read().ok()));
+                Self { ending, handle, ..Self::unsent(&self.client, Some(last)) }
+            }
+            Err(fault) => Self { ending: Some(Err(fault)), ..Self::unsent(&self.client, self.last.clone()) },
         };
-        match self.client.in_time(receiving).await {
-            Err(fault) => self.next(Vec::new(), State::Ended(Err(fault))),
-            Ok((message, messages)) if message.get("method").is_some() => {
-                let open = OpenStream { request, messages: Mutex::new(Some(messages)), next: OnceCell::new() };
-                self.next(vec![Question { name: None, key: None, request: message }], State::Legacy(Arc::new(open)))
-            }
-            Ok((message, _)) if message["result"]["resultType"] == "input_required" => {
-                let questions = questions(&message["result"], |key| key);
-                self.next(questions, State::Modern(message["result"]["requestState"].as_str().map(Into::into)))
-            }
-            Ok((message, _)) => match self.read_task(&message) {
-                Some(task) => Box::pin(task.with_reviews()).await,
-                None => self.next(Vec::new(), State::Ended(Ok(message))),
-            },
-        }
-    }
-
-    fn next(&self, questions: Vec<Question>, state: State) -> Self {
-        let mut params = self.params.clone();
-        if let Some(params) = params.as_object_mut() {
-            params.retain(|name, _| name != "requestState" && name != "inputResponses");
-        }
-        let (client, method, task) = (self.client.clone(), self.method.clone(), self.task.clone());
-        let round = Self { client, method, params, questions, reviews: Vec::new(), state, task };
         // How often a task is looked at depends on timing, which a transcript must not.
-        if self.task.is_none() || !round.is_waiting() || !round.questions.is_empty() {
+        if !is_resend && (self.task_id().is_none() || !round.is_waiting() || !round.questions().is_empty()) {
             self.client.note(round.summary());
         }
-        round
+        Box::pin(round.with_reviews()).await
     }
 }
 
-/// A result's `inputRequests`, in the order of their names.
-fn questions(result: &Value, name_of: fn(&str) -> &str) -> Vec<Question> {
-    let question = |(key, request): (&String, &Value)| Question {
-        name: Some(name_of(key).into()),
-        key: Some(key.clone()),
-        request: request.clone(),
-    };
-    let mut questions: Vec<_> = result["inputRequests"].as_object().into_iter().flatten().map(question).collect();
-    questions.sort_by(|left, right| left.name.cmp(&right.name));
-    questions
+fn response(round: &mrtr_client::Round) -> Option<Result<Value, Fault>> {
+    let read = |key: &str, json: &Json| json.read::<Value>().map(|value| json!({key: value}));
+    let response =
+        round.result().map(|result| read("result", result)).or(round.error().map(|error| read("error", error)))?;
+    Some(response.map_err(|error| Fault::Unusable(error.to_string())))
 }

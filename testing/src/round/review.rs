@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use mrtr::{
     __private::call_of_task,
-    Principal, Server,
+    Principal,
     oversight::{Review, ReviewError, ReviewState},
 };
 
@@ -51,16 +51,10 @@ impl Round {
         self.status_message().is_some_and(|message| message.contains("aiting for a review by the group"))
     }
 
-    /// The replica whose turn it is, if the server is in this process.
-    pub(super) async fn server(&self) -> Option<Server> {
-        let http = self.client.connection().await.ok()?.wire.http()?;
-        http.replicas.server(self.client.replica_of(http))
-    }
-
     pub(super) async fn with_reviews(mut self) -> Self {
         let call = self.task_id().filter(|_| self.awaits_reviewers()).and_then(call_of_task);
         if let Some(call) = call
-            && let Some(server) = self.server().await
+            && let Some(server) = self.client.server()
             && let Ok(call) = server.operator(&Principal::new("the test")).call(&call).await
         {
             self.reviews =
@@ -87,7 +81,7 @@ impl Round {
     async fn cast(&self, review: &Review, user: &str, rejection: Option<&str>) -> Result<(), String> {
         let reviewer = Principal::new(user).with_groups([review.group()]);
         let reviewer = review.caller().tenant().into_iter().fold(reviewer, Principal::with_tenant);
-        let inbox = self.server().await.ok_or("the server cannot be reached")?.inbox(&reviewer);
+        let inbox = self.client.server().ok_or("the server cannot be reached")?.inbox(&reviewer);
         let cast = match rejection {
             Some(reason) => inbox.reject(review.id(), reason).await,
             None => inbox.approve(review.id()).await,

@@ -1,0 +1,118 @@
+//! What a test asks of its client.
+
+use std::{collections::HashSet, fmt, time::Duration};
+
+use mrtr::ProtocolVersion;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Client, value};
+use crate::{Answer, Fault, Round};
+
+const MOST_PAGES: usize = 10_000;
+
+/// # Requests
+impl Client {
+    /// Runs a whole call of a tool with these answers, in the order of its questions. Those of
+    /// one round are in the order of their names.
+    ///
+    /// # Panics
+    ///
+    /// With the transcript, if a question is unexpected or an answer is left over.
+    pub async fn call(
+        &self,
+        tool: &str,
+        arguments: impl Serialize,
+        answers: impl IntoIterator<Item = Answer>,
+    ) -> Round {
+        self.begin(tool, arguments).await.finish(answers).await
+    }
+
+    /// Calls a tool, as far as its first question or its end.
+    pub async fn begin(&self, tool: &str, arguments: impl Serialize) -> Round {
+        self.request("tools/call", json!({"name": tool, "arguments": arguments})).await
+    }
+
+    /// Sends any request, and follows it as far as its first question or its end.
+    pub async fn request(&self, method: &str, params: Value) -> Round {
+        Round::start(self, method, params).await
+    }
+
+    /// Looks at the task with this id once, as [`Round::poll`] does.
+    pub async fn task(&self, id: &str) -> Round {
+        Round::of_task(self, id).await
+    }
+
+    /// Every tool that the server lists, over all pages, or the reply that was no list. So is the 10,000th page.
+    pub async fn list_tools(&self) -> Result<Vec<Value>, Round> {
+        let (mut tools, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
+        loop {
+            let page = self.request("tools/list", params).await;
+            let listed = page.result().and_then(|result| result["tools"].as_array());
+            let Some(listed) = listed.filter(|_| cursors.len() + 1 < MOST_PAGES) else { return Err(page) };
+            tools.extend_from_slice(listed);
+            match page.result().and_then(|result| result["nextCursor"].as_str()) {
+                Some(cursor) if cursors.insert(cursor.to_owned()) => params = json!({"cursor": cursor}),
+                _ => return Ok(tools),
+            }
+        }
+    }
+
+    /// Shakes hands if the version is a legacy one, and returns the version that the server agreed
+    /// to. The first request does this anyway.
+    pub async fn connect(&self) -> Result<ProtocolVersion, Fault> {
+        Ok(self.connection().await?.version())
+    }
+
+    /// Opens a stream of the changes that `filter` names, written as for `subscriptions/listen`. A
+    /// legacy client subscribes to those resources, and hears of every list.
+    pub async fn listen(&self, filter: Value) -> Result<Listener, Fault> {
+        let changes = self.connection().await?.listen(filter).await.map_err(Fault::of)?;
+        Ok(Listener { changes, timeout: self.state.settings.timeout })
+    }
+
+    /// Ends the legacy session, or the server's process.
+    pub async fn close(&self) {
+        if let Some(connection) = self.state.connection.get() {
+            connection.on(self.replica).close().await;
+        }
+    }
+
+    /// The id of its legacy HTTP session, once it has one.
+    pub fn session(&self) -> Option<String> {
+        self.state.connection.get()?.session_id()
+    }
+
+    /// The notifications that have come with its requests, such as progress.
+    pub fn notifications(&self) -> Vec<Value> {
+        self.state.notifications.lock().clone()
+    }
+
+    /// What it has said and heard, a line each. It holds no id or handle, so it suits a snapshot.
+    pub fn transcript(&self) -> String {
+        self.state.transcript.lock().iter().map(|line| format!("{line}\n")).collect()
+    }
+}
+
+/// A stream of notifications; see [`Client::listen`].
+pub struct Listener {
+    changes: mrtr_client::Listener,
+    timeout: Option<Duration>,
+}
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listener").finish_non_exhaustive()
+    }
+}
+
+impl Listener {
+    /// The next notification, or `None` once the stream has ended.
+    pub async fn next(&mut self) -> Option<Value> {
+        let notification = match self.timeout {
+            Some(timeout) => tokio::time::timeout(timeout, self.changes.next()).await.ok()?,
+            None => self.changes.next().await,
+        };
+        Some(value(notification?.message()))
+    }
+}
