@@ -20,6 +20,19 @@ async fn a_result_that_comes_in_time_looks_like_any_other() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_client_that_asks_not_to_wait_gets_the_id_at_once() {
+    for version in ASKABLE {
+        let backend = Backend::memory();
+        let fleet = backend.fleet(tasks);
+        let (client, started) = (fleet.client(version), tokio::time::Instant::now());
+        let pending = start(&backend, &client.with_meta("mrtr/wait", false), "export").await;
+        assert!(pending.task_id().is_some() && started.elapsed() < WAIT, "{pending:?}");
+        backend.world.open_gate();
+        assert!(pending.by(&client).poll().await.is_success());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slow_task_tells_the_model_what_has_run_and_how_to_wait() {
     for version in ASKABLE {
         let backend = Backend::memory();

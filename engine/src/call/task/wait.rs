@@ -22,6 +22,8 @@ use crate::{
     reply::{Final, Reply},
 };
 
+const WAIT_KEY: &str = "mrtr/wait";
+
 const JOINED: &str = "Note: an earlier call with the same arguments had become a task, whose result nobody had fetched. \
     This call joined that task instead of starting another, and this is its result.";
 
@@ -35,6 +37,8 @@ enum Turn {
 impl Poll {
     /// A question comes with the handle of its round.
     pub async fn wait(&mut self, arrival: &mut Arrival, waiter: &mut Waiter) -> Reply {
+        // A client that follows tasks by itself can ask for the id at once, so that it can cancel from the start.
+        let waits = self.polling.request.meta().get(WAIT_KEY).is_none_or(|waits| waits != false);
         let until = Instant::now() + self.polling.env.timing.task_wait;
         loop {
             let advanced = self.advance(&mut arrival.wishes).await;
@@ -51,6 +55,7 @@ impl Poll {
                 Err(trouble) => Err(trouble),
             };
             match reply {
+                Ok(None | Some(Reply::InputRequired { .. })) if !waits => return self.pending(None).await.into(),
                 Ok(Some(reply)) => return reply,
                 Ok(None) => {}
                 Err(trouble) => return trouble.tell(arrival).into(),
