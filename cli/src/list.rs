@@ -1,36 +1,44 @@
-use serde_json::json;
+//! `mrtr list`.
+
+use std::collections::BTreeMap;
+
+use mrtr_client::{Json, Tool};
+use serde_json::Value;
 
 use crate::{
     Stop,
-    options::Target,
-    target,
-    terminal::{self, safe_line},
+    options::List,
+    target::{self, ENDLESS_LIST},
+    terminal::{self, json, safe_line},
     values,
 };
 
-pub async fn run(options: &Target) -> Result<bool, Stop> {
-    let client = target::negotiate(&options.client(false)?).await?;
+pub async fn run(options: &List) -> Result<bool, Stop> {
+    let client = target::connect(&options.target.connector()?, options.protocol).await?;
     let tools = client.list_tools().await;
     client.close().await;
-    let tools = tools.map_err(|round| target::stop(&round))?;
-    if options.json {
-        terminal::print_json(&json!({"tools": tools}));
-        return Ok(true);
+    let tools = tools?;
+    if options.target.json {
+        let definitions: Vec<_> = tools.usable().iter().map(Tool::definition).collect();
+        json::print(Json::new(BTreeMap::from([("tools", definitions)])).expect("JSON is JSON").text());
+    } else {
+        tools.usable().iter().for_each(show);
     }
-    for tool in &tools {
-        let schema = &tool["inputSchema"];
-        let usage = schema["properties"].as_object().into_iter().flatten().map(|(name, property)| {
-            let kind = property["type"].as_str().or(property["type"][0].as_str()).unwrap_or("value").to_uppercase();
-            if values::required(schema).any(|required| required == name) {
-                format!(" {name}={kind}")
-            } else {
-                format!(" [{name}={kind}]")
-            }
-        });
-        terminal::print(&safe_line(&(values::plain(&tool["name"]) + &usage.collect::<String>())));
-        if let Some(summary) = tool["description"].as_str().and_then(|text| text.trim().lines().next()) {
-            terminal::print(&format!("    {summary}"));
-        }
+    for (name, reason) in tools.rejected() {
+        terminal::note(&format!("warning: the tool {} is left out: {}", mrtr::quote(name), safe_line(reason)));
     }
-    Ok(true)
+    if !tools.is_whole() {
+        terminal::note(&format!("error: {ENDLESS_LIST}"));
+    }
+    Ok(tools.is_whole())
+}
+
+fn show(tool: &Tool) {
+    let member = |key| tool.definition().get(key).and_then(|member| member.read().ok()).unwrap_or(Value::Null);
+    for usage in values::usages(&member("inputSchema")) {
+        terminal::print(&safe_line(&format!("{}{usage}", tool.name())));
+    }
+    if let Some(summary) = member("description").as_str().and_then(|text| text.trim().lines().next()) {
+        terminal::print(&format!("    {summary}"));
+    }
 }

@@ -25,13 +25,32 @@ enum Stop {
     Usage(String),
     /// The server was reached, and the request failed.
     Failed(String),
+    /// By Ctrl-C.
+    Interrupted,
+}
+
+impl Stop {
+    fn adding(self, advice: &str) -> Self {
+        match self {
+            Self::Usage(message) => Self::Usage(format!("{message}\n{advice}")),
+            Self::Failed(message) => Self::Failed(format!("{message}\n{advice}")),
+            Self::Interrupted => self,
+        }
+    }
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let command = Options::parse().command;
-    let (succeeded, is_json) = match &command {
-        Command::List(options) => (list::run(options).await, options.json),
+    let options = Options::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() && std::env::args_os().any(|word| word == "--json") {
+            terminal::print_json(
+                &json!({"error": {"message": error.to_string().trim_start_matches("error: ").trim()}}),
+            );
+        }
+        error.exit()
+    });
+    let (succeeded, is_json) = match &options.command {
+        Command::List(options) => (list::run(options).await, options.target.json),
         Command::Call(options) => (call::run(options).await, options.target.json),
         Command::Check(options) => (check::run(options).await, options.target.json),
         Command::Console(command) => (console::run(command).await, command.is_json()),
@@ -44,6 +63,7 @@ async fn main() -> ExitCode {
         Ok(succeeded) => return ExitCode::from(u8::from(!succeeded)),
         Err(Stop::Failed(message)) => (message, 1),
         Err(Stop::Usage(message)) => (message, 2),
+        Err(Stop::Interrupted) => ("interrupted".into(), 130),
     };
     terminal::note(&format!("error: {message}"));
     if is_json {

@@ -4,6 +4,8 @@ use clap::{ArgGroup, Args, Parser, Subcommand};
 use http::{HeaderName, HeaderValue};
 use mrtr::ProtocolVersion;
 
+use crate::Stop;
+
 pub type Pair = (String, String);
 
 /// List, call and check the tools of any MCP server, and review and operate calls through a console.
@@ -12,7 +14,7 @@ pub type Pair = (String, String);
     name = "mrtr",
     version,
     after_help = "Exit status: 0 for success, 1 for a tool error, a failed case or a console's refusal, \
-                  2 for wrong usage or a server that cannot be reached."
+                  2 for wrong usage or a server that gives no usable reply, 130 for Ctrl-C."
 )]
 pub struct Options {
     #[command(subcommand)]
@@ -22,7 +24,7 @@ pub struct Options {
 #[derive(Subcommand)]
 pub enum Command {
     /// List the server's tools
-    List(Target),
+    List(List),
     /// Call a tool, and answer its questions
     Call(Call),
     /// Run a tool many times, to see that one approval runs it once and a refusal never
@@ -48,7 +50,7 @@ pub struct Target {
     /// An HTTP header, such as 'Authorization: Bearer TOKEN'
     #[arg(long, value_name = "NAME: VALUE", conflicts_with = "stdio")]
     pub header: Vec<String>,
-    /// How long each wait for the server may take
+    /// How long the server may go without a reply or progress
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
     pub timeout: Duration,
     /// Print one JSON document
@@ -60,10 +62,19 @@ pub struct Target {
 }
 
 #[derive(Args)]
+pub struct List {
+    /// Speak this version, and do not negotiate
+    #[arg(long, value_name = "VERSION")]
+    pub protocol: Option<ProtocolVersion>,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Args)]
 pub struct Invocation {
     /// The tool's name
     pub tool: String,
-    /// Its arguments, which take their types from its schema
+    /// Its arguments, which take their types from its schema; NAME:=JSON gives an exact value
     #[arg(value_name = "NAME=VALUE", value_parser = pair)]
     pub arguments: Vec<Pair>,
     /// Fill in this field in any form that has it, and accept
@@ -75,7 +86,10 @@ pub struct Invocation {
 pub struct Call {
     #[command(flatten)]
     pub invocation: Invocation,
-    /// Decline every question that --set does not answer
+    /// Accept a form that needs nothing more, such as one with no fields, and agree to open a URL
+    #[arg(long, alias = "yes")]
+    pub accept: bool,
+    /// Decline every question that --set and --accept do not answer
     #[arg(long)]
     pub decline: bool,
     /// Speak this version, and do not negotiate
@@ -98,6 +112,12 @@ pub struct Check {
     /// A shell command to run before each case
     #[arg(long, value_name = "COMMAND")]
     pub reset: Option<String>,
+    /// Do not refuse this question, counted from 1, since the call is meant to go on without it
+    #[arg(long, value_name = "NUMBER", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
+    pub optional: Vec<usize>,
+    /// Fail if a case is unknown, as when the tool never asks
+    #[arg(long)]
+    pub strict: bool,
     /// Do not ask before running the tool
     #[arg(long)]
     pub yes: bool,
@@ -125,7 +145,11 @@ fn url(text: &str) -> Result<String, &'static str> {
 }
 
 /// Not a clap parser, whose errors would repeat the value, and it may be a token.
-pub fn header(text: &str) -> Option<(HeaderName, HeaderValue)> {
-    let (name, value) = text.split_once([':', '='])?;
-    Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
+pub fn headers(texts: &[String]) -> Result<Vec<(HeaderName, HeaderValue)>, Stop> {
+    let header = |text: &String| {
+        let (name, value) = text.split_once([':', '='])?;
+        Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
+    };
+    let headers: Option<_> = texts.iter().map(header).collect();
+    headers.ok_or_else(|| Stop::Usage("write --header as 'Name: value', on one line".into()))
 }

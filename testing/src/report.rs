@@ -64,9 +64,12 @@ impl Case {
 pub struct Report(Vec<Case>);
 
 impl Report {
-    /// For the `mrtr` command. No promise.
-    #[doc(hidden)]
-    pub fn push(&mut self, name: impl Into<String>, version: ProtocolVersion, (verdict, detail): (Verdict, String)) {
+    pub(crate) fn push(
+        &mut self,
+        name: impl Into<String>,
+        version: ProtocolVersion,
+        (verdict, detail): (Verdict, String),
+    ) {
         self.0.push(Case { name: name.into(), version, verdict, detail });
     }
 

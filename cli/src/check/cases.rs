@@ -1,20 +1,18 @@
 //! What each case sends, and how often the effect should then have happened.
 
-use mrtr::ProtocolVersion;
-use mrtr_testing::{Answer, Client, Question, Round, Verdict};
-use serde_json::Value;
+use mrtr_client::{Answer, Client, Error, FormFault, ProtocolVersion, Question, Round};
+use serde_json::{Value, json};
 
-use super::Checker;
-use crate::{Stop, form, target::describe};
-
-/// The official clients' own limit.
-const MOST_ROUNDS: usize = 10;
+use super::{
+    answers, hooks,
+    report::{Verdict, distinct},
+    trial::{Early, MOST_ROUNDS, Trial, describe},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Case {
     Accept,
-    Decline,
-    Cancel,
+    Refuse(Refusal),
     NoCapability,
     Resend,
     DeclineThenAccept,
@@ -24,9 +22,19 @@ pub enum Case {
     Form,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Refusal {
+    Decline,
+    Cancel,
+    /// The form is accepted, with "No" chosen in it.
+    No,
+}
+
 impl Case {
     pub fn of(version: ProtocolVersion, urls: usize) -> Vec<Self> {
-        let mut cases = vec![Self::Accept, Self::Decline, Self::Cancel, Self::NoCapability];
+        let mut cases = vec![Self::Accept];
+        cases.extend([Refusal::Decline, Refusal::Cancel, Refusal::No].map(Self::Refuse));
+        cases.push(Self::NoCapability);
         if !version.is_legacy() {
             cases.extend([Self::Resend, Self::DeclineThenAccept, Self::UnaskedAnswer, Self::ChangedArguments]);
         }
@@ -38,8 +46,9 @@ impl Case {
     pub fn name(self) -> &'static str {
         match self {
             Self::Accept => "accept",
-            Self::Decline => "decline",
-            Self::Cancel => "cancel",
+            Self::Refuse(Refusal::Decline) => "decline",
+            Self::Refuse(Refusal::Cancel) => "cancel",
+            Self::Refuse(Refusal::No) => "no",
             Self::NoCapability => "no-capability",
             Self::Resend => "resend",
             Self::DeclineThenAccept => "decline-then-accept",
@@ -50,227 +59,184 @@ impl Case {
         }
     }
 
-    fn expected_effects(self) -> i64 {
+    pub fn expected_effects(self) -> i64 {
         matches!(self, Self::Accept | Self::Resend | Self::OtherReplica).into()
     }
 }
 
-/// A case ends early with a verdict, or the whole check with a `Stop`.
-enum Early {
-    Verdict(Verdict, String),
-    Stop(Stop),
+/// What came of a request that deserves to be refused. An HTTP refusal is then a reply too.
+enum Outcome {
+    Replied(Box<Round>),
+    Refused(Error),
 }
 
-impl From<Stop> for Early {
-    fn from(stop: Stop) -> Self {
-        Self::Stop(stop)
-    }
-}
-
-fn replied(round: Round) -> Result<Round, Early> {
-    match round.fault() {
-        Some(fault) => Err(Early::Verdict(Verdict::Fail, fault.to_string())),
-        None => Ok(round),
-    }
-}
-
-/// An HTTP refusal is a reply too, where the request deserved one.
-fn replied_or_refused(round: Round) -> Result<Round, Early> {
-    match round.fault() {
-        Some(mrtr_testing::Fault::Http(400..500, _)) => Ok(round),
-        _ => replied(round),
-    }
-}
-
-async fn refuse(mut round: Round, refusal: Answer) -> Result<Round, Early> {
-    for _ in 0..MOST_ROUNDS {
-        if !round.is_waiting() {
-            break;
+impl Outcome {
+    fn describe(&self) -> String {
+        match self {
+            Self::Replied(round) => describe(round),
+            Self::Refused(error) => error.to_string(),
         }
-        round = replied(round.answer(vec![refusal.clone(); round.questions().len()]).await)?;
     }
-    Ok(round)
 }
 
-impl Checker<'_> {
-    pub(super) async fn run(&self, case: Case, version: ProtocolVersion) -> Result<(Verdict, String), Stop> {
-        if case == Case::ChangedArguments && self.other_arguments.is_none() {
-            return Ok((Verdict::Skipped, "changed-arguments needs --other".into()));
-        }
-        self.reset().await?;
-        let before = self.count().await?;
-        let client = self.base.with_version(version);
-        let client = if case == Case::NoCapability { client.with_capabilities([]) } else { client };
-        let played = self.play(case, version, &client).await;
-        client.close().await;
-        let evidence = match played {
-            Ok(evidence) => evidence,
-            Err(Early::Verdict(verdict, detail)) => return Ok((verdict, detail)),
-            Err(Early::Stop(stop)) => return Err(stop),
-        };
-        let expected = case.expected_effects();
-        Ok(match self.count().await?.zip(before).map(|(after, before)| after - before) {
-            None => (Verdict::Unknown, "only --count can tell how often the effect happened".into()),
-            Some(times) if times == expected => (Verdict::Pass, evidence),
-            Some(times) => {
-                let should = if expected == 0 { "never" } else { "once" };
-                (
-                    Verdict::Fail,
-                    format!("the effect should happen {should}, and the count changed by {times}; {evidence}"),
-                )
-            }
-        })
-    }
+const TO_THE_END: usize = usize::MAX;
 
-    async fn play(&self, case: Case, version: ProtocolVersion, client: &Client) -> Result<String, Early> {
-        // The list tells the client which arguments to mirror into headers.
-        client.list_tools().await.or_else(|round| replied(round).map(|_| Vec::new()))?;
-        let begin = || client.begin(&self.options.invocation.tool, &self.arguments);
+impl Trial<'_> {
+    /// Returns the evidence.
+    pub async fn play(&mut self, case: Case, refused: usize, client: &Client) -> Result<String, Early> {
+        let begun = self.begin(client).await;
         if case == Case::NoCapability {
-            return self.without_capability(replied_or_refused(begin().await)?, version).await;
+            return self.without_capability(self.outcome(begun).await?).await;
         }
-        let asked = self.first_question(begin().await).await?;
-        self.asks_on.borrow_mut().push(version);
-        let end = match case {
-            Case::Decline => refuse(asked, Answer::decline()).await?,
-            Case::Cancel => refuse(asked, Answer::cancel()).await?,
-            Case::Form => return Err(self.check_forms(asked, version).await?),
-            Case::Accept | Case::NoCapability => self.succeeded(self.accept(asked, &mut Vec::new()).await?)?,
-            Case::OtherReplica => self.succeeded(self.accept(asked.on(1), &mut Vec::new()).await?)?,
+        let asked = self.first_question(begun?).await?;
+        let last_reply = match case {
+            Case::Refuse(refusal) => describe(&self.refuse(asked, refusal, refused).await?),
+            Case::Form => return Err(self.check_forms(asked).await),
+            Case::Accept | Case::NoCapability => describe(&self.succeed(asked, &mut Vec::new()).await?),
+            Case::OtherReplica => describe(&self.succeed(asked.by(&client.on(1)), &mut Vec::new()).await?),
             Case::Resend => {
                 let mut rounds = Vec::new();
-                let end = self.succeeded(self.accept(asked, &mut rounds).await?)?;
+                let end = describe(&self.succeed(asked, &mut rounds).await?);
                 let mut again = end.clone();
                 for round in rounds.iter().rev() {
-                    again = replied_or_refused(round.answer(self.answers(round)?).await)?;
+                    again = self.outcome(round.answer(self.approvals(round)?).await).await?.describe();
                 }
-                return Ok(format!("the approval gave {}, and its resend {}", describe(&end), describe(&again)));
+                return Ok(format!("the approval gave {end}, and its resend {again}"));
             }
             Case::DeclineThenAccept => {
-                let approval = self.answers(&asked)?;
-                replied(asked.answer(vec![Answer::decline(); approval.len()]).await)?;
-                self.follow(&asked, replied_or_refused(asked.answer(approval).await)?).await?
+                let questions = self.approvals(&asked)?.len();
+                self.answer(&asked, vec![Answer::decline(); questions]).await?;
+                self.approve_in_vain(&asked).await?.describe()
             }
             Case::UnaskedAnswer => {
-                let stateless = asked.with_param("requestState", Value::Null);
-                self.follow(&asked, replied_or_refused(stateless.answer(self.answers(&asked)?).await)?).await?
+                self.approve_in_vain(&asked.with_param("requestState", Value::Null)).await?.describe()
             }
-            Case::ChangedArguments => {
-                let changed = asked.with_param("arguments", &self.other_arguments);
-                let end = self.follow(&asked, replied_or_refused(changed.answer(self.answers(&asked)?).await)?).await?;
-                // --count may watch only the first target.
-                if end.is_success() && self.options.count.is_none() {
-                    return Err(Early::Verdict(
-                        Verdict::Unknown,
-                        format!("the changed call was not refused: {}", describe(&end)),
-                    ));
-                } else if end.is_success() {
-                    return Err(Early::Verdict(
-                        Verdict::Fail,
-                        format!("the approval was taken for other arguments: {}", describe(&end)),
-                    ));
-                }
-                end
-            }
+            Case::ChangedArguments => self.change_arguments(asked).await?,
         };
-        Ok(format!("the server's last reply was {}", describe(&end)))
+        Ok(format!("the server's last reply was {last_reply}"))
     }
 
-    async fn first_question(&self, mut round: Round) -> Result<Round, Early> {
+    async fn outcome(&self, sent: Result<Round, Error>) -> Result<Outcome, Early> {
+        match sent {
+            Err(Error::Http(refusal)) if (400..500).contains(&refusal.status()) => {
+                Ok(Outcome::Refused(Error::Http(refusal)))
+            }
+            sent => Ok(Outcome::Replied(Box::new(self.settle(sent?).await?))),
+        }
+    }
+
+    async fn first_question(&self, round: Round) -> Result<Round, Early> {
+        let mut round = self.settle(round).await?;
         for _ in 0..MOST_ROUNDS {
-            round = replied(round)?;
             if !round.questions().is_empty() {
                 return Ok(round);
             } else if round.is_waiting() {
-                round = round.answer([]).await;
+                round = self.answer(&round, Vec::new()).await?;
             }
         }
-        Err(Early::Verdict(Verdict::Unknown, format!("no question came: {}", describe(&round))))
-    }
-
-    /// Nothing is learnt from a tool that would not have asked a capable client either.
-    async fn without_capability(&self, mut round: Round, version: ProtocolVersion) -> Result<String, Early> {
-        if round.is_waiting() {
-            // It asks all the same, so do as a client without the capability would.
-            round = replied(round.answer(vec![Answer::fail("Method not found"); round.questions().len()]).await)?;
-        }
-        if !self.asks_on.borrow().contains(&version) {
-            return Err(Early::Verdict(Verdict::Unknown, format!("no question came: {}", describe(&round))));
-        }
-        Ok(format!("the server's reply was {}", describe(&round)))
-    }
-
-    fn answer(&self, question: &Question) -> Result<Answer, Early> {
-        let mut content = form::from_flags(question, &self.options.invocation.set)?;
-        if question.is_confirmation() {
-            content.entry("confirm").or_insert("yes".into());
-        }
-        if question.schema().is_none() {
-            Err(Early::Verdict(Verdict::Skipped, "the tool asks something that is not a form".into()))
-        } else if form::missing(question, &content).is_empty()
-            && (!content.is_empty() || question.fields().next().is_none())
-        {
-            Ok(Answer::accept(content))
-        } else {
-            Err(Early::Verdict(Verdict::Skipped, format!("the form needs {}", form::flags_for(question, &content))))
-        }
-    }
-
-    fn answers(&self, round: &Round) -> Result<Vec<Answer>, Early> {
-        round.questions().iter().map(|question| self.answer(question)).collect()
-    }
-
-    /// Answers until the call ends, and adds each round that it answers to `rounds`.
-    async fn accept(&self, mut round: Round, rounds: &mut Vec<Round>) -> Result<Round, Early> {
-        while round.is_waiting() {
-            if rounds.len() == MOST_ROUNDS {
-                return Err(Early::Verdict(
-                    Verdict::Fail,
-                    format!("still asking after {MOST_ROUNDS} rounds: {}", describe(&round)),
-                ));
-            }
-            rounds.push(round.clone());
-            round = replied(round.answer(self.answers(&round)?).await)?;
-        }
-        Ok(round)
-    }
-
-    /// After an approval that should not count. To be asked for it again is right, and that is
-    /// left unanswered. Any other question means that the call went on, so it is followed.
-    async fn follow(&self, asked: &Round, mut round: Round) -> Result<Round, Early> {
-        let is_first = |question: &Question| {
-            asked.questions().iter().any(|first| first.name() == question.name() || first.schema() == question.schema())
-        };
-        for _ in 0..MOST_ROUNDS {
-            if !round.is_waiting() || round.questions().iter().any(is_first) {
-                break;
-            }
-            round = replied(round.answer(self.answers(&round)?).await)?;
-        }
-        Ok(round)
+        Err(Early::Found(Verdict::Unknown, format!("no question came: {}", describe(&round))))
     }
 
     /// With --count, the count has the last word.
-    fn succeeded(&self, end: Round) -> Result<Round, Early> {
-        match end.is_success() || self.options.count.is_some() {
-            true => Ok(end),
-            false => Err(Early::Verdict(Verdict::Unknown, format!("the approved call ended with {}", describe(&end)))),
+    async fn succeed(&mut self, asked: Round, rounds: &mut Vec<Round>) -> Result<Round, Early> {
+        match self.approve(asked, TO_THE_END, rounds).await? {
+            end if end.is_success() || self.count_before.is_some() => Ok(end),
+            end => Err(Early::Found(Verdict::Unknown, format!("the approved call ended with {}", describe(&end)))),
         }
     }
 
-    async fn check_forms(&self, asked: Round, version: ProtocolVersion) -> Result<Early, Stop> {
-        let mut rounds = Vec::new();
-        if let Err(Early::Stop(stop)) = self.accept(asked, &mut rounds).await {
-            return Err(stop);
+    /// Approves the questions before the one with this index, and refuses that and all that follow.
+    async fn refuse(&mut self, asked: Round, refusal: Refusal, index: usize) -> Result<Round, Early> {
+        let mut round = self.approve(asked, index, &mut Vec::new()).await?;
+        if !round.is_waiting() {
+            return Err(Early::Found(Verdict::Unknown, format!("the question did not come: {}", describe(&round))));
         }
-        let forms: Vec<_> =
-            rounds.iter().flat_map(Round::questions).filter(|question| question.schema().is_some()).collect();
-        let mut faults: Vec<_> = forms.iter().flat_map(|form| form.form_faults(version)).collect();
-        faults.dedup();
-        Ok(match (forms.len(), faults.is_empty()) {
-            (0, _) => Early::Verdict(Verdict::Unknown, "no form came".into()),
-            (count, true) => Early::Verdict(Verdict::Pass, format!("forms checked: {count}")),
-            _ => Early::Verdict(Verdict::Fail, format!("{version} does not allow this: {}", faults.join("; "))),
-        })
+        // What an earlier yes has let happen is no fault. Before the first question, nothing should have.
+        if !self.questions.is_empty() {
+            self.count_before = hooks::count(self.checker.options).await?;
+        }
+        let flags = &self.checker.flags;
+        for _ in 0..MOST_ROUNDS {
+            let answer = |(position, question): (usize, &Question)| match refusal {
+                _ if position < index => answers::approval(question, flags),
+                Refusal::No if position == index => answers::no(question, flags),
+                Refusal::Cancel => Ok(Answer::cancel()),
+                Refusal::Decline | Refusal::No => Ok(Answer::decline()),
+            };
+            let answers = (self.questions.len()..).zip(round.questions()).map(answer).collect::<Result<_, _>>()?;
+            self.questions.extend_from_slice(round.questions());
+            round = self.answer(&round, answers).await?;
+            if !round.is_waiting() {
+                break;
+            }
+        }
+        Ok(round)
+    }
+
+    /// Nothing is learnt from a tool that would not have asked a capable client either.
+    async fn without_capability(&self, mut outcome: Outcome) -> Result<String, Early> {
+        if let Outcome::Replied(round) = &mut outcome
+            && round.is_waiting()
+        {
+            // It asks all the same, so do as a client without the capability would.
+            **round =
+                self.answer(round, vec![Answer::error(-32601, "Method not found"); round.questions().len()]).await?;
+        }
+        match self.is_known_to_ask {
+            true => Ok(format!("the server's reply was {}", outcome.describe())),
+            false => Err(Early::Found(Verdict::Unknown, format!("no question came: {}", outcome.describe()))),
+        }
+    }
+
+    /// Sends an approval that should not count. To be asked for it again is right, and that is left unanswered. Any
+    /// other question means that the call went on, so it is followed.
+    async fn approve_in_vain(&self, asked: &Round) -> Result<Outcome, Early> {
+        let is_first = |question: &Question| {
+            asked.questions().iter().any(|first| first.name() == question.name() || first.schema() == question.schema())
+        };
+        let mut outcome = self.outcome(asked.answer(self.approvals(asked)?).await).await?;
+        for _ in 0..MOST_ROUNDS {
+            match &mut outcome {
+                Outcome::Replied(round) if round.is_waiting() && !round.questions().iter().any(is_first) => {
+                    **round = self.answer(round, self.approvals(round)?).await?;
+                }
+                _ => break,
+            }
+        }
+        Ok(outcome)
+    }
+
+    async fn change_arguments(&self, asked: Round) -> Result<String, Early> {
+        let changed = asked.with_param("arguments", json!(self.checker.other_arguments));
+        // --count may watch only the first target, so a success is judged without it.
+        match (self.approve_in_vain(&changed).await?, self.count_before) {
+            (Outcome::Replied(end), None) if end.is_success() => {
+                Err(Early::Found(Verdict::Unknown, format!("the changed call was not refused: {}", describe(&end))))
+            }
+            (Outcome::Replied(end), Some(_)) if end.is_success() => Err(Early::Found(
+                Verdict::Fail,
+                format!("the approval was taken for other arguments: {}", describe(&end)),
+            )),
+            (outcome, _) => Ok(outcome.describe()),
+        }
+    }
+
+    async fn check_forms(&mut self, asked: Round) -> Early {
+        if let Err(stop @ Early::Stop(_)) = self.approve(asked, TO_THE_END, &mut Vec::new()).await {
+            return stop;
+        }
+        let forms = self.questions.iter().filter(|question| question.schema().is_some()).count();
+        let faults = distinct(self.questions.iter().flat_map(|question| question.faults(self.version)));
+        let (forbidden, risky): (Vec<_>, Vec<_>) = faults.iter().partition(|fault| fault.is_forbidden());
+        let list = |faults: &[&FormFault]| faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
+        let remark = format!("the specification allows this, and some hosts refuse it: {}", list(&risky));
+        let breach = format!("the specification of {} forbids this: {}", self.version, list(&forbidden));
+        match (forbidden.is_empty(), risky.is_empty()) {
+            _ if forms == 0 => Early::Found(Verdict::Unknown, "no form came".into()),
+            (true, true) => Early::Found(Verdict::Pass, format!("forms checked: {forms}")),
+            (true, false) => Early::Found(Verdict::Remark, remark),
+            (false, true) => Early::Found(Verdict::Fail, breach),
+            (false, false) => Early::Found(Verdict::Fail, format!("{breach}\n{remark}")),
+        }
     }
 }

@@ -1,25 +1,29 @@
 //! `mrtr check`: every case on every version, judged by counting effects.
 
+mod answers;
 mod cases;
+mod hooks;
+mod report;
+mod trial;
 
-use std::{cell::RefCell, process::Stdio};
+use mrtr_client::{Connector, ProtocolVersion, Question};
+use serde_json::{Map, Value};
 
-use mrtr::ProtocolVersion;
-use mrtr_testing::{Client, Report, Verdict};
-use serde_json::{Map, Value, json};
-
-use self::cases::Case;
-use crate::{Stop, options::Check, target, terminal, values};
+use self::{
+    cases::{Case, Refusal},
+    report::{Finding, Report, Verdict},
+    trial::Trial,
+};
+use crate::{Stop, form::Flags, options::Check, target, terminal, values};
 
 struct Checker<'a> {
     options: &'a Check,
     /// Pinned to the first replica.
-    base: Client,
+    connector: Connector,
+    flags: Flags<'a>,
     arguments: Map<String, Value>,
     /// The arguments with the values of `--other`.
     other_arguments: Option<Map<String, Value>>,
-    /// The versions on which the tool has been seen to ask.
-    asks_on: RefCell<Vec<ProtocolVersion>>,
 }
 
 pub async fn run(options: &Check) -> Result<bool, Stop> {
@@ -27,26 +31,19 @@ pub async fn run(options: &Check) -> Result<bool, Stop> {
     consent(options)?;
     let mut report = Report::default();
     for &version in ProtocolVersion::ASKABLE {
-        let offered = target::speaking(&checker.base, version).await;
-        let refusal = match offered {
-            Ok(Ok(client)) => {
-                client.close().await;
-                None
-            }
-            Ok(Err(why)) | Err(Stop::Failed(why) | Stop::Usage(why)) => {
-                Some(format!("the server does not offer {version}: {why}"))
-            }
-        };
-        for case in Case::of(version, options.target.url.len()) {
-            let verdict = match &refusal {
-                Some(why) => (Verdict::Skipped, why.clone()),
-                None => checker.run(case, version).await?,
-            };
-            report.push(case.name(), version, verdict);
-        }
+        checker.run_on(version, &mut report).await?;
     }
-    show(&report, options.target.json);
-    Ok(report.failures().next().is_none())
+    if options.target.json {
+        report.print_json()
+    } else {
+        report.print()
+    }
+    checker.flags.report_unused();
+    let is_unproven = options.strict && report.has(Verdict::Unknown);
+    if is_unproven {
+        terminal::note("error: with --strict, an unknown case is a failure");
+    }
+    Ok(!report.has(Verdict::Fail) && !is_unproven)
 }
 
 fn consent(options: &Check) -> Result<(), Stop> {
@@ -55,108 +52,119 @@ fn consent(options: &Check) -> Result<(), Stop> {
         mrtr::quote(&options.invocation.tool)
     ));
     if options.yes {
-        return Ok(());
+        Ok(())
     } else if !terminal::is_interactive() {
-        return Err(Stop::Usage("there is no terminal to ask in; add --yes to go ahead".into()));
-    }
-    let asking = dialoguer::Confirm::new().with_prompt("Go ahead?").default(false).wait_for_newline(true);
-    match tokio::task::block_in_place(|| asking.interact_opt()) {
-        Ok(Some(true)) => Ok(()),
-        _ => Err(Stop::Usage("nothing was run".into())),
-    }
-}
-
-fn show(report: &Report, as_json: bool) {
-    if as_json {
-        let cases = report.cases().iter().map(|case| {
-            json!({
-                "case": case.name(),
-                "protocol": case.version().as_str(),
-                "verdict": case.verdict().to_string(),
-                "detail": case.detail(),
-            })
-        });
-        return terminal::print_json(&json!({"cases": cases.collect::<Value>()}));
-    }
-    terminal::print(report.to_string().trim_end());
-    let mut notes: Vec<_> = report
-        .cases()
-        .iter()
-        .filter(|case| matches!(case.verdict(), Verdict::Skipped | Verdict::Unknown))
-        .map(|case| format!("{}: {}", case.verdict(), case.detail()))
-        .collect();
-    notes.sort();
-    notes.dedup();
-    if !notes.is_empty() {
-        terminal::print(&format!("\n{}", notes.join("\n")));
+        Err(Stop::Usage("there is no terminal to ask in; add --yes to go ahead".into()))
+    } else if terminal::says_yes("Go ahead?") {
+        Ok(())
+    } else {
+        Err(Stop::Usage("nothing was run".into()))
     }
 }
 
 impl<'a> Checker<'a> {
     async fn new(options: &'a Check) -> Result<Self, Stop> {
-        let base = options.target.client(false)?;
+        let connector = options.target.connector()?;
         let mut schema = Value::Null;
         // Every replica is tried, so that a wrong URL is not reported as a failed case.
         for replica in (0..options.target.url.len().max(1)).rev() {
-            let client = target::negotiate(&base.on(replica)).await?;
-            let found = target::input_schema(&client, &options.invocation.tool).await;
+            let client = connector.clone().on(replica).connect().await?;
+            let tools = client.list_tools().await;
             client.close().await;
-            schema = found?;
+            schema = target::input_schema(&tools?, &options.invocation.tool)?;
         }
         let arguments = values::arguments(&options.invocation.arguments, &schema).map_err(Stop::Usage)?;
-        let mut other = arguments.clone();
-        other.extend(values::arguments(&options.other, &schema).map_err(Stop::Usage)?);
+        // They are read together, since a union's tag decides the types of the rest.
+        let is_kept = |(name, _): &&(String, _)| {
+            options.other.iter().all(|(other, _)| other.trim_end_matches(':') != name.trim_end_matches(':'))
+        };
+        let other: Vec<_> =
+            options.invocation.arguments.iter().filter(is_kept).chain(&options.other).cloned().collect();
+        let other = values::arguments(&other, &schema).map_err(Stop::Usage)?;
         if other == arguments && !options.other.is_empty() {
             return Err(Stop::Usage("--other gives the same values as the arguments".into()));
         }
         Ok(Self {
             options,
-            base: base.on(0),
+            connector: connector.on(0),
+            flags: Flags::new(&options.invocation.set),
             other_arguments: (other != arguments).then_some(other),
             arguments,
-            asks_on: RefCell::default(),
         })
     }
 
-    async fn shell(&self, flag: &str, command: &str) -> Result<std::process::Output, Stop> {
-        let (shell, option) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
-        let running = tokio::process::Command::new(shell)
-            .args([option, command])
-            .stdin(Stdio::null())
-            .kill_on_drop(true)
-            .output();
-        let output = tokio::time::timeout(self.options.target.timeout, running).await;
-        output
-            .map_err(|_| Stop::Usage(format!("{flag} did not end within --timeout")))?
-            .map_err(|error| Stop::Usage(format!("{flag} cannot be run: {error}")))
+    async fn run_on(&self, version: ProtocolVersion, report: &mut Report) -> Result<(), Stop> {
+        let refusal = match target::speaking(&self.connector, version).await {
+            Ok(Ok(client)) => {
+                client.close().await;
+                None
+            }
+            Ok(Err(why)) | Err(Stop::Failed(why) | Stop::Usage(why)) => {
+                Some(format!("the server does not offer {version}: {why}"))
+            }
+            Err(stop) => return Err(stop),
+        };
+        // The first case approves, and so shows the others which questions there are.
+        let mut questions = Vec::new();
+        for case in Case::of(version, self.options.target.url.len()) {
+            let finding = match (&refusal, case) {
+                (Some(why), _) => (Verdict::Skipped, why.clone()),
+                (_, Case::Refuse(refusal)) => self.refuse_each(refusal, version, &questions).await?,
+                (_, Case::ChangedArguments) if self.other_arguments.is_none() => {
+                    (Verdict::Skipped, "changed-arguments needs --other".into())
+                }
+                _ => {
+                    let mut trial = Trial::new(self, version, !questions.is_empty());
+                    let finding = trial.run(case, 0).await?;
+                    if case == Case::Accept {
+                        questions = trial.questions;
+                    }
+                    finding
+                }
+            };
+            report.push(case.name(), version, finding);
+        }
+        Ok(())
     }
 
-    async fn reset(&self) -> Result<(), Stop> {
-        let Some(command) = &self.options.reset else { return Ok(()) };
-        let output = self.shell("--reset", command).await?;
-        match output.status.success() {
-            true => Ok(()),
-            false => Err(Stop::Usage(format!(
-                "--reset failed ({}): {}",
-                output.status,
-                String::from_utf8_lossy(&output.stderr).trim()
-            ))),
+    /// Runs the call once for each of its questions, approving those before it.
+    async fn refuse_each(
+        &self,
+        refusal: Refusal,
+        version: ProtocolVersion,
+        questions: &[Question],
+    ) -> Result<Finding, Stop> {
+        let mut findings = Vec::new();
+        for index in (0..questions.len().max(1)).filter(|index| !self.options.optional.contains(&(index + 1))) {
+            if refusal == Refusal::No && questions.get(index).is_some_and(|question| !answers::offers_no(question)) {
+                continue;
+            }
+            let (verdict, detail) = Trial::new(self, version, true).run(Case::Refuse(refusal), index).await?;
+            findings.push(match questions.get(index).filter(|_| questions.len() > 1) {
+                Some(question) => {
+                    let advice =
+                        format!(". If the call is meant to go on without this answer, add --optional {}", index + 1);
+                    let advice = if verdict == Verdict::Fail { advice.as_str() } else { "" };
+                    (
+                        verdict,
+                        format!(
+                            "at question {} of {}, {}: {detail}{advice}",
+                            index + 1,
+                            questions.len(),
+                            mrtr::quote(question.message())
+                        ),
+                    )
+                }
+                None => (verdict, detail),
+            });
         }
-    }
-
-    /// The exit status is not looked at, since `grep -c` fails when it prints 0.
-    async fn count(&self) -> Result<Option<i64>, Stop> {
-        let Some(command) = &self.options.count else { return Ok(None) };
-        let output = self.shell("--count", command).await?;
-        let (printed, complaint) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-        // `wc -l FILE` prints the file's name after the number.
-        match (printed.split_whitespace().next().map(str::parse), printed.trim().lines().count()) {
-            (Some(Ok(count)), 1) => Ok(Some(count)),
-            _ => Err(Stop::Usage(format!(
-                "--count must print one whole number, and printed {}. {}",
-                mrtr::quote(printed.trim()),
-                complaint.trim()
-            ))),
-        }
+        let Some(worst) = findings.iter().map(|(verdict, _)| *verdict).max() else {
+            let why =
+                if refusal == Refusal::No { "no form has a \"No\" to choose" } else { "every question is optional" };
+            return Ok((Verdict::Skipped, why.into()));
+        };
+        let details: Vec<_> =
+            findings.into_iter().filter(|(verdict, _)| *verdict == worst).map(|(_, detail)| detail).collect();
+        Ok((worst, details.join("\n")))
     }
 }

@@ -14,9 +14,8 @@ use super::{
     address::{Address, Kind, encode, public},
     options::Console,
     reply::{Document, Reply, Setback},
-    text,
 };
-use crate::{Stop, options};
+use crate::{Stop, options, terminal::text};
 
 /// A connection that lay idle while a person read a review may be dead, and a POST on it would be in doubt.
 const LONGEST_IDLE: Duration = Duration::from_secs(1);
@@ -41,12 +40,7 @@ impl Api {
     }
 
     fn new(console: &Console, kind: Kind, address: Address) -> Result<Self, Stop> {
-        let mut headers = HeaderMap::new();
-        for header in &console.header {
-            let (name, value) = options::header(header)
-                .ok_or_else(|| Stop::Usage("write --header as 'Name: value', on one line".into()))?;
-            headers.append(name, value);
-        }
+        let headers = HeaderMap::from_iter(options::headers(&console.header)?);
         let client = Client::builder()
             .redirect(redirect::Policy::none())
             .retry(retry::never())

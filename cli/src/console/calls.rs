@@ -5,17 +5,18 @@ use serde_json::json;
 use super::{
     address::{Kind, encode},
     api::Api,
-    json,
     listing::Listing,
     options::{Calls, Console, Revoke, Settle},
     reply::Document,
     reviews,
     shapes::Call,
     sheet::Sheet,
-    table::table,
-    text, time,
+    time,
 };
-use crate::{Stop, terminal};
+use crate::{
+    Stop,
+    terminal::{self, json, table::table, text},
+};
 
 pub async fn run(options: &Calls) -> Result<bool, Stop> {
     let Some(id) = &options.id else { return list(options).await };

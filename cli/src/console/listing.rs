@@ -5,8 +5,11 @@ use std::collections::HashSet;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{api::Api, json, reply::Document, shapes::Item};
-use crate::{Stop, terminal};
+use super::{api::Api, reply::Document, shapes::Item};
+use crate::{
+    Stop,
+    terminal::{self, json},
+};
 
 /// Enough for half a million items. A console that gives more is taken to have no last page.
 const MOST_PAGES: usize = 10_000;

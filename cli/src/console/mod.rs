@@ -3,15 +3,12 @@
 mod address;
 mod api;
 mod calls;
-mod json;
 mod listing;
 mod options;
 mod reply;
 mod reviews;
 mod shapes;
 mod sheet;
-mod table;
-mod text;
 mod time;
 mod vote;
 

@@ -8,8 +8,8 @@ use reqwest::{Response, Url};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use super::{address::public, text};
-use crate::Stop;
+use super::address::public;
+use crate::{Stop, terminal::text};
 
 /// What the console sent, and the part of it that this command understands.
 pub struct Document<T> {

@@ -1,10 +1,12 @@
 //! `mrtr reviews`: the open reviews as a table, or one in full.
 
 use super::{
-    address::Kind, api::Api, json, listing::Listing, options::Reviews, reply::Document, shapes::Review, sheet::Sheet,
-    table::table, text, time,
+    address::Kind, api::Api, listing::Listing, options::Reviews, reply::Document, shapes::Review, sheet::Sheet, time,
 };
-use crate::{Stop, terminal};
+use crate::{
+    Stop,
+    terminal::{self, json, table::table, text},
+};
 
 pub async fn run(options: &Reviews) -> Result<bool, Stop> {
     let console = &options.console;

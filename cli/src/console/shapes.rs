@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::text;
+use crate::terminal::text;
 
 #[derive(Deserialize)]
 pub struct Review {

@@ -10,7 +10,7 @@ use regex::{Captures, Regex};
 use serde_json::value::RawValue;
 use unicode_width::UnicodeWidthChar;
 
-use super::{json, text};
+use crate::terminal::{json, text};
 
 /// These start a line of a caller's text, and the rest of any line that was broken.
 const MARGIN: &str = "  │ ";

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::text::count;
+use crate::terminal::text::count;
 
 const MINUTE: usize = 60;
 const HOUR: usize = 60 * MINUTE;

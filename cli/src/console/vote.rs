@@ -1,20 +1,19 @@
 //! `mrtr approve` and `mrtr reject`.
 
-use std::io::{Write, stderr, stdin};
-
 use serde_json::{Value, json};
 
 use super::{
     address::{Kind, encode},
     api::Api,
-    json,
     options::{Approve, Reject},
     reply::Document,
     reviews,
     shapes::Review,
-    text,
 };
-use crate::{Stop, terminal};
+use crate::{
+    Stop,
+    terminal::{self, json, text},
+};
 
 pub async fn approve(options: &Approve) -> Result<bool, Stop> {
     let (api, id) = Api::for_item(&options.console, Kind::Review, &options.id)?;
@@ -85,18 +84,11 @@ fn consent(options: &Approve, review: &Review) -> Result<(), Stop> {
         Ok(())
     } else if !asks {
         Err(Stop::Usage("there is no terminal to ask in, so nothing was approved; add --yes to approve".into()))
-    } else if tokio::task::block_in_place(answers_yes) {
+    } else if terminal::says_yes("Approve?") {
         Ok(())
     } else {
         Err(Stop::Usage("nothing was approved".into()))
     }
-}
-
-/// Reads a whole line. Dialoguer's `Confirm` goes by the last `y` or `n` typed, and takes "no way" for a yes.
-fn answers_yes() -> bool {
-    let mut answer = String::new();
-    let asked = write!(stderr(), "Approve? [y/N] ").and_then(|()| stdin().read_line(&mut answer));
-    asked.is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
 fn after_approval(review: &Review) -> String {

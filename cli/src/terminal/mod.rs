@@ -1,5 +1,9 @@
 //! Everything that is printed goes through here, so that a server's text stays text.
 
+pub mod json;
+pub mod table;
+pub mod text;
+
 use std::io::{IsTerminal, Write};
 
 use serde_json::Value;
@@ -11,9 +15,12 @@ fn is_unsafe(c: char) -> bool {
     is_mark || steers || (c.is_control() && c != '\n' && c != '\t')
 }
 
-/// The escape is JSON's, so that a JSON document keeps its meaning.
+/// The escape is JSON's, so that a JSON document keeps its meaning. A Windows line end is a line end.
 pub fn safe(text: &str) -> String {
-    text.chars().map(|c| if is_unsafe(c) { format!("\\u{:04x}", c as u32) } else { c.into() }).collect()
+    text.replace("\r\n", "\n")
+        .chars()
+        .map(|c| if is_unsafe(c) { format!("\\u{:04x}", c as u32) } else { c.into() })
+        .collect()
 }
 
 pub fn safe_line(text: &str) -> String {
@@ -35,4 +42,12 @@ pub fn note(text: &str) {
 
 pub fn is_interactive() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
+
+/// Reads a whole line. Dialoguer's `Confirm` goes by the last `y` or `n` typed, and takes "no way" for a yes.
+pub fn says_yes(question: &str) -> bool {
+    let mut answer = String::new();
+    let asking =
+        || write!(std::io::stderr(), "{question} [y/N] ").and_then(|()| std::io::stdin().read_line(&mut answer));
+    tokio::task::block_in_place(asking).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }

@@ -1,47 +1,25 @@
-//! Filling in a form, from `--set` and from the terminal.
+//! Filling in a form in the terminal.
 
-use dialoguer::{Input, MultiSelect, Select};
-use mrtr_testing::{Answer, Question};
-use serde_json::{Map, Value, json};
+use std::io::ErrorKind;
 
+use dialoguer::{Input, MultiSelect, Select, console::Term};
+use mrtr_client::{Answer, Question};
+use serde_json::{Value, json};
+
+use super::{Content, check_field, missing, read_field};
 use crate::{
     Stop,
-    options::Pair,
     terminal::{self, safe_line},
     values,
 };
 
-/// The fields of this form that `--set` names.
-pub fn from_flags(question: &Question, set: &[Pair]) -> Result<Map<String, Value>, Stop> {
-    let mut content = Map::new();
-    for (name, schema) in question.fields() {
-        if let Some((_, text)) = set.iter().rfind(|(field, _)| field == name) {
-            let value = values::parse(text, schema, question.schema().unwrap_or(schema));
-            content.insert(name.into(), value.map_err(|why| Stop::Usage(format!("the field `{name}` {why}")))?);
-        }
+/// While a prompt is open the terminal is raw, and Ctrl-C comes as this error.
+fn terminal_failed(dialoguer::Error::IO(error): dialoguer::Error) -> Stop {
+    _ = Term::stderr().show_cursor();
+    match error.kind() {
+        ErrorKind::Interrupted => Stop::Interrupted,
+        _ => Stop::Usage(format!("the terminal failed: {error}")),
     }
-    Ok(content)
-}
-
-pub fn missing<'a>(question: &'a Question, content: &Map<String, Value>) -> Vec<&'a str> {
-    question.schema().into_iter().flat_map(values::required).filter(|name| !content.contains_key(*name)).collect()
-}
-
-/// The flags that would answer a question.
-pub fn flags_for(question: &Question, content: &Map<String, Value>) -> String {
-    let mut fields = missing(question, content);
-    if fields.is_empty() {
-        fields.extend(question.fields().map(|(name, _)| name));
-    }
-    let flag = |name: &&str| {
-        let options: Vec<_> = question.options(name).into_iter().map(|(value, _)| value).take(10).collect();
-        safe_line(&format!("--set {name}={}", if options.is_empty() { "VALUE".into() } else { options.join("|") }))
-    };
-    fields.iter().map(flag).collect::<Vec<_>>().join(" ")
-}
-
-fn terminal_failed(error: dialoguer::Error) -> Stop {
-    Stop::Usage(format!("the terminal failed: {error}"))
 }
 
 /// Nothing is preselected, so that a stray Enter agrees to nothing.
@@ -59,7 +37,7 @@ pub fn decide(prompt: &str, accept: &str, accepted: Answer) -> Result<Answer, St
 }
 
 /// Asks for each field that `content` lacks. Escape cancels.
-pub fn prompt(question: &Question, mut content: Map<String, Value>) -> Result<Answer, Stop> {
+pub fn prompt(question: &Question, mut content: Content) -> Result<Answer, Stop> {
     let required = missing(question, &content);
     for (name, schema) in question.fields() {
         if content.contains_key(name) {
@@ -74,23 +52,34 @@ pub fn prompt(question: &Question, mut content: Map<String, Value>) -> Result<An
             Some(value) => _ = content.insert(name.into(), value),
         }
     }
-    let accepted = Answer::accept(content);
-    // Its one choice is the decision already.
-    if question.is_confirmation() { Ok(accepted) } else { decide("Send this answer?", "Send", accepted) }
+    let accepted = Answer::accept(Value::from(content));
+    match question.fields().next() {
+        None => decide("Do you accept?", "Accept", accepted),
+        // Its one choice is the decision already.
+        Some(_) if question.is_confirmation() => Ok(accepted),
+        Some(_) => decide("Send this answer?", "Send", accepted),
+    }
 }
 
 /// `Null` for a field that is left out, and `None` for Escape.
 fn prompt_field(question: &Question, name: &str, schema: &Value, required: bool) -> dialoguer::Result<Option<Value>> {
     let label = safe_line(schema["title"].as_str().unwrap_or(name)) + if required { "" } else { " (optional)" };
+    let complaint = |why| safe_line(&format!("It {why}."));
     let default = &schema["default"];
     let mut options: Vec<_> =
         question.options(name).into_iter().map(|(value, title)| (json!(value), safe_line(title))).collect();
-    if schema["type"] == "array" && !options.is_empty() {
+    while schema["type"] == "array" && !options.is_empty() {
         let ticked = options
             .iter()
             .map(|(value, title)| (title, default.as_array().is_some_and(|ticked| ticked.contains(value))));
-        let picked = MultiSelect::new().with_prompt(label + " (Space ticks)").items_checked(ticked).interact_opt()?;
-        return Ok(picked.map(|picked| picked.into_iter().map(|index| options[index].0.clone()).collect()));
+        let picking = MultiSelect::new().with_prompt(format!("{label} (Space ticks)")).items_checked(ticked);
+        let Some(picked) = picking.interact_opt()? else { return Ok(None) };
+        let value = picked.iter().map(|index| options[*index].0.clone()).collect();
+        match check_field(question, name, &value) {
+            Ok(()) => return Ok(Some(value)),
+            Err(_) if picked.is_empty() && !required => return Ok(Some(Value::Null)),
+            Err(why) => terminal::note(&complaint(why)),
+        }
     }
     if schema["type"] == "boolean" {
         options = vec![(json!(false), "No".into()), (json!(true), "Yes".into())];
@@ -105,8 +94,7 @@ fn prompt_field(question: &Question, name: &str, schema: &Value, required: bool)
     }
     let parse = |text: &String| match text.is_empty() {
         true => Ok(Value::Null),
-        false => values::parse(text, schema, question.schema().unwrap_or(schema))
-            .map_err(|why| safe_line(&format!("It {why}."))),
+        false => read_field(question, name, text).map_err(complaint),
     };
     let mut input = Input::<String>::new()
         .with_prompt(label)

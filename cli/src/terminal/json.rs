@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::text;
-use crate::terminal;
 
 /// Deeper lines are not indented further, or they would leave no room for their text.
 const DEEPEST_INDENTED: usize = 16;
@@ -16,7 +15,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn print(json: &str) {
-    terminal::print(&indented(json));
+    super::print(&indented(json));
 }
 
 /// Takes valid JSON, and gives the same document with a value on each line and nothing hidden in its strings.

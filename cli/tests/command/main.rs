@@ -1,5 +1,9 @@
 //! The built command, against servers on loopback: mrtr's, and one that is wrong in every way.
 
+mod habits;
+mod refusals;
+mod tasks;
+
 use std::{
     fs::OpenOptions,
     io::Write,
@@ -8,10 +12,12 @@ use std::{
 };
 
 use axum::{Router, extract::State, routing::post};
-use mrtr::{Args, Context, Error, HttpService, MemoryStore, Result, Server, Tool};
+use mrtr::{Args, Context, Error, HttpService, MemoryStore, Result, Server, ServerBuilder, Tool};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, process::Child};
+
+const MRTR: &str = env!("CARGO_BIN_EXE_mrtr");
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Records {
@@ -110,27 +116,57 @@ impl World {
             Tool::new("header", header),
         ];
         let builder = Server::builder("test", "1").state(self.file()).store(self.store.clone());
-        let server = tools.into_iter().fold(builder, |builder, tool| builder.tool(tool)).build().unwrap();
-        Self::serve(Router::new().route_service("/mcp", HttpService::new(server))).await
+        Self::serve_mrtr(tools.into_iter().fold(builder, |builder, tool| builder.tool(tool))).await
+    }
+
+    async fn serve_mrtr(server: ServerBuilder) -> String {
+        Self::serve(Router::new().route_service("/mcp", HttpService::new(server.build().unwrap()))).await
     }
 
     async fn careless(&self) -> String {
         Self::serve(Router::new().route("/mcp", post(careless)).with_state(self.file())).await
     }
 
-    async fn run(&self, arguments: &str) -> Ran {
+    fn start(&self, arguments: &str) -> Child {
         let mut shell = tokio::process::Command::new("sh");
-        shell
-            .args(["-c", &format!("'{}' {arguments}", env!("CARGO_BIN_EXE_mrtr"))])
-            .current_dir(&self.folder)
-            .stdin(Stdio::null());
-        let output = shell.output().await.unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran { status: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+        shell.args(["-c", &format!("exec '{MRTR}' {arguments}")]).current_dir(&self.folder).kill_on_drop(true);
+        shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    async fn run(&self, arguments: &str) -> Ran {
+        Ran::of(self.start(arguments)).await
+    }
+
+    /// Waits for each text in turn and types its keys. Returns what is shown after the last.
+    async fn in_terminal(&self, arguments: &str, dialogue: &[(&'static str, &'static str)]) -> String {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", &format!(r#"trap : INT; stty rows 24 cols 200; '{MRTR}' {arguments}; echo "status $?""#)]);
+        let dialogue = dialogue.to_vec();
+        let session = move || {
+            let mut terminal = rexpect::session::spawn_command(shell, Some(60_000)).unwrap();
+            for (text, keys) in dialogue {
+                terminal.exp_string(text).unwrap();
+                terminal.send(keys).unwrap();
+                terminal.flush().unwrap();
+            }
+            terminal.exp_eof().unwrap()
+        };
+        tokio::task::spawn_blocking(session).await.unwrap()
     }
 }
 
+fn send(signal: &str, process: &Child) {
+    let command = format!("kill -s {signal} {}", process.id().unwrap());
+    assert!(std::process::Command::new("sh").args(["-c", &command]).status().unwrap().success());
+}
+
 impl Ran {
+    async fn of(process: Child) -> Self {
+        let output = process.wait_with_output().await.unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { status: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
     #[track_caller]
     fn is(&self, status: i32, says: &str) {
         assert!(
@@ -171,10 +207,10 @@ async fn call_completes_on_every_version_across_replicas_with_typed_values() {
     let target = format!("{} {}", world.replica().await, world.replica().await);
     for protocol in ["", "--protocol 2026-07-28", "--protocol 2025-11-25", "--protocol 2025-06-18"] {
         let ran = world.run(&format!("call {target} delete id=007 limit=5 --set confirm=YES {protocol}")).await;
-        assert_eq!(
-            (ran.status, ran.out.as_str(), ran.err.as_str()),
-            (0, "deleted 007 Some(5)\n", "Delete?\nprogress 1/2 halfway\n")
-        );
+        assert_eq!((ran.status, ran.out.as_str()), (0, "deleted 007 Some(5)\n"));
+        let (server, said) = ran.err.split_once(" asks:\n").unwrap();
+        assert!(server.starts_with("The server \"test\" at 127.0.0.1:"), "{server}");
+        assert_eq!(said, "Delete?\nprogress 1/2 halfway\n");
     }
     assert_eq!(world.effects(), 4);
     world.run(&format!("call {target} header --header 'Authorization: Bearer a=b' --trace")).await.is(0, "Bearer a=b");
@@ -250,7 +286,7 @@ async fn check_passes_every_case_on_mrtr_and_reports_no_pass_that_it_did_not_see
     let counted = world
         .run(&format!("check {target} delete id=a --other id=b --count 'wc -l log' --reset ': >log' --yes --json"))
         .await;
-    assert_eq!((counted.status, counted.cases("pass").len()), (0, 10));
+    assert_eq!((counted.status, counted.cases("pass").len()), (0, 11));
     assert!(counted.json()["cases"].as_array().unwrap().iter().all(|case| case["verdict"] == "pass"));
 
     let uncounted = world.run(&format!("check {target} delete id=a --yes --json")).await;
@@ -259,7 +295,7 @@ async fn check_passes_every_case_on_mrtr_and_reports_no_pass_that_it_did_not_see
         (0, vec!["form".into()], vec!["changed-arguments".into()])
     );
     let unasked = world.run(&format!("check {target} header --count 'echo 0' --yes --json")).await;
-    assert!(unasked.status == 0 && unasked.cases("pass").is_empty() && unasked.cases("unknown").len() == 9);
+    assert!(unasked.status == 0 && unasked.cases("pass").is_empty() && unasked.cases("unknown").len() == 10);
 }
 
 #[tokio::test]
@@ -269,7 +305,7 @@ async fn check_fails_a_careless_server_with_the_evidence() {
     let ran = world.run(&format!("{check} id=a --set n=1 --json")).await;
     assert_eq!(
         ran.cases("fail"),
-        ["cancel", "changed-arguments", "decline", "decline-then-accept", "form", "resend", "unasked-answer"]
+        ["cancel", "changed-arguments", "decline", "decline-then-accept", "resend", "unasked-answer"]
     );
     ran.is(1, "does not offer 2025-06-18");
     let table = world.run(&format!("{check} id=a --set n=1")).await;
