@@ -110,8 +110,8 @@ impl Caller<'_> {
         }
         let mut params = json!({"name": tool, "arguments": arguments});
         // Without the extension, an mrtr server gives a task's id only when its wait is over, and Ctrl-C needs it.
-        if tools.get("wait_for_task").is_some() && self.client.version().is_legacy() {
-            params["_meta"] = json!({"mrtr/wait": false});
+        if tools.get("wait_for_task").is_some() {
+            params["_meta"] = json!({"mrtr/waitMs": 0});
         }
         self.has_called = true;
         self.client.request("tools/call", params).await.map_err(lost)

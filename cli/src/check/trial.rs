@@ -106,7 +106,7 @@ impl<'a> Trial<'a> {
             return Err(error);
         }
         let (tool, arguments) = (&self.checker.options.invocation.tool, &self.checker.arguments);
-        let meta = json!({"progressToken": "check", "mrtr/wait": false});
+        let meta = json!({"progressToken": "check", "mrtr/waitMs": 0});
         client.request("tools/call", json!({"name": tool, "arguments": arguments, "_meta": meta})).await
     }
 

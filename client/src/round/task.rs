@@ -102,7 +102,13 @@ impl Round {
     }
 
     async fn wait_with(&self, arguments: serde_json::Value) -> Result<Self, Error> {
-        self.ask_about("tools/call", json!({"name": "wait_for_task", "arguments": arguments}).into()).await
+        let mut params = json!({"name": "wait_for_task", "arguments": arguments});
+        // The server's own wait may be longer than the timeout, and a quiet task would then look like a dead server.
+        if let Some(timeout) = self.client.channel().settings().timeout.filter(|_| self.client.assists()) {
+            let millis = u64::try_from((timeout / 2).as_millis()).unwrap_or(u64::MAX);
+            params["_meta"] = json!({"mrtr/waitMs": millis.max(1)});
+        }
+        self.ask_about("tools/call", params.into()).await
     }
 
     /// An acknowledgement says nothing of the task, so a poll follows it.

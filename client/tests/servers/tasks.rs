@@ -1,4 +1,4 @@
-//! Tasks of a server that is not mrtr's.
+//! Following tasks.
 
 use tokio::time::Instant;
 
@@ -36,6 +36,20 @@ async fn a_task_is_polled_at_its_own_pace_and_each_question_is_answered_once() {
     );
     assert_eq!(server.heard("tasks/update")[0].params()["inputResponses"], json!({"size": {"action": "decline"}}));
     assert!(server.heard("tasks/get").iter().all(|poll| poll.header("mcp-name") == Some("job")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_the_extension_a_quiet_task_outlasts_the_timeout() {
+    let server = Scripted::legacy().on("tools/call", |heard| {
+        let wait = Duration::from_millis(heard.params()["_meta"]["mrtr/waitMs"].as_u64().unwrap_or(25_000));
+        let pending = heard.result(json!({"isError": true, "content": [], "_meta": {"mrtr/task": "job"}}));
+        vec![Step::Pause(wait), if heard.earlier < 5 { pending } else { heard.text("done") }]
+    });
+    let mut round = in_process(&server).timeout(4 * SECOND).connect().await.unwrap().task("job");
+    while round.is_waiting() {
+        round = round.answer([]).await.unwrap();
+    }
+    assert_done(Ok(round));
 }
 
 #[tokio::test(start_paused = true)]

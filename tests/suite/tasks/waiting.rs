@@ -20,13 +20,20 @@ async fn a_result_that_comes_in_time_looks_like_any_other() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_client_that_asks_not_to_wait_gets_the_id_at_once() {
+async fn a_client_can_shorten_the_wait_and_cannot_lengthen_it() {
     for version in ASKABLE {
         let backend = Backend::memory();
         let fleet = backend.fleet(tasks);
         let (client, started) = (fleet.client(version), tokio::time::Instant::now());
-        let pending = start(&backend, &client.with_meta("mrtr/wait", false), "export").await;
+        let pending = start(&backend, &client.with_meta("mrtr/waitMs", 0), "export").await;
         assert!(pending.task_id().is_some() && started.elapsed() < WAIT, "{pending:?}");
+        for (wished, waited) in
+            [(json!(1500), Duration::from_millis(1500)), (json!(u64::MAX), WAIT), (json!("0"), WAIT)]
+        {
+            let started = tokio::time::Instant::now();
+            assert!(pending.by(&client.with_meta("mrtr/waitMs", wished)).poll().await.is_waiting());
+            assert_eq!(started.elapsed(), waited);
+        }
         backend.world.open_gate();
         assert!(pending.by(&client).poll().await.is_success());
     }

@@ -3,6 +3,8 @@
 
 use std::future::pending;
 
+use std::time::Duration;
+
 use rmcp::model::{CallToolResult, ContentBlock, ErrorCode};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -22,7 +24,7 @@ use crate::{
     reply::{Final, Reply},
 };
 
-const WAIT_KEY: &str = "mrtr/wait";
+const WAIT_KEY: &str = "mrtr/waitMs";
 
 const JOINED: &str = "Note: an earlier call with the same arguments had become a task, whose result nobody had fetched. \
     This call joined that task instead of starting another, and this is its result.";
@@ -37,9 +39,12 @@ enum Turn {
 impl Poll {
     /// A question comes with the handle of its round.
     pub async fn wait(&mut self, arrival: &mut Arrival, waiter: &mut Waiter) -> Reply {
-        // A client that follows tasks by itself can ask for the id at once, so that it can cancel from the start.
-        let waits = self.polling.request.meta().get(WAIT_KEY).is_none_or(|waits| waits != false);
-        let until = Instant::now() + self.polling.env.timing.task_wait;
+        // A client that follows tasks by itself can shorten the wait: to fit its timeout or, with 0, to get the id at
+        // once, so that it can cancel from the start.
+        let wished = self.polling.request.meta().get(WAIT_KEY).and_then(|millis| millis.as_u64());
+        let waits = wished != Some(0);
+        let until =
+            Instant::now() + self.polling.env.timing.task_wait.min(wished.map_or(Duration::MAX, Duration::from_millis));
         loop {
             let advanced = self.advance(&mut arrival.wishes).await;
             // Asked before the waiter is, since a runner hands its result over before it leaves.
