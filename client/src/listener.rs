@@ -46,9 +46,7 @@ impl Client {
         }
         // First, so that a new stream finds them in its session.
         for uri in filter["resourceSubscriptions"].as_array().into_iter().flatten() {
-            if let (Reply::Error(error), true) =
-                (self.fetch("resources/subscribe", json!({"uri": uri})).await?, self.assists())
-            {
+            if let Reply::Error(error) = self.fetch("resources/subscribe", json!({"uri": uri})).await? {
                 return Err(Error::Refused(error));
             }
         }

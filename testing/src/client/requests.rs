@@ -66,8 +66,16 @@ impl Client {
 
     /// Opens a stream of the changes that `filter` names, written as for `subscriptions/listen`. A
     /// legacy client subscribes to those resources, and hears of every list.
-    pub async fn listen(&self, filter: Value) -> Result<Listener, Fault> {
-        let changes = self.connection().await?.listen(filter).await.map_err(Fault::of)?;
+    pub async fn listen(&self, mut filter: Value) -> Result<Listener, Fault> {
+        let connection = self.connection().await?;
+        // These are requests like any other of the test's: in its transcript, and free to be refused.
+        if connection.version().is_legacy() {
+            let resources = std::mem::replace(&mut filter, json!({}));
+            for uri in resources["resourceSubscriptions"].as_array().into_iter().flatten() {
+                self.request("resources/subscribe", json!({"uri": uri})).await.fault().cloned().map_or(Ok(()), Err)?;
+            }
+        }
+        let changes = connection.listen(filter).await.map_err(Fault::of)?;
         Ok(Listener { changes, timeout: self.state.settings.timeout })
     }
 
