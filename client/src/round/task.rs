@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{Round, State, text_of, tool_error};
 use crate::{Client, Error, Json, Question, error::start_of, message::Reply};
@@ -13,6 +14,9 @@ const GET: &str = "tasks/get";
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// Calls of `wait_for_task` are at least this far apart.
+const SHORTEST_WAIT: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Default)]
 pub(super) struct Task {
@@ -108,7 +112,12 @@ impl Round {
             let millis = u64::try_from((timeout / 2).as_millis()).unwrap_or(u64::MAX);
             params["_meta"] = json!({"mrtr/waitMs": millis.max(1)});
         }
-        self.ask_about("tools/call", params.into()).await
+        let started = Instant::now();
+        let mut round = self.ask_about("tools/call", params.into()).await?;
+        // The request has done the waiting, and a result that the server cannot store would be lost in a pause. So
+        // there is one only if the server would not wait, as when its store is down.
+        round.task.iter_mut().for_each(|task| task.pause = SHORTEST_WAIT.saturating_sub(started.elapsed()));
+        Ok(round)
     }
 
     /// An acknowledgement says nothing of the task, so a poll follows it.
@@ -127,13 +136,7 @@ impl Round {
 
     pub(super) fn after_complete(&self, result: &Json, meta: Option<Json>) -> Result<Self, Error> {
         if let Some(id) = meta.and_then(|meta| meta.get("mrtr/task")?.string()) {
-            // The request has done the waiting. The pause is for a server that cannot, as when its store is down.
-            let task = Task {
-                id,
-                status_message: text_of(result),
-                pause: if self.task.is_some() { 5 * SHORTEST_PAUSE } else { Duration::ZERO },
-                ..Task::default()
-            };
+            let task = Task { id, status_message: text_of(result), ..Task::default() };
             return Ok(Self { task: Some(task), ..self.next(Vec::new(), State::Pending) });
         }
         // A `tasks/get` that the caller has written itself is shown as it came.

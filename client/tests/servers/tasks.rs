@@ -46,10 +46,12 @@ async fn without_the_extension_a_quiet_task_outlasts_the_timeout() {
         vec![Step::Pause(wait), if heard.earlier < 5 { pending } else { heard.text("done") }]
     });
     let mut round = in_process(&server).timeout(4 * SECOND).connect().await.unwrap().task("job");
+    let started = Instant::now();
     while round.is_waiting() {
         round = round.answer([]).await.unwrap();
     }
     assert_done(Ok(round));
+    assert_eq!(started.elapsed().as_secs(), 12);
 }
 
 #[tokio::test(start_paused = true)]

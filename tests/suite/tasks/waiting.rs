@@ -213,6 +213,19 @@ async fn a_tool_that_needs_the_extension_runs_nothing_for_any_other_client() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_wait_for_a_secret_result_is_not_shortened() {
+    let backend = Backend::memory();
+    let slow = async || {
+        sleep(Duration::from_secs(1)).await;
+        "secret"
+    };
+    let fleet = backend.with_tool(move || Tool::new("t", slow).task().secret_result());
+    for client in every_client(&fleet) {
+        assert_eq!(client.with_meta("mrtr/waitMs", 0).begin("t", none()).await.text(), "secret");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_secret_result_goes_to_one_request_that_waits_on_the_runners_replica() {
     let backend = Backend::memory();
     let fleet = backend.with_tool(|| Tool::new("export", export).task().secret_result());

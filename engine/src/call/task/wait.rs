@@ -42,6 +42,8 @@ impl Poll {
         // A client that follows tasks by itself can shorten the wait: to fit its timeout or, with 0, to get the id at
         // once, so that it can cancel from the start.
         let wished = self.polling.request.meta().get(WAIT_KEY).and_then(|millis| millis.as_u64());
+        // A secret result would be lost between two requests.
+        let wished = wished.filter(|_| self.subject().terms.keeps_result);
         let waits = wished != Some(0);
         let until =
             Instant::now() + self.polling.env.timing.task_wait.min(wished.map_or(Duration::MAX, Duration::from_millis));
