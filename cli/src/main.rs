@@ -4,6 +4,7 @@ mod call;
 mod check;
 mod completions;
 mod console;
+mod distinct;
 mod form;
 mod list;
 mod options;

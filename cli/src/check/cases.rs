@@ -1,13 +1,14 @@
 //! What each case sends, and how often the effect should then have happened.
 
-use mrtr_client::{Answer, Client, Error, FormFault, ProtocolVersion, Question, Round};
+use mrtr_client::{Answer, Client, Error, ProtocolVersion, Question, Round};
 use serde_json::{Value, json};
 
 use super::{
     answers, hooks,
-    report::{Verdict, distinct},
+    report::Verdict,
     trial::{Early, MOST_ROUNDS, Trial, describe},
 };
+use crate::distinct::distinct;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Case {
@@ -226,11 +227,13 @@ impl Trial<'_> {
             return stop;
         }
         let forms = self.questions.iter().filter(|question| question.schema().is_some()).count();
-        let faults = distinct(self.questions.iter().flat_map(|question| question.faults(self.version)));
-        let (forbidden, risky): (Vec<_>, Vec<_>) = faults.iter().partition(|fault| fault.is_forbidden());
-        let list = |faults: &[&FormFault]| faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
-        let remark = format!("the specification allows this, and some hosts refuse it: {}", list(&risky));
-        let breach = format!("the specification of {} forbids this: {}", self.version, list(&forbidden));
+        let faults: Vec<_> = self.questions.iter().flat_map(|question| question.faults(self.version)).collect();
+        let [forbidden, risky] = [true, false].map(|is_forbidden| {
+            let faults = faults.iter().filter(|fault| fault.is_forbidden() == is_forbidden);
+            distinct(faults.map(ToString::to_string)).join("; ")
+        });
+        let remark = format!("the specification allows this, and some hosts refuse it: {risky}");
+        let breach = format!("the specification of {} forbids this: {forbidden}", self.version);
         match (forbidden.is_empty(), risky.is_empty()) {
             _ if forms == 0 => Early::Found(Verdict::Unknown, "no form came".into()),
             (true, true) => Early::Found(Verdict::Pass, format!("forms checked: {forms}")),

@@ -1,12 +1,14 @@
 //! The cases' verdicts, as a table or as JSON.
 
-use std::{fmt, io::Write};
+use std::fmt;
 
 use mrtr::ProtocolVersion;
 use serde_json::{Value, json};
-use tabwriter::TabWriter;
 
-use crate::terminal;
+use crate::{
+    distinct::distinct,
+    terminal::{self, table::aligned},
+};
 
 /// Of several tries in one case, the greatest counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,10 +86,10 @@ impl Report {
 
     fn table(&self) -> String {
         let versions = distinct(self.0.iter().map(|cell| cell.version));
-        let mut table = TabWriter::new(Vec::new());
+        let mut table = String::new();
         let mut row = |name: &str, cell: &dyn Fn(ProtocolVersion) -> String| {
             let cells: Vec<_> = versions.iter().map(|version| cell(*version)).collect();
-            writeln!(table, "{name}\t{}", cells.join("\t")).expect("memory takes every write");
+            table += &format!("{name}\t{}\n", cells.join("\t"));
         };
         row("case", &|version| version.to_string());
         for case in distinct(self.0.iter().map(|cell| cell.case)) {
@@ -96,15 +98,6 @@ impl Report {
                 cell.map_or("-".into(), |cell| cell.verdict.to_string())
             });
         }
-        String::from_utf8_lossy(&table.into_inner().expect("memory takes every write")).into()
+        aligned(&table)
     }
-}
-
-pub fn distinct<T: PartialEq>(all: impl Iterator<Item = T>) -> Vec<T> {
-    all.fold(Vec::new(), |mut seen, item| {
-        if !seen.contains(&item) {
-            seen.push(item);
-        }
-        seen
-    })
 }

@@ -19,6 +19,11 @@ pub fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [St
             cells += &truncate_str(cell, WIDEST_CELL, "…");
         }
     }
+    aligned(&cells)
+}
+
+/// Lines up the columns of text whose cells have tabs between them.
+pub fn aligned(cells: &str) -> String {
     let mut aligned = TabWriter::new(Vec::new());
     aligned.write_all(cells.as_bytes()).expect("memory takes every write");
     String::from_utf8_lossy(&aligned.into_inner().expect("memory takes every write")).into()

@@ -6,7 +6,7 @@ use super::{
     parse, plain,
     schema::{Variant, variants},
 };
-use crate::options::Pair;
+use crate::{distinct::distinct, options::Pair};
 
 /// Reads them as the first variant of the schema that they fit. One that the schema does not name is taken for a slip
 /// of the hand.
@@ -31,11 +31,7 @@ fn read(pairs: &[Pair], variants: &[Variant], root: &Value) -> Result<Map<String
     let others = variants.iter().find_map(|variant| variant.keyword("additionalProperties"));
     let others = match others {
         Some(others) => (others.is_object() || *others == true).then_some(others),
-        None => variants
-            .iter()
-            .all(|variant| variant.properties().is_empty())
-            .then_some(&Value::Null)
-            .filter(|_| has_no_properties(root)),
+        None => has_no_properties(root).then_some(&Value::Null),
     };
     let mut arguments = Map::new();
     for (written, text) in pairs {
@@ -63,11 +59,6 @@ fn has_no_properties(schema: &Value) -> bool {
 
 fn names(properties: &[(&str, &Value)]) -> String {
     distinct(properties.iter().map(|(name, _)| name.to_string())).join(", ")
-}
-
-fn distinct(all: impl Iterator<Item = String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
-    all.filter(|item| seen.insert(item.clone())).collect()
 }
 
 /// What follows the tool's name in a call of each variant, such as ` id=STRING [limit=INTEGER]`.
