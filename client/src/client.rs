@@ -136,7 +136,7 @@ impl Client {
     }
 
     pub(crate) async fn wait(&self, exchange: &mut Exchange) -> Result<Heard, Error> {
-        exchange.wait(&|notification| self.handler.iter().for_each(|handler| handler(notification.clone()))).await
+        exchange.wait(self.handler.as_deref().unwrap_or(&drop)).await
     }
 
     pub(crate) async fn open(&self, channel: &Channel, method: &str, params: &Json) -> Result<Exchange, Error> {

@@ -37,7 +37,7 @@ pub enum Error {
     #[error("{0}")]
     Http(HttpError),
     /// The JSON-RPC error that a list or a subscription was refused with.
-    #[error("the server refused: {}", start_of(.0.text().as_bytes()))]
+    #[error("the server refused: {}", .0.start())]
     Refused(Json),
     /// The client was asked for something that it cannot send.
     #[error("{0}")]

@@ -9,15 +9,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Connector, Error, Json, ProtocolVersion,
-    error::start_of,
     http::{Mirrors, keep_session_stream},
     link::{Channel, notification},
-    message::Reply,
+    message::{Reply, UNSUPPORTED_VERSION},
 };
 
 const MODERN: ProtocolVersion = ProtocolVersion::V2026_07_28;
 const NEWEST_LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
-const UNSUPPORTED_VERSION: i64 = -32022;
 
 /// How long `server/discover` goes unanswered before `initialize` is tried beside it.
 const PROBE: Duration = Duration::from_secs(3);
@@ -180,11 +178,11 @@ pub async fn initialize(mut channel: Channel) -> Result<Session, Error> {
     });
     let hello = match channel.request("initialize", params.into(), Default::default()).await?.reply().await? {
         refusal if let Some(offered) = offered_in(&refusal) => return Err(Error::Version(offered)),
-        Reply::Error(error) => return Err(Error::Handshake(start_of(error.text().as_bytes()))),
+        Reply::Error(error) => return Err(Error::Handshake(error.start())),
         Reply::Result(hello) => hello,
     };
     let chosen = Json::from(hello.get("protocolVersion"));
-    let unknown = || Error::Handshake(format!("the server chose the version {}", start_of(chosen.text().as_bytes())));
+    let unknown = || Error::Handshake(format!("the server chose the version {}", chosen.start()));
     channel.version = chosen.string().and_then(|version| version.parse().ok()).ok_or_else(unknown)?;
     channel.router().set_modern(!channel.version.is_legacy());
     channel.tell(notification("notifications/initialized", None)).await?;

@@ -13,6 +13,8 @@ use serde::{
 };
 use serde_json::{Value, value::RawValue};
 
+use crate::error::start_of;
+
 /// A JSON value, as its sender wrote it: with its order of keys, its escapes and its numbers of any length. It
 /// serializes as that text, and is cheap to clone.
 ///
@@ -49,6 +51,15 @@ impl Json {
     /// Whether it is an object.
     pub fn is_object(&self) -> bool {
         self.text().starts_with('{')
+    }
+
+    /// Enough of the text to recognise it by, for an error.
+    pub(crate) fn start(&self) -> String {
+        start_of(self.text().as_bytes())
+    }
+
+    pub(crate) fn is_array(&self) -> bool {
+        self.text().starts_with('[')
     }
 
     pub(crate) fn is_null(&self) -> bool {

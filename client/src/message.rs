@@ -11,6 +11,8 @@ use crate::{
     json::{Key, Members},
 };
 
+pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
+
 /// A notification from the server.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Notification {
@@ -84,7 +86,7 @@ impl Incoming {
         // .NET begins its output with a byte order mark.
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         match serde_json::from_slice::<Json>(text) {
-            Ok(batch) if batch.text().starts_with('[') => batch.items().into_iter().map(Self::of).collect(),
+            Ok(batch) if batch.is_array() => batch.items().into_iter().map(Self::of).collect(),
             Ok(message) => vec![Self::of(message)],
             Err(error) => vec![Self::unreadable(text, &format!("it is not valid JSON ({error})"))],
         }
@@ -97,7 +99,7 @@ impl Incoming {
     fn of(message: Json) -> Self {
         let members = message.members();
         let addressee = members.get("id").map_or(Addressee::Unnamed, |id| addressee(&id));
-        let problem = |what: &str| format!("{what}: {}", start_of(message.text().as_bytes()));
+        let problem = |what: &str| format!("{what}: {}", message.start());
         if members.string("jsonrpc").as_deref() != Some("2.0") {
             // A log's entry has other members, such as a level or a time.
             let is_bare =

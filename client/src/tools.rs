@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use mrtr_engine::__private::Annotations;
 use serde_json::{Value, json};
 
-use crate::{Client, Error, Json, error::start_of, message::Reply};
+use crate::{Client, Error, Json, message::Reply};
 
 const MOST_PAGES: usize = 1000;
 /// A server that ignores the cursor, and gives a new one each time, is found out after this many pages.
@@ -83,10 +83,8 @@ impl Client {
                 Reply::Result(page) => page,
                 Reply::Error(error) => return Err(Error::Refused(error)),
             };
-            let listed = page.get("tools").filter(|listed| listed.text().starts_with('['));
-            let listed = listed.ok_or_else(|| {
-                Error::Unusable(format!("it has no list of tools: {}", start_of(page.text().as_bytes())))
-            })?;
+            let listed = page.get("tools").filter(Json::is_array);
+            let listed = listed.ok_or_else(|| Error::Unusable(format!("it has no list of tools: {}", page.start())))?;
             let known = names.len();
             for definition in listed.items() {
                 match Tool::of(definition) {

@@ -8,11 +8,10 @@ use crate::{
     Connector, Error, HttpError, Json,
     error::start_of,
     link::{self, Stream},
-    message::{Addressee, Incoming, addressee, too_long},
+    message::{Addressee, Incoming, UNSUPPORTED_VERSION, addressee, too_long},
 };
 
 const METHOD_NOT_FOUND: i64 = -32601;
-const UNSUPPORTED_VERSION: i64 = -32022;
 
 /// A refusal's body is only quoted.
 const LONGEST_REFUSAL: usize = 4096;

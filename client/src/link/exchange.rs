@@ -12,7 +12,6 @@ use super::{
 };
 use crate::{
     Answer, Error, Json, Notification,
-    error::start_of,
     message::{Addressee, Incoming, Reply},
 };
 
@@ -148,7 +147,7 @@ impl Exchange {
                 Meaning::Likely(Ok(reply))
             }
             Incoming::Response(_, Ok(Reply::Result(sent) | Reply::Error(sent))) => {
-                Meaning::Clue(format!("it lacks the request's id: {}", start_of(sent.text().as_bytes())))
+                Meaning::Clue(format!("it lacks the request's id: {}", sent.start()))
             }
             Incoming::Lookalike(addressee, problem) if addressee == ours => {
                 Meaning::Likely(Err(Error::Unusable(problem)))

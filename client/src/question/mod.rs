@@ -3,7 +3,7 @@ mod form;
 use serde_json::Value;
 
 pub use self::form::FormFault;
-use crate::{Error, Json, error::start_of};
+use crate::{Error, Json};
 
 /// A question as a client receives it.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,10 +19,7 @@ impl Question {
     pub(crate) fn new(key: Option<String>, request: Json) -> Result<Self, Error> {
         match request.read::<Value>() {
             Ok(parsed) if parsed["method"].is_string() => Ok(Self { name: key.clone(), key, request, parsed }),
-            _ => Err(Error::Unusable(format!(
-                "it has a question that cannot be read: {}",
-                start_of(request.text().as_bytes())
-            ))),
+            _ => Err(Error::Unusable(format!("it has a question that cannot be read: {}", request.start()))),
         }
     }
 

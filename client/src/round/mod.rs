@@ -12,7 +12,6 @@ use self::{legacy::OpenRequest, task::Task};
 use crate::{
     Answer, Client, Error, Json, Question,
     answer::Given,
-    error::start_of,
     link::{Exchange, Heard},
     message::Reply,
 };
@@ -120,7 +119,8 @@ impl Round {
 
 fn text_of(result: &Json) -> Option<String> {
     let members = result.members();
-    let blocks = ["content", "messages", "contents"].iter().find_map(|key| members.get(key))?.items();
+    let blocks =
+        ["content", "messages", "contents"].iter().find_map(|key| members.get(key).filter(Json::is_array))?.items();
     let texts = blocks.into_iter().filter_map(|block| block.get("content").unwrap_or(block).get("text")?.string());
     Some(texts.collect::<Vec<_>>().join("\n"))
 }
@@ -236,7 +236,7 @@ impl Round {
             Some("task") if self.client.takes_tasks() || !self.client.assists() => self.after_creation(&result),
             _ => Err(Error::Unusable(format!(
                 "its `resultType` is {}, which this client has not offered to take",
-                start_of(kind.text().as_bytes())
+                kind.start()
             ))),
         }
     }

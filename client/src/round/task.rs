@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{Round, State, text_of, tool_error};
-use crate::{Client, Error, Json, Question, error::start_of, message::Reply};
+use crate::{Client, Error, Json, Question, message::Reply};
 
 const GET: &str = "tasks/get";
 
@@ -187,5 +187,5 @@ fn seen(task: Task, shown: &Json) -> Task {
 }
 
 fn unusable(problem: &str, result: &Json) -> Error {
-    Error::Unusable(format!("{problem}: {}", start_of(result.text().as_bytes())))
+    Error::Unusable(format!("{problem}: {}", result.start()))
 }
