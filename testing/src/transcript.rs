@@ -51,9 +51,10 @@ pub fn answer(question: &Question, result: Option<&Value>) -> String {
     format!("-> answer{}: {}", name(question), result.map_or("none".into(), json))
 }
 
-pub fn response(response: &Value) -> String {
+/// `text` is that of its result, if it has any.
+pub fn response(response: &Value, text: Option<String>) -> String {
     let (result, error) = (&response["result"], &response["error"]);
-    let line = match text(result) {
+    let line = match text {
         _ if !error.is_null() => format!("<- error {}: {}", error["code"], error["message"]),
         Some(text) if result["isError"] == true => format!("<- tool error: {text:?}"),
         Some(text) => format!("<- result: {text:?}"),
@@ -65,12 +66,4 @@ pub fn response(response: &Value) -> String {
         }
         None => line,
     }
-}
-
-/// The text of a tool's, prompt's or resource's result.
-pub fn text(result: &Value) -> Option<String> {
-    let blocks = ["content", "messages", "contents"].iter().find_map(|key| result[key].as_array())?;
-    let texts: Vec<_> =
-        blocks.iter().filter_map(|block| block.get("content").unwrap_or(block)["text"].as_str()).collect();
-    Some(texts.join("\n"))
 }

@@ -110,16 +110,20 @@ impl Matrix {
         let before = read().await;
         let effects = async || added(&before, &read().await);
         // On legacy versions a question has no name, so the first run, which is modern, says which are optional.
-        let names = baseline.map(|baseline| baseline.questions.clone()).unwrap_or_default();
+        let optional_refusal = match (twist, baseline) {
+            (Twist::Decline(at, _) | Twist::Cancel(at, _), Some(baseline)) => {
+                self.optional.contains(&baseline.questions[*at]).then_some(*at)
+            }
+            _ => None,
+        };
         let mut play = Play {
             matrix: self,
             fleet: &fleet,
             client: &client,
             twist,
-            names,
+            optional_refusal,
             seen,
             at_refusal: None,
-            has_left_the_script: false,
             twisted: false,
         };
         let verdict = match play.run(client.begin(&self.tool, &self.arguments).await, &effects).await {
@@ -144,12 +148,10 @@ pub struct Play<'a> {
     pub fleet: &'a Fleet<'a>,
     client: &'a Client,
     pub twist: &'a Twist,
-    /// Those of the questions of an undisturbed call.
-    names: Vec<String>,
+    /// The index of the question that the twist refuses, if the call may go on without it.
+    optional_refusal: Option<usize>,
     pub seen: Baseline,
     pub at_refusal: Option<Vec<Effect>>,
-    /// Whether an optional question has been refused, after which the call may ask others than the script expects.
-    has_left_the_script: bool,
     /// Whether the call came as far as its twist.
     pub twisted: bool,
 }
@@ -190,26 +192,25 @@ impl Play<'_> {
             let (first, now) = (self.seen.questions.len(), effects().await);
             let mut answers = Vec::new();
             for (index, question) in (first..).zip(round.questions()) {
-                let is_optional = |name: &str| self.matrix.optional.iter().any(|optional| optional == name);
                 let name = question.name().unwrap_or_default().escape_debug().to_string();
-                if question.is_confirmation() && !is_optional(&name) {
+                if question.is_confirmation() && !self.matrix.optional.contains(&name) {
                     self.seen.effects_before_confirmation.get_or_insert(now.len());
                 }
                 self.seen.questions.push(name);
+                // Without an optional answer, the call may ask other questions than the script expects.
+                let is_off_script = self.optional_refusal.is_some_and(|at| at < index);
                 answers.push(match self.twist {
                     Twist::Decline(at, _) | Twist::Cancel(at, _) if *at == index => {
-                        let may_go_on = self.names.get(index).is_some_and(|name| is_optional(name));
-                        (self.at_refusal, self.twisted) = ((!may_go_on).then(|| now.clone()), true);
-                        self.has_left_the_script = may_go_on;
+                        (self.at_refusal, self.twisted) = (self.optional_refusal.is_none().then(|| now.clone()), true);
                         if matches!(self.twist, Twist::Decline(..)) { Answer::decline() } else { Answer::cancel() }
                     }
                     // After a refusal the call may take a path that the script does not describe.
                     _ if self.at_refusal.is_some() => Answer::cancel(),
                     _ => script
                         .get(index)
-                        .filter(|answer| !self.has_left_the_script || answer.result_for(question).is_ok())
+                        .filter(|answer| !is_off_script || answer.result_for(question).is_ok())
                         .cloned()
-                        .or(self.has_left_the_script.then(Answer::cancel))
+                        .or(is_off_script.then(Answer::cancel))
                         .ok_or_else(|| format!("There is no answer for this question:\n{round:?}"))?,
                 });
             }

@@ -126,7 +126,7 @@ impl Round {
     /// The text of a successful result. Panics with the transcript on anything else.
     #[track_caller]
     pub fn text(&self) -> String {
-        match self.result().filter(|_| self.is_success()).and_then(transcript::text) {
+        match self.result_text().filter(|_| self.is_success()) {
             Some(text) => text,
             None => self.fail("expected a successful result"),
         }
@@ -136,16 +136,20 @@ impl Round {
     #[track_caller]
     pub fn failure(&self) -> String {
         let message = self.error().and_then(|error| error["message"].as_str()).map(Into::into);
-        match message.or_else(|| self.result().filter(|_| !self.is_success()).and_then(transcript::text)) {
+        match message.or_else(|| self.result_text().filter(|_| !self.is_success())) {
             Some(message) => message,
             None => self.fail("expected an error"),
         }
     }
 
+    fn result_text(&self) -> Option<String> {
+        self.result().and(self.last.as_ref())?.text()
+    }
+
     /// The transcript's lines for this round.
     pub(crate) fn summary(&self) -> String {
         match &self.ending {
-            Some(Ok(response)) => transcript::response(response),
+            Some(Ok(response)) => transcript::response(response, self.result_text()),
             Some(Err(fault)) => format!("<- {}", fault.to_string().escape_debug()),
             _ if let Some(review) = self.reviews.first() => format!("<- a task under review: {:?}", review.message()),
             _ if self.questions().is_empty() => {
