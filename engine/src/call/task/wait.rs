@@ -1,9 +1,7 @@
 //! A task for a client without the extension: its result if that comes in time, its questions as they come,
 //! and otherwise a tool error that tells the model how to go on waiting.
 
-use std::future::pending;
-
-use std::time::Duration;
+use std::{future::pending, time::Duration};
 
 use rmcp::model::{CallToolResult, ContentBlock, ErrorCode};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -39,14 +37,9 @@ enum Turn {
 impl Poll {
     /// A question comes with the handle of its round.
     pub async fn wait(&mut self, arrival: &mut Arrival, waiter: &mut Waiter) -> Reply {
-        // A client that follows tasks by itself can shorten the wait: to fit its timeout or, with 0, to get the id at
-        // once, so that it can cancel from the start.
-        let wished = self.polling.request.meta().get(WAIT_KEY).and_then(|millis| millis.as_u64());
-        // A secret result would be lost between two requests.
-        let wished = wished.filter(|_| self.subject().terms.keeps_result);
-        let waits = wished != Some(0);
-        let until =
-            Instant::now() + self.polling.env.timing.task_wait.min(wished.map_or(Duration::MAX, Duration::from_millis));
+        let (wished, longest) = (self.wished_wait(), self.polling.env.timing.task_wait);
+        let waits = wished != Some(Duration::ZERO);
+        let until = Instant::now() + wished.map_or(longest, |wished| wished.min(longest));
         loop {
             let advanced = self.advance(&mut arrival.wishes).await;
             // Asked before the waiter is, since a runner hands its result over before it leaves.
@@ -83,6 +76,14 @@ impl Poll {
                 Turn::Enough => return self.pending(self.no_room.map(|no_room| no_room.to_string())).await.into(),
             }
         }
+    }
+
+    /// A client that follows tasks by itself can shorten the wait: to fit its timeout or, with 0, to get the id at
+    /// once, so that it can cancel from the start. That is ignored for a secret result, which would be lost between two
+    /// requests.
+    fn wished_wait(&self) -> Option<Duration> {
+        let millis = self.polling.request.meta().get(WAIT_KEY)?.as_u64()?;
+        self.subject().terms.keeps_result.then(|| Duration::from_millis(millis))
     }
 
     /// Whether this is the tool error that says to go on waiting.
