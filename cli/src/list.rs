@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mrtr_client::{Json, Tool};
+use mrtr_client::{RawJson, Tool};
 use serde_json::Value;
 
 use crate::{
@@ -20,7 +20,7 @@ pub async fn run(options: &List) -> Result<bool, Stop> {
     let tools = tools?;
     if options.target.json {
         let definitions: Vec<_> = tools.usable().iter().map(Tool::definition).collect();
-        json::print(Json::new(BTreeMap::from([("tools", definitions)])).expect("JSON is JSON").text());
+        json::print(RawJson::new(BTreeMap::from([("tools", definitions)])).expect("JSON is JSON").text());
     } else {
         tools.usable().iter().for_each(show);
     }

@@ -6,7 +6,7 @@
 
 use std::env;
 
-use mrtr_client::{Answer, Capability, Client, Connector, Json, Question, Round, Tools};
+use mrtr_client::{Answer, Capability, Client, Connector, Question, RawJson, Round, Tools};
 use serde_json::{Map, Value, json};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -31,17 +31,17 @@ async fn main() -> Outcome {
 }
 
 /// The calls that the scenario names, or else one of each tool.
-fn calls(tools: &Tools) -> Outcome<Vec<(String, Json)>> {
-    let context: Json = env::var("MCP_CONFORMANCE_CONTEXT").unwrap_or("{}".into()).parse()?;
+fn calls(tools: &Tools) -> Outcome<Vec<(String, RawJson)>> {
+    let context: RawJson = env::var("MCP_CONFORMANCE_CONTEXT").unwrap_or("{}".into()).parse()?;
     if let Some(calls) = context.get("toolCalls") {
-        let call = |call: &Json| Some((call.get("name")?.read().ok()?, call.get("arguments")?));
+        let call = |call: &RawJson| Some((call.get("name")?.read().ok()?, call.get("arguments")?));
         return Ok(calls.items().iter().filter_map(call).collect());
     }
     let schema = tools.get("json_schema_2020_12_tool").and_then(|tool| tool.definition().get("inputSchema"));
     let arguments = |tool: &str| match tool {
         "add_numbers" => json!({"a": 2, "b": 3}).into(),
         "valid_tool" => json!({"region": "eu"}).into(),
-        "json_schema_echo" => Json::from(json!({})).with("schema", schema.clone()),
+        "json_schema_echo" => RawJson::from(json!({})).with("schema", schema.clone()),
         _ => json!({}).into(),
     };
     Ok(tools.usable().iter().map(|tool| (tool.name().into(), arguments(tool.name()))).collect())
@@ -52,7 +52,7 @@ async fn use_each(client: &Client, kind: &str, method: &str, key: &str) -> Outco
         return Ok(());
     }
     let listed = client.request(&format!("{kind}/list"), json!({})).await?;
-    for item in listed.result().and_then(|page| page.get(kind)).iter().flat_map(Json::items) {
+    for item in listed.result().and_then(|page| page.get(kind)).iter().flat_map(RawJson::items) {
         finish(client.request(method, json!({key: item.get(key)})).await?).await?;
     }
     Ok(())

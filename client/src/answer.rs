@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::Json;
+use crate::RawJson;
 
 /// What a client does with one [`Question`](crate::Question).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -8,15 +8,15 @@ pub struct Answer(pub(crate) Given);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Given {
-    Result(Json),
-    Error(Json),
+    Result(RawJson),
+    Error(RawJson),
     Nothing,
 }
 
 impl Answer {
     /// Accepts a form, with an object of its fields.
-    pub fn accept(content: impl Into<Json>) -> Self {
-        Self::result(Json::object([("action", "accept".into()), ("content", content.into())]))
+    pub fn accept(content: impl Into<RawJson>) -> Self {
+        Self::result(RawJson::object([("action", "accept".into()), ("content", content.into())]))
     }
 
     /// Agrees to open a URL question's page.
@@ -35,7 +35,7 @@ impl Answer {
     }
 
     /// Sends this result as it is, such as one for sampling or roots.
-    pub fn result(result: impl Into<Json>) -> Self {
+    pub fn result(result: impl Into<RawJson>) -> Self {
         Self(Given::Result(result.into()))
     }
 
@@ -54,12 +54,12 @@ impl Answer {
     }
 
     /// The response to a legacy server's request.
-    pub(crate) fn response_to(&self, request: &Json) -> Option<Json> {
+    pub(crate) fn response_to(&self, request: &RawJson) -> Option<RawJson> {
         let outcome = match &self.0 {
             Given::Result(result) => ("result", result.clone()),
             Given::Error(error) => ("error", error.clone()),
             Given::Nothing => return None,
         };
-        Some(Json::object([("jsonrpc", "2.0".into()), ("id", request.get("id")?), outcome]))
+        Some(RawJson::object([("jsonrpc", "2.0".into()), ("id", request.get("id")?), outcome]))
     }
 }

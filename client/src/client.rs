@@ -3,10 +3,9 @@ use std::{fmt, sync::Arc};
 use http::HeaderMap;
 use mrtr_engine::__private::TASKS;
 use parking_lot::Mutex;
-use serde::Serialize;
 
 use crate::{
-    Connector, Error, Exit, Json, Notification, ProtocolVersion,
+    Connector, Error, Exit, Notification, ProtocolVersion, RawJson,
     handshake::{self, Session},
     http::Mirrors,
     link::{Channel, Exchange, Heard},
@@ -65,12 +64,12 @@ impl Client {
     }
 
     /// The result of `server/discover` or `initialize`, with the server's capabilities and instructions.
-    pub fn hello(&self) -> Option<Json> {
+    pub fn hello(&self) -> Option<RawJson> {
         self.session().hello.clone()
     }
 
     /// The server's name, version and so on, as it gives them. Nothing vouches for them.
-    pub fn server_info(&self) -> Option<Json> {
+    pub fn server_info(&self) -> Option<RawJson> {
         let hello = self.hello()?;
         hello
             .get("_meta")
@@ -139,13 +138,13 @@ impl Client {
         exchange.wait(self.handler.as_deref().unwrap_or(&drop)).await
     }
 
-    pub(crate) async fn open(&self, channel: &Channel, method: &str, params: &Json) -> Result<Exchange, Error> {
+    pub(crate) async fn open(&self, channel: &Channel, method: &str, params: &RawJson) -> Result<Exchange, Error> {
         let headers = self.mirrors().map_or_else(HeaderMap::new, |mirrors| mirrors.headers(method, params));
         channel.request(method, params.clone(), headers).await
     }
 
     /// Sends a request, and waits for what comes of it first.
-    pub(crate) async fn send(&self, method: &str, params: &Json) -> Result<(Heard, Exchange), Error> {
+    pub(crate) async fn send(&self, method: &str, params: &RawJson) -> Result<(Heard, Exchange), Error> {
         let mut may_repeat = changes_nothing(method);
         loop {
             let channel = self.channel();
@@ -166,8 +165,8 @@ impl Client {
     }
 
     /// Sends a request that has no business asking.
-    pub(crate) async fn fetch(&self, method: &str, params: impl Serialize) -> Result<Reply, Error> {
-        match self.send(method, &Json::of(params)).await? {
+    pub(crate) async fn fetch(&self, method: &str, params: impl Into<RawJson>) -> Result<Reply, Error> {
+        match self.send(method, &params.into()).await? {
             (Heard::Reply(reply), _) => Ok(reply),
             (Heard::Question(question), exchange) => {
                 exchange.refuse(&question);

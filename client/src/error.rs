@@ -1,6 +1,6 @@
 use std::{fmt, process::ExitStatus};
 
-use crate::Json;
+use crate::RawJson;
 
 /// Why a request got no JSON-RPC response that can be used. A JSON-RPC error is a response: see
 /// [`Round::error`](crate::Round::error).
@@ -37,8 +37,8 @@ pub enum Error {
     #[error("{0}")]
     Http(HttpError),
     /// The JSON-RPC error that a list or a subscription was refused with.
-    #[error("the server refused: {}", .0.start())]
-    Refused(Json),
+    #[error("the server refused: {}", start_of(.0.text()))]
+    Refused(RawJson),
     /// The client was asked for something that it cannot send.
     #[error("{0}")]
     Invalid(String),
@@ -147,7 +147,8 @@ impl fmt::Display for HttpError {
 }
 
 /// Enough of a server's text to recognise it by.
-pub(crate) fn start_of(bytes: &[u8]) -> String {
+pub(crate) fn start_of(text: impl AsRef<[u8]>) -> String {
     const LONGEST: usize = 300;
+    let bytes = text.as_ref();
     String::from_utf8_lossy(&bytes[..bytes.len().min(4 * LONGEST)]).chars().take(LONGEST).collect()
 }

@@ -8,7 +8,8 @@ use tokio::{sync::oneshot, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Connector, Error, Json, ProtocolVersion,
+    Connector, Error, ProtocolVersion, RawJson,
+    error::start_of,
     http::{Mirrors, keep_session_stream},
     link::{Channel, notification},
     message::{Reply, UNSUPPORTED_VERSION},
@@ -26,12 +27,12 @@ const STREAM_OPENS_WITHIN: Duration = Duration::from_secs(1);
 pub struct Session {
     pub channel: Channel,
     /// The result of `server/discover` or `initialize`, if either was sent.
-    pub hello: Option<Json>,
+    pub hello: Option<RawJson>,
     pub stream: Option<AbortOnDropHandle<()>>,
 }
 
 enum Discovery {
-    Modern(Json),
+    Modern(RawJson),
     /// It knows the method, and has only these versions.
     Offers(Vec<String>),
     Legacy,
@@ -51,7 +52,7 @@ pub async fn connect(settings: Arc<Connector>) -> Result<Session, Error> {
     session
 }
 
-fn without_handshake(channel: &Channel, hello: Option<Json>) -> Session {
+fn without_handshake(channel: &Channel, hello: Option<RawJson>) -> Session {
     channel.router().set_modern(!channel.version.is_legacy());
     Session { channel: channel.clone(), hello, stream: None }
 }
@@ -136,7 +137,7 @@ async fn discover(channel: Channel) -> Result<Discovery, Error> {
     let is_modern = |offered: &[String]| offered.iter().any(|version| version == MODERN.as_str());
     let mut may_try_again = true;
     loop {
-        let (method, params) = ("server/discover", Json::from(json!({})));
+        let (method, params) = ("server/discover", RawJson::from(json!({})));
         let headers = Mirrors::default().headers(method, &params);
         let reply = match channel.request(method, params, headers).await {
             Ok(exchange) => exchange.reply().await,
@@ -178,11 +179,11 @@ pub async fn initialize(mut channel: Channel) -> Result<Session, Error> {
     });
     let hello = match channel.request("initialize", params.into(), Default::default()).await?.reply().await? {
         refusal if let Some(offered) = offered_in(&refusal) => return Err(Error::Version(offered)),
-        Reply::Error(error) => return Err(Error::Handshake(error.start())),
+        Reply::Error(error) => return Err(Error::Handshake(start_of(error.text()))),
         Reply::Result(hello) => hello,
     };
-    let chosen = Json::from(hello.get("protocolVersion"));
-    let unknown = || Error::Handshake(format!("the server chose the version {}", chosen.start()));
+    let chosen = RawJson::from(hello.get("protocolVersion"));
+    let unknown = || Error::Handshake(format!("the server chose the version {}", start_of(chosen.text())));
     channel.version = chosen.string().and_then(|version| version.parse().ok()).ok_or_else(unknown)?;
     channel.router().set_modern(!channel.version.is_legacy());
     channel.tell(notification("notifications/initialized", None)).await?;

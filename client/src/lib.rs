@@ -1,6 +1,6 @@
 //! An MCP client for every protocol version, on stdio and Streamable HTTP.
 //!
-//! It keeps what a server sends as [text](Json), so nothing that it does not understand is lost, and it never sends a
+//! It keeps what a server sends as [text](RawJson), so nothing that it does not understand is lost, and it never sends a
 //! call twice by itself. A [`Connector`] makes a [`Client`], whose requests give [`Round`]s: the same in both eras,
 //! and for tasks.
 //!
@@ -25,7 +25,6 @@ mod connector;
 mod error;
 mod handshake;
 mod http;
-mod json;
 mod link;
 mod listener;
 mod message;
@@ -34,7 +33,7 @@ mod round;
 mod stdio;
 mod tools;
 
-pub use mrtr_engine::{Capability, ProtocolVersion};
+pub use mrtr_engine::{Capability, ProtocolVersion, RawJson, RawMembers};
 
 pub use self::{
     answer::Answer,
@@ -42,7 +41,6 @@ pub use self::{
     connector::{Connector, Traffic},
     error::{Error, Exit, HttpError},
     http::{Body, Endpoint},
-    json::Json,
     listener::Listener,
     message::Notification,
     question::{FormFault, Question},

@@ -3,13 +3,8 @@
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
-use serde_json::value::RawValue;
 
-use crate::{
-    Json,
-    error::start_of,
-    json::{Key, Members},
-};
+use crate::{RawJson, RawMembers, error::start_of};
 
 pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
 
@@ -17,7 +12,7 @@ pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Notification {
     method: String,
-    message: Json,
+    message: RawJson,
 }
 
 impl Notification {
@@ -27,12 +22,12 @@ impl Notification {
     }
 
     /// Its parameters, if it has any.
-    pub fn params(&self) -> Option<Json> {
+    pub fn params(&self) -> Option<RawJson> {
         self.message.get("params")
     }
 
     /// The whole JSON-RPC message.
-    pub fn message(&self) -> &Json {
+    pub fn message(&self) -> &RawJson {
         &self.message
     }
 
@@ -43,8 +38,8 @@ impl Notification {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Reply {
-    Result(Json),
-    Error(Json),
+    Result(RawJson),
+    Error(RawJson),
 }
 
 impl Reply {
@@ -69,7 +64,7 @@ pub(crate) enum Incoming {
     Response(Addressee, Result<Reply, String>),
     Request {
         method: String,
-        message: Json,
+        message: RawJson,
     },
     Notification(Notification),
     /// It is not JSON-RPC, and so never the reply, but may have been meant as one. With what is wrong.
@@ -85,7 +80,7 @@ impl Incoming {
     pub fn all_in(text: &[u8]) -> Vec<Self> {
         // .NET begins its output with a byte order mark.
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        match serde_json::from_slice::<Json>(text) {
+        match serde_json::from_slice::<RawJson>(text) {
             Ok(batch) if batch.is_array() => batch.items().into_iter().map(Self::of).collect(),
             Ok(message) => vec![Self::of(message)],
             Err(error) => vec![Self::unreadable(text, &format!("it is not valid JSON ({error})"))],
@@ -96,14 +91,13 @@ impl Incoming {
         !matches!(self, Self::Lookalike(..) | Self::TooLong(..) | Self::Noise)
     }
 
-    fn of(message: Json) -> Self {
+    fn of(message: RawJson) -> Self {
         let members = message.members();
         let addressee = members.get("id").map_or(Addressee::Unnamed, |id| addressee(&id));
-        let problem = |what: &str| format!("{what}: {}", message.start());
+        let problem = |what: &str| format!("{what}: {}", start_of(message.text()));
         if members.string("jsonrpc").as_deref() != Some("2.0") {
             // A log's entry has other members, such as a level or a time.
-            let is_bare =
-                members.0.iter().all(|(key, _)| matches!(&*key.name(), "jsonrpc" | "id" | "result" | "error"));
+            let is_bare = members.iter().all(|(key, _)| matches!(&*key, "jsonrpc" | "id" | "result" | "error"));
             return match (addressee, reply(&members)) {
                 (Addressee::Request(_), Ok(_)) if is_bare => {
                     Self::Lookalike(addressee, problem(r#"it lacks "jsonrpc": "2.0""#))
@@ -151,12 +145,12 @@ fn addressee_in(text: &[u8]) -> Addressee {
 }
 
 /// Some servers give back the id 7 as "7" or 7.0.
-pub(crate) fn addressee(id: &Json) -> Addressee {
+pub(crate) fn addressee(id: &RawJson) -> Addressee {
     id.text().trim_matches('"').trim_end_matches(".0").parse().map_or(Addressee::Stranger, Addressee::Request)
 }
 
-fn reply(members: &Members<Key, &RawValue>) -> Result<Reply, &'static str> {
-    let is_error = |error: &Json| {
+fn reply(members: &RawMembers<'_>) -> Result<Reply, &'static str> {
+    let is_error = |error: &RawJson| {
         let error = error.members();
         error.get("code").is_some_and(|code| code.read::<i64>().is_ok()) && error.string("message").is_some()
     };

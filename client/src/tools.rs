@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use mrtr_engine::__private::Annotations;
 use serde_json::{Value, json};
 
-use crate::{Client, Error, Json, message::Reply};
+use crate::{Client, Error, RawJson, error::start_of, message::Reply};
 
 const MOST_PAGES: usize = 1000;
 /// A server that ignores the cursor, and gives a new one each time, is found out after this many pages.
@@ -15,11 +15,11 @@ const MOST_PAGES_WITH_NOTHING_NEW: usize = 20;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tool {
     name: String,
-    definition: Json,
+    definition: RawJson,
 }
 
 impl Tool {
-    pub(crate) fn of(definition: Json) -> Option<Self> {
+    pub(crate) fn of(definition: RawJson) -> Option<Self> {
         Some(Self { name: definition.get("name")?.string()?, definition })
     }
 
@@ -29,7 +29,7 @@ impl Tool {
     }
 
     /// Its whole entry in the list.
-    pub fn definition(&self) -> &Json {
+    pub fn definition(&self) -> &RawJson {
         &self.definition
     }
 
@@ -77,14 +77,15 @@ impl Client {
     /// new, or more bytes than [one message](crate::Connector::longest_message) may have.
     pub async fn list_tools(&self) -> Result<Tools, Error> {
         let (mut tools, mut names, mut cursors) = (Tools::default(), HashSet::new(), HashSet::new());
-        let (mut params, mut bytes, mut stale_pages) = (Json::from(json!({})), 0, 0);
+        let (mut params, mut bytes, mut stale_pages) = (RawJson::from(json!({})), 0, 0);
         for _ in 0..MOST_PAGES {
-            let page = match self.fetch("tools/list", &params).await? {
+            let page = match self.fetch("tools/list", params.clone()).await? {
                 Reply::Result(page) => page,
                 Reply::Error(error) => return Err(Error::Refused(error)),
             };
-            let listed = page.get("tools").filter(Json::is_array);
-            let listed = listed.ok_or_else(|| Error::Unusable(format!("it has no list of tools: {}", page.start())))?;
+            let listed = page.get("tools").filter(RawJson::is_array);
+            let listed =
+                listed.ok_or_else(|| Error::Unusable(format!("it has no list of tools: {}", start_of(page.text()))))?;
             let known = names.len();
             for definition in listed.items() {
                 match Tool::of(definition) {
@@ -119,7 +120,7 @@ impl Client {
     }
 
     /// Only its entry in the list says which of a tool's arguments go in headers too.
-    pub(crate) async fn prepare_call(&self, params: &Json) -> Result<(), Error> {
+    pub(crate) async fn prepare_call(&self, params: &RawJson) -> Result<(), Error> {
         let Some(mirrors) = self.mirrors().filter(|_| self.assists()) else { return Ok(()) };
         let Some(name) = params.get("name").and_then(|name| name.string()) else { return Ok(()) };
         // If the list fails, the call is tried without those headers, and so any error is the call's own.

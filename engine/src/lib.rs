@@ -21,7 +21,6 @@ mod form;
 mod handler;
 mod item;
 mod items;
-#[doc(hidden)]
 mod json;
 mod limits;
 #[doc(hidden)]
@@ -57,6 +56,7 @@ pub use self::{
     },
     item::{Item, ItemKind},
     items::{Completion, IntoMessages, IntoResourceContents, IntoToolOutput, Json, Prompt, Resource, Tool, ToolOutput},
+    json::{RawJson, RawMembers},
     limits::Limits,
     observe::{Action, Event, EventKind, Refusal, ReviewStage},
     principal::Principal,

@@ -1,6 +1,6 @@
 //! What a call prints: its progress, a task's status, and its end.
 
-use mrtr_client::{Json, Notification, Round};
+use mrtr_client::{Notification, RawJson, Round};
 use serde_json::Value;
 
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
 const URL_REQUIRED: i64 = -32042;
 const UNSUPPORTED_VERSION: i64 = -32022;
 
-fn value(json: Option<Json>) -> Value {
+fn value(json: Option<RawJson>) -> Value {
     json.and_then(|json| json.read().ok()).unwrap_or_default()
 }
 
@@ -44,14 +44,14 @@ pub fn end(end: &Round, as_json: bool) -> Result<bool, Stop> {
         Some(result) => content(result, if end.is_success() { terminal::print } else { terminal::note }),
         None if as_json => {
             terminal::note(&format!("error: {}", failure(end)));
-            json::print(Json::from(Value::Null).with("error", end.error().cloned()).text());
+            json::print(RawJson::from(Value::Null).with("error", end.error().cloned()).text());
         }
         None => return Err(Stop::Failed(failure(end))),
     }
     Ok(end.is_success())
 }
 
-fn content(result: &Json, print: fn(&str)) {
+fn content(result: &RawJson, print: fn(&str)) {
     let blocks = result.get("content").map(|blocks| blocks.items()).unwrap_or_default();
     blocks.iter().for_each(|block| print(&render(block)));
     match result.get("structuredContent") {
@@ -61,8 +61,8 @@ fn content(result: &Json, print: fn(&str)) {
     }
 }
 
-fn render(block: &Json) -> String {
-    let text = |json: &Json, key| json.get(key)?.read::<String>().ok();
+fn render(block: &RawJson) -> String {
+    let text = |json: &RawJson, key| json.get(key)?.read::<String>().ok();
     let inner = block.get("resource").unwrap_or_else(|| block.clone());
     text(&inner, "text").unwrap_or_else(|| {
         let about = [text(block, "type"), text(&inner, "mimeType"), text(&inner, "uri")];

@@ -8,7 +8,7 @@ use mrtr_engine::__private::HeaderArgument;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::{Json, Tool};
+use crate::{RawJson, Tool};
 
 /// What the lists of tools have said of their `x-mcp-header` arguments.
 #[derive(Default)]
@@ -20,7 +20,7 @@ struct Listed {
 }
 
 impl Mirrors {
-    pub fn learn(&self, page: &Json) {
+    pub fn learn(&self, page: &RawJson) {
         let tools = page.get("tools").map(|tools| tools.items()).unwrap_or_default();
         for tool in tools.into_iter().filter_map(Tool::of) {
             let annotations = tool.annotations();
@@ -42,7 +42,7 @@ impl Mirrors {
         self.0.lock().get(tool)?.fault.clone()
     }
 
-    pub fn headers(&self, method: &str, params: &Json) -> HeaderMap {
+    pub fn headers(&self, method: &str, params: &RawJson) -> HeaderMap {
         let (mut headers, params) = (HeaderMap::new(), params.members());
         headers.insert("mcp-method", header_value(method));
         let keys: &[_] = if method.starts_with("resources/") { &["uri"] } else { &["name", "taskId", "uri"] };
@@ -61,7 +61,7 @@ impl Mirrors {
     }
 }
 
-fn text_of(value: &Json) -> Option<String> {
+fn text_of(value: &RawJson) -> Option<String> {
     match value.read().ok()? {
         Value::String(text) => Some(text),
         // An integer that was written as 42.0 or 4.2e1 goes in decimal.

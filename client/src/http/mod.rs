@@ -19,7 +19,7 @@ pub(crate) use self::{
     mirror::{Mirrors, header_value},
 };
 use crate::{
-    Connector, Error, Json, Traffic,
+    Connector, Error, RawJson, Traffic,
     link::{self, Channel},
     message::Incoming,
 };
@@ -61,7 +61,7 @@ impl Http {
         &self,
         channel: &Channel,
         method: &str,
-        message: Json,
+        message: RawJson,
         headers: HeaderMap,
     ) -> impl Stream<Item = Result<Incoming, Error>> + use<> {
         let (http, channel, is_handshake) = (self.clone(), channel.clone(), method == "initialize");
@@ -84,7 +84,7 @@ impl Http {
     }
 
     /// Sends a notification or a response.
-    pub async fn tell(&self, channel: &Channel, message: Json) -> Result<(), Error> {
+    pub async fn tell(&self, channel: &Channel, message: RawJson) -> Result<(), Error> {
         let response = self.endpoint.send(self.post(channel, &message), channel.replica).await?;
         if response.status().is_success() { Ok(()) } else { Err(response::refusal(response).await) }
     }
@@ -114,7 +114,7 @@ impl Http {
         Ok(())
     }
 
-    fn post(&self, channel: &Channel, message: &Json) -> Request<Bytes> {
+    fn post(&self, channel: &Channel, message: &RawJson) -> Request<Bytes> {
         self.settings.show(|text| Traffic::Sent(text), message.text().as_bytes());
         let mut request = self.prepare(Method::POST, channel, Bytes::copy_from_slice(message.text().as_bytes()));
         request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));

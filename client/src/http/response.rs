@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName, Response, StatusCode, header, response::Parts}
 
 use super::Body;
 use crate::{
-    Connector, Error, HttpError, Json,
+    Connector, Error, HttpError, RawJson,
     error::start_of,
     link::{self, Stream},
     message::{Addressee, Incoming, UNSUPPORTED_VERSION, addressee, too_long},
@@ -22,7 +22,7 @@ pub fn is_event_stream(response: &Response<Body>) -> bool {
 }
 
 /// The messages in the response to the request `id`.
-pub async fn messages(settings: &Connector, response: Response<Body>, id: Option<Json>) -> Result<Stream, Error> {
+pub async fn messages(settings: &Connector, response: Response<Body>, id: Option<RawJson>) -> Result<Stream, Error> {
     let (head, body) = response.into_parts();
     let body = read_past(body, settings.longest_message).await?;
     if body.len() > settings.longest_message {

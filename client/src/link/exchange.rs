@@ -11,7 +11,8 @@ use super::{
     router::{is_a_question, own_response},
 };
 use crate::{
-    Answer, Error, Json, Notification,
+    Answer, Error, Notification, RawJson,
+    error::start_of,
     message::{Addressee, Incoming, Reply},
 };
 
@@ -26,7 +27,7 @@ const MOST_REFUSED_QUESTIONS: usize = 10;
 pub enum Heard {
     Reply(Reply),
     /// A legacy server's request.
-    Question(Json),
+    Question(RawJson),
 }
 
 pub struct Exchange {
@@ -127,7 +128,7 @@ impl Exchange {
         Err(Error::Unusable("the server goes on asking questions in place of it".into()))
     }
 
-    pub fn refuse(&self, question: &Json) {
+    pub fn refuse(&self, question: &RawJson) {
         Answer::unsupported().response_to(question).into_iter().for_each(|response| self.channel.tell_later(response));
     }
 
@@ -147,7 +148,7 @@ impl Exchange {
                 Meaning::Likely(Ok(reply))
             }
             Incoming::Response(_, Ok(Reply::Result(sent) | Reply::Error(sent))) => {
-                Meaning::Clue(format!("it lacks the request's id: {}", sent.start()))
+                Meaning::Clue(format!("it lacks the request's id: {}", start_of(sent.text())))
             }
             Incoming::Lookalike(addressee, problem) if addressee == ours => {
                 Meaning::Likely(Err(Error::Unusable(problem)))
@@ -193,7 +194,7 @@ impl Exchange {
         reply.error_code().is_some_and(|code| !is_in_doubt || UNREADABLE_REQUEST.contains(&code))
     }
 
-    pub fn cancellation(&self, reason: &str) -> Json {
+    pub fn cancellation(&self, reason: &str) -> RawJson {
         notification("notifications/cancelled", Some(json!({"requestId": self.id, "reason": reason})))
     }
 

@@ -21,7 +21,7 @@ pub use self::{
     router::{Interest, Registration, Router},
 };
 use crate::{
-    Connector, Error, Json, ProtocolVersion, Traffic, connector::Target, http::Http, message::Incoming, stdio::Child,
+    Connector, Error, ProtocolVersion, RawJson, Traffic, connector::Target, http::Http, message::Incoming, stdio::Child,
 };
 
 /// How long a cancellation, or the end of a session, may take.
@@ -94,7 +94,7 @@ impl Channel {
     }
 
     /// Sends a request. On HTTP it leaves when the exchange is first read.
-    pub async fn request(&self, method: &str, params: Json, headers: HeaderMap) -> Result<Exchange, Error> {
+    pub async fn request(&self, method: &str, params: RawJson, headers: HeaderMap) -> Result<Exchange, Error> {
         let id = if method == "initialize" { 0 } else { self.link.next_id.fetch_add(1, Ordering::Relaxed) };
         let (params, progress_token) = self.with_meta(id, method, params);
         let interest = match method {
@@ -102,8 +102,8 @@ impl Channel {
             _ => Interest::Reply { id, progress_token },
         };
         let registration = self.router().register(interest)?;
-        let members = [("jsonrpc", "2.0".into()), ("id", Json::of(id)), ("method", method.into()), ("params", params)];
-        let message = Json::object(members.into_iter().filter(|(_, value)| !value.is_null()));
+        let members = [("jsonrpc", "2.0".into()), ("id", id.into()), ("method", method.into()), ("params", params)];
+        let message = RawJson::object(members.into_iter().filter(|(_, value)| !value.is_null()));
         let own_stream = match &self.link.wire {
             Wire::Http(http) => Some(http.request(self, method, message, headers).boxed()),
             Wire::Stdio(child) => self.in_time(child.write(&message)).await.map(|()| None)?,
@@ -112,7 +112,7 @@ impl Channel {
     }
 
     /// Adds what every request says, and returns its progress token too.
-    fn with_meta(&self, id: u64, method: &str, params: Json) -> (Json, Option<Value>) {
+    fn with_meta(&self, id: u64, method: &str, params: RawJson) -> (RawJson, Option<Value>) {
         let settings = self.settings();
         let given = params.get("_meta");
         let mut added = Vec::new();
@@ -136,12 +136,12 @@ impl Channel {
         if added.is_empty() {
             return (params, progress_token);
         }
-        let meta = added.into_iter().fold(Json::from(given), |meta, (key, value)| meta.with(key, value));
+        let meta = added.into_iter().fold(RawJson::from(given), |meta, (key, value)| meta.with(key, value));
         (params.with("_meta", meta), progress_token)
     }
 
     /// Sends a notification or a response.
-    pub async fn tell(&self, message: Json) -> Result<(), Error> {
+    pub async fn tell(&self, message: RawJson) -> Result<(), Error> {
         self.router().note_telling();
         match &self.link.wire {
             Wire::Http(http) => self.in_time(http.tell(self, message)).await,
@@ -150,7 +150,7 @@ impl Channel {
     }
 
     /// The same, for where nothing can be done about a failure.
-    pub fn tell_later(&self, message: Json) {
+    pub fn tell_later(&self, message: RawJson) {
         self.router().note_telling();
         match (&self.link.wire, tokio::runtime::Handle::try_current()) {
             (Wire::Stdio(child), _) => child.try_write(&message),
@@ -190,8 +190,8 @@ pub fn is_a_call(method: &str) -> bool {
     matches!(method, "tools/call" | "prompts/get" | "resources/read")
 }
 
-pub fn notification(method: &str, params: Option<Value>) -> Json {
-    Json::from(json!({"jsonrpc": "2.0", "method": method})).with("params", params)
+pub fn notification(method: &str, params: Option<Value>) -> RawJson {
+    RawJson::from(json!({"jsonrpc": "2.0", "method": method})).with("params", params)
 }
 
 /// Finds the messages in a text, and shows it to the observer.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::{
-    Answer, Error, Exit, Json, Notification,
+    Answer, Error, Exit, Notification, RawJson,
     message::{Addressee, Incoming, addressee},
 };
 
@@ -91,7 +91,7 @@ impl Router {
     }
 
     /// Passes a message on, and returns what the client must say to it at once, if anything.
-    pub fn deliver(&self, incoming: Incoming) -> Option<Json> {
+    pub fn deliver(&self, incoming: Incoming) -> Option<RawJson> {
         let mut routes = self.0.lock();
         match &incoming {
             Incoming::Response(Addressee::Request(id), _)
@@ -148,7 +148,7 @@ impl Routes {
     }
 
     fn notify(&mut self, notification: &Notification) {
-        let params = Json::from(notification.params());
+        let params = RawJson::from(notification.params());
         let listeners: Vec<_> = self.open.iter().filter(|route| route.interest == Interest::Changes).collect();
         let is_a_change =
             ["/list_changed", "/resources/updated"].iter().any(|end| notification.method().ends_with(end));
@@ -173,7 +173,7 @@ impl Routes {
     }
 
     /// A modern server cancels nothing but a subscription.
-    fn subscription_of(&self, notification: &Notification, params: &Json) -> Option<Addressee> {
+    fn subscription_of(&self, notification: &Notification, params: &RawJson) -> Option<Addressee> {
         let id = match notification.method() {
             "notifications/cancelled" if self.is_modern => params.get("requestId"),
             _ => params.get("_meta")?.get("io.modelcontextprotocol/subscriptionId"),
@@ -228,6 +228,6 @@ pub fn is_a_question(method: &str) -> bool {
 }
 
 /// The response to a legacy server's request that is put to nobody.
-pub fn own_response(method: &str, request: &Json) -> Option<Json> {
+pub fn own_response(method: &str, request: &RawJson) -> Option<RawJson> {
     if method == "ping" { Answer::result(json!({})) } else { Answer::unsupported() }.response_to(request)
 }

@@ -3,7 +3,7 @@ mod form;
 use serde_json::Value;
 
 pub use self::form::FormFault;
-use crate::{Error, Json};
+use crate::{Error, RawJson, error::start_of};
 
 /// A question as a client receives it.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,29 +11,28 @@ pub struct Question {
     name: Option<String>,
     /// What its answer is sent under.
     key: Option<String>,
-    request: Json,
+    request: RawJson,
     parsed: Value,
 }
 
 impl Question {
-    pub(crate) fn new(key: Option<String>, request: Json) -> Result<Self, Error> {
+    pub(crate) fn new(key: Option<String>, request: RawJson) -> Result<Self, Error> {
         match request.read::<Value>() {
             Ok(parsed) if parsed["method"].is_string() => Ok(Self { name: key.clone(), key, request, parsed }),
-            _ => Err(Error::Unusable(format!("it has a question that cannot be read: {}", request.start()))),
+            _ => Err(Error::Unusable(format!("it has a question that cannot be read: {}", start_of(request.text())))),
         }
     }
 
     /// A result's `inputRequests`, in the order of their names.
-    pub(crate) fn all_in(requests: Option<Json>, is_in_task: bool) -> Result<Vec<Self>, Error> {
+    pub(crate) fn all_in(requests: Option<RawJson>, is_in_task: bool) -> Result<Vec<Self>, Error> {
         let Some(requests) = requests else { return Ok(Vec::new()) };
         if !requests.is_object() {
             return Err(Error::Unusable("its `inputRequests` is not an object".into()));
         }
         let mut questions = Vec::new();
-        for (key, request) in requests.members().0 {
-            let key = key.name();
+        for (key, request) in requests.members().iter() {
             let name = Some(if is_in_task { without_round(&key) } else { &key }.to_owned());
-            questions.push(Self { name, ..Self::new(Some(key), request.into())? });
+            questions.push(Self { name, ..Self::new(Some(key), request)? });
         }
         questions.sort_by(|left, right| left.name.cmp(&right.name));
         Ok(questions)
@@ -69,7 +68,7 @@ impl Question {
     }
 
     /// The whole request, as the server wrote it.
-    pub fn request(&self) -> &Json {
+    pub fn request(&self) -> &RawJson {
         &self.request
     }
 

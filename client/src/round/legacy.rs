@@ -6,10 +6,10 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::Round;
-use crate::{Answer, Error, Json, link::Exchange};
+use crate::{Answer, Error, RawJson, link::Exchange};
 
 pub(super) struct OpenRequest {
-    cancellation: Json,
+    cancellation: RawJson,
     exchange: Mutex<Option<Exchange>>,
     /// An answer that is sent again has no reply of its own, so it gets the first one's.
     next: OnceCell<Result<Round, Error>>,

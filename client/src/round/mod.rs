@@ -10,8 +10,9 @@ use serde_json::json;
 
 use self::{legacy::OpenRequest, task::Task};
 use crate::{
-    Answer, Client, Error, Json, Question,
+    Answer, Client, Error, Question, RawJson,
     answer::Given,
+    error::start_of,
     link::{Exchange, Heard},
     message::Reply,
 };
@@ -24,9 +25,9 @@ use crate::{
 pub struct Round {
     client: Client,
     method: String,
-    params: Json,
+    params: RawJson,
     /// What [`with_param`](Self::with_param) has set for the next request alone.
-    overrides: Vec<(String, Json)>,
+    overrides: Vec<(String, RawJson)>,
     questions: Vec<Question>,
     state: State,
     /// Present once the call is known to be a task.
@@ -37,7 +38,7 @@ pub struct Round {
 enum State {
     Ended(Reply),
     /// An `InputRequiredResult`, with its `requestState`.
-    Asks(Option<Json>),
+    Asks(Option<RawJson>),
     /// A legacy request, whose server waits for the answer.
     Open(Arc<OpenRequest>),
     /// A task that has not ended.
@@ -59,7 +60,7 @@ impl fmt::Debug for Round {
 impl Client {
     /// Calls a tool, as far as its first question or its end.
     pub async fn call(&self, tool: &str, arguments: impl Serialize) -> Result<Round, Error> {
-        self.request("tools/call", Json::object([("name", tool.into()), ("arguments", to_json(arguments)?)])).await
+        self.request("tools/call", RawJson::object([("name", tool.into()), ("arguments", to_json(arguments)?)])).await
     }
 
     /// Sends any request, and follows it as far as its first question or its end. The client adds to the `_meta` of
@@ -70,8 +71,8 @@ impl Client {
     }
 }
 
-fn to_json(value: impl Serialize) -> Result<Json, Error> {
-    Json::new(value).map_err(|error| Error::Invalid(format!("the request cannot be written as JSON: {error}")))
+fn to_json(value: impl Serialize) -> Result<RawJson, Error> {
+    RawJson::new(value).map_err(|error| Error::Invalid(format!("the request cannot be written as JSON: {error}")))
 }
 
 /// # Reading it
@@ -87,17 +88,17 @@ impl Round {
     }
 
     /// The `requestState`, with which a request of your own can go on from here.
-    pub fn handle(&self) -> Option<&Json> {
+    pub fn handle(&self) -> Option<&RawJson> {
         if let State::Asks(handle) = &self.state { handle.as_ref() } else { None }
     }
 
     /// The result that ended the call, which may be a tool error. A task that was cancelled ends with one.
-    pub fn result(&self) -> Option<&Json> {
+    pub fn result(&self) -> Option<&RawJson> {
         if let State::Ended(Reply::Result(result)) = &self.state { Some(result) } else { None }
     }
 
     /// The JSON-RPC error that ended the call.
-    pub fn error(&self) -> Option<&Json> {
+    pub fn error(&self) -> Option<&RawJson> {
         if let State::Ended(Reply::Error(error)) = &self.state { Some(error) } else { None }
     }
 
@@ -117,10 +118,10 @@ impl Round {
     }
 }
 
-fn text_of(result: &Json) -> Option<String> {
+fn text_of(result: &RawJson) -> Option<String> {
     let members = result.members();
     let blocks =
-        ["content", "messages", "contents"].iter().find_map(|key| members.get(key).filter(Json::is_array))?.items();
+        ["content", "messages", "contents"].iter().find_map(|key| members.get(key).filter(RawJson::is_array))?.items();
     let texts = blocks.into_iter().filter_map(|block| block.get("content").unwrap_or(block).get("text")?.string());
     Some(texts.collect::<Vec<_>>().join("\n"))
 }
@@ -136,7 +137,7 @@ impl Round {
     /// The same round, to be answered with a parameter changed: `arguments` or `requestState`, say. `null` leaves it
     /// out. Only a request on 2026-07-28 is sent again, so only that can change.
     #[must_use]
-    pub fn with_param(&self, name: &str, value: impl Into<Json>) -> Self {
+    pub fn with_param(&self, name: &str, value: impl Into<RawJson>) -> Self {
         let mut round = self.clone();
         match name {
             "requestState" | "inputResponses" => round.overrides.push((name.into(), value.into())),
@@ -167,7 +168,7 @@ impl Round {
                 let params = self
                     .params
                     .with("requestState", handle.clone())
-                    .with("inputResponses", responses.map(Json::object));
+                    .with("inputResponses", responses.map(RawJson::object));
                 Box::pin(self.send(
                     &self.overrides.iter().fold(params, |params, (name, value)| params.with(name, value.clone())),
                 ))
@@ -189,7 +190,7 @@ impl Round {
         }
     }
 
-    fn responses(&self, answers: Vec<Answer>) -> Vec<(String, Json)> {
+    fn responses(&self, answers: Vec<Answer>) -> Vec<(String, RawJson)> {
         let keyed = self.questions.iter().zip(answers).filter_map(|(question, answer)| match answer.0 {
             Given::Result(result) => Some((question.key()?.to_owned(), result)),
             Given::Error(_) | Given::Nothing => None,
@@ -197,12 +198,12 @@ impl Round {
         keyed.collect()
     }
 
-    fn unsent(client: &Client, method: &str, params: Json) -> Self {
+    fn unsent(client: &Client, method: &str, params: RawJson) -> Self {
         let (client, method, state) = (client.clone(), method.into(), State::Asks(None));
         Self { client, method, params, overrides: Vec::new(), questions: Vec::new(), state, task: None }
     }
 
-    async fn send(&self, params: &Json) -> Result<Self, Error> {
+    async fn send(&self, params: &RawJson) -> Result<Self, Error> {
         if self.method == "tools/call" {
             Box::pin(self.client.prepare_call(params)).await?;
         }
@@ -236,7 +237,7 @@ impl Round {
             Some("task") if self.client.takes_tasks() || !self.client.assists() => self.after_creation(&result),
             _ => Err(Error::Unusable(format!(
                 "its `resultType` is {}, which this client has not offered to take",
-                kind.start()
+                start_of(kind.text())
             ))),
         }
     }

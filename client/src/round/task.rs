@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{Round, State, text_of, tool_error};
-use crate::{Client, Error, Json, Question, message::Reply};
+use crate::{Client, Error, Question, RawJson, error::start_of, message::Reply};
 
 const GET: &str = "tasks/get";
 
@@ -88,7 +88,7 @@ impl Round {
         }
     }
 
-    pub(super) async fn go_on_with_task(&self, responses: Vec<(String, Json)>) -> Result<Self, Error> {
+    pub(super) async fn go_on_with_task(&self, responses: Vec<(String, RawJson)>) -> Result<Self, Error> {
         let mut task = self.known_task()?.clone();
         if self.questions.is_empty() {
             tokio::time::sleep(task.pause).await;
@@ -97,7 +97,8 @@ impl Round {
         if self.client.assists() {
             task.answered.extend(responses.iter().map(|(key, _)| key.clone()));
         }
-        let params = Json::object([("taskId", task.id.as_str().into()), ("inputResponses", Json::object(responses))]);
+        let params =
+            RawJson::object([("taskId", task.id.as_str().into()), ("inputResponses", RawJson::object(responses))]);
         Self { task: Some(task), ..self.clone() }.then_poll("tasks/update", params).await
     }
 
@@ -121,7 +122,7 @@ impl Round {
     }
 
     /// An acknowledgement says nothing of the task, so a poll follows it.
-    async fn then_poll(&self, method: &str, params: Json) -> Result<Self, Error> {
+    async fn then_poll(&self, method: &str, params: RawJson) -> Result<Self, Error> {
         match self.ask_about(method, params).await? {
             acknowledged if acknowledged.result().is_some() => acknowledged.poll().await,
             refused => Ok(refused),
@@ -129,12 +130,12 @@ impl Round {
     }
 
     /// Sends another request about the same task.
-    async fn ask_about(&self, method: &str, params: Json) -> Result<Self, Error> {
+    async fn ask_about(&self, method: &str, params: RawJson) -> Result<Self, Error> {
         let round = Self { task: self.task.clone(), ..Self::unsent(&self.client, method, params) };
         Box::pin(round.send(&round.params)).await
     }
 
-    pub(super) fn after_complete(&self, result: &Json, meta: Option<Json>) -> Result<Self, Error> {
+    pub(super) fn after_complete(&self, result: &RawJson, meta: Option<RawJson>) -> Result<Self, Error> {
         if let Some(id) = meta.and_then(|meta| meta.get("mrtr/task")?.string()) {
             let task = Task { id, status_message: text_of(result), ..Task::default() };
             return Ok(Self { task: Some(task), ..self.next(Vec::new(), State::Pending) });
@@ -147,7 +148,7 @@ impl Round {
     }
 
     /// Whatever status it has, only `tasks/get` gives a task's questions and its result.
-    pub(super) fn after_creation(&self, result: &Json) -> Result<Self, Error> {
+    pub(super) fn after_creation(&self, result: &RawJson) -> Result<Self, Error> {
         let id = result
             .get("taskId")
             .and_then(|id| id.string())
@@ -156,11 +157,11 @@ impl Round {
         Ok(Self { task: Some(task), ..self.next(Vec::new(), State::Pending) })
     }
 
-    fn after_poll(&self, task: Task, result: &Json) -> Result<Self, Error> {
+    fn after_poll(&self, task: Task, result: &RawJson) -> Result<Self, Error> {
         let outcome = |key| {
             result
                 .get(key)
-                .filter(Json::is_object)
+                .filter(RawJson::is_object)
                 .ok_or_else(|| unusable(&format!("the task has ended with no `{key}`"), result))
         };
         let (mut questions, mut state) = (Vec::new(), State::Pending);
@@ -178,7 +179,7 @@ impl Round {
     }
 }
 
-fn seen(task: Task, shown: &Json) -> Task {
+fn seen(task: Task, shown: &RawJson) -> Task {
     let shown = shown.members();
     let pause =
         shown.get("pollIntervalMs").and_then(|millis| millis.read().ok()).map_or(USUAL_PAUSE, Duration::from_millis);
@@ -186,6 +187,6 @@ fn seen(task: Task, shown: &Json) -> Task {
     Task { status, status_message, pause: pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE), ..task }
 }
 
-fn unusable(problem: &str, result: &Json) -> Error {
-    Error::Unusable(format!("{problem}: {}", result.start()))
+fn unusable(problem: &str, result: &RawJson) -> Error {
+    Error::Unusable(format!("{problem}: {}", start_of(result.text())))
 }

@@ -18,7 +18,7 @@ use tokio_util::{
 };
 
 use self::{group::Group, output::Output};
-use crate::{Connector, Error, Json, Traffic, link::Router};
+use crate::{Connector, Error, RawJson, Traffic, link::Router};
 
 /// How long a child gets to exit once its input has closed, and how long again after SIGTERM.
 const TIME_TO_EXIT: Duration = Duration::from_secs(2);
@@ -66,14 +66,14 @@ impl Child {
     }
 
     /// A failed write is not reported: the process is ending, and the router will say how.
-    pub async fn write(&self, message: &Json) -> Result<(), Error> {
+    pub async fn write(&self, message: &RawJson) -> Result<(), Error> {
         if let Ok(room) = self.input.lines.reserve().await {
             room.send(self.input.line(message));
         }
         Ok(())
     }
 
-    pub fn try_write(&self, message: &Json) {
+    pub fn try_write(&self, message: &RawJson) {
         self.input.try_write(message);
     }
 
@@ -85,14 +85,14 @@ impl Child {
 }
 
 impl Input {
-    fn try_write(&self, message: &Json) {
+    fn try_write(&self, message: &RawJson) {
         if let Ok(room) = self.lines.try_reserve() {
             room.send(self.line(message));
         }
     }
 
     /// JSON has line breaks only between its tokens, where a space means the same.
-    fn line(&self, message: &Json) -> String {
+    fn line(&self, message: &RawJson) -> String {
         let line = message.text().replace(['\n', '\r'], " ");
         self.settings.show(|text| Traffic::Sent(text), line.as_bytes());
         line + "\n"

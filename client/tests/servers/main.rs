@@ -15,7 +15,7 @@ use std::{pin::Pin, sync::Arc, time::Duration};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use http::{Request, Response};
-use mrtr_client::{Answer, Body, Capability, Client, Connector, Endpoint, Error, Json, ProtocolVersion, Round};
+use mrtr_client::{Answer, Body, Capability, Client, Connector, Endpoint, Error, ProtocolVersion, RawJson, Round};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use test_servers::scripted::{Heard, Scripted, Step, notify, say, status};

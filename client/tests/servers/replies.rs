@@ -154,7 +154,7 @@ async fn what_it_does_not_understand_passes_byte_for_byte_in_both_directions() {
     });
     for connector in both(&server).await {
         let (client, notes) = noting(&connector.connect().await.unwrap());
-        let params: Json =
+        let params: RawJson =
             format!("{{\n\"name\":\"t\",\"arguments\":{odd},\"_meta\":{{\"k\":1.0}},\"other\":[1,\n2]}}")
                 .parse()
                 .unwrap();

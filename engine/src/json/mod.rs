@@ -1,6 +1,10 @@
 //! JSON values by their meaning: without key order, and with `3.0` as `3`.
 
+#[doc(hidden)]
 mod lazy;
+mod members;
+mod raw;
+#[doc(hidden)]
 mod size;
 
 use serde::de::DeserializeOwned;
@@ -8,6 +12,8 @@ use serde_json::{Number, Value, value::RawValue};
 
 pub use self::{
     lazy::Lazy,
+    members::RawMembers,
+    raw::RawJson,
     size::{Excess, count_values},
 };
 
@@ -15,6 +21,7 @@ pub type Digest = [u8; 16];
 
 /// A digest of parts that cannot run into each other. Stored logs hold these, so the bytes fed to
 /// the hash are part of the format. They are few, so they are gathered and hashed in one call.
+#[doc(hidden)]
 #[expect(missing_debug_implementations, reason = "it can hold a secret")]
 pub struct Hasher(Vec<u8>);
 

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use http::{Extensions, HeaderName, HeaderValue};
 use mrtr::{Capability, Principal, ProtocolVersion};
-use mrtr_client::{Connector, Json, Traffic};
+use mrtr_client::{Connector, RawJson, Traffic};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -282,6 +282,6 @@ impl Client {
     }
 }
 
-fn value(json: &Json) -> Value {
+fn value(json: &RawJson) -> Value {
     json.read().unwrap_or_default()
 }

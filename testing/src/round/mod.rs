@@ -11,7 +11,7 @@ use std::{
 };
 
 use mrtr::oversight::Review;
-use mrtr_client::{Error, Json};
+use mrtr_client::{Error, RawJson};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -329,7 +329,7 @@ impl Round {
 }
 
 fn response(round: &mrtr_client::Round) -> Option<Result<Value, Fault>> {
-    let read = |key: &str, json: &Json| json.read::<Value>().map(|value| json!({key: value}));
+    let read = |key: &str, json: &RawJson| json.read::<Value>().map(|value| json!({key: value}));
     let response =
         round.result().map(|result| read("result", result)).or(round.error().map(|error| read("error", error)))?;
     Some(response.map_err(|error| Fault::Unusable(error.to_string())))

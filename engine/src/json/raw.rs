@@ -7,40 +7,33 @@ use std::{
 };
 
 use regex::{Captures, Regex};
-use serde::{
-    Deserialize, Deserializer, Serialize, Serializer,
-    de::{DeserializeOwned, MapAccess, Visitor},
-};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use crate::error::start_of;
+use super::RawMembers;
 
 /// A JSON value, as its sender wrote it: with its order of keys, its escapes and its numbers of any length. It
 /// serializes as that text, and is cheap to clone.
 ///
 /// ```
-/// # use mrtr_client::Json;
-/// let result: Json = r#"{"z": 1.10, "rows": 123456789012345678901234567890}"#.parse()?;
+/// # use mrtr::RawJson;
+/// let result: RawJson = r#"{"z": 1.10, "rows": 123456789012345678901234567890}"#.parse()?;
 /// assert_eq!(result.get("z").unwrap().text(), "1.10");
 /// assert_eq!(result.with("z", true).text(), r#"{"z":true,"rows":123456789012345678901234567890}"#);
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Json(Arc<RawValue>);
+pub struct RawJson(Arc<RawValue>);
 
-impl Json {
+impl RawJson {
     /// Writes `value` as JSON.
     pub fn new(value: impl Serialize) -> serde_json::Result<Self> {
         serde_json::value::to_raw_value(&value).map(Self::from)
     }
 
-    /// For the client's own values, whose keys are all strings.
-    pub(crate) fn of(value: impl Serialize) -> Self {
-        Self::new(value).expect("the value is JSON")
-    }
-
-    pub(crate) fn object<K: Serialize, V: Serialize>(members: impl IntoIterator<Item = (K, V)>) -> Self {
-        Self::of(Members(members.into_iter().collect()))
+    /// An object with these members, in this order.
+    pub fn object<K: AsRef<str>, V: Into<Self>>(members: impl IntoIterator<Item = (K, V)>) -> Self {
+        RawMembers::of_distinct(members).to_json()
     }
 
     /// The text itself.
@@ -53,16 +46,13 @@ impl Json {
         self.text().starts_with('{')
     }
 
-    /// Enough of the text to recognise it by, for an error.
-    pub(crate) fn start(&self) -> String {
-        start_of(self.text().as_bytes())
-    }
-
-    pub(crate) fn is_array(&self) -> bool {
+    /// Whether it is an array.
+    pub fn is_array(&self) -> bool {
         self.text().starts_with('[')
     }
 
-    pub(crate) fn is_null(&self) -> bool {
+    /// Whether it is `null`.
+    pub fn is_null(&self) -> bool {
         self.text() == "null"
     }
 
@@ -80,30 +70,27 @@ impl Json {
     /// and their order. Anything but an object counts as an empty one.
     #[must_use]
     pub fn with(&self, key: &str, value: impl Into<Self>) -> Self {
-        let (mut members, value) = (self.members().0, value.into());
-        let place = members.iter().position(|(name, _)| name.is(key)).unwrap_or(members.len());
-        members.retain(|(name, _)| !name.is(key));
-        if !value.is_null() {
-            members.insert(place, (Key(Self::of(key)), &*value.0));
-        }
-        // serde_json writes no raw key, and a key can hold half a character, which no `String` can.
-        let members: Vec<_> = members.iter().map(|(name, value)| format!("{}:{value}", name.0)).collect();
-        format!("{{{}}}", members.join(",")).parse().expect("members make an object")
+        self.members().with(key, value).to_json()
+    }
+
+    /// The members of an object, to read or change several in one pass over the text. Anything else has none.
+    pub fn members(&self) -> RawMembers<'_> {
+        RawMembers::of(self.text())
     }
 
     /// Reads it as a `T`. Half of a surrogate pair, which JavaScript writes when it cuts text, is read as U+FFFD.
     pub fn read<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        serde_json::from_str(&without_half_characters(self.text()))
+        read(self.text())
     }
 
-    pub(crate) fn string(&self) -> Option<String> {
+    /// The text of a JSON string.
+    pub fn string(&self) -> Option<String> {
         self.read().ok()
     }
+}
 
-    /// Finds every member in one pass over the text.
-    pub(crate) fn members(&self) -> Members<Key, &RawValue> {
-        serde_json::from_str(self.text()).unwrap_or(Members(Vec::new()))
-    }
+pub(super) fn read<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    serde_json::from_str(&without_half_characters(text))
 }
 
 fn without_half_characters(text: &str) -> Cow<'_, str> {
@@ -117,101 +104,57 @@ fn without_half_characters(text: &str) -> Cow<'_, str> {
     PATTERN.replace_all(text, |found: &Captures| found.get(1).map_or(&found[0], |_| "\\ufffd").to_owned())
 }
 
-/// A member's key, with its quotes.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Key(Json);
-
-impl Key {
-    pub fn name(&self) -> String {
-        self.0.string().unwrap_or_default()
-    }
-
-    fn is(&self, name: &str) -> bool {
-        let text = self.0.text();
-        if text.contains('\\') { self.name() == name } else { &text[1..text.len() - 1] == name }
-    }
-}
-
-/// An object's members, in their order.
-pub(crate) struct Members<K, V>(pub Vec<(K, V)>);
-
-impl Members<Key, &RawValue> {
-    pub fn get(&self, key: &str) -> Option<Json> {
-        let (_, value) = self.0.iter().rfind(|(name, _)| name.is(key))?;
-        Some(Json::from(*value)).filter(|value| !value.is_null())
-    }
-
-    pub fn string(&self, key: &str) -> Option<String> {
-        self.get(key)?.string()
-    }
-}
-
-impl<K: Serialize, V: Serialize> Serialize for Members<K, V> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
-    }
-}
-
-impl<'de> Deserialize<'de> for Members<Key, &'de RawValue> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<Key, &'de RawValue> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
-}
-
-impl From<Box<RawValue>> for Json {
+impl From<Box<RawValue>> for RawJson {
     fn from(raw: Box<RawValue>) -> Self {
         Self(raw.into())
     }
 }
 
-impl From<&RawValue> for Json {
+impl From<&RawValue> for RawJson {
     fn from(raw: &RawValue) -> Self {
         raw.to_owned().into()
     }
 }
 
-impl From<Value> for Json {
+impl From<Value> for RawJson {
     fn from(value: Value) -> Self {
-        Self::of(value)
+        super::raw(&value).into()
     }
 }
 
-impl From<&str> for Json {
+impl From<&str> for RawJson {
     /// A JSON string. To read JSON from text, use `parse`.
     fn from(text: &str) -> Self {
-        Self::of(text)
+        super::raw(&text).into()
     }
 }
 
-impl From<bool> for Json {
+impl From<bool> for RawJson {
     fn from(truth: bool) -> Self {
-        Self::of(truth)
+        super::raw(&truth).into()
     }
 }
 
-impl<T: Into<Json>> From<Option<T>> for Json {
+impl<T: Into<RawJson>> From<Option<T>> for RawJson {
     fn from(value: Option<T>) -> Self {
-        value.map_or_else(|| Self::of(()), Into::into)
+        value.map_or_else(|| RawValue::NULL.into(), Into::into)
     }
 }
 
-impl std::str::FromStr for Json {
+impl From<u64> for RawJson {
+    fn from(number: u64) -> Self {
+        super::raw(&number).into()
+    }
+}
+
+/// An array.
+impl FromIterator<RawJson> for RawJson {
+    fn from_iter<I: IntoIterator<Item = Self>>(items: I) -> Self {
+        super::raw(&Vec::from_iter(items)).into()
+    }
+}
+
+impl std::str::FromStr for RawJson {
     type Err = serde_json::Error;
 
     fn from_str(text: &str) -> serde_json::Result<Self> {
@@ -219,34 +162,34 @@ impl std::str::FromStr for Json {
     }
 }
 
-impl Serialize for Json {
+impl Serialize for RawJson {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.0.serialize(serializer)
     }
 }
 
-impl<'de> Deserialize<'de> for Json {
+impl<'de> Deserialize<'de> for RawJson {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Box::<RawValue>::deserialize(deserializer).map(Self::from)
     }
 }
 
 /// Two are equal if their texts are.
-impl PartialEq for Json {
+impl PartialEq for RawJson {
     fn eq(&self, other: &Self) -> bool {
         self.text() == other.text()
     }
 }
 
-impl Eq for Json {}
+impl Eq for RawJson {}
 
-impl fmt::Display for Json {
+impl fmt::Display for RawJson {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.text())
     }
 }
 
-impl fmt::Debug for Json {
+impl fmt::Debug for RawJson {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.text())
     }
@@ -256,7 +199,7 @@ impl fmt::Debug for Json {
 mod tests {
     use super::*;
 
-    fn json(text: &str) -> Json {
+    fn json(text: &str) -> RawJson {
         text.parse().unwrap()
     }
 
