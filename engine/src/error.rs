@@ -3,6 +3,8 @@ use std::fmt;
 use rmcp::model::{ErrorCode, ErrorData};
 use serde_json::Value;
 
+use crate::json::RawJson;
+
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 /// What handlers, resolvers and steps return.
@@ -42,6 +44,35 @@ impl Error {
     /// Says that the resource which a template was asked for does not exist.
     pub fn not_found() -> Self {
         Failure::new("Resource not found").code(ErrorCode::RESOURCE_NOT_FOUND).into_error()
+    }
+
+    /// A JSON-RPC error object, such as another server's. The client gets it as one, even from a tool, whose other errors
+    /// are results. Anything but such an object is masked, like an error that `?` has converted.
+    ///
+    /// A step's error is recorded as its code and message alone, so make this one outside the step.
+    pub fn from_json(error: &RawJson) -> Self {
+        match error.read() {
+            Ok(ErrorData { code, message, data }) => {
+                Failure { message: message.into(), code, data, kind: FailureKind::JsonRpc }.into_error()
+            }
+            Err(unreadable) => unreadable.into(),
+        }
+    }
+
+    /// For a handler that cannot tell whether its effect has happened, as when a downstream service has timed out.
+    ///
+    /// The client gets the message, and is told that the outcome is unknown. Operators and the audit see the call so, and
+    /// a [repeat](crate::Tool::notice_repeats) is warned of it. Return it from the handler itself, outside any step.
+    ///
+    /// ```
+    /// # use mrtr::{Error, Result};
+    /// # async fn pay() -> std::io::Result<String> { Ok(String::new()) }
+    /// async fn refund() -> Result<String> {
+    ///     pay().await.map_err(|_| Error::outcome_unknown("The bank did not reply."))
+    /// }
+    /// ```
+    pub fn outcome_unknown(message: impl Into<String>) -> Self {
+        Failure { kind: FailureKind::OutcomeUnknown, ..Failure::new(message) }.into_error()
     }
 
     /// The error that `?` converted, if it has this type.
@@ -93,11 +124,20 @@ pub struct Failure {
     pub(crate) message: String,
     pub(crate) code: ErrorCode,
     pub(crate) data: Option<Value>,
+    pub(crate) kind: FailureKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FailureKind {
+    Plain,
+    /// It is a JSON-RPC error for a tool too.
+    JsonRpc,
+    OutcomeUnknown,
 }
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), code: ErrorCode::INTERNAL_ERROR, data: None }
+        Self { message: message.into(), code: ErrorCode::INTERNAL_ERROR, data: None, kind: FailureKind::Plain }
     }
 
     pub(crate) fn code(self, code: ErrorCode) -> Self {

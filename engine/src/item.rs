@@ -1,6 +1,10 @@
 use std::fmt;
 
+use rmcp::model;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
+
+use crate::json::{self, RawJson};
 
 /// A tool, prompt or resource as it is listed: what guards, predicates and observers see.
 #[derive(Debug)]
@@ -57,6 +61,20 @@ impl Item {
     pub fn is_destructive(&self) -> bool {
         let marked = self.listing["annotations"]["destructiveHint"].as_bool();
         self.kind == ItemKind::Tool && marked.unwrap_or(!self.is_read_only())
+    }
+
+    /// Its entry in a list, as the protocol's types write it.
+    pub(crate) fn listed(&self) -> RawJson {
+        fn through<T: DeserializeOwned + Serialize>(listing: &Value) -> RawJson {
+            json::raw(&T::deserialize(listing).expect("an item's listing is made to the specification")).into()
+        }
+
+        match self.kind {
+            ItemKind::Tool => through::<model::Tool>(&self.listing),
+            ItemKind::Prompt => through::<model::Prompt>(&self.listing),
+            ItemKind::Resource => through::<model::Resource>(&self.listing),
+            ItemKind::ResourceTemplate => through::<model::ResourceTemplate>(&self.listing),
+        }
     }
 
     pub(crate) fn mime_type(&self) -> Option<&str> {

@@ -88,7 +88,7 @@ pub mod __private {
             key, printable, random,
         },
         protocol::{Declared, TASKS},
-        reply::{Final, Reply, TaskReport, TaskStatus},
+        reply::{CallResult, Final, Reply, TaskReport, TaskStatus},
         request::{Hello, Introduction, KEEP_ALIVE, Link, Request},
         server::{Demands, LegacyCall, Offer, Replica, Target, lack_of_scopes, lack_of_tasks},
         storage::{Contents, SharedLog, Update, deadline, parse, trouble},

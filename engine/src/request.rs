@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    json::Lazy,
+    json::{Lazy, RawJson},
     principal::Principal,
     protocol::{Declared, LogLevel, ProtocolVersion},
 };
@@ -26,7 +26,7 @@ pub const KEEP_ALIVE: Duration = Duration::from_secs(5);
 /// The way back to the client while its request is open.
 #[doc(hidden)]
 pub trait Link: Send + Sync + 'static {
-    fn notify(&self, method: &'static str, params: Value) -> BoxFuture<'_, ()>;
+    fn notify(&self, method: &str, params: RawJson) -> BoxFuture<'_, ()>;
 }
 
 /// What a legacy client said of itself in its handshake.
@@ -177,7 +177,7 @@ impl Request {
         }
     }
 
-    pub(crate) async fn notify(&self, method: &'static str, params: Value) {
+    pub(crate) async fn notify(&self, method: &str, params: RawJson) {
         let WayBack { sent, link } = &*self.way_back;
         // The specification allows no further message for a request that is cancelled.
         if sent.lock().is_closed || self.cancel.is_cancelled() {
@@ -206,7 +206,7 @@ impl Request {
         if let Some(message) = message {
             params["message"] = message.into();
         }
-        self.notify("notifications/progress", params).await;
+        self.notify("notifications/progress", params.into()).await;
     }
 
     /// Progress too small to get in the handler's way, for clients that reset their timers on it.
@@ -222,7 +222,7 @@ impl Request {
     pub(crate) async fn log(&self, level: LogLevel, data: Value) {
         let wanted = self.log_level.or(self.version.is_legacy().then_some(LogLevel::Info));
         if wanted.is_some_and(|least| level >= least) {
-            self.notify("notifications/message", json!({"level": level, "data": data})).await;
+            self.notify("notifications/message", json!({"level": level, "data": data}).into()).await;
         }
     }
 }

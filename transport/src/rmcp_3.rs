@@ -8,13 +8,14 @@ use mrtr_engine::{
         Declared, Final, Hello, Interruption, Introduction, Lazy, Link, Method, Offer, Replica, Reply, Request,
         Response, Resume, Target,
     },
-    LogLevel, ProtocolVersion, Server,
+    LogLevel, ProtocolVersion, RawJson, Server,
 };
 use rmcp::{
     ErrorData, Peer, RoleServer, ServiceError,
     handler::server::tool::{ToolCallContext, ToolRoute, ToolRouter},
     model::{
-        CallToolResponse, CustomNotification, CustomRequest, InputRequiredResult, ServerNotification, ServerRequest,
+        CallToolResponse, CallToolResult, CustomNotification, CustomRequest, InputRequiredResult, ServerNotification,
+        ServerRequest,
     },
     service::{PeerRequestOptions, RequestContext},
 };
@@ -39,7 +40,10 @@ use crate::{
 /// routing by `Mcp-Session-Id`. Do not use rmcp's `SessionStore` for that: request ids restart on
 /// each replica, so that one question's answer can reach another.
 pub fn tool_router<S: Send + Sync + 'static>(server: &Server) -> ToolRouter<S> {
-    server.__replica().tools().into_iter().fold(ToolRouter::new(), |router, tool| {
+    let readable = |tool: RawJson| {
+        tool.read::<rmcp::model::Tool>().inspect_err(|error| tracing::warn!(%error, "rmcp cannot list a tool")).ok()
+    };
+    server.__replica().tools().into_iter().filter_map(readable).fold(ToolRouter::new(), |router, tool| {
         let replica = server.__replica().clone();
         router.with_route(ToolRoute::new_dyn(tool, move |call: ToolCallContext<'_, S>| {
             let target = Target {
@@ -63,16 +67,18 @@ async fn call_tool(
 ) -> Result<CallToolResponse, ErrorData> {
     let (client, request) = (Client(context.peer.clone()), Arc::new(request(context)));
     match methods::reply(Offer { replica: &replica, request: &request }, &client, target, resume).await {
-        Reply::Final(Final::Tool(result)) => Ok(result.into()),
+        Reply::Final(Final::Result(result)) => Ok(result.json.read::<CallToolResult>().map_err(beyond_rmcp)?.into()),
         Reply::Final(Final::Error(error)) => Err(error),
-        Reply::Final(_) => unreachable!("a tool's result is a tool's"),
         Reply::Task(_) => unreachable!("no request that comes this way takes tasks"),
         Reply::InputRequired { handle, requests } => {
-            let requests: rmcp::model::InputRequests =
-                serde_json::from_value(json!(requests)).expect("questions are the protocol's requests");
+            let requests: rmcp::model::InputRequests = serde_json::from_value(json!(requests)).map_err(beyond_rmcp)?;
             Ok(InputRequiredResult::new((!requests.is_empty()).then_some(requests), Some(handle)).into())
         }
     }
+}
+
+fn beyond_rmcp(error: serde_json::Error) -> ErrorData {
+    ErrorData::internal_error(format!("The tool ran, and rmcp's types cannot hold its reply: {error}"), None)
 }
 
 fn request(mut context: RequestContext<RoleServer>) -> Request {
@@ -102,8 +108,8 @@ fn request(mut context: RequestContext<RoleServer>) -> Request {
 struct Client(Peer<RoleServer>);
 
 impl Link for Client {
-    fn notify(&self, method: &'static str, params: Value) -> BoxFuture<'_, ()> {
-        let notification = ServerNotification::CustomNotification(CustomNotification::new(method, Some(params)));
+    fn notify(&self, method: &str, params: RawJson) -> BoxFuture<'_, ()> {
+        let notification = ServerNotification::CustomNotification(CustomNotification::new(method, params.read().ok()));
         self.0.send_notification(notification).map(drop).boxed()
     }
 }

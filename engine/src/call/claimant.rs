@@ -110,7 +110,7 @@ impl Claimant<'_> {
 pub async fn announce_completions(request: &Request, open: &[Open], answers: &Answers) {
     if request.version == ProtocolVersion::V2025_11_25 {
         for id in completed_pages(open, answers) {
-            Box::pin(request.notify("notifications/elicitation/complete", json!({"elicitationId": id}))).await;
+            Box::pin(request.notify("notifications/elicitation/complete", json!({"elicitationId": id}).into())).await;
         }
     }
 }

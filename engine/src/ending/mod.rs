@@ -50,6 +50,8 @@ pub enum Cause {
     ResolverFailed(Failure),
     /// A guard denied or failed, or the server no longer offers the item.
     Denied(Failure),
+    /// The handler cannot tell whether its effect has happened.
+    OutcomeUnknown(Failure),
     Refused {
         question: String,
         answer: Answered,

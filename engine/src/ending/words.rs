@@ -153,7 +153,9 @@ impl Cause {
     /// The cause alone, as a step or a read that it stops is told.
     pub fn describe(&self, item: &Item, version: ProtocolVersion) -> Failure {
         let message = match self {
-            Self::ResolverFailed(failure) | Self::Denied(failure) => return failure.clone(),
+            Self::ResolverFailed(failure) | Self::Denied(failure) | Self::OutcomeUnknown(failure) => {
+                return failure.clone();
+            }
             Self::Refused { question, answer } => refusal(item, question, answer),
             Self::NoValidAnswer { question, reason } => {
                 format!("The question `{question}` got no valid answer, so {item} stopped: {reason}.")

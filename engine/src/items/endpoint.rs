@@ -11,6 +11,7 @@ use crate::{
     error::BuildError,
     handler::{Arguments, Function, Need, Plan, Provisions, Reading, Resolver},
     item::{Item, ItemKind},
+    json::RawJson,
     schema::plain_input,
     subject::{Tasking, Terms},
     timing::{self, Timing},
@@ -43,6 +44,8 @@ pub struct Draft {
 
 pub struct Endpoint {
     pub terms: Arc<Terms>,
+    /// Its entry in a list.
+    pub listing: RawJson,
     pub handler: Function<Returned>,
     pub plan: Plan,
     pub arguments: Arguments,
@@ -180,6 +183,7 @@ impl Draft {
             && (plan.sees_caller || is_task)
             && self.notices_repeats.unwrap_or(resumable || is_task || server.notices_repeats);
         Ok(Endpoint {
+            listing: item.listed(),
             header_arguments: annotations.arguments,
             scopes: self.scopes,
             terms: Arc::new(Terms {

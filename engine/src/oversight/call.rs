@@ -121,7 +121,7 @@ fn outcome_of(Stored { log, memory, .. }: &Stored) -> Option<CallOutcome> {
     };
     Some(match () {
         () if log.is_settled => CallOutcome::Settled,
-        () if Final::is_kept_success(log.header.method, kept) => CallOutcome::Succeeded,
+        () if Final::is_kept_success(kept) => CallOutcome::Succeeded,
         () if !knows_outcome => CallOutcome::Unknown,
         () if log.revocation.is_some() => CallOutcome::Revoked,
         () if is_cancelled => CallOutcome::Cancelled,

@@ -90,6 +90,8 @@ pub struct Replay {
     phase: Phase,
     /// Whether the round suspends even with no question open.
     is_pausing: bool,
+    /// Whether the handler has said that it cannot tell what it did.
+    is_outcome_unknown: bool,
     names: BTreeSet<String>,
     /// How often each resource has been read, by the name of its first read.
     reads: BTreeMap<String, u32>,
@@ -132,6 +134,7 @@ impl Replay {
             memory,
             phase: refusal.map_or(Phase::Live, Phase::Ending),
             is_pausing: false,
+            is_outcome_unknown: false,
             names: BTreeSet::new(),
             reads: BTreeMap::new(),
             handed_over: Vec::new(),
@@ -295,7 +298,11 @@ impl Replay {
         &self.memory
     }
 
+    pub fn lose_track_of_outcome(&mut self) {
+        self.is_outcome_unknown = true;
+    }
+
     pub fn ran(&self) -> Ran {
-        self.memory.ran()
+        if self.is_outcome_unknown { Ran::Unknown } else { self.memory.ran() }
     }
 }

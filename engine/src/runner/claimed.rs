@@ -3,7 +3,6 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use mrtr_store::StoreError;
-use rmcp::model::CallToolResult;
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep},
@@ -183,7 +182,7 @@ impl Runner {
 
     /// Ends a call that is cancelled or revoked, and whose handler has nothing to say.
     async fn stop_for_good(&mut self) {
-        Box::pin(self.finish(Final::Tool(CallToolResult::error(Vec::new())), false)).await;
+        Box::pin(self.finish(Final::empty(true), false)).await;
     }
 
     async fn suspend(&mut self, suspension: Suspension) {

@@ -14,9 +14,9 @@ use super::Round;
 use crate::{
     audit::{Details, RecordKind},
     ending::Cause,
-    error::{Error, Result},
+    error::{Error, FailureKind, Result},
     observe::EventKind,
-    replay::{Halt, OpenQuestion},
+    replay::{Halt, OpenQuestion, Replay},
     reply::Final,
 };
 
@@ -75,6 +75,10 @@ impl Round {
         match (self.replay(|replay| replay.close()), returned) {
             (Some(cause), _) => self.ended(cause),
             (None, Ok(result)) => Conclusion::Returned(result),
+            (None, Err(failure)) if failure.kind == FailureKind::OutcomeUnknown => {
+                self.replay(Replay::lose_track_of_outcome);
+                self.ended(Cause::OutcomeUnknown(failure))
+            }
             (None, Err(failure)) => Conclusion::Failed(Final::of_failure(&self.job.subject, failure)),
         }
     }

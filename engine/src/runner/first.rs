@@ -55,9 +55,8 @@ pub async fn run_first(job: Arc<Job>, logs: Arc<dyn Logs>, place: RoundPlace, op
     let running = async move {
         let _place = place;
         let suspension = match round.clone().drive().await {
-            Conclusion::Returned(reply) | Conclusion::Failed(reply) => {
-                return Begun::Replied(round.finished(reply, true));
-            }
+            Conclusion::Returned(reply) => return Begun::Replied(round.finished(reply, true)),
+            Conclusion::Failed(reply) => return Begun::Replied(round.finished(reply, round.ran() != Ran::Unknown)),
             Conclusion::Suspended(questions) => Suspension::of(questions),
         };
         match suspension.needs_task() {

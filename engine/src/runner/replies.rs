@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use mrtr_store::StoreError;
-use rmcp::model::ContentBlock;
 
 use super::Round;
 use crate::{
@@ -72,8 +71,8 @@ impl Round {
     /// that the handler made.
     pub(super) fn keep(&self, reply: &mut Final, is_returned: bool) -> Kept {
         let (log_bytes, is_adopted) = self.replay(|replay| (replay.log_bytes(), replay.memory().is_adopted));
-        if let (Final::Tool(result), true) = (&mut *reply, is_adopted) {
-            result.content.push(ContentBlock::text(ADOPTED));
+        if let (Final::Result(result), true) = (&mut *reply, is_adopted) {
+            result.append_text(ADOPTED);
         }
         let job = &self.job;
         let fits = |size| job.env.limits.excess(size, log_bytes).is_none() || (!is_returned && size <= SHORT_FAILURE);
@@ -86,8 +85,8 @@ impl Round {
         let is_secret = is_returned && !self.job.subject.terms.keeps_result;
         match (&mut ending, failure) {
             _ if is_secret => {}
-            (Final::Tool(ending), Final::Tool(failure)) => ending.content.extend(failure.content),
-            (Final::Tool(ending), Final::Error(error)) => ending.content.push(ContentBlock::text(error.message)),
+            (Final::Result(ending), Final::Result(failure)) => ending.append(failure.blocks()),
+            (Final::Result(ending), Final::Error(error)) => ending.append_text(&error.message),
             _ => {}
         }
         ending

@@ -3,7 +3,7 @@
 use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
-use rmcp::model::{CacheScope, CallToolResult, GetPromptResult, ReadResourceResult};
+use rmcp::model::{CacheScope, GetPromptResult, ReadResourceResult};
 
 use super::{Follower, Offer, Replica, Target};
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     log::{CallId, Handle, format::Method},
     protocol::Capability,
     replay::Client,
-    reply::{Final, Reply},
+    reply::{CallResult, Final, Reply},
     request::Request,
     runner::{Job, Round},
     storage::Logs,
@@ -127,7 +127,7 @@ impl Offer<'_> {
                 let subject = &round.job.subject;
                 if round.only_screens {
                     Box::pin(endpoint.plan.run_guards(&context, subject)).await?;
-                    return Ok(Final::Tool(CallToolResult::default()));
+                    return Ok(Final::empty(false));
                 }
                 if round.job.precedes_task() {
                     Box::pin(endpoint.plan.run_resolvers(&context, subject)).await?;
@@ -154,11 +154,11 @@ fn to_wire(
     is_same_for_all: bool,
 ) -> Final {
     match returned {
-        Returned::Tool(result) => Final::Tool(result),
+        Returned::Tool(result) => Final::Result(result.into()),
         Returned::Prompt(messages) => {
             let mut result = GetPromptResult::new(messages.into_iter().map(|message| message.0).collect());
             result.description = subject.terms.item.description().map(Into::into);
-            Final::Prompt(result)
+            Final::Result(CallResult::success(&result))
         }
         Returned::Resource(contents) => {
             let contents = complete_contents(contents, subject).map(ResourceContent::into_wire);
@@ -167,7 +167,7 @@ fn to_wire(
             let is_public = is_first_round && is_same_for_all && !endpoint.plan.sees_caller;
             result.cache_scope = Some(if is_public { CacheScope::Public } else { CacheScope::Private });
             result.ttl_ms = Some(if is_first_round { endpoint.cache_ms } else { 0 });
-            Final::Resource(result)
+            Final::Result(CallResult::success(&result))
         }
     }
 }

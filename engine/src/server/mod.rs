@@ -15,7 +15,6 @@ use std::{sync::Arc, time::Duration};
 
 use mrtr_store::Store;
 use parking_lot::RwLock;
-use serde::de::DeserializeOwned;
 
 pub use self::{
     builder::ServerBuilder,
@@ -28,7 +27,6 @@ pub use self::{
 use self::{
     catalog::Catalog,
     lifecycle::Lifecycle,
-    offer::listed,
     task::{Follower, WaitTool},
 };
 use crate::{
@@ -37,6 +35,7 @@ use crate::{
     fleet::{hub::Hub, switches::Switches},
     handler::{AnyValue, Provisions},
     item::{Item, ItemKind},
+    json::RawJson,
     oversight::ClosedReviews,
     protocol::Capability,
     runner::Environment,
@@ -50,6 +49,8 @@ type ClientTest = Box<dyn Fn(&str, &str) -> bool + Send + Sync>;
 pub struct Replica {
     pub env: Arc<Environment>,
     pub version: String,
+    /// The `_meta` that names it in a modern result.
+    pub signature: RawJson,
     pub instructions: Option<String>,
     pub store: Arc<dyn Store>,
     pub hub: Arc<Hub>,
@@ -76,13 +77,13 @@ impl std::fmt::Debug for Replica {
 
 impl Replica {
     /// Every tool, whoever may see it.
-    pub fn tools(&self) -> Vec<rmcp::model::Tool> {
+    pub fn tools(&self) -> Vec<RawJson> {
         let built_in = self.built_in_tool();
-        self.catalog.read().all(ItemKind::Tool).map(|tool| listed(tool)).chain(built_in).collect()
+        self.catalog.read().all(ItemKind::Tool).map(|tool| tool.listing.clone()).chain(built_in).collect()
     }
 
-    fn built_in_tool<T: DeserializeOwned>(&self) -> Option<T> {
-        self.has_tasks().then(|| self.wait_tool.listed())
+    fn built_in_tool(&self) -> Option<RawJson> {
+        self.has_tasks().then(|| self.wait_tool.item.listed())
     }
 
     /// Whether any call can become a task.

@@ -6,8 +6,7 @@ use std::{
 };
 
 use futures::FutureExt;
-use rmcp::model::{CacheScope, CompleteRequestParams, ErrorCode, ErrorData, Reference};
-use serde::de::DeserializeOwned;
+use rmcp::model::{CompleteRequestParams, ErrorCode, ErrorData, Reference};
 use serde_json::{Map, Value, json};
 
 use super::{Replica, lack_of_scopes, lack_of_tasks};
@@ -16,6 +15,7 @@ use crate::{
     error::{Error, Failure},
     item::ItemKind,
     items::{Completion, Endpoint},
+    json::{RawJson, RawMembers},
     log::{CallId, format::Method},
     request::Request,
     subject::{Subject, Tasking},
@@ -39,10 +39,6 @@ pub struct Target {
 pub struct Offer<'a> {
     pub replica: &'a Arc<Replica>,
     pub request: &'a Arc<Request>,
-}
-
-pub(super) fn listed<T: DeserializeOwned>(endpoint: &Endpoint) -> T {
-    T::deserialize(&endpoint.terms.item.listing).expect("an item's listing is made to the specification")
 }
 
 impl Offer<'_> {
@@ -102,14 +98,14 @@ impl Offer<'_> {
         endpoint.is_none_or(|endpoint| self.includes(&endpoint))
     }
 
-    /// The items of a kind that the caller sees, as the wire type `T`.
-    pub async fn list<T: DeserializeOwned>(self, kind: ItemKind) -> Result<Vec<T>, ErrorData> {
+    /// The items of a kind that the caller sees.
+    pub async fn list(self, kind: ItemKind) -> Result<Vec<RawJson>, ErrorData> {
         self.replica.ensure_started().await?;
         if kind == ItemKind::Tool {
             self.replica.switches.refresh_briefly().await;
         }
         let all: Vec<_> = self.replica.catalog.read().all(kind).cloned().collect();
-        let shown = all.iter().filter(|endpoint| self.includes(endpoint)).map(|endpoint| listed(endpoint));
+        let shown = all.iter().filter(|endpoint| self.includes(endpoint)).map(|endpoint| endpoint.listing.clone());
         let built_in = if kind == ItemKind::Tool { self.replica.built_in_tool() } else { None };
         Ok(shown.chain(built_in).collect())
     }
@@ -119,9 +115,11 @@ impl Offer<'_> {
         self.replica.visibility.is_empty() && self.request.principal.is_none()
     }
 
-    pub fn list_cache_hints(self) -> (u64, CacheScope) {
-        let scope = if self.is_same_for_all() { CacheScope::Public } else { CacheScope::Private };
-        (milliseconds(self.replica.env.timing.list_cache), scope)
+    /// For a list or a description. Another server's own hints stand, as far as they hold for this caller.
+    pub fn with_cache_hints(self, members: RawMembers<'_>) -> RawMembers<'_> {
+        let ttl_ms = members.get("ttlMs").unwrap_or_else(|| milliseconds(self.replica.env.timing.list_cache).into());
+        let is_public = self.is_same_for_all() && members.text("cacheScope") != Some(r#""private""#);
+        members.with("ttlMs", ttl_ms).with("cacheScope", if is_public { "public" } else { "private" })
     }
 
     /// The `completion` member of the result.

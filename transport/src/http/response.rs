@@ -8,9 +8,11 @@ use http::{
 };
 use http_body::Frame;
 use http_body_util::{BodyExt, Either, StreamBody};
-use mrtr_engine::__private::{KEEP_ALIVE, Link};
+use mrtr_engine::{
+    __private::{KEEP_ALIVE, Link},
+    RawJson,
+};
 use rmcp::model::{ErrorCode, ErrorData, RequestId};
-use serde_json::Value;
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::DropGuard;
 
@@ -127,7 +129,7 @@ impl Outbox {
 }
 
 impl Link for Outbox {
-    fn notify(&self, method: &'static str, params: Value) -> BoxFuture<'_, ()> {
+    fn notify(&self, method: &str, params: RawJson) -> BoxFuture<'_, ()> {
         self.send(write::notification(method, params)).boxed()
     }
 }

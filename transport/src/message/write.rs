@@ -1,9 +1,10 @@
 //! The messages that a server sends. None has a line break.
 
 use bytes::Bytes;
+use mrtr_engine::RawJson;
 use rmcp::model::{ErrorData, RequestId};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::bridge::Question;
 
@@ -20,6 +21,10 @@ fn message(id: Option<&RequestId>, body: impl Serialize) -> Bytes {
     // Room for most messages, and little enough for the allocator's quickest path.
     let mut json = Vec::with_capacity(768);
     serde_json::to_writer(&mut json, &Envelope { jsonrpc: "2.0", id, body }).expect("wire types serialize");
+    // Another server's text can have them, but only between tokens, where a space means the same.
+    if memchr::memchr2(b'\n', b'\r', &json).is_some() {
+        json.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
+    }
     json.into()
 }
 
@@ -37,15 +42,15 @@ pub fn error(id: Option<&RequestId>, error: &ErrorData) -> Bytes {
     message(id, json!({"error": error}))
 }
 
-pub fn notification(method: &str, params: Value) -> Bytes {
+pub fn notification(method: &str, params: impl Into<RawJson>) -> Bytes {
     #[derive(Serialize)]
     struct Body<'a> {
         method: &'a str,
-        #[serde(skip_serializing_if = "Value::is_null")]
-        params: Value,
+        #[serde(skip_serializing_if = "RawJson::is_null")]
+        params: RawJson,
     }
 
-    message(None, Body { method, params })
+    message(None, Body { method, params: params.into() })
 }
 
 pub fn question(id: &RequestId, question: Question) -> Bytes {

@@ -1,47 +1,80 @@
 //! What a client's version lacks, put in terms that it has.
 
-use mrtr_engine::{__private::Final, ProtocolVersion};
-use rmcp::model::{ContentBlock, ErrorCode, ErrorData, ResourceContents, Tool};
+use mrtr_engine::{__private::Method, ProtocolVersion, RawJson, RawMembers};
+use rmcp::model::{ErrorCode, ErrorData};
 use serde_json::{Value, json};
 
 use crate::rejection::{Rejection, Status};
 
-/// For a legacy version.
-pub fn result(mut reply: Final, version: ProtocolVersion) -> Final {
-    match &mut reply {
-        Final::Tool(result) => {
-            result.content.iter_mut().for_each(|block| content(block, version));
-            if let Some(structured) = result.structured_content.take() {
-                let is_understood = structured.is_object() && version >= ProtocolVersion::V2025_06_18;
-                if !is_understood && !result.content.iter().any(|block| spells_out(block, &structured)) {
-                    result.content.insert(0, ContentBlock::text(structured.to_string()));
-                }
-                result.structured_content = Some(structured).filter(Value::is_object);
-            }
+/// A call's result, for a legacy version. One that `may_be_relayed` from another server has content that is meant to
+/// stand by itself, and gets no more if it can do without.
+pub fn result(result: &RawJson, method: Method, version: ProtocolVersion, may_be_relayed: bool) -> RawJson {
+    let members = result.members();
+    let lowered = match method {
+        Method::CallTool => {
+            let members = each_of(members, "content", version, |block| content(block, version));
+            structured(members, version, may_be_relayed)
         }
-        Final::Prompt(result) => result.messages.iter_mut().for_each(|message| content(&mut message.content, version)),
-        Final::Resource(result) => (result.ttl_ms, result.cache_scope) = (None, None),
-        Final::Error(_) => {}
-    }
-    reply
-}
-
-fn spells_out(block: &ContentBlock, value: &Value) -> bool {
-    block.as_text().is_some_and(|text| serde_json::from_str::<Value>(&text.text).is_ok_and(|parsed| parsed == *value))
-}
-
-fn content(block: &mut ContentBlock, version: ProtocolVersion) {
-    *block = match block {
-        ContentBlock::ResourceLink(link) if version < ProtocolVersion::V2025_06_18 => {
-            ContentBlock::text(format!("{}: {}", link.name, link.uri))
-        }
-        ContentBlock::Audio(audio) if version < ProtocolVersion::V2025_03_26 => {
-            let (mime_type, blob) = (Some(audio.mime_type.clone()), std::mem::take(&mut audio.data));
-            let uri = "about:audio".into();
-            ContentBlock::resource(ResourceContents::BlobResourceContents { uri, mime_type, blob, meta: None })
-        }
-        _ => return,
+        Method::GetPrompt => each_of(members, "messages", version, |message| {
+            message.with("content", message.get("content").map(|block| content(block, version)))
+        }),
+        Method::ReadResource => without_cache_hints(members),
     };
+    lowered.to_json()
+}
+
+pub fn without_cache_hints(members: RawMembers<'_>) -> RawMembers<'_> {
+    members.retain(|key| !matches!(key, "ttlMs" | "cacheScope"))
+}
+
+/// Since 2025-06-18 there is no new kind of content.
+fn each_of<'a>(
+    members: RawMembers<'a>,
+    key: &str,
+    version: ProtocolVersion,
+    lower: impl Fn(RawJson) -> RawJson,
+) -> RawMembers<'a> {
+    match (version < ProtocolVersion::V2025_06_18).then(|| members.get(key).filter(RawJson::is_array)).flatten() {
+        Some(list) => members.with(key, list.items().into_iter().map(lower).collect::<RawJson>()),
+        None => members,
+    }
+}
+
+fn structured(mut members: RawMembers<'_>, version: ProtocolVersion, may_be_relayed: bool) -> RawMembers<'_> {
+    const KEY: &str = "structuredContent";
+    if version >= ProtocolVersion::V2025_06_18 && members.text(KEY).is_some_and(|text| text.starts_with('{')) {
+        return members;
+    }
+    let Some((_, value)) = members.iter().find(|(key, _)| key == KEY) else { return members };
+    let mut blocks = members.get("content").map(|content| content.items()).unwrap_or_default();
+    let can_do_without = may_be_relayed && !blocks.is_empty() && (value.is_object() || value.is_null());
+    if !can_do_without && !spell_out(&blocks, &value) {
+        blocks.insert(0, text(value.text()));
+        members = members.with("content", RawJson::from_iter(blocks));
+    }
+    members.with(KEY, Some(value).filter(RawJson::is_object))
+}
+
+fn spell_out(blocks: &[RawJson], value: &RawJson) -> bool {
+    let parse = |block: &RawJson| serde_json::from_str::<Value>(&block.get("text")?.string()?).ok();
+    value.read::<Value>().is_ok_and(|value| blocks.iter().filter_map(parse).any(|parsed| parsed == value))
+}
+
+fn text(text: &str) -> RawJson {
+    json!({"type": "text", "text": text}).into()
+}
+
+fn content(block: RawJson, version: ProtocolVersion) -> RawJson {
+    let members = block.members();
+    let member = |key| members.string(key).unwrap_or_default();
+    match &*member("type") {
+        "resource_link" => text(&format!("{}: {}", member("name"), member("uri"))),
+        "audio" if version < ProtocolVersion::V2025_03_26 => {
+            let resource = json!({"uri": "about:audio", "mimeType": member("mimeType"), "blob": member("data")});
+            json!({"type": "resource", "resource": resource}).into()
+        }
+        _ => block.clone(),
+    }
 }
 
 /// The parameters of a question to a legacy client.
@@ -59,9 +92,9 @@ pub fn question(params: &mut Value, version: ProtocolVersion) {
 }
 
 /// Before 2026-07-28 structured content is always an object, and clients refuse a list that says otherwise.
-pub fn tool(mut tool: Tool, version: ProtocolVersion) -> Tool {
-    tool.output_schema.take_if(|schema| version.is_legacy() && schema.get("type").is_none_or(|kind| kind != "object"));
-    tool
+pub fn tool(tool: RawJson) -> RawJson {
+    let is_of_an_object = |schema: RawJson| schema.members().string("type").as_deref() == Some("object");
+    if tool.get("outputSchema").is_none_or(is_of_an_object) { tool } else { tool.with("outputSchema", None::<bool>) }
 }
 
 /// The engine gives the legacy code for a resource that is not found, which 2026-07-28 forbids. A legacy client

@@ -4,12 +4,14 @@ pub mod lower;
 mod results;
 mod tasks;
 
+use std::convert::identity;
+
 use bytes::Bytes;
 use mrtr_engine::{
     __private::{Failure, Final, Offer, Reply, Resume, TASKS, Target},
-    ItemKind, LogLevel, ProtocolVersion,
+    ItemKind, LogLevel, ProtocolVersion, RawJson,
 };
-use rmcp::model::{self, CompleteRequestParams, ErrorData};
+use rmcp::model::{CompleteRequestParams, ErrorData};
 use serde_json::{Value, json};
 
 use self::results::Results;
@@ -54,7 +56,12 @@ pub async fn serve(offer: Offer<'_>, peer: &impl Peer, operation: Operation) -> 
 pub async fn reply(offer: Offer<'_>, client: &impl Askable, target: Target, resume: Option<Resume>) -> Reply {
     let version = offer.request.version;
     if version.is_legacy() {
-        return lower::result(Box::pin(bridge::call(offer, client, target)).await, version).into();
+        let method = target.method;
+        let mut reply = Box::pin(bridge::call(offer, client, target)).await;
+        if let Final::Result(result) = &mut reply {
+            result.json = lower::result(&result.json, method, version, false);
+        }
+        return reply.into();
     }
     Box::pin(offer.call(target, resume)).await
 }
@@ -65,7 +72,7 @@ async fn call(offer: Offer<'_>, peer: &impl Peer, target: Target, resume: Option
         Reply::InputRequired { handle, requests } => Ok(results.input_required(&handle, &requests)),
         Reply::Task(task) => Ok(tasks::created(results, *task)),
         Reply::Final(Final::Error(error)) => Err(lower::error(error, offer.request.version)),
-        Reply::Final(reply) => Ok(results.of_call(reply)),
+        Reply::Final(Final::Result(result)) => Ok(results.complete(result.json)),
     }
 }
 
@@ -75,7 +82,7 @@ async fn serve_other<P: Peer>(offer: Offer<'_>, peer: &P, operation: Operation) 
     match operation {
         Operation::Call(..) => unreachable!("calls are served apart"),
         Operation::Task(id, verb) => tasks::serve(offer, &id, verb).await,
-        Operation::List(kind) => Ok(results.cacheable(list(offer, kind).await?)),
+        Operation::List(kind) => Ok(results.cacheable(list(offer, kind).await?.members())),
         Operation::Complete(params) => Ok(results.complete(json!({"completion": complete(offer, *params).await?}))),
         Operation::Discover => {
             let mut result = description(offer);
@@ -84,7 +91,7 @@ async fn serve_other<P: Peer>(offer: Offer<'_>, peer: &P, operation: Operation) 
                 result["capabilities"]["extensions"] = json!({TASKS: {}});
             }
             // Only the modern era has this method, whichever version its request names.
-            Ok(results.as_modern().cacheable(result))
+            Ok(results.as_modern().cacheable(RawJson::from(result).members()))
         }
         Operation::Listen(wanted) => listen(offer, peer, wanted).await,
         Operation::Initialize(handshake) => {
@@ -118,16 +125,15 @@ fn description(offer: Offer<'_>) -> Value {
     description
 }
 
-async fn list(offer: Offer<'_>, kind: ItemKind) -> Result<Value, ErrorData> {
-    Ok(match kind {
-        ItemKind::Tool => {
-            let tools = offer.list(kind).await?.into_iter().map(|tool| lower::tool(tool, offer.request.version));
-            json!({"tools": tools.collect::<Vec<_>>()})
-        }
-        ItemKind::Prompt => json!({"prompts": offer.list::<model::Prompt>(kind).await?}),
-        ItemKind::Resource => json!({"resources": offer.list::<model::Resource>(kind).await?}),
-        _ => json!({"resourceTemplates": offer.list::<model::ResourceTemplate>(kind).await?}),
-    })
+async fn list(offer: Offer<'_>, kind: ItemKind) -> Result<RawJson, ErrorData> {
+    let key = match kind {
+        ItemKind::Tool => "tools",
+        ItemKind::Prompt => "prompts",
+        ItemKind::Resource => "resources",
+        _ => "resourceTemplates",
+    };
+    let lower = if kind == ItemKind::Tool && offer.request.version.is_legacy() { lower::tool } else { identity };
+    Ok(RawJson::object([(key, offer.list(kind).await?.into_iter().map(lower).collect::<RawJson>())]))
 }
 
 /// In a task of its own, since a client's going never drops the user's code.
@@ -156,5 +162,5 @@ async fn listen(offer: Offer<'_>, peer: &impl Peer, wanted: Wanted) -> Result<By
         }
     };
     request.cancel.run_until_cancelled(forwarding).await;
-    Ok(Results::of(offer).complete_with(json!({}), meta.as_object()))
+    Ok(Results::of(offer).complete(json!({"_meta": meta})))
 }

@@ -1,10 +1,13 @@
 //! A result's members that depend on the era: its type, its cache hints and the server's name.
 
 use bytes::Bytes;
-use mrtr_engine::__private::{Final, InputRequests, Offer};
-use serde::{Serialize, Serializer, ser::SerializeMap};
-use serde_json::{Map, Value, json};
+use mrtr_engine::{
+    __private::{InputRequests, Offer},
+    RawJson, RawMembers,
+};
+use serde::Serialize;
 
+use super::lower;
 use crate::message::write;
 
 const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
@@ -19,35 +22,11 @@ pub struct Results<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Stamped<'a, Body> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    result_type: Option<&'a str>,
+    result_type: &'a str,
     #[serde(flatten)]
     body: Body,
-    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
-    meta: Option<Meta<'a>>,
-}
-
-struct Meta<'a> {
-    own: Option<&'a Map<String, Value>>,
-    server: Option<ServerInfo<'a>>,
-}
-
-#[derive(Serialize)]
-struct ServerInfo<'a> {
-    name: &'a str,
-    version: &'a str,
-}
-
-impl Serialize for Meta<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut members = serializer.serialize_map(None)?;
-        self.own.into_iter().flatten().try_for_each(|(key, value)| members.serialize_entry(key, value))?;
-        if let Some(server) = self.server.as_ref().filter(|_| self.own.is_none_or(|own| !own.contains_key(SERVER_INFO)))
-        {
-            members.serialize_entry(SERVER_INFO, server)?;
-        }
-        members.end()
-    }
+    #[serde(rename = "_meta")]
+    meta: &'a RawJson,
 }
 
 impl<'a> Results<'a> {
@@ -59,39 +38,41 @@ impl<'a> Results<'a> {
         Self { is_modern: true, ..self }
     }
 
-    pub fn write(self, result_type: &str, body: impl Serialize, own: Option<&Map<String, Value>>) -> Bytes {
+    /// For a result that only 2026-07-28 has, and whose `body` has no `_meta`.
+    pub fn write(self, result_type: &str, body: impl Serialize) -> Bytes {
         let Offer { replica, request } = self.offer;
-        let server = self.is_modern.then(|| ServerInfo { name: &replica.env.name, version: &replica.version });
-        let meta = (server.is_some() || own.is_some()).then_some(Meta { own, server });
-        write::result(&request.id, Stamped { result_type: self.is_modern.then_some(result_type), body, meta })
+        write::result(&request.id, Stamped { result_type, body, meta: &replica.signature })
     }
 
-    pub fn complete(self, body: Value) -> Bytes {
-        self.complete_with(body, None)
-    }
-
-    pub fn complete_with(self, body: impl Serialize, meta: Option<&Map<String, Value>>) -> Bytes {
-        self.write("complete", body, meta)
+    pub fn complete(self, result: impl Into<RawJson>) -> Bytes {
+        self.of_members(result.into().members())
     }
 
     /// For a list, or the server's description.
-    pub fn cacheable(self, mut body: Value) -> Bytes {
-        if self.is_modern {
-            let (ttl_ms, scope) = self.offer.list_cache_hints();
-            (body["ttlMs"], body["cacheScope"]) = (ttl_ms.into(), json!(scope));
-        }
-        self.complete(body)
+    pub fn cacheable(self, members: RawMembers<'_>) -> Bytes {
+        self.of_members(match self.is_modern {
+            true => self.offer.with_cache_hints(members),
+            false => lower::without_cache_hints(members),
+        })
     }
 
-    pub fn of_call(self, mut reply: Final) -> Bytes {
-        // rmcp's types have places for the two members that are written here.
-        let (_, meta) = match &mut reply {
-            Final::Tool(result) => (result.result_type.take(), result.meta.take()),
-            Final::Prompt(result) => (result.result_type.take(), result.meta.take()),
-            Final::Resource(result) => (result.result_type.take(), result.meta.take()),
-            Final::Error(_) => unreachable!("an error is no result"),
+    /// A result that names a server, as another server's does, keeps that name.
+    fn of_members(self, members: RawMembers<'_>) -> Bytes {
+        let Offer { replica, request } = self.offer;
+        let signature = Some(&replica.signature).filter(|_| self.is_modern);
+        let members = match members.get("_meta") {
+            None => members.with("_meta", signature.cloned()),
+            Some(meta) => {
+                let meta = meta.members();
+                let server = signature.and_then(|own| meta.get(SERVER_INFO).or_else(|| own.get(SERVER_INFO)));
+                let meta = meta.with(SERVER_INFO, server);
+                members.with("_meta", (!meta.is_empty()).then(|| meta.to_json()))
+            }
         };
-        self.complete_with(reply, meta.as_deref())
+        let is_stamped = self.is_modern && members.text("resultType") == Some(r#""complete""#);
+        let members =
+            if is_stamped { members } else { members.with("resultType", self.is_modern.then_some("complete")) };
+        write::result(&request.id, members.to_json())
     }
 
     pub fn input_required(self, handle: &str, requests: &InputRequests) -> Bytes {
@@ -103,6 +84,6 @@ impl<'a> Results<'a> {
             request_state: &'a str,
         }
 
-        self.write("input_required", Body { input_requests: requests, request_state: handle }, None)
+        self.write("input_required", Body { input_requests: requests, request_state: handle })
     }
 }

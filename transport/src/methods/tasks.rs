@@ -2,8 +2,11 @@
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use mrtr_engine::__private::{InputRequests, Offer, TaskReport, TaskStatus};
-use rmcp::model::{CallToolResult, ErrorData, ResultType};
+use mrtr_engine::{
+    __private::{InputRequests, Offer, TaskReport, TaskStatus},
+    RawJson,
+};
+use rmcp::model::ErrorData;
 use serde::Serialize;
 use serde_json::json;
 
@@ -32,7 +35,7 @@ struct Task {
 #[serde(rename_all = "camelCase")]
 enum Detail {
     InputRequests(InputRequests),
-    Result(CallToolResult),
+    Result(RawJson),
     Error(ErrorData),
 }
 
@@ -41,9 +44,8 @@ impl From<TaskReport> for Task {
         let (status, detail) = match report.status {
             TaskStatus::Working => ("working", None),
             TaskStatus::InputRequired(requests) => ("input_required", Some(Detail::InputRequests(requests))),
-            TaskStatus::Completed(mut result) => {
-                result.result_type = Some(ResultType::COMPLETE);
-                ("completed", Some(Detail::Result(result)))
+            TaskStatus::Completed(result) => {
+                ("completed", Some(Detail::Result(result.json.with("resultType", "complete"))))
             }
             TaskStatus::Failed(error) => ("failed", Some(Detail::Error(error))),
             TaskStatus::Cancelled => ("cancelled", None),
@@ -68,13 +70,13 @@ fn time(unix_ms: u64) -> String {
 
 /// The response to a call that has become this task.
 pub fn created(results: Results<'_>, report: TaskReport) -> Bytes {
-    results.write("task", Task::from(report), None)
+    results.write("task", Task::from(report))
 }
 
 pub async fn serve(offer: Offer<'_>, id: &str, verb: TaskVerb) -> Result<Bytes, Rejection> {
     let results = Results::of(offer);
     match verb {
-        TaskVerb::Get => return Ok(results.complete_with(Task::from(offer.get_task(id).await?), None)),
+        TaskVerb::Get => return Ok(results.write("complete", Task::from(offer.get_task(id).await?))),
         TaskVerb::Update(responses) => offer.update_task(id, responses).await?,
         TaskVerb::Cancel => offer.cancel_task(id).await?,
     }

@@ -7,8 +7,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
-use mrtr_engine::__private::Link;
-use serde_json::Value;
+use mrtr_engine::{__private::Link, RawJson};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -67,7 +66,7 @@ impl Output {
 }
 
 impl Link for Output {
-    fn notify(&self, method: &'static str, params: Value) -> BoxFuture<'_, ()> {
+    fn notify(&self, method: &str, params: RawJson) -> BoxFuture<'_, ()> {
         self.send(write::notification(method, params)).boxed()
     }
 }

@@ -17,7 +17,7 @@ mod wait;
 use std::sync::Arc;
 
 use mrtr_store::StoreError;
-use rmcp::model::{CallToolResult, ErrorCode};
+use rmcp::model::ErrorCode;
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -30,7 +30,7 @@ use crate::{
     error::Failure,
     log::{
         Address, CallId, Handle, TaskId,
-        format::{Kept, Method, OpenKind, Unreadable},
+        format::{Kept, OpenKind, Unreadable},
         state::{CallState, Closed},
         task::{TaskState, question_key},
     },
@@ -241,7 +241,7 @@ impl Poll {
 
     fn kept_result(&self, kept: &Kept) -> Result<Final, Trouble> {
         let not_kept = |failed| self.tell(Cause::TaskResultNotKept, Ran::Everything { failed });
-        Ok(Final::of_kept(Method::CallTool, kept, not_kept).map_err(|_| Unreadable::Damaged)?)
+        Ok(Final::of_kept(kept, not_kept).map_err(|_| Unreadable::Damaged)?)
     }
 
     /// For just before the client is given the task's result. Only one that is still there will learn it, and
@@ -259,8 +259,8 @@ impl Poll {
             timeout(BRIEFLY, leaving).await.ok();
         }
         // A handler may pass on another server's reply, and this key must only ever mean "not yet".
-        if let Final::Tool(CallToolResult { meta: Some(meta), .. }) = &mut reply {
-            meta.retain(|key, _| key != PENDING_KEY);
+        if let (true, Final::Result(result)) = (Self::is_pending(&reply), &mut reply) {
+            result.set_meta(PENDING_KEY, None);
         }
         reply
     }

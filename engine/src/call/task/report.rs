@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use rmcp::model::CallToolResult;
-
 use super::{Poll, Trouble};
 use crate::{
     ask::InputRequests,
@@ -34,10 +32,9 @@ impl Poll {
         let (status, message) = match self.log().last_reply() {
             Closed::Finished { kept, knows_outcome, is_cancelled } => {
                 match self.fetch(self.kept_result(kept)?, *knows_outcome).await {
-                    Final::Tool(result) if *is_cancelled => (TaskStatus::Cancelled, Some(text_of(&result))),
-                    Final::Tool(result) => (TaskStatus::Completed(result), None),
+                    Final::Result(result) if *is_cancelled => (TaskStatus::Cancelled, Some(result.texts().join("\n"))),
+                    Final::Result(result) => (TaskStatus::Completed(result), None),
                     Final::Error(error) => (TaskStatus::Failed(error.clone()), Some(error.message.into())),
-                    Final::Prompt(_) | Final::Resource(_) => unreachable!("a task is a tool's"),
                 }
             }
             _ => match self.questions().await? {
@@ -79,9 +76,4 @@ impl Poll {
         let (id, created_unix_ms) = (self.clients_id().to_string(), task.created_unix_ms);
         TaskReport { id, status, message, created_unix_ms, updated_unix_ms, ttl_ms }
     }
-}
-
-fn text_of(result: &CallToolResult) -> String {
-    let texts = result.content.iter().filter_map(|block| Some(block.as_text()?.text.as_str()));
-    texts.collect::<Vec<_>>().join("\n")
 }

@@ -3,7 +3,7 @@
 
 use std::{future::pending, time::Duration};
 
-use rmcp::model::{CallToolResult, ContentBlock, ErrorCode};
+use rmcp::model::ErrorCode;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Arrival, PENDING_KEY, Poll, Trouble, report::WEB_PAGE, sight::TICK};
@@ -19,7 +19,7 @@ use crate::{
     },
     quote::{quote, quote_up_to},
     replay::Memory,
-    reply::{Final, Reply},
+    reply::{CallResult, Final, Reply},
 };
 
 const WAIT_KEY: &str = "mrtr/waitMs";
@@ -88,7 +88,7 @@ impl Poll {
 
     /// Whether this is the tool error that says to go on waiting.
     pub fn is_pending(reply: &Final) -> bool {
-        matches!(reply, Final::Tool(CallToolResult { meta: Some(meta), .. }) if meta.contains_key(PENDING_KEY))
+        matches!(reply, Final::Result(result) if result.meta(PENDING_KEY).is_some())
     }
 
     fn take_stream(&mut self) -> Result<(), NoRoom> {
@@ -172,15 +172,17 @@ impl Poll {
     async fn deliver(&self, Handover { reply, knows_outcome }: Handover, arrival: &Arrival) -> Final {
         let is_modern = !self.polling.client.version.is_legacy();
         let mut result = match self.fetch(reply, knows_outcome).await {
-            Final::Tool(result) => result,
+            Final::Result(result) => result,
             Final::Error(error) if error.code != ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY || !is_modern => {
                 // As for any call of a tool, the model has to read that it failed.
-                CallToolResult::error(vec![ContentBlock::text(error.message)])
+                CallResult::tool_error(error.message)
             }
             other => return other,
         };
-        result.content.extend(arrival.is_joining.then(|| ContentBlock::text(JOINED)));
-        Final::Tool(result)
+        if arrival.is_joining {
+            result.append_text(JOINED);
+        }
+        Final::Result(result)
     }
 
     /// Says what is awaited and what has run. `obstacle` is why this request waits no longer, if not for its time.
@@ -235,7 +237,7 @@ fn pending_error(id: TaskId, sentences: impl IntoIterator<Item = String>, tool: 
     let advice =
         format!("To get its result, call `wait_for_task` with the task_id \"{id}\". Do not call {tool} again.");
     let sentences: Vec<_> = sentences.into_iter().filter(|sentence| !sentence.is_empty()).chain([advice]).collect();
-    let mut result = CallToolResult::error(vec![ContentBlock::text(sentences.join(" "))]);
-    result.meta.get_or_insert_default().insert(PENDING_KEY.into(), id.to_string().into());
-    Final::Tool(result)
+    let mut result = CallResult::tool_error(sentences.join(" "));
+    result.set_meta(PENDING_KEY, Some(&id.to_string()));
+    Final::Result(result)
 }

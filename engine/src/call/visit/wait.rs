@@ -96,6 +96,6 @@ impl Visit<'_> {
 
     fn kept_final(&self, kept: &Kept) -> serde_json::Result<Final> {
         let not_kept = |failed| self.ending(Cause::ResultNotKept, Ran::Everything { failed });
-        Final::of_kept(self.job.subject.terms.method(), kept, not_kept)
+        Final::of_kept(kept, not_kept)
     }
 }

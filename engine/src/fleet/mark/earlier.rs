@@ -12,7 +12,7 @@ use crate::{
     json::Digest,
     log::{
         CallId, Handle, TaskId,
-        format::{Header, Method},
+        format::Header,
         state::{CallState, Closed, Status, Writer},
     },
     replay::Memory,
@@ -100,7 +100,7 @@ async fn examine(logs: &dyn Logs, marked: &Marked, newcomer: Newcomer) -> Option
             // Whoever joined a task with no result to give could never call its tool again.
             let has_result = match status {
                 Status::Closed(Closed::Finished { kept, knows_outcome, is_cancelled }) => {
-                    earlier.has_succeeded = Final::is_kept_success(Method::CallTool, kept);
+                    earlier.has_succeeded = Final::is_kept_success(kept);
                     *knows_outcome && !is_cancelled
                 }
                 _ => !task.is_cancelled && !is_refused_by_caller(&memory),
@@ -114,9 +114,7 @@ async fn examine(logs: &dyn Logs, marked: &Marked, newcomer: Newcomer) -> Option
         (Status::Running(writer), _) if obstacle_to_takeover(&writer, newcomer.is_resumable).is_none() => {
             earlier.adoptable = Some((Handle { round, ..handle }, Arc::new(log.header.clone())));
         }
-        (Status::Closed(Closed::Finished { kept, .. }), _) => {
-            earlier.has_succeeded = Final::is_kept_success(Method::CallTool, kept)
-        }
+        (Status::Closed(Closed::Finished { kept, .. }), _) => earlier.has_succeeded = Final::is_kept_success(kept),
         _ => {}
     }
     Some(Earlier { id: Some(CallId::of(&log.header)), ..earlier })

@@ -64,7 +64,7 @@ impl Runner {
         let cause = match (revocation, is_cancelled, is_shut_down, &reply) {
             (Some(revocation), ..) => Some(Cause::revoked(&revocation, true)),
             (_, true, ..) => Some(Cause::TaskCancelled { has_started: true }),
-            (_, _, true, Final::Tool(_)) => Some(Cause::TaskShutDown),
+            (_, _, true, Final::Result(_)) => Some(Cause::TaskShutDown),
             _ => None,
         };
         let is_own = is_returned && cause.is_none();

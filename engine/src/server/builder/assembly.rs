@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::ServerBuilder;
 use crate::{
     admission::Admission,
@@ -85,6 +87,7 @@ impl ServerBuilder {
             sinks: Courier::new(self.sinks, admission.clone()),
             notifiers: Courier::new(self.notifiers, admission.clone()),
         };
+        let signature = json!({"io.modelcontextprotocol/serverInfo": {"name": name, "version": self.version}}).into();
         let crash_hook = Default::default();
         Ok(Server(Arc::new(Replica {
             sights: Sights::new(logs.clone(), tasks.clone(), reviews.clone()),
@@ -105,6 +108,7 @@ impl ServerBuilder {
             }),
             closed_reviews: ClosedReviews::new(),
             version: self.version,
+            signature,
             instructions: self.instructions,
             trusts_store: self.is_store_trusted,
             store,

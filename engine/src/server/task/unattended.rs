@@ -4,13 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use rmcp::model::RequestId;
-use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     fleet::tasks::{Need, Sweep},
     item::ItemKind,
+    json::RawJson,
     log::{Address, state::CallState},
     protocol::Declared,
     request::{Introduction, Link, Request},
@@ -27,7 +27,7 @@ const AT_ONCE: usize = 16;
 struct Nobody;
 
 impl Link for Nobody {
-    fn notify(&self, _: &'static str, _: Value) -> BoxFuture<'_, ()> {
+    fn notify(&self, _: &str, _: RawJson) -> BoxFuture<'_, ()> {
         async {}.boxed()
     }
 }

@@ -1,6 +1,6 @@
 //! The built-in tool with which a client that lacks the Tasks extension follows a task.
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::Follower;
@@ -42,10 +42,6 @@ impl WaitTool {
         });
         let arguments = Arguments::new(schema, Vec::new(), reading).expect("its schema is valid");
         Self { item: Item { kind: ItemKind::Tool, name: WAIT_FOR_TASK.into(), listing }, arguments }
-    }
-
-    pub fn listed<T: DeserializeOwned>(&self) -> T {
-        T::deserialize(&self.item.listing).expect("its listing is made to the specification")
     }
 }
 

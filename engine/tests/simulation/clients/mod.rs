@@ -14,6 +14,7 @@ use mrtr::{Principal, ProtocolVersion, UrlError};
 use mrtr_engine::__private::{
     Final, Hello, Interruption, Introduction, Lazy, Link, Method, Offer, Reply, Request, Response, Resume, Target,
 };
+use mrtr_engine::RawJson;
 use mrtr_transport::__private::{self as transport, Askable};
 use parking_lot::Mutex;
 use rmcp::model::RequestId;
@@ -37,7 +38,7 @@ const FOR_EVER: Duration = Duration::from_secs(3600);
 struct Nowhere;
 
 impl Link for Nowhere {
-    fn notify(&self, _: &'static str, _: Value) -> BoxFuture<'_, ()> {
+    fn notify(&self, _: &str, _: RawJson) -> BoxFuture<'_, ()> {
         async {}.boxed()
     }
 }
@@ -83,17 +84,16 @@ fn hear(reply: Reply) -> Heard {
             asking: requests.iter().next().map(|(name, request)| asking(Some(name), &json!(request)["params"])),
         },
         Reply::Task(task) => tasks::hear(*task),
-        Reply::Final(Final::Tool(result)) => {
-            let texts: Vec<_> = result.content.iter().map(|block| block.as_text().unwrap().text.as_str()).collect();
-            match result.meta.as_ref().and_then(|meta| meta.get("mrtr/task")?.as_str()) {
-                Some(id) => Heard::Task(id.into(), texts.join(" ")),
-                None if result.is_error == Some(true) => Heard::ToolError(texts.join(" ")),
-                None => Heard::Done(texts[0].into(), texts.len() > 1),
+        Reply::Final(Final::Result(result)) => {
+            let texts = result.texts();
+            match result.meta("mrtr/task").and_then(|id| id.string()) {
+                Some(id) => Heard::Task(id, texts.join(" ")),
+                None if result.is_error => Heard::ToolError(texts.join(" ")),
+                None => Heard::Done(texts[0].clone(), texts.len() > 1),
             }
         }
         Reply::Final(Final::Error(error)) if error.code.0 == -32602 => Heard::BadHandle,
         Reply::Final(Final::Error(error)) => Heard::Error(error.message.into()),
-        Reply::Final(other) => unreachable!("a tool gave {other:?}"),
     }
 }
 

@@ -34,7 +34,7 @@ pub fn hear(task: TaskReport) -> Heard {
                 asking: Some(asking(Some(&name), &json!(request)["params"])),
             }
         }
-        TaskStatus::Completed(result) => super::hear(Final::Tool(result).into()),
+        TaskStatus::Completed(result) => super::hear(Final::Result(result).into()),
         TaskStatus::Failed(error) => Heard::Error(error.message.into()),
         TaskStatus::Cancelled => Heard::Cancelled(message),
     }

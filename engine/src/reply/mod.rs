@@ -1,11 +1,14 @@
 //! What a request gets back, and how that is kept for its duplicates.
 
-use rmcp::model::{CallToolResult, ContentBlock, ErrorCode, ErrorData, GetPromptResult, ReadResourceResult};
+mod result;
 
+use rmcp::model::{CallToolResult, ErrorCode, ErrorData};
+
+pub use self::result::CallResult;
 use crate::{
     ask::InputRequests,
-    error::Failure,
-    json,
+    error::{Failure, FailureKind},
+    json::{self, RawJson},
     log::format::{Kept, Method},
     subject::Subject,
 };
@@ -38,7 +41,7 @@ pub enum TaskStatus {
     Working,
     /// By keys that are never used again.
     InputRequired(InputRequests),
-    Completed(CallToolResult),
+    Completed(CallResult),
     Failed(ErrorData),
     Cancelled,
 }
@@ -50,12 +53,9 @@ impl std::fmt::Debug for Reply {
 }
 
 /// A reply that asks nothing: a JSON-RPC result of the request's method, or a JSON-RPC error.
-#[derive(Debug, serde::Serialize)]
-#[serde(untagged)]
+#[derive(Debug)]
 pub enum Final {
-    Tool(CallToolResult),
-    Prompt(GetPromptResult),
-    Resource(ReadResourceResult),
+    Result(CallResult),
     Error(ErrorData),
 }
 
@@ -63,6 +63,7 @@ impl Final {
     /// A tool's failure is a result, so that the model reads it.
     pub(crate) fn of_failure(subject: &Subject, failure: Failure) -> Self {
         match subject.terms.method() {
+            _ if failure.kind == FailureKind::JsonRpc => Self::Error(failure.into()),
             Method::CallTool if failure.code != ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY => {
                 Self::tool_error(failure.message)
             }
@@ -74,52 +75,52 @@ impl Final {
     }
 
     pub(crate) fn tool_error(message: String) -> Self {
-        Self::Tool(CallToolResult::error(vec![ContentBlock::text(message)]))
+        Self::Result(CallResult::tool_error(message))
+    }
+
+    /// A tool's result with no content, to which the engine adds, or which nobody reads.
+    pub(crate) fn empty(is_error: bool) -> Self {
+        Self::Result(if is_error { CallToolResult::error(Vec::new()) } else { CallToolResult::default() }.into())
     }
 
     pub(crate) fn is_failure(&self) -> bool {
-        matches!(self, Self::Error(_) | Self::Tool(CallToolResult { is_error: Some(true), .. }))
+        matches!(self, Self::Error(_) | Self::Result(CallResult { is_error: true, .. }))
     }
 
     /// As the log keeps it, if `fits` allows its size.
     pub(crate) fn to_kept(&self, fits: impl FnOnce(usize) -> bool) -> Kept {
-        match json::text(self) {
-            json if !fits(json.len()) => self.to_marker(),
-            json if matches!(self, Self::Error(_)) => Kept::Error(json),
-            json => Kept::Result(json),
-        }
+        let kept = match self {
+            Self::Result(result) => fits(result.json.text().len()).then(|| Kept::Result(result.json.text().into())),
+            Self::Error(error) => Some(json::text(error)).filter(|json| fits(json.len())).map(Kept::Error),
+        };
+        kept.unwrap_or_else(|| self.to_marker())
     }
 
     pub(crate) fn to_marker(&self) -> Kept {
         Kept::Marker { failed: self.is_failure() }
     }
 
-    pub(crate) fn is_kept_success(method: Method, kept: &Kept) -> bool {
+    pub(crate) fn is_kept_success(kept: &Kept) -> bool {
         match kept {
-            Kept::Result(json) => Self::parse_result(method, json).is_ok_and(|reply| !reply.is_failure()),
+            Kept::Result(json) => Self::parse_result(json).is_ok_and(|reply| !reply.is_failure()),
             Kept::Error(_) => false,
             Kept::Marker { failed } => !failed,
         }
     }
 
     /// `not_kept` words a marker, given whether the call failed.
-    pub(crate) fn of_kept(
-        method: Method,
-        kept: &Kept,
-        not_kept: impl FnOnce(bool) -> Self,
-    ) -> serde_json::Result<Self> {
+    pub(crate) fn of_kept(kept: &Kept, not_kept: impl FnOnce(bool) -> Self) -> serde_json::Result<Self> {
         match kept {
-            Kept::Result(json) => Self::parse_result(method, json),
+            Kept::Result(json) => Self::parse_result(json),
             Kept::Error(json) => serde_json::from_str(json).map(Self::Error),
             Kept::Marker { failed } => Ok(not_kept(*failed)),
         }
     }
 
-    fn parse_result(method: Method, json: &str) -> serde_json::Result<Self> {
-        match method {
-            Method::CallTool => serde_json::from_str(json).map(Self::Tool),
-            Method::GetPrompt => serde_json::from_str(json).map(Self::Prompt),
-            Method::ReadResource => serde_json::from_str(json).map(Self::Resource),
+    fn parse_result(json: &str) -> serde_json::Result<Self> {
+        match json.parse::<RawJson>()? {
+            result if result.is_object() => Ok(Self::Result(result.into())),
+            _ => Err(serde::de::Error::custom("a result is an object")),
         }
     }
 }
