@@ -9,7 +9,7 @@ pub use mrtr_engine::{
     RawJson, RawMembers, Refusal, Resolution, Resolve, ResolverOutput, Resource, ResourceContent, Result, ReviewStage,
     Reviewers, Root, Roots, Sampled, Sampling, Server, ServerBuilder, ServerError, State, Step, Tool, ToolCall,
     ToolOutput, UnknownVersion, UrlError, UrlQuestion, Verdict, audit, confirm_destructive, confirm_tools,
-    is_invisible, oversight, quote, verbatim,
+    is_invisible, oversight, quote, upstream, verbatim,
 };
 pub use mrtr_store::MemoryStore;
 #[cfg(feature = "postgres")]
@@ -26,7 +26,7 @@ pub use mrtr_transport::rmcp_3;
 pub use mrtr_transport::{HttpBody, HttpService, RequestBody, auth, serve_http};
 #[cfg(feature = "webhook")]
 pub use mrtr_transport::{Webhook, WebhookError};
-pub use mrtr_transport::{serve_stdio, shutdown_signal};
+pub use mrtr_transport::{serve_stdio, serve_stdio_as, shutdown_signal};
 
 /// What replicas share: opening a store by its URL, encrypting one, and writing a backend.
 pub mod store {

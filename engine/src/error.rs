@@ -51,12 +51,7 @@ impl Error {
     ///
     /// A step's error is recorded as its code and message alone, so make this one outside the step.
     pub fn from_json(error: &RawJson) -> Self {
-        match error.read() {
-            Ok(ErrorData { code, message, data }) => {
-                Failure { message: message.into(), code, data, kind: FailureKind::JsonRpc }.into_error()
-            }
-            Err(unreadable) => unreadable.into(),
-        }
+        error.read::<ErrorData>().map_or_else(Into::into, |error| Failure::from(error).into_error())
     }
 
     /// For a handler that cannot tell whether its effect has happened, as when a downstream service has timed out.
@@ -160,6 +155,12 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+impl From<ErrorData> for Failure {
+    fn from(ErrorData { code, message, data }: ErrorData) -> Self {
+        Self { message: message.into(), code, data, kind: FailureKind::JsonRpc }
+    }
+}
 
 impl From<Failure> for ErrorData {
     fn from(failure: Failure) -> Self {

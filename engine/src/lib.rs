@@ -43,6 +43,7 @@ mod storage;
 mod subject;
 mod timing;
 mod trace;
+pub mod upstream;
 
 pub use self::{
     ask::{Answerable, Completed, Confirmed, Elicit, Outcome, Reviewers, Root, Roots, Sampled, Sampling},
@@ -77,7 +78,7 @@ pub mod __private {
         fleet::{
             POLL,
             hub::Watch,
-            listener::{Filter, Listening, subscribe},
+            listener::{Filter, Listening, News, resources_in, subscribe},
             registry::Registration,
         },
         items::{Annotations, HeaderArgument},

@@ -5,6 +5,8 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
+use crate::json::RawJson;
+
 /// A version of MCP. Later versions compare greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -97,6 +99,17 @@ impl Capability {
         }
     }
 
+    /// What a client needs to be sent this request.
+    pub(crate) fn for_request(request: &Value) -> Option<Self> {
+        match request["method"].as_str()? {
+            "sampling/createMessage" => Some(Self::Sampling),
+            "roots/list" => Some(Self::Roots),
+            "elicitation/create" if request["params"]["mode"] == "url" => Some(Self::Url),
+            "elicitation/create" => Some(Self::Form),
+            _ => None,
+        }
+    }
+
     /// How a client declares these. For `mrtr-client`; no promise.
     #[doc(hidden)]
     pub fn declare(capabilities: &[Self]) -> Value {
@@ -172,6 +185,9 @@ impl Declared {
 #[doc(hidden)]
 pub const TASKS: &str = "io.modelcontextprotocol/tasks";
 
+pub const PROGRESS: &str = "notifications/progress";
+pub const LOG: &str = "notifications/message";
+
 /// The severity of a log message for the client, as in RFC 5424.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -186,4 +202,13 @@ pub enum LogLevel {
     Critical,
     Alert,
     Emergency,
+}
+
+impl LogLevel {
+    /// Whether another server's log message passes a client's level. A legacy client that has set none gets all, as
+    /// it would from that server.
+    pub(crate) fn admits(least: Option<Self>, params: &RawJson) -> bool {
+        let level = params.get("level").and_then(|level| level.read::<Self>().ok());
+        least.zip(level).is_none_or(|(least, level)| level >= least)
+    }
 }

@@ -7,14 +7,14 @@ use std::{
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use rmcp::model::RequestId;
+use rmcp::model::{ErrorData, RequestId};
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     json::{Lazy, RawJson},
     principal::Principal,
-    protocol::{Declared, LogLevel, ProtocolVersion},
+    protocol::{Declared, LOG, LogLevel, PROGRESS, ProtocolVersion},
 };
 
 /// A client that leaves a notification unread for this long gets no more, so it cannot stall a round.
@@ -54,12 +54,16 @@ pub enum Introduction {
     Inline(Declared),
 }
 
+type CheckMirrors = fn(&Request, &[(String, Value)]) -> Result<(), ErrorData>;
+
 #[doc(hidden)]
 pub struct Request {
     pub id: RequestId,
     pub version: ProtocolVersion,
     pub introduction: Introduction,
     pub meta: Lazy,
+    /// As the client wrote them, if the server [needs that](crate::server::Replica::takes_raw_params).
+    pub params: Option<RawJson>,
     pub cancel: CancellationToken,
     pub principal: Option<Principal>,
     #[cfg(feature = "http")]
@@ -72,6 +76,8 @@ pub struct Request {
     pub answerable: bool,
     /// Whether its client has the Tasks extension, and its transport the extension's methods.
     pub takes_tasks: bool,
+    /// The transport's check of headers against arguments, for a tool that it could not find beforehand.
+    pub check_mirrors: CheckMirrors,
     way_back: Arc<WayBack<dyn Link>>,
 }
 
@@ -107,6 +113,8 @@ impl Request {
             version,
             introduction,
             meta: Lazy::default(),
+            params: None,
+            check_mirrors: |_, _| Ok(()),
             cancel,
             principal: None,
             #[cfg(feature = "http")]
@@ -126,7 +134,7 @@ impl Request {
         if let Some(parts) = &mut renewed.http {
             parts.extensions.insert(principal.clone());
         }
-        renewed.principal = Some(principal);
+        (renewed.principal, renewed.params) = (Some(principal), self.params.clone());
         renewed
     }
 
@@ -136,6 +144,7 @@ impl Request {
             id: self.id.clone(),
             introduction: self.introduction.clone(),
             meta: Lazy::new(self.meta.text()),
+            params: None,
             cancel,
             #[cfg(feature = "http")]
             http: self.http.clone(),
@@ -188,17 +197,27 @@ impl Request {
         }
     }
 
-    pub(crate) async fn report_progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
-        let token = &self.meta.get()["progressToken"];
-        {
-            // The specification wants every value greater than the one before, and each round
-            // of a legacy request reports from the top again.
-            let mut sent = self.way_back.sent.lock();
-            if token.is_null() || !progress.is_finite() || sent.progress.is_some_and(|last| progress <= last) {
-                return;
-            }
-            (sent.progress, sent.total) = (Some(progress), total);
+    /// The client's token, if it has one and may be told of this progress.
+    fn advance_progress(&self, progress: f64, total: Option<f64>) -> Option<&Value> {
+        let (token, mut sent) = (&self.meta.get()["progressToken"], self.way_back.sent.lock());
+        // The specification wants every value greater than the one before, and each round
+        // of a legacy request reports from the top again.
+        if token.is_null() || !progress.is_finite() || sent.progress.is_some_and(|last| progress <= last) {
+            return None;
         }
+        (sent.progress, sent.total) = (Some(progress), total);
+        Some(token)
+    }
+
+    /// Sends another server's `params`, which say this much, under the client's token.
+    pub(crate) async fn relay_progress(&self, progress: f64, total: Option<f64>, params: &RawJson) {
+        if let Some(token) = self.advance_progress(progress, total) {
+            self.notify(PROGRESS, params.with("progressToken", token.clone())).await;
+        }
+    }
+
+    pub(crate) async fn report_progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
+        let Some(token) = self.advance_progress(progress, total) else { return };
         let mut params = json!({"progressToken": token, "progress": progress});
         if let Some(total) = total.filter(|total| total.is_finite()) {
             params["total"] = total.into();
@@ -206,7 +225,7 @@ impl Request {
         if let Some(message) = message {
             params["message"] = message.into();
         }
-        self.notify("notifications/progress", params.into()).await;
+        self.notify(PROGRESS, params.into()).await;
     }
 
     /// Progress too small to get in the handler's way, for clients that reset their timers on it.
@@ -222,7 +241,7 @@ impl Request {
     pub(crate) async fn log(&self, level: LogLevel, data: Value) {
         let wanted = self.log_level.or(self.version.is_legacy().then_some(LogLevel::Info));
         if wanted.is_some_and(|least| level >= least) {
-            self.notify("notifications/message", json!({"level": level, "data": data}).into()).await;
+            self.notify(LOG, json!({"level": level, "data": data}).into()).await;
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     item::{Item, ItemKind},
-    json::{Digest, Hasher},
+    json::{self, Digest, Hasher, RawJson},
     log::{
         Handle,
         format::{Header, Method},
@@ -19,6 +19,8 @@ use crate::{
 pub struct Terms {
     pub item: Item,
     pub revision: Option<String>,
+    /// Whether its code takes the text of its parameters, and not only their values.
+    pub is_raw: bool,
     pub resumable: bool,
     pub notices_repeats: bool,
     /// The same for a call that is a task, as any can be once it has reached a review.
@@ -73,6 +75,7 @@ impl Terms {
         Self {
             item: Item { kind, name: name.into(), listing: serde_json::json!({"name": name}) },
             revision: None,
+            is_raw: false,
             resumable: false,
             notices_repeats: false,
             notices_repeats_as_task: false,
@@ -101,11 +104,45 @@ pub struct Subject {
     /// The name or URI as the request gave it.
     pub target: String,
     pub arguments: Value,
+    /// As the client wrote them, if the item [is raw](Terms::is_raw).
+    pub params: Option<RawJson>,
 }
 
 impl Subject {
+    /// For where the arguments are not at hand, or not needed.
+    pub fn bare(terms: Arc<Terms>, target: String) -> Self {
+        Self { terms, target, arguments: Value::Null, params: None }
+    }
+
+    /// The same item, with the arguments that a task has stored.
+    pub fn with_stored(&self, text: &str) -> serde_json::Result<Self> {
+        let written =
+            |text: &str| text.parse().map(|text| [("name", self.target.as_str().into()), ("arguments", text)]);
+        let params = self.terms.is_raw.then(|| written(text).map(RawJson::object::<_, RawJson>)).transpose()?;
+        Ok(Self {
+            arguments: serde_json::from_str(text)?,
+            params,
+            ..Self::bare(self.terms.clone(), self.target.clone())
+        })
+    }
+
+    /// As a task stores them.
+    pub fn arguments_text(&self) -> String {
+        let written = self.params.as_ref().and_then(|params| params.members().text("arguments").map(Into::into));
+        written.unwrap_or_else(|| json::text(&self.arguments))
+    }
+
     pub fn digest(&self, handle: &Handle) -> Digest {
-        Hasher::keyed("arguments", &handle.secret).part(&self.target).json(&self.arguments).finish()
+        self.identify(Hasher::keyed("arguments", &handle.secret).part(&self.target))
+    }
+
+    /// Ends a digest with the arguments. Two texts with one value can still differ in a long number's last digits.
+    pub fn identify(&self, hasher: &mut Hasher) -> Digest {
+        hasher.json(&self.arguments);
+        if self.params.is_some() {
+            json::long_numbers(&self.arguments_text()).into_iter().for_each(|number| _ = hasher.part(number));
+        }
+        hasher.finish()
     }
 }
 

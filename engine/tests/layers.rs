@@ -38,6 +38,7 @@ const MODULES: &[&str] = &[
     "context",
     "handler",
     "items",
+    "upstream",
     "server",
 ];
 

@@ -53,6 +53,7 @@ impl Gate<'_> {
         let mut request = Request::new(call.id.clone(), version, introduction, cancel, link);
         (request.meta, request.log_level) = (Lazy::new(call.meta.json), log_level);
         request.takes_tasks = takes_tasks;
+        request.params = self.replica.takes_raw_params().then(|| call.raw_params()).flatten();
         Ok((request, operation))
     }
 

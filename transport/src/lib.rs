@@ -27,7 +27,10 @@ mod webhook;
 pub use self::http::{HttpBody, HttpService, RequestBody, serve_http};
 #[cfg(feature = "webhook")]
 pub use self::webhook::{Webhook, WebhookError};
-pub use self::{signal::shutdown_signal, stdio::serve_stdio};
+pub use self::{
+    signal::shutdown_signal,
+    stdio::{serve_stdio, serve_stdio_as},
+};
 
 /// For the engine's simulation. No promise.
 #[doc(hidden)]

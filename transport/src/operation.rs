@@ -37,6 +37,8 @@ pub enum Operation {
         uri: String,
         subscribed: bool,
     },
+    /// A method that only the upstream can have.
+    Relay(String),
 }
 
 pub enum TaskVerb {
@@ -55,7 +57,10 @@ impl Operation {
     ) -> Result<Self, Rejection> {
         let (name, uri) = (|| required(params.name, "params.name"), || required::<String>(params.uri, "params.uri"));
         let call = |method, name, arguments| Ok(Self::Call(Target { method, name, arguments }, resume(params)?));
-        let list = |kind| refuse_cursor(params.cursor).map(|()| Self::List(kind));
+        let list = |kind| match replica.has_upstream() {
+            true => Ok(Self::List(kind)),
+            false => refuse_cursor(params.cursor).map(|()| Self::List(kind)),
+        };
         let task = |verb| Ok(Self::Task(required(params.task_id, "params.taskId")?, verb));
         let lack_of_tasks = |needs: &str| Err(ErrorData::from(lack_of_tasks(needs)).into());
         match (method, version.is_legacy()) {
@@ -88,6 +93,7 @@ impl Operation {
                 check_uri(&uri).map(|()| Self::Subscribe { uri, subscribed: true })
             }
             ("resources/unsubscribe", true) => Ok(Self::Subscribe { uri: uri()?, subscribed: false }),
+            _ if replica.has_upstream() && !is_reserved(method) => Ok(Self::Relay(method.into())),
             (_, is_legacy) => {
                 // To a legacy client, 404 says that its session has ended.
                 let status = if is_legacy { Status::Ok } else { Status::NotFound };
@@ -96,6 +102,30 @@ impl Operation {
             }
         }
     }
+}
+
+/// Whether a method is the protocol's own, or could pass for one. An upstream that ignores case, or has another era's
+/// methods, would otherwise take a call that no guard has seen, or a change to a session that is not the client's.
+fn is_reserved(method: &str) -> bool {
+    const GROUPS: &[&str] = &[
+        "completion",
+        "elicitation",
+        INITIALIZE,
+        "logging",
+        "notifications",
+        PING,
+        "roots",
+        "sampling",
+        "server",
+        "subscriptions",
+        "tasks",
+        "tools",
+    ];
+    const METHODS: &[&str] = &["prompts/get", "resources/read", "resources/subscribe", "resources/unsubscribe"];
+    let folded = method.to_lowercase();
+    !method.bytes().all(|byte| byte.is_ascii_graphic())
+        || METHODS.contains(&&*folded)
+        || folded.split(['/', '.']).find(|part| !part.is_empty()).is_none_or(|group| GROUPS.contains(&group))
 }
 
 fn arguments(member: Raw<'_>, replica: &Replica) -> Result<Map<String, Value>, Rejection> {

@@ -67,7 +67,8 @@ impl Rejection {
 impl From<ErrorData> for Rejection {
     fn from(error: ErrorData) -> Self {
         let status = match error.code {
-            ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY => Status::BadRequest,
+            ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY | ErrorCode::HEADER_MISMATCH => Status::BadRequest,
+            ErrorCode::METHOD_NOT_FOUND => Status::NotFound,
             _ if required_scopes(&error).is_some() => Status::Forbidden,
             _ => Status::Ok,
         };

@@ -1,7 +1,13 @@
 //! What clients may subscribe to, and announcements of change as each era's notifications.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
-use mrtr_engine::__private::{Change, Filter, Replica};
+use mrtr_engine::{
+    __private::{Change, Filter, News, Replica},
+    RawJson,
+};
+use rmcp::model::RequestId;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
@@ -12,6 +18,8 @@ use crate::{
 
 /// As long as most web servers take.
 const LONGEST_URI: usize = 8 << 10;
+
+pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 
 const LISTS: [Change; 3] = [Change::Tools, Change::Prompts, Change::Resources];
 
@@ -44,7 +52,7 @@ impl Wanted {
         self.task_ids.is_some()
     }
 
-    fn uris(&self) -> &[String] {
+    pub fn uris(&self) -> &[String] {
         self.resource_subscriptions.as_deref().unwrap_or_default()
     }
 
@@ -87,16 +95,19 @@ pub fn changes(filter: &Filter, uri: &str, subscribed: bool, replica: &Replica) 
     Ok(differs)
 }
 
-/// `meta` names a modern client's subscription.
-pub fn notification(change: Change, meta: Option<&Value>) -> Bytes {
-    let (method, mut params) = match change {
-        Change::Tools => ("notifications/tools/list_changed", Value::Null),
-        Change::Prompts => ("notifications/prompts/list_changed", Value::Null),
-        Change::Resources => ("notifications/resources/list_changed", Value::Null),
-        Change::Resource(uri) => ("notifications/resources/updated", json!({"uri": uri})),
+/// `subscription` is the id of a modern client's, which carries nothing but changes.
+pub fn notification(news: News, subscription: Option<&RequestId>) -> Option<Bytes> {
+    let (method, params): (Arc<str>, RawJson) = match news {
+        News::Changed(Change::Tools) => ("notifications/tools/list_changed".into(), Value::Null.into()),
+        News::Changed(Change::Prompts) => ("notifications/prompts/list_changed".into(), Value::Null.into()),
+        News::Changed(Change::Resources) => ("notifications/resources/list_changed".into(), Value::Null.into()),
+        News::Changed(Change::Resource(uri)) => ("notifications/resources/updated".into(), json!({"uri": uri}).into()),
+        News::Relayed { is_a_change: false, .. } if subscription.is_some() => return None,
+        News::Relayed { method, params, .. } => (method, params),
     };
-    if let Some(meta) = meta {
-        params["_meta"] = meta.clone();
-    }
-    write::notification(method, params)
+    // An upstream's notification names the upstream's own subscription.
+    let meta = RawJson::from(params.get("_meta"));
+    let meta = meta.members().with(SUBSCRIPTION_ID, subscription.map(|id| json!(id)));
+    let params = params.members().with("_meta", (!meta.is_empty()).then(|| meta.to_json()));
+    Some(write::notification(&method, (!params.is_empty()).then(|| params.to_json())))
 }

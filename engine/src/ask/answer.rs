@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{form::Form, json};
+use crate::{
+    form::Form,
+    json::{self, RawJson},
+};
 
 /// What a question can give: any `Deserialize + JsonSchema` type, and the results of the
 /// ready-made questions. It cannot be implemented elsewhere.
@@ -89,5 +92,11 @@ impl Roots {
 impl Answerable for Roots {
     fn decode(value: AnswerJson<'_>) -> Result<Self, String> {
         json::decode(value.0)
+    }
+}
+
+impl Answerable for RawJson {
+    fn decode(value: AnswerJson<'_>) -> Result<Self, String> {
+        Ok(json::raw(value.0).into())
     }
 }

@@ -5,7 +5,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Completed, Question, QuestionKind, Roots, Sampled, Sampling};
-use crate::form::{Form, SINGLE_FIELD};
+use crate::{
+    form::{Form, SINGLE_FIELD},
+    json::RawJson,
+    protocol::Capability,
+};
 
 /// A question whose answer is a `T`, or a `T` that is known without asking.
 ///
@@ -194,5 +198,29 @@ impl Elicit<Roots> {
     /// Asks for the client's roots.
     pub fn roots() -> Self {
         Self::ask("", Ok(QuestionKind::Roots))
+    }
+}
+
+impl Elicit<RawJson> {
+    /// Asks a question that is written as in `inputRequests`, such as another server's: an elicitation, a request for
+    /// sampling, or one for roots. It is sent as it is, but for what the client's version lacks.
+    ///
+    /// The answer is the client's whole result, which is not checked. A decline or a cancel is an
+    /// [`Outcome`](crate::Outcome), as for any question.
+    ///
+    /// ```
+    /// # use mrtr::{Context, Elicit, RawJson, Result};
+    /// async fn first_root(ctx: Context) -> Result<String> {
+    ///     let result = ctx.ask("roots", Elicit::from_json(&r#"{"method": "roots/list"}"#.parse()?)).await?;
+    ///     Ok(RawJson::from(result.get("roots")).to_string())
+    /// }
+    /// ```
+    pub fn from_json(request: &RawJson) -> Self {
+        let request: Value = request.read().unwrap_or_default();
+        let message = request["params"]["message"].as_str().unwrap_or_default().to_owned();
+        let capability = Capability::for_request(&request)
+            .filter(|_| request["params"].is_object() || request["params"].is_null())
+            .ok_or_else(|| "it is no request for elicitation, sampling or roots".into());
+        Self::ask(message, capability.map(|capability| QuestionKind::Raw(capability, request)))
     }
 }

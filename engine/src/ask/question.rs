@@ -30,6 +30,8 @@ pub enum QuestionKind {
     Url(Box<dyn Fn(&str) -> String + Send + Sync>),
     Sampling(Value),
     Roots,
+    /// A whole request, whose answer is the client's whole result.
+    Raw(Capability, Value),
 }
 
 impl std::fmt::Debug for QuestionKind {
@@ -53,6 +55,7 @@ impl Question {
             QuestionKind::Url(_) => Capability::Url,
             QuestionKind::Sampling(_) => Capability::Sampling,
             QuestionKind::Roots => Capability::Roots,
+            QuestionKind::Raw(capability, _) => capability,
         }
     }
 
@@ -74,6 +77,7 @@ impl Question {
             QuestionKind::Url(_) => _ = hasher.part("url"),
             QuestionKind::Sampling(_) => _ = hasher.part("sampling"),
             QuestionKind::Roots => _ = hasher.part("roots"),
+            QuestionKind::Raw(..) => _ = hasher.part("raw"),
         }
         if !pinned {
             hasher.part(&self.message);
@@ -83,7 +87,7 @@ impl Question {
                     hasher.part(form.wording);
                 }
                 QuestionKind::Url(url) => _ = hasher.part(url("id")),
-                QuestionKind::Sampling(params) => _ = hasher.json(params),
+                QuestionKind::Sampling(params) | QuestionKind::Raw(_, params) => _ = hasher.json(params),
                 QuestionKind::Confirmation(_) | QuestionKind::Roots => {}
             }
         }
@@ -93,9 +97,9 @@ impl Question {
     /// The bytes that asking, or settling, adds to the log beyond a form's own.
     pub fn size(&self) -> usize {
         let carried = match &self.kind {
-            QuestionKind::Confirmation(Confirmation { facts: value, .. }) | QuestionKind::Sampling(value) => {
-                Some(value)
-            }
+            QuestionKind::Confirmation(Confirmation { facts: value, .. })
+            | QuestionKind::Sampling(value)
+            | QuestionKind::Raw(_, value) => Some(value),
             _ => None,
         };
         let values = carried.into_iter().chain(&self.fallback).filter(|value| !value.is_null());
@@ -114,7 +118,9 @@ impl Question {
                 Ok(meanings.iter().find(|(option, _)| value == **option).map_or(value, |(_, meaning)| meaning.clone()))
             }
             QuestionKind::Confirmation(confirmation) => confirmation.interpret(&content, version),
-            QuestionKind::Url(_) | QuestionKind::Sampling(_) | QuestionKind::Roots => Ok(content),
+            QuestionKind::Url(_) | QuestionKind::Sampling(_) | QuestionKind::Roots | QuestionKind::Raw(..) => {
+                Ok(content)
+            }
         }
     }
 
@@ -142,6 +148,9 @@ impl Question {
             }
             QuestionKind::Sampling(params) => json!({"method": "sampling/createMessage", "params": params}),
             QuestionKind::Roots => json!({"method": "roots/list", "params": {}}),
+            QuestionKind::Raw(_, request) => {
+                return Ok(InputRequest::Written(json::raw(request)).for_client(version, &Capability::ALL));
+            }
         };
         let request: rmcp::model::InputRequest =
             serde_json::from_value(request).map_err(|_| "sampling takes only text, images and audio")?;

@@ -7,6 +7,7 @@ use serde_json::{json, value::RawValue};
 
 use crate::{
     form::Form,
+    json,
     protocol::{Capability, ProtocolVersion},
 };
 
@@ -43,14 +44,15 @@ impl InputRequest {
     pub(crate) fn for_client(self, version: ProtocolVersion, capabilities: &[Capability]) -> Option<Self> {
         let request = json!(self);
         let params = &request["params"];
-        let capability = match request["method"].as_str()? {
-            "sampling/createMessage" => Capability::Sampling,
-            "roots/list" => Capability::Roots,
-            _ if params["mode"] == "url" => Capability::Url,
-            _ => Capability::Form,
-        };
+        let capability = Capability::for_request(&request)?;
         if !capabilities.contains(&capability) {
             return None;
+        }
+        // 2026-07-28 has dropped the id, so another server's question may have none.
+        if capability == Capability::Url && version.is_legacy() && params["elicitationId"].is_null() {
+            let (mut request, id) = (request.clone(), uuid::Uuid::new_v4().to_string());
+            request["params"]["elicitationId"] = id.into();
+            return Some(Self::Written(json::raw(&request)));
         }
         if capability != Capability::Form || version >= ProtocolVersion::V2025_11_25 {
             return Some(self);

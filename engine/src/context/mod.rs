@@ -13,9 +13,10 @@ use crate::{
     content::ResourceContent,
     error::{Error, Result},
     fleet::{hub::Hub, listener},
+    json::RawJson,
     log::format::Change,
     principal::Principal,
-    protocol::{Capability, LogLevel, ProtocolVersion},
+    protocol::{Capability, LOG, LogLevel, PROGRESS, ProtocolVersion},
     request::Request,
     runner::Round,
 };
@@ -27,6 +28,8 @@ pub trait Host: Any + Send + Sync {
     fn supports(&self, request: &Request, capability: Capability) -> bool;
 
     fn hub(&self) -> &Hub;
+
+    fn is_shutting_down(&self) -> bool;
 
     fn read_resource<'a>(
         self: Arc<Self>,
@@ -131,7 +134,7 @@ impl Context {
         self.host.supports(&self.request, capability)
     }
 
-    /// Who is calling, as your verifier or authentication layer said. There is none on stdio.
+    /// Who is calling, as your verifier or authentication layer said. On stdio there is none, unless it is served with one.
     pub fn principal(&self) -> Option<&Principal> {
         self.request.principal.as_ref()
     }
@@ -170,6 +173,17 @@ impl Context {
         }
     }
 
+    /// Whether the call has become a [task](crate::Tool::task).
+    pub fn is_task(&self) -> bool {
+        self.round.as_ref().is_some_and(|round| round.job.task.is_some())
+    }
+
+    /// Whether the replica has begun to shut down. A task can tell by this why it [is cancelled](Self::is_cancelled),
+    /// and go on until the [deadline](crate::ServerBuilder::shutdown_deadline) if that is better than stopping.
+    pub fn is_shutting_down(&self) -> bool {
+        self.host.is_shutting_down()
+    }
+
     /// Reports progress. It does nothing without a progress token, or for a value that is not
     /// greater than the last one of this request.
     ///
@@ -185,6 +199,33 @@ impl Context {
     /// none gets `Info` and above; a modern one gets nothing unless its request names a level.
     pub async fn log(&self, level: LogLevel, data: impl Into<Value>) {
         self.request.log(level, data.into()).await;
+    }
+
+    /// The least level of log message that the client has asked for.
+    pub fn log_level(&self) -> Option<LogLevel> {
+        self.request.log_level
+    }
+
+    /// Passes on a notification that [another server](crate::upstream) has sent for this request.
+    ///
+    /// Progress gets the client's own token, and counts as if [reported](Self::report_progress). A log message must pass
+    /// the client's level; a legacy client that has set none gets all.
+    pub async fn relay(&self, method: &str, params: Option<RawJson>) {
+        let (request, params) = (&self.request, RawJson::from(params));
+        match method {
+            PROGRESS => {
+                let members = params.members();
+                let number = |key| members.text(key)?.parse().ok();
+                let (Some(progress), total) = (number("progress"), number("total")) else { return };
+                if let Some(task) = self.round.as_ref().and_then(|round| round.job.task.as_ref()) {
+                    task.report_progress(progress, total, members.string("message").as_deref());
+                }
+                request.relay_progress(progress, total, &params).await;
+            }
+            LOG if request.log_level.is_none() && !request.version.is_legacy() => {}
+            LOG if !LogLevel::admits(request.log_level, &params) => {}
+            _ => request.notify(method, params).await,
+        }
     }
 }
 

@@ -72,6 +72,8 @@ pub enum Cause {
     },
     /// A legacy call's question was withdrawn.
     Interrupted(Interruption),
+    /// The item of a legacy call got another revision while its question was open.
+    ItemChanged,
     /// A legacy call has a question, and no place to wait for its answer.
     NoRoomToAsk(NoRoom),
     /// The call was in doubt, and a question was refused or the engine's own got no yes.

@@ -181,6 +181,9 @@ impl Cause {
             }
             Self::NoRoomToAsk(no_room) => format!("{no_room} So {item} cannot ask its question."),
             Self::Interrupted(why) => format!("{why} while a question was open, so {item} stopped there."),
+            Self::ItemChanged => format!(
+                "The {item} changed while its question was open, so the answer was not used and the call stopped."
+            ),
             Self::DoubtNotApproved => format!("This call of {item} was not approved to go on, so it stopped."),
             Self::LogLost => format!("The server's store has lost this call of {item}, so it stopped."),
             Self::TaskCancelled { .. } => format!("This task of {item} was cancelled."),

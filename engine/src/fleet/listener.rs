@@ -1,7 +1,7 @@
 //! Streams that wait for announcements of change.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, VecDeque},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -16,13 +16,30 @@ use super::registry::{Registration, Registry};
 use crate::{
     admission::{Admission, StreamPlace},
     error::Failure,
-    json::Hasher,
+    json::{Hasher, RawJson},
     log::{self, format::Change},
     principal::Principal,
+    protocol::{LOG, LogLevel},
 };
 
 /// The changes that a listener wants.
 pub type Filter = BTreeSet<Change>;
+
+/// How many of an upstream's notifications a listener holds.
+const MOST_RELAYED: usize = 64;
+
+/// What a listener hears.
+#[derive(Clone, Debug, PartialEq)]
+#[doc(hidden)]
+pub enum News {
+    Changed(Change),
+    /// An upstream's notification, with its parameters or `null`.
+    Relayed {
+        method: Arc<str>,
+        params: RawJson,
+        is_a_change: bool,
+    },
+}
 
 /// A change that is already waiting is not queued again, so a slow listener holds no more than its
 /// filter, and whoever announces never waits for it.
@@ -33,6 +50,9 @@ struct Listener {
     /// The subscriptions that the bus has changed. It grows only under the filter's lock.
     signals: AtomicU64,
     waiting: Mutex<BTreeSet<Change>>,
+    relayed: Mutex<VecDeque<News>>,
+    /// That of its legacy session.
+    log_level: Mutex<Option<LogLevel>>,
     ready: Notify,
 }
 
@@ -42,6 +62,32 @@ impl Listener {
             self.waiting.lock().insert(change.clone());
             self.ready.notify_one();
         }
+    }
+
+    /// An update can name a part of the resource that was subscribed to.
+    fn wanted_for(&self, change: &Change) -> Option<Change> {
+        let filter = self.filter.lock();
+        let Change::Resource(uri) = change else { return filter.get(change).cloned() };
+        let ends = uri.match_indices(['/', '?', '#']).flat_map(|(at, _)| [at, at + 1]).chain([uri.len()]);
+        ends.rev().map(|end| Change::Resource(uri[..end].into())).find(|whole| filter.contains(whole))
+    }
+
+    fn relay(&self, news: &News, change: Option<&Change>) {
+        let wanted = match (change, news) {
+            (Some(change), _) if let Some(wanted) = self.wanted_for(change) => Some(wanted),
+            (None, News::Relayed { method, params, .. })
+                if &**method != LOG || LogLevel::admits(*self.log_level.lock(), params) =>
+            {
+                None
+            }
+            _ => return,
+        };
+        match &mut *self.relayed.lock() {
+            relayed if wanted.is_some() && relayed.contains(news) => {}
+            relayed if relayed.len() < MOST_RELAYED => relayed.push_back(news.clone()),
+            _ => self.waiting.lock().extend(wanted),
+        }
+        self.ready.notify_one();
     }
 
     fn offer_everything(&self) {
@@ -55,6 +101,11 @@ impl Listener {
         self.signals.fetch_add(1, Ordering::Relaxed);
         subscribe(&mut filter, uri.into(), subscribed);
     }
+}
+
+/// The URIs in a filter.
+pub fn resources_in(filter: &Filter) -> impl Iterator<Item = String> {
+    filter.iter().filter_map(|change| if let Change::Resource(uri) = change { Some(uri.clone()) } else { None })
 }
 
 /// Adds a URI to a filter, or takes it out.
@@ -76,13 +127,18 @@ pub struct Listening {
 
 impl Listening {
     /// `None` once the replica is shutting down. Cancel-safe.
-    pub async fn next(&self) -> Option<Change> {
+    pub async fn next(&self) -> Option<News> {
         loop {
-            if let Some(change) = self.listener.waiting.lock().pop_first() {
-                return Some(change);
+            let change = self.listener.waiting.lock().pop_first();
+            if let Some(news) = change.map(News::Changed).or_else(|| self.listener.relayed.lock().pop_front()) {
+                return Some(news);
             }
             self.closing.run_until_cancelled(self.listener.ready.notified()).await?;
         }
+    }
+
+    pub fn set_log_level(&self, level: Option<LogLevel>) {
+        *self.listener.log_level.lock() = level;
     }
 
     /// Reads or changes what it wants.
@@ -145,6 +201,8 @@ impl Listeners {
             filter: filter.into(),
             signals: AtomicU64::new(0),
             waiting: Mutex::default(),
+            relayed: Mutex::default(),
+            log_level: Mutex::default(),
             ready: Notify::new(),
         });
         let registration = self.all.register(audience, listener.clone());
@@ -158,6 +216,26 @@ impl Listeners {
 
     pub(super) fn offer(&self, change: &Change, audience: Option<&str>) {
         self.all.visit(audience, |listener| listener.offer(change));
+    }
+
+    pub(crate) fn relay(&self, audience: Option<&str>, method: &str, params: RawJson) {
+        let change = match method {
+            "notifications/tools/list_changed" => Some(Change::Tools),
+            "notifications/prompts/list_changed" => Some(Change::Prompts),
+            "notifications/resources/list_changed" => Some(Change::Resources),
+            "notifications/resources/updated" => {
+                Some(Change::Resource(params.members().string("uri").unwrap_or_default()))
+            }
+            _ => None,
+        };
+        let news = News::Relayed { method: method.into(), params, is_a_change: change.is_some() };
+        self.all.visit(audience, |listener| listener.relay(&news, change.as_ref()));
+    }
+
+    pub(crate) fn resources(&self, audience: Option<&str>) -> BTreeSet<String> {
+        let mut all = BTreeSet::new();
+        self.all.visit(audience, |listener| all.extend(resources_in(&listener.filter.lock())));
+        all
     }
 
     pub(super) fn offer_everything(&self) {

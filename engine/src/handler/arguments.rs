@@ -50,12 +50,15 @@ pub enum Reading {
     },
     /// A prompt's arguments and a template's variables can only be text.
     Text,
+    /// They are left as they came, for another server to check.
+    Raw,
 }
 
 pub struct Arguments {
     /// The exact schema, which may not be the listed one.
     pub schema: Value,
-    checker: Checker,
+    /// Absent if they are not to be checked.
+    checker: Option<Checker>,
     /// The `Args` of the handler and of its resolvers.
     types: Vec<ArgumentsType>,
     reading: Reading,
@@ -67,12 +70,15 @@ fn allows(property: &Value, kind: &str) -> bool {
 
 impl Arguments {
     pub fn new(schema: Value, types: Vec<ArgumentsType>, reading: Reading) -> Result<Self, String> {
+        if let Reading::Raw = reading {
+            return Ok(Self { schema, checker: None, types, reading });
+        }
         let is_object = schema.as_object().is_some_and(|schema| schema.get("type").is_none_or(|kind| kind == "object"));
         if !is_object {
             return Err("its arguments must be an object: put them in a struct with named fields".into());
         }
         let checker = Checker::new(&schema).map_err(|why| format!("its input schema is invalid: {why}"))?;
-        Ok(Self { schema, checker, types, reading })
+        Ok(Self { schema, checker: Some(checker), types, reading })
     }
 
     /// Says what a resolver's `Args` has that these arguments lack.
@@ -90,6 +96,9 @@ impl Arguments {
 
     /// The value that is approved, digested and run. Doing this twice changes nothing more.
     pub fn normalize(&self, mut arguments: Map<String, Value>) -> Value {
+        if let Reading::Raw = self.reading {
+            return arguments.into();
+        }
         if let Reading::Text = self.reading {
             arguments.retain(|name, value| {
                 let property = &self.schema["properties"][name];
@@ -104,8 +113,8 @@ impl Arguments {
         }
         let mut arguments = arguments.into();
         json::drop_zero_fractions(&mut arguments);
-        if let Reading::Lenient { most_values } = self.reading {
-            self.checker.clean(&mut arguments, most_values);
+        if let (Reading::Lenient { most_values }, Some(checker)) = (self.reading, &self.checker) {
+            checker.clean(&mut arguments, most_values);
         }
         arguments
     }
@@ -114,7 +123,8 @@ impl Arguments {
         // The schema comes first. Inside a tagged or flattened type serde names no field, and it can take exponential
         // time to refuse a recursive untagged one.
         let fits_types = |()| self.types.iter().try_for_each(|each| (each.fits)(arguments));
-        self.checker.check(arguments).and_then(fits_types).map_err(|why| {
+        let checked = self.checker.as_ref().map_or(Ok(()), |checker| checker.check(arguments));
+        checked.and_then(fits_types).map_err(|why| {
             let why: String = why.chars().take(500).collect();
             Failure::new(format!("Invalid arguments for {item}: {why}")).code(ErrorCode::INVALID_PARAMS)
         })

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{ArgumentsType, Resolved, Type};
-use crate::{ask::Outcome, context::Context, error::Result, item::Item, subject::Subject};
+use crate::{ask::Outcome, context::Context, error::Result, item::Item, json::RawJson, subject::Subject};
 
 /// A parameter of a handler or resolver: [`Args`], [`State`], [`Resolve`], [`Outcome`], [`Context`]
 /// or [`ToolCall`]. It cannot be implemented elsewhere; write a resolver to provide your own type.
@@ -185,6 +185,14 @@ impl ToolCall {
     /// The client's arguments, a JSON object, cleaned as the handler will get them.
     pub fn arguments(&self) -> &Value {
         &self.0.arguments
+    }
+
+    /// The parameters of the request as the client wrote them, for a tool [from JSON](crate::Tool::from_json). Their
+    /// `arguments` are the text of the value above, with every digit of a long number.
+    ///
+    /// A task stores only the name and the arguments, so its rounds have those, and the `_meta` of their own request.
+    pub fn params(&self) -> Option<&RawJson> {
+        self.0.params.as_ref()
     }
 }
 

@@ -21,7 +21,7 @@ pub use self::{
     plan::{Plan, Provisions},
     resolver::{Produced, Resolution, Resolver, ResolverOutput},
 };
-use crate::{ask::Outcome, error::Result};
+use crate::{ask::Outcome, context::Context, error::Result, json::RawJson};
 
 pub type AnyValue = Arc<dyn Any + Send + Sync>;
 pub type Resolved = Outcome<AnyValue>;
@@ -114,6 +114,14 @@ impl<O: 'static> Function<O> {
     pub fn new<P: Extractors, H: Handler<P>>(handler: H, convert: fn(H::Output) -> Result<O>) -> Self {
         let start = move |scope: &Scope<'_>| Ok(handler.call(P::extract(scope)?, Sealed).map(convert).boxed());
         Self { needs: P::needs(), start: Box::new(start) }
+    }
+
+    /// For a raw item.
+    pub fn of_params(
+        handler: impl Fn(RawJson, Context) -> BoxFuture<'static, Result<O>> + Send + Sync + 'static,
+    ) -> Self {
+        let start = move |scope: &Scope<'_>| Ok(handler(scope.subject.params.clone().into(), scope.context.clone()));
+        Self { needs: vec![Need::Context], start: Box::new(start) }
     }
 
     /// The same function, with an edit to what it returns.

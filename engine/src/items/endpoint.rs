@@ -22,10 +22,14 @@ pub enum Returned {
     Tool(CallToolResult),
     Prompt(Vec<Message>),
     Resource(Vec<ResourceContent>),
+    /// A whole result of any of the three.
+    Raw(RawJson),
 }
 
 pub struct Draft {
     pub item: Item,
+    /// Present if it is raw: its entry in a list, as it was written.
+    pub definition: Option<RawJson>,
     pub handler: Function<Returned>,
     pub resolvers: Vec<Arc<Resolver>>,
     pub completers: Vec<(String, Completer)>,
@@ -70,6 +74,7 @@ impl Draft {
     pub fn new(kind: ItemKind, name: String, handler: Function<Returned>) -> Self {
         Self {
             item: Item { kind, listing: json!({"name": name}), name },
+            definition: None,
             handler,
             resolvers: Vec::new(),
             completers: Vec::new(),
@@ -89,11 +94,19 @@ impl Draft {
 
     pub fn list(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.item.listing[key] = value.into();
-        self
+        self.relist(key)
     }
 
     pub fn list_under(mut self, group: &str, key: String, value: impl Into<Value>) -> Self {
+        if !self.item.listing[group].is_object() {
+            self.item.listing[group] = json!({});
+        }
         self.item.listing[group][key] = value.into();
+        self.relist(group)
+    }
+
+    fn relist(mut self, key: &str) -> Self {
+        self.definition = self.definition.map(|definition| definition.with(key, self.item.listing[key].clone()));
         self
     }
 
@@ -136,7 +149,11 @@ impl Draft {
                 types.push(other.clone());
             }
         }
-        let reading = if is_tool { server.tool_reading() } else { Reading::Text };
+        let reading = match self.definition {
+            Some(_) => Reading::Raw,
+            None if is_tool => server.tool_reading(),
+            None => Reading::Text,
+        };
         let arguments = Arguments::new(schema, types, reading)?;
         if let Some((name, lack)) = wanted.iter().find_map(|(name, other)| Some((name, arguments.lack_for(other)?))) {
             return Err(format!("the resolver `{name}` wants {lack}, which this lacks"));
@@ -148,6 +165,7 @@ impl Draft {
             return Err(format!("it completes `{name}`, which is not one of its arguments"));
         }
         match item.kind {
+            _ if self.definition.is_some() => {}
             ItemKind::Tool => {
                 match item.listing.get("outputSchema") {
                     Some(schema @ Value::Object(_)) => handler = output::checked(handler, &item, schema),
@@ -183,12 +201,13 @@ impl Draft {
             && (plan.sees_caller || is_task)
             && self.notices_repeats.unwrap_or(resumable || is_task || server.notices_repeats);
         Ok(Endpoint {
-            listing: item.listed(),
+            listing: self.definition.clone().unwrap_or_else(|| item.listed()),
             header_arguments: annotations.arguments,
             scopes: self.scopes,
             terms: Arc::new(Terms {
                 item,
                 revision,
+                is_raw: self.definition.is_some(),
                 resumable,
                 notices_repeats,
                 notices_repeats_as_task: self.notices_repeats.unwrap_or(true),

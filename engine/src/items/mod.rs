@@ -8,6 +8,7 @@ mod prompt;
 mod resource;
 mod template;
 mod tool;
+mod tool_output;
 
 pub use self::{
     completion::Completion,
@@ -15,7 +16,8 @@ pub use self::{
     headers::{Annotations, HeaderArgument},
     prompt::{IntoMessages, Prompt},
     resource::{IntoResourceContents, Resource},
-    tool::{IntoToolOutput, Json, Tool, ToolOutput},
+    tool::Tool,
+    tool_output::{IntoToolOutput, Json, ToolOutput},
 };
 
 /// The builder methods that tools, prompts and resources share.

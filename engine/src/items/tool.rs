@@ -1,17 +1,12 @@
 use std::time::Duration;
 
-use rmcp::model::CallToolResult;
-use schemars::{JsonSchema, generate::SchemaSettings};
-use serde::Serialize;
 use serde_json::Value;
 
-use super::{Draft, Returned, common_methods};
+use super::{Draft, IntoToolOutput, Returned, common_methods};
 use crate::{
-    content::Content,
-    error::Result,
-    handler::{Extractors, Function, Handler, schema_for},
+    handler::{Extractors, Function, Handler},
     item::ItemKind,
-    schema::portable_output,
+    json::RawJson,
     subject::Tasking,
 };
 
@@ -44,12 +39,43 @@ impl Tool {
         H::Output: IntoToolOutput,
         P: Extractors,
     {
-        let handler = Function::new(handler, |output| Ok(Returned::Tool(output.into_tool_output()?.0)));
-        let tool = Self(Draft::new(ItemKind::Tool, name.into(), handler));
+        let tool = Self(Draft::new(ItemKind::Tool, name.into(), erase(handler)));
         match H::Output::output_schema() {
             Some(schema) => tool.output_schema(schema),
             None => tool,
         }
+    }
+
+    /// A tool from its entry in a list, such as another server's, which is listed as it is written.
+    ///
+    /// Its arguments are neither cleaned nor checked against its schema, and nor are its results. Take them with
+    /// [`ToolCall::params`](crate::ToolCall::params). Arguments that have a key twice are refused, since a guard and
+    /// the other server might each read a different one.
+    ///
+    /// ```
+    /// # use mrtr::{RawJson, Tool, ToolCall, ToolOutput};
+    /// # async fn send_on(params: &RawJson) -> RawJson { params.clone() }
+    /// let definition = r#"{"name": "drop", "inputSchema": {"type": "object"}, "x-team": "data"}"#.parse()?;
+    /// let tool = Tool::from_json(definition, |call: ToolCall| async move {
+    ///     ToolOutput::from_json(send_on(call.params().unwrap()).await)
+    /// });
+    /// # mrtr::Server::builder("ops", "1.0").tool(tool).build()?;
+    /// # Ok::<(), mrtr::Error>(())
+    /// ```
+    pub fn from_json<P, H>(definition: RawJson, handler: H) -> Self
+    where
+        H: Handler<P>,
+        H::Output: IntoToolOutput,
+        P: Extractors,
+    {
+        let name = definition.members().string("name").unwrap_or_default();
+        let mut draft = Draft::new(ItemKind::Tool, name, erase(handler));
+        // One by one, so that a member too deep to be a value does not take the annotations with it.
+        for (key, member) in definition.members().iter() {
+            draft.item.listing[key] = member.read().unwrap_or_default();
+        }
+        draft.input_schema = Some(draft.item.listing["inputSchema"].clone());
+        Self(Draft { definition: Some(definition), ..draft })
     }
 
     common_methods!();
@@ -57,12 +83,12 @@ impl Tool {
     /// Sets an input schema that is known only at run time. Arguments are checked against it; take
     /// them as `Args<serde_json::Value>`. It is listed as it is, with `"type": "object"`.
     pub fn input_schema(mut self, schema: Value) -> Self {
-        self.0.input_schema = Some(schema);
-        self
+        self.0.input_schema = Some(schema.clone());
+        Self(self.0.list("inputSchema", schema))
     }
 
     /// Sets an output schema that is known only at run time. A successful result whose
-    /// [structured content](ToolOutput::structured) is missing or does not fit becomes a tool error.
+    /// [structured content](crate::ToolOutput::structured) is missing or does not fit becomes a tool error.
     pub fn output_schema(self, schema: Value) -> Self {
         Self(self.0.list("outputSchema", schema))
     }
@@ -197,111 +223,6 @@ impl Tool {
     }
 }
 
-/// Typed output: structured content with its schema, and the same JSON as text.
-///
-/// ```
-/// # use mrtr::Json;
-/// #[derive(serde::Serialize, schemars::JsonSchema)]
-/// struct Size {
-///     rows: u64,
-/// }
-///
-/// async fn size() -> Json<Size> {
-///     Json(Size { rows: 10 })
-/// }
-/// # mrtr::Server::builder("ops", "1.0").tool(mrtr::Tool::new("size", size)).build().unwrap();
-/// ```
-#[derive(Clone, Copy, Debug)]
-pub struct Json<T>(pub T);
-
-/// A tool's whole result, where text, [`Json`] or a list of [`Content`] is not enough.
-#[derive(Clone, Debug, PartialEq)]
-#[must_use]
-pub struct ToolOutput(CallToolResult);
-
-impl ToolOutput {
-    /// A successful result.
-    pub fn new(content: impl IntoIterator<Item = impl Into<Content>>) -> Self {
-        Self(CallToolResult::success(content.into_iter().map(|block| block.into().0).collect()))
-    }
-
-    /// Adds structured content.
-    pub fn structured(mut self, value: Value) -> Self {
-        self.0.structured_content = Some(value);
-        self
-    }
-
-    /// Marks it as a tool error.
-    pub fn error(mut self) -> Self {
-        self.0.is_error = Some(true);
-        self
-    }
-
-    /// Adds an entry to its `_meta`.
-    pub fn meta(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.0.meta.get_or_insert_default().insert(key.into(), value.into());
-        self
-    }
-}
-
-/// What a tool can return: text, `()`, [`Json`], [`Content`] or a `Vec` of it, a [`ToolOutput`],
-/// or a [`Result`] of any of these.
-#[diagnostic::on_unimplemented(
-    message = "a tool cannot return `{Self}`",
-    label = "this function returns `{Self}`",
-    note = "return a `String`, `Json(value)`, `Content` or `ToolOutput`, or an `mrtr::Result` of one",
-    note = "`Json<T>` needs `T: Serialize + JsonSchema`; to ask, use a resolver or `Context::ask`"
-)]
-pub trait IntoToolOutput: 'static {
-    /// Makes the result.
-    fn into_tool_output(self) -> Result<ToolOutput>;
-
-    /// The JSON Schema of its structured content, if it has any.
-    fn output_schema() -> Option<Value> {
-        None
-    }
-}
-
-macro_rules! tool_outputs {
-    ($($type:ty: |$value:pat_param| $output:expr;)*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl IntoToolOutput for $type {
-            fn into_tool_output(self) -> Result<ToolOutput> {
-                let $value = self;
-                Ok($output)
-            }
-        }
-    )*};
-}
-
-tool_outputs! {
-    ToolOutput: |output| output;
-    Vec<Content>: |blocks| ToolOutput::new(blocks);
-    Content: |block| ToolOutput::new([block]);
-    String: |text| ToolOutput::new([text]);
-    &'static str: |text| ToolOutput::new([text]);
-    (): |()| ToolOutput::new(Vec::<Content>::new());
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: Serialize + JsonSchema + 'static> IntoToolOutput for Json<T> {
-    fn into_tool_output(self) -> Result<ToolOutput> {
-        let value = serde_json::to_value(self.0)?;
-        Ok(ToolOutput::new([value.to_string()]).structured(value))
-    }
-
-    fn output_schema() -> Option<Value> {
-        Some(portable_output(schema_for::<T>(SchemaSettings::draft2020_12().for_serialize())))
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: IntoToolOutput> IntoToolOutput for Result<T> {
-    fn into_tool_output(self) -> Result<ToolOutput> {
-        self?.into_tool_output()
-    }
-
-    fn output_schema() -> Option<Value> {
-        T::output_schema()
-    }
+fn erase<P: Extractors, H: Handler<P, Output: IntoToolOutput>>(handler: H) -> Function<Returned> {
+    Function::new(handler, |output| Ok(output.into_tool_output()?.into()))
 }

@@ -1,5 +1,6 @@
 //! JSON values by their meaning: without key order, and with `3.0` as `3`.
 
+mod exact;
 #[doc(hidden)]
 mod lazy;
 mod members;
@@ -11,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Number, Value, value::RawValue};
 
 pub use self::{
+    exact::{long_numbers, repeated_key},
     lazy::Lazy,
     members::RawMembers,
     raw::RawJson,

@@ -2,7 +2,6 @@
 //!
 //! A call that is no task is ended with events that 0.1.0 knows, and the operator's own words are in a note.
 
-use serde_json::Value;
 use tokio::time::sleep;
 
 use super::{
@@ -96,7 +95,7 @@ impl Operator {
             Deed::Settle => (Note::Settled(words.clone()), Cause::Settled(words.text.clone())),
         };
         let knows_outcome = deed == Deed::Settle || ran.is_known();
-        let subject = &Subject { terms: stored.terms.clone(), target: log.header.name.clone(), arguments: Value::Null };
+        let subject = &Subject::bare(stored.terms.clone(), log.header.name.clone());
         let version = ProtocolVersion::V2026_07_28;
         let hearer = Hearer { subject, version, call: Some(&stored.id), is_resuming: true, has_run_a_round: true };
         let kept = Ending { cause, ran }.tell(&hearer).to_kept(|_| true);

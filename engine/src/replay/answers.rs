@@ -266,7 +266,7 @@ impl Replay {
             QuestionKind::Form { .. } => OpenKind::Form,
             QuestionKind::Confirmation(_) => OpenKind::Confirmation,
             QuestionKind::Url(_) => OpenKind::Url { id: self.page_id(asking.name, fingerprint), consented: false },
-            QuestionKind::Sampling(_) | QuestionKind::Roots => OpenKind::Request,
+            QuestionKind::Sampling(_) | QuestionKind::Roots | QuestionKind::Raw(..) => OpenKind::Request,
         };
         let (client, capability) = (&self.setting.client, question.capability());
         let page_id = if let OpenKind::Url { id, .. } = &kind { id.as_str() } else { "" };

@@ -18,7 +18,6 @@ use crate::{
         reviews::ReviewDesk,
         tasks::Tasks,
     },
-    json,
     limits::Limits,
     log::CallId,
     observe::EventKind,
@@ -98,7 +97,7 @@ impl Job {
 
     /// Why its arguments cannot be stored, as a task's are.
     pub fn excess_as_task(&self) -> Option<Cause> {
-        let (bytes, limit) = (json::text(&self.subject.arguments).len(), self.env.limits.task_arguments_bytes);
+        let (bytes, limit) = (self.subject.arguments_text().len(), self.env.limits.task_arguments_bytes);
         (bytes > limit).then_some(Cause::ArgumentsOverLimit { bytes, limit })
     }
 

@@ -5,17 +5,19 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::{Map, Value};
 
 use super::task::WAIT_FOR_TASK;
-use crate::{error::BuildError, item::ItemKind, items::Endpoint};
+use crate::{error::BuildError, item::ItemKind, items::Endpoint, log::format::Method};
 
 /// By kind, and by name, which gives lists one order on every replica.
 pub struct Catalog {
     items: [BTreeMap<String, Arc<Endpoint>>; 4],
-    has_reviews: bool,
+    /// Whether calls can become tasks with no task here: by a review, or as the upstream's.
+    has_other_tasks: bool,
+    pub has_had_raw_items: bool,
 }
 
 impl Catalog {
-    pub fn new(has_reviews: bool) -> Self {
-        Self { items: Default::default(), has_reviews }
+    pub fn new(has_other_tasks: bool) -> Self {
+        Self { items: Default::default(), has_other_tasks, has_had_raw_items: false }
     }
 
     pub fn insert(&mut self, endpoint: Endpoint) -> Result<(), BuildError> {
@@ -32,6 +34,7 @@ impl Catalog {
                 "a server with tasks or reviews has a built-in tool `{WAIT_FOR_TASK}`; rename yours"
             )));
         }
+        self.has_had_raw_items |= endpoint.terms.is_raw;
         self.items[item.kind as usize].insert(item.name.clone(), Arc::new(endpoint));
         Ok(())
     }
@@ -44,12 +47,21 @@ impl Catalog {
         self.items[kind as usize].get(name)
     }
 
+    /// Whether it has what a request names, for any caller.
+    pub fn has(&self, method: Method, name: &str) -> bool {
+        match method {
+            Method::CallTool => self.get(ItemKind::Tool, name).is_some(),
+            Method::GetPrompt => self.get(ItemKind::Prompt, name).is_some(),
+            Method::ReadResource => self.resource(name).is_some(),
+        }
+    }
+
     pub fn all(&self, kind: ItemKind) -> impl Iterator<Item = &Arc<Endpoint>> {
         self.items[kind as usize].values()
     }
 
     pub fn has_tasks(&self) -> bool {
-        self.has_reviews || self.all(ItemKind::Tool).any(|tool| tool.terms.is_task())
+        self.has_other_tasks || self.all(ItemKind::Tool).any(|tool| tool.terms.is_task())
     }
 
     pub fn has_switches(&self) -> bool {

@@ -30,16 +30,20 @@ impl Offer<'_> {
         }
         // The headers must agree with what will run. An object that came as text has members only once it is cleaned.
         let arguments = tool.arguments.normalize(target.arguments.clone());
-        let headers = tool.header_arguments.iter().map(|mirrored| {
-            (mirrored.header.clone(), mirrored.path.iter().fold(&arguments, |value, key| &value[key]).clone())
-        });
-        Demands { scopes: Vec::new(), headers: headers.collect() }
+        Demands { scopes: Vec::new(), headers: mirrored(&tool, &arguments) }
     }
 
     pub(super) fn lacks_a_scope(self, endpoint: &Endpoint) -> bool {
         let is_granted = |scope: &String| self.request.principal.as_ref().is_some_and(|who| who.has_scope(scope));
         !endpoint.scopes.iter().all(is_granted)
     }
+}
+
+pub(super) fn mirrored(tool: &Endpoint, arguments: &Value) -> Vec<(String, Value)> {
+    let headers = tool.header_arguments.iter().map(|mirrored| {
+        (mirrored.header.clone(), mirrored.path.iter().fold(arguments, |value, key| &value[key]).clone())
+    });
+    headers.collect()
 }
 
 /// The refusal of a caller who lacks some of these scopes.

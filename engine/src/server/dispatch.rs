@@ -5,7 +5,7 @@ use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
 use futures::{FutureExt, future::BoxFuture};
 use rmcp::model::{CacheScope, GetPromptResult, ReadResourceResult};
 
-use super::{Follower, Offer, Replica, Target};
+use super::{Follower, Offer, Replica, Target, offer::Found};
 use crate::{
     call::{Reached, Resume},
     content::ResourceContent,
@@ -34,11 +34,11 @@ pub(super) enum Served {
 impl Offer<'_> {
     /// Serves one request of a modern call. Dropping this stops no round that has started.
     pub async fn call(self, target: Target, resume: Option<Resume>) -> Reply {
-        let served = match self.is_wait_tool(&target) {
+        let served = match self.is_for_wait_tool(&target).await {
             true => self
                 .call_wait_tool(target, resume)
                 .map_or_else(|refusal| Served::Reply((*refusal).into()), Served::Task),
-            false => match self.start_and_find(target).await {
+            false => match self.start_and_find(target, resume.is_none()).await {
                 Ok((endpoint, subject)) => self.serve(endpoint, subject, resume, self.replica.env.logs.clone()).await,
                 Err(failure) => return Final::Error(failure.into()).into(),
             },
@@ -49,9 +49,13 @@ impl Offer<'_> {
         }
     }
 
-    pub(super) async fn start_and_find(self, target: Target) -> Result<(Arc<Endpoint>, Arc<Subject>), Failure> {
+    pub(super) async fn start_and_find(self, target: Target, is_new_call: bool) -> Result<Found, Failure> {
         self.replica.ensure_started().await?;
-        self.find(target)
+        let relayed = match &self.replica.upstream {
+            Some(upstream) => Box::pin(self.find_upstream(upstream, target.method, &target.name, is_new_call)).await?,
+            None => None,
+        };
+        self.find(target, relayed)
     }
 
     pub(super) async fn serve(
@@ -155,6 +159,18 @@ fn to_wire(
 ) -> Final {
     match returned {
         Returned::Tool(result) => Final::Result(result.into()),
+        Returned::Raw(result) => {
+            let mut members = result.members();
+            if subject.terms.method() == Method::ReadResource {
+                let is_public = is_first_round && is_same_for_all && members.text("cacheScope") == Some(r#""public""#);
+                let ttl_ms = members.get("ttlMs").filter(|_| is_first_round).unwrap_or_else(|| 0.into());
+                members =
+                    members.with("ttlMs", ttl_ms).with("cacheScope", if is_public { "public" } else { "private" });
+            }
+            let is_error = members.text("isError") == Some("true");
+            let is_unchanged = subject.terms.method() != Method::ReadResource && result.is_object();
+            Final::Result(CallResult { json: if is_unchanged { result.clone() } else { members.to_json() }, is_error })
+        }
         Returned::Prompt(messages) => {
             let mut result = GetPromptResult::new(messages.into_iter().map(|message| message.0).collect());
             result.description = subject.terms.item.description().map(Into::into);
@@ -189,6 +205,10 @@ impl Host for Replica {
         &self.hub
     }
 
+    fn is_shutting_down(&self) -> bool {
+        self.env.admission.closing().is_cancelled()
+    }
+
     fn read_resource<'a>(
         self: Arc<Self>,
         reader: &'a Context,
@@ -197,7 +217,7 @@ impl Host for Replica {
         Box::pin(async move {
             let offer = Offer { replica: &self, request: &reader.request };
             let target = Target { method: Method::ReadResource, name: uri.into(), arguments: Default::default() };
-            let (endpoint, subject) = offer.find(target).map_err(Failure::into_error)?;
+            let (endpoint, subject) = offer.find(target, None).map_err(Failure::into_error)?;
             endpoint.arguments.check(&subject.terms.item, &subject.arguments).map_err(Failure::into_error)?;
             // A completion has no round, so its read gets one that is never stored.
             let unstored = |_| {

@@ -10,6 +10,7 @@ use crate::{
     log::format::Change,
     principal::Principal,
     storage::{deadline, retry},
+    upstream::Listeners,
 };
 
 /// One replica of an MCP server. Clones are handles to the same one, and code outside any request
@@ -154,6 +155,15 @@ impl Server {
     /// Tells a resource's subscribers, on every replica, that it has changed.
     pub async fn notify_resource_updated(&self, uri: impl Into<String>) {
         self.0.hub.announce(Change::Resource(uri.into()), None).await;
+    }
+}
+
+/// # The upstream
+impl Server {
+    /// This replica's listeners, to pass an [upstream's](crate::upstream) notifications on to. Unlike a clone of the
+    /// server, it does not keep the server alive.
+    pub fn listeners(&self) -> Listeners {
+        Listeners(self.0.hub.clone())
     }
 }
 

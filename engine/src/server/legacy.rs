@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
-use serde_json::Value;
 use tokio::runtime;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -57,7 +56,7 @@ impl<'a> LegacyCall<'a> {
 
     pub async fn begin(&mut self, target: Target) -> Reply {
         let offer = Offer { replica: self.replica, request: &self.request };
-        if !offer.is_wait_tool(&target) {
+        if !offer.is_for_wait_tool(&target).await {
             return self.round(target, None).await;
         }
         match offer.call_wait_tool(target, None) {
@@ -101,13 +100,17 @@ impl<'a> LegacyCall<'a> {
         // Taken before the round runs. Otherwise a shutdown could finish between the round's end, which
         // may leave pages open, and this call's turn to close them.
         let awaited = admission.delay_shutdown();
-        let reply = match offer.start_and_find(target).await {
+        let reply = match offer.start_and_find(target, resume.is_none()).await {
             Ok((endpoint, subject)) => {
                 if resume.is_none() && (subject.terms.notices_repeats || subject.terms.is_task()) {
                     self.log.keep_in(&self.replica.env.logs);
                 }
+                // The handle would be refused, in words that mean nothing to a client which has never seen it.
+                if self.subject.as_ref().is_some_and(|earlier| earlier.terms.revision != subject.terms.revision) {
+                    return self.end(Cause::ItemChanged).await.into();
+                }
                 let (terms, target) = (subject.terms.clone(), subject.target.clone());
-                self.subject = Some(Subject { terms, target, arguments: Value::Null });
+                self.subject = Some(Subject::bare(terms, target));
                 self.arguments = json::text(&subject.arguments);
                 match offer.serve(endpoint, subject, resume, self.log.clone()).await {
                     Served::Reply(reply) => reply,

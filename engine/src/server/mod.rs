@@ -9,6 +9,7 @@ mod legacy;
 mod lifecycle;
 mod offer;
 mod oversight;
+mod relay;
 mod task;
 
 use std::{sync::Arc, time::Duration};
@@ -27,6 +28,7 @@ pub use self::{
 use self::{
     catalog::Catalog,
     lifecycle::Lifecycle,
+    relay::Relay,
     task::{Follower, WaitTool},
 };
 use crate::{
@@ -64,6 +66,7 @@ pub struct Replica {
     provisions: Provisions,
     states: Vec<AnyValue>,
     catalog: RwLock<Catalog>,
+    upstream: Option<Relay>,
     visibility: Vec<Visibility>,
     ignored_capabilities: Vec<(Capability, ClientTest)>,
     anonymous_urls: bool,
@@ -89,6 +92,15 @@ impl Replica {
     /// Whether any call can become a task.
     pub fn has_tasks(&self) -> bool {
         self.catalog.read().has_tasks()
+    }
+
+    pub fn has_upstream(&self) -> bool {
+        self.upstream.is_some()
+    }
+
+    /// Whether any of its code takes the text of a request's parameters.
+    pub fn takes_raw_params(&self) -> bool {
+        self.has_upstream() || self.catalog.read().has_had_raw_items
     }
 
     pub fn is_task(&self, tool: &str) -> bool {

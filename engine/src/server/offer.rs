@@ -9,20 +9,23 @@ use futures::FutureExt;
 use rmcp::model::{CompleteRequestParams, ErrorCode, ErrorData, Reference};
 use serde_json::{Map, Value, json};
 
-use super::{Replica, lack_of_scopes, lack_of_tasks};
+use super::{Replica, demands::mirrored, lack_of_scopes, lack_of_tasks};
 use crate::{
     context::Context,
     error::{Error, Failure},
     item::ItemKind,
     items::{Completion, Endpoint},
-    json::{RawJson, RawMembers},
+    json::{RawJson, RawMembers, repeated_key},
     log::{CallId, format::Method},
+    quote::quote,
     request::Request,
     subject::{Subject, Tasking},
     timing::milliseconds,
 };
 
 const MOST_COMPLETIONS: usize = 100;
+
+pub(super) type Found = (Arc<Endpoint>, Arc<Subject>);
 
 /// What a request calls.
 #[derive(Clone, Debug)]
@@ -42,7 +45,7 @@ pub struct Offer<'a> {
 }
 
 impl Offer<'_> {
-    fn context(self) -> Context {
+    pub(super) fn context(self) -> Context {
         Context::new(self.replica.clone(), self.request.clone(), None)
     }
 
@@ -59,9 +62,14 @@ impl Offer<'_> {
 
     /// What is unknown, hidden, switched off or beyond the caller's scopes is refused here: before a
     /// claim, and before a kept reply.
-    pub(super) fn find(self, target: Target) -> Result<(Arc<Endpoint>, Arc<Subject>), Failure> {
+    ///
+    /// `relayed` is what the upstream has, if the catalog has nothing.
+    pub(super) fn find(self, target: Target, relayed: Option<Arc<Endpoint>>) -> Result<Found, Failure> {
         let Target { method, name, arguments } = target;
-        let found = {
+        let is_relayed = relayed.is_some();
+        let found = if is_relayed {
+            relayed.zip(Some(arguments))
+        } else {
             let catalog = self.replica.catalog.read();
             let found = match method {
                 Method::CallTool => catalog.get(ItemKind::Tool, &name).zip(Some(arguments)),
@@ -88,8 +96,32 @@ impl Offer<'_> {
             return Err(lack_of_tasks(&format!("The tool `{name}`")));
         }
         let arguments = endpoint.arguments.normalize(arguments);
-        let subject = Subject { terms: endpoint.terms.clone(), target: name, arguments };
+        if is_relayed {
+            (self.request.check_mirrors)(self.request, &mirrored(&endpoint, &arguments))?;
+        }
+        let params = endpoint.terms.is_raw.then(|| self.raw_params(&endpoint, &name, &arguments)).transpose()?;
+        let subject = Subject { terms: endpoint.terms.clone(), target: name, arguments, params };
         Ok((endpoint, Arc::new(subject)))
+    }
+
+    /// Every round checks the keys, since a handle is bound only to the value that they give.
+    fn raw_params(self, endpoint: &Endpoint, name: &str, arguments: &Value) -> Result<RawJson, Failure> {
+        // A server that has mounted these tools has parsed the request itself.
+        let Some(mut params) = self.request.params.clone() else {
+            return Ok(json!({"name": name, "arguments": arguments, "_meta": self.request.meta()}).into());
+        };
+        let mut written = params.get("arguments");
+        if let Some(text) = written.as_ref().filter(|written| !written.is_object()).and_then(RawJson::string) {
+            written = text.parse().ok();
+            params = params.with("arguments", written.clone());
+        }
+        match written.and_then(|written| repeated_key(written.text())) {
+            None => Ok(params),
+            Some(key) => {
+                let message = format!("Invalid arguments for {}: they have {} twice.", endpoint.terms.item, quote(key));
+                Err(Failure::new(message).code(ErrorCode::INVALID_PARAMS))
+            }
+        }
     }
 
     /// Whether the caller may hear of changes to a URI: any but that of a resource hidden from it.
@@ -122,20 +154,31 @@ impl Offer<'_> {
         members.with("ttlMs", ttl_ms).with("cacheScope", if is_public { "public" } else { "private" })
     }
 
+    fn completed(self, reference: &Reference) -> Option<Arc<Endpoint>> {
+        let catalog = self.replica.catalog.read();
+        match reference {
+            Reference::Prompt(prompt) => catalog.get(ItemKind::Prompt, &prompt.name).cloned(),
+            Reference::Resource(resource) => catalog
+                .get(ItemKind::ResourceTemplate, &resource.uri)
+                .or(catalog.get(ItemKind::Resource, &resource.uri))
+                .cloned(),
+            _ => None,
+        }
+    }
+
+    pub fn relays_resource(self, uri: &str) -> bool {
+        self.replica.has_upstream() && self.replica.catalog.read().resource(uri).is_none()
+    }
+
+    /// Whether a completion is for the upstream to give.
+    pub fn relays_completion(self, params: &CompleteRequestParams) -> bool {
+        self.replica.has_upstream() && self.completed(&params.r#ref).is_none()
+    }
+
     /// The `completion` member of the result.
     pub async fn complete(self, params: CompleteRequestParams) -> Result<Value, ErrorData> {
         self.replica.ensure_started().await?;
-        let endpoint = {
-            let catalog = self.replica.catalog.read();
-            match &params.r#ref {
-                Reference::Prompt(prompt) => catalog.get(ItemKind::Prompt, &prompt.name).cloned(),
-                Reference::Resource(resource) => catalog
-                    .get(ItemKind::ResourceTemplate, &resource.uri)
-                    .or(catalog.get(ItemKind::Resource, &resource.uri))
-                    .cloned(),
-                _ => None,
-            }
-        };
+        let endpoint = self.completed(&params.r#ref);
         let unknown = || Failure::new("Unknown prompt or resource template").code(ErrorCode::INVALID_PARAMS);
         let endpoint = endpoint.filter(|endpoint| self.includes(endpoint)).ok_or_else(unknown)?;
         let Some((_, suggest)) = endpoint.completers.iter().find(|(name, _)| *name == params.argument.name) else {

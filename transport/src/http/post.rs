@@ -5,7 +5,8 @@ use std::sync::Arc;
 use futures::{FutureExt, future::join_all};
 use http::{HeaderValue, StatusCode, header::WWW_AUTHENTICATE, request::Parts};
 use mrtr_engine::__private::{Grants, Offer, Request, lack_of_scopes};
-use rmcp::model::RequestId;
+use rmcp::model::{ErrorData, RequestId};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -197,7 +198,7 @@ impl Exchange<'_> {
         // A legacy question needs a stream to go out on, and a session for its answer to come back in.
         request.answerable = self.is_modern || (self.session.is_some() && self.accepts != Accepts::Json);
         request.principal = parts.extensions.get().cloned();
-        request.http = Some(parts);
+        (request.http, request.check_mirrors) = (Some(parts), check_mirrors);
         let request = Arc::new(request);
         self.check(&request, &operation)?;
         Ok((request, operation))
@@ -235,6 +236,12 @@ impl Exchange<'_> {
     fn start(&self, request: Arc<Request>, operation: Operation) -> Work {
         Relay::new(self.endpoint.sessions.clone(), request, self.session.clone(), self.outbox.clone()).serve(operation)
     }
+}
+
+fn check_mirrors(request: &Request, mirrored: &[(String, Value)]) -> Result<(), ErrorData> {
+    let headers = &request.http.as_ref().expect("it came by HTTP").headers;
+    let mirrors = Mirrors::checked(headers, !request.version.is_legacy());
+    mirrored.iter().try_for_each(|(header, value)| mirrors.check_argument(header, value)).map_err(|why| why.error)
 }
 
 /// Headers are slices of the buffer that their request was read into, and would keep all of it while a call waits.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::FutureExt;
 use http::HeaderValue;
 use mrtr_engine::{
-    __private::{Interruption, Offer, Request, trouble},
+    __private::{Interruption, Offer, Request, Signal, trouble},
     LogLevel, ProtocolVersion,
 };
 use rmcp::model::RequestId;
@@ -142,7 +142,13 @@ impl Peer for Relay {
     }
 
     async fn set_log_level(&self, level: LogLevel) -> Result<(), Rejection> {
-        self.sessions.set_log_level(self.session()?, level).await
+        let (session, replica) = (self.session()?, self.sessions.replica());
+        self.sessions.set_log_level(session, level).await?;
+        // Only an upstream's log messages go on the session's own stream.
+        if replica.has_upstream() {
+            replica.hub.send(Signal::Wake(session.key.to_string())).await;
+        }
+        Ok(())
     }
 
     async fn set_subscription(&self, uri: String, subscribed: bool) -> Result<(), Rejection> {

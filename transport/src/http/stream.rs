@@ -3,7 +3,7 @@
 use std::{ops::ControlFlow, sync::Arc};
 
 use http::Response;
-use mrtr_engine::__private::{Listening, POLL};
+use mrtr_engine::__private::{Listening, POLL, resources_in};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -22,6 +22,9 @@ pub async fn open(sessions: Sessions, session: Arc<Session>) -> Result<Response<
     if catch_up(&mut follower, &listening).await.is_break() {
         return Err(not_found());
     }
+    // The stream is of use all the same, and the upstream has refused whoever first subscribed.
+    let resources: Vec<_> = listening.with_filter(|filter| resources_in(filter).collect());
+    sessions.replica().listen_upstream(session.owner.as_ref(), &resources).await.ok();
     let mut turn = Turn::take(sessions, &session.key).await;
     let (gone, (outbox, inbox)) = (CancellationToken::new(), response::channel());
     let response = response::events(None, inbox, gone.clone().drop_guard());
@@ -46,7 +49,9 @@ pub async fn open(sessions: Sessions, session: Arc<Session>) -> Result<Response<
 /// Breaks when the session is gone.
 async fn catch_up(follower: &mut Follower, listening: &Listening) -> ControlFlow<()> {
     let signals = listening.signals();
-    if follower.look().await?.is_some_and(|session| !listening.catch_up(&session.history().filter, signals)) {
+    let session = follower.look().await?;
+    session.iter().for_each(|session| listening.set_log_level(session.terms().log_level));
+    if session.is_some_and(|session| !listening.catch_up(&session.history().filter, signals)) {
         follower.look_again_in(POLL);
     }
     ControlFlow::Continue(())
@@ -58,8 +63,12 @@ async fn forward(turn: &mut Turn, listening: &Listening, outbox: &Outbox) {
             // The bus keeps its order, so a stream learns that it has lost the turn before it hears a later change.
             biased;
             () = turn.due() => Box::pin(turn.look()).await,
-            change = listening.next() => match change {
-                Some(change) if turn.is_mine() => outbox.send(subscriptions::notification(change, None)).await,
+            news = listening.next() => match news {
+                Some(news) if turn.is_mine() => {
+                    if let Some(message) = subscriptions::notification(news, None) {
+                        outbox.send(message).await;
+                    }
+                }
                 Some(_) => {}
                 None => return,
             },

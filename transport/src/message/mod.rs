@@ -9,7 +9,10 @@ pub mod write;
 
 use std::borrow::Cow;
 
-use mrtr_engine::__private::{Excess, WireLimits, count_values};
+use mrtr_engine::{
+    __private::{Excess, WireLimits, count_values},
+    RawJson,
+};
 use rmcp::model::{ErrorCode, RequestId};
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::value::RawValue;
@@ -72,6 +75,8 @@ pub struct Call<'a> {
     pub method: Cow<'a, str>,
     pub meta: Meta<'a>,
     pub params: Params<'a>,
+    /// The whole message.
+    text: &'a str,
 }
 
 impl Call<'_> {
@@ -79,6 +84,16 @@ impl Call<'_> {
     /// which has no such method.
     pub fn is_handshake(&self) -> bool {
         self.method == INITIALIZE && (self.params.protocol_version.is_some() || self.meta.version.is_none())
+    }
+
+    /// It reads the message again, so that only a server which needs this pays for it.
+    pub fn raw_params(&self) -> Option<RawJson> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            params: Option<RawJson>,
+        }
+
+        serde_json::from_str::<Envelope>(self.text).ok()?.params
     }
 
     /// Whether it is a handshake that asks for this version.
@@ -206,7 +221,7 @@ impl<'a> Message<'a> {
         match id {
             Some(id) => {
                 let id = request_id(id).ok_or_else(bad_id)?;
-                Ok(Self::Request(Call { id, method, meta: Meta::parse(params.meta)?, params }))
+                Ok(Self::Request(Call { id, method, meta: Meta::parse(params.meta)?, params, text }))
             }
             None if method == "notifications/cancelled" => {
                 Ok(Self::Notification { method, cancels: params.request_id.and_then(request_id) })

@@ -1,15 +1,17 @@
 //! Each of the protocol's methods, for both eras and both transports.
 
+mod description;
+mod list;
 pub mod lower;
 mod results;
 mod tasks;
 
-use std::convert::identity;
+use std::slice;
 
 use bytes::Bytes;
 use mrtr_engine::{
-    __private::{Failure, Final, Offer, Reply, Resume, TASKS, Target},
-    ItemKind, LogLevel, ProtocolVersion, RawJson,
+    __private::{Failure, Final, Offer, Reply, Resume, Target},
+    LogLevel, ProtocolVersion,
 };
 use rmcp::model::{CompleteRequestParams, ErrorData};
 use serde_json::{Value, json};
@@ -21,7 +23,7 @@ use crate::{
     message::write,
     operation::Operation,
     rejection::Rejection,
-    subscriptions::{self, Wanted},
+    subscriptions::{self, SUBSCRIPTION_ID, Wanted},
 };
 
 /// A request's client, as its transport reaches it.
@@ -59,7 +61,7 @@ pub async fn reply(offer: Offer<'_>, client: &impl Askable, target: Target, resu
         let method = target.method;
         let mut reply = Box::pin(bridge::call(offer, client, target)).await;
         if let Final::Result(result) = &mut reply {
-            result.json = lower::result(&result.json, method, version, false);
+            result.json = lower::result(&result.json, method, version, offer.replica.takes_raw_params());
         }
         return reply.into();
     }
@@ -78,26 +80,23 @@ async fn call(offer: Offer<'_>, peer: &impl Peer, target: Target, resume: Option
 
 async fn serve_other<P: Peer>(offer: Offer<'_>, peer: &P, operation: Operation) -> Result<Bytes, Rejection> {
     let (results, replica) = (Results::of(offer), offer.replica);
+    let refusal = |error| lower::error(error, offer.request.version);
+    let relay = async |method: &str| offer.relay(method).await.map(|result| results.complete(result)).map_err(refusal);
     let done = |()| results.complete(json!({}));
     match operation {
         Operation::Call(..) => unreachable!("calls are served apart"),
         Operation::Task(id, verb) => tasks::serve(offer, &id, verb).await,
-        Operation::List(kind) => Ok(results.cacheable(list(offer, kind).await?.members())),
+        Operation::List(kind) => Ok(results.cacheable(list::page(offer, kind).await.map_err(refusal)?.members())),
+        Operation::Complete(params) if offer.relays_completion(&params) => relay("completion/complete").await,
         Operation::Complete(params) => Ok(results.complete(json!({"completion": complete(offer, *params).await?}))),
+        Operation::Relay(method) => relay(&method).await,
+        // Only the modern era has this method, whichever version its request names.
         Operation::Discover => {
-            let mut result = description(offer);
-            result["supportedVersions"] = P::VERSIONS.iter().map(|version| version.as_str()).collect();
-            if replica.has_tasks() {
-                result["capabilities"]["extensions"] = json!({TASKS: {}});
-            }
-            // Only the modern era has this method, whichever version its request names.
-            Ok(results.as_modern().cacheable(RawJson::from(result).members()))
+            Ok(results.as_modern().cacheable(description::discovery(replica, P::VERSIONS).members()))
         }
         Operation::Listen(wanted) => listen(offer, peer, wanted).await,
         Operation::Initialize(handshake) => {
-            let mut result = description(offer);
-            result["protocolVersion"] = handshake.version.as_str().into();
-            result["serverInfo"] = json!({"name": replica.env.name, "version": replica.version});
+            let result = description::handshake(replica, handshake.version);
             peer.open_session(handshake).await.map(|()| results.complete(result))
         }
         Operation::Ping => Ok(done(())),
@@ -105,35 +104,23 @@ async fn serve_other<P: Peer>(offer: Offer<'_>, peer: &P, operation: Operation) 
         Operation::Subscribe { uri, subscribed } => {
             // A hidden resource gets the same reply as any other, and is never announced.
             let subscribed = subscribed && offer.may_subscribe(&uri);
-            peer.set_subscription(uri, subscribed).await.map(done)
+            peer.set_subscription(uri.clone(), subscribed).await?;
+            if subscribed && let Err(error) = listen_upstream(offer, slice::from_ref(&uri)).await {
+                peer.set_subscription(uri, false).await?;
+                return Err(refusal(error));
+            }
+            Ok(done(()))
         }
     }
 }
 
-/// Every capability is declared, since anything can be added while the server runs.
-fn description(offer: Offer<'_>) -> Value {
-    let mut description = json!({"capabilities": {
-        "completions": {},
-        "logging": {},
-        "prompts": {"listChanged": true},
-        "resources": {"listChanged": true, "subscribe": true},
-        "tools": {"listChanged": true},
-    }});
-    if let Some(instructions) = &offer.replica.instructions {
-        description["instructions"] = instructions.as_str().into();
+/// The server's own resources are none of the upstream's business.
+async fn listen_upstream(offer: Offer<'_>, uris: &[String]) -> Result<(), ErrorData> {
+    let relayed: Vec<_> = uris.iter().filter(|uri| offer.relays_resource(uri)).cloned().collect();
+    match offer.replica.listen_upstream(offer.request.principal.as_ref(), &relayed).await {
+        Err(error) if !relayed.is_empty() => Err(error),
+        _ => Ok(()),
     }
-    description
-}
-
-async fn list(offer: Offer<'_>, kind: ItemKind) -> Result<RawJson, ErrorData> {
-    let key = match kind {
-        ItemKind::Tool => "tools",
-        ItemKind::Prompt => "prompts",
-        ItemKind::Resource => "resources",
-        _ => "resourceTemplates",
-    };
-    let lower = if kind == ItemKind::Tool && offer.request.version.is_legacy() { lower::tool } else { identity };
-    Ok(RawJson::object([(key, offer.list(kind).await?.into_iter().map(lower).collect::<RawJson>())]))
 }
 
 /// In a task of its own, since a client's going never drops the user's code.
@@ -150,15 +137,18 @@ async fn listen(offer: Offer<'_>, peer: &impl Peer, wanted: Wanted) -> Result<By
     let listening = listeners
         .listen(request.principal.as_ref(), request.connection.clone(), filter)
         .map_err(Rejection::unavailable)?;
-    let meta = json!({"io.modelcontextprotocol/subscriptionId": request.id});
+    listen_upstream(offer, wanted.uris()).await.map_err(|error| lower::error(error, request.version))?;
+    let meta = json!({SUBSCRIPTION_ID: request.id});
     // All that was wanted is acknowledged. To leave out a hidden resource would show that it exists.
     let acknowledged = json!({"_meta": meta, "notifications": wanted});
     let acknowledgement = write::notification("notifications/subscriptions/acknowledged", acknowledged);
     drop(wanted);
     let forwarding = async {
         peer.send(acknowledgement).await;
-        while let Some(change) = listening.next().await {
-            peer.send(subscriptions::notification(change, Some(&meta))).await;
+        while let Some(news) = listening.next().await {
+            if let Some(message) = subscriptions::notification(news, Some(&request.id)) {
+                peer.send(message).await;
+            }
         }
     };
     request.cancel.run_until_cancelled(forwarding).await;

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::lower;
 use crate::message::write;
 
-const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 
 /// Writes the response to one request.
 #[derive(Clone, Copy)]

@@ -9,7 +9,7 @@ use futures::{
 };
 use mrtr_engine::{
     __private::{Interruption, Listening, Offer, Replica, Response, Signal, subscribe},
-    LogLevel, ProtocolVersion,
+    LogLevel, Principal, ProtocolVersion,
 };
 use parking_lot::Mutex;
 use rmcp::model::RequestId;
@@ -29,6 +29,7 @@ use crate::{
 pub struct Connection {
     replica: Arc<Replica>,
     id: Arc<str>,
+    principal: Option<Principal>,
     output: Output,
     session: Mutex<Option<Session>>,
     questions: Questions,
@@ -48,9 +49,17 @@ enum Reply {
 }
 
 impl Connection {
-    pub fn new(replica: Arc<Replica>, output: Output) -> Arc<Self> {
+    pub fn new(replica: Arc<Replica>, principal: Option<Principal>, output: Output) -> Arc<Self> {
         let (id, requests) = (uuid::Uuid::new_v4().to_string().into(), TaskTracker::new());
-        Arc::new(Self { replica, id, output, session: Mutex::default(), questions: Questions::default(), requests })
+        Arc::new(Self {
+            replica,
+            id,
+            principal,
+            output,
+            session: Mutex::default(),
+            questions: Questions::default(),
+            requests,
+        })
     }
 
     /// Ends when every request so far has had its response.
@@ -59,13 +68,13 @@ impl Connection {
         self.requests.wait().await;
     }
 
-    pub async fn receive(self: &Arc<Self>, line: Received) {
+    pub fn receive(self: &Arc<Self>, line: Received) {
         if matches!(&line, Received::Whole(text) if text.trim_ascii().is_empty()) {
             return;
         }
         let reply = match line.parse(self.replica.env.limits.wire()) {
-            Frame::One(message) => self.take(message).await,
-            Frame::Batch(messages) => self.take_batch(messages).await,
+            Frame::One(message) => self.take(message),
+            Frame::Batch(messages) => self.take_batch(messages),
         };
         let output = self.output.clone();
         let write = move |reply: Option<Bytes>| reply.into_iter().for_each(|message| output.push(message));
@@ -81,7 +90,7 @@ impl Connection {
         pass(Gate { replica: &self.replica, versions: Self::VERSIONS, session })
     }
 
-    async fn take_batch(self: &Arc<Self>, messages: Vec<Message<'_>>) -> Reply {
+    fn take_batch(self: &Arc<Self>, messages: Vec<Message<'_>>) -> Reply {
         if let Err(rejection) = self.through_gate(|gate| gate.admit_batch()) {
             for answer in messages.into_iter().filter_map(Message::into_answer) {
                 self.refuse(answer, &rejection);
@@ -92,7 +101,7 @@ impl Connection {
         for message in messages {
             let reply = match message {
                 Message::Request(call) if let Err(rejection) = check_batched(&call) => rejected(&call.id, &rejection),
-                message => self.take(message).await,
+                message => self.take(message),
             };
             replies.push(match reply {
                 Reply::Now(reply) => ready(reply).boxed(),
@@ -102,9 +111,9 @@ impl Connection {
         Reply::Later(join_all(replies).map(|replies| write::batch(replies.into_iter().flatten())).boxed())
     }
 
-    async fn take(self: &Arc<Self>, message: Message<'_>) -> Reply {
+    fn take(self: &Arc<Self>, message: Message<'_>) -> Reply {
         match message {
-            Message::Request(call) => return self.start(&call).await,
+            Message::Request(call) => return self.start(&call),
             Message::Unreadable(outline, rejection) => return self.refuse(outline, &rejection),
             Message::Notification { cancels: Some(request), .. } => {
                 self.replica.hub.deliver(&Signal::Cancel(self.address(&request)));
@@ -140,26 +149,30 @@ impl Connection {
         format!("{} {request:?}", self.id)
     }
 
-    async fn start(self: &Arc<Self>, call: &Call<'_>) -> Reply {
+    fn start(self: &Arc<Self>, call: &Call<'_>) -> Reply {
         let (mut request, operation) =
             match self.through_gate(|gate| gate.admit(call, Default::default(), self.output.clone())) {
                 Ok(admitted) => admitted,
                 Err(rejection) => return rejected(&call.id, &rejection),
             };
-        request.connection = Some(self.id.clone());
+        (request.connection, request.principal) = (Some(self.id.clone()), self.principal.clone());
         let changes_session =
             matches!(operation, Operation::Initialize(_) | Operation::SetLogLevel(_) | Operation::Subscribe { .. });
         let cancellable = self.replica.hub.cancel_on_signal(self.address(&request.id), request.cancel.clone());
         let (connection, request) = (self.clone(), Arc::new(request));
-        let serving = async move {
+        let mut serving = async move {
             let offer = Offer { replica: &connection.replica, request: &request };
             let response = methods::serve(offer, &*connection, operation).await;
             drop(cancellable);
             let response = response.unwrap_or_else(|rejection| write::error(Some(&request.id), &rejection.error));
             (!request.cancel.is_cancelled()).then_some(response)
-        };
-        // Such a change waits for nothing, and is in force for the next line.
-        if changes_session { Reply::Now(serving.await) } else { Reply::Later(serving.boxed()) }
+        }
+        .boxed();
+        // Such a change waits for nothing, and is in force for the next line. Only an upstream's part in it comes later.
+        match changes_session.then(|| (&mut serving).now_or_never()).flatten() {
+            Some(reply) => Reply::Now(reply),
+            None => Reply::Later(serving),
+        }
     }
 
     fn in_session(&self, change: impl FnOnce(&mut Session) -> Result<(), Rejection>) -> Result<(), Rejection> {
@@ -197,12 +210,18 @@ impl Peer for Connection {
     }
 
     async fn open_session(&self, handshake: Handshake) -> Result<(), Rejection> {
-        let listening = self.replica.hub.listeners.listen(None, Some(self.id.clone()), subscriptions::every_list());
+        let listening = self.replica.hub.listeners.listen(
+            self.principal.as_ref(),
+            Some(self.id.clone()),
+            subscriptions::every_list(),
+        );
         let listening = Arc::new(listening.map_err(Rejection::unavailable)?);
         let (changes, output) = (listening.clone(), self.output.clone());
         let forwarding = tokio::spawn(async move {
-            while let Some(change) = changes.next().await {
-                output.send(subscriptions::notification(change, None)).await;
+            while let Some(news) = changes.next().await {
+                if let Some(message) = subscriptions::notification(news, None) {
+                    output.send(message).await;
+                }
             }
         });
         let terms = Terms { handshake, log_level: None };
@@ -213,6 +232,7 @@ impl Peer for Connection {
     async fn set_log_level(&self, level: LogLevel) -> Result<(), Rejection> {
         self.in_session(|session| {
             session.terms.log_level = Some(level);
+            session.listening.set_log_level(Some(level));
             Ok(())
         })
     }

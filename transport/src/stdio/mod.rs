@@ -7,7 +7,7 @@ mod questions;
 
 use std::{io, time::Duration};
 
-use mrtr_engine::Server;
+use mrtr_engine::{Principal, Server};
 use tokio::time::timeout;
 
 use self::{connection::Connection, output::Output};
@@ -28,20 +28,29 @@ const LAST_WRITES: Duration = Duration::from_secs(5);
 /// # Ok(()) }
 /// ```
 pub async fn serve_stdio(server: Server) -> io::Result<()> {
+    serve_and_shut_down(server, None).await
+}
+
+/// As [`serve_stdio`], with this principal as the caller. Reviews and remembered approvals need one.
+pub async fn serve_stdio_as(server: Server, caller: Principal) -> io::Result<()> {
+    serve_and_shut_down(server, Some(caller)).await
+}
+
+async fn serve_and_shut_down(server: Server, caller: Option<Principal>) -> io::Result<()> {
     let signal = shutdown_signal()?;
-    let result = serve(&server, signal).await;
+    let result = serve(&server, caller, signal).await;
     server.shutdown().await;
     result
 }
 
-async fn serve(server: &Server, signal: impl Future<Output = ()>) -> io::Result<()> {
+async fn serve(server: &Server, caller: Option<Principal>, signal: impl Future<Output = ()>) -> io::Result<()> {
     server.start().await.map_err(io::Error::other)?;
     let (replica, (output, writer)) = (server.__replica(), Output::to_stdout());
-    let connection = Connection::new(replica.clone(), output.clone());
+    let connection = Connection::new(replica.clone(), caller, output.clone());
     let mut lines = input::from_stdin(replica.env.limits.wire().request_bytes);
     let reading = async {
         while let Some(Some(line)) = output.broken().run_until_cancelled(lines.recv()).await {
-            connection.receive(line).await;
+            connection.receive(line);
         }
         // No answer can come now, so questions and listeners end. Requests that were sent before the
         // input closed are still served, which they would not be once the shutdown has begun.

@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use futures::future::join;
 use tokio::time::timeout;
 
-use super::{Poll, Trouble, Wishes, arguments_of};
+use super::{Poll, Trouble, Wishes};
 use crate::{
     call::{
         answers::{Answers, action_of},
@@ -130,7 +130,7 @@ impl Poll {
     }
 
     async fn marked_job(&self, log: &CallState) -> Result<Arc<Job>, Trouble> {
-        let job = (self.polling.job)(arguments_of(log)?, TaskPart::new(self.task()));
+        let job = (self.polling.job)(self.subject_in(log)?, TaskPart::new(self.task()));
         match (self.id, &job.mark) {
             (Some(id), _) => job.enter_mark(&self.call, id.0).await?,
             // Only a client has the secret that a mark holds, so the call's entry can only be kept alive.

@@ -18,7 +18,6 @@ use std::sync::Arc;
 
 use mrtr_store::StoreError;
 use rmcp::model::ErrorCode;
-use serde_json::Value;
 use tokio::time::timeout;
 
 pub use self::sight::{Sight, Sights};
@@ -135,7 +134,7 @@ impl Trouble {
 }
 
 /// Makes the job for one of a task's rounds from its arguments, with the polling request's credentials.
-type JobMaker = Box<dyn Fn(Value, TaskPart) -> Arc<Job> + Send + Sync>;
+type JobMaker = Box<dyn Fn(Subject, TaskPart) -> Arc<Job> + Send + Sync>;
 
 /// What the server gives a poll, once it has found that the request may use the task.
 pub struct Polling {
@@ -213,11 +212,17 @@ impl Poll {
         Ok(read_log(&*self.polling.sights.logs, &self.key, deadline()).await?)
     }
 
-    async fn arguments(&self) -> Result<Value, Trouble> {
+    /// With its arguments.
+    async fn whole_subject(&self) -> Result<Subject, Trouble> {
         match self.task().arguments {
-            Some(_) => arguments_of(self.log()),
-            None => arguments_of(&*self.whole_log().await?),
+            Some(_) => self.subject_in(self.log()),
+            None => self.subject_in(&*self.whole_log().await?),
         }
+    }
+
+    fn subject_in(&self, log: &CallState) -> Result<Subject, Trouble> {
+        let text = log.task.as_ref().and_then(|task| task.arguments.as_deref()).ok_or(Trouble::Unknown)?;
+        Ok(self.subject().with_stored(text).map_err(|_| Unreadable::Damaged)?)
     }
 
     /// By name, the questions that a client has yet to answer.
@@ -228,9 +233,12 @@ impl Poll {
         }
         let mut requests = match log.last_reply() {
             Closed::Suspended { requests, .. } => serde_json::from_str(requests).map_err(|_| Unreadable::Damaged)?,
-            Closed::Doubted { branch } => {
-                doubt_question(&log.header.name, &self.arguments().await?, self.polling.client.version, *branch)
-            }
+            Closed::Doubted { branch } => doubt_question(
+                &log.header.name,
+                &self.whole_subject().await?.arguments,
+                self.polling.client.version,
+                *branch,
+            ),
             Closed::BecameTask | Closed::Joined { .. } | Closed::Finished { .. } => InputRequests::new(),
         };
         let mut awaited = task.unanswered(log.open());
@@ -247,12 +255,11 @@ impl Poll {
     /// For just before the client is given the task's result. Only one that is still there will learn it, and
     /// so have no reason to call again. A slow store holds the result up only briefly.
     async fn fetch(&self, mut reply: Final, knows_outcome: bool) -> Final {
-        let Polling { env, request, subject: Subject { terms, target, .. }, .. } = &*self.polling;
+        let Polling { env, request, subject: Subject { terms, .. }, .. } = &*self.polling;
         self.observe(EventKind::Fetched);
         if knows_outcome && terms.notices_repeats_as_task && !request.cancel.is_cancelled() {
             let leaving = async {
-                let subject =
-                    Subject { terms: terms.clone(), target: target.clone(), arguments: self.arguments().await.ok()? };
+                let subject = self.whole_subject().await.ok()?;
                 let (mark, call) = (env.marks.of(request.principal.as_ref(), &subject), self.call);
                 env.admission.spawn(async move { mark.leave(&call).await }).await.ok()
             };
@@ -264,9 +271,4 @@ impl Poll {
         }
         reply
     }
-}
-
-fn arguments_of(log: &CallState) -> Result<Value, Trouble> {
-    let text = log.task.as_ref().and_then(|task| task.arguments.as_deref()).ok_or(Trouble::Unknown)?;
-    Ok(serde_json::from_str(text).map_err(|_| Unreadable::Damaged)?)
 }

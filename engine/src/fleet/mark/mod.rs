@@ -88,7 +88,7 @@ impl Marks {
     pub fn of(self: &Arc<Self>, principal: Option<&Principal>, subject: &Subject) -> Mark {
         let principal = principal.map(|principal| (&principal.user, &principal.client, &principal.tenant));
         let terms = json!([self.server, principal, subject.terms.item.name(), subject.terms.revision]);
-        let seal = Hasher::new("mark").json(&terms).json(&subject.arguments).finish();
+        let seal = subject.identify(Hasher::new("mark").json(&terms));
         // A mark outlasts each of its calls' logs, which are kept for a time to live and a lease.
         let ttl = subject.terms.longest_ttl() * 2 + self.lease;
         Mark { marks: self.clone(), key: log::key("mark", &Hasher::keyed("mark key", &seal).finish()), ttl, seal }

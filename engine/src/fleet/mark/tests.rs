@@ -6,7 +6,7 @@ use crate::subject::Terms;
 
 fn mark(store: &(impl Store + Clone), argument: u8) -> Mark {
     let terms = Terms { revision: Some("r".into()), ..Terms::plain() };
-    let subject = Subject { terms: terms.into(), target: "t".into(), arguments: json!({"a": argument}) };
+    let subject = Subject { terms: terms.into(), target: "t".into(), arguments: json!({"a": argument}), params: None };
     let marks = Marks::new("s".into(), Arc::new(store.clone()), Duration::ZERO);
     marks.of(Some(&Principal::new("u").with_tenant("t")), &subject)
 }

@@ -176,7 +176,7 @@ pub enum OpenKind {
         id: String,
         consented: bool,
     },
-    /// Sampling or roots, whose result has no `action`.
+    /// Sampling, roots or a question from JSON, whose whole result is kept.
     Request,
     /// The engine's own confirmation. It shows the arguments, so it is made afresh for each request
     /// and its `requests` are not stored.

@@ -9,7 +9,6 @@ use tokio::time::Instant;
 use crate::{
     ending::{Cause, Ran},
     fleet::mark::Mark,
-    json,
     log::{
         Address, TaskId,
         format::{CallEvent, Entry, Note, Open, TaskHeader},
@@ -77,7 +76,7 @@ impl Round {
     /// The event that closes the round, and how long the log is kept after it.
     pub(in crate::runner) fn closing_as_task(&self, slot: Option<u64>, open: &[Open]) -> (CallEvent, Duration) {
         let subject = &self.job.subject;
-        let (arguments, ttl) = (json::text(&subject.arguments), subject.terms.task_ttl);
+        let (arguments, ttl) = (subject.arguments_text(), subject.terms.task_ttl);
         let header = TaskHeader { arguments, ttl_ms: milliseconds(ttl), slot, created_unix_ms: unix_ms() };
         match open {
             [] => (CallEvent::BecameTask(header), ttl),

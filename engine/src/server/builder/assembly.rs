@@ -17,7 +17,7 @@ use crate::{
     oversight::ClosedReviews,
     report::{Courier, Reporter},
     runner::Environment,
-    server::{Replica, Server, WaitTool, catalog::Catalog, lifecycle::Lifecycle},
+    server::{Replica, Server, WaitTool, catalog::Catalog, lifecycle::Lifecycle, relay::Relay},
     storage::StoredLogs,
     timing::{self, Timing},
 };
@@ -55,10 +55,13 @@ impl ServerBuilder {
         Provisions::check_distinct(&self.provisions.resolvers)
             .and(self.provisions.check_acyclic())
             .map_err(BuildError)?;
-        let mut catalog = Catalog::new(self.provisions.has_reviews);
+        let mut catalog =
+            Catalog::new(self.provisions.has_reviews || self.upstream.as_ref().is_some_and(|it| it.has_tasks()));
         for draft in self.drafts {
             catalog.insert(draft.compile(&self.provisions, &self.timing)?)?;
         }
+        let upstream =
+            self.upstream.map(|upstream| Relay::new(upstream, &self.provisions, &self.timing)).transpose()?;
         let Self { name, store, timing, limits, .. } = self;
         let admission = Arc::new(Admission::new(&limits));
         let hub = Hub::new(self.bus, &name, admission.clone());
@@ -117,6 +120,7 @@ impl ServerBuilder {
             calls: Calls::default(),
             lifecycle: Lifecycle::new(self.lifespans),
             catalog: catalog.into(),
+            upstream,
             anonymous_urls: self.anonymous_urls,
             provisions: self.provisions,
             states: self.states,

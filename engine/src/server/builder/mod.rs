@@ -17,6 +17,7 @@ use crate::{
     protocol::Capability,
     report::{ErrorMap, Notice, Notifier, Observer, Recipient},
     timing::Timing,
+    upstream::{AnyUpstream, Upstream},
 };
 
 /// Puts a [`Server`](super::Server) together. Nothing is checked until [`build`](Self::build).
@@ -32,6 +33,7 @@ pub struct ServerBuilder {
     limits: Limits,
     anonymous_urls: bool,
     drafts: Vec<Draft>,
+    upstream: Option<Arc<dyn AnyUpstream>>,
     provisions: Provisions,
     states: Vec<AnyValue>,
     lifespans: Vec<Lifespan>,
@@ -74,6 +76,7 @@ impl ServerBuilder {
             limits: Limits::default(),
             anonymous_urls: false,
             drafts: Vec::new(),
+            upstream: None,
             provisions: Provisions::default(),
             states: Vec::new(),
             lifespans: Vec::new(),
@@ -108,6 +111,12 @@ impl ServerBuilder {
     pub fn resource(mut self, resource: Resource) -> Self {
         self.drafts.push(resource.0);
         self
+    }
+
+    /// Puts the server in front of [another](crate::upstream), which gets every request that it has nothing of its own
+    /// for.
+    pub fn upstream(self, upstream: impl Upstream) -> Self {
+        Self { upstream: Some(Arc::new(upstream)), ..self }
     }
 
     /// Adds a value for [`State<T>`](crate::State), one for each type.

@@ -6,7 +6,7 @@ mod wait_tool;
 use std::{sync::Arc, time::Duration};
 
 use rmcp::model::{ErrorCode, ErrorData};
-use serde_json::{Value, json};
+use serde_json::json;
 
 pub use self::wait_tool::{WAIT_FOR_TASK, WaitTool};
 use super::{Offer, Replica, lack_of_scopes};
@@ -15,6 +15,8 @@ use crate::{
     error::Failure,
     fleet::tasks::Waiter,
     item::ItemKind,
+    items::Endpoint,
+    json::RawJson,
     log::{Address, CallId, Handle, TaskId, format::Owner},
     observe::{EventKind, Refusal},
     protocol::TASKS,
@@ -183,11 +185,26 @@ impl Offer<'_> {
             Trouble::Unknown => self.refuse_task(None, Refusal::UnknownHandle),
             other => other,
         })?;
-        self.poll(Some(id), address, sight)
+        let header = &sight.log.header;
+        let relayed = match &self.replica.upstream {
+            // A stranger's poll is refused below, and must not reach the upstream.
+            Some(upstream) if Owner::is(header.principal.as_ref(), self.request.principal.as_ref()) => {
+                let finding = Box::pin(self.find_upstream(upstream, header.method, &header.name, false));
+                finding.await.map_err(Trouble::HeldUp)?
+            }
+            _ => None,
+        };
+        self.poll(Some(id), address, sight, relayed)
     }
 
     /// Checks that the task is the caller's, and that the caller could call its tool now.
-    fn poll(self, id: Option<TaskId>, address: Address, sight: Arc<Sight>) -> Result<Poll, Trouble> {
+    fn poll(
+        self,
+        id: Option<TaskId>,
+        address: Address,
+        sight: Arc<Sight>,
+        relayed: Option<Arc<Endpoint>>,
+    ) -> Result<Poll, Trouble> {
         let (replica, request) = (self.replica.clone(), self.request.clone());
         let header = &sight.log.header;
         if header.server != replica.env.name {
@@ -195,7 +212,7 @@ impl Offer<'_> {
         } else if !Owner::is(header.principal.as_ref(), request.principal.as_ref()) {
             return Err(self.refuse_task(Some(CallId::of(header)), Refusal::OtherPrincipal));
         }
-        let endpoint = replica.catalog.read().get(ItemKind::Tool, &header.name).cloned();
+        let endpoint = relayed.or_else(|| replica.catalog.read().get(ItemKind::Tool, &header.name).cloned());
         let Some(endpoint) = endpoint.filter(|endpoint| self.includes(endpoint)) else {
             let message =
                 format!("The task's tool `{}` is not available now. That has not ended the task.", header.name);
@@ -204,20 +221,17 @@ impl Offer<'_> {
         if self.lacks_a_scope(&endpoint) {
             return Err(Trouble::Refused(lack_of_scopes(&header.name, &endpoint.scopes)));
         }
-        let subject_with = {
-            let terms = endpoint.terms.clone();
-            move |arguments| Subject { terms: terms.clone(), target: terms.item.name().into(), arguments }
-        };
         let polling = Polling {
             env: replica.env.clone(),
             sights: replica.sights.clone(),
             request: request.clone(),
             client: self.client(),
-            subject: subject_with(Value::Null),
-            job: Box::new(move |arguments, task| {
+            subject: Subject::bare(endpoint.terms.clone(), header.name.clone()),
+            job: Box::new(move |mut subject: Subject, task| {
+                subject.params =
+                    subject.params.map(|params| params.with("_meta", request.meta.text().parse::<RawJson>().ok()));
                 let request = &Arc::new(request.cancelled_by(task.stop.clone()));
-                let mut job =
-                    Offer { replica: &replica, request }.job(endpoint.clone(), subject_with(arguments).into(), true);
+                let mut job = Offer { replica: &replica, request }.job(endpoint.clone(), subject.into(), true);
                 (job.mark, job.task) = (job.mark_as_task(), Some(task.into()));
                 Arc::new(job)
             }),

@@ -53,7 +53,7 @@ impl Replica {
         };
         let Some(request) = last_request(&sight.log).map(Arc::new) else { return Need::Nothing };
         // A tool that is switched off or hidden now may not be so for ever.
-        match (Offer { replica: self, request: &request }).poll(None, address, sight) {
+        match (Offer { replica: self, request: &request }).poll(None, address, sight, None) {
             Ok(mut poll) if poll.subject().terms.is_unattended => poll.attend().await,
             Ok(_) => Need::Nothing,
             Err(_) => Need::Watching,

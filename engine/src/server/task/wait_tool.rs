@@ -8,9 +8,10 @@ use crate::{
     call::{Arrival, Resume, bad_handle},
     handler::{Arguments, Reading},
     item::{Item, ItemKind},
-    log::{Handle, format::Method},
+    log::{Handle, TaskId, format::Method},
     reply::Final,
     server::{Offer, Target},
+    storage::Unseen,
 };
 
 pub const WAIT_FOR_TASK: &str = "wait_for_task";
@@ -46,8 +47,21 @@ impl WaitTool {
 }
 
 impl Offer<'_> {
-    pub(in crate::server) fn is_wait_tool(self, target: &Target) -> bool {
-        target.name == WAIT_FOR_TASK && target.method == Method::CallTool && self.replica.has_tasks()
+    /// An upstream can have a tool of the same name, which then gets every id that is not this server's.
+    pub(in crate::server) async fn is_for_wait_tool(self, target: &Target) -> bool {
+        if target.name != WAIT_FOR_TASK || target.method != Method::CallTool || !self.replica.has_tasks() {
+            return false;
+        }
+        let Some(upstream) = &self.replica.upstream else { return true };
+        let deciding = async {
+            if let Some(id) = target.arguments.get("task_id").and_then(|id| TaskId::parse(id.as_str()?))
+                && !matches!(self.replica.sights.look(id.address()).await, Err(Unseen::Vanished))
+            {
+                return true;
+            }
+            matches!(self.find_upstream(upstream, target.method, WAIT_FOR_TASK, false).await, Ok(None))
+        };
+        Box::pin(deciding).await
     }
 
     pub(in crate::server) fn call_wait_tool(

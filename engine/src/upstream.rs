@@ -1,0 +1,203 @@
+//! A server in front of another, as `mrtr proxy` is.
+//!
+//! Give [`ServerBuilder::upstream`](crate::ServerBuilder::upstream) an [`Upstream`], and whatever the server does not
+//! have itself goes there as [text](RawJson). The upstream's tools get guards, questions, tasks and every guarantee, like
+//! the server's own. Versions, sessions and transports stay the server's, so any client works with any upstream.
+//!
+//! ```
+//! use mrtr::upstream::{Lookup, SharedTool, Upstream};
+//! use mrtr::{Context, RawJson, Result, Server, Tool, ToolCall, ToolOutput};
+//! # async fn send(method: &str, params: &RawJson) -> Result<RawJson> { Ok(params.clone()) }
+//!
+//! struct Warehouse;
+//!
+//! async fn call(call: ToolCall) -> Result<ToolOutput> {
+//!     let params = call.params().expect("the tool is from JSON");
+//!     send("tools/call", params).await.map(ToolOutput::from_json)
+//! }
+//!
+//! impl Upstream for Warehouse {
+//!     async fn tool(&self, lookup: Lookup<'_>) -> Result<Option<SharedTool>> {
+//!         let tools = RawJson::from(send("tools/list", &"{}".parse()?).await?.get("tools")).items();
+//!         let found = tools.into_iter().find(|tool| tool.members().string("name").as_deref() == Some(lookup.name()));
+//!         Ok(found.map(|definition| Tool::from_json(definition, call).into()))
+//!     }
+//!
+//!     async fn request(&self, method: &str, params: RawJson, _: &Context) -> Result<RawJson> {
+//!         send(method, &params).await
+//!     }
+//! }
+//!
+//! let server = Server::builder("gate", "1.0").guard("operator", mrtr::confirm_destructive()).upstream(Warehouse);
+//! # server.build()?;
+//! # Ok::<(), mrtr::BuildError>(())
+//! ```
+
+use std::{
+    collections::BTreeSet,
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+
+use crate::{
+    context::Context,
+    error::Result,
+    fleet::{hub::Hub, listener::audience},
+    items::{Draft, Endpoint, Tool},
+    json::RawJson,
+    principal::Principal,
+};
+
+/// Another server, as the one in front of it reaches it.
+///
+/// Outside a call's round, its futures are dropped if the client goes. A panic in one is an internal error.
+pub trait Upstream: Send + Sync + 'static {
+    /// Finds a tool that the server does not have itself. It is asked in every round, and for every poll of a task.
+    ///
+    /// Give the tool a [revision](Tool::revision) that changes with its definition, so that no approval outlives that.
+    /// It cannot be [unattended](Tool::unattended), or have a switch.
+    fn tool(&self, lookup: Lookup<'_>) -> impl Future<Output = Result<Option<SharedTool>>> + Send;
+
+    /// Gives the result of a request for a list, a completion, a prompt or a resource, or of a method that mrtr does not
+    /// know. `params` are as the client wrote them, `_meta` included. Pass a JSON-RPC error on with
+    /// [`Error::from_json`](crate::Error::from_json).
+    ///
+    /// For `prompts/get` and `resources/read` it runs as a handler does, so it can ask and run steps. The server adds its
+    /// own items to a list's last page. Its [visibility predicates](crate::ServerBuilder::visible) do not filter the
+    /// upstream's lists.
+    fn request(&self, method: &str, params: RawJson, ctx: &Context) -> impl Future<Output = Result<RawJson>> + Send;
+
+    /// Its result of `initialize` or `server/discover`, whose name, capabilities, instructions and other members clients
+    /// then get in place of the server's. By default there is none.
+    fn description(&self) -> Option<RawJson> {
+        None
+    }
+
+    /// Whether any of its tools can be a [task](Tool::task), so that the server lists `wait_for_task`. It is asked
+    /// once. By default none can.
+    fn has_tasks(&self) -> bool {
+        false
+    }
+
+    /// Learns that a caller is about to listen on this replica, to lists and to these resources. An error refuses a
+    /// subscription to resources. Tell those who listen through [`Listeners`].
+    fn listen(&self, caller: Option<&Principal>, resources: &[String]) -> impl Future<Output = Result<()>> + Send {
+        _ = (caller, resources);
+        async { Ok(()) }
+    }
+}
+
+/// An [`Upstream`] that can be a trait object.
+pub(crate) trait AnyUpstream: Send + Sync {
+    fn tool<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<SharedTool>>>;
+    fn request<'a>(&'a self, method: &'a str, params: RawJson, ctx: &'a Context) -> BoxFuture<'a, Result<RawJson>>;
+    fn description(&self) -> Option<RawJson>;
+    fn has_tasks(&self) -> bool;
+    fn listen<'a>(&'a self, caller: Option<&'a Principal>, resources: &'a [String]) -> BoxFuture<'a, Result<()>>;
+}
+
+impl<U: Upstream> AnyUpstream for U {
+    fn tool<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<SharedTool>>> {
+        Upstream::tool(self, lookup).boxed()
+    }
+
+    fn request<'a>(&'a self, method: &'a str, params: RawJson, ctx: &'a Context) -> BoxFuture<'a, Result<RawJson>> {
+        Upstream::request(self, method, params, ctx).boxed()
+    }
+
+    fn description(&self) -> Option<RawJson> {
+        Upstream::description(self)
+    }
+
+    fn has_tasks(&self) -> bool {
+        Upstream::has_tasks(self)
+    }
+
+    fn listen<'a>(&'a self, caller: Option<&'a Principal>, resources: &'a [String]) -> BoxFuture<'a, Result<()>> {
+        Upstream::listen(self, caller, resources).boxed()
+    }
+}
+
+/// Which tool is wanted, and for what.
+#[derive(Clone, Copy, Debug)]
+pub struct Lookup<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) caller: Option<&'a Principal>,
+    pub(crate) is_new_call: bool,
+}
+
+impl<'a> Lookup<'a> {
+    /// The name that the client gave.
+    pub fn name(&self) -> &'a str {
+        self.name
+    }
+
+    /// Who is calling.
+    pub fn caller(&self) -> Option<&'a Principal> {
+        self.caller
+    }
+
+    /// Whether it is for a call's first round. Any other may only need a kept reply, so answer those from memory when
+    /// the upstream is down or busy.
+    pub fn is_new_call(&self) -> bool {
+        self.is_new_call
+    }
+}
+
+/// A [`Tool`] for one server. Its clones share the work of building it, so keep one for as long as its definition holds.
+#[derive(Clone)]
+pub struct SharedTool(Arc<Building>);
+
+struct Building {
+    draft: Mutex<Option<Draft>>,
+    built: OnceLock<Result<Arc<Endpoint>, String>>,
+}
+
+impl From<Tool> for SharedTool {
+    fn from(tool: Tool) -> Self {
+        Self(Arc::new(Building { draft: Mutex::new(Some(tool.0)), built: OnceLock::new() }))
+    }
+}
+
+impl SharedTool {
+    pub(crate) fn build(&self, build: impl FnOnce(Draft) -> Result<Endpoint, String>) -> Result<Arc<Endpoint>, String> {
+        let draft = || self.0.draft.lock().take().ok_or("an earlier try to build it has panicked");
+        self.0.built.get_or_init(|| build(draft()?).map(Arc::new)).clone()
+    }
+}
+
+impl fmt::Debug for SharedTool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedTool").finish_non_exhaustive()
+    }
+}
+
+/// The streams on one replica that wait for notifications; see [`Server::listeners`](crate::Server::listeners).
+///
+/// Each method is for one caller's streams or, given `None`, for all.
+#[derive(Clone)]
+pub struct Listeners(pub(crate) Arc<Hub>);
+
+impl Listeners {
+    /// Passes on a notification that belongs to no request, and never waits.
+    ///
+    /// A change goes to the streams that want it. Anything else goes to legacy sessions, and a log message only if it
+    /// passes their level. A stream that is 64 behind loses those, and gets changes with no other member.
+    pub fn relay(&self, caller: Option<&Principal>, method: &str, params: Option<RawJson>) {
+        self.0.listeners.relay(audience(caller, None).as_deref(), method, params.into());
+    }
+
+    /// The resources that the streams are subscribed to.
+    pub fn resources(&self, caller: Option<&Principal>) -> BTreeSet<String> {
+        self.0.listeners.resources(audience(caller, None).as_deref())
+    }
+}
+
+impl fmt::Debug for Listeners {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listeners").finish_non_exhaustive()
+    }
+}
