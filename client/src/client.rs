@@ -3,6 +3,7 @@ use std::{fmt, sync::Arc};
 use http::HeaderMap;
 use mrtr_engine::__private::TASKS;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     Connector, Error, Exit, Notification, ProtocolVersion, RawJson,
@@ -25,6 +26,18 @@ pub struct Client {
     shared: Arc<Shared>,
     replica: Option<usize>,
     handler: Option<Handler>,
+    cancel: Option<CancellationToken>,
+}
+
+/// Cancels the requests of a [cancellable](Client::cancellable) client.
+#[derive(Clone, Debug)]
+pub struct Canceller(CancellationToken);
+
+impl Canceller {
+    /// Cancels those that are open, and any that are sent later.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
 }
 
 struct Shared {
@@ -52,7 +65,7 @@ impl Connector {
             renewing: Default::default(),
             mirrors: Mirrors::default(),
         };
-        Ok(Client { shared: Arc::new(shared), replica: self.replica, handler: None })
+        Ok(Client { shared: Arc::new(shared), replica: self.replica, handler: None, cancel: None })
     }
 }
 
@@ -99,6 +112,15 @@ impl Client {
         Self { handler: Some(Arc::new(handler)), ..self.clone() }
     }
 
+    /// The same connection, with a way to cancel its requests and still hear a reply, as from a server that was past
+    /// stopping. A server that does stop sends none, so drop the request when you have waited enough.
+    ///
+    /// On 2026-07-28's HTTP a cancellation closes the stream, and the request ends at once with [`Error::Closed`].
+    pub fn cancellable(&self) -> (Self, Canceller) {
+        let cancel = CancellationToken::new();
+        (Self { cancel: Some(cancel.clone()), ..self.clone() }, Canceller(cancel))
+    }
+
     /// Ends the legacy session, or the child. A child's input is closed; after 2 seconds its process group gets
     /// SIGTERM, and a second later SIGKILL.
     pub async fn close(&self) {
@@ -135,7 +157,7 @@ impl Client {
     }
 
     pub(crate) async fn wait(&self, exchange: &mut Exchange) -> Result<Heard, Error> {
-        exchange.wait(self.handler.as_deref().unwrap_or(&drop)).await
+        exchange.wait(self.handler.as_deref().unwrap_or(&drop), self.cancel.as_ref()).await
     }
 
     pub(crate) async fn open(&self, channel: &Channel, method: &str, params: &RawJson) -> Result<Exchange, Error> {

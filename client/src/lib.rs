@@ -37,7 +37,7 @@ pub use mrtr_engine::{Capability, ProtocolVersion, RawJson, RawMembers};
 
 pub use self::{
     answer::Answer,
-    client::Client,
+    client::{Canceller, Client},
     connector::{Connector, Traffic},
     error::{Error, Exit, HttpError},
     http::{Body, Endpoint},

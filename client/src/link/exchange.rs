@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Channel, Registration, Stream, notification,
@@ -74,8 +75,27 @@ impl Exchange {
         }
     }
 
+    /// The same, and cancels the request when `cancel` fires. A server that is past stopping may still reply.
+    async fn receive_unless(&mut self, cancel: Option<&CancellationToken>) -> Result<Incoming, Error> {
+        if let Some(cancel) = cancel.filter(|_| self.may_be_cancelled) {
+            if let Some(received) = cancel.run_until_cancelled(self.receive()).await {
+                return received;
+            }
+            match self.needs_telling() {
+                true => self.channel.tell_later(self.cancellation("The client has cancelled it.")),
+                false => self.finish(),
+            }
+            self.may_be_cancelled = false;
+        }
+        self.receive().await
+    }
+
     /// Waits for the reply or a question, and passes on the notifications that come before it.
-    pub async fn wait(&mut self, notify: &(dyn Fn(Notification) + Send + Sync)) -> Result<Heard, Error> {
+    pub async fn wait(
+        &mut self,
+        notify: &(dyn Fn(Notification) + Send + Sync),
+        cancel: Option<&CancellationToken>,
+    ) -> Result<Heard, Error> {
         self.come_forward();
         let settings = self.channel.settings().clone();
         let after = |wait: Option<Duration>| Instant::now().checked_add(wait?);
@@ -85,8 +105,10 @@ impl Exchange {
             let received = match deadline {
                 // A flood of messages must not keep the timer from being looked at.
                 Some(deadline) if deadline < Instant::now() => break Error::TimedOut,
-                Some(deadline) => timeout_at(deadline, self.receive()).await.unwrap_or(Err(Error::TimedOut)),
-                None => self.receive().await,
+                Some(deadline) => {
+                    timeout_at(deadline, self.receive_unless(cancel)).await.unwrap_or(Err(Error::TimedOut))
+                }
+                None => self.receive_unless(cancel).await,
             };
             match received.map(|incoming| self.meaning(incoming, notify)) {
                 Ok(Meaning::Heard(Ok(question @ Heard::Question(_)))) => return Ok(question),
@@ -120,7 +142,7 @@ impl Exchange {
     /// Waits for the reply to a request that has no business asking.
     pub async fn reply(mut self) -> Result<Reply, Error> {
         for _ in 0..MOST_REFUSED_QUESTIONS {
-            match self.wait(&drop).await? {
+            match self.wait(&drop, None).await? {
                 Heard::Reply(reply) => return Ok(reply),
                 Heard::Question(question) => self.refuse(&question),
             }
@@ -199,9 +221,12 @@ impl Exchange {
     }
 
     /// On 2026-07-28's HTTP, to close the stream is the cancellation.
+    fn needs_telling(&self) -> bool {
+        self.channel.version.is_legacy() || self.own_stream.is_none()
+    }
+
     pub fn give_up(&mut self, reason: &str) {
-        let needs_telling = self.channel.version.is_legacy() || self.own_stream.is_none();
-        if self.registration.is_some() && self.may_be_cancelled && needs_telling {
+        if self.registration.is_some() && self.may_be_cancelled && self.needs_telling() {
             self.channel.tell_later(self.cancellation(reason));
         }
         self.finish();

@@ -21,8 +21,13 @@ pub use self::{
     router::{Interest, Registration, Router},
 };
 use crate::{
-    Connector, Error, ProtocolVersion, RawJson, Traffic, connector::Target, http::Http, message::Incoming, stdio::Child,
+    Connector, Error, ProtocolVersion, RawJson, RawMembers, Traffic, connector::Target, http::Http, message::Incoming,
+    stdio::Child,
 };
+
+const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+const CLIENT: &str = "io.modelcontextprotocol/clientInfo";
 
 /// How long a cancellation, or the end of a session, may take.
 const PARTING: Duration = Duration::from_secs(2);
@@ -114,30 +119,30 @@ impl Channel {
     /// Adds what every request says, and returns its progress token too.
     fn with_meta(&self, id: u64, method: &str, params: RawJson) -> (RawJson, Option<Value>) {
         let settings = self.settings();
-        let given = params.get("_meta");
-        let mut added = Vec::new();
+        let members = params.members();
+        let given = RawJson::from(members.get("_meta"));
+        let (mut meta, mut is_changed) = (given.members(), false);
         if !self.version.is_legacy() {
-            added.extend([
-                ("io.modelcontextprotocol/protocolVersion", self.version.as_str().into()),
-                ("io.modelcontextprotocol/clientCapabilities", settings.declared(self.version)),
-                ("io.modelcontextprotocol/clientInfo", settings.info.clone()),
-            ]);
+            // A proxy speaks for another client in each request.
+            let unless_given = |meta: &RawMembers<'_>, key| meta.text(key).is_none() || !settings.assists;
+            (meta, is_changed) = (meta.with(VERSION, self.version.as_str()), true);
+            if unless_given(&meta, CAPABILITIES) {
+                meta = meta.with(CAPABILITIES, settings.declared(self.version));
+            }
+            if unless_given(&meta, CLIENT) {
+                meta = meta.with(CLIENT, settings.info.clone());
+            }
         }
-        let mut progress_token = given.as_ref().and_then(|meta| meta.get("progressToken")?.read().ok());
+        let mut progress_token = meta.get("progressToken").and_then(|token| token.read().ok());
         // A server reports progress only if it is asked to, and progress is what extends the timeout.
         if settings.assists && progress_token.is_none() && is_a_call(method) {
-            progress_token = Some(id.into());
-            added.push(("progressToken", id.into()));
+            (meta, is_changed, progress_token) = (meta.with("progressToken", id), true, Some(id.into()));
         }
-        if method != "initialize" {
-            progress_token = settings.meta.get("progressToken").cloned().or(progress_token);
-            added.extend(settings.meta.iter().map(|(key, value)| (key.as_str(), value.clone())));
+        for (key, value) in settings.meta.iter().filter(|_| method != "initialize") {
+            progress_token = if key == "progressToken" { Some(value.clone()) } else { progress_token };
+            (meta, is_changed) = (meta.with(key, value.clone()), true);
         }
-        if added.is_empty() {
-            return (params, progress_token);
-        }
-        let meta = added.into_iter().fold(RawJson::from(given), |meta, (key, value)| meta.with(key, value));
-        (params.with("_meta", meta), progress_token)
+        (if is_changed { members.with("_meta", meta.to_json()).to_json() } else { params.clone() }, progress_token)
     }
 
     /// Sends a notification or a response.

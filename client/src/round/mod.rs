@@ -64,7 +64,7 @@ impl Client {
     }
 
     /// Sends any request, and follows it as far as its first question or its end. The client adds to the `_meta` of
-    /// `params`, and keeps the rest as it is written.
+    /// `params`, and keeps the rest as it is written. Capabilities or a client's name that are there already stand.
     pub async fn request(&self, method: &str, params: impl Serialize) -> Result<Round, Error> {
         let round = Round::unsent(self, method, to_json(params)?);
         Box::pin(round.send(&round.params)).await

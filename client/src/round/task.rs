@@ -24,6 +24,8 @@ pub(super) struct Task {
     status: Option<String>,
     status_message: Option<String>,
     pause: Duration,
+    /// The tool error that has said to call `wait_for_task`. A proxy can give one to a client with the extension too.
+    pending_result: Option<RawJson>,
     /// A server may go on showing a question for a while after it has taken the answer.
     answered: Vec<String>,
 }
@@ -59,6 +61,11 @@ impl Round {
         matches!(self.state, State::Pending)
     }
 
+    /// The tool error with which an mrtr server has said that the task is pending, as it came.
+    pub fn pending_result(&self) -> Option<&RawJson> {
+        self.task.as_ref()?.pending_result.as_ref().filter(|_| self.is_pending_task())
+    }
+
     /// The task's status, if the extension has shown it: `working`, `input_required`, `completed`, `failed` or
     /// `cancelled`.
     pub fn status(&self) -> Option<&str> {
@@ -74,7 +81,7 @@ impl Round {
     /// after an error.
     pub async fn poll(&self) -> Result<Self, Error> {
         let id = &self.known_task()?.id;
-        match self.client.takes_tasks() {
+        match self.uses_extension() {
             true => self.ask_about(GET, json!({"taskId": id}).into()).await,
             false => self.wait_with(json!({"task_id": id})).await,
         }
@@ -82,7 +89,7 @@ impl Round {
 
     pub(super) async fn cancel_task(&self) -> Result<Self, Error> {
         let id = &self.known_task()?.id;
-        match self.client.takes_tasks() {
+        match self.uses_extension() {
             true => self.then_poll("tasks/cancel", json!({"taskId": id}).into()).await,
             false => self.wait_with(json!({"task_id": id, "cancel": true})).await,
         }
@@ -100,6 +107,10 @@ impl Round {
         let params =
             RawJson::object([("taskId", task.id.as_str().into()), ("inputResponses", RawJson::object(responses))]);
         Self { task: Some(task), ..self.clone() }.then_poll("tasks/update", params).await
+    }
+
+    fn uses_extension(&self) -> bool {
+        self.client.takes_tasks() && self.task.as_ref().is_none_or(|task| task.pending_result.is_none())
     }
 
     fn known_task(&self) -> Result<&Task, Error> {
@@ -137,7 +148,8 @@ impl Round {
 
     pub(super) fn after_complete(&self, result: &RawJson, meta: Option<RawJson>) -> Result<Self, Error> {
         if let Some(id) = meta.and_then(|meta| meta.get("mrtr/task")?.string()) {
-            let task = Task { id, status_message: text_of(result), ..Task::default() };
+            let task =
+                Task { id, status_message: text_of(result), pending_result: Some(result.clone()), ..Task::default() };
             return Ok(Self { task: Some(task), ..self.next(Vec::new(), State::Pending) });
         }
         // A `tasks/get` that the caller has written itself is shown as it came.
