@@ -1,4 +1,4 @@
-//! The `mrtr` command: list, call and check the tools of any MCP server, and work with a console.
+//! The `mrtr` command: list, call and check the tools of any MCP server, put approval in front of it, and work with a console.
 
 mod call;
 mod check;
@@ -8,6 +8,7 @@ mod distinct;
 mod form;
 mod list;
 mod options;
+mod proxy;
 mod target;
 mod terminal;
 mod values;
@@ -54,6 +55,7 @@ async fn main() -> ExitCode {
         Command::List(options) => (list::run(options).await, options.target.json),
         Command::Call(options) => (call::run(options).await, options.target.json),
         Command::Check(options) => (check::run(options).await, options.target.json),
+        Command::Proxy(options) => (proxy::run(options).await, false),
         Command::Console(command) => (console::run(command).await, command.is_json()),
         Command::Completions { shell } => {
             completions::print(*shell);

@@ -8,7 +8,7 @@ use crate::Stop;
 
 pub type Pair = (String, String);
 
-/// List, call and check the tools of any MCP server, and review and operate calls through a console.
+/// List, call and check the tools of any MCP server, put approval in front of it, and review and operate calls through a console.
 #[derive(Parser)]
 #[command(
     name = "mrtr",
@@ -29,6 +29,8 @@ pub enum Command {
     Call(Call),
     /// Run a tool many times, to see that one approval runs it once and a refusal never
     Check(Check),
+    /// Stand in front of a server, and have its tools confirmed or reviewed before they run
+    Proxy(crate::proxy::Options),
     #[command(flatten)]
     Console(crate::console::Command),
     /// Print a script with which a shell completes this command

@@ -34,7 +34,7 @@ pub struct Client {
 pub struct Canceller(CancellationToken);
 
 impl Canceller {
-    /// Cancels those that are open, and any that are sent later.
+    /// Cancels those that are open.
     pub fn cancel(&self) {
         self.0.cancel();
     }

@@ -190,6 +190,11 @@ impl Listeners {
         self.0.listeners.relay(audience(caller, None).as_deref(), method, params.into());
     }
 
+    /// Whether there is any stream.
+    pub fn any(&self, caller: Option<&Principal>) -> bool {
+        self.0.listeners.any(audience(caller, None).as_deref())
+    }
+
     /// The resources that the streams are subscribed to.
     pub fn resources(&self, caller: Option<&Principal>) -> BTreeSet<String> {
         self.0.listeners.resources(audience(caller, None).as_deref())

@@ -232,6 +232,12 @@ impl Listeners {
         self.all.visit(audience, |listener| listener.relay(&news, change.as_ref()));
     }
 
+    pub(crate) fn any(&self, audience: Option<&str>) -> bool {
+        let mut is_found = false;
+        self.all.visit(audience, |_| is_found = true);
+        is_found
+    }
+
     pub(crate) fn resources(&self, audience: Option<&str>) -> BTreeSet<String> {
         let mut all = BTreeSet::new();
         self.all.visit(audience, |listener| all.extend(resources_in(&listener.filter.lock())));

@@ -1,0 +1,210 @@
+//! A call of the upstream's tool, prompt or resource, round by round.
+//!
+//! Each of the upstream's rounds is a step, whose value is what the upstream asked and its `requestState`. So that state
+//! stays in the store, any replica goes on from it, and no round is sent twice however often the client resends.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use futures::future::try_join_all;
+use mrtr::{Context, Elicit, Error, Outcome, RawJson, RawMembers, Result, quote};
+use mrtr_client::Round;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Trouble,
+    exchange::{Exchange, Patience},
+    pool::Pool,
+    translate::{self, UNSUPPORTED_VERSION},
+};
+use crate::policy::{APPROVAL, WAIT_FOR_TASK};
+
+/// Between two requests to an upstream that asks nothing and is not done, as while a person is at its web page.
+const BETWEEN_POLLS: Duration = Duration::from_millis(250);
+
+pub struct Call<'a> {
+    pub pool: &'a Arc<Pool>,
+    pub ctx: &'a Context,
+    pub method: &'a str,
+    /// The tool and the revision that a person has approved.
+    pub approved: Option<(&'a str, &'a str)>,
+    pub patience: Patience,
+}
+
+/// Where the upstream has got to. It is stored, as a step's value.
+#[derive(Default, Deserialize, Serialize)]
+struct Standing {
+    /// Present if the upstream has made the call a task of its own, which the proxy's task follows.
+    task: Option<String>,
+    state: Option<RawJson>,
+    /// By their keys.
+    questions: Vec<(String, RawJson)>,
+}
+
+enum Reached {
+    Questions(Standing),
+    End(Result<RawJson>),
+}
+
+impl Call<'_> {
+    pub async fn relay(&self, params: &RawJson) -> Result<RawJson> {
+        let (params, mut names) = (translate::first_round(params), Names::default());
+        let (mut standing, mut answers) = (Standing::default(), None);
+        loop {
+            // A result ends the call in this round, so it is kept as the call's reply, and not as a step's value too.
+            let mut end = None;
+            let advancing = async {
+                Ok(match self.advance(&params, standing, answers).await {
+                    Reached::Questions(standing) => Some(standing),
+                    Reached::End(result) => end.replace(result).and(None),
+                })
+            };
+            standing = match self.ctx.step(names.take("upstream"), |_| advancing).await? {
+                Some(standing) => standing,
+                None => {
+                    return end.unwrap_or_else(|| Err(Error::outcome_unknown("The upstream server's reply is lost.")));
+                }
+            };
+            let asking = standing.questions.iter().map(|(key, request)| self.ask(names.take(key), key, request));
+            answers = Some(RawJson::object(Box::pin(try_join_all(asking)).await?));
+        }
+    }
+
+    /// For a method that cannot ask.
+    pub async fn relay_once(&self, params: &RawJson) -> Result<RawJson> {
+        let round = self.send(&params.members()).await.map_err(|trouble| Error::new(trouble.for_model()))?;
+        self.ending(&round).unwrap_or_else(|| Err(Error::new("The upstream server asked a question where it may not.")))
+    }
+
+    /// A refusal is the upstream's to deal with, like any answer.
+    async fn ask<'k>(&self, name: String, key: &'k str, request: &RawJson) -> Result<(&'k str, RawJson)> {
+        let result = match self.ctx.ask_outcome(name, Elicit::from_json(request)).await? {
+            Outcome::Accepted(result) => result,
+            Outcome::Declined => json!({"action": "decline"}).into(),
+            Outcome::Cancelled | Outcome::TimedOut => json!({"action": "cancel"}).into(),
+            Outcome::ClientError(message) => {
+                return Err(Error::new(format!(
+                    "The client failed to ask the upstream server's question: {}.",
+                    quote(message)
+                )));
+            }
+            _ => {
+                return Err(Error::new(format!(
+                    "The upstream server needs an answer to {}, which this client cannot be asked. Trying again will not \
+                     help; tell the user to use a client that can.",
+                    quote(key)
+                )));
+            }
+        };
+        Ok((key, result))
+    }
+
+    /// Sends a round, and goes on for as long as the upstream neither asks nor ends.
+    async fn advance(&self, params: &RawMembers<'_>, mut standing: Standing, mut answers: Option<RawJson>) -> Reached {
+        let (began, mut is_under_way) = (Instant::now(), answers.is_some());
+        if let Err(trouble) = self.check_definition().await {
+            return Reached::End(Err(unsent(&trouble, is_under_way)));
+        }
+        loop {
+            let request = match &standing.task {
+                Some(id) => RawMembers::default()
+                    .with("name", WAIT_FOR_TASK)
+                    .with("arguments", json!({"task_id": id}))
+                    .with("_meta", params.get("_meta").map(without_wait)),
+                None => params.clone(),
+            };
+            let request = request.with("requestState", standing.state.take()).with("inputResponses", answers.take());
+            let round = match self.send(&request).await {
+                Ok(round) => round,
+                Err(trouble) => return Reached::End(Err(self.give_up(&trouble, &standing, is_under_way).await)),
+            };
+            match round.task_id().filter(|_| self.ctx.is_task() && round.is_pending_task()) {
+                Some(id) => standing.task = Some(id.into()),
+                None if let Some(ending) = self.ending(&round) => return Reached::End(ending),
+                None => standing.state = round.handle().cloned(),
+            }
+            let keyed =
+                round.questions().iter().filter_map(|asked| Some((asked.name()?.into(), asked.request().clone())));
+            standing.questions = keyed.collect();
+            if !standing.questions.is_empty() {
+                return Reached::Questions(standing);
+            }
+            let timeout = self.pool.settings.timeout;
+            if self.patience.is_timed && standing.task.is_none() && began.elapsed() > timeout {
+                return Reached::End(Err(self.give_up(&Trouble::Silent(timeout), &standing, true).await));
+            }
+            is_under_way = true;
+            sleep(BETWEEN_POLLS).await;
+        }
+    }
+
+    /// The list is read just before an approved call is sent, since an upstream need not announce a change.
+    async fn check_definition(&self) -> Result<(), Trouble> {
+        let Some((tool, revision)) = self.approved else { return Ok(()) };
+        let listing = Box::pin(self.pool.list(&self.pool.of(self.ctx.principal()), Instant::now())).await?;
+        listing.get(tool).filter(|now| now.revision == revision).map(drop).ok_or(Trouble::Changed)
+    }
+
+    async fn send(&self, params: &RawMembers<'_>) -> Result<Round, Trouble> {
+        let live = self.pool.live(&self.pool.of(self.ctx.principal())).await?;
+        let exchange =
+            Exchange { live: &live, ctx: self.ctx, patience: self.patience, timeout: self.pool.settings.timeout };
+        let round = exchange.send(self.method, params).await?;
+        match round.error() {
+            Some(error) if error.members().text("code") == Some(UNSUPPORTED_VERSION) => live.give_up(),
+            _ if self.method == "tools/call" => live.note_reply(),
+            _ => {}
+        }
+        Ok(round)
+    }
+
+    /// A task of the upstream's is the client's to follow, unless the call is a task here too.
+    fn ending(&self, round: &Round) -> Option<Result<RawJson>> {
+        let error = || Some(Err(translate::error(round.error()?, self.method, self.ctx.protocol_version())));
+        round.result().or(round.pending_result()).cloned().map(Ok).or_else(error)
+    }
+
+    async fn give_up(&self, trouble: &Trouble, standing: &Standing, is_under_way: bool) -> Error {
+        if let (Trouble::Cancelled { .. }, Some(id)) = (trouble, &standing.task) {
+            Box::pin(self.cancel_task(id)).await;
+        }
+        match trouble.may_have_run() || standing.task.is_some() {
+            true if self.method == "tools/call" => Error::outcome_unknown(trouble.for_model()),
+            true => Error::new(trouble.for_model()),
+            false => unsent(trouble, is_under_way),
+        }
+    }
+
+    /// To close a request does not cancel a task.
+    async fn cancel_task(&self, id: &str) {
+        if let Some(live) = self.pool.of(self.ctx.principal()).take_up() {
+            let cancelling = live.client.call(WAIT_FOR_TASK, json!({"task_id": id, "cancel": true}));
+            _ = tokio::time::timeout(BETWEEN_POLLS * 8, cancelling).await;
+        }
+    }
+}
+
+/// A client's wish for a short wait is about its own request, and would have the proxy poll without a pause.
+fn without_wait(meta: RawJson) -> RawJson {
+    meta.with("mrtr/waitMs", None::<bool>)
+}
+
+fn unsent(trouble: &Trouble, is_under_way: bool) -> Error {
+    let consequence = match is_under_way {
+        true => "The call stopped there, and what the upstream server had done for it before stands.",
+        false => "The call was not run.",
+    };
+    Error::new(format!("{} {consequence}", trouble.for_model()))
+}
+
+/// Steps and questions are found by name, and an upstream can use a key in several rounds. The first use keeps it.
+#[derive(Default)]
+struct Names(HashSet<String>);
+
+impl Names {
+    fn take(&mut self, wished: &str) -> String {
+        let mut candidates = [wished.to_owned()].into_iter().chain((2..).map(|number| format!("{wished} {number}")));
+        candidates.find(|name| name != APPROVAL && self.0.insert(name.clone())).expect("there is no end of names")
+    }
+}

@@ -1,0 +1,46 @@
+//! The policy as a guard, which the engine runs in every round of every tool's call.
+
+use std::sync::Arc;
+
+use mrtr::{Capability, Context, Elicit, Item, Result, Reviewers, State, ToolCall, Verdict, quote};
+
+use super::{AT_THIS_MACHINE, Action, Asking, Policy, Subject, explain, question};
+
+/// The name of the guard's question. Upstreams often have one of their own that is named `approval`.
+pub const APPROVAL: &str = "proxy_approval";
+
+impl<'a> From<&'a Item> for Subject<'a> {
+    fn from(tool: &'a Item) -> Self {
+        Self { name: tool.name(), is_marked_read_only: tool.is_read_only() }
+    }
+}
+
+pub async fn guard(call: ToolCall, ctx: Context, State(policy): State<Arc<Policy>>) -> Result<Verdict> {
+    let (name, branch) = (call.tool().name(), policy.decide(call.tool().into(), call.arguments()));
+    let question =
+        || Elicit::confirm(question::message(name, call.params().and_then(|params| params.get("arguments"))));
+    let is_for_browser = match policy.asking {
+        Asking::Client => false,
+        Asking::ClientOrBrowser => !ctx.client_supports(Capability::Form),
+        Asking::Browser => true,
+    };
+    Ok(match branch.action {
+        Action::Allow => Verdict::allow(),
+        Action::Confirm { .. } if is_for_browser => {
+            Verdict::ask(question().reviewed_by(Reviewers::group(AT_THIS_MACHINE)))
+        }
+        Action::Confirm { remember: None } => Verdict::ask(question()),
+        // The key names the conditions, so that a grant under one rule does not answer for another.
+        Action::Confirm { remember: Some(time) } => {
+            Verdict::ask(question().offer_to_remember(format!("{name}{}", explain::when(branch.conditions())), *time))
+        }
+        Action::Review { group, quorum } => {
+            Verdict::ask(question().reviewed_by(Reviewers::group(group).quorum(*quorum)))
+        }
+        Action::Deny { reason } => {
+            let which = if branch.conditions().is_empty() { "" } else { " with these arguments" };
+            let reason = reason.as_deref().unwrap_or("Trying again will not help.");
+            Verdict::deny(format!("The proxy's rules deny {}{which}, so it was not run. {reason}", quote(name)))
+        }
+    })
+}

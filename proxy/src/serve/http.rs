@@ -1,0 +1,83 @@
+//! `/mcp`, `/console`, `/metrics` and `/ready`.
+
+use std::time::Duration;
+
+use axum::{Router, routing::get};
+use http::{StatusCode, header};
+use metrics_exporter_prometheus::PrometheusBuilder;
+use mrtr::{Console, HttpService, Server, auth::Authorization};
+use tokio::{net::TcpListener, time::timeout};
+
+use super::{build, prepare};
+use crate::{
+    Error,
+    gateway::Gateway,
+    settings::{Listen, Settings},
+    sign_in::{Door, People},
+};
+
+/// A start of the upstream goes on when a probe stops waiting for it.
+const PROBE: Duration = Duration::from_secs(1);
+
+pub async fn serve(settings: &Settings, listen: &Listen, gateway: &Gateway) -> Result<(), Error> {
+    let unusable = |error| listen.place.mistake(format!("the proxy cannot listen on {}: {error}", listen.address));
+    let listener = TcpListener::bind(listen.address).await.map_err(unusable)?;
+    let address = listener.local_addr().map_err(unusable)?;
+    let metrics = PrometheusBuilder::new().install_recorder().map_err(Error::new)?;
+    let server = build(prepare(settings, gateway).await?, gateway)?;
+    let metrics = async move || ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.render());
+    let probed = (server.clone(), gateway.clone());
+    let routes = console(settings, listen, &server)
+        .route("/metrics", get(metrics))
+        .route("/ready", get(async move || ready(&probed.0, &probed.1).await))
+        .fallback(async || (StatusCode::NOT_FOUND, "There is nothing here. MCP is at /mcp."));
+    let (mcp, stop) = (mcp(settings, listen, server)?, mrtr::shutdown_signal().map_err(Error::new)?);
+    tracing::info!("serving MCP at http://{address}/mcp");
+    mcp.serve_with(routes, listener, stop).await.map_err(Error::new)
+}
+
+fn mcp(settings: &Settings, listen: &Listen, server: Server) -> Result<HttpService, Error> {
+    let mut mcp =
+        HttpService::new(server).allow_host(&listen.public_url.origin).allow_host(listen.address.ip().to_string());
+    mcp = listen.origins.iter().fold(mcp, HttpService::allow_origin);
+    if listen.has_any_host {
+        mcp = mcp.allow_any_host();
+    }
+    match settings.people.clone() {
+        Some(people) => {
+            Ok(mcp.authorize(Authorization::new(listen.public_url.of("/mcp"), people).map_err(Error::new)?))
+        }
+        None => Ok(mcp),
+    }
+}
+
+fn console(settings: &Settings, listen: &Listen, server: &Server) -> Router {
+    let Some(people) = settings.people.clone() else {
+        let nobody =
+            async || (StatusCode::UNAUTHORIZED, "Nobody can sign in, since the settings have no [[user]] or [jwt].");
+        return Router::new().nest_service("/console", get(nobody));
+    };
+    let url = &listen.public_url;
+    let console = Console::new(server.clone()).path(format!("{}/console", url.path)).origin(&url.origin);
+    let door = Door {
+        has_form: matches!(people, People::Users(_)),
+        people,
+        links: None,
+        prefix: url.path.clone(),
+        cookie: "mrtr_console".into(),
+        is_https: url.origin.starts_with("https:"),
+    };
+    door.before(settings.operators.iter().fold(console, Console::operators))
+}
+
+/// The reasons are only traced, since this route needs no token.
+async fn ready(server: &Server, gateway: &Gateway) -> (StatusCode, &'static str) {
+    if let Err(error) = server.ready().await {
+        tracing::warn!("not ready: {error}");
+        return (StatusCode::SERVICE_UNAVAILABLE, "The store is unavailable, or the proxy is shutting down.");
+    }
+    match timeout(PROBE, gateway.check()).await {
+        Ok(Ok(())) => (StatusCode::OK, "Ready."),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, "The upstream cannot be started or reached."),
+    }
+}

@@ -1,0 +1,116 @@
+//! One host on standard input and output, and the console on loopback for the person at this machine.
+
+use std::{future::ready, net::Ipv4Addr, sync::Arc};
+
+use mrtr::{Console, EventKind, Principal, Server, oversight::Notice};
+use tokio::{net::TcpListener, sync::mpsc};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{browser, build, prepare};
+use crate::{
+    Error,
+    gateway::Gateway,
+    policy::{AT_THIS_MACHINE, HOST},
+    settings::Settings,
+    sign_in::{Door, Links, People, Users},
+};
+
+/// The name in votes and in the audit of the person at this machine.
+const OWNER: &str = "owner";
+
+/// Why the console may be wanted.
+enum Occasion {
+    Opened(Notice),
+    /// The model has repeated this call, or the proxy has started. A review's page may have been closed since it opened.
+    Reminder(Option<String>),
+}
+
+pub async fn serve(settings: &Settings, gateway: &Gateway) -> Result<(), Error> {
+    let (occasions, coming) = mpsc::unbounded_channel();
+    let (notices, repeats) = (occasions.clone(), occasions.clone());
+    let server = prepare(settings, gateway).await?;
+    let server =
+        server.notify(move |notice| ready(Ok(drop(notices.send(Occasion::Opened(notice)))))).observe(move |event| {
+            if let (EventKind::Repeated, Some(call)) = (event.kind(), event.call_id()) {
+                _ = repeats.send(Occasion::Reminder(Some(call.into())));
+            }
+        });
+    let server = build(server, gateway)?;
+    _ = occasions.send(Occasion::Reminder(None));
+    let _attending = AbortOnDropHandle::new(tokio::spawn(Desk::new(settings, server.clone()).attend(coming)));
+    mrtr::serve_stdio_as(server, Principal::new(HOST)).await.map_err(Error::new)
+}
+
+struct Desk {
+    server: Server,
+    owner: Principal,
+    links: Arc<Links>,
+    users: Users,
+    has_other_users: bool,
+    operators: Option<String>,
+    /// The console's origin, once it is served. Most hosts never need it, and then no port is opened.
+    serving: Option<(String, AbortOnDropHandle<std::io::Result<()>>)>,
+}
+
+impl Desk {
+    fn new(settings: &Settings, server: Server) -> Self {
+        // Where the settings name people, a rule's review is theirs, and the caller's own user must not stand in.
+        let groups = settings.policy.reviewers().filter(|_| settings.people.is_none()).chain([AT_THIS_MACHINE]);
+        let (owner, links) = (Principal::new(OWNER).with_groups(groups), Arc::new(Links::new()));
+        let others = if let Some(People::Users(users)) = &settings.people { Some(users.clone()) } else { None };
+        let (has_other_users, mut users) = (others.is_some(), others.unwrap_or_default());
+        users.add(links.token(), owner.clone());
+        let operators =
+            if settings.people.is_none() { Some(AT_THIS_MACHINE.into()) } else { settings.operators.clone() };
+        Self { server, owner, links, users, has_other_users, operators, serving: None }
+    }
+
+    async fn attend(mut self, mut occasions: mpsc::UnboundedReceiver<Occasion>) {
+        while let Some(occasion) = occasions.recv().await {
+            let shown = match occasion {
+                Occasion::Opened(notice) if self.owner.is_in_group(notice.group()) => self.show(notice.review()).await,
+                Occasion::Opened(notice) if self.has_other_users => self.origin().await.map(|origin| {
+                    tracing::info!("a review waits at {origin}/console/reviews/{}", notice.review());
+                }),
+                Occasion::Reminder(call) if let Some(review) = self.waiting(call.as_deref()).await => {
+                    self.show(&review).await
+                }
+                _ => Ok(()),
+            };
+            shown.unwrap_or_else(|error| tracing::error!("the console cannot be served on loopback: {error}"));
+        }
+    }
+
+    /// The newest review that the owner could decide, of this call or of any.
+    async fn waiting(&self, call: Option<&str>) -> Option<String> {
+        let page = self.server.inbox(&self.owner).list(None).await.ok()?;
+        let mut reviews = page.items().iter().filter(|review| review.caller().user() == HOST);
+        reviews.find(|review| call.is_none_or(|call| review.call_id() == call)).map(|review| review.id().into())
+    }
+
+    async fn show(&mut self, review: &str) -> std::io::Result<()> {
+        let (origin, page) = (self.origin().await?, format!("/reviews/{review}"));
+        tracing::info!("a review waits at {origin}/console{page}");
+        tokio::spawn(browser::open(Door::link(&origin, &self.links.new_code(), &page)));
+        Ok(())
+    }
+
+    async fn origin(&mut self) -> std::io::Result<String> {
+        if let Some((origin, _)) = &self.serving {
+            return Ok(origin.clone());
+        }
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let address = listener.local_addr()?;
+        let door = Door {
+            people: People::Users(self.users.clone()),
+            links: Some(self.links.clone()),
+            has_form: self.has_other_users,
+            prefix: String::new(),
+            cookie: format!("mrtr_console_{}", address.port()),
+            is_https: false,
+        };
+        let console = self.operators.iter().fold(Console::new(self.server.clone()), Console::operators);
+        let serving = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, door.before(console)).into_future()));
+        Ok(self.serving.insert((format!("http://{address}"), serving)).0.clone())
+    }
+}

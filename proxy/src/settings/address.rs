@@ -1,0 +1,92 @@
+//! Where the proxy listens, and where others find it.
+
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+
+use http::Uri;
+
+use super::{
+    Place,
+    shape::{File, Text},
+    source::Source,
+};
+use crate::Error;
+
+pub struct Listen {
+    pub address: SocketAddr,
+    pub place: Place,
+    /// That of `address`, unless the file gives one.
+    pub public_url: PublicUrl,
+    /// Whether the names under which it is reached are unknown.
+    pub has_any_host: bool,
+    pub origins: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct PublicUrl {
+    pub origin: String,
+    /// Empty, or a slash and what follows it.
+    pub path: String,
+    is_loopback: bool,
+}
+
+const OPEN_TO_ALL: &str = "anyone who can reach it could call and confirm any tool. Add [[user]] or [jwt] or, if \
+    something else lets only the right callers in, `allow_anonymous = true`";
+
+impl Listen {
+    pub(super) fn read(
+        source: &Source,
+        file: &File,
+        public_url: Option<PublicUrl>,
+        is_authenticated: bool,
+    ) -> Result<Option<Self>, Error> {
+        let Some(listen) = &file.listen else { return Ok(None) };
+        let address = listen.get_ref().trim().to_socket_addrs().ok().and_then(|mut found| found.next());
+        let address =
+            address.ok_or_else(|| source.mistake(listen, "write a host and a port, such as \"127.0.0.1:8000\""))?;
+        let is_loopback = address.ip().to_canonical().is_loopback();
+        let exposing = match (&file.public_url, &public_url) {
+            _ if !is_loopback => Some(listen),
+            (Some(written), Some(url)) if !url.is_loopback => Some(written),
+            _ => None,
+        };
+        if let Some(setting) = exposing.filter(|_| !is_authenticated && !file.allow_anonymous) {
+            return Err(
+                source.mistake(setting, format!("this is beyond loopback, and with no authentication {OPEN_TO_ALL}"))
+            );
+        }
+        let own = || PublicUrl { origin: format!("http://{address}"), path: String::new(), is_loopback };
+        Ok(Some(Self {
+            address,
+            place: source.place(listen),
+            has_any_host: is_authenticated || (!is_loopback && public_url.is_none()),
+            public_url: public_url.unwrap_or_else(own),
+            origins: file.origins.0.clone(),
+        }))
+    }
+}
+
+impl PublicUrl {
+    /// It may be written as the MCP endpoint's.
+    pub(super) fn read(source: &Source, written: &Text) -> Result<Self, Error> {
+        let parse = |text: &str| {
+            let url = web_url(text).filter(|url| url.query().is_none() && !text.contains(['#', '@']))?;
+            let (host, path) = (url.host()?.trim_matches(['[', ']']), url.path().trim_end_matches('/'));
+            Some(Self {
+                origin: format!("{}://{}", url.scheme_str()?, url.authority()?),
+                path: path.strip_suffix("/mcp").unwrap_or(path).into(),
+                is_loopback: host.eq_ignore_ascii_case("localhost")
+                    || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
+            })
+        };
+        parse(written.get_ref())
+            .ok_or_else(|| source.mistake(written, "write a URL such as \"https://mcp.example.com\""))
+    }
+
+    pub fn of(&self, route: &str) -> String {
+        format!("{}{}{route}", self.origin, self.path)
+    }
+}
+
+pub fn web_url(text: &str) -> Option<Uri> {
+    text.trim().parse().ok().filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")))
+}

@@ -1,0 +1,104 @@
+//! From the command's flags and the file to checked settings. Nothing is opened or started here.
+
+mod address;
+mod people;
+mod rules;
+mod shape;
+mod source;
+mod storage;
+mod upstream;
+mod variables;
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use http::{HeaderName, HeaderValue};
+use mrtr::Webhook;
+
+pub use self::{
+    address::{Listen, PublicUrl},
+    source::Place,
+    storage::Storage,
+    upstream::Upstream,
+};
+use self::{shape::File, source::Source};
+use crate::{
+    Error,
+    policy::{Asking, Policy},
+    sign_in::People,
+};
+
+/// What is given beside the file.
+#[derive(Default)]
+pub struct Flags {
+    pub config: Option<PathBuf>,
+    pub command: Vec<OsString>,
+    pub url: Option<String>,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub in_browser: bool,
+}
+
+pub struct Settings {
+    pub name: Option<String>,
+    /// Without it, the proxy serves stdio.
+    pub listen: Option<Listen>,
+    pub storage: Storage,
+    pub audit: Option<(PathBuf, Place)>,
+    pub wait: Option<Duration>,
+    pub question_ttl: Option<Duration>,
+    pub review_ttl: Option<Duration>,
+    pub operators: Option<String>,
+    pub upstream: Upstream,
+    pub policy: Policy,
+    /// Present if callers or reviewers are authenticated.
+    pub people: Option<People>,
+    pub webhook: Option<Webhook>,
+}
+
+impl Settings {
+    pub fn load(flags: Flags) -> Result<Self, Error> {
+        let source = flags.config.as_deref().map(Source::read).transpose()?.unwrap_or_default();
+        let (mut file, secrets) = source.parse()?;
+        let people = people::read(&source, &file)?;
+        let public_url = file.public_url.as_ref().map(|url| PublicUrl::read(&source, url)).transpose()?;
+        let listen = Listen::read(&source, &file, public_url.clone(), people.is_some())?;
+        let asking = match (&file.listen, flags.in_browser) {
+            (Some(listen), true) => {
+                return Err(source.mistake(listen, "--in-browser is for stdio, so remove one of the two"));
+            }
+            (Some(_), false) => Asking::Client,
+            (None, true) => Asking::Browser,
+            (None, false) => Asking::ClientOrBrowser,
+        };
+        let trusts_annotations = file.upstream.as_ref().and_then(|upstream| upstream.get_ref().trust_annotations);
+        let rules = rules::read(&source, &file, people.as_ref())?;
+        let console = listen.as_ref().map(|listen| &listen.public_url).or(public_url.as_ref());
+        Ok(Self {
+            name: source.optional(file.name.as_ref())?,
+            storage: Storage::read(&source, &file)?,
+            audit: match &file.audit {
+                Some(audit) => Some((source.folder().join(source.filled(audit)?), source.place(audit))),
+                None => None,
+            },
+            wait: file.wait.take().map(|time| time.0),
+            question_ttl: file.question_ttl.take().map(|time| time.0),
+            review_ttl: file.review_ttl.take().map(|time| time.0),
+            operators: source.optional(file.operators.as_ref())?,
+            webhook: webhook(&source, &file, console)?,
+            upstream: Upstream::read(&source, file.upstream, flags, &secrets)?,
+            policy: Policy { rules, trusts_annotations: trusts_annotations.unwrap_or(true), asking },
+            listen,
+            people,
+        })
+    }
+}
+
+fn webhook(source: &Source, file: &File, public_url: Option<&PublicUrl>) -> Result<Option<Webhook>, Error> {
+    let Some(shape::Webhook { url, secret }) = &file.webhook else { return Ok(None) };
+    let public_url = public_url
+        .ok_or_else(|| source.mistake(url, "a notice links to the console, so it needs `listen` or `public_url`"))?;
+    let webhook = Webhook::new(url.get_ref(), public_url.of("/console")).map_err(|error| source.mistake(url, error))?;
+    match secret {
+        Some(secret) => webhook.signed_with(secret.get_ref()).map(Some).map_err(|error| source.mistake(secret, error)),
+        None => Ok(Some(webhook)),
+    }
+}

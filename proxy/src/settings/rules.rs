@@ -1,0 +1,139 @@
+//! `[[rule]]`.
+
+use regex::Regex;
+use serde_json::Value;
+use toml::Spanned;
+use wildmatch::WildMatch;
+
+use super::{
+    shape::{self, File},
+    source::Source,
+};
+use crate::{
+    Error,
+    policy::{Action, Condition, Rule, Test},
+    sign_in::People,
+};
+
+pub fn read(source: &Source, file: &File, people: Option<&People>) -> Result<Vec<Rule>, Error> {
+    let read = |written: &Spanned<shape::Rule>| {
+        let rule = rule_of(source, written)?;
+        if let (Some(Action::Review { group, quorum }), Some(reviewers)) = (&rule.action, &written.get_ref().reviewers)
+        {
+            let members = match people {
+                None if file.listen.is_some() => {
+                    return Err(source
+                        .mistake(reviewers, "a review must know who calls and who votes, so add [[user]] or [jwt]"));
+                }
+                // On stdio with nobody named, the person at this machine is in every group.
+                None => 1,
+                Some(People::Users(users)) => users.count_in(group),
+                Some(People::Issuer(_)) => usize::MAX,
+            };
+            if members < *quorum as usize {
+                let place = source.place(reviewers);
+                tracing::warn!("{place}: it needs {quorum} of this group to approve, and the settings have {members}");
+            }
+        }
+        Ok(rule)
+    };
+    file.rule.iter().map(read).collect()
+}
+
+fn rule_of(source: &Source, written: &Spanned<shape::Rule>) -> Result<Rule, Error> {
+    let shape::Rule { tools, when, task, .. } = written.get_ref();
+    let patterns: Vec<_> = tools.get_ref().0.iter().map(|pattern| pattern.trim()).collect();
+    if patterns.is_empty() || patterns.contains(&"") {
+        return Err(source.mistake(tools, "name a tool, or write \"*\" for all"));
+    }
+    let mut conditions = Vec::new();
+    for (argument, tests) in when.iter().flat_map(Spanned::get_ref) {
+        conditions.push(Condition::new(argument, tests_of(source, tests)?));
+    }
+    let task = task.as_ref().filter(|task| *task.get_ref());
+    match (when, task) {
+        (Some(when), _) if conditions.is_empty() => Err(source.mistake(when, "it is empty")),
+        (Some(_), Some(task)) => {
+            Err(source.mistake(task, "a tool is a task whatever its arguments, so give this a rule with no `when`"))
+        }
+        _ => Ok(Rule {
+            place: source.place(tools).to_string(),
+            line: source.line(written.span().start),
+            tools: patterns.into_iter().map(WildMatch::new).collect(),
+            conditions,
+            action: action_of(source, written, task.is_some())?,
+            is_task: task.is_some(),
+        }),
+    }
+}
+
+fn action_of(source: &Source, written: &Spanned<shape::Rule>, is_task: bool) -> Result<Option<Action>, Error> {
+    let shape::Rule { action, reviewers, quorum, remember, reason, .. } = written.get_ref();
+    let kind = action.as_ref().map(|action| *action.get_ref());
+    // A key that is silently unused could leave someone believing that a tool is reviewed.
+    let belongings = [
+        (reviewers.as_ref().map(|key| source.place(key)), shape::Action::Review, "review"),
+        (quorum.as_ref().map(|key| source.place(key)), shape::Action::Review, "review"),
+        (remember.as_ref().map(|key| source.place(key)), shape::Action::Confirm, "confirm"),
+        (reason.as_ref().map(|key| source.place(key)), shape::Action::Deny, "deny"),
+    ];
+    if let Some((Some(place), _, word)) =
+        belongings.iter().find(|(place, owner, _)| place.is_some() && kind != Some(*owner))
+    {
+        return Err(place.mistake(format!("this goes with action = \"{word}\"")));
+    }
+    let Some(action) = action else {
+        return if is_task {
+            Ok(None)
+        } else {
+            Err(source.mistake(written, "it needs an `action`: allow, confirm, review or deny"))
+        };
+    };
+    Ok(Some(match action.get_ref() {
+        shape::Action::Allow => Action::Allow,
+        shape::Action::Confirm => Action::Confirm { remember: remember.as_ref().map(|time| time.get_ref().0) },
+        shape::Action::Deny => Action::Deny { reason: source.optional(reason.as_ref())? },
+        shape::Action::Review => Action::Review {
+            group: source
+                .optional(reviewers.as_ref())?
+                .ok_or_else(|| source.mistake(action, "a review needs `reviewers`, the name of a group"))?,
+            quorum: quorum.as_ref().map_or(1, |quorum| quorum.get_ref().get()),
+        },
+    }))
+}
+
+fn tests_of(source: &Source, written: &Spanned<shape::Test>) -> Result<Vec<Test>, Error> {
+    let shape::Test { above, below, equals, one_of, matches } = written.get_ref();
+    let mut tests: Vec<_> = above.clone().map(Test::Above).into_iter().chain(below.clone().map(Test::Below)).collect();
+    let equals = equals.as_ref().map(|value| Spanned::new(value.span(), vec![value.get_ref().clone()]));
+    for values in equals.iter().chain(one_of) {
+        let is_scalar = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
+        if values.get_ref().is_empty() || !values.get_ref().iter().all(is_scalar) {
+            return Err(
+                source.mistake(values, "`equals` takes a text, a number, true or false, and `one_of` a list of those")
+            );
+        }
+        tests.push(Test::OneOf(values.get_ref().clone()));
+    }
+    if let Some(pattern) = matches {
+        let why = |error: regex::Error| error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
+        let compiled = Regex::new(pattern.get_ref());
+        tests.push(Test::Matches(
+            compiled
+                .map_err(|error| source.mistake(pattern, format!("it is no regular expression: {}", why(error))))?,
+        ));
+    }
+    let is_of_numbers = above.is_some() || below.is_some();
+    match (above.as_ref().and_then(|above| above.as_f64()), below.as_ref().and_then(|below| below.as_f64())) {
+        _ if tests.is_empty() => {
+            Err(source.mistake(written, "it needs `above`, `below`, `equals`, `one_of` or `matches`"))
+        }
+        _ if is_of_numbers && matches.is_some() => {
+            Err(source.mistake(written, "no argument is both a number and a text"))
+        }
+        (Some(above), Some(below)) if above >= below => {
+            Err(source.mistake(written, "no number is both; write two rules for either"))
+        }
+        _ => Ok(tests),
+    }
+}

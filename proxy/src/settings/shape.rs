@@ -1,0 +1,162 @@
+//! The file as it is written. The other modules here check what a type cannot.
+
+use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json::{Number, Value};
+use toml::Spanned;
+
+pub type Text = Spanned<String>;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct File {
+    pub name: Option<Text>,
+    pub listen: Option<Text>,
+    pub public_url: Option<Text>,
+    #[serde(default)]
+    pub origins: Texts,
+    #[serde(default)]
+    pub allow_anonymous: bool,
+    pub store: Option<Text>,
+    pub keys: Option<Spanned<Texts>>,
+    pub audit: Option<Text>,
+    pub wait: Option<Time>,
+    pub question_ttl: Option<Time>,
+    pub review_ttl: Option<Time>,
+    pub operators: Option<Text>,
+    pub upstream: Option<Spanned<Upstream>>,
+    #[serde(default)]
+    pub rule: Vec<Spanned<Rule>>,
+    #[serde(default)]
+    pub user: Vec<User>,
+    pub jwt: Option<Spanned<Jwt>>,
+    pub webhook: Option<Webhook>,
+}
+
+/// The keys above that are not sections.
+pub const TOP_KEYS: &[&str] = &[
+    "name",
+    "listen",
+    "public_url",
+    "origins",
+    "allow_anonymous",
+    "store",
+    "keys",
+    "audit",
+    "wait",
+    "question_ttl",
+    "review_ttl",
+    "operators",
+];
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a section [upstream]")]
+pub struct Upstream {
+    pub command: Option<Spanned<Texts>>,
+    pub env: Option<Spanned<BTreeMap<String, String>>>,
+    pub url: Option<Text>,
+    pub headers: Option<Spanned<BTreeMap<String, Text>>>,
+    pub trust_annotations: Option<bool>,
+    #[serde(default)]
+    pub shared: bool,
+    pub max_connections: Option<NonZeroU32>,
+    pub idle: Option<Time>,
+    pub timeout: Option<Time>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a section [[rule]]")]
+pub struct Rule {
+    pub tools: Spanned<Texts>,
+    pub when: Option<Spanned<BTreeMap<String, Spanned<Test>>>>,
+    pub action: Option<Spanned<Action>>,
+    pub reviewers: Option<Text>,
+    pub quorum: Option<Spanned<NonZeroU32>>,
+    pub remember: Option<Spanned<Time>>,
+    pub reason: Option<Text>,
+    pub task: Option<Spanned<bool>>,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Allow,
+    Confirm,
+    Review,
+    Deny,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a test, such as { above = 5 } or { equals = \"prod\" }")]
+pub struct Test {
+    pub above: Option<Number>,
+    pub below: Option<Number>,
+    pub equals: Option<Spanned<Value>>,
+    pub one_of: Option<Spanned<Vec<Value>>>,
+    pub matches: Option<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a section [[user]]")]
+pub struct User {
+    pub name: Text,
+    pub token: Text,
+    #[serde(default)]
+    pub groups: Texts,
+    pub tenant: Option<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a section [jwt]")]
+pub struct Jwt {
+    pub issuer: Text,
+    pub audience: Text,
+    pub jwks_url: Option<Text>,
+    pub user_claim: Option<Text>,
+    pub groups_claim: Option<Text>,
+    pub tenant_claim: Option<Text>,
+    pub console_audience: Option<Text>,
+    pub console_header: Option<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a section [webhook]")]
+pub struct Webhook {
+    pub url: Text,
+    pub secret: Option<Text>,
+}
+
+/// A list of texts, or one without its brackets.
+#[derive(Default, Deserialize)]
+#[serde(from = "OneOrMany")]
+pub struct Texts(pub Vec<String>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "write a list of texts in quotes, such as [\"a\", \"b\"]")]
+enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl From<OneOrMany> for Texts {
+    fn from(written: OneOrMany) -> Self {
+        match written {
+            OneOrMany::One(text) => Self(vec![text]),
+            OneOrMany::Many(texts) => Self(texts),
+        }
+    }
+}
+
+pub struct Time(pub Duration);
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        const YEAR: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+        let time = String::deserialize(deserializer).ok().and_then(|text| humantime::parse_duration(text.trim()).ok());
+        let time = time.filter(|time| (Duration::from_millis(1)..=YEAR).contains(time)).map(Self);
+        time.ok_or_else(|| {
+            de::Error::custom("write a time from \"1ms\" to a year, with its unit, such as \"25s\" or \"1h 30m\"")
+        })
+    }
+}

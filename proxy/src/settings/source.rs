@@ -1,0 +1,149 @@
+//! The file's text, and the place in it of each mistake. No error quotes a line, which may hold a token.
+
+use std::{
+    fmt::{self, Display},
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue, Deserializer},
+};
+
+use super::{
+    shape::{File, TOP_KEYS, Text},
+    variables::{self, Secrets},
+};
+use crate::Error;
+
+/// With no file, it is empty.
+#[derive(Default)]
+pub struct Source {
+    path: PathBuf,
+    text: String,
+}
+
+/// A file, a line and a key.
+#[derive(Clone, Default)]
+pub struct Place(String);
+
+impl Place {
+    pub fn mistake(&self, message: impl Display) -> Error {
+        Error::new(format!("{self}: {message}"))
+    }
+}
+
+impl Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Source {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let bytes =
+            std::fs::read(path).map_err(|error| Error::new(format!("{} cannot be read: {error}", path.display())))?;
+        // A byte order mark, as Windows writes one, selects UTF-8 or UTF-16.
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let source = Self { path: path.into(), text: text.into() };
+        match source.text.find(['\u{fffd}', '\0']).filter(|at| is_malformed || source.text[*at..].starts_with('\0')) {
+            Some(at) => Err(source.place_of(at..at).mistake("this is not UTF-8; save the file in that encoding")),
+            None => Ok(source),
+        }
+    }
+
+    /// What relative paths in the file start from. A host starts its servers in any folder.
+    pub fn folder(&self) -> PathBuf {
+        let path = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
+        path.parent().map(Into::into).unwrap_or_default()
+    }
+
+    pub fn parse(&self) -> Result<(File, Secrets), Error> {
+        let mut table = DeTable::parse(&self.text).map_err(|error| self.explain(&error))?;
+        let secrets = variables::fill_in(table.get_mut()).map_err(|(span, why)| self.place_of(span).mistake(why))?;
+        Ok((File::deserialize(Deserializer::from(table)).map_err(|error| self.explain(&error))?, secrets))
+    }
+
+    pub fn place<T>(&self, value: &Spanned<T>) -> Place {
+        self.place_of(value.span())
+    }
+
+    pub fn mistake<T>(&self, value: &Spanned<T>, message: impl Display) -> Error {
+        self.place(value).mistake(message)
+    }
+
+    /// Without the space around it.
+    pub fn filled(&self, text: &Text) -> Result<String, Error> {
+        match text.get_ref().trim() {
+            "" => Err(self.mistake(text, "it is empty")),
+            filled => Ok(filled.into()),
+        }
+    }
+
+    pub fn optional(&self, text: Option<&Text>) -> Result<Option<String>, Error> {
+        text.map(|text| self.filled(text)).transpose()
+    }
+
+    pub fn line(&self, offset: usize) -> usize {
+        self.text[..offset].matches('\n').count() + 1
+    }
+
+    fn place_of(&self, span: Range<usize>) -> Place {
+        let place = format!("{}, line {}", self.path.display(), self.line(span.start));
+        Place(match self.key_at(span.start) {
+            Some(key) => format!("{place}, `{key}`"),
+            None => place,
+        })
+    }
+
+    /// A file that is not TOML has its keys found as far as that can be done.
+    fn key_at(&self, offset: usize) -> Option<String> {
+        let line = self.text[..offset].rfind('\n').map_or(0, |end| end + 1);
+        let written = || {
+            let key = self.text[line..].lines().next()?.split_once('=')?.0.trim();
+            key.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)).then(|| key.into())
+        };
+        match DeTable::parse(&self.text) {
+            Ok(table) => key_in(table.get_ref(), offset),
+            Err(_) => written(),
+        }
+    }
+
+    fn explain(&self, error: &toml::de::Error) -> Error {
+        let span = error.span().unwrap_or_default();
+        let (key, message) = (self.key_at(span.start).unwrap_or_default(), error.message().trim());
+        let is_unknown = message.starts_with("unknown field");
+        let advice = match key.rsplit_once('.') {
+            Some((_, last)) if is_unknown && TOP_KEYS.contains(&last) => "; write this one above the first [section]",
+            None if matches!(&*key, "rule" | "user") && message.ends_with("a sequence") => {
+                "; write [[…]], in two brackets"
+            }
+            _ if message.contains("escape") || message.contains("unicode") => {
+                "; write a text with backslashes in 'single quotes'"
+            }
+            _ => "",
+        };
+        let message =
+            message.replace("field", "key").replace("a sequence", "a list").replace("type: map", "type: table");
+        self.place_of(span).mistake(message + advice)
+    }
+}
+
+/// The longest dotted key whose name or value is at this offset.
+fn key_in(table: &DeTable<'_>, offset: usize) -> Option<String> {
+    fn within(value: &Spanned<DeValue<'_>>, offset: usize) -> Option<String> {
+        let inner = match value.get_ref() {
+            DeValue::Table(table) => key_in(table, offset).map(|key| format!(".{key}")),
+            DeValue::Array(items) => items.iter().find_map(|item| within(item, offset)),
+            _ => None,
+        };
+        inner.or_else(|| value.span().contains(&offset).then(String::new))
+    }
+
+    table.iter().find_map(|(key, value)| {
+        let rest = within(value, offset).or_else(|| key.span().contains(&offset).then(String::new))?;
+        Some(format!("{}{rest}", key.get_ref()))
+    })
+}

@@ -1,0 +1,117 @@
+//! `${NAME}` in the file's texts, and which of the environment's values are the proxy's own secrets.
+
+use std::{env, ffi::OsStr, ops::Range, sync::LazyLock};
+
+use regex::Regex;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
+
+/// The settings that hold credentials, by their dotted keys.
+const SECRET_KEYS: &[&str] = &["store", "keys", "user.token", "webhook.url", "webhook.secret"];
+
+/// A secret this long is not in another value by chance.
+const UNMISTAKABLE: usize = 16;
+
+/// The values of those settings, and of the variables in them.
+#[derive(Default)]
+pub struct Secrets {
+    values: Vec<String>,
+    /// Whether the store is Postgres, which reads `PGPASSWORD` and the like by itself.
+    has_postgres: bool,
+}
+
+impl Secrets {
+    /// Whether a child must not inherit this variable. It goes by the value, so a copy under another name is found too.
+    pub fn include(&self, name: &OsStr, value: &OsStr) -> bool {
+        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        let is_in_it =
+            |secret: &String| value.trim() == secret || (secret.len() >= UNMISTAKABLE && value.contains(secret));
+        (self.has_postgres && name.starts_with("PG")) || self.values.iter().any(is_in_it)
+    }
+}
+
+type Mistake = (Range<usize>, String);
+
+pub fn fill_in(table: &mut DeTable<'_>) -> Result<Secrets, Mistake> {
+    let mut secrets = Secrets::default();
+    table.iter_mut().try_for_each(|(key, value)| visit(key.get_ref(), value, &mut secrets))?;
+    secrets.values.retain(|secret| !secret.is_empty());
+    Ok(secrets)
+}
+
+fn visit(key: &str, value: &mut Spanned<DeValue<'_>>, secrets: &mut Secrets) -> Result<(), Mistake> {
+    let span = value.span();
+    match value.get_mut() {
+        DeValue::Table(table) => {
+            table.iter_mut().try_for_each(|(inner, value)| visit(&format!("{key}.{}", inner.get_ref()), value, secrets))
+        }
+        DeValue::Array(items) => items.iter_mut().try_for_each(|item| visit(key, item, secrets)),
+        DeValue::String(text) => {
+            let (filled, used) = expand(text, |name| env::var(name).ok()).map_err(|why| (span, why))?;
+            let kind = filled.trim().to_lowercase();
+            // A file's path is no secret, and a child needs its `HOME`.
+            let is_local = key == "store" && (kind.starts_with("sqlite:") || kind.starts_with("memory"));
+            if SECRET_KEYS.contains(&key) && !is_local {
+                secrets.values.extend(used.iter().chain([&filled]).map(|secret| secret.trim().to_owned()));
+                secrets.has_postgres |= key == "store" && kind.starts_with("postgres");
+            }
+            *text = filled.into();
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The text, and the values that went into it.
+fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<(String, Vec<String>), String> {
+    const PATTERN: &str = r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\})?";
+    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(PATTERN).expect("the pattern is valid"));
+    let (mut filled, mut used, mut done) = (String::new(), Vec::new(), 0);
+    for found in REFERENCE.captures_iter(text) {
+        filled.push_str(&text[done..found.get_match().start()]);
+        done = found.get_match().end();
+        let Some(name) = found.get(1).map(|name| name.as_str()) else {
+            if &found[0] != "$${" {
+                return Err("`${` must begin ${NAME} or ${NAME:-default}; write `$${` for those two characters".into());
+            }
+            filled.push_str("${");
+            continue;
+        };
+        let value = match (variable(name), found.get(2)) {
+            (Some(value), default) if !value.is_empty() || default.is_none() => value,
+            (_, Some(default)) => default.as_str().into(),
+            _ => return Err(format!("the environment has no variable {name}")),
+        };
+        filled.push_str(&value);
+        used.push(value);
+    }
+    Ok((filled + &text[done..], used))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expanded(text: &str) -> Result<String, String> {
+        let variable = |name: &str| {
+            [("A", "${B}"), ("EMPTY", "")].iter().find(|(known, _)| *known == name).map(|(_, value)| (*value).into())
+        };
+        expand(text, variable).map(|(text, _)| text)
+    }
+
+    #[test]
+    fn a_variable_is_filled_in_once_and_other_dollars_stay() {
+        assert_eq!(expanded("x${A}y${EMPTY} ^a$ $A $${A}").unwrap(), "x${B}y ^a$ $A ${A}");
+        assert_eq!(expanded("${B:-one} ${EMPTY:-two} ${A:-three} ${B:-}").unwrap(), "one two ${B} ");
+    }
+
+    #[test]
+    fn a_variable_that_is_missing_or_misspelt_is_a_mistake() {
+        assert_eq!(expanded("${B}").unwrap_err(), "the environment has no variable B");
+        for text in ["${A", "${ A }", "${}", "${env:A}"] {
+            assert!(expanded(text).unwrap_err().contains("${NAME}"), "{text}");
+        }
+    }
+}
