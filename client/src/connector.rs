@@ -212,7 +212,7 @@ impl Connector {
 
     pub(crate) fn show(&self, traffic: fn(&str) -> Traffic<'_>, text: &[u8]) {
         if let Some(observer) = &self.observer {
-            observer(traffic(&String::from_utf8_lossy(text)));
+            observer(traffic(&str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Into::into)));
         }
     }
 }

@@ -125,7 +125,7 @@ impl Client {
         let Some(name) = params.get("name").and_then(|name| name.string()) else { return Ok(()) };
         // If the list fails, the call is tried without those headers, and so any error is the call's own.
         if !mirrors.knows(&name) {
-            _ = self.list_tools().await;
+            _ = Box::pin(self.list_tools()).await;
         }
         match mirrors.fault(&name) {
             Some(reason) => {

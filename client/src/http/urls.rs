@@ -5,7 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use http::{Request, Response, StatusCode};
-use reqwest::redirect::{Action, Attempt, Policy};
+use reqwest::{
+    Url,
+    redirect::{Action, Attempt, Policy},
+};
 
 use super::{Body, Endpoint};
 use crate::Error;
@@ -13,7 +16,8 @@ use crate::Error;
 const MOST_REDIRECTS: usize = 5;
 
 pub struct Urls {
-    urls: Vec<String>,
+    /// One that is no URL is kept as text, for reqwest to refuse in its own words.
+    urls: Vec<Result<Url, String>>,
     turn: AtomicUsize,
     client: Result<reqwest::Client, Error>,
 }
@@ -24,6 +28,7 @@ impl Urls {
             .user_agent(concat!("mrtr/", env!("CARGO_PKG_VERSION")))
             .redirect(Policy::custom(redirect))
             .retry(reqwest::retry::never());
+        let urls = urls.into_iter().map(|url| Url::parse(&url).map_err(|_| url)).collect();
         Self { urls, turn: AtomicUsize::new(0), client: builder.build().map_err(|error| unreachable(&error)) }
     }
 
@@ -32,7 +37,12 @@ impl Urls {
         let url =
             self.urls.get(replica).ok_or_else(|| Error::Invalid(format!("there is no URL for replica {replica}")))?;
         let (head, body) = request.into_parts();
-        Ok(self.client.clone()?.request(head.method, url).headers(head.headers).body(body))
+        let client = self.client.as_ref().map_err(Clone::clone)?;
+        let request = match url {
+            Ok(url) => client.request(head.method, url.clone()),
+            Err(text) => client.request(head.method, text),
+        };
+        Ok(request.headers(head.headers).body(body))
     }
 }
 

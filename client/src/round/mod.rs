@@ -65,8 +65,8 @@ impl Client {
 
     /// Sends any request, and follows it as far as its first question or its end. The client adds to the `_meta` of
     /// `params`, and keeps the rest as it is written. Capabilities or a client's name that are there already stand.
-    pub async fn request(&self, method: &str, params: impl Serialize) -> Result<Round, Error> {
-        let round = Round::unsent(self, method, to_json(params)?);
+    pub async fn request(&self, method: &str, params: impl Into<RawJson>) -> Result<Round, Error> {
+        let round = Round::unsent(self, method, params.into());
         Box::pin(round.send(&round.params)).await
     }
 }
@@ -205,7 +205,7 @@ impl Round {
 
     async fn send(&self, params: &RawJson) -> Result<Self, Error> {
         if self.method == "tools/call" {
-            Box::pin(self.client.prepare_call(params)).await?;
+            self.client.prepare_call(params).await?;
         }
         let (heard, exchange) = self.client.send(&self.method, params).await?;
         self.after(heard, exchange)
@@ -221,7 +221,7 @@ impl Round {
         };
         let members = result.members();
         // Servers of earlier versions give no `resultType`.
-        let kind = members.get("resultType").unwrap_or("complete".into());
+        let kind = members.get("resultType").unwrap_or_else(|| "complete".into());
         match kind.string().as_deref() {
             Some("complete") => self.after_complete(&result, members.get("_meta")),
             Some("input_required") => {

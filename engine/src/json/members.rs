@@ -1,14 +1,8 @@
 //! An object's members, each of which stays text.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, ops::Range};
 
-use serde::{
-    Deserializer,
-    de::{MapAccess, Visitor},
-};
-use serde_json::value::RawValue;
-
-use super::{RawJson, raw::read, text};
+use super::{RawJson, raw::string, scan, text};
 
 /// The members of a [`RawJson`] object, in their order. Those that are not changed keep their text.
 ///
@@ -24,55 +18,71 @@ pub struct RawMembers<'a>(Vec<Member<'a>>);
 
 #[derive(Clone, Debug)]
 struct Member<'a> {
-    /// With its quotes and escapes, since a key can hold half a character, which no `String` can.
-    key: Cow<'a, str>,
+    name: Cow<'a, str>,
+    /// The key as it was written, which can hold half a character, as no `str` can.
+    key: Option<&'a str>,
     value: Part<'a>,
 }
 
 #[derive(Clone, Debug)]
 enum Part<'a> {
-    Found(&'a RawValue),
+    Found(&'a RawJson, Range<usize>),
     Given(RawJson),
 }
 
-impl Member<'_> {
-    fn new(key: &str, value: RawJson) -> Self {
-        Self { key: text(&key).into(), value: Part::Given(value) }
-    }
-
-    fn name(&self) -> Cow<'_, str> {
-        match self.key.contains('\\') {
-            true => read::<String>(&self.key).unwrap_or_default().into(),
-            false => self.key[1..self.key.len() - 1].into(),
-        }
+impl<'a> Member<'a> {
+    fn new(name: &'a str, value: RawJson) -> Self {
+        Self { name: name.into(), key: None, value: Part::Given(value) }
     }
 
     fn text(&self) -> &str {
         match &self.value {
-            Part::Found(value) => value.get(),
+            Part::Found(object, place) => &object.text()[place.clone()],
             Part::Given(value) => value.text(),
         }
     }
 
     fn value(&self) -> RawJson {
         match &self.value {
-            Part::Found(value) => (*value).into(),
+            Part::Found(object, place) => object.part(place.clone()),
             Part::Given(value) => value.clone(),
         }
+    }
+
+    fn write(&self, json: &mut String) {
+        let needs_escapes = || self.name.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\');
+        match self.key {
+            Some(key) => json.push_str(key),
+            None if needs_escapes() => json.push_str(&text(&self.name)),
+            None => json.extend(["\"", &self.name, "\""]),
+        }
+        json.extend([":", self.text()]);
     }
 }
 
 impl<'a> RawMembers<'a> {
-    pub(super) fn of(json: &'a str) -> Self {
-        serde_json::Deserializer::from_str(json).deserialize_map(Gathering).unwrap_or_default()
+    pub(super) fn of(object: &'a RawJson) -> Self {
+        if !object.is_object() {
+            return Self::default();
+        }
+        let (mut parts, mut members) = (scan::parts(object.text()), Vec::with_capacity(8));
+        while let Some((key, place)) = parts.next().zip(parts.next()) {
+            let key = &object.text()[key];
+            members.push(Member {
+                name: string(key).unwrap_or_default(),
+                key: Some(key),
+                value: Part::Found(object, place),
+            });
+        }
+        Self(members)
     }
 
-    pub(super) fn of_distinct<K: AsRef<str>, V: Into<RawJson>>(members: impl IntoIterator<Item = (K, V)>) -> Self {
-        Self(members.into_iter().map(|(key, value)| Member::new(key.as_ref(), value.into())).collect())
+    pub(super) fn of_distinct(members: impl Iterator<Item = (&'a str, RawJson)>) -> Self {
+        Self(members.map(|(name, value)| Member::new(name, value)).collect())
     }
 
     fn find(&self, key: &str) -> Option<&Member<'a>> {
-        self.0.iter().rfind(|member| member.name() == key).filter(|member| member.text() != "null")
+        self.0.iter().rfind(|member| member.name == key).filter(|member| member.text() != "null")
     }
 
     /// The member with this key, unless it is `null`. Of two with one key, the last counts.
@@ -87,17 +97,17 @@ impl<'a> RawMembers<'a> {
 
     /// That member's text, if it is a JSON string.
     pub fn string(&self, key: &str) -> Option<String> {
-        read(self.text(key)?).ok()
+        string(self.text(key)?).map(Into::into)
     }
 
     /// Every key and value, repeats and `null` included.
     pub fn iter(&self) -> impl Iterator<Item = (String, RawJson)> {
-        self.0.iter().map(|member| (member.name().into(), member.value()))
+        self.0.iter().map(|member| (member.name.to_string(), member.value()))
     }
 
     /// Gives `key` this value, or leaves it out for `null`.
-    pub fn with(mut self, key: &str, value: impl Into<RawJson>) -> Self {
-        let (place, value) = (self.0.iter().position(|member| member.name() == key), value.into());
+    pub fn with(mut self, key: &'a str, value: impl Into<RawJson>) -> Self {
+        let (place, value) = (self.0.iter().position(|member| member.name == key), value.into());
         if place.is_some() {
             self = self.retain(|name| name != key);
         }
@@ -109,7 +119,7 @@ impl<'a> RawMembers<'a> {
 
     /// Keeps the members whose keys pass the test.
     pub fn retain(mut self, mut keeps: impl FnMut(&str) -> bool) -> Self {
-        self.0.retain(|member| keeps(&member.name()));
+        self.0.retain(|member| keeps(&member.name));
         self
     }
 
@@ -120,31 +130,14 @@ impl<'a> RawMembers<'a> {
 
     /// The object that they make.
     pub fn to_json(&self) -> RawJson {
-        let length: usize = self.0.iter().map(|member| member.key.len() + member.text().len() + 2).sum();
-        let mut json = String::with_capacity(length.max(1) + 1);
+        let length: usize = self.0.iter().map(|member| member.name.len() + member.text().len() + 4).sum();
+        let mut json = String::with_capacity(length + 2);
         json.push('{');
         for (index, member) in self.0.iter().enumerate() {
-            json.extend([if index == 0 { "" } else { "," }, &member.key, ":", member.text()]);
+            json.push_str(if index == 0 { "" } else { "," });
+            member.write(&mut json);
         }
         json.push('}');
-        RawValue::from_string(json).expect("members make an object").into()
-    }
-}
-
-struct Gathering;
-
-impl<'a> Visitor<'a> for Gathering {
-    type Value = RawMembers<'a>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut members = Vec::with_capacity(8);
-        while let Some((key, value)) = map.next_entry::<&RawValue, _>()? {
-            members.push(Member { key: key.get().into(), value: Part::Found(value) });
-        }
-        Ok(RawMembers(members))
+        RawJson::of_valid(json)
     }
 }

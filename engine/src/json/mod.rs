@@ -5,6 +5,7 @@ mod exact;
 mod lazy;
 mod members;
 mod raw;
+mod scan;
 #[doc(hidden)]
 mod size;
 

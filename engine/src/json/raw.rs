@@ -3,6 +3,7 @@
 use std::{
     borrow::Cow,
     fmt,
+    ops::Range,
     sync::{Arc, LazyLock},
 };
 
@@ -10,10 +11,10 @@ use regex::{Captures, Regex};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use super::RawMembers;
+use super::{RawMembers, scan};
 
 /// A JSON value, as its sender wrote it: with its order of keys, its escapes and its numbers of any length. It
-/// serializes as that text, and is cheap to clone.
+/// serializes as that text. Its clones and its parts share the text, and keep all of it.
 ///
 /// ```
 /// # use mrtr::RawJson;
@@ -23,7 +24,11 @@ use super::RawMembers;
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct RawJson(Arc<RawValue>);
+pub struct RawJson {
+    /// Always valid JSON. Its parts share it.
+    whole: Arc<String>,
+    place: Range<usize>,
+}
 
 impl RawJson {
     /// Writes `value` as JSON.
@@ -31,14 +36,25 @@ impl RawJson {
         serde_json::value::to_raw_value(&value).map(Self::from)
     }
 
+    /// For one value, with no space around it.
+    pub(super) fn of_valid(text: String) -> Self {
+        Self { place: 0..text.len(), whole: text.into() }
+    }
+
+    /// `place` is within its own text.
+    pub(super) fn part(&self, place: Range<usize>) -> Self {
+        Self { whole: self.whole.clone(), place: self.place.start + place.start..self.place.start + place.end }
+    }
+
     /// An object with these members, in this order.
     pub fn object<K: AsRef<str>, V: Into<Self>>(members: impl IntoIterator<Item = (K, V)>) -> Self {
-        RawMembers::of_distinct(members).to_json()
+        let members: Vec<_> = members.into_iter().map(|(key, value)| (key, value.into())).collect();
+        RawMembers::of_distinct(members.iter().map(|(key, value)| (key.as_ref(), value.clone()))).to_json()
     }
 
     /// The text itself.
     pub fn text(&self) -> &str {
-        self.0.get()
+        &self.whole[self.place.clone()]
     }
 
     /// Whether it is an object.
@@ -63,7 +79,7 @@ impl RawJson {
 
     /// The items of an array, or none.
     pub fn items(&self) -> Vec<Self> {
-        serde_json::from_str(self.text()).unwrap_or_default()
+        scan::parts(self.text()).take_while(|_| self.is_array()).map(|item| self.part(item)).collect()
     }
 
     /// A copy of an object in which `key` has this value, or is left out for `null`. The other members keep their text
@@ -75,7 +91,7 @@ impl RawJson {
 
     /// The members of an object, to read or change several in one pass over the text. Anything else has none.
     pub fn members(&self) -> RawMembers<'_> {
-        RawMembers::of(self.text())
+        RawMembers::of(self)
     }
 
     /// Reads it as a `T`. Half of a surrogate pair, which JavaScript writes when it cuts text, is read as U+FFFD.
@@ -85,11 +101,16 @@ impl RawJson {
 
     /// The text of a JSON string.
     pub fn string(&self) -> Option<String> {
-        self.read().ok()
+        string(self.text()).map(Into::into)
     }
 }
 
-pub(super) fn read<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+pub(super) fn string(text: &str) -> Option<Cow<'_, str>> {
+    let inside = text.strip_prefix('"')?.strip_suffix('"')?;
+    if inside.contains('\\') { read::<String>(text).ok().map(Into::into) } else { Some(inside.into()) }
+}
+
+fn read<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     serde_json::from_str(&without_half_characters(text))
 }
 
@@ -106,51 +127,65 @@ fn without_half_characters(text: &str) -> Cow<'_, str> {
 
 impl From<Box<RawValue>> for RawJson {
     fn from(raw: Box<RawValue>) -> Self {
-        Self(raw.into())
+        Self::of_valid(Box::<str>::from(raw).into())
     }
 }
 
 impl From<&RawValue> for RawJson {
     fn from(raw: &RawValue) -> Self {
-        raw.to_owned().into()
+        Self::of_valid(raw.get().into())
     }
 }
 
 impl From<Value> for RawJson {
     fn from(value: Value) -> Self {
-        super::raw(&value).into()
+        Self::from(&value)
+    }
+}
+
+impl From<&Value> for RawJson {
+    fn from(value: &Value) -> Self {
+        Self::of_valid(super::text(value))
+    }
+}
+
+impl From<&RawJson> for RawJson {
+    fn from(json: &Self) -> Self {
+        json.clone()
     }
 }
 
 impl From<&str> for RawJson {
     /// A JSON string. To read JSON from text, use `parse`.
     fn from(text: &str) -> Self {
-        super::raw(&text).into()
+        Self::of_valid(super::text(&text))
     }
 }
 
 impl From<bool> for RawJson {
     fn from(truth: bool) -> Self {
-        super::raw(&truth).into()
+        Self::of_valid(truth.to_string())
     }
 }
 
 impl<T: Into<RawJson>> From<Option<T>> for RawJson {
     fn from(value: Option<T>) -> Self {
-        value.map_or_else(|| RawValue::NULL.into(), Into::into)
+        static NULL: LazyLock<RawJson> = LazyLock::new(|| RawValue::NULL.into());
+        value.map_or_else(|| NULL.clone(), Into::into)
     }
 }
 
 impl From<u64> for RawJson {
     fn from(number: u64) -> Self {
-        super::raw(&number).into()
+        Self::of_valid(number.to_string())
     }
 }
 
 /// An array.
 impl FromIterator<RawJson> for RawJson {
     fn from_iter<I: IntoIterator<Item = Self>>(items: I) -> Self {
-        super::raw(&Vec::from_iter(items)).into()
+        let items = Vec::from_iter(items);
+        Self::of_valid(format!("[{}]", items.iter().map(Self::text).collect::<Vec<_>>().join(",")))
     }
 }
 
@@ -164,7 +199,7 @@ impl std::str::FromStr for RawJson {
 
 impl Serialize for RawJson {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize(serializer)
+        serde_json::from_str::<&RawValue>(self.text()).map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }
 

@@ -55,7 +55,7 @@ impl Call<'_> {
             // A result ends the call in this round, so it is kept as the call's reply, and not as a step's value too.
             let mut end = None;
             let advancing = async {
-                Ok(match self.advance(&params, standing, answers).await {
+                Ok(match Box::pin(self.advance(&params, standing, answers)).await {
                     Reached::Questions(standing) => Some(standing),
                     Reached::End(result) => end.replace(result).and(None),
                 })
@@ -150,7 +150,7 @@ impl Call<'_> {
         let live = self.pool.live(&self.pool.of(self.ctx.principal())).await?;
         let exchange =
             Exchange { live: &live, ctx: self.ctx, patience: self.patience, timeout: self.pool.settings.timeout };
-        let round = exchange.send(self.method, params).await?;
+        let round = Box::pin(exchange.send(self.method, params)).await?;
         match round.error() {
             Some(error) if error.members().text("code") == Some(UNSUPPORTED_VERSION) => live.give_up(),
             _ if self.method == "tools/call" => live.note_reply(),

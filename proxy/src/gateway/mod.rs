@@ -83,6 +83,10 @@ impl Gateway {
 
     /// The list to find a tool in. A person is asked about the tool as it is now, if that can be learnt in time.
     async fn listing_for(&self, connection: &Arc<Connection>, lookup: Lookup<'_>) -> Result<Arc<Listing>, Trouble> {
+        // Nobody is asked to approve a call that could not be sent. A start also outdates the list.
+        if lookup.is_new_call() {
+            self.pool.live(connection).await?;
+        }
         let refresh = || self.pool.list(connection, Instant::now());
         let Some((known, freshness)) = connection.catalog.latest() else { return refresh().await };
         let Some(tool) = known.get(lookup.name()) else { return refresh().await };

@@ -125,12 +125,13 @@ impl Pool {
         .await
     }
 
-    async fn in_a_task<T: Send + 'static>(
+    /// Not an `async fn`, whose future would hold all of `work`, and make every request's future that large.
+    fn in_a_task<T: Send + 'static, Work: Future<Output = Result<T, Trouble>> + Send + 'static>(
         &self,
-        work: impl Future<Output = Result<T, Trouble>> + Send + 'static,
-    ) -> Result<T, Trouble> {
+        work: Work,
+    ) -> impl Future<Output = Result<T, Trouble>> + use<T, Work> {
         let working = tokio::spawn(self.closing.clone().run_until_cancelled_owned(Box::pin(work)));
-        working.await.ok().flatten().unwrap_or(Err(Trouble::Closed))
+        async { working.await.ok().flatten().unwrap_or(Err(Trouble::Closed)) }
     }
 
     fn all(&self) -> Vec<Arc<Connection>> {

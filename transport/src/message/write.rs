@@ -21,7 +21,11 @@ fn message(id: Option<&RequestId>, body: impl Serialize) -> Bytes {
     // Room for most messages, and little enough for the allocator's quickest path.
     let mut json = Vec::with_capacity(768);
     serde_json::to_writer(&mut json, &Envelope { jsonrpc: "2.0", id, body }).expect("wire types serialize");
-    // Another server's text can have them, but only between tokens, where a space means the same.
+    on_one_line(json)
+}
+
+/// Another server's text can have line breaks, but only between tokens, where a space means the same.
+fn on_one_line(mut json: Vec<u8>) -> Bytes {
     if memchr::memchr2(b'\n', b'\r', &json).is_some() {
         json.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
     }
@@ -35,6 +39,17 @@ pub fn result(id: &RequestId, result: impl Serialize) -> Bytes {
     }
 
     message(Some(id), Body { result })
+}
+
+/// As [`result`], with no second check of text that is known to be JSON.
+pub fn raw_result(id: &RequestId, result: &RawJson) -> Bytes {
+    let mut json = Vec::with_capacity(result.text().len() + 64);
+    json.extend(br#"{"jsonrpc":"2.0","id":"#);
+    serde_json::to_writer(&mut json, id).expect("an id serializes");
+    for part in [r#","result":"#, result.text(), "}"] {
+        json.extend_from_slice(part.as_bytes());
+    }
+    on_one_line(json)
 }
 
 /// The id is left out where it could not be read.

@@ -30,7 +30,7 @@ pub fn without_cache_hints(members: RawMembers<'_>) -> RawMembers<'_> {
 /// Since 2025-06-18 there is no new kind of content.
 fn each_of<'a>(
     members: RawMembers<'a>,
-    key: &str,
+    key: &'a str,
     version: ProtocolVersion,
     lower: impl Fn(RawJson) -> RawJson,
 ) -> RawMembers<'a> {

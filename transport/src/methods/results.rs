@@ -60,19 +60,19 @@ impl<'a> Results<'a> {
     fn of_members(self, members: RawMembers<'_>) -> Bytes {
         let Offer { replica, request } = self.offer;
         let signature = Some(&replica.signature).filter(|_| self.is_modern);
-        let members = match members.get("_meta") {
+        let given = members.get("_meta");
+        let members = match given.as_ref().map(RawJson::members) {
             None => members.with("_meta", signature.cloned()),
+            Some(meta) if meta.text(SERVER_INFO).is_some() == self.is_modern => members,
             Some(meta) => {
-                let meta = meta.members();
-                let server = signature.and_then(|own| meta.get(SERVER_INFO).or_else(|| own.get(SERVER_INFO)));
-                let meta = meta.with(SERVER_INFO, server);
+                let meta = meta.with(SERVER_INFO, signature.and_then(|own| own.get(SERVER_INFO)));
                 members.with("_meta", (!meta.is_empty()).then(|| meta.to_json()))
             }
         };
         let is_stamped = self.is_modern && members.text("resultType") == Some(r#""complete""#);
         let members =
             if is_stamped { members } else { members.with("resultType", self.is_modern.then_some("complete")) };
-        write::result(&request.id, members.to_json())
+        write::raw_result(&request.id, &members.to_json())
     }
 
     pub fn input_required(self, handle: &str, requests: &InputRequests) -> Bytes {
