@@ -65,3 +65,24 @@ async fn the_time_that_a_person_takes_to_answer_is_not_the_servers() {
     tokio::time::sleep(3600 * SECOND).await;
     assert_done(asked.answer([Answer::decline()]).await);
 }
+
+#[tokio::test]
+async fn a_request_that_is_cancelled_and_kept_still_gets_a_late_reply_unless_its_stream_is_the_cancellation() {
+    for is_modern in [false, true] {
+        let cancelled = |heard: &Heard| heard.method == "notifications/cancelled";
+        for is_child in [true, false] {
+            let server = if is_modern { Scripted::modern() } else { Scripted::legacy() };
+            let server = server.on("tools/call", move |heard| vec![Step::Await(cancelled), heard.text("done")]);
+            let connector = if is_child { stdio(&server).await } else { http(&server).await };
+            let (client, canceller) = connector.connect().await.unwrap().cancellable();
+            let cancelling = async {
+                server.hears("tools/call").await;
+                canceller.cancel();
+            };
+            match tokio::join!(client.call("t", json!({})), cancelling).0 {
+                ended if is_modern && !is_child => assert_eq!(ended.unwrap_err(), Error::Closed),
+                ended => assert_done(ended),
+            }
+        }
+    }
+}

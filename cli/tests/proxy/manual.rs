@@ -1,0 +1,68 @@
+//! The settings in docs/proxy.md, as they stand there.
+
+use super::*;
+
+fn settings_under(heading: &str) -> &'static str {
+    let section = include_str!("../../../docs/proxy.md").split_once(heading).unwrap().1;
+    section.split_once("```toml\n").unwrap().1.split_once("```").unwrap().0
+}
+
+#[tokio::test]
+async fn those_for_a_laptop_load_and_do_what_they_say() {
+    let with_path = |name| json!({"name": name, "inputSchema": {"properties": {"path": {}}}});
+    let server = shelf(LEGACY).listing(json!([
+        with_path("write_file"),
+        with_path("edit_file"),
+        tool("move_file"),
+        tool("create_directory")
+    ]));
+    let setup = Arc::new(Setup::new(settings_under("## On a laptop")));
+    setup.script("npx", &server.command().await);
+    let used = setup.clone();
+    let (connector, written) = on_stdio(move || {
+        let mut command = used.command();
+        command
+            .env("HOME", "/home/ada")
+            .env("PATH", format!("{}:{}", used.path("").display(), std::env::var("PATH").unwrap()));
+        command
+    });
+    let client = connector.capabilities([Capability::Form]).connect().await.unwrap();
+    success(&call(&client, "create_directory").await);
+    assert_has(failure(&call(&client, "move_file").await), &["deny"]);
+    success(&client.call("write_file", json!({"path": "/home/ada/notes/drafts/a.md"})).await.unwrap());
+    success(
+        &answer(&client.call("write_file", json!({"path": "/home/ada/notes/drafts/../a.md"})).await.unwrap(), "yes")
+            .await,
+    );
+    assert_has(setup.read("audit.jsonl"), &["approved"]);
+    assert_lacks(written.errors.lock(), &["warning"]);
+}
+
+#[tokio::test]
+async fn those_for_a_fleet_load_and_do_what_they_say() {
+    let refund = json!({"name": "refund", "inputSchema": {"properties": {"cents": {}}}});
+    let (redis, hook) = (Redis::start(&[]).await, Scripted::modern());
+    let server = shelf(MODERN).listing(json!([refund, tool("drop_table"), tool("export_all")]));
+    let (upstream, hook_url) = (server.url().await, hook.url().await);
+    // The tests listen on loopback alone.
+    let settings = settings_under("## On a fleet").strip_prefix("listen = \"0.0.0.0:8000\"").unwrap();
+    let proxy = Proxy::start_with(settings, |command| {
+        command.envs([
+            ("REDIS_URL", redis.url()),
+            ("STORE_KEY", "ab".repeat(32)),
+            ("DB_URL", upstream),
+            ("SLACK_WEBHOOK_URL", hook_url),
+        ]);
+        command.envs([("DB_TOKEN", "db"), ("ADA_TOKEN", "ada"), ("BEA_TOKEN", "bea"), ("CAL_TOKEN", "cal")]);
+    })
+    .await;
+    let ada = signed_in(proxy.connector(MODERN), "ada").tasks().connect().await.unwrap();
+    success(&answer(&ada.call("refund", json!({"cents": 100})).await.unwrap(), "yes").await);
+    assert_eq!(server.heard("tools/call")[0].header("authorization"), Some("Bearer db"));
+    assert!(call(&ada, "export_all").await.task_id().is_some());
+    let task = call(&ada, "drop_table").await;
+    hook.hears("response").await;
+    assert_eq!([proxy.vote("bea", "approve").await, proxy.vote("cal", "approve").await], [200, 200]);
+    success(&finish(task).await);
+    assert_lacks(proxy.said(), &["line "]);
+}

@@ -1,0 +1,162 @@
+//! The file as people write it, its mistakes, and `--explain`.
+
+use super::*;
+
+const UPSTREAM: &str = "[upstream]\ncommand = ['touch', 'started']\n";
+
+async fn explain(setup: &Setup) -> (i32, String, String) {
+    let mut command = setup.command();
+    command.arg("--explain");
+    run(command).await
+}
+
+#[tokio::test]
+async fn a_mistake_names_its_line_and_key_quotes_no_secret_and_starts_nothing() {
+    let rule = |rest: &str| format!("{UPSTREAM}[[rule]]\ntools = ['t']\n{rest}");
+    let when = |test: &str| rule(&format!("action = 'deny'\nwhen = {{ n = {test} }}"));
+    let user = |rest: &str| format!("{UPSTREAM}[[user]]\nname = 'ada'\n{rest}");
+    let top = |line: &str| format!("{line}\n{UPSTREAM}");
+    for (settings, wanted) in [
+        (rule("acton = 'deny'"), "line 5, `rule.acton`: unknown key"),
+        (rule("action = 'block'"), "line 5, `rule.action`: unknown variant `block`"),
+        (rule(""), "line 3, `rule`: it needs an `action`"),
+        (rule("action = 'review'"), "line 5, `rule.action`: a review needs `reviewers`"),
+        (rule("action = 'review'\nreviewers = ' '"), "line 6, `rule.reviewers`: it is empty"),
+        (rule("action = 'review'\nreviewers = 'a'\nquorum = 0"), "line 7, `rule.quorum`"),
+        (rule("action = 'confirm'\nreviewers = 'a'"), "line 6, `rule.reviewers`: this goes with action = \"review\""),
+        (rule("task = true\nwhen = { n = { above = 1 } }"), "line 5, `rule.task`"),
+        (rule("action = 'allow'\nwhen = {}"), "line 6, `rule.when`: it is empty"),
+        (format!("{UPSTREAM}[[rule]]\naction = 'deny'"), "line 3, `rule`: missing key `tools`"),
+        (format!("{UPSTREAM}[[rule]]\ntools = []\naction = 'deny'"), "line 4, `rule.tools`"),
+        (format!("{UPSTREAM}[rule]\ntools = ['t']"), "line 3, `rule`: invalid type: table, expected a list; write [["),
+        (when("{ abov = 1 }"), "line 6, `rule.when.n.abov`"),
+        (when("{ above = '1' }"), "line 6, `rule.when.n.above`"),
+        (when("{ above = nan }"), "line 6, `rule.when.n.above`"),
+        (when("{ above = 5, below = 1 }"), "line 6, `rule.when.n`"),
+        (when("{ matches = '(' }"), "line 6, `rule.when.n.matches`: it is no regular expression: unclosed group"),
+        (when("{ equals = [1] }"), "line 6, `rule.when.n.equals`"),
+        (when("{}"), "line 6, `rule.when.n`"),
+        (when("5"), "line 6, `rule.when.n`: invalid type: integer `5`, expected a test"),
+        (
+            user("token = '${NO_SUCH_VARIABLE}'"),
+            "line 5, `user.token`: the environment has no variable NO_SUCH_VARIABLE",
+        ),
+        (user("token = '${EMPTY}'"), "line 5, `user.token`: it is empty"),
+        (user("token = '$SECRET'"), "line 5, `user.token`: that would be the token itself"),
+        (user("token = 'Bearer SECRET'"), "line 5, `user.token`"),
+        (user("token = SECRET"), "line 5, `token`"),
+        (user("token = \"SECRET"), "line 5, `token`"),
+        (user("token = 'SECRET'\n[[user]]\nname = 'bea'\ntoken = 'SECRET'"), "line 8, `user.token`: an earlier user"),
+        (user("token = 'SECRET'\n[jwt]\nissuer = 'https://a.example'\naudience = 'a'"), "line 6, `jwt`"),
+        (format!("{UPSTREAM}[jwt]\nissuer = 'a.example'\naudience = 'a'"), "line 4, `jwt.issuer`"),
+        (format!("{UPSTREAM}wait = '1s'"), "write this one above the first [section]"),
+        (format!("{UPSTREAM}url = 'http://127.0.0.1:1'"), "line 1, `upstream`: there is more than one"),
+        (format!("{UPSTREAM}headers = {{ A = 'SECRET' }}"), "line 3, `upstream.headers`"),
+        (format!("{UPSTREAM}[webhook]\nurl = 'https://a.example/SECRET'"), "line 4, `webhook.url`"),
+        ("[upstream]\ncommand = 'python3 server.py'".into(), "line 2, `upstream.command`: no shell reads it"),
+        ("[upstream]\ncommand = []".into(), "line 2, `upstream.command`: it is empty"),
+        ("[upstream]\ncommand = [\"C:\\Users\\ada\\a.exe\"]".into(), "'single quotes'"),
+        ("[upstream]\nurl = 'db.example.com/SECRET'".into(), "line 2, `upstream.url`"),
+        ("wait = '1s'".into(), "there is no upstream"),
+        (top("wait = 25"), "line 1, `wait`: write a time"),
+        (top("wait = '0s'"), "line 1, `wait`"),
+        (top("wait = '1s'\nwait = '2s'"), "line 2, `wait`: duplicate key"),
+        (top("listen = '8000'"), "line 1, `listen`: write a host and a port"),
+        (top("listen = '0.0.0.0:0'"), "line 1, `listen`: this is beyond loopback"),
+        (top("listen = '[::]:0'"), "line 1, `listen`: this is beyond loopback"),
+        (
+            top("listen = '127.0.0.1:0'\npublic_url = 'https://a.example'"),
+            "line 2, `public_url`: this is beyond loopback",
+        ),
+        (top("public_url = 'a.example'"), "line 1, `public_url`"),
+        (top("store = 'mysql://ada:SECRET@db'"), "line 1, `store`"),
+        (top("keys = ['SECRET']"), "line 1, `keys`"),
+        (top("audit = 'no/such/folder'"), "line 1, `audit`"),
+        (
+            format!("listen = '127.0.0.1:0'\n{}", rule("action = 'review'\nreviewers = 'a'")),
+            "line 7, `rule.reviewers`: a review must know",
+        ),
+    ] {
+        let setup = Setup::new(&settings);
+        let mut command = setup.command();
+        command.env("EMPTY", "");
+        let (status, output, errors) = run(command).await;
+        assert!(status == 2 && output.is_empty() && errors.contains(wanted), "{settings}\n{status}: {errors}");
+        assert!(!errors.contains("SECRET") && !setup.path("started").exists(), "{settings}\n{errors}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_may_be_saved_as_windows_saves_it() {
+    let text = format!("# Café\n{}[[rule]]\ntools = 'write'\naction = 'deny'\n", as_child(&shelf(LEGACY)).await)
+        .replace('\n', "\r\n");
+    let marked = format!("\u{feff}{text}");
+    let wide = |order: fn(u16) -> [u8; 2]| Vec::from_iter(marked.encode_utf16().flat_map(order));
+    for bytes in
+        [text.clone().into_bytes(), marked.clone().into_bytes(), wide(u16::to_le_bytes), wide(u16::to_be_bytes)]
+    {
+        assert_has(explain(&Setup::new(bytes)).await.1, &["write  deny (line 4)"]);
+    }
+    let (status, _, errors) = explain(&Setup::new(b"wait = '1s'\r\n# Caf\xe9")).await;
+    assert!(status == 2 && errors.contains("line 2: this is not UTF-8"), "{errors}");
+}
+
+#[tokio::test]
+async fn explain_says_what_would_happen_to_each_tool_and_which_rules_look_wrong() {
+    let refund = json!({"name": "refund", "inputSchema": {"properties": {"cents": {}}}});
+    let server = shelf(LEGACY).listing(json!([tools()[0], tool("write"), refund, tool("a\nread  allow")]));
+    let rules = r#"store = 'redis://127.0.0.1:1'
+[[rule]]
+tools = ["refund", "drop_*"]
+when = { cents = { above = 500 }, currency = { equals = "EUR" } }
+action = "review"
+reviewers = "dba"
+quorum = 2
+[[rule]]
+tools = "write"
+action = "deny"
+task = true
+[[rule]]
+tools = "wri*"
+action = "allow"
+[[rule]]
+tools = "refund"
+when = { cents = { below = 0 } }
+action = "deny"
+"#;
+    let (status, output, errors) = explain(&Setup::new(rules.to_owned() + &as_child(&server).await)).await;
+    let wanted = r#"read              allow (marked read-only)
+write             deny (line 8), as a task
+refund            review by 2 of dba when cents is above 500 and currency is "EUR" (line 2), otherwise deny when cents is below 0 (line 15), otherwise confirm (not marked read-only)
+"a\nread  allow"  confirm (not marked read-only)
+"#;
+    assert_eq!((status, &*output), (0, wanted));
+    assert_has(
+        &errors,
+        &[
+            "line 3, `rule.tools`: \"drop_*\" matches no tool",
+            "line 3, `rule.tools`: refund has no argument \"currency\"",
+            "never reaches the stricter one at line 15",
+            "line 6, `rule.reviewers`: it needs 2 of this group to approve, and the settings have 1",
+            "line 13, `rule.tools`: this rule never decides",
+        ],
+    );
+    assert!(errors.lines().count() == 5 && server.heard("tools/call").is_empty(), "{errors}");
+}
+
+#[tokio::test]
+async fn the_upstream_can_be_given_beside_a_file_of_rules() {
+    let (server, setup) = (shelf(MODERN), Setup::new(ALLOW_ALL));
+    let mut command = setup.command();
+    command.args(["--explain", "--url", &server.url().await, "--header", "X-Key: 1"]);
+    assert_has(run(command).await.1, &["write  allow (line 1)"]);
+    assert_eq!(server.heard("tools/list")[0].header("x-key"), Some("1"));
+}
+
+#[tokio::test]
+async fn paths_start_from_the_files_own_folder() {
+    let proxy =
+        Proxy::start(&format!("store = 'sqlite://mrtr.db'\naudit = 'audit.jsonl'\n{}", at_url(&shelf(LEGACY)).await))
+            .await;
+    assert!(proxy.setup.path("mrtr.db").exists() && proxy.setup.path("audit.jsonl").exists());
+}
