@@ -33,7 +33,7 @@ pub struct Options {
     #[arg(long)]
     explain: bool,
     /// The program that is the server, and its arguments
-    #[arg(last = true)]
+    #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 

@@ -65,6 +65,8 @@ pub trait Upstream: Send + Sync + 'static {
     /// know. `params` are as the client wrote them, `_meta` included. Pass a JSON-RPC error on with
     /// [`Error::from_json`](crate::Error::from_json).
     ///
+    /// It is also told of a legacy session's `logging/setLevel`, whose result is not used.
+    ///
     /// For `prompts/get` and `resources/read` it runs as a handler does, so it can ask and run steps. The server adds its
     /// own items to a list's last page. Its [visibility predicates](crate::ServerBuilder::visible) do not filter the
     /// upstream's lists.

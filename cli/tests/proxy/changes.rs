@@ -99,6 +99,7 @@ async fn a_log_message_between_requests_reaches_its_own_principals_session_at_it
     let (ada, bea) = (proxy.client_of("ada", LEGACY).await, proxy.client_of("bea", LEGACY).await);
     let (mut adas, mut beas) = (ada.listen(json!({})).await.unwrap(), bea.listen(json!({})).await.unwrap());
     bea.request("logging/setLevel", json!({"level": "error"})).await.unwrap();
+    assert_eq!(server.heard("logging/setLevel")[0].params(), &json!({"level": "error"}));
     ada.request("vendor/log", json!({"data": "ada's"})).await.unwrap();
     assert_eq!(next(&mut adas).await.1, json!({"level": "info", "data": "ada's"}));
     bea.request("vendor/log", json!({"data": "bea's"})).await.unwrap();

@@ -90,7 +90,7 @@ async fn a_command_that_cannot_serve_ends_the_proxy_with_its_reason() {
         (&["sh", "-c", "echo 'no such \x1b[2Jfolder' >&2; exit 1"], "no such "),
     ] {
         let mut command = Command::new(MRTR);
-        command.args(["proxy", "--"]).args(words);
+        command.arg("proxy").args(words);
         let (status, output, errors) = run(command).await;
         assert_eq!((status, &*output), (2, ""));
         assert_has(&errors, &[why]);

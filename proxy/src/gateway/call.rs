@@ -73,7 +73,7 @@ impl Call<'_> {
 
     /// For a method that cannot ask.
     pub async fn relay_once(&self, params: &RawJson) -> Result<RawJson> {
-        let round = self.send(&params.members()).await.map_err(|trouble| Error::new(trouble.for_model()))?;
+        let round = self.send(&params.members()).await?;
         self.ending(&round).unwrap_or_else(|| Err(Error::new("The upstream server asked a question where it may not.")))
     }
 
@@ -168,6 +168,9 @@ impl Call<'_> {
     async fn give_up(&self, trouble: &Trouble, standing: &Standing, is_under_way: bool) -> Error {
         if let (Trouble::Cancelled { .. }, Some(id)) = (trouble, &standing.task) {
             Box::pin(self.cancel_task(id)).await;
+        }
+        if let Trouble::Silent(_) = trouble {
+            tracing::warn!("{}", trouble.for_operator());
         }
         match trouble.may_have_run() || standing.task.is_some() {
             true if self.method == "tools/call" => Error::outcome_unknown(trouble.for_model()),

@@ -136,6 +136,11 @@ impl Upstream for Gateway {
         let call = Call { pool: &self.pool, ctx, method, approved: None, patience: Patience::USUAL };
         match method {
             "prompts/get" | "resources/read" => call.relay(&params).await,
+            "logging/setLevel" => {
+                let level = RawJson::from(params.get("level")).read()?;
+                self.pool.live(&self.pool.of(ctx.principal())).await?.lower_log_level(level).await;
+                Ok(params)
+            }
             _ => {
                 // What the client is about to see is what its next call must find.
                 if method == "tools/list" {
@@ -158,7 +163,7 @@ impl Upstream for Gateway {
         let subscribing = async { self.pool.live(&self.pool.of(caller)).await?.changes.subscribe(resources).await };
         subscribing.await.map_err(|trouble| match trouble {
             Trouble::Client(mrtr_client::Error::Refused(error)) => Error::from_json(&error),
-            other => Error::new(other.for_model()),
+            other => other.into(),
         })
     }
 }

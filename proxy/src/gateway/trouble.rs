@@ -28,6 +28,12 @@ impl From<Error> for Trouble {
     }
 }
 
+impl From<Trouble> for mrtr::Error {
+    fn from(trouble: Trouble) -> Self {
+        Self::new(trouble.for_model())
+    }
+}
+
 impl Trouble {
     pub fn may_have_run(&self) -> bool {
         match self {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use mrtr::{RawJson, is_invisible, quote, verbatim};
 
-/// An argument that is shown in more bytes than this comes after the others.
+/// An argument that is shown in more bytes than this, or on several lines, comes after the others.
 const SHORT: usize = 200;
 
 /// Nothing is cut. Short arguments come first, since a host may show only the start of a message, and a file's path must
@@ -18,7 +18,8 @@ pub fn message(tool: &str, arguments: Option<RawJson>) -> String {
         _ => format!("\n{}: {}", text(&key), on_one_line(&value)),
     };
     let mut shown: Vec<_> = RawJson::from(arguments).members().iter().map(show).collect();
-    shown.sort_by(|left, right| (left.len() > SHORT, left).cmp(&(right.len() > SHORT, right)));
+    let is_long = |argument: &str| argument.len() > SHORT || argument[1..].contains('\n');
+    shown.sort_by(|left, right| (is_long(left), left).cmp(&(is_long(right), right)));
     format!("Run {}?{}", quote(tool), shown.concat())
 }
 
@@ -71,8 +72,8 @@ mod tests {
     #[test]
     fn no_argument_can_pass_for_another_or_hide_its_text() {
         assert_eq!(
-            asked(r#"{"sql": "DROP TABLE a;\n\"safe\": true\n", "k\n": {"b": "\u0044\u202e", "a": "1\r\n2"}}"#),
-            "Run \"write\"?\n\"k\\n\": {\"a\": \"1\\r\\n2\", \"b\": \"D\\u{202e}\"}\n\"sql\":\n│ DROP TABLE a;\n│ \"safe\": true"
+            asked(r#"{"sql": "DROP TABLE a;\n\"safe\": true\n", "t\n": {"b": "\u0044\u202e", "a": "1\r\n2"}}"#),
+            "Run \"write\"?\n\"t\\n\": {\"a\": \"1\\r\\n2\", \"b\": \"D\\u{202e}\"}\n\"sql\":\n│ DROP TABLE a;\n│ \"safe\": true"
         );
     }
 

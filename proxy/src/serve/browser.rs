@@ -44,12 +44,12 @@ fn words(browser: &Path, link: &str) -> Vec<String> {
 }
 
 async fn with(words: &[String]) -> io::Result<()> {
-    let mut browser = Command::new(&words[0])
-        .args(&words[1..])
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()?;
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // A host that ends the proxy's whole group must not end the person's browser.
+    #[cfg(unix)]
+    command.process_group(0);
+    let mut browser = command.spawn()?;
     match timeout(HANDED_OVER, browser.wait()).await {
         Ok(Ok(status)) if !status.success() => Err(io::Error::other(format!("BROWSER ended with {status}"))),
         _ => Ok(()),

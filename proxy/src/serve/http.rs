@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use axum::{Router, routing::get};
+use axum::{
+    Router,
+    routing::{any, get},
+};
 use http::{StatusCode, header};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use mrtr::{Console, HttpService, Server, auth::Authorization};
@@ -55,7 +58,7 @@ fn console(settings: &Settings, listen: &Listen, server: &Server) -> Router {
     let Some(people) = settings.people.clone() else {
         let nobody =
             async || (StatusCode::UNAUTHORIZED, "Nobody can sign in, since the settings have no [[user]] or [jwt].");
-        return Router::new().nest_service("/console", get(nobody));
+        return Router::new().nest_service("/console", any(nobody));
     };
     let url = &listen.public_url;
     let console = Console::new(server.clone()).path(format!("{}/console", url.path)).origin(&url.origin);

@@ -40,7 +40,9 @@ impl Listen {
         is_authenticated: bool,
     ) -> Result<Option<Self>, Error> {
         let Some(listen) = &file.listen else { return Ok(None) };
-        let address = listen.get_ref().trim().to_socket_addrs().ok().and_then(|mut found| found.next());
+        // `localhost` has an address of each kind, and every client tries that of IPv4.
+        let address =
+            listen.get_ref().trim().to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
         let address =
             address.ok_or_else(|| source.mistake(listen, "write a host and a port, such as \"127.0.0.1:8000\""))?;
         let is_loopback = address.ip().to_canonical().is_loopback();

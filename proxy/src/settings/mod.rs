@@ -71,7 +71,8 @@ impl Settings {
         };
         let trusts_annotations = file.upstream.as_ref().and_then(|upstream| upstream.get_ref().trust_annotations);
         let rules = rules::read(&source, &file, people.as_ref())?;
-        let console = listen.as_ref().map(|listen| &listen.public_url).or(public_url.as_ref());
+        let console = listen.as_ref().filter(|listen| !listen.address.ip().is_unspecified());
+        let console = public_url.as_ref().or(console.map(|listen| &listen.public_url));
         Ok(Self {
             name: source.optional(file.name.as_ref())?,
             storage: Storage::read(&source, &file)?,
@@ -94,8 +95,8 @@ impl Settings {
 
 fn webhook(source: &Source, file: &File, public_url: Option<&PublicUrl>) -> Result<Option<Webhook>, Error> {
     let Some(shape::Webhook { url, secret }) = &file.webhook else { return Ok(None) };
-    let public_url = public_url
-        .ok_or_else(|| source.mistake(url, "a notice links to the console, so it needs `listen` or `public_url`"))?;
+    let public_url =
+        public_url.ok_or_else(|| source.mistake(url, "a notice links to the console, so it needs `public_url`"))?;
     let webhook = Webhook::new(url.get_ref(), public_url.of("/console")).map_err(|error| source.mistake(url, error))?;
     match secret {
         Some(secret) => webhook.signed_with(secret.get_ref()).map(Some).map_err(|error| source.mistake(secret, error)),

@@ -4,7 +4,7 @@ use axum::response::{Html, IntoResponse, Response};
 use http::{StatusCode, header};
 use uuid::Uuid;
 
-const STYLE: &str = "body{font:1rem/1.5 system-ui,sans-serif;max-width:26rem;margin:15vh auto;padding:0 1rem}\
+const STYLE: &str = "main{font:1rem/1.5 system-ui,sans-serif;max-width:26rem;margin:15vh auto;padding:0 1rem}\
     label,input,button{display:block;box-sizing:border-box;width:100%;font:inherit}\
     input,button{margin:.25rem 0 1rem;padding:.5rem}[role=alert]{color:light-dark(#b5232b,#ff9494)}";
 

@@ -100,7 +100,14 @@ async fn serve_other<P: Peer>(offer: Offer<'_>, peer: &P, operation: Operation) 
             peer.open_session(handshake).await.map(|()| results.complete(result))
         }
         Operation::Ping => Ok(done(())),
-        Operation::SetLogLevel(level) => peer.set_log_level(level).await.map(done),
+        Operation::SetLogLevel(level) => {
+            peer.set_log_level(level).await?;
+            // The level holds here, whatever the upstream makes of it.
+            if replica.has_upstream() {
+                offer.relay("logging/setLevel").await.ok();
+            }
+            Ok(done(()))
+        }
         Operation::Subscribe { uri, subscribed } => {
             // A hidden resource gets the same reply as any other, and is never announced.
             let subscribed = subscribed && offer.may_subscribe(&uri);
