@@ -20,6 +20,10 @@ use serde_json::json;
 
 use self::options::{Command, Options};
 
+/// With glibc's, a sixth of the proxy's time went to allocation.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Why the command could not do its job.
 #[derive(Debug)]
 enum Stop {
