@@ -72,6 +72,10 @@ impl Load {
 
     /// Does `work` `count` times over the connections, and returns each time's milliseconds.
     async fn repeat(count: usize, work: impl AsyncFn(usize) -> Result<()>) -> Result<Vec<f64>> {
+        Self::repeat_on(CONNECTIONS, count, work).await
+    }
+
+    async fn repeat_on(connections: usize, count: usize, work: impl AsyncFn(usize) -> Result<()>) -> Result<Vec<f64>> {
         let next = Cell::new(0);
         let connection = async |_| -> Result<Vec<f64>> {
             let mut times = Vec::new();
@@ -82,12 +86,25 @@ impl Load {
             }
             Ok(times)
         };
-        Ok(try_join_all((0..CONNECTIONS).map(connection)).await?.concat())
+        Ok(try_join_all((0..connections).map(connection)).await?.concat())
     }
 
     pub async fn confirm(&self, count: usize) -> Result<Vec<f64>> {
         Self::repeat(count, async |nth| self.call("delete_records", &format!(r#"{{"id":"bench{nth}"}}"#), 1).await)
             .await
+    }
+
+    async fn read_once(&self, nth: usize) -> Result<()> {
+        self.call("read", &format!(r#"{{"id":"bench{nth}"}}"#), 0).await
+    }
+
+    pub async fn read(&self, count: usize) -> Result<Vec<f64>> {
+        Self::repeat(count, async |nth| self.read_once(nth).await).await
+    }
+
+    /// With one connection, so that no call waits for another.
+    pub async fn read_in_turn(&self, count: usize) -> Result<Vec<f64>> {
+        Self::repeat_on(1, count, async |nth| self.read_once(nth).await).await
     }
 
     pub async fn long(&self, count: usize, questions: usize) -> Result<Vec<f64>> {

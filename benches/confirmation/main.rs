@@ -1,4 +1,4 @@
-//! Whole two-round confirmations, tasks and inboxes, against real server processes. `scripts/bench` runs it, and
+//! Whole two-round confirmations, tasks, inboxes and the proxy, against real server processes. `scripts/bench` runs it, and
 //! docs/benchmark.md gives the method. It reads `/proc`, so it needs Linux.
 
 mod aging;
@@ -8,6 +8,7 @@ mod inbox;
 mod load;
 mod measures;
 mod process;
+mod proxy;
 mod server;
 mod tasks;
 
@@ -33,17 +34,27 @@ enum Role {
     Tasks,
     /// Only measure a reviewer's inbox
     Inbox,
+    /// Only measure the proxy
+    Proxy,
+    /// Be the mrtr server, on standard input and output
+    Stdio,
     /// Be the mrtr server
     Mrtr { address: SocketAddr, store: String },
     /// Be the hand-written rmcp server
     Rmcp { address: SocketAddr },
     /// Send confirmations to a server that is under a profiler
-    Load { address: SocketAddr, count: usize },
+    Load {
+        address: SocketAddr,
+        count: usize,
+        /// Send calls that ask nothing
+        #[arg(long)]
+        allowed: bool,
+    },
 }
 
 fn main() -> Result<()> {
     let role = Options::parse().role;
-    let is_server = matches!(role, Some(Role::Mrtr { .. } | Role::Rmcp { .. }));
+    let is_server = matches!(role, Some(Role::Mrtr { .. } | Role::Stdio | Role::Rmcp { .. }));
     // Servers get the testbed's runtime, whose thread count the driver sets.
     let mut runtime = if is_server {
         tokio::runtime::Builder::new_multi_thread()
@@ -53,18 +64,22 @@ fn main() -> Result<()> {
     runtime.enable_all().build()?.block_on(async {
         match role {
             Some(Role::Mrtr { address, store }) => server::serve(address, &store).await,
+            Some(Role::Stdio) => server::serve_stdio().await,
             Some(Role::Rmcp { address }) => handwritten::serve(address).await,
-            Some(Role::Load { address, count }) => load::Load::new(address).confirm(count).await.map(drop),
+            Some(Role::Load { address, count, allowed: true }) => load::Load::new(address).read(count).await.map(drop),
+            Some(Role::Load { address, count, .. }) => load::Load::new(address).confirm(count).await.map(drop),
             Some(Role::Compare) => measures::compare().await,
             Some(Role::Tasks) => measure_tasks().await,
             Some(Role::Inbox) => inbox::opening().await,
+            Some(Role::Proxy) => proxy::allowed_calls().await,
             None => {
                 measures::compare().await?;
                 measures::waiting_modern().await?;
                 measures::waiting_legacy().await?;
                 measures::long_calls().await?;
                 measure_tasks().await?;
-                inbox::opening().await
+                inbox::opening().await?;
+                proxy::allowed_calls().await
             }
         }
     })

@@ -16,7 +16,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// `ADDRESS` and `PORT` among the arguments are filled in.
+    /// `ADDRESS` and `PORT` among the arguments are filled in, and the first is in its environment too.
     pub fn start(program: &str, arguments: &[&str]) -> Result<Self> {
         let (address, folder) = (TcpListener::bind("127.0.0.1:0")?.local_addr()?, tempfile::tempdir()?);
         let arguments = arguments
@@ -24,6 +24,7 @@ impl Process {
             .map(|word| word.replace("ADDRESS", &address.to_string()).replace("PORT", &address.port().to_string()));
         let mut command = Command::new(program);
         command.args(arguments).env("TOKIO_WORKER_THREADS", "1").current_dir(&folder).stdout(Stdio::null());
+        command.env("ADDRESS", address.to_string());
         let child = command.spawn().map_err(|error| format!("cannot start {program}: {error}"))?;
         let mut process = Self { address, child, _folder: folder };
         while TcpStream::connect(address).is_err() {

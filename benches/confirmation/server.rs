@@ -60,6 +60,7 @@ pub fn builder(has_run_its_steps: CancellationToken) -> ServerBuilder {
     Server::builder("bench", "1.0")
         .state(has_run_its_steps)
         .tool(Tool::new("delete_records", delete_records).resolver("approval", approval))
+        .tool(Tool::new("read", |_: Args<Records>| async { "deleted 10" }).read_only(true))
         .tool(Tool::new("long", long))
         .tool(Tool::new("endless", endless).task().resumable())
 }
@@ -70,4 +71,8 @@ pub async fn serve(address: SocketAddr, store: &str) -> Result<()> {
         builder = builder.store(RedisStore::connect(store).await?);
     }
     Ok(mrtr::serve_http(builder.build()?, address).await?)
+}
+
+pub async fn serve_stdio() -> Result<()> {
+    Ok(mrtr::serve_stdio(builder(CancellationToken::new()).build()?).await?)
 }

@@ -1,0 +1,50 @@
+//! What `mrtr proxy` adds to a call that it allows.
+
+use mrtr::Result;
+use serde_json::json;
+
+use crate::{
+    contestant::{Contestant, TURNS, median, setting},
+    load::Load,
+    process::Process,
+};
+
+pub async fn allowed_calls() -> Result<()> {
+    let (command, folder) = (setting("MRTR_COMMAND")?, tempfile::tempdir()?);
+    let proxy = |name, upstream: String| {
+        let path = folder.path().join(format!("{name}.toml"));
+        std::fs::write(&path, format!("listen = \"${{ADDRESS}}\"\n[upstream]\n{upstream}"))?;
+        Contestant::new(name, false, |_| Process::start(&command, &["proxy", "--config", &path.to_string_lossy()]))
+    };
+    let mut rmcp = Contestant::new("Hand-written rmcp", false, |_| Process::role(&["rmcp", "ADDRESS"]))?;
+    let upstream = Contestant::mrtr("No proxy", false)?;
+    let mut all = [
+        proxy("A child, on stdio", format!("command = {}", json!([std::env::current_exe()?, "stdio"])))?,
+        proxy("A URL", format!("url = \"http://{}/mcp\"", upstream.server.address))?,
+        upstream,
+    ];
+    rmcp.load.confirm(rmcp.per_turn).await?;
+    for contestant in &all {
+        contestant.load.read(contestant.per_turn).await?;
+    }
+    let mut alone = [const { Vec::new() }; 3];
+    for _ in 0..TURNS {
+        rmcp.turn(Load::confirm).await?;
+        for (contestant, times) in all.iter_mut().zip(&mut alone) {
+            contestant.turn(Load::read).await?;
+            times.extend(contestant.load.read_in_turn(200).await?);
+        }
+    }
+    let (direct, of_rmcp) = (median(&alone[2]), median(&rmcp.cpu));
+    println!(
+        "\n| Upstream | The proxy's CPU per call | Against a confirmation on rmcp ({of_rmcp:.0} µs) | Per second \
+         | Time for one call | More than with no proxy ({direct:.2} ms) |"
+    );
+    println!("|---|---|---|---|---|---|");
+    for (each, times) in all.iter().zip(&alone).take(2) {
+        let (cpu, rate, time) = (median(&each.cpu), median(&each.rates), median(times));
+        let ratio = each.times(&rmcp);
+        println!("| {} | {cpu:.0} µs | {ratio:.2}× | {rate:.0} | {time:.2} ms | {:.2} ms |", each.name, time - direct);
+    }
+    Ok(())
+}
