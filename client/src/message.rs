@@ -80,7 +80,7 @@ impl Incoming {
     pub fn all_in(text: &[u8]) -> Vec<Self> {
         // .NET begins its output with a byte order mark.
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        match serde_json::from_slice::<RawJson>(text) {
+        match str::from_utf8(text).map_err(serde::de::Error::custom).and_then(str::parse::<RawJson>) {
             Ok(batch) if batch.is_array() => batch.items().into_iter().map(Self::of).collect(),
             Ok(message) => vec![Self::of(message)],
             Err(error) => vec![Self::unreadable(text, &format!("it is not valid JSON ({error})"))],

@@ -77,7 +77,7 @@ impl Http {
             }
             match response::is_event_stream(&response) {
                 true => Ok(events::of_request(http, channel, response.into_body())),
-                false => response::messages(&http.settings, response, message.get("id")).await,
+                false => response::messages(&http.settings, response, &message).await,
             }
         };
         sending.try_flatten_stream()

@@ -21,8 +21,8 @@ pub fn is_event_stream(response: &Response<Body>) -> bool {
     response.status().is_success() && kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("text/event-stream"))
 }
 
-/// The messages in the response to the request `id`.
-pub async fn messages(settings: &Connector, response: Response<Body>, id: Option<RawJson>) -> Result<Stream, Error> {
+/// The messages in the response to `request`.
+pub async fn messages(settings: &Connector, response: Response<Body>, request: &RawJson) -> Result<Stream, Error> {
     let (head, body) = response.into_parts();
     let body = read_past(body, settings.longest_message).await?;
     if body.len() > settings.longest_message {
@@ -39,7 +39,7 @@ pub async fn messages(settings: &Connector, response: Response<Body>, id: Option
             return Err(refused(&head, &body));
         }
         // It is this request's error, even if a gateway or a hasty server has given it another id.
-        *to = id.as_ref().map_or(*to, addressee);
+        *to = request.get("id").as_ref().map_or(*to, addressee);
     } else if !head.status.is_success() {
         return Err(refused(&head, &body));
     } else if !messages.iter().any(|message| matches!(message, Incoming::Response(..) | Incoming::Lookalike(..))) {

@@ -8,7 +8,10 @@ use std::{
 };
 
 use regex::{Captures, Regex};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::{Value, value::RawValue};
 
 use super::{RawMembers, scan};
@@ -193,7 +196,8 @@ impl std::str::FromStr for RawJson {
     type Err = serde_json::Error;
 
     fn from_str(text: &str) -> serde_json::Result<Self> {
-        serde_json::from_str(text)
+        // To read a `RawValue` would pass over the text twice.
+        serde_json::from_str::<IgnoredAny>(text).map(|_| Self::of_valid(text.trim_ascii().into()))
     }
 }
 
@@ -246,6 +250,14 @@ mod tests {
         assert_eq!(changed.text(), format!(r#"{{"a":"new",{others}}}"#));
         assert_eq!(changed.with("a", None::<bool>).text(), format!("{{{others}}}"));
         assert_eq!(changed.get("b").unwrap().text(), "1e999");
+    }
+
+    #[test]
+    fn it_is_one_whole_value_without_the_space_around_it() {
+        assert_eq!(json(" \r\n[1, 2]\t").text(), "[1, 2]");
+        for text in ["", "{", "1 2", r#"{"a":1,}"#, r#""\x""#, "\"\n\"", "\u{c}1"] {
+            assert!(text.parse::<RawJson>().is_err(), "{text:?}");
+        }
     }
 
     #[test]

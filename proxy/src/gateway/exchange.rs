@@ -1,4 +1,5 @@
-//! One request to the upstream. Its notifications go to the client as they come, and the client's cancellation goes to it.
+//! One request to the upstream. Its notifications go to the client as they come, and the client's cancellation goes to
+//! it.
 
 use std::{future::pending, pin::pin, time::Duration};
 
@@ -46,8 +47,11 @@ impl Exchange<'_> {
             return Err(Trouble::Cancelled { was_sent: false });
         }
         let (heard, mut unsent) = mpsc::channel(MOST_UNSENT);
-        let (client, canceller) =
-            live.client.notifying(move |notification| _ = heard.try_send(notification)).cancellable();
+        let client = live.client.notifying(move |notification| _ = heard.try_send(notification));
+        let (client, canceller) = match patience.outlasts_cancellation.then(|| client.cancellable()) {
+            Some((client, canceller)) => (client, Some(canceller)),
+            None => (client, None),
+        };
         let params = translate::params(method, params, ctx, client.version());
         let (mut reply, mut cancellation) = (pin!(request(&client, method, &params)), pin!(self.cancellation()));
         let (mut deadline, mut is_cancelled) = (pin!(sleep(timeout)), false);
@@ -56,15 +60,16 @@ impl Exchange<'_> {
                 biased;
                 reply = &mut reply => break reply,
                 () = &mut cancellation, if !is_cancelled => {
-                    if !patience.outlasts_cancellation {
-                        return Err(Trouble::Cancelled { was_sent: true });
-                    }
+                    let Some(canceller) = &canceller else { return Err(Trouble::Cancelled { was_sent: true }) };
                     canceller.cancel();
                     deadline.as_mut().reset(Instant::now() + LAST_CHANCE);
                     is_cancelled = true;
                 }
                 () = &mut deadline, if is_cancelled || patience.is_timed => {
-                    return Err(if is_cancelled { Trouble::Cancelled { was_sent: true } } else { Trouble::Silent(timeout) });
+                    return Err(match is_cancelled {
+                        true => Trouble::Cancelled { was_sent: true },
+                        false => Trouble::Silent(timeout),
+                    });
                 }
                 Some(notification) = unsent.recv() => {
                     if !is_cancelled && notification.method() == "notifications/progress" {
@@ -83,8 +88,8 @@ impl Exchange<'_> {
         }
     }
 
-    /// A task is told of a shutdown as of a cancellation. To pass that on would stop an approved call that has until the
-    /// shutdown's deadline to finish.
+    /// A task is told of a shutdown as of a cancellation. To pass that on would stop an approved call that has until
+    /// the shutdown's deadline to finish.
     fn is_only_shutting_down(&self) -> bool {
         self.ctx.is_task() && self.ctx.is_shutting_down()
     }
