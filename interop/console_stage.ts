@@ -35,7 +35,7 @@ export async function until<T>(what: string, look: () => Promise<T | undefined |
   assert.fail(`gave up waiting for ${what}`);
 }
 
-async function freePort(): Promise<number> {
+export async function freePort(): Promise<number> {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const { port } = server.address() as AddressInfo;

@@ -1,0 +1,80 @@
+// Signs in to the console of `mrtr proxy` in headless Chromium: by the link on a laptop, and by a token on a fleet.
+
+import assert from "node:assert/strict";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { parseArgs } from "node:util";
+import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { Viewer } from "./console_browser.ts";
+import { freePort, signedIn, start, until } from "./console_stage.ts";
+
+const { browser, mrtr, screenshots } = parseArgs({
+  options: { browser: { type: "string" }, mrtr: { type: "string" }, screenshots: { type: "string" } },
+}).values;
+assert.ok(browser && mrtr, "usage: proxy.ts --browser PROGRAM --mrtr PROGRAM [--screenshots FOLDER]");
+
+const folder = mkdtempSync(`${tmpdir()}/mrtr-proxy-`);
+process.on("exit", () => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
+const upstream = [`${import.meta.dirname}/node_modules/.bin/mcp-server-filesystem`, folder];
+const viewer = await Viewer.launch(browser, screenshots);
+const info = { name: "interop", version: "1" };
+
+async function write(client: Client, name: string): Promise<void> {
+  const content = "<script>alert(1)</script>\nSecond line";
+  const result = await client.callTool({ name: "write_file", arguments: { path: `${folder}/${name}`, content } });
+  assert.notEqual(result.isError, true, JSON.stringify(result));
+  assert.equal(readFileSync(`${folder}/${name}`, "utf8"), content);
+  await client.close();
+}
+
+async function onALaptop(command: string): Promise<void> {
+  writeFileSync(`${folder}/browser`, `#!/bin/sh\necho "$1" >"${folder}/link"\n`, { mode: 0o755 });
+  const [host, env] = [new Client(info), { PATH: process.env.PATH ?? "", BROWSER: `${folder}/browser` }];
+  await host.connect(new StdioClientTransport({ command, args: ["proxy", "--", ...upstream], env, stderr: "ignore" }));
+  const writing = write(host, "laptop.txt");
+  const link = await until("the link", async () => existsSync(`${folder}/link`) && readFileSync(`${folder}/link`, "utf8"));
+  const [page, stranger] = [await viewer.tab(), await viewer.tab()];
+  await page.goto(link);
+  assert.doesNotMatch(page.url(), /code=/);
+  await viewer.inspect(page, "proxy-review", "<script>alert(1)</script>");
+  await stranger.goto(link);
+  await viewer.inspect(stranger, "proxy-used-link", "each link signs in only once");
+  await page.getByRole("button", { name: "Approve" }).click();
+  await writing;
+  console.log("ok   a host that cannot ask is approved through a link that works once");
+}
+
+async function onAFleet(command: string): Promise<void> {
+  const address = `127.0.0.1:${await freePort()}`;
+  const settings = `listen = "${address}"
+upstream.command = ${JSON.stringify(upstream)}
+rule = [{ tools = "write_*", action = "review", reviewers = "finance" }]
+user = [{ name = "ada", token = "ada" }, { name = "bea", token = "bea", groups = "finance" }]`;
+  writeFileSync(`${folder}/mrtr.toml`, settings);
+  const proxy = start(command, ["proxy", "--config", `${folder}/mrtr.toml`]);
+  await until("the proxy", () => fetch(`http://${address}/ready`).then(({ ok }) => ok, () => false));
+  const agent = new Client(info);
+  const requestInit = { headers: signedIn("ada") };
+  await agent.connect(new StreamableHTTPClientTransport(new URL(`http://${address}/mcp`), { requestInit }));
+  const writing = write(agent, "fleet.txt");
+  const review = await until("the review", async () => {
+    const inbox = await fetch(`http://${address}/console/api/reviews`, { headers: signedIn("bea") });
+    return ((await inbox.json()) as { reviews: { id: string }[] }).reviews[0];
+  });
+  const page = await viewer.tab();
+  await page.goto(`http://${address}/console/reviews/${review.id}`);
+  await page.getByLabel("Your token").fill("nobody");
+  await page.keyboard.press("Enter");
+  await viewer.inspect(page, "proxy-sign-in", "That token is not known");
+  await page.getByLabel("Your token").fill("bea");
+  await page.getByRole("button", { name: "Sign in" }).click();
+  await page.getByRole("button", { name: "Approve" }).click();
+  await writing;
+  proxy.child.kill();
+  console.log("ok   a reviewer signs in with a token, and comes back to the review");
+}
+
+await onALaptop(mrtr);
+await onAFleet(mrtr);
+await viewer.browser.close();
