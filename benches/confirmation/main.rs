@@ -1,5 +1,5 @@
-//! Whole two-round confirmations, tasks, inboxes and the proxy, against real server processes. `scripts/bench` runs it, and
-//! docs/benchmark.md gives the method. It reads `/proc`, so it needs Linux.
+//! Whole two-round confirmations, tasks, inboxes and the proxy, against real server processes. `scripts/bench` runs it,
+//! and docs/benchmark.md gives the method. It reads `/proc`, so it needs Linux.
 
 mod aging;
 mod contestant;

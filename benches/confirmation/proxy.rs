@@ -43,8 +43,8 @@ pub async fn allowed_calls() -> Result<()> {
     println!("|---|---|---|---|---|---|");
     for (each, times) in all.iter().zip(&alone).take(2) {
         let (cpu, rate, time) = (median(&each.cpu), median(&each.rates), median(times));
-        let ratio = each.times(&rmcp);
-        println!("| {} | {cpu:.0} µs | {ratio:.2}× | {rate:.0} | {time:.2} ms | {:.2} ms |", each.name, time - direct);
+        let (ratio, added) = (each.times(&rmcp), time - direct);
+        println!("| {} | {cpu:.0} µs | {ratio:.2}× | {rate:.0} | {time:.2} ms | {added:.2} ms |", each.name);
     }
     Ok(())
 }

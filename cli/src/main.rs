@@ -1,4 +1,4 @@
-//! The `mrtr` command: list, call and check the tools of any MCP server, put approval in front of it, and work with a console.
+//! The `mrtr` command: try any MCP server, put approval in front of it, and work with a console.
 
 mod call;
 mod check;

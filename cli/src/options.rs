@@ -8,7 +8,7 @@ use crate::Stop;
 
 pub type Pair = (String, String);
 
-/// List, call and check the tools of any MCP server, put approval in front of it, and review and operate calls through a console.
+/// List, call and check the tools of any MCP server, put approval in front of it, and work with a console.
 #[derive(Parser)]
 #[command(
     name = "mrtr",

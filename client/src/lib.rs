@@ -1,7 +1,7 @@
 //! An MCP client for every protocol version, on stdio and Streamable HTTP.
 //!
-//! It keeps what a server sends as [text](RawJson), so nothing that it does not understand is lost, and it never sends a
-//! call twice by itself. A [`Connector`] makes a [`Client`], whose requests give [`Round`]s: the same in both eras,
+//! It keeps what a server sends as [text](RawJson), so nothing that it does not understand is lost, and it never sends
+//! a call twice by itself. A [`Connector`] makes a [`Client`], whose requests give [`Round`]s: the same in both eras,
 //! and for tasks.
 //!
 //! ```no_run

@@ -46,8 +46,8 @@ impl Error {
         Failure::new("Resource not found").code(ErrorCode::RESOURCE_NOT_FOUND).into_error()
     }
 
-    /// A JSON-RPC error object, such as another server's. The client gets it as one, even from a tool, whose other errors
-    /// are results. Anything but such an object is masked, like an error that `?` has converted.
+    /// A JSON-RPC error object, such as another server's. The client gets it as one, even from a tool, whose other
+    /// errors are results. Anything but such an object is masked, like an error that `?` has converted.
     ///
     /// A step's error is recorded as its code and message alone, so make this one outside the step.
     pub fn from_json(error: &RawJson) -> Self {
@@ -56,8 +56,9 @@ impl Error {
 
     /// For a handler that cannot tell whether its effect has happened, as when a downstream service has timed out.
     ///
-    /// The client gets the message, and is told that the outcome is unknown. Operators and the audit see the call so, and
-    /// a [repeat](crate::Tool::notice_repeats) is warned of it. Return it from the handler itself, outside any step.
+    /// The client gets the message, and is told that the outcome is unknown. Operators and the audit see the call so,
+    /// and a [repeat](crate::Tool::notice_repeats) is warned of it. Return it from the handler itself, outside any
+    /// step.
     ///
     /// ```
     /// # use mrtr::{Error, Result};

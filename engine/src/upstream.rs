@@ -1,8 +1,8 @@
 //! A server in front of another, as `mrtr proxy` is.
 //!
 //! Give [`ServerBuilder::upstream`](crate::ServerBuilder::upstream) an [`Upstream`], and whatever the server does not
-//! have itself goes there as [text](RawJson). The upstream's tools get guards, questions, tasks and every guarantee, like
-//! the server's own. Versions, sessions and transports stay the server's, so any client works with any upstream.
+//! have itself goes there as [text](RawJson). The upstream's tools get guards, questions, tasks and every guarantee,
+//! like the server's own. Versions, sessions and transports stay the server's, so any client works with any upstream.
 //!
 //! ```
 //! use mrtr::upstream::{Lookup, SharedTool, Upstream};
@@ -61,19 +61,19 @@ pub trait Upstream: Send + Sync + 'static {
     /// It cannot be [unattended](Tool::unattended), or have a switch.
     fn tool(&self, lookup: Lookup<'_>) -> impl Future<Output = Result<Option<SharedTool>>> + Send;
 
-    /// Gives the result of a request for a list, a completion, a prompt or a resource, or of a method that mrtr does not
-    /// know. `params` are as the client wrote them, `_meta` included. Pass a JSON-RPC error on with
+    /// Gives the result of a request for a list, a completion, a prompt or a resource, or of a method that mrtr does
+    /// not know. `params` are as the client wrote them, `_meta` included. Pass a JSON-RPC error on with
     /// [`Error::from_json`](crate::Error::from_json).
     ///
     /// It is also told of a legacy session's `logging/setLevel`, whose result is not used.
     ///
-    /// For `prompts/get` and `resources/read` it runs as a handler does, so it can ask and run steps. The server adds its
-    /// own items to a list's last page. Its [visibility predicates](crate::ServerBuilder::visible) do not filter the
-    /// upstream's lists.
+    /// For `prompts/get` and `resources/read` it runs as a handler does, so it can ask and run steps. The server adds
+    /// its own items to a list's last page. Its [visibility predicates](crate::ServerBuilder::visible) do not filter
+    /// the upstream's lists.
     fn request(&self, method: &str, params: RawJson, ctx: &Context) -> impl Future<Output = Result<RawJson>> + Send;
 
-    /// Its result of `initialize` or `server/discover`, whose name, capabilities, instructions and other members clients
-    /// then get in place of the server's. By default there is none.
+    /// Its result of `initialize` or `server/discover`, whose name, capabilities, instructions and other members
+    /// clients then get in place of the server's. By default there is none.
     fn description(&self) -> Option<RawJson> {
         None
     }
@@ -149,7 +149,8 @@ impl<'a> Lookup<'a> {
     }
 }
 
-/// A [`Tool`] for one server. Its clones share the work of building it, so keep one for as long as its definition holds.
+/// A [`Tool`] for one server. Its clones share the work of building it, so keep one for as long as its definition
+/// holds.
 #[derive(Clone)]
 pub struct SharedTool(Arc<Building>);
 

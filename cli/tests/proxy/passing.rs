@@ -205,7 +205,10 @@ async fn a_cancellation_reaches_the_upstream() {
 #[tokio::test]
 async fn an_old_client_gets_new_kinds_of_content_in_its_own_terms_and_on_one_line() {
     let result = json!({
-        "content": [{"type": "resource_link", "name": "a", "uri": "a://b"}, {"type": "audio", "data": "AA==", "mimeType": "audio/wav"}],
+        "content": [
+            {"type": "resource_link", "name": "a", "uri": "a://b"},
+            {"type": "audio", "data": "AA==", "mimeType": "audio/wav"},
+        ],
         "structuredContent": {"rows": 1},
     });
     let server = shelf(MODERN).on("tools/call", move |heard| {

@@ -14,7 +14,8 @@ fn asking(rounds: Vec<Value>) -> impl Fn(&Heard) -> Vec<Step> + Clone {
         let round = heard.params()["requestState"].as_str().map_or(0, |state| state["SECRET".len()..].parse().unwrap());
         vec![match rounds.get(round) {
             Some(requests) => {
-                heard.result(json!({"resultType": "input_required", "requestState": format!("SECRET{}", round + 1), "inputRequests": requests}))
+                let state = format!("SECRET{}", round + 1);
+                heard.result(json!({"resultType": "input_required", "requestState": state, "inputRequests": requests}))
             }
             None => heard.text(&heard.params()["inputResponses"].to_string()),
         }]
@@ -53,7 +54,8 @@ async fn they_reach_every_client_on_any_replica_and_the_state_and_resends_stay_w
 #[tokio::test]
 async fn several_keep_their_keys_and_a_refusal_is_the_upstreams_to_judge() {
     let sample = json!({"method": "sampling/createMessage", "params": {"messages": [], "maxTokens": 5}});
-    let page = json!({"method": "elicitation/create", "params": {"mode": "url", "message": "Go", "url": "https://example.com/"}});
+    let params = json!({"mode": "url", "message": "Go", "url": "https://example.com/"});
+    let page = json!({"method": "elicitation/create", "params": params});
     let script = asking(vec![json!({"a": form("A?"), "proxy_approval": page, "upstream": sample})]);
     let server =
         shelf(MODERN).on("tools/call", script.clone()).on("prompts/get", script.clone()).on("resources/read", script);

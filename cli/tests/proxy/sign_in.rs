@@ -55,7 +55,8 @@ async fn jwts_name_callers_and_reviewers_by_the_claims_and_the_header_that_the_s
     let keys = json!({"keys": [Jwk::from_encoding_key(&key, Algorithm::ES256).unwrap()]});
     let issuer = Scripted::modern().on("GET", move |_| test_servers::scripted::status(200, &[], &keys)).url().await;
     let token = |audience: &str, user: &str, org: &str| {
-        let claims = json!({"iss": issuer, "aud": audience, "sub": user, "exp": u32::MAX, "org": org, "realm": {"roles": ["dba"]}});
+        let realm = json!({"roles": ["dba"]});
+        let claims = json!({"iss": issuer, "aud": audience, "sub": user, "exp": u32::MAX, "org": org, "realm": realm});
         jsonwebtoken::encode(&Header::new(Algorithm::ES256), &claims, &key).unwrap()
     };
     let settings = format!(

@@ -134,7 +134,8 @@ impl Context {
         self.host.supports(&self.request, capability)
     }
 
-    /// Who is calling, as your verifier or authentication layer said. On stdio there is none, unless it is served with one.
+    /// Who is calling, as your verifier or authentication layer said. On stdio there is none, unless it is served with
+    /// one.
     pub fn principal(&self) -> Option<&Principal> {
         self.request.principal.as_ref()
     }
@@ -208,8 +209,8 @@ impl Context {
 
     /// Passes on a notification that [another server](crate::upstream) has sent for this request.
     ///
-    /// Progress gets the client's own token, and counts as if [reported](Self::report_progress). A log message must pass
-    /// the client's level; a legacy client that has set none gets all.
+    /// Progress gets the client's own token, and counts as if [reported](Self::report_progress). A log message must
+    /// pass the client's level; a legacy client that has set none gets all.
     pub async fn relay(&self, method: &str, params: Option<RawJson>) {
         let (request, params) = (&self.request, RawJson::from(params));
         match method {

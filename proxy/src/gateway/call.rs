@@ -1,7 +1,7 @@
 //! A call of the upstream's tool, prompt or resource, round by round.
 //!
-//! Each of the upstream's rounds is a step, whose value is what the upstream asked and its `requestState`. So that state
-//! stays in the store, any replica goes on from it, and no round is sent twice however often the client resends.
+//! Each of the upstream's rounds is a step, whose value is what the upstream asked and its `requestState`. So that
+//! state stays in the store, any replica goes on from it, and no round is sent twice however often the client resends.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -91,8 +91,8 @@ impl Call<'_> {
             }
             _ => {
                 return Err(Error::new(format!(
-                    "The upstream server needs an answer to {}, which this client cannot be asked. Trying again will not \
-                     help; tell the user to use a client that can.",
+                    "The upstream server needs an answer to {}, which this client cannot be asked. Trying again will \
+                     not help; tell the user to use a client that can.",
                     quote(key)
                 )));
             }

@@ -41,8 +41,8 @@ use crate::{
     settings::Settings,
 };
 
-/// How long a lookup waits for a busy upstream's list, if it has an earlier one to go by. Many servers do one thing at a
-/// time, and a poll or a resend must not wait for the very call that it asks about.
+/// How long a lookup waits for a busy upstream's list, if it has an earlier one to go by. Many servers do one thing at
+/// a time, and a poll or a resend must not wait for the very call that it asks about.
 const BUSY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]

@@ -75,7 +75,8 @@ impl Trouble {
             }
             Self::Closed => return "The proxy is shutting down.".into(),
             Self::Changed => {
-                return "The upstream server has changed this tool since it was approved, so a new call needs a new approval.".into();
+                return "The upstream server has changed this tool since it was approved. It needs a new approval."
+                    .into();
             }
         };
         format!("The upstream server {what}.")

@@ -7,8 +7,8 @@ use mrtr::{RawJson, is_invisible, quote, verbatim};
 /// An argument that is shown in more bytes than this, or on several lines, comes after the others.
 const SHORT: usize = 200;
 
-/// Nothing is cut. Short arguments come first, since a host may show only the start of a message, and a file's path must
-/// not be behind its content. Keys are sorted, since a retry may send them in another order.
+/// Nothing is cut. Short arguments come first, since a host may show only the start of a message, and a file's path
+/// must not be behind its content. Keys are sorted, since a retry may send them in another order.
 pub fn message(tool: &str, arguments: Option<RawJson>) -> String {
     let show = |(key, value): (String, RawJson)| match value.string() {
         // A block would hide the difference between two kinds of line end.

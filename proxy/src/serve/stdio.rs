@@ -21,7 +21,8 @@ const OWNER: &str = "owner";
 /// Why the console may be wanted.
 enum Occasion {
     Opened(Notice),
-    /// The model has repeated this call, or the proxy has started. A review's page may have been closed since it opened.
+    /// The model has repeated this call, or the proxy has started. A review's page may have been closed since it
+    /// opened.
     Reminder(Option<String>),
 }
 

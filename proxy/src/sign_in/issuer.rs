@@ -70,7 +70,12 @@ mod tests {
             tenant: Some("https://example.com/org".into()),
         };
         let usual = Principal::new("u1").with_client("desk").with_groups(["admin"]);
-        let mut token = json!({"email": "a@example.com", "groups": ["admin"], "realm": {"roles": ["dba"]}, "https://example.com/org": 7});
+        let mut token = json!({
+            "email": "a@example.com",
+            "groups": ["admin"],
+            "realm": {"roles": ["dba"]},
+            "https://example.com/org": 7,
+        });
         let principal = claims.principal(&usual, &token).unwrap();
         assert_eq!(principal, Principal::new("a@example.com").with_client("desk").with_tenant("7"));
         assert_eq!(principal.groups().collect::<Vec<_>>(), ["dba"]);

@@ -168,7 +168,8 @@ impl Connection {
             (!request.cancel.is_cancelled()).then_some(response)
         }
         .boxed();
-        // Such a change waits for nothing, and is in force for the next line. Only an upstream's part in it comes later.
+        // Such a change waits for nothing, and is in force for the next line. Only an upstream's part in it comes
+        // later.
         match changes_session.then(|| (&mut serving).now_or_never()).flatten() {
             Some(reply) => Reply::Now(reply),
             None => Reply::Later(serving),
