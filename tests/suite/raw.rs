@@ -29,7 +29,7 @@ async fn a_tool_from_json_is_listed_as_written_with_what_its_builder_adds() {
         assert_eq!(fleet.client(version).list_tools().await.unwrap(), [wanted.clone()]);
     }
     let nameless = Server::builder("test", "1").tool(Tool::from_json(raw(json!([1])), echo)).build();
-    assert_has(&nameless.unwrap_err().to_string(), &["its name is empty"]);
+    assert_has(nameless.unwrap_err().to_string(), &["its name is empty"]);
 }
 
 on_every_store!(
@@ -57,7 +57,7 @@ on_every_store!(
             let asked = client.begin("t", &arguments).await;
             for _ in 0..2 {
                 assert_has(
-                    &asked.answer([Answer::yes()]).await.failure(),
+                    asked.answer([Answer::yes()]).await.failure(),
                     &["The bank did not reply. Its outcome is unknown"],
                 );
             }
@@ -73,7 +73,7 @@ async fn an_error_from_json_is_a_json_rpc_error_even_from_a_tool_and_anything_el
     for client in BOTH_ERAS.map(|version| fleet.client(version)) {
         let error = json!({"code": 7, "message": "No", "data": [1]});
         assert_eq!(client.begin("t", &error).await.error(), Some(&error));
-        assert_has(&client.begin("t", json!({"code": "secret"})).await.failure(), &["internal error"]);
+        assert_has(client.begin("t", json!({"code": "secret"})).await.failure(), &["internal error"]);
     }
 }
 
@@ -89,6 +89,6 @@ async fn a_question_from_json_needs_its_capability_and_must_be_a_question() {
     assert_eq!(asked.question().method(), "roots/list");
     assert_eq!(client.with_capabilities([Capability::Form]).begin("t", &roots).await.error_code(), Some(-32021));
     for other in [json!({"method": "tools/call"}), json!({"method": "roots/list", "params": 1}), json!({})] {
-        assert_has(&client.begin("t", other).await.failure(), &["it is no request for elicitation, sampling or roots"]);
+        assert_has(client.begin("t", other).await.failure(), &["it is no request for elicitation, sampling or roots"]);
     }
 }

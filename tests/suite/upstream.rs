@@ -79,7 +79,7 @@ async fn its_guards_scopes_and_visibility_hold_for_the_upstreams_tools() {
 async fn an_upstreams_panic_or_a_tool_that_cannot_be_served_is_an_internal_error() {
     let (fleet, traces) = (Fleet::new(1, server), Traces::capture());
     for name in ["panics", "task"] {
-        assert_has(&fleet.client(MODERN).begin(name, none()).await.error().unwrap().to_string(), &["internal error"]);
+        assert_has(fleet.client(MODERN).begin(name, none()).await.error().unwrap().to_string(), &["internal error"]);
     }
-    assert_has(&traces.text(), &["the upstream's own fault", "`Upstream::has_tasks`"]);
+    assert_has(traces.text(), &["the upstream's own fault", "`Upstream::has_tasks`"]);
 }

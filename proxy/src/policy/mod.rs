@@ -81,7 +81,7 @@ pub struct Branch<'a> {
 
 impl Rule {
     fn names(&self, tool: &str) -> bool {
-        self.tools.iter().any(|pattern| pattern.matches(tool) && (tool != WAIT_FOR_TASK || pattern.to_string() == tool))
+        self.tools.iter().any(|pattern| pattern.matches(tool) && (tool != WAIT_FOR_TASK || pattern.pattern() == tool))
     }
 }
 

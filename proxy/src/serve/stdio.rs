@@ -20,7 +20,7 @@ const OWNER: &str = "owner";
 
 /// Why the console may be wanted.
 enum Occasion {
-    Opened(Notice),
+    Opened(Box<Notice>),
     /// The model has repeated this call, or the proxy has started. A review's page may have been closed since it
     /// opened.
     Reminder(Option<String>),
@@ -30,12 +30,15 @@ pub async fn serve(settings: &Settings, gateway: &Gateway) -> Result<(), Error> 
     let (occasions, coming) = mpsc::unbounded_channel();
     let (notices, repeats) = (occasions.clone(), occasions.clone());
     let server = prepare(settings, gateway).await?;
-    let server =
-        server.notify(move |notice| ready(Ok(drop(notices.send(Occasion::Opened(notice)))))).observe(move |event| {
-            if let (EventKind::Repeated, Some(call)) = (event.kind(), event.call_id()) {
-                _ = repeats.send(Occasion::Reminder(Some(call.into())));
-            }
-        });
+    let server = server.notify(move |notice| {
+        _ = notices.send(Occasion::Opened(Box::new(notice)));
+        ready(Ok(()))
+    });
+    let server = server.observe(move |event| {
+        if let (EventKind::Repeated, Some(call)) = (event.kind(), event.call_id()) {
+            _ = repeats.send(Occasion::Reminder(Some(call.into())));
+        }
+    });
     let server = build(server, gateway)?;
     _ = occasions.send(Occasion::Reminder(None));
     let _attending = AbortOnDropHandle::new(tokio::spawn(Desk::new(settings, server.clone()).attend(coming)));
