@@ -24,8 +24,10 @@ pub(super) struct Task {
     status: Option<String>,
     status_message: Option<String>,
     pause: Duration,
-    /// The tool error that has said to call `wait_for_task`. A proxy can give one to a client with the extension too.
+    /// The tool error that has said to call `wait_for_task`.
     pending_result: Option<RawJson>,
+    /// That error came although the client has the extension, as it does for the task of a proxy's upstream.
+    needs_the_tool: bool,
     /// A server may go on showing a question for a while after it has taken the answer.
     answered: Vec<String>,
 }
@@ -110,7 +112,7 @@ impl Round {
     }
 
     fn uses_extension(&self) -> bool {
-        self.client.takes_tasks() && self.task.as_ref().is_none_or(|task| task.pending_result.is_none())
+        self.client.takes_tasks() && self.task.as_ref().is_none_or(|task| !task.needs_the_tool)
     }
 
     fn known_task(&self) -> Result<&Task, Error> {
@@ -148,8 +150,8 @@ impl Round {
 
     pub(super) fn after_complete(&self, result: &RawJson, meta: Option<RawJson>) -> Result<Self, Error> {
         if let Some(id) = meta.and_then(|meta| meta.get("mrtr/task")?.string()) {
-            let task =
-                Task { id, status_message: text_of(result), pending_result: Some(result.clone()), ..Task::default() };
+            let (pending_result, needs_the_tool) = (Some(result.clone()), self.client.takes_tasks());
+            let task = Task { id, status_message: text_of(result), pending_result, needs_the_tool, ..Task::default() };
             return Ok(Self { task: Some(task), ..self.next(Vec::new(), State::Pending) });
         }
         // A `tasks/get` that the caller has written itself is shown as it came.
