@@ -10,6 +10,9 @@ use serde_json::Value;
 
 use crate::{RawJson, Tool};
 
+const METHOD: HeaderName = HeaderName::from_static("mcp-method");
+const NAME: HeaderName = HeaderName::from_static("mcp-name");
+
 /// What the lists of tools have said of their `x-mcp-header` arguments.
 #[derive(Default)]
 pub struct Mirrors(Mutex<HashMap<String, Listed>>);
@@ -44,10 +47,10 @@ impl Mirrors {
 
     pub fn headers(&self, method: &str, params: &RawJson) -> HeaderMap {
         let (mut headers, params) = (HeaderMap::new(), params.members());
-        headers.insert("mcp-method", header_value(method));
+        headers.insert(METHOD, header_value(method));
         let keys: &[_] = if method.starts_with("resources/") { &["uri"] } else { &["name", "taskId", "uri"] };
         let Some(name) = keys.iter().find_map(|key| text_of(&params.get(key)?)) else { return headers };
-        headers.insert("mcp-name", header_value(&name));
+        headers.insert(NAME, header_value(&name));
         let tools = self.0.lock();
         for HeaderArgument { header, path } in
             tools.get(&name).filter(|_| method == "tools/call").into_iter().flat_map(|tool| &tool.arguments)

@@ -10,7 +10,7 @@ use std::{pin::Pin, sync::Arc};
 
 use bytes::Bytes;
 use futures::{Stream, TryFutureExt};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, header};
 
 #[cfg(feature = "http")]
 pub(crate) use self::urls::Urls;
@@ -24,8 +24,8 @@ use crate::{
     message::Incoming,
 };
 
-const SESSION: &str = "mcp-session-id";
-const VERSION: &str = "mcp-protocol-version";
+const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 
 /// The body of a response from an [`Endpoint`]. One that breaks off gives [`Error::Closed`].
 pub type Body = Pin<Box<dyn Stream<Item = Result<Bytes, Error>> + Send>>;

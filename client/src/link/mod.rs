@@ -123,14 +123,16 @@ impl Channel {
         let given = RawJson::from(members.get("_meta"));
         let (mut meta, mut is_changed) = (given.members(), false);
         if !self.version.is_legacy() {
+            if meta.string(VERSION).as_deref() != Some(self.version.as_str()) {
+                (meta, is_changed) = (meta.with(VERSION, self.version.as_str()), true);
+            }
             // A proxy speaks for another client in each request.
             let unless_given = |meta: &RawMembers<'_>, key| meta.text(key).is_none() || !settings.assists;
-            (meta, is_changed) = (meta.with(VERSION, self.version.as_str()), true);
             if unless_given(&meta, CAPABILITIES) {
-                meta = meta.with(CAPABILITIES, settings.declared(self.version));
+                (meta, is_changed) = (meta.with(CAPABILITIES, settings.declared(self.version)), true);
             }
             if unless_given(&meta, CLIENT) {
-                meta = meta.with(CLIENT, settings.info.clone());
+                (meta, is_changed) = (meta.with(CLIENT, settings.info.clone()), true);
             }
         }
         let mut progress_token = meta.get("progressToken").and_then(|token| token.read().ok());
