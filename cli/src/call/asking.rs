@@ -18,7 +18,7 @@ pub struct Answerer<'a> {
 
 impl<'a> Answerer<'a> {
     pub fn new(options: &'a Call, client: &Client) -> Self {
-        let name = client.server_info().and_then(|info| info.get("name")?.read::<String>().ok());
+        let name = client.server_info().and_then(|info| info.members().string("name"));
         // A server can give any name, and the host is the user's own word. A command is not repeated, as it may hold a
         // key.
         let url = options.target.url.first().and_then(|url| url.parse::<http::Uri>().ok());

@@ -62,7 +62,7 @@ fn content(result: &RawJson, print: fn(&str)) {
 }
 
 fn render(block: &RawJson) -> String {
-    let text = |json: &RawJson, key| json.get(key)?.read::<String>().ok();
+    let text = |json: &RawJson, key| json.members().string(key);
     let inner = block.get("resource").unwrap_or_else(|| block.clone());
     text(&inner, "text").unwrap_or_else(|| {
         let about = [text(block, "type"), text(&inner, "mimeType"), text(&inner, "uri")];

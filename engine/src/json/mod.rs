@@ -1,4 +1,4 @@
-//! JSON values by their meaning: without key order, and with `3.0` as `3`.
+//! JSON as values, by their meaning: without key order, and with `3.0` as `3`. [`RawJson`] keeps the text instead.
 
 mod exact;
 #[doc(hidden)]

@@ -14,6 +14,7 @@ use crate::{
     error::{Error, Failure, Result},
     fleet::hub::Hub,
     items::{Endpoint, Returned},
+    json::RawMembers,
     log::{CallId, Handle, format::Method},
     protocol::Capability,
     replay::Client,
@@ -159,18 +160,16 @@ fn to_wire(
 ) -> Final {
     match returned {
         Returned::Tool(result) => Final::Result(result.into()),
-        Returned::Raw(result) => {
-            let mut members = result.members();
-            if subject.terms.method() == Method::ReadResource {
-                let is_public = is_first_round && is_same_for_all && members.text("cacheScope") == Some(r#""public""#);
-                let ttl_ms = members.get("ttlMs").filter(|_| is_first_round).unwrap_or_else(|| 0.into());
-                members =
-                    members.with("ttlMs", ttl_ms).with("cacheScope", if is_public { "public" } else { "private" });
-            }
-            let is_error = members.text("isError") == Some("true");
-            let is_unchanged = subject.terms.method() != Method::ReadResource && result.is_object();
-            Final::Result(CallResult { json: if is_unchanged { result.clone() } else { members.to_json() }, is_error })
+        Returned::Raw(result) if subject.terms.method() == Method::ReadResource => {
+            let members = result.members();
+            let is_public = is_first_round && is_same_for_all && members.text("cacheScope") == Some(r#""public""#);
+            let ttl_ms = members.get("ttlMs").filter(|_| is_first_round).unwrap_or_else(|| 0.into());
+            let members =
+                members.with("ttlMs", ttl_ms).with("cacheScope", if is_public { "public" } else { "private" });
+            Final::Result(members.to_json().into())
         }
+        Returned::Raw(result) if result.is_object() => Final::Result(result.into()),
+        Returned::Raw(_) => Final::Result(RawMembers::default().to_json().into()),
         Returned::Prompt(messages) => {
             let mut result = GetPromptResult::new(messages.into_iter().map(|message| message.0).collect());
             result.description = subject.terms.item.description().map(Into::into);

@@ -112,7 +112,12 @@ impl<'a> Mirrors<'a> {
         compare(&NAME, unwrapped(self.headers, &NAME)?.as_deref(), name, self.is_modern)
     }
 
-    pub fn check_argument(self, header: &str, value: &Value) -> Result<(), Rejection> {
+    /// Each is a header's name, and the argument that it must mirror.
+    pub fn check_arguments(self, mirrored: &[(String, Value)]) -> Result<(), Rejection> {
+        mirrored.iter().try_for_each(|(header, value)| self.check_argument(header, value))
+    }
+
+    fn check_argument(self, header: &str, value: &Value) -> Result<(), Rejection> {
         let name = HeaderName::try_from(header).expect("the engine has checked that it is a token");
         let header = unwrapped(self.headers, &name)?;
         let body = match value {

@@ -220,7 +220,7 @@ impl Exchange<'_> {
             let refusal = Refusal::of(StatusCode::FORBIDDEN, lack_of_scopes(&target.name, &demands.scopes).into());
             return Err(refusal.with_header(WWW_AUTHENTICATE, challenge));
         }
-        Ok(demands.headers.iter().try_for_each(|(header, value)| mirrors.check_argument(header, value))?)
+        Ok(mirrors.check_arguments(&demands.headers)?)
     }
 
     fn way(&self, operation: &Operation) -> Way {
@@ -240,8 +240,7 @@ impl Exchange<'_> {
 
 fn check_mirrors(request: &Request, mirrored: &[(String, Value)]) -> Result<(), ErrorData> {
     let headers = &request.http.as_ref().expect("it came by HTTP").headers;
-    let mirrors = Mirrors::checked(headers, !request.version.is_legacy());
-    mirrored.iter().try_for_each(|(header, value)| mirrors.check_argument(header, value)).map_err(|why| why.error)
+    Mirrors::checked(headers, !request.version.is_legacy()).check_arguments(mirrored).map_err(|why| why.error)
 }
 
 /// Headers are slices of the buffer that their request was read into, and would keep all of it while a call waits.

@@ -133,7 +133,7 @@ impl Trouble {
     }
 }
 
-/// Makes the job for one of a task's rounds from its arguments, with the polling request's credentials.
+/// Makes the job for one of a task's rounds from its whole subject, with the polling request's credentials.
 type JobMaker = Box<dyn Fn(Subject, TaskPart) -> Arc<Job> + Send + Sync>;
 
 /// What the server gives a poll, once it has found that the request may use the task.
