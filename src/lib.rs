@@ -43,25 +43,3 @@ pub mod store {
 pub mod __private {
     pub use mrtr_engine::__private::{CrashHook, DEADLINES, StepPoint, call_of_task, gives_up_a_lease};
 }
-
-/// The code in the other pages of docs/ is compiled and run too.
-#[cfg(doctest)]
-#[doc = include_str!("../docs/audit.md")]
-#[cfg_attr(feature = "jwt", doc = include_str!("../docs/authorization.md"))]
-#[doc = include_str!("../docs/client.md")]
-#[cfg_attr(feature = "console", doc = include_str!("../docs/console.md"))]
-#[cfg_attr(feature = "encryption", doc = include_str!("../docs/encryption.md"))]
-#[doc = include_str!("../docs/forms.md")]
-#[doc = include_str!("../docs/operating.md")]
-#[cfg_attr(feature = "postgres", doc = include_str!("../docs/postgres.md"))]
-#[cfg_attr(feature = "redis", doc = include_str!("../docs/redis.md"))]
-#[doc = include_str!("../docs/reviews.md")]
-#[doc = include_str!("../docs/schemas.md")]
-#[doc = include_str!("../docs/server.md")]
-#[cfg_attr(feature = "sqlite", doc = include_str!("../docs/sqlite.md"))]
-#[doc = include_str!("../docs/stores.md")]
-#[doc = include_str!("../docs/tasks.md")]
-#[cfg_attr(feature = "opentelemetry-0_33", doc = include_str!("../docs/telemetry.md"))]
-#[doc = include_str!("../docs/testing.md")]
-#[cfg_attr(feature = "webhook", doc = include_str!("../docs/webhook.md"))]
-struct Manual;

@@ -19,7 +19,7 @@ struct Options {
     /// Answer yes without asking
     #[arg(long)]
     yes: bool,
-    /// `memory`, or the URL of Redis, Postgres or a SQLite file
+    /// `memory`, or the URL of Redis, a SQLite file or, with the feature `postgres`, Postgres
     #[arg(long, value_name = "URL", default_value = "memory")]
     store: String,
     /// Leave a server up for a real host

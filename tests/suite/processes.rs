@@ -7,14 +7,8 @@ use std::{
 
 use crate::support::*;
 
-fn example(name: &str) -> String {
-    let path = std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples").join(name);
-    assert!(path.exists(), "{} is not built; scripts/test builds it", path.display());
-    path.display().to_string()
-}
-
 fn stdio(name: &str, flags: &str, version: ProtocolVersion) -> Client {
-    Client::stdio(format!("'{}' {flags}", example(name)), version)
+    Client::stdio(format!("'{}' {flags}", example(name).display()), version)
 }
 
 #[tokio::test]

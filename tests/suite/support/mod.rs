@@ -1,6 +1,7 @@
 //! One harness: a small world, a server over it, and any store.
 
 mod people;
+mod programs;
 mod spy;
 mod trail;
 
@@ -28,7 +29,7 @@ pub use test_servers::{
 };
 use tokio::sync::Semaphore;
 
-pub use self::{people::*, spy::Spy, trail::Trail};
+pub use self::{people::*, programs::*, spy::Spy, trail::Trail};
 
 pub const MODERN: ProtocolVersion = ProtocolVersion::V2026_07_28;
 pub const LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;

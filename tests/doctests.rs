@@ -1,0 +1,22 @@
+//! The code in docs/ is compiled and run. The guide is not here, since it is the front page of `mrtr`.
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/audit.md")]
+#[doc = include_str!("../docs/authorization.md")]
+#[doc = include_str!("../docs/client.md")]
+#[doc = include_str!("../docs/console.md")]
+#[doc = include_str!("../docs/encryption.md")]
+#[doc = include_str!("../docs/forms.md")]
+#[doc = include_str!("../docs/operating.md")]
+#[doc = include_str!("../docs/postgres.md")]
+#[doc = include_str!("../docs/redis.md")]
+#[doc = include_str!("../docs/reviews.md")]
+#[doc = include_str!("../docs/schemas.md")]
+#[doc = include_str!("../docs/server.md")]
+#[doc = include_str!("../docs/sqlite.md")]
+#[doc = include_str!("../docs/stores.md")]
+#[doc = include_str!("../docs/tasks.md")]
+#[doc = include_str!("../docs/telemetry.md")]
+#[doc = include_str!("../docs/testing.md")]
+#[doc = include_str!("../docs/webhook.md")]
+struct Manual;
