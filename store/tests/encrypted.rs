@@ -9,7 +9,7 @@ use test_servers::Traces;
 
 use self::support::{Flaw, Model};
 
-/// Two entries and a message, encrypted by libsodium as docs/encryption.md describes. Never rewrite
+/// Two entries and a message, encrypted by libsodium as docs/format.md describes. Never rewrite
 /// this file. Later versions must open what it holds.
 const GOLDEN: &str = include_str!("golden/encrypted-1.txt");
 
@@ -175,12 +175,12 @@ async fn a_permanent_log_moves_to_the_new_key_wherever_a_first_try_stopped() {
         write(&encrypted(memory, 1), "k", 1, &["old".into()]).await;
 
         let failing = Encrypted::new(model.clone(), key(2)).also_read_with([key(1)]).plaintext(Plaintext::Read);
-        assert_eq!(failing.rewrite_permanent_log("k").await.is_ok(), writes == 4);
+        assert_eq!(failing.rewrite_log("k").await.is_ok(), writes == 4);
         let sound = encrypted(memory, 2).also_read_with([key(1)]).plaintext(Plaintext::Read);
-        assert_eq!(sound.rewrite_permanent_log("k").await.unwrap(), 2);
+        assert_eq!(sound.rewrite_log("k").await.unwrap(), 2);
         assert_eq!(encrypted(memory, 2).read("k", 0).await.unwrap(), ["plain", "old"]);
         memory.remove("k").await.unwrap();
-        assert_eq!(sound.rewrite_permanent_log("k").await.unwrap(), 0);
+        assert_eq!(sound.rewrite_log("k").await.unwrap(), 0);
         assert_eq!(memory.bytes_used(), 0);
     }
 }
@@ -190,9 +190,9 @@ async fn a_write_in_the_middle_of_a_rewrite_loses_neither_side() {
     let model = Model::new(Some(Flaw::FailsAfterWrites(2)));
     let store = encrypted(&model.memory, 1);
     write(&store, "k", 0, &["before".into()]).await;
-    Encrypted::new(model, key(1)).rewrite_permanent_log("k").await.unwrap_err();
+    Encrypted::new(model, key(1)).rewrite_log("k").await.unwrap_err();
     write(&store, "k", 0, &["meanwhile".into()]).await;
-    assert!(store.rewrite_permanent_log("k").await.unwrap_err().to_string().contains("k:rewriting"));
+    assert!(store.rewrite_log("k").await.unwrap_err().to_string().contains("k:rewriting"));
     assert_eq!(store.read("k", 0).await.unwrap(), ["meanwhile"]);
     assert_eq!(store.read("k:rewriting", 0).await.unwrap(), ["before"]);
 }

@@ -1,4 +1,4 @@
-//! The stored form of an encrypted entry or message, as docs/encryption.md describes it. What one
+//! The stored form of an encrypted entry or message, as docs/format.md describes it. What one
 //! release has written must open in every later one.
 
 use chacha20poly1305::{

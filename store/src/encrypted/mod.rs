@@ -45,7 +45,7 @@ pub enum Plaintext {
 
 #[derive(Clone, Debug)]
 struct Policy {
-    /// Never empty. The first one writes.
+    /// Never empty. The first key encrypts, and all of them decrypt.
     keys: Vec<EncryptionKey>,
     plaintext: Plaintext,
 }
@@ -56,7 +56,7 @@ impl<S> Encrypted<S> {
         Self { inner, policy: Arc::new(Policy { keys: vec![key], plaintext: Plaintext::default() }) }
     }
 
-    /// Adds keys that read and do not write: those on their way in, and those on their way out.
+    /// Adds keys that only decrypt: a new key that is being rolled out, or an old one that is being retired.
     #[must_use]
     pub fn also_read_with(mut self, keys: impl IntoIterator<Item = EncryptionKey>) -> Self {
         Arc::make_mut(&mut self.policy).keys.extend(keys);

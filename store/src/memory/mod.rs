@@ -48,11 +48,12 @@ struct Logs {
 
 struct Log {
     key: Arc<str>,
-    /// Kept as they came. One growing buffer would be smaller, but each move leaves a hole in the
-    /// heap, and glibc's allocator slows down among them.
+    /// The entries, each in its own buffer. One growing buffer would be smaller, but each reallocation leaves a hole in
+    /// the heap, and those slow glibc's allocator down.
     entries: Vec<Bytes>,
     expiry: Option<Instant>,
-    /// Its place in `by_expiry`: never after `expiry`, and not moved each time that is put off.
+    /// The time under which the log is filed in `by_expiry`. It is never after `expiry`. A renewal leaves it alone, and
+    /// the sweep files the log again when this time comes.
     review: Option<Instant>,
     /// Its place in the roll.
     place: usize,
@@ -218,7 +219,7 @@ impl Bus for MemoryStore {
                 channels.remove(channel);
             }
         }
-        // Replicas that share a thread, as in tests, then hear it before their publisher goes on.
+        // Yielding lets subscribers on the same thread, as in tests, get the message before the publisher goes on.
         tokio::task::yield_now().await;
         Ok(())
     }

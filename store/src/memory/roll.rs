@@ -41,7 +41,8 @@ impl Roll {
         self.vacant.shrink_to_fit();
     }
 
-    /// The cursor is the number of places left. Going downward, a listing ends however fast the store grows.
+    /// The cursor is the number of places still to be looked at. A listing goes from the last place to the first, so it
+    /// ends however fast the store grows.
     pub fn page(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
         let left = cursor.map_or(Ok(usize::MAX), str::parse).map_err(|_| StoreError::bad_cursor())?;
         let mut left = left.min(self.places.len());

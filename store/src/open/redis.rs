@@ -53,7 +53,7 @@ fn sentinel_urls(kind: &str, rest: &str) -> Option<(Vec<String>, String)> {
             _ => return None,
         }
     }
-    // These are at home in a query, and would end the credentials of a URL.
+    // These characters are valid in a query, but would end the credentials part of a URL.
     let escape = |text: &str| text.replace('/', "%2F").replace('?', "%3F").replace('#', "%23").replace(':', "%3A");
     let own = if query.is_empty() { String::new() } else { format!("{}:{}@", escape(user), escape(password)) };
     let sentinel = |host: &str| {

@@ -27,7 +27,8 @@ const PUBLISH: &str = "WITH channel AS (
 const SUBSCRIBE: &str = "INSERT INTO mrtr_channels AS old (channel, series, last) VALUES ($1, $2, 0)
     ON CONFLICT (channel) DO UPDATE SET last = old.last RETURNING series, last, pg_relation_filenode(tableoid)";
 
-/// A restore from a dump brings a series back at an earlier number, but in another file.
+/// The table's file is compared too. A restore from a dump brings a series back at an earlier number, but in another
+/// file.
 const FETCH: &str = "SELECT current_setting('transaction_read_only')::boolean, last, number, message
     FROM mrtr_channels LEFT JOIN (
         SELECT number, message FROM mrtr_messages WHERE series = $2 AND number > $3 ORDER BY number LIMIT 256

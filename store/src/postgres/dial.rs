@@ -15,7 +15,7 @@ const HEAD_START: Duration = Duration::from_millis(300);
 
 pub type Connection = tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
 
-/// The caller keeps the time.
+/// Connects to the first host that accepts. It has no timeout of its own, so the caller must set one.
 pub async fn dial(settings: &Settings) -> Result<(Client, Connection), Error> {
     let (mut untried, mut attempts) = (settings.hosts.iter(), FuturesUnordered::new());
     loop {

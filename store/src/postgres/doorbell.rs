@@ -22,8 +22,8 @@ const CHECK_EVERY: Duration = Duration::from_secs(2);
 const AGAIN_AFTER_ERROR: Duration = Duration::from_secs(10);
 const AGAIN_AFTER_POOLER: Duration = Duration::from_secs(3600);
 
-/// Rings that come while one is waiting are merged with it. They end when a connection that was
-/// listening breaks or goes silent.
+/// Returns a channel that rings when there may be new messages. Rings that come while one is unread are merged with it.
+/// The channel closes if the listening connection breaks or goes silent.
 pub fn install(pool: Pool, channel: String) -> mpsc::Receiver<()> {
     let (bell, rings) = mpsc::channel(1);
     tokio::spawn(async move {
@@ -42,8 +42,8 @@ async fn attend(pool: &Pool, channel: &str, bell: &mpsc::Sender<()>) {
     };
     tracing::debug!("listening for Postgres's notifications");
     let checks = async {
-        // The first ring is for what came before `LISTEN`. The later ones make the subscriber ask
-        // through the pool, which finds a listener that is left on a server that the rest have left.
+        // The first ring covers messages from before `LISTEN`. The later ones make the subscriber read through the
+        // pool, so that it notices if this listener is still on a server that the pool has left.
         loop {
             bell.try_send(()).ok();
             sleep(CHECK_EVERY).await;

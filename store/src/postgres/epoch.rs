@@ -45,8 +45,8 @@ impl Source {
         if self.0.load(Ordering::Relaxed) { EXPRESSION } else { NONE }
     }
 
-    /// Looks again after a failure that could mean that the right has been taken away, so that the
-    /// caller's next try goes through.
+    /// Probes again after a failure that could mean that the right to read the epoch was revoked, so that the caller's
+    /// next try succeeds.
     pub async fn reconsider(&self, pool: &Pool, failure: &Failure) {
         if is_denial(failure) && self.0.load(Ordering::Relaxed) {
             self.probe(pool).await.ok();
@@ -71,7 +71,8 @@ impl Source {
     }
 }
 
-/// All but the first are for servers that speak Postgres's protocol over storage of their own.
+/// Whether the failure means that the epoch cannot be read. Postgres itself gives the first of these codes. The others
+/// come from servers that speak its protocol over their own storage.
 fn is_denial(failure: &Failure) -> bool {
     let denials = [
         SqlState::INSUFFICIENT_PRIVILEGE,

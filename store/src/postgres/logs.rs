@@ -58,7 +58,7 @@ fn saturated(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
-/// `epoch` is the SQL that gives it.
+/// Reads a log and the current epoch. `epoch` is the SQL expression for the epoch.
 pub async fn read(pool: &Pool, epoch: &str, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), Failure> {
     // An absent log still gives one row, for the epoch. Entries at `len` and beyond are left over
     // from an expired log whose key was used again.
@@ -74,7 +74,7 @@ pub async fn read(pool: &Pool, epoch: &str, key: &str, from: u64) -> Result<(Vec
     Ok((entries.map(|entry| entry.map(Bytes::from)).collect::<Result<_, _>>()?, epoch::decode(rows[0].try_get(1)?)))
 }
 
-/// `condition` is the expected epoch, with the SQL that gives the real one.
+/// Appends to a log. `condition` holds the expected epoch, and the SQL expression for the current one.
 pub async fn append(
     pool: &Pool,
     condition: Option<(Epoch, &str)>,
@@ -116,8 +116,8 @@ pub async fn append(
 
 /// Keys are `bytea`, which no collation applies to.
 pub async fn keys_from(pool: &Pool, start: &str) -> Result<Vec<sorted::Row>, Failure> {
-    // The range is left open at the top. A closed one can look so small to the planner that it reads and
-    // sorts all of it for each page. With no keys there is still one row, which gives away a standby.
+    // The range has no upper bound. A closed range can look so small to the planner that it reads and sorts all of it
+    // for each page. Even with no keys there is one row, so that a standby is still detected.
     let query = "SELECT current_setting('transaction_read_only')::boolean, key, expires_at > statement_timestamp()
         FROM (SELECT) AS always
         LEFT JOIN (SELECT key, expires_at FROM mrtr_logs WHERE key >= $1 ORDER BY key LIMIT $2) AS page ON true

@@ -64,7 +64,8 @@ impl PostgresStore {
         Ok(Self(Arc::new(Database { pool, epoch, sweeper })))
     }
 
-    /// Passes on the result of a statement that read the epoch.
+    /// Passes on the result of a statement that read the epoch. After a failure it first checks whether the epoch may
+    /// still be read.
     async fn minding_the_epoch<T>(&self, result: Result<T, Failure>) -> Result<T, StoreError> {
         if let Err(failure) = &result {
             self.0.epoch.reconsider(&self.0.pool, failure).await;

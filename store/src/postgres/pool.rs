@@ -25,7 +25,7 @@ use crate::StoreError;
 pub const TIMEOUT: Duration = Duration::from_millis(1500);
 /// For work that no request waits for, such as starting up, which may have to wake the server.
 pub const LONG_TIMEOUT: Duration = Duration::from_secs(15);
-/// A large write gets the time that it would take at this many bytes a second, on top.
+/// A large write gets extra time, as if the link carried this many bytes a second.
 const SLOWEST_LINK: f64 = 500_000.0;
 
 /// The start of every transaction that writes.
@@ -140,8 +140,8 @@ impl Pool {
         self.run(|client| async move { transaction(&client, LONG_TIMEOUT, client.batch_execute(&script)).await }).await
     }
 
-    /// The work goes on in a task, which keeps the connection until it is known to be sound or not.
-    /// So a caller that is dropped neither hands on a busy connection nor costs a good one.
+    /// Runs `work` in a spawned task, which holds the connection until the work ends. So a dropped caller neither
+    /// returns a busy connection to the pool nor makes it discard a good one.
     async fn run<T, F>(&self, work: impl FnOnce(Arc<Object>) -> F) -> Result<T, Failure>
     where
         T: Send + 'static,
@@ -152,7 +152,8 @@ impl Pool {
         let task = tokio::spawn(async move {
             let result = work.await;
             if result.as_ref().is_err_and(Failure::spoils_the_connection) {
-                // The idle ones lead to the same place, and each would cost another try to find out.
+                // The idle connections are dropped too. They lead to the same server, and each would otherwise cost a
+                // failed try.
                 connections.retain(|_, _| false);
                 drop(Arc::into_inner(connection).map(Object::take));
             }

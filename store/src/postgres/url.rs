@@ -133,7 +133,8 @@ impl Parameters {
     }
 }
 
-/// An `@` is at home in the value of a parameter that we know, as in `user=me@server`.
+/// Whether a pair of the query has an `@` that suggests a badly split URL. One is fine in the value of a known
+/// parameter, as in `user=me@server`.
 fn has_a_stray_at(pair: &str) -> bool {
     let name = pair.split('=').next().unwrap_or_default();
     pair.contains('@') && VARIABLES.iter().all(|(_, parameter)| *parameter != name)

@@ -71,8 +71,8 @@ impl ServerCertVerifier for Verifier {
             return Ok(ServerCertVerified::assertion());
         };
         let parsed = ParsedCertificate::try_from(certificate)?;
-        // A self-signed certificate is often marked as an authority, and rustls lets none of those
-        // serve. One that is itself among the roots needs no chain.
+        // A self-signed certificate is often marked as an authority, and rustls refuses an authority's certificate as a
+        // server's. So a certificate that is itself among the roots is accepted without a chain.
         if roots.certificates.iter().any(|root| root == certificate) {
             check_dates(certificate, now)?;
         } else {

@@ -20,7 +20,8 @@ const BATCH_BYTES: usize = 256 << 10;
 /// of this many requests, and each part that is answered shows that the connection is alive.
 const PART_LEN: usize = 32;
 
-/// Each yield lets in the requests that have reached the server's sockets meanwhile. More gained nothing.
+/// How often a batch yields before it is sent. Each yield lets in the requests that have reached this process
+/// meanwhile, and more yields gained nothing.
 const MOST_YIELDS: usize = 4;
 
 type Caller = oneshot::Sender<Result<Value, Failure>>;
@@ -80,7 +81,7 @@ impl Part {
 /// One batch is in flight at a time, so batches grow with the load.
 async fn run(connection: MultiplexedConnection, mut queue: Queue) {
     while let Some(first) = queue.recv().await {
-        // Lets the tasks that are ready add theirs, for as long as they do. With none, it costs no wait.
+        // Yields for as long as other tasks keep adding requests. If no other task is ready, this adds no delay.
         for _ in 0..MOST_YIELDS {
             let queued = queue.len();
             tokio::task::yield_now().await;

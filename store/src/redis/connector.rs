@@ -33,7 +33,7 @@ impl RedisConnector {
     ) -> Result<RedisStore, StoreError> {
         let (sentinels, primary) = (url::parse_all(sentinels)?, url::parse(primary.as_ref())?);
         let sentinels = super::sentinel::Sentinels::listed(sentinels, primary, self.credentials)?;
-        RedisStore::open(Topology::Single(sentinels.follow())).await
+        RedisStore::open(Topology::Single(super::failover::follow(sentinels))).await
     }
 
     /// As [`RedisStore::connect_cluster`].

@@ -13,7 +13,7 @@ pub async fn connect(client: redis::Client) -> Result<RedisStore, StoreError> {
 #[cfg(feature = "redis-sentinel")]
 pub async fn connect_sentinel(client: redis::sentinel::SentinelClient) -> Result<RedisStore, StoreError> {
     let sentinels = super::sentinel::Sentinels::Own(Box::new(client.into()));
-    RedisStore::open(Topology::Single(sentinels.follow())).await
+    RedisStore::open(Topology::Single(super::failover::follow(sentinels))).await
 }
 
 /// Connects to a cluster. The client must use RESP3, which pub/sub on a cluster needs.

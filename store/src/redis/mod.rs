@@ -8,6 +8,8 @@ mod batch;
 mod cluster;
 mod connector;
 mod credentials;
+#[cfg(feature = "redis-sentinel")]
+mod failover;
 mod failure;
 #[cfg(feature = "redis-1")]
 pub mod glue;
@@ -34,15 +36,15 @@ pub use self::connector::RedisConnector;
 use self::{
     credentials::Credentials,
     failure::Failure,
-    request::{LARGE, Request},
+    request::{LARGE, Request, parse},
     scan::Scan,
     settings::Warnings,
-    topology::{Topology, parse},
+    topology::Topology,
 };
 use crate::{Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait};
 
-/// A script that failed after its push would leave half an append, so Redis never sees an expiry
-/// that it would reject. This is about a thousand years.
+/// The longest time to live, about a thousand years. Redis would reject a far longer one only after the script's push,
+/// which would leave half an append.
 const LONGEST_TTL_MS: u128 = 1 << 45;
 
 /// About what the protocol adds to each entry.
@@ -147,7 +149,7 @@ impl RedisStore {
         let (key, from) = (self.key(key), i64::try_from(from).unwrap_or(i64::MAX));
         let (mut size, mut most) = (0, LARGE);
         loop {
-            let reply = scripts::READ.run(&self.topology, &key, size, |command| {
+            let reply = self.topology.run(&scripts::READ, &key, size, |command| {
                 command.arg(from).arg(most).arg(with_epoch);
             });
             match parse(reply.await?)? {
@@ -168,7 +170,7 @@ impl RedisStore {
         let (key, epoch) = (self.key(key), epoch.map(|epoch| format!("{:032x}", epoch.get())).unwrap_or_default());
         let ttl_ms = ttl.map_or(0, |ttl| ttl.as_millis().clamp(1, LONGEST_TTL_MS) as u64);
         let size = entries.iter().map(|entry| entry.len() + FRAMING).sum();
-        let reply = scripts::APPEND.run(&self.topology, &key, size, |command| {
+        let reply = self.topology.run(&scripts::APPEND, &key, size, |command| {
             command.arg(&epoch).arg(expected_len).arg(ttl_ms);
             for entry in entries {
                 command.arg(&entry[..]);
@@ -239,7 +241,7 @@ impl Store for RedisStore {
     }
 
     async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        let left: i64 = parse(scripts::TIME_LEFT.run(&self.topology, &self.key(key), 0, |_| ()).await?)?;
+        let left: i64 = parse(self.topology.run(&scripts::TIME_LEFT, &self.key(key), 0, |_| ()).await?)?;
         Ok(u64::try_from(left).ok().map(Duration::from_millis))
     }
 }

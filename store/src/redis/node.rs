@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use redis::Value;
+use redis::{Cmd, FromRedisValue, Value};
 use tokio::time::Instant;
 
 #[cfg(feature = "redis-sentinel")]
@@ -11,7 +11,7 @@ use super::sentinel::Sentinels;
 use super::{
     batch::Batcher,
     failure::Failure,
-    request::Request,
+    request::{Request, parse},
     transfer::Transfers,
     wire::{Endpoint, Messages, Wire},
 };
@@ -26,12 +26,12 @@ pub enum Location {
 pub struct Node {
     location: Location,
     current: Mutex<Option<Arc<Link>>>,
-    /// Held while connecting. It keeps the last attempt's failure, and when that came.
+    /// Held while connecting. It holds the time and the failure of the last attempt that failed.
     connecting: tokio::sync::Mutex<Option<(Instant, Failure)>>,
     transfers: Transfers,
 }
 
-/// Connections that are dropped together, since what ends one has mostly ended the others.
+/// A server's connections. They are dropped together, since whatever breaks one has usually broken the others.
 pub struct Link {
     pub endpoint: Endpoint,
     shared: Shared,
@@ -50,7 +50,7 @@ impl Shared {
     fn new(wire: Wire) -> Self {
         match wire {
             Wire::Server(connection) => Self::Batched(Batcher::new(connection)),
-            // Its pipelines cannot span slots.
+            // A cluster client's pipelines cannot span slots, so its commands are not batched.
             #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
             Wire::OwnCluster(_) => Self::Direct(wire),
         }
@@ -101,7 +101,8 @@ impl Node {
         }
     }
 
-    /// Those who wait for an attempt share its outcome, so that none waits out one failure after another.
+    /// Makes a new link. Callers that wait for one attempt share its failure, so that they do not each sit through a
+    /// timeout in turn.
     async fn connect(&self) -> Result<Arc<Link>, Failure> {
         let arrived = Instant::now();
         let mut last_failure = self.connecting.lock().await;
@@ -138,15 +139,22 @@ impl Node {
         link.shared.send(key, request).await.inspect_err(|failure| self.discard_if_spoiled(&link, failure))
     }
 
-    /// If this is dropped in mid-transfer its connection closes, and stops using the link.
+    /// Sends a command that concerns no key, and parses its reply.
+    pub async fn ask<T: FromRedisValue>(&self, command: Cmd) -> Result<T, Failure> {
+        parse(self.send("", Request::new(command)).await?)
+    }
+
+    /// Sends a large request on a connection of its own. If this future is dropped, that connection closes, so the
+    /// transfer stops using bandwidth.
     async fn transfer(&self, key: &str, request: Request) -> Result<Value, Failure> {
         let turn = self.transfers.turn().await;
-        // Only now, since the primary may have moved during the wait.
+        // The link is fetched after the wait for a turn, since the primary may have moved meanwhile.
         let link = self.link().await?;
         let idle = link.idle.lock().pop();
         let wire = match idle {
             Some(wire) => wire,
-            // A server that has no room for another connection may still serve the shared one.
+            // A failure here does not discard the link, since a server with no room for another connection may still
+            // serve the shared one.
             None => link.endpoint.connect().await?,
         };
         let reply = turn.send(&wire, key, request).await;

@@ -19,8 +19,8 @@ use super::{
 };
 use crate::async_trait;
 
-/// By default the client waits a second for a silent node among its first ones, and then another
-/// second for the same node in the slot map.
+/// This allows for the client's defaults: it waits a second for a silent seed node, and then another second for the
+/// same node in the slot map.
 const CONNECT_WITHIN: Duration = Duration::from_millis(3500);
 
 pub async fn connect(client: &ClusterClient) -> Result<ClusterConnection, Failure> {

@@ -1,6 +1,8 @@
-//! A command, with what decides which connection carries it.
+//! A command, with what decides which connection carries it, and the parsing of its reply.
 
-use redis::{Arg, Cmd};
+use redis::{Arg, Cmd, FromRedisValue, Value};
+
+use super::failure::Failure;
 
 /// A command or a reply of more bytes than this gets a connection to itself. This many take under
 /// 3 ms at 100 Mbit/s.
@@ -43,4 +45,8 @@ impl Request {
     pub fn into_commands(self) -> impl Iterator<Item = Cmd> {
         self.asking.then(|| redis::cmd("ASKING")).into_iter().chain([self.command])
     }
+}
+
+pub fn parse<T: FromRedisValue>(reply: Value) -> Result<T, Failure> {
+    T::from_redis_value(reply).map_err(|error| Failure::Command(error.into()))
 }

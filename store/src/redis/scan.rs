@@ -4,7 +4,11 @@ use std::{fmt, str::FromStr};
 
 use redis::Value;
 
-use super::{node::Node, request::Request, scripts, topology::parse};
+use super::{
+    node::Node,
+    request::{Request, parse},
+    scripts,
+};
 use crate::{Keys, StoreError, keys::PAGE};
 
 const NOT_ALLOWED: &str = "Redis does not allow SCAN, so the store cannot list its keys. Allow `+scan` in the ACL";

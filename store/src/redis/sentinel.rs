@@ -1,10 +1,4 @@
-//! Finding a primary through Sentinel, and leaving it when it is replaced.
-
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+//! Finding a primary through Sentinel.
 
 use redis::{
     Client, ConnectionAddr, ConnectionInfo, RedisResult, TlsMode,
@@ -17,13 +11,10 @@ use super::failure::in_time;
 use super::{
     credentials::{Credentials, Login},
     failure::Failure,
-    node::{Location, Node},
     url,
     wire::Endpoint,
 };
 use crate::StoreError;
-
-const WATCH_EVERY: Duration = Duration::from_secs(1);
 
 pub enum Sentinels {
     Listed(Box<Service>),
@@ -33,7 +24,7 @@ pub enum Sentinels {
 
 pub struct Service {
     sentinels: Vec<ConnectionInfo>,
-    /// Its host is the service's name.
+    /// The primary's URL, whose host is the service's name.
     primary: ConnectionInfo,
     credentials: Credentials,
 }
@@ -67,14 +58,6 @@ impl Sentinels {
         Ok(Self::Listed(Box::new(service)))
     }
 
-    /// A node that is always the primary, for as long as it is kept.
-    pub fn follow(self) -> Arc<Node> {
-        let sentinels = Arc::new(self);
-        let node = Node::new(Location::NamedBy(sentinels.clone()));
-        tokio::spawn(watch(sentinels, Arc::downgrade(&node)));
-        node
-    }
-
     /// This opens a connection to the server that the sentinels name, to check its role.
     pub async fn primary(&self) -> Result<Endpoint, Failure> {
         let (client, credentials) = match self {
@@ -92,7 +75,7 @@ impl Sentinels {
     }
 
     /// A connection to the first sentinel that answers.
-    async fn connect(&self) -> RedisResult<MultiplexedConnection> {
+    pub async fn connect(&self) -> RedisResult<MultiplexedConnection> {
         let sentinel: Client = match self {
             Self::Listed(service) => service.client(None)?.async_get_sentinel_client().await?,
             #[cfg(feature = "redis-1")]
@@ -100,42 +83,4 @@ impl Sentinels {
         };
         sentinel.get_multiplexed_async_connection().await
     }
-}
-
-/// After a failover the old primary can take writes, which will be lost, for several seconds more.
-/// So this asks a sentinel, over one lasting connection, and does not wait to be refused.
-async fn watch(sentinels: Arc<Sentinels>, node: Weak<Node>) {
-    let mut sentinel = None;
-    loop {
-        tokio::time::sleep(WATCH_EVERY).await;
-        let Some(node) = node.upgrade() else { return };
-        let Some(link) = node.current() else { continue };
-        let ours = address(&link.endpoint);
-        if let Some(connection) = &mut sentinel {
-            match healthy_primaries(connection).await {
-                Ok(primaries) if ours.as_ref().is_some_and(|ours| primaries.contains(ours)) => continue,
-                Ok(_) => {}
-                Err(_) => sentinel = None,
-            }
-        }
-        // One sentinel can be behind or cut off, so it is the full search that decides.
-        if sentinels.primary().await.is_ok_and(|primary| address(&primary) != ours) {
-            tracing::warn!("the sentinels name a new Redis primary");
-            node.discard(&link);
-        }
-        if sentinel.is_none() {
-            sentinel = sentinels.connect().await.ok();
-        }
-    }
-}
-
-fn address(endpoint: &Endpoint) -> Option<url::Address> {
-    url::host_and_port(endpoint.client()?.get_connection_info().addr())
-}
-
-/// Those of every service, since a user's own client does not tell which one it was made for.
-async fn healthy_primaries(sentinel: &mut MultiplexedConnection) -> RedisResult<Vec<url::Address>> {
-    let services: Vec<HashMap<String, String>> = redis::cmd("SENTINEL").arg("MASTERS").query_async(sentinel).await?;
-    let healthy = services.iter().filter(|service| service.get("flags").is_some_and(|flags| !flags.contains("_down")));
-    Ok(healthy.filter_map(|service| Some((service.get("ip")?.clone(), service.get("port")?.parse().ok()?))).collect())
 }

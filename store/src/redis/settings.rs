@@ -7,12 +7,7 @@ use std::{
 
 use futures::future::join_all;
 
-use super::{
-    failure::Failure,
-    node::Node,
-    scripts,
-    topology::{Topology, ask},
-};
+use super::{failure::Failure, node::Node, scripts, topology::Topology};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Concern {
@@ -71,12 +66,12 @@ impl Warnings {
 
 async fn concerns(node: &Node) -> Result<Vec<Concern>, Failure> {
     let script = redis::cmd("EVAL").arg(scripts::SETTINGS).arg(0).take();
-    let (epoch_is_hidden, info, may_read_config): (bool, String, bool) = ask(node, script).await?;
+    let (epoch_is_hidden, info, may_read_config): (bool, String, bool) = node.ask(script).await?;
     let field = |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
     // `CONFIG GET` also shows passwords, so no documented ACL has it, and it is tried only where it is allowed.
     let setting = async |name: &str| {
         let command = may_read_config.then(|| redis::cmd("CONFIG").arg("GET").arg(name).take())?;
-        ask::<HashMap<String, String>>(node, command).await.ok()?.remove(name)
+        node.ask::<HashMap<String, String>>(command).await.ok()?.remove(name)
     };
 
     let has_append_only_file = match field("aof_enabled") {

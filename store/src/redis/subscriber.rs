@@ -19,7 +19,8 @@ pub async fn subscribe(topology: Arc<Topology>, channel: String, probe: String) 
     let send_probe = move || {
         let (topology, probe, beside) = (topology.clone(), probe.clone(), beside.clone());
         async move {
-            // A failure may mean only that the publishers' connection was stale. It is now replaced.
+            // A failure may mean only that the publishing connection was stale. The failure discards that connection,
+            // so one more try is made.
             if topology.publish(&probe, b"", &beside).await.is_err() {
                 topology.publish(&probe, b"", &beside).await.ok();
             }

@@ -11,8 +11,9 @@ use super::own_cluster::OwnShards;
 use super::{
     failure::Failure,
     node::{Location, Node},
-    request::Request,
+    request::{LARGE, Request},
     scan::Scan,
+    scripts::Script,
     wire::{Endpoint, Messages},
 };
 use crate::{Keys, StoreError};
@@ -24,22 +25,13 @@ pub enum Topology {
     Cluster(Arc<Cluster>),
 }
 
-pub fn parse<T: FromRedisValue>(reply: Value) -> Result<T, Failure> {
-    T::from_redis_value(reply).map_err(|error| Failure::Command(error.into()))
-}
-
-/// Sends a command that concerns no key.
-pub async fn ask<T: FromRedisValue>(node: &Node, command: Cmd) -> Result<T, Failure> {
-    parse(node.send("", Request::new(command)).await?)
-}
-
 impl Topology {
     /// Refuses a server that would answer only some commands.
     pub async fn standalone(endpoint: Endpoint) -> Result<Self, StoreError> {
         let node = Node::new(Location::Fixed(endpoint));
         node.link().await?;
         // Every user may send `HELLO`, whatever its ACL. A proxy may not know it, and is then let through.
-        let hello = ask::<HashMap<String, Value>>(&node, redis::cmd("HELLO")).await.unwrap_or_default();
+        let hello = node.ask::<HashMap<String, Value>>(redis::cmd("HELLO")).await.unwrap_or_default();
         match hello.get("mode").and_then(|mode| String::from_redis_value_ref(mode).ok()).as_deref() {
             Some("cluster") => Err(StoreError::refused(
                 "this Redis is a node of a cluster; use `connect_cluster`, with the feature `redis-cluster`",
@@ -78,6 +70,30 @@ impl Topology {
             #[cfg(feature = "redis-cluster")]
             Self::Cluster(cluster) => cluster.send(key, request).await,
         }
+    }
+
+    /// Runs a script on one key. `payload` is the size of the values that are sent, or that will come back.
+    pub async fn run(
+        &self,
+        script: &Script,
+        key: &str,
+        payload: usize,
+        arguments: impl Fn(&mut Cmd),
+    ) -> Result<Value, Failure> {
+        let request = |verb, text: &str| {
+            let mut command = Cmd::with_capacity(8, 512);
+            arguments(command.arg(verb).arg(text).arg(1).arg(key));
+            Request::of_size(command, text.len() + key.len() + payload)
+        };
+        // A large value goes with the source at once, so that it never has to be sent a second time.
+        if payload <= LARGE {
+            match self.send(key, request("EVALSHA", &script.hash)).await {
+                Err(failure) if failure.code() == Some("NOSCRIPT") => {}
+                reply => return reply,
+            }
+        }
+        // This also caches the script, on exactly the node that lacked it.
+        self.send(key, request("EVAL", script.source)).await
     }
 
     pub async fn list(&self, scan: &Scan<'_>, cursor: Option<&str>) -> Result<Keys, StoreError> {

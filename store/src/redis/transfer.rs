@@ -14,12 +14,12 @@ use super::{
     wire::Wire,
 };
 
-/// How many run at once to one server. Several fill a link that limits each connection, and a few
-/// leave room for small commands on a link that they share.
+/// How many transfers run at once to one server. It takes several to fill a network that limits each connection, while
+/// too many would crowd out the small commands.
 const AT_ONCE: usize = 4;
 
-/// The `redis` crate does not show the bytes of a command moving. So a transfer is given the time that
-/// it would take on a link of this many bytes a second, and is only then held to the timeout.
+/// The `redis` crate does not report a command's progress. So a transfer gets the time that it would take at this many
+/// bytes a second, and the usual timeout starts only after that.
 const SLOWEST_LINK: usize = 1_000_000;
 
 const TICKS_A_SECOND: u32 = 10;

@@ -1,4 +1,4 @@
-//! Reading URLs, without ever repeating one.
+//! Parses Redis URLs. No error quotes a URL, since it can hold a password.
 
 use redis::{ConnectionInfo, IntoConnectionInfo, RedisError};
 

@@ -15,7 +15,7 @@ use super::error::is_busy;
 use crate::StoreError;
 
 const SCHEMA: &str = include_str!("schema.sql");
-/// These two are set at the end of the schema.
+/// `schema.sql` sets both `APPLICATION_ID` and `VERSION`, at its end.
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"mrtr");
 const VERSION: i32 = 1;
 

@@ -76,7 +76,7 @@ fn serve(connection: &Connection, jobs: &mpsc::Receiver<Job>, news: &watch::Send
             Err(RecvTimeoutError::Disconnected) => return,
         }
         if !news.is_closed() && Instant::now() >= next_poll {
-            // A failure is news too: the subscribers then meet it themselves, and end.
+            // Subscribers are woken after a failure too, so that they meet it themselves and end.
             let last = tables::last_message(connection).ok();
             if last.is_none() || last != known {
                 news.send_replace(());

@@ -84,7 +84,7 @@ fn serve(connection: &Connection, jobs: &mpsc::Receiver<Job>) {
 }
 
 fn begin(connection: &Connection, durable: bool) -> rusqlite::Result<Transaction<'_>> {
-    // With a write-ahead log, a commit that is not synced endangers none that was.
+    // With a write-ahead log, skipping the sync of one commit cannot lose an earlier commit that was synced.
     connection.pragma_update(None, "synchronous", if durable { "FULL" } else { "NORMAL" })?;
     Transaction::new_unchecked(connection, TransactionBehavior::Immediate)
 }

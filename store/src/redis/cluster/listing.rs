@@ -17,14 +17,14 @@ use crate::{
     },
 };
 
-/// Stands for the layout in a pass that has seen more than one.
+/// Replaces the layout's digest in the cursor of a pass that has seen slots move.
 const UNSETTLED: u64 = 0;
 
 /// A way to reach each primary of a cluster.
 #[async_trait]
 pub trait Shards: Sync {
-    /// What the cluster says now, which is never empty. A command without a key is not redirected,
-    /// so nothing would correct an old map.
+    /// The cluster's current slot ranges, which are never empty. They are read afresh, since a command without a key is
+    /// not redirected and so would never correct an old map.
     async fn ranges(&self) -> Result<Vec<Range>, Failure>;
 
     async fn send_to(&self, owner_of: &Range, request: Request) -> Result<Value, Failure>;

@@ -38,7 +38,7 @@ const MOST_REDIRECTS: usize = 5;
 /// The least time between two readings of the slot map.
 const REFRESH_PAUSE: Duration = Duration::from_millis(200);
 
-/// How long a node is waited for alone, where any node would do.
+/// Where any node would do, how long one node gets to answer before the next is tried as well.
 const HEAD_START: Duration = Duration::from_millis(100);
 
 pub struct Cluster {
@@ -78,7 +78,8 @@ impl Cluster {
         self.slots().primaries().filter_map(|address| self.node(address).ok()).collect()
     }
 
-    /// Follows redirects, after which a command is known not to have run, and retries nothing else.
+    /// Sends a command to the shard that has `key`. It follows redirects, since a redirected command has not run, and
+    /// retries nothing else.
     pub async fn send(&self, key: &str, mut request: Request) -> Result<Value, Failure> {
         let Some(mut address) = self.slots().owner(key).cloned() else {
             self.refresh_soon();
@@ -165,7 +166,7 @@ impl Cluster {
             *self.slots.lock() = new.clone();
             self.nodes.lock().retain(|address, _| new.nodes().any(|node| node == address));
         }
-        // The bus goes by which primaries are connected, so one that has come back must be found.
+        // The bus prefers connected primaries, so a primary that has come back is reconnected here.
         for node in self.primaries().into_iter().filter(|node| node.current().is_none()) {
             tokio::spawn(async move { node.link().await.is_ok() });
         }
@@ -182,7 +183,7 @@ impl Shards for Cluster {
     async fn ranges(&self) -> Result<Vec<Range>, Failure> {
         let slots = self.slots();
         let mut known = self.known(&slots);
-        // A dead node that came first would cost every page its head start.
+        // Connected nodes are asked first, since a dead node at the front would delay every page by `HEAD_START`.
         known.sort_by_cached_key(|address| self.nodes.lock().get(address).is_none_or(|node| node.current().is_none()));
         let attempts: Vec<_> = known.into_iter().map(|address| self.ask_for_slots(address)).collect();
         let ranges = first_to_succeed(attempts.into_iter()).await?;

@@ -44,7 +44,7 @@ impl SlotMap {
         self.primaries.iter()
     }
 
-    /// A replica comes once for each range of its shard.
+    /// Every node's address. A replica is repeated for each range of its shard.
     pub fn nodes(&self) -> impl Iterator<Item = &Address> {
         self.primaries().chain(self.ranges.iter().flat_map(|range| &range.replicas))
     }
@@ -70,7 +70,8 @@ pub fn read_ranges(reply: Value, asked: &Address) -> Option<Vec<Range>> {
     (!ranges.is_empty()).then_some(ranges)
 }
 
-/// A node gives no host to mean the one that it was reached at, and `?` for one that it does not know.
+/// The address of a node as the cluster names it. An empty host means the host that was asked, and `?` means that the
+/// host is unknown.
 fn address(host: &str, port: u16, asked: &Address) -> Option<Address> {
     match host {
         "?" => None,
