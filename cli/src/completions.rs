@@ -3,7 +3,7 @@
 use clap::{Arg, CommandFactory};
 use clap_complete::Shell;
 
-use crate::{options::Options, terminal};
+use crate::{command::Options, terminal};
 
 pub fn print(shell: Shell) {
     let mut command = Options::command().mut_subcommands(|subcommand| subcommand.mut_args(without_colon));

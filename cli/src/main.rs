@@ -2,6 +2,7 @@
 
 mod call;
 mod check;
+mod command;
 mod completions;
 mod console;
 mod distinct;
@@ -18,9 +19,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use serde_json::json;
 
-use self::options::{Command, Options};
+use self::command::{Command, Options};
 
-/// With glibc's, a sixth of the proxy's time went to allocation.
+/// With glibc's allocator, a sixth of the proxy's time went to allocation.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

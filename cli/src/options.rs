@@ -1,44 +1,14 @@
+//! The options of `list`, `call` and `check`, and the parsers of values that all subcommands share.
+
 use std::time::Duration;
 
-use clap::{ArgGroup, Args, Parser, Subcommand};
+use clap::{ArgGroup, Args};
 use http::{HeaderName, HeaderValue};
 use mrtr::ProtocolVersion;
 
 use crate::Stop;
 
 pub type Pair = (String, String);
-
-/// List, call and check the tools of any MCP server, put approval in front of it, and work with a console.
-#[derive(Parser)]
-#[command(
-    name = "mrtr",
-    version,
-    after_help = "Exit status: 0 for success, 1 for a tool error, a failed case or a console's refusal, \
-                  2 for wrong usage or a server that gives no usable reply, 130 for Ctrl-C."
-)]
-pub struct Options {
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// List the server's tools
-    List(List),
-    /// Call a tool, and answer its questions
-    Call(Call),
-    /// Run a tool many times, to see that one approval runs it once and a refusal never
-    Check(Check),
-    /// Stand in front of a server, and have its tools confirmed or reviewed before they run
-    Proxy(crate::proxy::Options),
-    #[command(flatten)]
-    Console(crate::console::Command),
-    /// Print a script with which a shell completes this command
-    Completions {
-        /// The shell that will run it
-        shell: clap_complete::Shell,
-    },
-}
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("server").required(true).args(["stdio", "url"]))]
@@ -146,7 +116,8 @@ fn url(text: &str) -> Result<String, &'static str> {
     }
 }
 
-/// Not a clap parser, whose errors would repeat the value, and it may be a token.
+/// Parses the values of `--header`. This is not a clap parser, since clap's errors repeat the value, which may be a
+/// token.
 pub fn headers(texts: &[String]) -> Result<Vec<(HeaderName, HeaderValue)>, Stop> {
     let header = |text: &String| {
         let (name, value) = text.split_once([':', '='])?;

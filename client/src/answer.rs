@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::RawJson;
+use crate::{RawJson, message::METHOD_NOT_FOUND};
 
 /// What a client does with one [`Question`](crate::Question).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,41 +16,41 @@ pub(crate) enum Given {
 impl Answer {
     /// Accepts a form, with an object of its fields.
     pub fn accept(content: impl Into<RawJson>) -> Self {
-        Self::result(RawJson::object([("action", "accept".into()), ("content", content.into())]))
+        Self::raw(RawJson::object([("action", "accept".into()), ("content", content.into())]))
     }
 
     /// Agrees to open a URL question's page.
     pub fn open() -> Self {
-        Self::result(json!({"action": "accept"}))
+        Self::raw(json!({"action": "accept"}))
     }
 
     /// Declines.
     pub fn decline() -> Self {
-        Self::result(json!({"action": "decline"}))
+        Self::raw(json!({"action": "decline"}))
     }
 
     /// Dismisses the question.
     pub fn cancel() -> Self {
-        Self::result(json!({"action": "cancel"}))
+        Self::raw(json!({"action": "cancel"}))
     }
 
     /// Sends this result as it is, such as one for sampling or roots.
-    pub fn result(result: impl Into<RawJson>) -> Self {
+    pub fn raw(result: impl Into<RawJson>) -> Self {
         Self(Given::Result(result.into()))
     }
 
     /// Sends a JSON-RPC error. On 2026-07-28 there is no way to, and the answer is left out.
-    pub fn error(code: i64, message: &str) -> Self {
+    pub fn fail(code: i64, message: &str) -> Self {
         Self(Given::Error(json!({"code": code, "message": message}).into()))
     }
 
     /// Leaves the question unanswered. A legacy call then waits until the server gives up on it.
-    pub fn none() -> Self {
+    pub fn silent() -> Self {
         Self(Given::Nothing)
     }
 
     pub(crate) fn unsupported() -> Self {
-        Self::error(-32601, "Method not found")
+        Self::fail(METHOD_NOT_FOUND, "Method not found")
     }
 
     /// The response to a legacy server's request.

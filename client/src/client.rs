@@ -8,9 +8,9 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Connector, Error, Exit, Notification, ProtocolVersion, RawJson,
     handshake::{self, Session},
-    http::Mirrors,
     link::{Channel, Exchange, Heard},
     message::Reply,
+    mirror::Mirrors,
 };
 
 const HEADER_MISMATCH: i64 = -32020;
@@ -34,7 +34,7 @@ pub struct Client {
 pub struct Canceller(CancellationToken);
 
 impl Canceller {
-    /// Cancels those that are open.
+    /// Cancels the client's open requests.
     pub fn cancel(&self) {
         self.0.cancel();
     }
@@ -150,7 +150,7 @@ impl Client {
         self.channel().settings().assists
     }
 
-    /// Present where requests are mirrored into headers.
+    /// The tools' header arguments, if requests are mirrored into headers, as they are on 2026-07-28's HTTP.
     pub(crate) fn mirrors(&self) -> Option<&Mirrors> {
         let channel = self.channel();
         (channel.http().is_some() && !channel.version.is_legacy()).then_some(&self.shared.mirrors)
@@ -165,7 +165,8 @@ impl Client {
         channel.request(method, params.clone(), headers).await
     }
 
-    /// Sends a request, and waits for what comes of it first.
+    /// Sends a request, and waits for its reply or its first question. If the legacy session has ended it begins
+    /// another, and sends the request again only if that can do no harm.
     pub(crate) async fn send(&self, method: &str, params: &RawJson) -> Result<(Heard, Exchange), Error> {
         let mut may_repeat = changes_nothing(method);
         loop {
@@ -186,7 +187,7 @@ impl Client {
         }
     }
 
-    /// Sends a request that has no business asking.
+    /// Sends a request that should not lead to a question, and refuses any question that comes.
     pub(crate) async fn fetch(&self, method: &str, params: impl Into<RawJson>) -> Result<Reply, Error> {
         match self.send(method, &params.into()).await? {
             (Heard::Reply(reply), _) => Ok(reply),
@@ -213,7 +214,7 @@ impl Client {
         if Arc::ptr_eq(&self.channel().session, &ended.session) {
             let session = handshake::initialize(ended.afresh(ended.version)).await?;
             *self.shared.session.lock() = Arc::new(session);
-            // Their subscriptions were the old session's.
+            // The listeners' subscriptions ended with the old session.
             ended.router().end_listeners();
         }
         Ok(())

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use mrtr_engine::__private::TASKS;
 use serde_json::{Map, Value, json};
 
-use crate::{Capability, Endpoint, ProtocolVersion};
+use crate::{Capability, Endpoint, ProtocolVersion, message::Incoming, mirror::header_value};
 
 /// Something that has passed between the client and the server; see [`Connector::observe`].
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +45,7 @@ pub struct Connector {
     pub(crate) session: Option<HeaderValue>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) longest_wait: Duration,
-    pub(crate) longest_message: usize,
+    pub(crate) message_bytes: usize,
     pub(crate) opens_session_stream: bool,
     pub(crate) assists: bool,
     observer: Option<Observer>,
@@ -62,7 +62,7 @@ impl Connector {
     /// A server at these URLs, one for each replica. Requests go to each in turn.
     #[cfg(feature = "http")]
     pub fn http(urls: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self::endpoint(crate::http::Urls::new(urls.into_iter().map(Into::into).collect()))
+        Self::endpoint(crate::endpoint::Urls::new(urls.into_iter().map(Into::into).collect()))
     }
 
     /// A server behind an HTTP client of your own.
@@ -78,7 +78,7 @@ impl Connector {
         Self::new(Target::Process(Arc::new(command)))
     }
 
-    /// The same for a command line of the system's shell.
+    /// As [`process`](Self::process), for a command line of the system's shell.
     pub fn shell(line: impl Into<String>) -> Self {
         let (line, (shell, flag)) = (line.into(), if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") });
         Self::process(move || {
@@ -106,7 +106,7 @@ impl Connector {
             session: None,
             timeout: Some(Duration::from_secs(60)),
             longest_wait: Duration::from_secs(60 * 60),
-            longest_message: 64 << 20,
+            message_bytes: 64 << 20,
             opens_session_stream: true,
             assists: true,
             observer: None,
@@ -155,17 +155,19 @@ impl Connector {
     }
 
     /// Takes up this legacy HTTP session, with no handshake. Give its [`version`](Self::version) too.
-    pub fn session(self, id: &str) -> Self {
-        Self { session: Some(crate::http::header_value(id)), ..self }
+    pub fn session_id(self, id: &str) -> Self {
+        Self { session: Some(header_value(id)), ..self }
     }
 
-    /// 2025-06-18 has no modes of elicitation.
+    /// The capabilities to declare on this version. Before 2025-11-25, elicitation has no modes.
     pub(crate) fn declared(&self, version: ProtocolVersion) -> Value {
         let mut capabilities = self.capabilities.clone();
         if version < ProtocolVersion::V2025_11_25 && capabilities["elicitation"].get("form").is_some() {
             capabilities["elicitation"] = json!({});
         }
-        if self.has_tasks && !(version.is_legacy() && self.assists) {
+        // Raw capabilities can have any shape, and are sent as they are if the extension has no place in them.
+        let has_place = [&capabilities, &capabilities["extensions"]].iter().all(|it| it.is_object() || it.is_null());
+        if self.has_tasks && has_place && !(version.is_legacy() && self.assists) {
             capabilities["extensions"][TASKS] = json!({});
         }
         capabilities
@@ -186,12 +188,13 @@ impl Connector {
     }
 
     /// Refuses a message, or a list of tools, of more bytes than this. The default is 64 MiB.
-    pub fn longest_message(self, bytes: usize) -> Self {
-        Self { longest_message: bytes, ..self }
+    pub fn message_bytes(self, bytes: usize) -> Self {
+        Self { message_bytes: bytes, ..self }
     }
 
     /// Keeps no GET stream open beside a legacy HTTP session, unless it [listens](crate::Client::listen). That saves a
     /// connection where the server asks only on a request's own stream, as mrtr does and other SDKs may not.
+    #[doc(hidden)]
     pub fn without_session_stream(self) -> Self {
         Self { opens_session_stream: false, ..self }
     }
@@ -208,6 +211,16 @@ impl Connector {
     /// Shows all traffic to `observer`, which must not block.
     pub fn observe(self, observer: impl Fn(Traffic<'_>) + Send + Sync + 'static) -> Self {
         Self { observer: Some(Arc::new(observer)), ..self }
+    }
+
+    /// Finds the messages in a text from the server, and shows the text to the observer.
+    pub(crate) fn messages_in(&self, text: &[u8]) -> Vec<Incoming> {
+        let messages = Incoming::all_in(text);
+        match messages.iter().any(Incoming::is_json_rpc) {
+            true => self.show(|text| Traffic::Received(text), text),
+            false => self.show(|text| Traffic::Noise(text), text),
+        }
+        messages
     }
 
     pub(crate) fn show(&self, traffic: fn(&str) -> Traffic<'_>, text: &[u8]) {

@@ -69,7 +69,7 @@ pub struct Exit {
     pub(crate) status: Option<ExitStatus>,
     pub(crate) last_words: String,
     pub(crate) has_spoken: bool,
-    /// Whether it still ran when the request was written.
+    /// Whether the process was still running when the request was written.
     pub(crate) was_asked: bool,
 }
 
@@ -85,6 +85,7 @@ impl Exit {
     }
 
     /// Whether it ever sent a JSON-RPC message.
+    #[doc(hidden)]
     pub fn has_spoken(&self) -> bool {
         self.has_spoken
     }
@@ -146,7 +147,7 @@ impl fmt::Display for HttpError {
     }
 }
 
-/// Enough of a server's text to recognise it by.
+/// The start of a server's text, long enough to recognise it by in an error.
 pub(crate) fn start_of(text: impl AsRef<[u8]>) -> String {
     const LONGEST: usize = 300;
     let bytes = text.as_ref();

@@ -10,9 +10,10 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     Connector, Error, ProtocolVersion, RawJson,
     error::start_of,
-    http::{Mirrors, keep_session_stream},
+    http::keep_session_stream,
     link::{Channel, notification},
     message::{Reply, UNSUPPORTED_VERSION},
+    mirror::Mirrors,
 };
 
 const MODERN: ProtocolVersion = ProtocolVersion::V2026_07_28;
@@ -20,7 +21,8 @@ const NEWEST_LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
 
 /// How long `server/discover` goes unanswered before `initialize` is tried beside it.
 const PROBE: Duration = Duration::from_secs(3);
-/// How long the session's stream gets to open. A server that asks on it may drop a question that comes before.
+/// How long to wait for the session's stream to open. A server that asks on that stream may drop a question while it is
+/// not open.
 const STREAM_OPENS_WITHIN: Duration = Duration::from_secs(1);
 
 /// What a client and a server have agreed on.
@@ -33,7 +35,7 @@ pub struct Session {
 
 enum Discovery {
     Modern(RawJson),
-    /// It knows the method, and has only these versions.
+    /// The server knows `server/discover`, and has only these versions.
     Offers(Vec<String>),
     Legacy,
 }
@@ -57,7 +59,8 @@ fn without_handshake(channel: &Channel, hello: Option<RawJson>) -> Session {
     Session { channel: channel.clone(), hello, stream: None }
 }
 
-/// Leaves in `channel` the last process that it has started.
+/// Finds the server's era, and agrees on a version. If it restarts a child, it puts the new one in `channel`, so that
+/// the caller can close that after a failure.
 async fn negotiate(channel: &mut Channel) -> Result<Session, Error> {
     let (settings, is_child) = (channel.settings().clone(), channel.http().is_none());
     let mut discovering = pin!(discover(channel.clone()));
@@ -95,8 +98,8 @@ enum Winner {
     Initialize(Session),
 }
 
-/// A server that is silent either ignores what it does not know, or is still starting. Its first useful answer tells
-/// which.
+/// Waits for `server/discover` and `initialize` together. A server that has been silent either ignores methods that it
+/// does not know or is still starting, and its first useful answer tells which.
 async fn race(
     discovering: impl Future<Output = Result<Discovery, Error>>,
     initializing: impl Future<Output = Result<Session, Error>>,
@@ -117,7 +120,7 @@ async fn race(
     }
 }
 
-/// A legacy session will not do where 2026-07-28 was asked for.
+/// Closes a legacy session and fails, if the connector asks for 2026-07-28.
 async fn only_if_unpinned(session: Session) -> Result<Session, Error> {
     if session.channel.settings().version.is_none() {
         return Ok(session);
@@ -132,7 +135,8 @@ async fn restart(channel: &mut Channel) -> Result<Channel, Error> {
     Ok(channel.clone())
 }
 
-/// It fails only where `initialize` could do no better.
+/// Sends `server/discover`. Most failures are taken to mean a legacy server, and only those that `initialize` would
+/// meet too are returned as errors.
 async fn discover(channel: Channel) -> Result<Discovery, Error> {
     let is_modern = |offered: &[String]| offered.iter().any(|version| version == MODERN.as_str());
     let mut may_try_again = true;
@@ -191,9 +195,11 @@ pub async fn initialize(mut channel: Channel) -> Result<Session, Error> {
     let mut stream = None;
     if let Some(http) = channel.http().filter(|_| settings.opens_session_stream && channel.version.is_legacy()) {
         let (tried, has_tried) = oneshot::channel();
-        // It takes no turn from the requests, and stays on one replica.
+        // The stream is pinned to one replica, so that it does not disturb the order in which requests go to each.
         let pinned = channel.on(channel.replica.or(Some(0)));
-        stream = Some(AbortOnDropHandle::new(tokio::spawn(keep_session_stream(http.clone(), pinned, tried))));
+        let (to, router) = (pinned.destination(), pinned.router().clone());
+        let keeping = keep_session_stream(http.clone(), to, router, move |response| pinned.tell_later(response), tried);
+        stream = Some(AbortOnDropHandle::new(tokio::spawn(keeping)));
         _ = timeout(STREAM_OPENS_WITHIN, has_tried).await;
     }
     Ok(Session { channel, hello: Some(hello), stream })

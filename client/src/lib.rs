@@ -22,28 +22,36 @@
 mod answer;
 mod client;
 mod connector;
+mod endpoint;
 mod error;
 mod handshake;
 mod http;
 mod link;
 mod listener;
 mod message;
+mod mirror;
 mod question;
 mod round;
+mod router;
 mod stdio;
-mod tools;
+mod tool;
+mod tool_list;
 
+pub use bytes::Bytes;
 pub use mrtr_engine::{Capability, ProtocolVersion, RawJson, RawMembers};
 
+#[doc(hidden)]
+pub use self::question::FormFault;
 pub use self::{
     answer::Answer,
     client::{Canceller, Client},
     connector::{Connector, Traffic},
+    endpoint::{Body, Endpoint},
     error::{Error, Exit, HttpError},
-    http::{Body, Endpoint},
     listener::Listener,
     message::Notification,
-    question::{FormFault, Question},
+    question::Question,
     round::Round,
-    tools::{Tool, Tools},
+    tool::Tool,
+    tool_list::Tools,
 };

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use crate::{
     Client, Error, Notification,
-    link::{Exchange, Interest, Registration, Stream},
-    message::{Incoming, Reply},
+    link::Exchange,
+    message::{Incoming, Messages, Reply},
+    router::{Interest, Registration},
 };
 
 /// A stream of notifications; see [`Client::listen`]. To drop it ends a modern subscription.
@@ -22,7 +23,7 @@ enum Source {
     Subscription(Exchange),
     /// A child's output, or the session's stream that the client keeps open.
     Shared(Registration),
-    Own(Stream),
+    Own(Messages),
 }
 
 impl fmt::Debug for Listener {
@@ -44,7 +45,7 @@ impl Client {
             channel.in_time(acknowledgement(&mut exchange)).await?;
             return Ok(listener(Source::Subscription(exchange)));
         }
-        // First, so that a new stream finds them in its session.
+        // Subscribe before listening, so that a new stream finds the subscriptions in its session.
         for uri in filter["resourceSubscriptions"].as_array().into_iter().flatten() {
             if let Reply::Error(error) = self.fetch("resources/subscribe", json!({"uri": uri})).await? {
                 return Err(Error::Refused(error));
@@ -52,7 +53,7 @@ impl Client {
         }
         let channel = self.channel();
         Ok(listener(match channel.http().filter(|_| self.session().stream.is_none()) {
-            Some(http) => Source::Own(channel.in_time(http.listen(&channel)).await?),
+            Some(http) => Source::Own(channel.in_time(http.listen(&channel.destination())).await?),
             None => Source::Shared(channel.router().register(Interest::Changes)?),
         }))
     }

@@ -2,11 +2,16 @@
 
 use std::sync::LazyLock;
 
+use futures::stream::BoxStream;
 use regex::bytes::Regex;
 
-use crate::{RawJson, RawMembers, error::start_of};
+use crate::{Error, RawJson, RawMembers, error::start_of};
 
+pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
 pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
+
+/// The messages in one HTTP response.
+pub(crate) type Messages = BoxStream<'static, Result<Incoming, Error>>;
 
 /// A notification from the server.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,30 +53,32 @@ impl Reply {
     }
 }
 
-/// Whose reply something is.
+/// The request that a message's id names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Addressee {
     Request(u64),
-    /// It has no id, or none that can be found.
+    /// The message has no id, or none that can be found.
     Unnamed,
-    /// Its id is none that this client gives.
+    /// The id is not of a kind that this client gives.
     Stranger,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Incoming {
-    /// With what is wrong, if it is JSON-RPC and no valid response.
+    /// A JSON-RPC response. If it is not a valid one, the error says what is wrong.
     Response(Addressee, Result<Reply, String>),
     Request {
         method: String,
         message: RawJson,
     },
     Notification(Notification),
-    /// It is not JSON-RPC, and so never the reply, but may have been meant as one. With what is wrong.
+    /// Text that is not JSON-RPC, and so never the reply, but may have been meant as one. The string says what is
+    /// wrong.
     Lookalike(Addressee, String),
-    /// The same for a line that is over the limit, whose id may be in the part that was not read.
+    /// A line that is over the limit, and may have been meant as the reply. Its id may be in the part that was not
+    /// read.
     TooLong(Addressee, String),
-    /// Such as a line of a log.
+    /// Anything else, such as a line of a log.
     Noise,
 }
 
@@ -96,7 +103,7 @@ impl Incoming {
         let addressee = members.get("id").map_or(Addressee::Unnamed, |id| addressee(&id));
         let problem = |what: &str| format!("{what}: {}", start_of(message.text()));
         if members.string("jsonrpc").as_deref() != Some("2.0") {
-            // A log's entry has other members, such as a level or a time.
+            // A line of a JSON log is no lookalike: it has other members too, such as a level or a time.
             let is_bare = members.iter().all(|(key, _)| matches!(&*key, "jsonrpc" | "id" | "result" | "error"));
             return match (addressee, reply(&members)) {
                 (Addressee::Request(_), Ok(_)) if is_bare => {

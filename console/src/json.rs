@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-/// Compact JSON, with the chosen characters as escapes. Those must be outside printable ASCII. Then they can only
-/// be inside strings, where an escape means the same.
+/// Compact JSON, with the characters that `is_escaped` chooses written as escapes. It must choose none in printable
+/// ASCII, so that they occur only inside strings, where an escape means the same.
 pub fn escaping(value: &Value, is_escaped: impl Fn(char) -> bool) -> String {
     let compact = value.to_string();
     let mut text = String::with_capacity(compact.len());

@@ -6,8 +6,8 @@ use http::{
     request::Parts,
 };
 
-/// Browsers send at least one of these headers with a POST, and a page can neither set nor remove them. So a
-/// request with neither is from a program, to which no browser lends its cookies.
+/// Browsers send `Sec-Fetch-Site` or `Origin` with every POST, and a page can neither set nor remove them. So a request
+/// with neither is from a program, which has no browser's cookies, and is let through.
 pub fn is_own(head: &Parts, configured: Option<&str>) -> bool {
     // `same-site` is not enough: it includes other ports and other subdomains. `none` is the user's own doing.
     let is_own_site = |site: &HeaderValue| site == "same-origin" || site == "none";

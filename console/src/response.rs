@@ -24,7 +24,7 @@ pub fn new(status: StatusCode, media_type: &'static str, body: String) -> Respon
     response
 }
 
-/// Follows a form, so that reloading the page does not post it again.
+/// The redirect that follows a form, so that reloading the page does not post it again.
 pub fn see_other(link: String) -> Response<String> {
     let mut response = new(StatusCode::SEE_OTHER, "text/plain; charset=utf-8", String::new());
     response.headers_mut().insert(LOCATION, link.try_into().expect("links are percent-encoded"));

@@ -55,7 +55,8 @@ pub struct Target {
 }
 
 impl Target {
-    /// Nothing in a request says whether a router or a proxy has removed its prefix, so each way is tried.
+    /// Nothing in a request says whether a router or a proxy has removed the console's prefix, so the path is tried
+    /// with each possible prefix and with none.
     pub fn find(path: &str, public_prefix: &str) -> Self {
         let mut format = Format::Html;
         for prefix in [public_prefix, DEFAULT_PREFIX, ""] {

@@ -19,7 +19,7 @@ pub struct Admission {
     rounds: Places,
     streams: Places,
     tasks: TaskTracker,
-    /// Cancelled first, to close streams, and last, to drop whatever still runs.
+    /// A shutdown cancels `closing` first, to close streams, and `halted` last, to drop whatever still runs.
     closing: CancellationToken,
     halted: CancellationToken,
 }
@@ -65,7 +65,8 @@ impl Admission {
         self.admit(self.rounds.free.clone().try_acquire_owned().ok())
     }
 
-    /// The same, for a round that nobody could send again. It gives up when `cancel` fires.
+    /// Waits up to `wait` for a place, for a round that its client could not send again. It gives up when `cancel`
+    /// fires or the replica shuts down.
     pub async fn round_within(&self, wait: Duration, cancel: &CancellationToken) -> Result<RoundPlace, NoRoom> {
         let place = tokio::select! {
             biased;
@@ -96,7 +97,7 @@ impl Admission {
         self.tasks.token()
     }
 
-    /// Runs a task that a shutdown waits for, and that a halt drops. It then gives `None`.
+    /// Spawns a task that a shutdown waits for. A halt drops the task, whose result is then `None`.
     pub fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> JoinHandle<Option<T>> {
         self.tasks.spawn(unless_cancelled(self.halted.clone(), Box::pin(task)))
     }

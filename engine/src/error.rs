@@ -56,9 +56,9 @@ impl Error {
 
     /// For a handler that cannot tell whether its effect has happened, as when a downstream service has timed out.
     ///
-    /// The client gets the message, and is told that the outcome is unknown. Operators and the audit see the call so,
-    /// and a [repeat](crate::Tool::notice_repeats) is warned of it. Return it from the handler itself, outside any
-    /// step.
+    /// The client gets the message, and is told that the outcome is unknown. Operators and the audit also see the
+    /// outcome as unknown, and a [repeat](crate::Tool::notice_repeats) of the call gets a warning. Return this error
+    /// from the handler itself, outside any step.
     ///
     /// ```
     /// # use mrtr::{Error, Result};
@@ -113,7 +113,7 @@ impl fmt::Debug for Error {
     }
 }
 
-/// A call's bad end, in words for the client: a tool error for a tool, otherwise a JSON-RPC error.
+/// A call's failure, in words for the client. It becomes a tool error for a tool, and otherwise a JSON-RPC error.
 #[derive(Clone, Debug)]
 #[doc(hidden)]
 pub struct Failure {
@@ -126,7 +126,7 @@ pub struct Failure {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FailureKind {
     Plain,
-    /// It is a JSON-RPC error for a tool too.
+    /// The failure is sent as a JSON-RPC error, even from a tool.
     JsonRpc,
     OutcomeUnknown,
 }

@@ -33,7 +33,7 @@ pub struct Limits {
     pub(crate) task_arguments_bytes: usize,
 }
 
-/// Those that the transport enforces.
+/// The limits that the transport enforces.
 #[derive(Clone, Copy, Debug)]
 #[doc(hidden)]
 pub struct WireLimits {
@@ -135,7 +135,8 @@ impl Limits {
         WireLimits { request_bytes, request_values, handshake_bytes, session_bytes, subscriptions }
     }
 
-    /// Why a value of `bytes` cannot join a log of `log_bytes`, to follow the value's name.
+    /// Why a value of `bytes` cannot be added to a log of `log_bytes`, worded to follow the value's name. `None` if it
+    /// can.
     #[doc(hidden)]
     pub fn excess(&self, bytes: usize, log_bytes: usize) -> Option<String> {
         if bytes > self.value_bytes {

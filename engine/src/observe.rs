@@ -61,7 +61,7 @@ pub enum EventKind<'a> {
         /// What the client did.
         action: Action,
     },
-    /// The answer or approval that this round was brought counted, and was handed to the code that asked.
+    /// A new answer or approval counted, and was handed to the code that asked.
     #[non_exhaustive]
     Counted {
         /// The question's name.
@@ -108,18 +108,18 @@ pub enum EventKind<'a> {
     /// The call has become a [task](crate::Tool::task).
     BecameTask,
     /// One of a task's rounds has started on this replica.
-    Started,
+    TaskRoundStarted,
     /// A task's cancellation was recorded. The task may yet succeed.
-    Cancelled,
+    TaskCancelled,
     /// A client was given a task's result.
-    Fetched,
+    TaskResultFetched,
     /// A [review](crate::Elicit::reviewed_by) has reached a stage.
     #[non_exhaustive]
     Review {
         /// The question's name.
         question: &'a str,
         /// The review's id.
-        review: &'a str,
+        review_id: &'a str,
         /// What has become of it.
         stage: ReviewStage,
     },

@@ -48,7 +48,8 @@ impl Principal {
         Self { user, client, tenant, scopes: Vec::new(), groups: Vec::new() }
     }
 
-    fn identity(&self) -> (&str, Option<&str>, Option<&str>) {
+    /// What a principal is compared by. Keys in the store are digests of it, so its shape is part of the format.
+    pub(crate) fn identity(&self) -> (&str, Option<&str>, Option<&str>) {
         (self.user(), self.client(), self.tenant())
     }
 

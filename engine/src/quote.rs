@@ -5,7 +5,7 @@ use std::{fmt::Write, sync::LazyLock};
 use regex::Regex;
 use serde_json::Value;
 
-/// How much of a name, and of one argument in a list of them, is shown.
+/// How many characters are shown of a name, and of each argument in a list of arguments.
 const LONGEST_NAME: usize = 100;
 const LONGEST_ARGUMENT: usize = 2000;
 
@@ -62,6 +62,11 @@ pub fn is_invisible(c: char) -> bool {
     const CLASS: &str = r"[\p{Other}\p{Separator}\p{Default_Ignorable_Code_Point}\u{2800}]";
     static INVISIBLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(CLASS).expect("the class is valid"));
     !matches!(c, ' '..='~' | '\n' | '\t') && INVISIBLE.is_match(c.encode_utf8(&mut [0; 4]))
+}
+
+/// Quotes a person's reason or note without cutting it, since its length was checked when it was given.
+pub(crate) fn quote_whole(text: &str) -> String {
+    quote_up_to(text, usize::MAX)
 }
 
 pub(crate) fn quote_up_to(text: &str, most: usize) -> String {

@@ -39,7 +39,7 @@ pub struct Hello {
 }
 
 impl Hello {
-    /// From the JSON of each.
+    /// Takes the JSON text of the client's description and of its capabilities.
     pub fn new(client: &str, capabilities: &str) -> Self {
         Self { client: Lazy::new(client), capabilities: Lazy::new(capabilities), declared: Declared::of(capabilities) }
     }
@@ -62,7 +62,8 @@ pub struct Request {
     pub version: ProtocolVersion,
     pub introduction: Introduction,
     pub meta: Lazy,
-    /// As the client wrote them, if the server [needs that](crate::server::Replica::takes_raw_params).
+    /// The parameters as the client wrote them, if the server [needs their
+    /// text](crate::server::Replica::takes_raw_params).
     pub params: Option<RawJson>,
     pub cancel: CancellationToken,
     pub principal: Option<Principal>,
@@ -138,7 +139,7 @@ impl Request {
         renewed
     }
 
-    /// The same request, for a round that is not cancelled when its client goes.
+    /// A copy of the request that is cancelled by `cancel`, and not by its client's leaving.
     pub(crate) fn cancelled_by(&self, cancel: CancellationToken) -> Self {
         Self {
             id: self.id.clone(),
@@ -155,7 +156,7 @@ impl Request {
         }
     }
 
-    /// No notification for a request may follow its response, and a task's round outlasts that.
+    /// Stops all further notifications. None may follow the response, and a task's round outlasts that response.
     pub(crate) fn close_way_back(&self) {
         self.way_back.sent.lock().is_closed = true;
     }
@@ -197,7 +198,8 @@ impl Request {
         }
     }
 
-    /// The client's token, if it has one and may be told of this progress.
+    /// Records this progress and returns the client's progress token. Returns `None` if there is no token, or the value
+    /// may not be sent.
     fn advance_progress(&self, progress: f64, total: Option<f64>) -> Option<&Value> {
         let (token, mut sent) = (&self.meta.get()["progressToken"], self.way_back.sent.lock());
         // The specification wants every value greater than the one before, and each round
@@ -209,7 +211,8 @@ impl Request {
         Some(token)
     }
 
-    /// Sends another server's `params`, which say this much, under the client's token.
+    /// Sends another server's progress notification under the client's token. `progress` and `total` are the values in
+    /// `params`.
     pub(crate) async fn relay_progress(&self, progress: f64, total: Option<f64>, params: &RawJson) {
         if let Some(token) = self.advance_progress(progress, total) {
             self.notify(PROGRESS, params.with("progressToken", token.clone())).await;
@@ -228,7 +231,8 @@ impl Request {
         self.notify(PROGRESS, params.into()).await;
     }
 
-    /// Progress too small to get in the handler's way, for clients that reset their timers on it.
+    /// Reports a tiny step of progress, for clients that reset their timers on progress. It is small enough that the
+    /// handler's next report is still greater.
     pub async fn report_waiting(&self) {
         let (progress, total) = {
             let sent = self.way_back.sent.lock();

@@ -1,4 +1,4 @@
-//! What a call is a call of.
+//! The subject of a call: its tool, prompt or resource, and its arguments.
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,7 +14,7 @@ use crate::{
     timing::Timing,
 };
 
-/// What the engine knows of a tool, prompt or resource, which is nothing of its code.
+/// The settings of a tool, prompt or resource, without its code.
 #[derive(Debug)]
 pub struct Terms {
     pub item: Item,
@@ -23,7 +23,7 @@ pub struct Terms {
     pub is_raw: bool,
     pub resumable: bool,
     pub notices_repeats: bool,
-    /// The same for a call that is a task, as any can be once it has reached a review.
+    /// Whether a call notices repeats once it is a task. Any call can become one by reaching a review.
     pub notices_repeats_as_task: bool,
     pub keeps_result: bool,
     /// How long a question waits for its answer, and a reply is kept.
@@ -61,7 +61,7 @@ impl Terms {
         }
     }
 
-    /// What can be said of a stored call's item on a replica that does not have it.
+    /// Default terms for a stored call whose item this replica does not have.
     pub fn of_stranger(header: &Header, timing: &Timing) -> Self {
         let kind = match header.method {
             Method::CallTool => ItemKind::Tool,
@@ -104,12 +104,12 @@ pub struct Subject {
     /// The name or URI as the request gave it.
     pub target: String,
     pub arguments: Value,
-    /// As the client wrote them, if the item [is raw](Terms::is_raw).
+    /// The request's parameters as the client wrote them, if the item [is raw](Terms::is_raw).
     pub params: Option<RawJson>,
 }
 
 impl Subject {
-    /// For where the arguments are not at hand, or not needed.
+    /// A subject without arguments, for code that does not have them or does not need them.
     pub fn bare(terms: Arc<Terms>, target: String) -> Self {
         Self { terms, target, arguments: Value::Null, params: None }
     }
@@ -126,7 +126,7 @@ impl Subject {
         })
     }
 
-    /// As a task stores them.
+    /// The arguments as JSON text, which is how a task stores them.
     pub fn arguments_text(&self) -> String {
         let written = self.params.as_ref().and_then(|params| params.members().text("arguments").map(Into::into));
         written.unwrap_or_else(|| json::text(&self.arguments))
@@ -136,11 +136,12 @@ impl Subject {
         self.identify(Hasher::keyed("arguments", &handle.secret).part(&self.target))
     }
 
-    /// Ends a digest with the arguments. Two texts with one value can still differ in a long number's last digits.
+    /// Adds the arguments to a digest, and finishes it. A raw item's long numbers are added as text too, since two
+    /// numbers that differ in their last digits can parse to one value.
     pub fn identify(&self, hasher: &mut Hasher) -> Digest {
         hasher.json(&self.arguments);
         if self.params.is_some() {
-            json::long_numbers(&self.arguments_text()).into_iter().for_each(|number| _ = hasher.part(number));
+            json::hash_long_numbers(hasher, &self.arguments_text());
         }
         hasher.finish()
     }
@@ -148,7 +149,7 @@ impl Subject {
 
 #[cfg(test)]
 impl Terms {
-    /// Of a tool `t` with no settings.
+    /// The terms of a tool `t` with no settings.
     pub fn plain() -> Self {
         Self::unset(ItemKind::Tool, "t", Duration::from_secs(600), Duration::from_secs(600))
     }

@@ -6,7 +6,7 @@ const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
 #[derive(Debug)]
 pub struct Timing {
-    /// For whatever has no time to live of its own.
+    /// The default time to live, for items that do not set their own.
     pub ttl: Duration,
     pub task_ttl: Duration,
     pub task_wait: Duration,
@@ -26,12 +26,12 @@ pub fn check(name: &str, time: Duration) -> Result<(), String> {
     }
 }
 
-/// No more than JavaScript counts exactly.
+/// The time in milliseconds, capped at the largest integer that JavaScript holds exactly.
 pub fn milliseconds(time: Duration) -> u64 {
     time.as_millis().min(1 << 53) as u64
 }
 
-/// For people to read. It decides nothing, since replicas' clocks differ.
+/// The current Unix time. It is for display and scheduling, and must decide nothing, since replicas' clocks differ.
 pub fn unix_ms() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, milliseconds)
 }

@@ -74,7 +74,7 @@ pub trait Upstream: Send + Sync + 'static {
 
     /// Its result of `initialize` or `server/discover`, whose name, capabilities, instructions and other members
     /// clients then get in place of the server's. By default there is none.
-    fn description(&self) -> Option<RawJson> {
+    fn hello(&self) -> Option<RawJson> {
         None
     }
 
@@ -96,7 +96,7 @@ pub trait Upstream: Send + Sync + 'static {
 pub(crate) trait AnyUpstream: Send + Sync {
     fn tool<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<SharedTool>>>;
     fn request<'a>(&'a self, method: &'a str, params: RawJson, ctx: &'a Context) -> BoxFuture<'a, Result<RawJson>>;
-    fn description(&self) -> Option<RawJson>;
+    fn hello(&self) -> Option<RawJson>;
     fn has_tasks(&self) -> bool;
     fn listen<'a>(&'a self, caller: Option<&'a Principal>, resources: &'a [String]) -> BoxFuture<'a, Result<()>>;
 }
@@ -110,8 +110,8 @@ impl<U: Upstream> AnyUpstream for U {
         Upstream::request(self, method, params, ctx).boxed()
     }
 
-    fn description(&self) -> Option<RawJson> {
-        Upstream::description(self)
+    fn hello(&self) -> Option<RawJson> {
+        Upstream::hello(self)
     }
 
     fn has_tasks(&self) -> bool {
@@ -142,8 +142,8 @@ impl<'a> Lookup<'a> {
         self.caller
     }
 
-    /// Whether it is for a call's first round. Any other may only need a kept reply, so answer those from memory when
-    /// the upstream is down or busy.
+    /// Whether the lookup is for a call's first round. Any other request may need only a reply that is already kept, so
+    /// answer its lookup from memory when the upstream is down or busy.
     pub fn is_new_call(&self) -> bool {
         self.is_new_call
     }
@@ -179,28 +179,46 @@ impl fmt::Debug for SharedTool {
 }
 
 /// The streams on one replica that wait for notifications; see [`Server::listeners`](crate::Server::listeners).
-///
-/// Each method is for one caller's streams or, given `None`, for all.
 #[derive(Clone)]
 pub struct Listeners(pub(crate) Arc<Hub>);
+
+/// Which of the [`Listeners`] are meant.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Whose<'a> {
+    /// All of them, whoever they belong to.
+    Everyone,
+    /// Those of this principal.
+    Caller(&'a Principal),
+}
+
+impl Whose<'_> {
+    fn audience(self) -> Option<String> {
+        match self {
+            Self::Everyone => None,
+            Self::Caller(caller) => audience(Some(caller), None),
+        }
+    }
+}
 
 impl Listeners {
     /// Passes on a notification that belongs to no request, and never waits.
     ///
-    /// A change goes to the streams that want it. Anything else goes to legacy sessions, and a log message only if it
-    /// passes their level. A stream that is 64 behind loses those, and gets changes with no other member.
-    pub fn relay(&self, caller: Option<&Principal>, method: &str, params: Option<RawJson>) {
-        self.0.listeners.relay(audience(caller, None).as_deref(), method, params.into());
+    /// A change goes to the streams that want it. Any other notification goes to legacy sessions, and a log message
+    /// only if it passes their level. A stream that is 64 notifications behind loses the other notifications, and gets
+    /// changes without any extra parameters.
+    pub fn relay(&self, whose: Whose<'_>, method: &str, params: Option<RawJson>) {
+        self.0.listeners.relay(whose.audience().as_deref(), method, params.into());
     }
 
     /// Whether there is any stream.
-    pub fn any(&self, caller: Option<&Principal>) -> bool {
-        self.0.listeners.any(audience(caller, None).as_deref())
+    pub fn any(&self, whose: Whose<'_>) -> bool {
+        self.0.listeners.any(whose.audience().as_deref())
     }
 
     /// The resources that the streams are subscribed to.
-    pub fn resources(&self, caller: Option<&Principal>) -> BTreeSet<String> {
-        self.0.listeners.resources(audience(caller, None).as_deref())
+    pub fn resources(&self, whose: Whose<'_>) -> BTreeSet<String> {
+        self.0.listeners.resources(whose.audience().as_deref())
     }
 }
 

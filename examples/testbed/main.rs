@@ -20,7 +20,7 @@ struct Options {
     /// Serve on standard input and output
     #[arg(long)]
     stdio: bool,
-    /// `memory`, or the URL of Redis, Postgres or a SQLite file
+    /// `memory`, or the URL of Redis, a SQLite file or, with the feature `postgres`, Postgres
     #[arg(long, default_value = "memory")]
     store: String,
     /// Encrypt the store. The first key writes, and all of them read
@@ -90,13 +90,10 @@ async fn main() -> Result<()> {
     if options.trust_store {
         builder = builder.trust_store();
     }
-    if options.notice_repeats {
-        builder = builder.notice_repeats();
-    }
     if options.token.is_empty() {
         builder = builder.allow_anonymous_url_completion();
     }
-    let server = builder.build()?;
+    let server = builder.notice_repeats(options.notice_repeats).build()?;
     match options.listen {
         Some(address) => web::serve(server, address, web::principals(&options.token, &options.role)).await,
         None => Ok(mrtr::serve_stdio(server).await?),

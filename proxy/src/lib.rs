@@ -3,11 +3,8 @@
 //! The `mrtr` command runs it, and `docs/proxy.md` in mrtr's repository describes its settings and its behaviour. It
 //! reports through `tracing`, under the target `mrtr_proxy`.
 //!
-//! ```no_run
-//! # async fn run() -> Result<(), mrtr_proxy::Error> {
-//! mrtr_proxy::Proxy::new().command(["python3", "server.py"]).serve().await
-//! # }
-//! ```
+//! This crate is for that command alone, and its Rust API is no promise. To put a Rust server in front of another
+//! server, use `mrtr::upstream`.
 
 mod error;
 mod gateway;
@@ -17,4 +14,5 @@ mod serve;
 mod settings;
 mod sign_in;
 
+#[doc(hidden)]
 pub use self::{error::Error, proxy::Proxy};

@@ -10,7 +10,7 @@ pub struct Answer(pub(crate) Scripted);
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Scripted {
     Accept(Value),
-    /// The choice at this index of a confirmation, and the text that it requires.
+    /// A confirmation's choice, by its index, with the typed text if it requires any.
     Choose(usize, Option<String>),
     Complete(Value),
     Result(Value),
@@ -20,7 +20,7 @@ pub(crate) enum Scripted {
     ChooseWith(Value),
     /// These users' votes: approvals or, with a reason, rejections.
     Votes(Vec<String>, Option<String>),
-    /// Of a URL question, by its page.
+    /// A refusal of a URL question on its page, with the reason.
     Refuse(String),
 }
 

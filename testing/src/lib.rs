@@ -26,7 +26,9 @@ mod client;
 mod fault;
 mod fleet;
 mod matrix;
+mod replicas;
 mod report;
+mod requests;
 mod round;
 mod transcript;
 
@@ -34,10 +36,12 @@ pub use mrtr_client::Question;
 
 pub use self::{
     answer::Answer,
-    client::{Client, Listener},
+    client::Client,
     fault::Fault,
-    fleet::{Crash, Fleet},
+    fleet::Fleet,
     matrix::{Effect, Matrix},
+    replicas::Crash,
     report::{Case, Report, Verdict},
+    requests::Listener,
     round::Round,
 };

@@ -23,7 +23,7 @@ fn name(question: &Question) -> String {
     }
 }
 
-/// The warning of a repeat has the time of day in it.
+/// A question's message, without the time of day that the warning of a repeat has in it.
 fn message(question: &Question) -> String {
     let around_time = question
         .message()
@@ -51,7 +51,7 @@ pub fn answer(question: &Question, result: Option<&Value>) -> String {
     format!("-> answer{}: {}", name(question), result.map_or("none".into(), json))
 }
 
-/// `text` is that of its result, if it has any.
+/// The line for a JSON-RPC response. `text` is the text in its result, if there is any.
 pub fn response(response: &Value, text: Option<String>) -> String {
     let (result, error) = (&response["result"], &response["error"]);
     let line = match text {

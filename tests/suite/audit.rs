@@ -140,6 +140,20 @@ async fn a_failed_audit_cannot_be_caught_and_says_what_had_run() {
 }
 
 #[tokio::test]
+async fn a_forms_answer_that_the_sink_will_not_take_ends_the_call_with_a_tool_error() {
+    async fn note(State(world): State<World>, ctx: Context) -> Result<()> {
+        world.act(ctx.elicit::<String>("note", "Note?").await?).await
+    }
+    let (backend, trail) = (Backend::memory(), Trail::default());
+    let fleet = audited(&backend, &trail, || Tool::new("note", note));
+    trail.fail_next(1);
+    let ended = fleet.client(MODERN).call("note", none(), [Answer::accept("hi")]).await;
+    assert_eq!(ended.error_code(), None);
+    assert_has(ended.failure(), &["audit failed", "`note`"]);
+    assert_eq!(backend.world.effects(), NOTHING);
+}
+
+#[tokio::test]
 async fn a_record_that_a_takeover_sends_again_has_the_same_id() {
     let (backend, trail) = (Backend::memory(), Trail::default());
     let waits = |_: Resolve<Confirmed>, State(world): State<World>| async move {

@@ -55,7 +55,8 @@ on_every_store!(
     async fn an_answer_counts_only_for_a_question_that_this_call_asked(backend: &Backend) {
         let fleet = backend.fleet(|server| server);
         let asked = fleet.client(MODERN).begin("delete", table()).await;
-        assert!(asked.with_param("requestState", ()).answer([Answer::yes()]).await.is_waiting());
+        let new_call = asked.with_param("requestState", ()).answer([Answer::yes()]).await;
+        assert!(new_call.question() == asked.question() && new_call.handle() != asked.handle());
         let other = json!({"other": {"action": "accept", "content": {"confirm": "yes"}}});
         assert!(asked.with_param("inputResponses", other).answer([Answer::yes()]).await.is_waiting());
         assert_eq!(backend.world.effects(), NOTHING);
@@ -165,7 +166,9 @@ on_every_store!(
         }
         let fleet = backend.with_tool(|| Tool::new("crash", crash));
         let asked = fleet.client(MODERN).begin("crash", none()).await;
-        let message = asked.answer([Answer::yes()]).await.failure();
+        let crashed = asked.answer([Answer::yes()]).await;
+        assert_eq!(crashed.error_code(), None);
+        let message = crashed.failure();
         assert!(message.contains("call id") && !message.contains("hunter2"), "{message}");
         assert_eq!(asked.answer([Answer::yes()]).await.failure(), message);
         assert_eq!(backend.world.effects(), ["begin"]);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::support::*;
 
@@ -115,5 +115,53 @@ async fn a_result_that_is_not_kept_reaches_one_request_though_its_closing_write_
         assert_has(runner.await.unwrap().text(), &["hunter2"]);
         fleet.restore_store();
         assert_has(asked.answer([Answer::yes()]).await.failure(), &["already ran", "succeeded"]);
+        assert_eq!(backend.world.effects(), ["begin"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_fails_or_hangs_as_a_call_first_asks_is_reported_within_five_seconds() {
+    for version in BOTH_ERAS {
+        for (hangs, notices_repeats) in [(false, false), (false, true), (true, false), (true, true)] {
+            let backend = Backend::memory();
+            let store = backend.store.clone();
+            // The store fails only once the round runs, since a legacy request needs it to get that far.
+            let handler = move |world: State<World>, ctx: Context| {
+                match hangs {
+                    true => store.state().hang_appends = true,
+                    false => store.state().refuse = Some(""),
+                }
+                charge_then_ask(world, ctx)
+            };
+            let fleet = backend.with_tool(move || Tool::new("t", handler.clone()).notice_repeats(notices_repeats));
+            let since = Instant::now();
+            let refused = fleet.client(version).begin("t", none()).await;
+            assert!(since.elapsed() < Duration::from_secs(5), "{version}, {hangs}, {notices_repeats}");
+            assert_eq!(refused.error_code(), (version == MODERN).then_some(-32603));
+            assert_has(refused.failure(), &["store is unavailable", "`charge`"]);
+            assert_eq!(backend.world.effects(), ["charge"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_resend_is_told_whether_a_tool_whose_result_is_not_kept_succeeded() {
+    for (is_secret, succeeds) in [(true, true), (true, false), (false, true), (false, false)] {
+        let handler = move |_: Resolve<Confirmed>, State(world): State<World>| async move {
+            world.log("ran");
+            let result = ToolOutput::new(["hunter2".repeat(100)]);
+            if succeeds { result } else { result.error() }
+        };
+        let backend = Backend::memory();
+        let fleet = backend.fleet(move |server| match Tool::new("t", handler) {
+            tool if is_secret => server.tool(tool.secret_result()),
+            tool => server.tool(tool).limits(Limits::default().value_bytes(500)),
+        });
+        let asked = fleet.client(MODERN).begin("t", none()).await;
+        assert_eq!(asked.answer([Answer::yes()]).await.is_success(), succeeds);
+        let resent = asked.answer([Answer::yes()]).await;
+        assert_eq!(resent.error_code(), None);
+        assert_has(resent.failure(), &["already ran", if succeeds { "and succeeded" } else { "and failed" }]);
+        assert_eq!(backend.world.effects(), ["ran"]);
     }
 }

@@ -53,14 +53,13 @@ async fn each_stage_of_a_task_and_of_its_reviews_is_reported() {
     let task = at_review(&ada, "payout").await;
     backend.world.set_rows(11);
     task.finish([both(), Answer::rejected_by("bea", "")]).await;
-    let expected =
-        "BecameTask opened voted voted approved Started Stale replaced opened voted rejected Started Finished Fetched";
+    let expected = "BecameTask opened voted voted approved TaskRoundStarted Stale replaced opened voted rejected TaskRoundStarted Finished TaskResultFetched";
     assert_eq!(story(&backend.world), expected);
 
     let task = at_review(&ada, "payout").await;
     fleet.expire_reviews().await;
     task.poll().await;
-    assert_eq!(story(&backend.world), "BecameTask opened expired Started Finished Fetched");
+    assert_eq!(story(&backend.world), "BecameTask opened expired TaskRoundStarted Finished TaskResultFetched");
     on_call(&fleet, 0).revoke(at_review(&ada, "payout").await.review().call_id(), "Stop").await.unwrap();
     assert_eq!(story(&backend.world), "BecameTask opened Revoked Finished");
 }
@@ -83,6 +82,6 @@ async fn a_cancellation_is_reported_once_whichever_attempt_records_it() {
         backend.world.has_logged("begin").await;
         backend.store.state().read_takes = std::time::Duration::from_millis(read_ms);
         assert_eq!(task.on(1).cancel_task().await.status(), Some("cancelled"));
-        assert_eq!(story(&backend.world).matches("Cancelled").count(), 1);
+        assert_eq!(story(&backend.world).matches("TaskCancelled").count(), 1);
     }
 }

@@ -15,6 +15,38 @@ async fn running(backend: &Backend, fleet: &Fleet<'_>) -> (Round, tokio::task::J
     (asked.on(1), runner)
 }
 
+/// Three steps, the second of which stops until the world's gate is opened.
+fn paying(result: &'static str) -> Tool {
+    Tool::new("t", move |_: Resolve<Confirmed>, State(world): State<World>, ctx: Context| async move {
+        for name in ["reserve", "charge", "ship"] {
+            let world = &world;
+            ctx.step(name, |step| async move {
+                world.log(format!("{name} {}", step.key()));
+                if name == "charge" {
+                    world.pass_gate().await;
+                }
+                Ok(())
+            })
+            .await?;
+        }
+        Ok::<_, Error>(result)
+    })
+}
+
+/// Approves a call of `paying`, and waits until it is at the gate.
+async fn charging(world: &World, fleet: &Fleet<'_>) -> (Round, tokio::task::JoinHandle<Round>) {
+    let asked = fleet.client(MODERN).begin("t", none()).await;
+    let runner = in_background(&asked, Answer::yes());
+    until(async || world.steps() == ["reserve", "charge"]).await;
+    (asked, runner)
+}
+
+#[track_caller]
+fn assert_only_the_charge_ran_again_with_its_key(world: &World) {
+    assert_eq!(world.steps(), ["reserve", "charge", "charge", "ship"]);
+    assert_eq!(world.effects()[1], world.effects()[2]);
+}
+
 on_every_store!(
     async fn an_interrupted_round_is_reported_and_not_run_again(backend: &Backend) {
         let fleet = backend.fleet(|server| server);
@@ -95,6 +127,7 @@ on_every_store!(
         assert_eq!(runner.await.unwrap().text(), "done");
         fleet.restore_store();
         assert_eq!(asked.answer([Answer::yes()]).await.text(), "done");
+        assert_eq!(backend.world.effects(), ["begin", "end"]);
     }
 
     async fn a_resumable_tool_returns_only_a_recorded_result(backend: &Backend) {
@@ -120,9 +153,23 @@ on_every_store!(
         let waiter = in_background(&asked, Answer::yes());
         backend.world.has_seen("Duplicate", 1).await;
         backend.store.remove(&backend.store.key("call")).await.unwrap();
-        assert_has(waiter.await.unwrap().failure(), &["unknown"]);
+        let told = waiter.await.unwrap();
+        assert_eq!(told.error_code(), None);
+        assert_has(told.failure(), &["outcome is unknown"]);
         backend.world.open_gate();
         assert_eq!(runner.await.unwrap().text(), "done");
+    }
+
+    async fn a_claim_that_is_lost_with_no_new_epoch_runs_again_with_the_same_keys(backend: &Backend) {
+        let fleet = backend.fleet(|server| server);
+        let asked = fleet.client(MODERN).begin("pay_once", none()).await;
+        let key = backend.store.key("call");
+        let unclaimed = backend.store.read(&key, 0).await.unwrap();
+        assert_eq!(asked.answer([Answer::yes()]).await.text(), "paid");
+        let lost = backend.world.take_effects();
+        backend.store.rewrite(&key, |entries| *entries = unclaimed).await;
+        assert_eq!(asked.answer([Answer::yes()]).await.text(), "paid");
+        assert_eq!(backend.world.effects(), lost);
     }
 
     async fn a_damaged_or_newer_log_is_an_error_and_never_a_run(backend: &Backend) {
@@ -160,13 +207,17 @@ on_every_store!(
             for listener in &mut listeners {
                 assert_eq!(listener.next().await, None);
             }
-            assert_has(open.answer([Answer::yes()]).await.failure(), &["shutting down"]);
-            assert_has(unclaimed.answer([Answer::yes()]).await.failure(), &["shutting down"]);
+            let stopped = open.answer([Answer::yes()]).await;
+            assert_eq!(stopped.error_code(), None);
+            assert_has(stopped.failure(), &["shutting down", "stopped there"]);
+            assert_has(unclaimed.answer([Answer::yes()]).await.failure(), &["shutting down", "Send it again"]);
+            assert_has(modern.begin("delete", table()).await.failure(), &["shutting down", "Try again later"]);
             assert!(server.ready().await.is_err());
             world.open_gate();
         });
         assert_eq!(asked.answer([Answer::yes()]).await.text(), "done");
         assert_has(unclaimed.answer([Answer::yes()]).await.failure(), &["shutting down"]);
+        assert_lacks(world.effects().concat(), &["delete"]);
         assert_eq!(unclaimed.on(1).answer([Answer::yes()]).await.text(), "deleted 10");
     }
 );
@@ -194,6 +245,7 @@ async fn a_silent_round_is_interrupted_after_a_lease_and_can_still_record_its_re
     backend.store.state().hang_appends = false;
     backend.world.open_gate();
     assert_eq!([runner.await.unwrap().text(), asked.answer([Answer::yes()]).await.text()], ["done"; 2]);
+    assert_eq!(backend.world.effects(), ["begin", "end"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -203,7 +255,9 @@ async fn an_unsettled_claim_says_so_within_five_seconds() {
     let asked = fleet.client(MODERN).begin("delete", table()).await;
     backend.store.state().hang_appends = true;
     let since = Instant::now();
-    assert_has(asked.answer([Answer::yes()]).await.failure(), &["may have been recorded"]);
+    let unsettled = asked.answer([Answer::yes()]).await;
+    assert_eq!(unsettled.error_code(), Some(-32603));
+    assert_has(unsettled.failure(), &["may have been recorded"]);
     assert!(since.elapsed() < Duration::from_secs(5));
     assert_eq!(backend.world.effects(), NOTHING);
 }
@@ -219,4 +273,152 @@ async fn a_shutdown_drops_what_still_runs_at_its_deadline() {
     assert_has(runner.await.unwrap().failure(), &["unknown"]);
     assert_has(asked.answer([Answer::yes()]).await.failure(), &["unknown"]);
     assert_eq!(backend.world.effects(), ["begin"]);
+}
+
+#[tokio::test]
+async fn a_retry_after_a_death_in_the_first_round_is_a_new_call() {
+    for tool in ["pay_once", "pay"] {
+        let backend = Backend::memory();
+        let (fleet, world) = (backend.fleet(|server| server), &backend.world);
+        // With no rows nothing is asked, so the steps are in the first round.
+        world.set_rows(0);
+        fleet.kill_at("charge", Crash::BeforeRecord);
+        assert_eq!(fleet.client(MODERN).on(0).begin(tool, none()).await.fault(), Some(&Fault::Closed));
+        assert_eq!(fleet.client(MODERN).on(1).begin(tool, none()).await.text(), "paid");
+        assert_eq!(world.steps(), ["reserve", "charge", "reserve", "charge", "ship"]);
+        assert_ne!(world.effects()[1], world.effects()[3]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resend_waits_out_the_lease_of_a_dead_replica() {
+    for is_resumable in [false, true] {
+        let backend = Backend::memory();
+        let (link, world) = (Spy::new(backend.store.clone()), &backend.world);
+        let tool = move || if is_resumable { paying("paid").resumable() } else { paying("paid") };
+        let (old, new) = (Fleet::with_store(1, link.clone(), || world.server().tool(tool())), backend.with_tool(tool));
+        let (asked, runner) = charging(world, &old).await;
+        // A replica that the test kit kills would otherwise give up its lease.
+        link.state().hang_appends = true;
+        old.kill(0);
+        assert_eq!(runner.await.unwrap().fault(), Some(&Fault::Closed));
+        world.open_gate();
+
+        let since = Instant::now();
+        let resent = asked.by(&new.client(MODERN)).answer([Answer::yes()]).await;
+        assert_eq!(since.elapsed().as_secs(), LEASE.as_secs());
+        if is_resumable {
+            assert_eq!(resent.text(), "paid");
+            assert_only_the_charge_ran_again_with_its_key(world);
+        } else {
+            assert_has(resent.failure(), &["outcome is unknown"]);
+            assert_eq!(world.steps(), ["reserve", "charge"]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stalled_resumable_runner_stops_and_its_client_gets_the_successors_result() {
+    let backend = Backend::memory();
+    let (link, world) = (Spy::new(backend.store.clone()), &backend.world);
+    let old = Fleet::with_store(1, link.clone(), || world.server().tool(paying("paid by the old").resumable()));
+    let new = backend.with_tool(|| paying("paid by the new").resumable());
+    let (asked, runner) = charging(world, &old).await;
+    link.state().hang_appends = true;
+    let successor = in_background(&asked.by(&new.client(MODERN)), Answer::yes());
+    // Both runs of the step are now at the gate.
+    until(async || world.steps() == ["reserve", "charge", "charge"]).await;
+    link.state().hang_appends = false;
+    (0..2).for_each(|_| world.open_gate());
+    assert_eq!([runner.await.unwrap().text(), successor.await.unwrap().text()], ["paid by the new"; 2]);
+    assert_only_the_charge_ran_again_with_its_key(world);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_is_down_before_the_claim_is_reported_within_five_seconds() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server);
+    let asked = fleet.client(MODERN).begin("delete", table()).await;
+    backend.store.state().refuse = Some("");
+    let since = Instant::now();
+    assert_eq!(asked.answer([Answer::yes()]).await.error_code(), Some(-32603));
+    assert!(since.elapsed() < Duration::from_secs(5));
+    assert_eq!(backend.world.effects(), NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unsettled_claim_that_did_land_is_an_interrupted_round() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server);
+    let asked = fleet.client(MODERN).begin("delete", table()).await;
+    backend.store.state().lose_reply_at = Some("call");
+    backend.store.state().refuses_after_loss = true;
+    assert_has(asked.answer([Answer::yes()]).await.failure(), &["may have been recorded"]);
+    backend.store.state().refuse = None;
+    assert_has(asked.answer([Answer::yes()]).await.failure(), &["interrupted", "outcome is unknown"]);
+    assert_eq!(backend.world.effects(), NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resumable_round_that_cannot_record_a_step_stops_and_a_resend_takes_it_over() {
+    let backend = Backend::memory();
+    let (fleet, world) = (backend.with_tool(|| paying("paid").resumable()), &backend.world);
+    let (asked, runner) = charging(world, &fleet).await;
+    fleet.fail_store();
+    (0..2).for_each(|_| world.open_gate());
+    let stopped = runner.await.unwrap();
+    assert_eq!(stopped.error_code(), Some(-32603));
+    assert_has(stopped.failure(), &["same requestState", "`reserve`", "`charge`"]);
+    assert_eq!(world.steps(), ["reserve", "charge"]);
+    fleet.restore_store();
+    assert_eq!(asked.answer([Answer::yes()]).await.text(), "paid");
+    assert_only_the_charge_ran_again_with_its_key(world);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_question_that_cannot_be_recorded_reaches_a_resend_unless_its_replica_dies_first() {
+    let handler = |_: Resolve<Confirmed>, State(world): State<World>, ctx: Context| async move {
+        world.log("begin");
+        world.pass_gate().await;
+        ctx.confirm("again", "Again?").await.map(drop)
+    };
+    for dies in [false, true] {
+        let backend = Backend::memory();
+        let fleet = backend.with_tool(move || Tool::new("t", handler));
+        let asked = fleet.client(MODERN).begin("t", none()).await;
+        let runner = in_background(&asked.on(0), Answer::yes());
+        backend.world.has_logged("begin").await;
+        fleet.fail_store();
+        backend.world.open_gate();
+        let unrecorded = runner.await.unwrap();
+        assert_eq!(unrecorded.error_code(), Some(-32603));
+        assert_has(unrecorded.failure(), &["could not be recorded", "same requestState"]);
+        if dies {
+            fleet.kill(0);
+        }
+        fleet.restore_store();
+        match asked.on(1).answer([Answer::yes()]).await {
+            resent if dies => assert_has(resent.failure(), &["interrupted", "outcome is unknown"]),
+            resent => assert_eq!(names(&resent), ["again"]),
+        }
+        assert_eq!(backend.world.effects(), ["begin"]);
+    }
+}
+
+#[tokio::test]
+async fn a_full_disk_is_named_and_leaves_the_handle_usable() {
+    let (postgres, world) = (Postgres::start(&[]).await, World::default());
+    let fleet = Fleet::with_store(2, PostgresStore::connect(postgres.url()).await.unwrap(), || world.server());
+    let client = fleet.client(MODERN);
+    let asked = client.begin("delete", table()).await;
+    let no_room = "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+        CREATE TRIGGER no_room BEFORE INSERT ON mrtr_entries FOR EACH ROW EXECUTE FUNCTION no_room()";
+    postgres.sql(no_room).await;
+    for refused in [client.begin("delete", table()).await, asked.answer([Answer::yes()]).await] {
+        assert_eq!(refused.error_code(), Some(-32603));
+        assert_has(refused.failure(), &["store is full", "disk"]);
+    }
+    assert_eq!(world.effects(), NOTHING);
+    postgres.sql("DROP TRIGGER no_room ON mrtr_entries").await;
+    assert_eq!(asked.answer([Answer::yes()]).await.text(), "deleted 10");
 }

@@ -1,6 +1,6 @@
 //! A store that loses what it had acknowledged, and says that it may have.
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::support::*;
 
@@ -202,6 +202,23 @@ async fn an_interrupted_round_from_an_earlier_epoch_is_not_taken_over_unasked() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_round_whose_reply_is_lost_is_in_doubt_after_a_lease() {
+    let world = World::default();
+    let fleet = fleet(&world);
+    let asked = fleet.client(MODERN).begin("slow", none()).await;
+    let runner = in_background(&asked, Answer::yes());
+    world.has_logged("begin").await;
+    fleet.lag_store();
+    world.open_gate();
+    assert_eq!(runner.await.unwrap().text(), "done");
+    fleet.fail_over();
+    let since = Instant::now();
+    assert_doubt(&asked.answer([Answer::yes()]).await);
+    assert_eq!(since.elapsed().as_secs(), LEASE.as_secs());
+    assert_eq!(world.effects(), ["begin", "end"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_runner_whose_claim_survives_records_its_result() {
     let world = World::default();
     let fleet = fleet(&world);
@@ -238,6 +255,50 @@ async fn a_runner_whose_claim_is_lost_writes_nothing_and_still_tells_its_own_cli
     assert_eq!(runner.await.unwrap().text(), "done");
     assert_has(doubt.answer([Answer::no()]).await.failure(), &["outcome is unknown"]);
     assert_eq!(world.effects(), ["begin", "end"]);
+}
+
+#[tokio::test]
+async fn a_resumable_runner_whose_claim_is_lost_starts_no_further_step() {
+    let world = World::default();
+    let gated = |_: Resolve<Confirmed>, State(world): State<World>, ctx: Context| async move {
+        ctx.step("first", |_| world.act("first")).await?;
+        world.log("gate");
+        world.pass_gate().await;
+        ctx.step("last", |_| world.act("last")).await
+    };
+    let fleet = Fleet::new(2, || world.server().tool(Tool::new("t", gated).resumable()));
+    let asked = fleet.client(MODERN).begin("t", none()).await;
+    fleet.lag_store();
+    let runner = in_background(&asked, Answer::yes());
+    world.has_logged("gate").await;
+    fleet.fail_over();
+    world.open_gate();
+    assert_doubt(&runner.await.unwrap());
+    assert_eq!(world.effects(), ["first", "gate"]);
+}
+
+#[tokio::test]
+async fn a_question_that_may_have_been_stored_before_a_new_epoch_is_in_doubt() {
+    let postgres = Postgres::start(&[]).await;
+    for is_reply_lost in [false, true] {
+        let (store, world) = (Spy::new(PostgresStore::connect(postgres.url()).await.unwrap()), World::default());
+        // With so long a lease, no heartbeat meets the new epoch before the question does.
+        let server = || world.server().lease(LEASE * 100).tool(Tool::new("staged", staged));
+        let fleet = Fleet::with_store(2, store.clone(), server);
+        let runner = in_background(&fleet.client(MODERN).begin("staged", none()).await, Answer::yes());
+        world.has_logged("gate").await;
+        // This changes the epoch, and loses nothing.
+        postgres.sql("VACUUM FULL mrtr_logs").await;
+        store.state().lose_replies = is_reply_lost.into();
+        world.open_gate();
+        let mut round = runner.await.unwrap().answer([Answer::yes()]).await;
+        if is_reply_lost {
+            assert_doubt(&round);
+            round = round.answer([Answer::yes()]).await;
+        }
+        assert_eq!(round.text(), "done");
+        assert_eq!(world.effects(), ["first", "gate", "last"]);
+    }
 }
 
 #[tokio::test]
@@ -315,9 +376,10 @@ async fn a_legacy_call_is_in_doubt_only_if_its_log_is_in_the_store() {
     let asked = client.begin("pay", none()).await;
     fleet.fail_over();
     fleet.pass_ttl();
-    let told = asked.answer([Answer::silent()]).await.failure();
-    assert_has(&told, &["has lost this call"]);
-    assert_lacks(told, &["requestState"]);
+    let told = asked.answer([Answer::silent()]).await;
+    assert_eq!(told.error_code(), None);
+    assert_has(told.failure(), &["has lost this call"]);
+    assert_lacks(told.failure(), &["requestState"]);
 }
 
 #[tokio::test]

@@ -222,7 +222,7 @@ async fn the_matrix_says_what_it_could_not_try() {
 #[tokio::test]
 async fn a_transcript_has_neither_a_doubts_id_nor_a_repeats_time() {
     let world = World::default();
-    let fleet = Fleet::new(2, || world.server().notice_repeats());
+    let fleet = Fleet::new(2, || world.server().notice_repeats(true));
     let client = fleet.client(MODERN);
     let asked = client.begin("delete", table()).await;
     fleet.fail_over();

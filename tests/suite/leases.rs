@@ -60,7 +60,11 @@ on_every_store!(
             assert!(asked.answer([Answer::yes()]).await.fault().is_some());
             fleet.restart(0);
         }
-        assert_has(asked.answer([Answer::yes()]).await.failure(), &["unknown", "limit of 3 takeovers"]);
-        assert_eq!(backend.world.effects().iter().filter(|effect| effect.starts_with("charge")).count(), 4);
+        let ended = asked.answer([Answer::yes()]).await;
+        assert_eq!(ended.error_code(), None);
+        assert_has(ended.failure(), &["unknown", "limit of 3 takeovers"]);
+        assert_eq!(backend.world.steps(), ["reserve", "charge", "charge", "charge", "charge"]);
+        let charges = backend.world.effects().split_off(1);
+        assert!(charges.iter().all(|charge| *charge == charges[0]), "{charges:?}");
     }
 );

@@ -102,7 +102,9 @@ async fn a_waiting_stream_carries_progress_and_a_timeout_withdraws_its_question(
     let client = fleet.client(LEGACY).with_meta("progressToken", "p");
     let asked = client.begin("delete", table()).await;
     tokio::time::sleep(Duration::from_secs(23)).await;
-    assert_has(asked.answer([Answer::yes()]).await.failure(), &["timed out"]);
+    let ended = asked.answer([Answer::yes()]).await;
+    assert_eq!(ended.error_code(), None);
+    assert_has(ended.failure(), &["timed out"]);
     let progress: Vec<_> =
         client.notifications().iter().filter_map(|notice| notice["params"]["progress"].as_f64()).collect();
     assert!(progress.len() == 4 && progress.is_sorted_by(|earlier, later| earlier < later), "{progress:?}");
@@ -115,7 +117,9 @@ async fn an_answer_is_found_even_if_its_message_is_lost_unnoticed() {
     let fleet = backend.fleet(|server| server);
     let asked = fleet.client(LEGACY).on(0).begin("delete", table()).await;
     backend.store.state().drop_messages = true;
+    let since = tokio::time::Instant::now();
     assert_eq!(asked.on(1).answer([Answer::yes()]).await.text(), "deleted 10");
+    assert!(since.elapsed() <= Duration::from_secs(3), "{:?}", since.elapsed());
 }
 
 #[tokio::test(start_paused = true)]
@@ -148,6 +152,19 @@ async fn a_no_to_the_first_of_two_questions_spares_the_second() {
     }
 }
 
+#[tokio::test]
+async fn a_call_that_goes_on_after_a_no_still_asks_its_second_question() {
+    let both = |ctx: Context| async move {
+        let (first, _) = futures::try_join!(ctx.confirm_outcome("a", "First?"), ctx.confirm("b", "Second?"))?;
+        Ok(format!("{:?}", first.map(drop)))
+    };
+    let backend = Backend::memory();
+    let fleet = backend.with_tool(move || Tool::new("t", both));
+    let second = fleet.client(LEGACY).begin("t", none()).await.answer([Answer::no()]).await;
+    assert_eq!(second.question().message(), "Second?");
+    assert_eq!(second.answer([Answer::yes()]).await.text(), "Declined");
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_running_call_gets_its_result_though_the_store_has_lost_its_session() {
     let backend = Backend::memory();
@@ -170,7 +187,9 @@ async fn a_question_whose_session_is_lost_is_withdrawn_and_the_call_says_so() {
     let asked = client.begin("delete", table()).await;
     backend.store.remove(&backend.store.key("session")).await.unwrap();
     tokio::time::sleep(Duration::from_secs(90)).await;
-    assert_has(asked.answer([Answer::silent()]).await.failure(), &["session"]);
+    let ended = asked.answer([Answer::silent()]).await;
+    assert_eq!(ended.error_code(), None);
+    assert_has(ended.failure(), &["session"]);
     assert_eq!(withdrawals(&client), 1);
 }
 
@@ -186,4 +205,33 @@ async fn deleting_a_session_cancels_its_running_call() {
     backend.world.open_gate();
     assert_eq!(running.await.unwrap().fault(), Some(&Fault::Closed));
     assert_eq!(backend.world.effects(), ["begin", "end, cancelled"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_round_runs_to_its_end_and_sends_no_response() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server);
+    let asked = fleet.client(LEGACY).begin("slow", none()).await;
+    let running = in_background(&asked, Answer::yes());
+    backend.world.has_logged("begin").await;
+    tokio::join!(asked.cancel(), async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        backend.world.open_gate();
+    });
+    assert_eq!(running.await.unwrap().fault(), Some(&Fault::Closed));
+    assert_eq!(backend.world.effects(), ["begin", "end, cancelled"]);
+}
+
+#[tokio::test]
+async fn a_session_outlives_the_replica_that_held_its_call() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| server);
+    let client = fleet.client(LEGACY);
+    let asked = client.on(0).begin("pay_once", none()).await;
+    let session = client.session();
+    fleet.kill_at("charge", Crash::BeforeRecord);
+    assert_eq!(asked.answer([Answer::yes()]).await.fault(), Some(&Fault::Closed));
+    assert_eq!(client.on(1).call("echo", none(), []).await.text(), "echo");
+    assert_eq!(client.session(), session);
+    assert_eq!(backend.world.steps(), ["reserve", "charge"]);
 }

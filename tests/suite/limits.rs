@@ -114,6 +114,7 @@ async fn a_full_memory_store_refuses_new_calls_and_finishes_live_ones() {
     let client = fleet.client(MODERN);
     let live = client.begin("pay", none()).await;
     let refused = client.begin("pay", none()).await;
+    assert_eq!(refused.error_code(), Some(-32603));
     assert_has(refused.failure(), &["limit", "MemoryStore::with_limit"]);
     assert_eq!(live.answer([Answer::yes()]).await.text(), "paid");
     assert_eq!(client.call("echo", none(), []).await.text(), "echo");

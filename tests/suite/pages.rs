@@ -93,6 +93,25 @@ async fn it_closes_once_a_failing_store_is_back() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn it_closes_after_a_store_failure_that_outlasts_the_servers_time_to_live() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(|server| {
+        let tool = Tool::new("t", pay).ttl(Duration::from_secs(600));
+        server
+            .ttl(Duration::from_secs(30))
+            .task_ttl(Duration::from_secs(30))
+            .tool(tool)
+            .allow_anonymous_url_completion()
+    });
+    let asked = at_the_page(&backend, &fleet, MODERN).await;
+    backend.store.state().refuse = Some("url");
+    assert_has(asked.answer([Answer::decline()]).await.failure(), &["declined"]);
+    sleep(Duration::from_secs(60)).await;
+    backend.store.state().refuse = None;
+    until(async || is_closed(&fleet, &asked).await).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_store_that_fails_as_it_opens_costs_a_resend_and_not_the_call() {
     let backend = Backend::memory();
     let fleet = shop(&backend);
@@ -133,6 +152,24 @@ async fn so_does_one_that_fails_just_as_the_legacy_client_accepts() {
     backend.store.state().refuse = None;
     page(&fleet, &asked).await.unwrap().complete("paid").await.unwrap();
     assert_eq!(waiting.await.unwrap().text(), "paid");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_modern_request_waits_for_it_through_a_store_failure_and_a_new_one_is_told_to_resend() {
+    let backend = Backend::memory();
+    let fleet = shop(&backend);
+    let asked = at_the_page(&backend, &fleet, MODERN).await;
+    let waiting = in_background(&asked, Answer::accept(()));
+    sleep(Duration::from_secs(1)).await;
+    fleet.fail_store();
+    let refused = asked.answer([Answer::accept(())]).await;
+    assert_eq!(refused.error_code(), Some(-32603));
+    assert_has(refused.failure(), &["same requestState"]);
+    sleep(Duration::from_secs(9)).await;
+    fleet.restore_store();
+    page(&fleet, &asked).await.unwrap().complete("paid").await.unwrap();
+    assert_eq!(waiting.await.unwrap().text(), "paid");
+    assert_eq!(backend.world.effects(), ["reserve"]);
 }
 
 #[tokio::test(start_paused = true)]

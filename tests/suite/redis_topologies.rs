@@ -155,3 +155,18 @@ async fn a_running_call_survives_the_migration_of_its_slot_in_a_cluster() {
     let own = redis::cluster::ClusterClient::builder(cluster.urls()).use_protocol(redis::ProtocolVersion::RESP3);
     works(redis_1::connect_cluster(own.build().unwrap()).await.unwrap()).await;
 }
+
+#[tokio::test]
+async fn a_waiting_call_is_confirmed_again_after_the_migration_of_its_slot() {
+    let (cluster, world) = (Cluster::start().await, World::default());
+    let store = Spy::new(RedisStore::connect_cluster(cluster.urls()).await.unwrap());
+    let fleet = Fleet::with_store(2, store.clone(), || world.server());
+    let asked = fleet.client(MODERN).begin("delete", table()).await;
+    let key = format!("mrtr:{}", store.key("call"));
+    let to = cluster.begin_migration(&key).await;
+    cluster.finish_migration(&key, to).await;
+    let doubt = asked.answer([Answer::yes()]).await;
+    assert_doubt(&doubt);
+    assert_eq!(doubt.answer([Answer::yes()]).await.text(), "deleted 10");
+    assert_eq!(world.effects(), ["delete t"]);
+}

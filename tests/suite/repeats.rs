@@ -102,7 +102,7 @@ on_every_store!(
     }
 
     async fn a_call_that_finishes_after_its_client_has_gone_is_warned_of(backend: &Backend) {
-        let (fleet, world) = (backend.fleet(|server| server.notice_repeats()), &backend.world);
+        let (fleet, world) = (backend.fleet(|server| server.notice_repeats(true)), &backend.world);
         for version in BOTH_ERAS {
             let client = fleet.client(version).with_principal(Principal::new(version.as_str()));
             let asked = client.begin("slow", table()).await;
@@ -246,7 +246,7 @@ on_every_store!(
 
     async fn a_tool_can_differ_from_its_server_and_from_its_default(backend: &Backend) {
         let fleet = backend.fleet(|server| {
-            let server = server.notice_repeats().tool(Tool::new("plain", charge));
+            let server = server.notice_repeats(true).tool(Tool::new("plain", charge));
             server.tool(Tool::new("blind", charge).resumable().notice_repeats(false))
         });
         for (tool, is_warned) in [("plain", true), ("blind", false)] {
@@ -393,4 +393,50 @@ async fn a_legacy_call_in_the_store_outlives_its_question_and_closes_its_pages()
     let page = asked.question().url_id().unwrap().to_owned();
     drop(asked);
     until(async || fleet.server(0).url_question(&page, Some(&Principal::new("ada"))).await.is_err()).await;
+}
+
+#[tokio::test]
+async fn a_repeat_that_is_a_new_call_runs_the_tool_again_under_other_keys() {
+    for (tool, is_warned) in [("blind", false), ("charge", true)] {
+        let backend = Backend::memory();
+        let fleet = backend.fleet(|server| tools(server).tool(Tool::new("blind", charge)));
+        let client = fleet.client(MODERN);
+        interrupt(&fleet, &client, tool, Answer::yes()).await;
+        let asked = client.begin(tool, table()).await;
+        assert_eq!(asked.question().message() != PLAIN, is_warned);
+        assert_eq!(backend.world.steps(), ["charge"]);
+        assert_eq!(asked.answer([Answer::yes()]).await.text(), "charged");
+        assert!(matches!(&backend.world.effects()[..], [first, second] if first != second));
+    }
+}
+
+#[tokio::test]
+async fn a_call_whose_whole_log_is_lost_is_unknown_to_a_resend_and_to_a_repeat() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(tools);
+    let client = fleet.client(MODERN);
+    let asked = interrupt(&fleet, &client, "charge", Answer::yes()).await;
+    backend.store.remove(&backend.store.key("call")).await.unwrap();
+    assert_eq!(asked.answer([Answer::yes()]).await.error_code(), Some(-32602));
+    assert_eq!(first_message(&client, "charge").await, PLAIN);
+    assert_eq!(backend.world.steps(), ["charge"]);
+}
+
+#[tokio::test]
+async fn a_call_whose_mark_does_not_fit_runs_and_its_repeat_goes_unnoticed() {
+    const ROOM: usize = 10_000;
+    let (store, world) = (MemoryStore::with_limit(ROOM), World::default());
+    let fleet = Fleet::with_store(2, store.clone(), || tools(world.server()));
+    let client = fleet.client(MODERN);
+    let asked = client.on(0).begin("charge", table()).await;
+    // Only a log that exists can grow past the limit.
+    for (len, size) in [(0, 1), (1, ROOM)] {
+        _ = store.append("filler", len, &[vec![0; size].into()], None).await.unwrap();
+    }
+    fleet.kill_before_result();
+    assert!(asked.answer([Answer::yes()]).await.fault().is_some());
+    store.remove("filler").await.unwrap();
+    assert_eq!(first_message(&client.on(1), "charge").await, PLAIN);
+    assert_eq!(asked.on(1).answer([Answer::yes()]).await.text(), "charged");
+    assert_eq!(world.steps(), ["charge"]);
 }

@@ -1,9 +1,8 @@
-//! The one place that decides a request's era, and so what it is served under.
-
-use std::sync::Arc;
+//! The one place that decides a request's era, and with it the version and capabilities that the request is served
+//! under.
 
 use mrtr_engine::{
-    __private::{Declared, Hello, Introduction, Lazy, Link, Replica, Request},
+    __private::{Declared, Introduction, Lazy, Link, Replica, Request},
     LogLevel, ProtocolVersion,
 };
 use tokio_util::sync::CancellationToken;
@@ -12,29 +11,16 @@ use crate::{
     message::{Call, INITIALIZE},
     operation::{DISCOVER, Operation, PING},
     rejection::Rejection,
+    terms::Terms,
 };
 
-/// What a legacy client and the server have agreed.
-#[derive(Clone, Debug)]
-pub struct Handshake {
-    pub version: ProtocolVersion,
-    pub hello: Arc<Hello>,
-}
-
-/// A legacy session as it stands.
-#[derive(Clone, Debug)]
-pub struct Terms {
-    pub handshake: Handshake,
-    pub log_level: Option<LogLevel>,
-}
-
-/// What the transport that a request came by knows of it.
+/// What the transport knows about a request before its parameters are read.
 #[derive(Clone, Copy)]
 pub struct Gate<'a> {
     pub replica: &'a Replica,
-    /// The versions that have this transport.
+    /// The protocol versions that define this transport.
     pub versions: &'static [ProtocolVersion],
-    /// The session that it came in, which the transport has found to be its sender's.
+    /// The request's session. The transport has already checked that it belongs to the sender.
     pub session: Option<&'a Terms>,
 }
 
@@ -62,8 +48,8 @@ impl Gate<'_> {
         if call.is_handshake() {
             return before_any_session;
         }
-        let parse = |named: &str| named.parse().map_err(|_| Rejection::unsupported_version(named, self.versions));
-        let named: Option<ProtocolVersion> = call.meta.version.as_deref().map(parse).transpose()?;
+        let parse = |named| parse_version(named, self.versions);
+        let named = call.meta.version.as_deref().map(parse).transpose()?;
         let stands_alone = call.method == DISCOVER || named.is_some_and(|version| !version.is_legacy());
         match (self.session.filter(|_| !stands_alone), named) {
             (Some(Terms { handshake, log_level }), _) => {
@@ -81,7 +67,7 @@ impl Gate<'_> {
         }
     }
 
-    /// Only one version has batches.
+    /// Refuses a batch outside a session of 2025-03-26, the only version that has batches.
     pub fn admit_batch(self) -> Result<(), Rejection> {
         match self.session.map(|session| session.handshake.version) {
             Some(ProtocolVersion::V2025_03_26) => Ok(()),
@@ -92,11 +78,16 @@ impl Gate<'_> {
     }
 }
 
-/// A batch holds only requests of its session.
+/// Refuses a request that cannot belong to its batch's session: a handshake, or one that names another version.
 pub fn check_batched(call: &Call<'_>) -> Result<(), Rejection> {
     let names_another_version = call.meta.version.as_ref().is_some_and(|named| named != "2025-03-26");
     match call.method == INITIALIZE || names_another_version {
         true => Err(Rejection::invalid_request("A batch cannot hold `initialize`, or a request of another version.")),
         false => Ok(()),
     }
+}
+
+/// Reads the version that a request names. The refusal of an unknown one lists those that are `supported`.
+pub fn parse_version(named: &str, supported: &[ProtocolVersion]) -> Result<ProtocolVersion, Rejection> {
+    named.parse().map_err(|_| Rejection::unsupported_version(named, supported))
 }

@@ -14,10 +14,10 @@ use mrtr_engine::{
     },
     ProtocolVersion,
 };
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
-use crate::methods::lower;
+use crate::{lower, message::Question};
 
 type Responses = Vec<(String, Response)>;
 
@@ -30,24 +30,14 @@ pub trait Askable: Sync {
         interruption: impl Future<Output = Interruption> + Send,
     ) -> impl Future<Output = Heard> + Send;
 
-    /// Ends when the client is still there, and can no longer answer.
+    /// Resolves when the client's session is gone, so that the client is still connected but can no longer answer.
     fn session_lost(&self) -> impl Future<Output = ()> + Send;
-}
-
-/// A request to a legacy client, but for its id.
-#[derive(Debug, Deserialize, Serialize)]
-pub struct Question {
-    pub method: String,
-    #[serde(default, skip_serializing_if = "Value::is_null")]
-    pub params: Value,
-    /// How long it may stay open.
-    #[serde(skip)]
-    pub ttl: Duration,
 }
 
 #[derive(Debug)]
 pub enum Heard {
-    /// With what the request that brought it was allowed, if that was a request of its own.
+    /// The client's response. If it came in an HTTP request of its own, the scopes and groups of that request come with
+    /// it.
     Response(Response, Option<Grants>),
     Nothing(Interruption),
 }
@@ -75,13 +65,13 @@ struct Bridge<'a, C> {
     offer: Offer<'a>,
     client: &'a C,
     call: LegacyCall<'a>,
-    /// Runs from the last answer, and bounds the wait for pages.
+    /// Bounds the wait for the pages of URL questions to be completed. It starts at the last answer.
     page_timeout: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
 }
 
 impl<C: Askable> Bridge<'_, C> {
-    /// One at a time, since many hosts show one dialog, and no further after a refusal: if the call
-    /// goes on, the engine asks the rest again.
+    /// Asks the questions one at a time, since many hosts show only one dialog. It stops at a refusal: if the call goes
+    /// on, the engine asks the rest again.
     async fn ask_in_turn(&mut self, requests: InputRequests) -> Result<Responses, Interruption> {
         let (offer, client, request) = (self.offer, self.client, self.offer.request);
         let mut responses = Vec::new();
@@ -121,7 +111,8 @@ impl<C: Askable> Bridge<'_, C> {
         Ok(responses)
     }
 
-    /// Only pages' completions are awaited. The engine does the waiting, a few seconds at a time.
+    /// Handles a round that asks nothing, and only waits for the pages of URL questions to be completed. The engine
+    /// does the waiting, a few seconds in each round, so this only checks for an interruption.
     async fn await_pages(&mut self) -> Result<Responses, Interruption> {
         // A call that has taken over another can await a page that it never asked about.
         let timeout = self.page_timeout.get_or_insert_with(|| Box::pin(self.call.question_timeout()));

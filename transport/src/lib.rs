@@ -5,10 +5,16 @@
 mod admit;
 #[cfg(feature = "http")]
 pub mod auth;
+// Hidden, because `__private` exports items of it that have no documentation.
 #[doc(hidden)]
 mod bridge;
 #[cfg(feature = "http")]
+mod causes;
+#[cfg(feature = "http")]
 mod http;
+#[cfg(feature = "http")]
+mod loopback;
+mod lower;
 mod message;
 mod methods;
 mod operation;
@@ -20,6 +26,7 @@ pub mod rmcp_3;
 mod signal;
 mod stdio;
 mod subscriptions;
+mod terms;
 #[cfg(feature = "webhook")]
 mod webhook;
 
@@ -35,5 +42,8 @@ pub use self::{
 /// For the engine's simulation. No promise.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::bridge::{Askable, Heard, Question, call as bridge};
+    pub use crate::{
+        bridge::{Askable, Heard, call as bridge},
+        message::Question,
+    };
 }

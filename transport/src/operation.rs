@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 
 use crate::{
-    admit::Handshake,
     message::{INITIALIZE, Object, Params, Raw, Text, optional, over_limit, readable_object, required},
     rejection::{Rejection, Status, excerpt},
     subscriptions::{Wanted, check_uri},
+    terms::Handshake,
 };
 
 pub const DISCOVER: &str = "server/discover";
@@ -24,7 +24,7 @@ const RESPONSES: &str = "params.inputResponses";
 
 pub enum Operation {
     Call(Target, Option<Resume>),
-    /// With the task's id, as the client wrote it.
+    /// A request about a task, with the task's id as the client wrote it.
     Task(String, TaskVerb),
     List(ItemKind),
     Complete(Box<CompleteRequestParams>),
@@ -178,7 +178,7 @@ fn completion(params: &Params<'_>) -> Result<CompleteRequestParams, Rejection> {
 }
 
 fn handshake(params: &Params<'_>, replica: &Replica) -> Result<Handshake, Rejection> {
-    /// All that a handler can learn of a client, and so all that is kept. Its icons can be large.
+    /// The part of `clientInfo` that a handler can read. The rest is not kept, since icons can be large.
     #[derive(Deserialize, Serialize)]
     struct Client {
         name: String,

@@ -2,7 +2,7 @@
 
 use reqwest::{Client, Url, redirect::Policy};
 
-use crate::auth::{is_loopback, with_sources};
+use crate::{causes::with_sources, loopback::is_loopback};
 
 pub const HTTPS_ONLY: &str = "must use https, unless it is on loopback";
 
@@ -27,7 +27,7 @@ pub fn client_for(url: &Url) -> Result<Client, String> {
     builder.build().map_err(describe)
 }
 
-/// Leaves out the URL, which can hold a secret.
+/// An error's text without its URL, which can hold a secret.
 pub fn describe(error: reqwest::Error) -> String {
     with_sources(&error.without_url())
 }

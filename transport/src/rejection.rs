@@ -15,7 +15,7 @@ pub struct Rejection {
 /// The HTTP status that goes with an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
-    /// The usual one. Legacy clients take any other for a fault of the whole session.
+    /// The usual status of an error. Legacy clients take any other for a fault of the whole session.
     Ok = 200,
     BadRequest = 400,
     Forbidden = 403,
@@ -54,7 +54,7 @@ impl Rejection {
         Self { error, status: Status::BadRequest }
     }
 
-    /// What a call is told in place of an answer that got this.
+    /// The error that a call is given when its client's answer was rejected in this way.
     pub fn of_an_answer(&self) -> String {
         format!("its answer could not be read: {}", self.error.message.trim_end_matches('.'))
     }
@@ -76,12 +76,12 @@ impl From<ErrorData> for Rejection {
     }
 }
 
-/// What a caller needs who was refused for a lack of scopes.
+/// The scopes that the caller needs, if this error refuses it for a lack of scopes.
 pub fn required_scopes(error: &ErrorData) -> Option<Vec<String>> {
     Vec::deserialize(error.data.as_ref()?.get("requiredScopes")?).ok()
 }
 
-/// As much of a client's text as an error repeats.
+/// The start of a client's text, short enough to quote in an error.
 pub fn excerpt(text: &str) -> &str {
     &text[..text.floor_char_boundary(200)]
 }

@@ -23,7 +23,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    bridge::{Askable, Heard, Question},
+    bridge::{Askable, Heard},
+    message::Question,
     methods,
 };
 
@@ -128,7 +129,7 @@ impl Askable for Client {
                 Ok(Err(ServiceError::McpError(error))) => Heard::Response(Response::Error(error.message.into()), None),
                 Ok(Err(_)) | Err(_) => Heard::Nothing(Interruption::Cancelled),
             },
-            // Second, so that an answer which came just before the input closed still counts.
+            // This branch is polled second, so that an answer which came just before the input closed still counts.
             why = interruption => {
                 asking.cancel(Some(why.to_string())).await.ok();
                 Heard::Nothing(why)

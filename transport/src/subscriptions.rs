@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mrtr_engine::{
-    __private::{Change, Filter, News, Replica},
+    __private::{Change, Filter, Listening, News, Replica},
     RawJson,
 };
 use rmcp::model::RequestId;
@@ -16,7 +16,7 @@ use crate::{
     rejection::Rejection,
 };
 
-/// As long as most web servers take.
+/// The longest URI that can be subscribed to, which is about what most web servers take.
 const LONGEST_URI: usize = 8 << 10;
 
 pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
@@ -86,7 +86,8 @@ pub fn every_list() -> Filter {
     LISTS.into()
 }
 
-/// Whether a request would change a legacy session's filter, if it may.
+/// Whether subscribing or unsubscribing would change a legacy session's filter. Fails if it would exceed the limit on
+/// subscriptions.
 pub fn changes(filter: &Filter, uri: &str, subscribed: bool, replica: &Replica) -> Result<bool, Rejection> {
     let differs = filter.contains(&Change::Resource(uri.into())) != subscribed;
     if differs && subscribed {
@@ -95,7 +96,17 @@ pub fn changes(filter: &Filter, uri: &str, subscribed: bool, replica: &Replica) 
     Ok(differs)
 }
 
-/// `subscription` is the id of a modern client's, which carries nothing but changes.
+/// Waits for a listener's next [`notification`]. It is `None` once the listener has been closed.
+pub async fn next_notification(listening: &Listening, subscription: Option<&RequestId>) -> Option<Bytes> {
+    loop {
+        if let Some(message) = notification(listening.next().await?, subscription) {
+            return Some(message);
+        }
+    }
+}
+
+/// The notification for a piece of news. `subscription` is the id of a modern client's `subscriptions/listen`, whose
+/// stream carries only changes, so other news gives `None` there.
 pub fn notification(news: News, subscription: Option<&RequestId>) -> Option<Bytes> {
     let (method, params): (Arc<str>, RawJson) = match news {
         News::Changed(Change::Tools) => ("notifications/tools/list_changed".into(), Value::Null.into()),

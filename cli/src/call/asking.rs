@@ -19,8 +19,8 @@ pub struct Answerer<'a> {
 impl<'a> Answerer<'a> {
     pub fn new(options: &'a Call, client: &Client) -> Self {
         let name = client.server_info().and_then(|info| info.members().string("name"));
-        // A server can give any name, and the host is the user's own word. A command is not repeated, as it may hold a
-        // key.
+        // A server can claim any name, so the host that the user typed is shown beside it. A command is not shown,
+        // since it may hold a key.
         let url = options.target.url.first().and_then(|url| url.parse::<http::Uri>().ok());
         let host = url.as_ref().and_then(|url| url.authority()?.as_str().rsplit('@').next());
         let name = name.map(|name| format!(" {}", mrtr::quote(name))).unwrap_or_default();
@@ -32,10 +32,11 @@ impl<'a> Answerer<'a> {
         if question.method() != "elicitation/create" {
             let refusal =
                 format!("the server asks for {}, which this client did not offer", safe_line(question.method()));
-            // Only a request of its own can be refused, and the server may do without.
+            // Only a legacy question, which has no name, can be refused with an error. The server may then go on
+            // without the answer.
             return match question.name() {
                 Some(_) => Err(Stop::Failed(refusal)),
-                None => Ok(Answer::error(-32601, "Method not found"))
+                None => Ok(Answer::fail(-32601, "Method not found"))
                     .inspect(|_| terminal::note(&format!("warning: {refusal}"))),
             };
         }

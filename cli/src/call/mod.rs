@@ -22,7 +22,7 @@ use crate::{
 };
 
 const MOST_ROUNDS: usize = 100;
-/// Between retries of a server that is waiting, and does not hold the request to do so.
+/// The pause between retries, for a server that is waiting and does not hold the request open meanwhile.
 const PAUSE: Duration = Duration::from_millis(250);
 /// How long a cancelled task is watched, to say how it ended.
 const TIME_TO_STOP: Duration = Duration::from_secs(10);
@@ -68,8 +68,9 @@ struct Caller<'a> {
     client: Client,
     answerer: Answerer<'a>,
     has_called: bool,
-    /// The task's id, once there is one, and the last that was said of it.
+    /// The task's id, once there is one.
     task: Option<String>,
+    /// The status that was last shown, so that it is not shown twice in a row.
     status: String,
 }
 
@@ -149,7 +150,8 @@ impl Caller<'_> {
         }
     }
 
-    /// A task that succeeds all the same has its result shown. A second Ctrl-C stops the watching.
+    /// Cancels the task, and watches it end. If it succeeds all the same, its result is shown. A second Ctrl-C stops
+    /// the watching.
     async fn cancel(&self, id: &str) -> Result<Round, Stop> {
         terminal::note("Cancelling the task.");
         let cancelling = async {
@@ -161,7 +163,8 @@ impl Caller<'_> {
         };
         let ending = tokio::select! {
             ending = timeout(TIME_TO_STOP, cancelling) => ending.ok(),
-            // Ctrl-C at a prompt raises its signal just before this point, and that one is not the second.
+            // Ctrl-C at a prompt raises its signal just before this point. The pause keeps that from counting as the
+            // second Ctrl-C.
             Ok(()) = async { sleep(PAUSE).await; ctrl_c().await } => None,
         };
         match ending {

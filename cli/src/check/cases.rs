@@ -65,7 +65,8 @@ impl Case {
     }
 }
 
-/// What came of a request that deserves to be refused. An HTTP refusal is then a reply too.
+/// What came of a request that the server ought to refuse. An HTTP refusal is then an outcome, and not a failure of the
+/// case.
 enum Outcome {
     Replied(Box<Round>),
     Refused(Error),
@@ -83,7 +84,7 @@ impl Outcome {
 const TO_THE_END: usize = usize::MAX;
 
 impl Trial<'_> {
-    /// Returns the evidence.
+    /// Plays one case, and returns the evidence for its verdict.
     pub async fn play(&mut self, case: Case, refused: usize, client: &Client) -> Result<String, Early> {
         let begun = self.begin(client).await;
         if case == Case::NoCapability {
@@ -138,7 +139,7 @@ impl Trial<'_> {
         Err(Early::Found(Verdict::Unknown, format!("no question came: {}", describe(&round))))
     }
 
-    /// With --count, the count has the last word.
+    /// Approves the call to its end. With --count, the count decides the verdict even if the call ends in an error.
     async fn succeed(&mut self, asked: Round, rounds: &mut Vec<Round>) -> Result<Round, Early> {
         match self.approve(asked, TO_THE_END, rounds).await? {
             end if end.is_success() || self.count_before.is_some() => Ok(end),
@@ -152,7 +153,8 @@ impl Trial<'_> {
         if !round.is_waiting() {
             return Err(Early::Found(Verdict::Unknown, format!("the question did not come: {}", describe(&round))));
         }
-        // What an earlier yes has let happen is no fault. Before the first question, nothing should have.
+        // Effects of the earlier approvals are no fault, so count afresh from here. Before the first question there
+        // should be none, so the first count stands.
         if !self.questions.is_empty() {
             self.count_before = hooks::count(self.checker.options).await?;
         }
@@ -174,14 +176,15 @@ impl Trial<'_> {
         Ok(round)
     }
 
-    /// Nothing is learnt from a tool that would not have asked a capable client either.
+    /// Finishes the call as a client that cannot be asked. The verdict is unknown unless the tool has been seen to ask
+    /// a capable client.
     async fn without_capability(&self, mut outcome: Outcome) -> Result<String, Early> {
         if let Outcome::Replied(round) = &mut outcome
             && round.is_waiting()
         {
-            // It asks all the same, so do as a client without the capability would.
+            // The server asks all the same, so refuse as a client without the capability would.
             **round =
-                self.answer(round, vec![Answer::error(-32601, "Method not found"); round.questions().len()]).await?;
+                self.answer(round, vec![Answer::fail(-32601, "Method not found"); round.questions().len()]).await?;
         }
         match self.is_known_to_ask {
             true => Ok(format!("the server's reply was {}", outcome.describe())),
@@ -189,8 +192,8 @@ impl Trial<'_> {
         }
     }
 
-    /// Sends an approval that should not count. To be asked for it again is right, and that is left unanswered. Any
-    /// other question means that the call went on, so it is followed.
+    /// Sends an approval that should not count. If the server asks the same question again it is right, and that is
+    /// left unanswered. Any other question means that the call went on, so it is approved too.
     async fn approve_in_vain(&self, asked: &Round) -> Result<Outcome, Early> {
         let is_first = |question: &Question| {
             asked.questions().iter().any(|first| first.name() == question.name() || first.schema() == question.schema())
@@ -209,7 +212,7 @@ impl Trial<'_> {
 
     async fn change_arguments(&self, asked: Round) -> Result<String, Early> {
         let changed = asked.with_param("arguments", json!(self.checker.other_arguments));
-        // --count may watch only the first target, so a success is judged without it.
+        // --count may see only the effects of the original arguments, so a success is judged without it.
         match (self.approve_in_vain(&changed).await?, self.count_before) {
             (Outcome::Replied(end), None) if end.is_success() => {
                 Err(Early::Found(Verdict::Unknown, format!("the changed call was not refused: {}", describe(&end))))

@@ -74,7 +74,8 @@ impl<'a> Checker<'a> {
             schema = target::input_schema(&tools?, &options.invocation.tool)?;
         }
         let arguments = values::arguments(&options.invocation.arguments, &schema).map_err(Stop::Usage)?;
-        // They are read together, since a union's tag decides the types of the rest.
+        // The values of --other are parsed together with the remaining arguments, since a union's tag decides the types
+        // of the rest.
         let is_kept = |(name, _): &&(String, _)| {
             options.other.iter().all(|(other, _)| other.trim_end_matches(':') != name.trim_end_matches(':'))
         };

@@ -10,7 +10,7 @@ use crate::{
     terminal::{self, table::aligned},
 };
 
-/// Of several tries in one case, the greatest counts.
+/// The variants are ordered so that, of several runs in one case, the greatest verdict counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Skipped,

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::Stop;
 
-/// The official clients' own limit.
+/// The most rounds that a call may take, which is also the official clients' limit.
 pub const MOST_ROUNDS: usize = 10;
 
 pub struct Trial<'a> {
@@ -24,7 +24,7 @@ pub struct Trial<'a> {
     pub is_known_to_ask: bool,
     /// What this run has been asked, in order.
     pub questions: Vec<Question>,
-    /// The count from which effects are this case's.
+    /// What --count printed before the effects that this case is judged on.
     pub count_before: Option<i64>,
     /// The id of a task that this run has started, and not seen end.
     open_task: RefCell<Option<String>>,
@@ -70,7 +70,8 @@ impl<'a> Trial<'a> {
         let played = match connector.connect().await {
             Ok(client) => {
                 let played = self.play(case, refused, &client).await;
-                // Left alone, it could be joined by the next case's call, or have its effect during that one.
+                // Cancel a task that is still open. Otherwise the next case's call could join it, or its effect could
+                // be counted in that case.
                 if let Some(id) = self.open_task.take() {
                     _ = client.task(&id).cancel().await;
                 }

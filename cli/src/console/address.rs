@@ -51,8 +51,8 @@ impl Address {
         Ok(Self::at(&url, mount))
     }
 
-    /// Reads an ID, which may be a page's URL, and gives the console and the bare id. `--url` comes before the
-    /// page's own console, so that a pasted link cannot take the headers anywhere else.
+    /// Reads an ID, which may be a page's URL, and gives the console and the bare id. `--url` takes precedence over the
+    /// page's own console, so that a pasted link cannot send the headers anywhere else.
     pub fn with_id(url: Option<&str>, kind: Kind, typed: &str) -> Result<(Self, String), Stop> {
         let Some(page) = web_url(typed) else { return Ok((Self::parse(url)?, typed.trim().into())) };
         let path = segments(&page);
@@ -96,7 +96,7 @@ impl Address {
     }
 }
 
-/// A real id is unchanged, and any other text means nothing to a path or to a shell.
+/// Percent-encodes an id. A real id is unchanged, and any other text becomes harmless in a path or a shell.
 pub fn encode(id: &str) -> String {
     utf8_percent_encode(id, RESERVED).to_string()
 }

@@ -17,7 +17,8 @@ use super::{
 };
 use crate::{Stop, options, terminal::text};
 
-/// A connection that lay idle while a person read a review may be dead, and a POST on it would be in doubt.
+/// Idle connections are dropped this soon. One that lay idle while a person read a review may be dead, and a POST on it
+/// would have an unknown outcome.
 const LONGEST_IDLE: Duration = Duration::from_secs(1);
 
 pub struct Api {

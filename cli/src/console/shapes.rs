@@ -17,7 +17,7 @@ pub struct Review {
     /// The question, and then any note.
     pub message: String,
     pub note: Option<String>,
-    /// Raw, since they can be nested too deep to parse, and parsing could change a number.
+    /// Kept as text, since arguments can be nested too deep to parse, and parsing could change a number.
     pub arguments: Box<RawValue>,
     pub group: String,
     pub quorum: usize,

@@ -27,7 +27,8 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    /// Standard error tells the width when the output goes through a pager. With no terminal, nothing is wrapped.
+    /// Takes the width from standard output, or from standard error if the output goes through a pager. With no
+    /// terminal, nothing is wrapped.
     pub fn new() -> Self {
         let size = Term::stdout().size_checked().or_else(|| Term::stderr().size_checked());
         Self { rows: Vec::new(), width: size.map_or(usize::MAX, |(_, columns)| columns.into()) }
@@ -56,7 +57,7 @@ impl Sheet {
         }
     }
 
-    /// Whole, as JSON. A statement or a script is broken after each `\n`, so that it can be read.
+    /// Adds the arguments in full, as JSON. A statement or a script is broken after each `\n`, so that it can be read.
     pub fn arguments(&mut self, arguments: &RawValue) {
         self.heading("Arguments:");
         for line in text::count_gaps(&json::indented(arguments.get())).lines() {
@@ -91,7 +92,7 @@ impl Sheet {
     }
 }
 
-/// Terminals disagree about some characters, and a row that is too short does no harm.
+/// The most columns that a character may take. Terminals disagree about some, and a row that is too short does no harm.
 fn most_columns(character: char) -> usize {
     character.width_cjk().unwrap_or(1).max(1)
 }

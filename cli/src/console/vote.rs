@@ -45,7 +45,7 @@ pub async fn reject(options: &Reject) -> Result<bool, Stop> {
 
 async fn cast(api: &Api, id: &str, action: &str, body: &Value) -> Result<Document<Review>, Stop> {
     match api.post(id, action, body).await {
-        // A refusal does not name the successor of a replaced review, and the review does.
+        // A refusal does not name the successor of a replaced review, so fetch the review, which does.
         Err(Stop::Failed(refusal)) => match api.get::<Review>(id).await {
             Ok(review) if !review.fields.is_open() => Err(closed(&review.fields)),
             _ => Err(Stop::Failed(refusal)),

@@ -28,7 +28,7 @@ impl<'a> Flags<'a> {
         Self { set, used: RefCell::default() }
     }
 
-    /// The fields of this form that they name.
+    /// The values that `--set` gives for this form's fields.
     pub fn fill(&self, question: &Question) -> Result<Content, Stop> {
         let mut content = Map::new();
         for (name, _) in question.fields() {
@@ -60,7 +60,7 @@ fn read_field(question: &Question, name: &str, text: &str) -> Result<Value, Stri
 fn check_field(question: &Question, name: &str, value: &Value) -> Result<(), String> {
     let Some(validator) = question.schema().and_then(values::validator) else { return Ok(()) };
     let content = serde_json::json!({name: value});
-    // What is wrong at the root is that the other fields are missing.
+    // Faults at the root are ignored, since they only say that the other fields are missing.
     let fault = validator.iter_errors(&content).find(|fault| !fault.instance_path().as_str().is_empty());
     fault.map_or(Ok(()), |fault| Err(format!("does not fit the form: {fault}")))
 }
@@ -69,7 +69,8 @@ pub fn missing<'a>(question: &'a Question, content: &Content) -> Vec<&'a str> {
     question.schema().into_iter().flat_map(values::required).filter(|name| !content.contains_key(*name)).collect()
 }
 
-/// Adds what a host would have filled in beforehand. A field that is required is left to the user.
+/// Adds the defaults that a host would have filled in. Callers first check that no required field is missing, so a
+/// default never answers for one.
 pub fn with_defaults(question: &Question, mut content: Content) -> Content {
     for (name, schema) in question.fields().filter(|(_, schema)| !schema["default"].is_null()) {
         if check_field(question, name, &schema["default"]).is_ok() {

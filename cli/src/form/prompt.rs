@@ -55,7 +55,7 @@ pub fn prompt(question: &Question, mut content: Content) -> Result<Answer, Stop>
     let accepted = Answer::accept(Value::from(content));
     match question.fields().next() {
         None => decide("Do you accept?", "Accept", accepted),
-        // Its one choice is the decision already.
+        // A confirmation's choice is already the decision, so it needs no second prompt.
         Some(_) if question.is_confirmation() => Ok(accepted),
         Some(_) => decide("Send this answer?", "Send", accepted),
     }

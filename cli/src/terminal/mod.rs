@@ -8,14 +8,15 @@ use std::io::{IsTerminal, Write};
 
 use serde_json::Value;
 
-/// What moves the cursor, starts an escape sequence, or reorders or hides text.
+/// Whether a character moves the cursor, starts an escape sequence, or reorders or hides text.
 fn is_unsafe(c: char) -> bool {
     let is_mark = matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}');
     let steers = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     is_mark || steers || (c.is_control() && c != '\n' && c != '\t')
 }
 
-/// The escape is JSON's, so that a JSON document keeps its meaning. A Windows line end is a line end.
+/// Escapes each unsafe character as JSON would, so that a JSON document keeps its meaning. A Windows line end becomes a
+/// plain one.
 pub fn safe(text: &str) -> String {
     text.replace("\r\n", "\n")
         .chars()

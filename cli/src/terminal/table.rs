@@ -5,7 +5,7 @@ use std::io::Write;
 use dialoguer::console::truncate_str;
 use tabwriter::TabWriter;
 
-/// Narrower than a review's id, so that no caller can write a row inside a cell.
+/// Cells are cut to less than the width of a review's id, so that no caller can imitate a row inside one.
 const WIDEST_CELL: usize = 48;
 
 /// Each cell must be one safe line. The first is the id, which is never cut, so that it can be pasted.

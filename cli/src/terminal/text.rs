@@ -13,11 +13,12 @@ fn pattern(pattern: &str) -> Regex {
 /// More combining characters than any writing puts on one letter. They would be drawn over their neighbours.
 static PILE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\p{Mark}{7,}"));
 
-/// These gaps could pass for the end of the text, or push it off the screen. The limits are those of the pages.
+/// These gaps could pass for the end of the text, or push it off the screen. The limits are the same as on the
+/// console's pages.
 static WIDE_GAP: LazyLock<Regex> = LazyLock::new(|| pattern(" {41,}"));
 static BLANK_LINES: LazyLock<Regex> = LazyLock::new(|| pattern(r"\n(?: *\n){3,}"));
 
-/// A tab's width would depend on where it stands.
+/// Tabs become spaces, since a tab's width would depend on where it stands.
 const TAB: &str = "    ";
 
 fn replace_hidden(text: &str, mark: fn(char) -> String) -> String {
@@ -28,19 +29,20 @@ fn replace_hidden(text: &str, mark: fn(char) -> String) -> String {
     PILE.replace_all(&shown, |pile: &Captures| pile[0].chars().map(mark).collect::<String>()).into()
 }
 
-/// For a JSON string, in which an escape means the same as its character.
+/// Writes the hidden characters of a JSON string as escapes, which mean the same.
 pub fn escape_hidden(string: &str) -> String {
     replace_hidden(string, |hidden| {
         hidden.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
     })
 }
 
-/// For prose, with the marks of [`mrtr::verbatim`].
+/// Writes the hidden characters of prose with the marks of [`mrtr::verbatim`].
 fn mark_hidden(text: &str) -> String {
     replace_hidden(text, |hidden| format!("<U+{:04X}>", u32::from(hidden)))
 }
 
-/// For JSON. Its strings double a typed backslash, so they cannot imitate this mark.
+/// Replaces each wide gap in JSON with a count of its spaces. JSON doubles a backslash that a caller typed, so no
+/// string can imitate this mark.
 pub fn count_gaps(json: &str) -> String {
     WIDE_GAP.replace_all(json, |gap: &Captures| format!("\\<{} spaces>", gap[0].len())).into()
 }

@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{distinct::distinct, options::Pair};
 
-/// Reads them as the first variant of the schema that they fit. One that the schema does not name is taken for a slip
-/// of the hand.
+/// Reads the arguments as the variant of the schema that they fit with the fewest required ones missing. An argument
+/// that the schema does not allow is taken for a typing mistake.
 pub fn arguments(pairs: &[Pair], schema: &Value) -> Result<Map<String, Value>, String> {
     let variants = variants(schema, schema);
     let fitting =
@@ -20,7 +20,8 @@ pub fn arguments(pairs: &[Pair], schema: &Value) -> Result<Map<String, Value>, S
     if let Some((_, arguments)) = fitting.min_by_key(lacking) {
         return Ok(arguments);
     }
-    // What no variant allows is named first. Otherwise each argument is right, and their combination is not.
+    // An argument that no variant allows is reported first. If there is none, each argument is right and their
+    // combination is not.
     read(pairs, &variants, schema)?;
     Err(format!("the arguments fit none of the tool's variants:\n {}", usages(schema).join("\n ")))
 }
@@ -73,7 +74,7 @@ pub fn usages(schema: &Value) -> Vec<String> {
     distinct(variants(schema, schema).iter().map(usage))
 }
 
-/// Its types, or its one value if it is a union's tag.
+/// What a usage shows for an argument: its types, or its one value if it is a union's tag.
 fn placeholder(property: &Value, root: &Value) -> String {
     let variants = variants(property, root);
     if let [variant] = &variants[..]

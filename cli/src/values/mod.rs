@@ -19,7 +19,8 @@ pub fn parse(text: &str, schema: &Value, root: &Value) -> Result<Value, String> 
     read(text, schema, root, true)
 }
 
-/// An item of a list is not split again, or a list of itself would never come down to a value.
+/// `may_split` is false for an item of a list. If items were split at commas again, a schema whose items are the schema
+/// itself would recurse for ever.
 fn read(text: &str, schema: &Value, root: &Value, may_split: bool) -> Result<Value, String> {
     let variants = variants(schema, root);
     let options: Vec<_> = variants.iter().flat_map(Variant::options).collect();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-/// A recursive schema, or a hostile one, could otherwise have any number.
+/// A recursive schema, or a hostile one, could otherwise have any number of variants.
 const MOST_VARIANTS: usize = 256;
 const DEEPEST: usize = 16;
 
@@ -22,7 +22,7 @@ pub fn required(schema: &Value) -> impl Iterator<Item = &str> {
 #[derive(Clone, Default)]
 pub struct Variant<'a>(Vec<&'a Value>);
 
-/// Every such way, through references and unions.
+/// Every variant of a schema, found by following its references and unions.
 pub fn variants<'a>(schema: &'a Value, root: &'a Value) -> Vec<Variant<'a>> {
     let mut steps = 16 * MOST_VARIANTS;
     Variant::default().with(schema, root, 0, &mut steps)
@@ -47,7 +47,7 @@ impl<'a> Variant<'a> {
         variants
     }
 
-    /// What the most particular of its schemas says.
+    /// The keyword's value in the most specific of the variant's schemas that has it.
     pub fn keyword(&self, keyword: &str) -> Option<&'a Value> {
         self.0.iter().rev().find_map(|schema| schema.get(keyword))
     }
@@ -74,7 +74,8 @@ impl<'a> Variant<'a> {
         self.0.iter().rev().find_map(of).unwrap_or_default()
     }
 
-    /// In the schema's order. Of two schemas for one name, the more particular counts, unless it only describes.
+    /// The properties, in the schema's order. Of two schemas for one name the more specific counts, unless it only
+    /// describes the property and does not constrain it.
     pub fn properties(&self) -> Vec<(&'a str, &'a Value)> {
         let constrains = |schema: &Value| {
             ["type", "const", "enum", "$ref", "anyOf", "oneOf"].iter().any(|keyword| schema.get(keyword).is_some())
@@ -104,7 +105,7 @@ pub fn allows(schema: &Value, root: &Value, value: &Value) -> bool {
     validator(&alone).is_none_or(|validator| validator.is_valid(value))
 }
 
-/// It checks formats too, and fetches nothing.
+/// A validator that checks formats too, and fetches no remote reference.
 pub fn validator(schema: &Value) -> Option<jsonschema::Validator> {
     jsonschema::options().offline().should_validate_formats(true).build(schema).ok()
 }

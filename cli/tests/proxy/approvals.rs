@@ -69,6 +69,30 @@ async fn an_approval_is_good_for_no_other_arguments_and_no_other_caller() {
 }
 
 #[tokio::test]
+async fn an_approval_is_not_good_for_the_same_long_numbers_in_other_places() {
+    let server = shelf(MODERN);
+    let proxy = Proxy::start(&at_url(&server).await).await;
+    let client = proxy.client(MODERN).await;
+    for shape in [r#"{"from":A,"to":B}"#, r#"{"path":[A,{"x":-B}],"note":"\u00411111111111111111"}"#] {
+        for (one, other) in [
+            ("100000000000000000000001", "100000000000000000000002"),
+            ("0.10000000000000000001", "0.10000000000000000002"),
+        ] {
+            let with = |a, b| json(&shape.replace('A', a).replace('B', b));
+            let asked = client.call("write", with(one, other)).await.unwrap();
+            let swapped = answer(&asked.with_param("arguments", with(other, one)), "yes").await;
+            assert_eq!(swapped.error_code(), Some(-32602), "{shape}");
+        }
+    }
+    assert!(server.heard("tools/call").is_empty());
+
+    let asked =
+        client.call("write", json(r#"{"a":100000000000000000000001,"b":100000000000000000000002}"#)).await.unwrap();
+    let reordered = json(r#"{"b":100000000000000000000002,"a":100000000000000000000001}"#);
+    success(&answer(&asked.with_param("arguments", reordered), "yes").await);
+}
+
+#[tokio::test]
 async fn a_tool_that_changes_unannounced_while_its_question_is_open_is_not_run() {
     for (version, is_seen_first) in ERAS.into_iter().flat_map(|version| [(version, false), (version, true)]) {
         let (server, listed) = changing(shelf(LEGACY));

@@ -1,5 +1,7 @@
 //! What the upstream says apart from any request.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use mrtr::{Server, Tool};
 
 use super::*;
@@ -75,6 +77,41 @@ async fn a_subscription_that_the_upstream_refuses_is_refused() {
     for version in ERAS {
         assert_has(proxy.client(version).await.listen(filter()).await.unwrap_err(), &["-32050"]);
     }
+}
+
+#[tokio::test]
+async fn a_refusal_keeps_a_sessions_earlier_subscription_and_adds_none() {
+    let agrees = AtomicBool::new(true);
+    let server = shelf(LEGACY)
+        .on("resources/subscribe", move |heard| match agrees.swap(false, Ordering::Relaxed) {
+            true => vec![heard.result(json!({}))],
+            false => vec![heard.error(-32050, Value::Null)],
+        })
+        .on("tools/call", |_| vec![Step::Die])
+        .on("vendor/change", |heard| {
+            let updated = |uri| notify("notifications/resources/updated", json!({"uri": uri, "x": 1}));
+            let last = notify("notifications/tools/list_changed", json!({"x": 2}));
+            vec![heard.result(json!({})), updated("shelf://a"), updated("shelf://b"), last]
+        });
+    let proxy = Proxy::start(&as_child(&server).await).await;
+    let client = proxy.client(LEGACY).await;
+    let mut listener = client.listen(filter()).await.unwrap();
+    // The next child has to be asked anew.
+    failure(&call(&client, "read").await);
+    for uri in ["shelf://a", "shelf://b"] {
+        let reply = client.request("resources/subscribe", json!({"uri": uri})).await.unwrap();
+        assert_has(reply.error().unwrap(), &["-32050"]);
+    }
+    client.request("vendor/change", json!({})).await.unwrap();
+    let mut updated = Vec::new();
+    loop {
+        match next(&mut listener).await.1 {
+            params if params["x"] == 1 => updated.push(params["uri"].clone()),
+            params if params["x"] == 2 => break,
+            _ => {}
+        }
+    }
+    assert_eq!(updated, ["shelf://a"]);
 }
 
 #[tokio::test]

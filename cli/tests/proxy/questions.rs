@@ -2,14 +2,14 @@
 
 use super::*;
 
-fn form(message: &str) -> Value {
+pub fn form(message: &str) -> Value {
     let colour = json!({"type": "string", "oneOf": [{"const": "r", "title": "Red"}], "x-widget": "swatch"});
     let schema = json!({"type": "object", "properties": {"colour": colour}});
     json!({"method": "elicitation/create", "params": {"message": message, "requestedSchema": schema, "x-vendor": 1}})
 }
 
 /// Asks these in turn, and then says what it was last told. Its state counts its rounds.
-fn asking(rounds: Vec<Value>) -> impl Fn(&Heard) -> Vec<Step> + Clone {
+pub fn asking(rounds: Vec<Value>) -> impl Fn(&Heard) -> Vec<Step> + Clone {
     move |heard| {
         let round = heard.params()["requestState"].as_str().map_or(0, |state| state["SECRET".len()..].parse().unwrap());
         vec![match rounds.get(round) {
@@ -23,7 +23,7 @@ fn asking(rounds: Vec<Value>) -> impl Fn(&Heard) -> Vec<Step> + Clone {
 }
 
 fn red() -> [Answer; 1] {
-    [Answer::result(json!({"action": "accept", "content": {"colour": "r"}, "x": 1}))]
+    [Answer::raw(json!({"action": "accept", "content": {"colour": "r"}, "x": 1}))]
 }
 
 #[tokio::test]
@@ -76,7 +76,7 @@ async fn several_keep_their_keys_and_a_refusal_is_the_upstreams_to_judge() {
                     Answer::open()
                 }
                 (_, Some(_)) => Answer::decline(),
-                _ => Answer::result(json!({"model": "m"})),
+                _ => Answer::raw(json!({"model": "m"})),
             });
             round = round.answer(answers).await.unwrap();
         }

@@ -62,6 +62,7 @@ async fn a_mistake_names_its_line_and_key_quotes_no_secret_and_starts_nothing() 
         (top("wait = '0s'"), "line 1, `wait`"),
         (top("wait = '1s'\nwait = '2s'"), "line 2, `wait`: duplicate key"),
         (top("listen = '8000'"), "line 1, `listen`: write a host and a port"),
+        (top("listen = '127.0.0.1:0'") + USERS, "line 1, `listen`: links and sign-in need a fixed port"),
         (top("listen = '0.0.0.0:0'"), "line 1, `listen`: this is beyond loopback"),
         (top("listen = '[::]:0'"), "line 1, `listen`: this is beyond loopback"),
         (

@@ -1,17 +1,17 @@
 //! Server-sent events, over as many connections as a legacy server takes to send them.
 
-use std::{collections::VecDeque, num::NonZeroUsize, time::Duration};
+use std::{collections::VecDeque, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use sse_core::{SseDecoder, SseEvent};
 use tokio::sync::oneshot;
 
-use super::{Body, Http};
+use super::{Destination, Http};
 use crate::{
-    Error,
-    link::{self, Channel, Stream},
-    message::{Incoming, too_long},
+    Body, Error, RawJson,
+    message::{Incoming, Messages, too_long},
+    router::Router,
 };
 
 /// The pause before a stream is resumed, until the server names one.
@@ -23,7 +23,7 @@ const MOST_FAILED_RESUMPTIONS: usize = 3;
 
 struct Events {
     http: Http,
-    channel: Channel,
+    to: Destination,
     body: Body,
     unread: Bytes,
     decoder: SseDecoder,
@@ -32,10 +32,10 @@ struct Events {
 }
 
 impl Events {
-    fn new(http: Http, channel: Channel, body: Body) -> Self {
+    fn new(http: Http, to: Destination, body: Body) -> Self {
         let decoder =
-            SseDecoder::with_limit(NonZeroUsize::new(http.settings.longest_message).unwrap_or(NonZeroUsize::MIN));
-        Self { http, channel, body, unread: Bytes::new(), decoder, found: VecDeque::new(), pause: USUAL_PAUSE }
+            SseDecoder::with_limit(NonZeroUsize::new(http.settings.message_bytes).unwrap_or(NonZeroUsize::MIN));
+        Self { http, to, body, unread: Bytes::new(), decoder, found: VecDeque::new(), pause: USUAL_PAUSE }
     }
 
     /// The next message on this connection, or `None` when that has ended or broken.
@@ -52,9 +52,9 @@ impl Events {
                 // An event with no data only gives the stream an id to be resumed from.
                 Some(Ok(SseEvent::Message(event))) if event.data.is_empty() => {}
                 Some(Ok(SseEvent::Message(event))) => {
-                    self.found = link::read(&self.http.settings, event.data.as_bytes()).into()
+                    self.found = self.http.settings.messages_in(event.data.as_bytes()).into()
                 }
-                Some(Err(_)) => return Some(Err(Error::Unusable(too_long(self.http.settings.longest_message)))),
+                Some(Err(_)) => return Some(Err(Error::Unusable(too_long(self.http.settings.message_bytes)))),
             }
         }
     }
@@ -64,20 +64,20 @@ impl Events {
     }
 
     async fn reconnect(&mut self) -> Result<(), Error> {
-        self.body = self.http.get(&self.channel, self.last_id()).await?;
+        self.body = self.http.get(&self.to, self.last_id()).await?;
         self.decoder.reconnect();
         Ok(())
     }
 
-    /// The same over every connection. To resume a stream is a GET, so the request is not sent again.
+    /// As `next`, but resumes the stream when its connection ends. Resuming is a GET, so the request is not sent again.
     async fn next_resuming(&mut self) -> Option<Result<Incoming, Error>> {
         let mut failures = 0;
         loop {
             if let Some(message) = self.next().await {
                 return Some(message);
             }
-            self.body = stream::empty().boxed();
-            if !self.channel.version.is_legacy() || self.last_id().is_none() || failures == MOST_FAILED_RESUMPTIONS {
+            self.body = Body::new(stream::empty());
+            if !self.to.version.is_legacy() || self.last_id().is_none() || failures == MOST_FAILED_RESUMPTIONS {
                 return None;
             }
             tokio::time::sleep(self.pause).await;
@@ -90,38 +90,46 @@ impl Events {
     }
 }
 
-/// Whether the server has said that it has no such stream. 409 is its answer while it still counts the last connection.
+/// Whether the server has said that it has no such stream. A 409 is not final: a server gives it while it believes that
+/// the last connection is still open.
 fn is_final(error: &Error) -> bool {
     matches!(error, Error::Http(refusal) if !matches!(refusal.status, 408 | 409 | 429 | 500 | 502..))
 }
 
-pub fn of_request(http: Http, channel: Channel, body: Body) -> Stream {
-    stream::unfold(Events::new(http, channel, body), async |mut events| Some((events.next_resuming().await?, events)))
+pub fn of_request(http: Http, to: Destination, body: Body) -> Messages {
+    stream::unfold(Events::new(http, to, body), async |mut events| Some((events.next_resuming().await?, events)))
         .boxed()
 }
 
-pub fn once(http: Http, channel: Channel, body: Body) -> Stream {
-    stream::unfold(Events::new(http, channel, body), async |mut events| Some((events.next().await?, events))).boxed()
+pub fn once(http: Http, to: Destination, body: Body) -> Messages {
+    stream::unfold(Events::new(http, to, body), async |mut events| Some((events.next().await?, events))).boxed()
 }
 
-/// Keeps a legacy session's GET stream open, and routes what comes on it. `tried` is dropped after the first try.
-pub async fn keep_session_stream(http: Http, channel: Channel, tried: oneshot::Sender<()>) {
-    let mut events = Events::new(http, channel.clone(), stream::empty().boxed());
+/// Keeps a legacy session's GET stream open, and routes what comes on it. `respond` sends the client's response
+/// to a request that no call takes. `tried` is dropped after the first attempt to connect.
+pub async fn keep_session_stream(
+    http: Http,
+    to: Destination,
+    router: Arc<Router>,
+    respond: impl Fn(RawJson),
+    tried: oneshot::Sender<()>,
+) {
+    let mut events = Events::new(http, to, Body::new(stream::empty()));
     let (mut tried, mut backoff) = (Some(tried), Duration::ZERO);
     loop {
         let opened = events.reconnect().await;
         tried.take();
         match opened {
             Err(error) if is_final(&error) => {
-                channel.router().end_listeners();
+                router.end_listeners();
                 return tracing::debug!(%error, "the session has no stream");
             }
             Err(_) => backoff = (backoff * 2).clamp(USUAL_PAUSE, LONGEST_BACKOFF),
             Ok(()) => {
                 backoff = Duration::ZERO;
                 while let Some(message) = events.next().await {
-                    if let Some(response) = message.ok().and_then(|message| channel.router().deliver(message)) {
-                        channel.tell_later(response);
+                    if let Some(response) = message.ok().and_then(|message| router.deliver(message)) {
+                        respond(response);
                     }
                     tokio::task::coop::consume_budget().await;
                 }

@@ -3,17 +3,13 @@
 use futures::{StreamExt, stream};
 use http::{HeaderMap, HeaderName, Response, StatusCode, header, response::Parts};
 
-use super::Body;
 use crate::{
-    Connector, Error, HttpError, RawJson,
+    Body, Connector, Error, HttpError, RawJson,
     error::start_of,
-    link::{self, Stream},
-    message::{Addressee, Incoming, UNSUPPORTED_VERSION, addressee, too_long},
+    message::{Addressee, Incoming, METHOD_NOT_FOUND, Messages, UNSUPPORTED_VERSION, addressee, too_long},
 };
 
-const METHOD_NOT_FOUND: i64 = -32601;
-
-/// A refusal's body is only quoted.
+/// How much of a refusal's body is read, since it is only quoted in an error.
 const LONGEST_REFUSAL: usize = 4096;
 
 pub fn is_event_stream(response: &Response<Body>) -> bool {
@@ -22,16 +18,16 @@ pub fn is_event_stream(response: &Response<Body>) -> bool {
 }
 
 /// The messages in the response to `request`.
-pub async fn messages(settings: &Connector, response: Response<Body>, request: &RawJson) -> Result<Stream, Error> {
+pub async fn messages(settings: &Connector, response: Response<Body>, request: &RawJson) -> Result<Messages, Error> {
     let (head, body) = response.into_parts();
-    let body = read_past(body, settings.longest_message).await?;
-    if body.len() > settings.longest_message {
-        return Err(Error::Unusable(too_long(settings.longest_message)));
+    let body = read_past(body, settings.message_bytes).await?;
+    if body.len() > settings.message_bytes {
+        return Err(Error::Unusable(too_long(settings.message_bytes)));
     }
     if head.status.is_success() && (body.is_empty() || head.status == StatusCode::ACCEPTED) {
         return Err(Error::Closed);
     }
-    let mut messages = link::read(settings, &body);
+    let mut messages = settings.messages_in(&body);
     if let [Incoming::Response(to, Ok(reply))] = &mut messages[..]
         && let Some(code) = reply.error_code()
     {
@@ -43,7 +39,7 @@ pub async fn messages(settings: &Connector, response: Response<Body>, request: &
     } else if !head.status.is_success() {
         return Err(refused(&head, &body));
     } else if !messages.iter().any(|message| matches!(message, Incoming::Response(..) | Incoming::Lookalike(..))) {
-        // A page of HTML is rather a wrong URL than a wrong reply.
+        // A body that is not JSON, such as a page of HTML, points to a wrong URL more than to a faulty server.
         return Err(match body.trim_ascii_start().starts_with(b"{") {
             true => Error::Unusable(format!("it is not a JSON-RPC response: {}", start_of(&body))),
             false => refused(&head, &body),
@@ -52,7 +48,8 @@ pub async fn messages(settings: &Connector, response: Response<Body>, request: &
     Ok(stream::iter(messages).map(Ok).boxed())
 }
 
-/// With any other status than those that the protocol gives its own errors, the status is what matters.
+/// Whether a JSON-RPC error under a failing HTTP status is the request's reply. If not, the status is reported instead,
+/// as it is for a missing token or an ended session.
 fn is_the_protocols_own(status: StatusCode, code: i64, to: Addressee) -> bool {
     match status.as_u16() {
         _ if code == UNSUPPORTED_VERSION => true,

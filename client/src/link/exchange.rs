@@ -7,17 +7,15 @@ use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Channel, Registration, Stream, notification,
-    router::{is_a_question, own_response},
-};
+use super::{Channel, notification};
 use crate::{
     Answer, Error, Notification, RawJson,
     error::start_of,
-    message::{Addressee, Incoming, Reply},
+    message::{Addressee, Incoming, Messages, Reply},
+    router::{Registration, is_a_question, own_response},
 };
 
-/// After something that was very likely meant as the reply, the real one gets this long to prove that wrong.
+/// How long to wait for the real reply, after a faulty message that was very likely meant as the reply.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// By the specification, the only errors that may lack an id are those of a request that could not be read.
@@ -36,16 +34,16 @@ pub struct Exchange {
     id: u64,
     /// `None` once the request has ended, or has been cancelled on a stream that says no more of it.
     registration: Option<Registration>,
-    own_stream: Option<Stream>,
+    own_stream: Option<Messages>,
     may_be_cancelled: bool,
 }
 
 /// What one message means for the request.
 enum Meaning {
     Heard(Result<Heard, Error>),
-    /// It is the outcome, unless a reply or progress follows soon.
+    /// The message is taken as the outcome, unless a reply or progress follows soon.
     Likely(Result<Reply, Error>),
-    /// It explains why no reply came, if none does.
+    /// The message explains why no reply came, if none does.
     Clue(String),
     Progress,
     Nothing,
@@ -57,14 +55,14 @@ impl Exchange {
         id: u64,
         method: &str,
         registration: Registration,
-        own_stream: Option<Stream>,
+        own_stream: Option<Messages>,
     ) -> Self {
         // `initialize` must not be cancelled, and before it a legacy server expects no notification.
         let may_be_cancelled = !matches!(method, "initialize" | "server/discover");
         Self { channel, id, registration: Some(registration), own_stream, may_be_cancelled }
     }
 
-    /// The next message that concerns it. Cancel safe.
+    /// The next message that concerns this request. Cancel safe.
     pub async fn receive(&mut self) -> Result<Incoming, Error> {
         let Some(registration) = &mut self.registration else { return Err(Error::Closed) };
         let Some(own_stream) = &mut self.own_stream else { return registration.next().await };
@@ -75,14 +73,15 @@ impl Exchange {
         }
     }
 
-    /// The same, and cancels the request when `cancel` fires. A server that is past stopping may still reply.
+    /// As `receive`, and cancels the request when `cancel` fires. It then goes on receiving, since a server that is too
+    /// far along to stop may still reply.
     async fn receive_unless(&mut self, cancel: Option<&CancellationToken>) -> Result<Incoming, Error> {
         if let Some(cancel) = cancel.filter(|_| self.may_be_cancelled) {
             if let Some(received) = cancel.run_until_cancelled(self.receive()).await {
                 return received;
             }
             match self.needs_telling() {
-                true => self.channel.tell_later(self.cancellation("The client has cancelled it.")),
+                true => self.channel.tell_later(self.cancellation()),
                 false => self.finish(),
             }
             self.may_be_cancelled = false;
@@ -139,7 +138,7 @@ impl Exchange {
         }
     }
 
-    /// Waits for the reply to a request that has no business asking.
+    /// Waits for the reply to a request that should not lead to a question, and refuses any question that comes.
     pub async fn reply(mut self) -> Result<Reply, Error> {
         for _ in 0..MOST_REFUSED_QUESTIONS {
             match self.wait(&drop, None).await? {
@@ -154,7 +153,7 @@ impl Exchange {
         Answer::unsupported().response_to(question).into_iter().for_each(|response| self.channel.tell_later(response));
     }
 
-    /// Makes it the request that the next question on a shared stream goes to.
+    /// Makes this the request that the next question on a shared stream goes to.
     pub fn come_forward(&self) {
         self.registration.iter().for_each(Registration::come_forward);
     }
@@ -181,7 +180,8 @@ impl Exchange {
             Incoming::Response(_, Err(problem)) | Incoming::Lookalike(_, problem) | Incoming::TooLong(_, problem) => {
                 Meaning::Clue(problem)
             }
-            // 2026-07-28 has no such requests, and forbids a client to respond. The server may be waiting for that.
+            // On 2026-07-28 a server may send no request, and a client may not respond to one. A server that does send
+            // one may be waiting for the response, so that no reply will come.
             Incoming::Request { method, .. } if !self.channel.version.is_legacy() => {
                 let problem = format!(
                     "it is the request {}, which no server may send on {}",
@@ -216,18 +216,24 @@ impl Exchange {
         reply.error_code().is_some_and(|code| !is_in_doubt || UNREADABLE_REQUEST.contains(&code))
     }
 
-    pub fn cancellation(&self, reason: &str) -> RawJson {
+    /// The notification that cancels this request at the user's wish.
+    pub fn cancellation(&self) -> RawJson {
+        self.cancellation_because("The client has cancelled it.")
+    }
+
+    fn cancellation_because(&self, reason: &str) -> RawJson {
         notification("notifications/cancelled", Some(json!({"requestId": self.id, "reason": reason})))
     }
 
-    /// On 2026-07-28's HTTP, to close the stream is the cancellation.
+    /// Whether a cancellation must be sent as a notification. On 2026-07-28's HTTP, closing the stream is the
+    /// cancellation.
     fn needs_telling(&self) -> bool {
         self.channel.version.is_legacy() || self.own_stream.is_none()
     }
 
     pub fn give_up(&mut self, reason: &str) {
         if self.registration.is_some() && self.may_be_cancelled && self.needs_telling() {
-            self.channel.tell_later(self.cancellation(reason));
+            self.channel.tell_later(self.cancellation_because(reason));
         }
         self.finish();
     }

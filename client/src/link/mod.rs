@@ -1,7 +1,6 @@
 //! Carrying messages to one server, over either transport.
 
 mod exchange;
-mod router;
 
 use std::{
     sync::{
@@ -11,17 +10,17 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, stream::BoxStream};
+use futures::StreamExt;
 use http::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;
 
-pub use self::{
-    exchange::{Exchange, Heard},
-    router::{Interest, Registration, Router},
-};
+pub use self::exchange::{Exchange, Heard};
 use crate::{
-    Connector, Error, ProtocolVersion, RawJson, RawMembers, Traffic, connector::Target, http::Http, message::Incoming,
+    Connector, Error, ProtocolVersion, RawJson, RawMembers,
+    connector::Target,
+    http::{Destination, Http},
+    router::{Interest, Router},
     stdio::Child,
 };
 
@@ -32,11 +31,9 @@ const CLIENT: &str = "io.modelcontextprotocol/clientInfo";
 /// How long a cancellation, or the end of a session, may take.
 const PARTING: Duration = Duration::from_secs(2);
 
-/// A server that sends requests faster than it takes their responses gets no more than this at once.
+/// The most messages that `tell_later` has on their way at once. Further ones are dropped, so that a server which sends
+/// requests faster than it takes their responses cannot pile up tasks.
 const MOST_ERRANDS: usize = 256;
-
-/// What comes on one HTTP response.
-pub type Stream = BoxStream<'static, Result<Incoming, Error>>;
 
 /// One process, or one endpoint.
 struct Link {
@@ -58,7 +55,7 @@ enum Wire {
 pub struct Channel {
     link: Arc<Link>,
     pub version: ProtocolVersion,
-    /// The response to `initialize` fills it in.
+    /// The id of the legacy HTTP session, which the response to `initialize` fills in.
     pub session: Arc<OnceLock<HeaderValue>>,
     pub replica: Option<usize>,
 }
@@ -94,6 +91,10 @@ impl Channel {
         &self.link.router
     }
 
+    pub fn destination(&self) -> Destination {
+        Destination { version: self.version, session: self.session.clone(), replica: self.replica }
+    }
+
     pub fn http(&self) -> Option<&Http> {
         if let Wire::Http(http) = &self.link.wire { Some(http) } else { None }
     }
@@ -110,13 +111,14 @@ impl Channel {
         let members = [("jsonrpc", "2.0".into()), ("id", id.into()), ("method", method.into()), ("params", params)];
         let message = RawJson::object(members.into_iter().filter(|(_, value)| !value.is_null()));
         let own_stream = match &self.link.wire {
-            Wire::Http(http) => Some(http.request(self, method, message, headers).boxed()),
+            Wire::Http(http) => Some(http.request(self.destination(), method, message, headers).boxed()),
             Wire::Stdio(child) => self.in_time(child.write(&message)).await.map(|()| None)?,
         };
         Ok(Exchange::new(self.clone(), id, method, registration, own_stream))
     }
 
-    /// Adds what every request says, and returns its progress token too.
+    /// Adds the client's own entries to the request's `_meta`. Returns the new parameters, and the request's progress
+    /// token.
     fn with_meta(&self, id: u64, method: &str, params: RawJson) -> (RawJson, Option<Value>) {
         let settings = self.settings();
         let members = params.members();
@@ -126,7 +128,7 @@ impl Channel {
             if meta.string(VERSION).as_deref() != Some(self.version.as_str()) {
                 (meta, is_changed) = (meta.with(VERSION, self.version.as_str()), true);
             }
-            // A proxy speaks for another client in each request.
+            // Entries that the caller has given are kept, since a proxy speaks for a different client in each request.
             let unless_given = |meta: &RawMembers<'_>, key| meta.text(key).is_none() || !settings.assists;
             if unless_given(&meta, CAPABILITIES) {
                 (meta, is_changed) = (meta.with(CAPABILITIES, settings.declared(self.version)), true);
@@ -151,12 +153,12 @@ impl Channel {
     pub async fn tell(&self, message: RawJson) -> Result<(), Error> {
         self.router().note_telling();
         match &self.link.wire {
-            Wire::Http(http) => self.in_time(http.tell(self, message)).await,
+            Wire::Http(http) => self.in_time(http.tell(&self.destination(), message)).await,
             Wire::Stdio(child) => self.in_time(child.write(&message)).await,
         }
     }
 
-    /// The same, for where nothing can be done about a failure.
+    /// As `tell`, but neither waits nor reports a failure.
     pub fn tell_later(&self, message: RawJson) {
         self.router().note_telling();
         match (&self.link.wire, tokio::runtime::Handle::try_current()) {
@@ -184,8 +186,8 @@ impl Channel {
                 self.link.errands.close();
                 _ = tokio::time::timeout(PARTING, self.link.errands.wait()).await;
                 match self.settings().assists {
-                    true => _ = tokio::time::timeout(PARTING, http.end_session(self)).await,
-                    false => _ = self.in_time(http.end_session(self)).await,
+                    true => _ = tokio::time::timeout(PARTING, http.end_session(&self.destination())).await,
+                    false => _ = self.in_time(http.end_session(&self.destination())).await,
                 }
             }
         }
@@ -193,20 +195,10 @@ impl Channel {
 }
 
 /// Whether a request runs the server's own code, and so may ask, take long, and have an effect.
-pub fn is_a_call(method: &str) -> bool {
+fn is_a_call(method: &str) -> bool {
     matches!(method, "tools/call" | "prompts/get" | "resources/read")
 }
 
 pub fn notification(method: &str, params: Option<Value>) -> RawJson {
     RawJson::from(json!({"jsonrpc": "2.0", "method": method})).with("params", params)
-}
-
-/// Finds the messages in a text, and shows it to the observer.
-pub fn read(settings: &Connector, text: &[u8]) -> Vec<Incoming> {
-    let messages = Incoming::all_in(text);
-    match messages.iter().any(Incoming::is_json_rpc) {
-        true => settings.show(|text| Traffic::Received(text), text),
-        false => settings.show(|text| Traffic::Noise(text), text),
-    }
-    messages
 }

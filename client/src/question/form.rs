@@ -30,6 +30,7 @@ impl fmt::Display for FormFault {
 /// # Checking a form
 impl Question {
     /// What the form holds that this version does not describe.
+    #[doc(hidden)]
     pub fn faults(&self, version: ProtocolVersion) -> Vec<FormFault> {
         let Some(schema) = self.schema() else { return Vec::new() };
         let is_rich = version >= ProtocolVersion::V2025_11_25;
@@ -47,7 +48,7 @@ impl Question {
         found.faults
     }
 
-    /// The same as text, forbidden or not.
+    /// The descriptions of all its [`faults`](Self::faults), forbidden or not.
     pub fn form_faults(&self, version: ProtocolVersion) -> Vec<String> {
         self.faults(version).iter().map(FormFault::to_string).collect()
     }
@@ -63,7 +64,8 @@ impl Findings {
         self.faults.push(FormFault { description: format!("{} {predicate}", self.subject), is_forbidden });
     }
 
-    /// The official schemas close no object, so no keyword is forbidden just for being there.
+    /// Reports each keyword that is not `known`. None of them is forbidden, since the official schemas allow additional
+    /// properties everywhere.
     fn strangers(&mut self, schema: &Value, known: &[&str], place: &str) {
         for keyword in schema.as_object().into_iter().flat_map(|schema| schema.keys()) {
             if !known.contains(&keyword.as_str()) {
@@ -108,7 +110,7 @@ impl Findings {
         self.options(field, own);
     }
 
-    /// Where the version does not know the keyword that lists them, the options are no concern of its schema.
+    /// Checks a field's options. A malformed option is forbidden only if the version knows the keyword that lists it.
     fn options(&mut self, field: &Value, own: &[&str]) {
         let listed = |lists: [&'static str; 2]| {
             let lists = [&field[lists[0]], &field["items"][lists[1]]];

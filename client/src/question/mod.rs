@@ -9,7 +9,7 @@ use crate::{Error, RawJson, error::start_of};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Question {
     name: Option<String>,
-    /// What its answer is sent under.
+    /// The key under which its answer is sent.
     key: Option<String>,
     request: RawJson,
     parsed: Value,

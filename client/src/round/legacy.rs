@@ -11,13 +11,13 @@ use crate::{Answer, Error, RawJson, link::Exchange};
 pub(super) struct OpenRequest {
     cancellation: RawJson,
     exchange: Mutex<Option<Exchange>>,
-    /// An answer that is sent again has no reply of its own, so it gets the first one's.
+    /// The round that follows. An answer that is sent again has no reply of its own, so it gets this round too.
     next: OnceCell<Result<Round, Error>>,
 }
 
 impl OpenRequest {
     pub fn new(exchange: Exchange) -> Arc<Self> {
-        let cancellation = exchange.cancellation("The client has cancelled it.");
+        let cancellation = exchange.cancellation();
         Arc::new(Self { cancellation, exchange: Mutex::new(Some(exchange)), next: OnceCell::new() })
     }
 }

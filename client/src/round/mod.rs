@@ -64,7 +64,8 @@ impl Client {
     }
 
     /// Sends any request, and follows it as far as its first question or its end. The client adds to the `_meta` of
-    /// `params`, and keeps the rest as it is written. Capabilities or a client's name that are there already stand.
+    /// `params`, and keeps the rest as it is written. Capabilities or a client's name that are already in `_meta` are
+    /// kept.
     pub async fn request(&self, method: &str, params: impl Into<RawJson>) -> Result<Round, Error> {
         let round = Round::unsent(self, method, params.into());
         Box::pin(round.send(&round.params)).await
@@ -82,7 +83,8 @@ impl Round {
         &self.questions
     }
 
-    /// Whether the call goes on. It can with no question, while a page awaits its completion or a task is working.
+    /// Whether the call has yet to end. It can be waiting with no question, while a page awaits its completion or a
+    /// task is working.
     pub fn is_waiting(&self) -> bool {
         !matches!(self.state, State::Ended(_))
     }

@@ -26,9 +26,10 @@ pub(super) struct Task {
     pause: Duration,
     /// The tool error that has said to call `wait_for_task`.
     pending_result: Option<RawJson>,
-    /// That error came although the client has the extension, as it does for the task of a proxy's upstream.
+    /// Whether the task must be followed through `wait_for_task` although the client has the extension. That is so for
+    /// the task of a proxy's upstream.
     needs_the_tool: bool,
-    /// A server may go on showing a question for a while after it has taken the answer.
+    /// The keys of the questions that have been answered, since a server may go on showing one for a while.
     answered: Vec<String>,
 }
 
@@ -64,6 +65,7 @@ impl Round {
     }
 
     /// The tool error with which an mrtr server has said that the task is pending, as it came.
+    #[doc(hidden)]
     pub fn pending_result(&self) -> Option<&RawJson> {
         self.task.as_ref()?.pending_result.as_ref().filter(|_| self.is_pending_task())
     }
@@ -128,8 +130,9 @@ impl Round {
         }
         let started = Instant::now();
         let mut round = self.ask_about("tools/call", params.into()).await?;
-        // The request has done the waiting, and a result that the server cannot store would be lost in a pause. So
-        // there is one only if the server would not wait, as when its store is down.
+        // The request has done the waiting, so the next one normally follows at once: a result that the server cannot
+        // store would be lost if no request were open. There is a pause only if the server did not wait, as when its
+        // store is down.
         round.task.iter_mut().for_each(|task| task.pause = SHORTEST_WAIT.saturating_sub(started.elapsed()));
         Ok(round)
     }
@@ -161,7 +164,7 @@ impl Round {
         }
     }
 
-    /// Whatever status it has, only `tasks/get` gives a task's questions and its result.
+    /// A new task counts as pending whatever its status, since only `tasks/get` gives its questions and its result.
     pub(super) fn after_creation(&self, result: &RawJson) -> Result<Self, Error> {
         let id = result
             .get("taskId")

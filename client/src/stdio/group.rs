@@ -10,12 +10,13 @@ use tokio::{
     process::{Child, Command},
 };
 
-/// The first line that it reads means SIGTERM, and the second SIGKILL. The end of its input means both, a second apart.
+/// The script of the shell that leads the group. The first line that it reads means SIGTERM, and the second SIGKILL.
+/// The end of its input means both, a second apart.
 const KEEPER: &str =
     "trap '' HUP INT TERM PIPE TTIN TTOU; read -r _; kill -s TERM 0; read -r _ || sleep 1; kill -s KILL 0";
 
 pub struct Group {
-    /// Only Unix has one.
+    /// The shell that leads the group. There is one only on Unix.
     keeper: Option<Child>,
 }
 
@@ -39,7 +40,8 @@ impl Group {
         self.tell_keeper().await;
     }
 
-    /// Follows `terminate`. The keeper dies with the rest, and so has sent the signal when this returns.
+    /// Sends SIGKILL, and must come after `terminate`. The keeper dies with its group, so its exit shows that the
+    /// signal has been sent.
     pub async fn kill(mut self) {
         self.tell_keeper().await;
         if let Some(keeper) = &mut self.keeper {
@@ -47,7 +49,7 @@ impl Group {
         }
     }
 
-    /// It fails only if the group has been killed already.
+    /// A failed write is ignored, since it means that the group has been killed already.
     async fn tell_keeper(&mut self) {
         if let Some(input) = self.keeper.as_mut().and_then(|keeper| keeper.stdin.as_mut()) {
             _ = input.write_all(b"\n").await;

@@ -18,7 +18,7 @@ use tokio_util::{
 };
 
 use self::{group::Group, output::Output};
-use crate::{Connector, Error, RawJson, Traffic, link::Router};
+use crate::{Connector, Error, RawJson, Traffic, router::Router};
 
 /// How long a child gets to exit once its input has closed, and how long again after SIGTERM.
 const TIME_TO_EXIT: Duration = Duration::from_secs(2);
@@ -125,7 +125,8 @@ async fn supervise(
     let _writing = AbortOnDropHandle::new(tokio::spawn(write(stdin, unwritten, closing.clone())));
     let messages = AbortOnDropHandle::new(tokio::spawn(output.clone().read_messages(stdout))).map(drop).shared();
     let errors = AbortOnDropHandle::new(tokio::spawn(output.clone().read_errors(stderr))).map(drop).shared();
-    // The output can outlive the child, if a process that it started holds the pipe; and the child can outlive that.
+    // Either can end first: a process that the child started may hold its output open, and a child may close its output
+    // and go on running.
     tokio::select! {
         () = messages.clone() => {}
         _ = process.wait() => {}

@@ -17,13 +17,9 @@ use tokio::{
 };
 
 use super::Input;
-use crate::{
-    Connector, Exit, Traffic,
-    link::{self, Router},
-    message::Incoming,
-};
+use crate::{Connector, Exit, Traffic, message::Incoming, router::Router};
 
-/// Node prints an error's message this far above the end of its stack.
+/// How many of a child's last lines are kept. Node prints an error's message up to this far above the end of its stack.
 const LAST_LINES: usize = 20;
 const LONGEST_REMARK: usize = 4096;
 
@@ -41,7 +37,7 @@ impl Output {
     }
 
     pub async fn read_messages(self: Arc<Self>, stdout: ChildStdout) -> io::Result<()> {
-        let (mut reader, limit) = (BufReader::with_capacity(64 << 10, stdout), self.settings.longest_message);
+        let (mut reader, limit) = (BufReader::with_capacity(64 << 10, stdout), self.settings.message_bytes);
         while let Some(line) = start_of_line(&mut reader, limit).await? {
             if line.is_whole {
                 self.take(line.bytes.trim_ascii());
@@ -59,7 +55,7 @@ impl Output {
         if line.is_empty() {
             return;
         }
-        let messages = link::read(&self.settings, line);
+        let messages = self.settings.messages_in(line);
         match messages.iter().any(Incoming::is_json_rpc) {
             true => self.has_spoken.store(true, Ordering::Relaxed),
             false => self.remember(line),

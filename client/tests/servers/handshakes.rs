@@ -111,3 +111,13 @@ async fn a_refused_handshake_is_quoted_and_a_401_is_not_tried_again() {
     assert!(matches!(version(&http(&guarded).await).await, Err(Error::Http(refusal)) if refusal.status() == 401));
     assert!(guarded.heard("initialize").is_empty());
 }
+
+#[tokio::test]
+async fn raw_capabilities_with_no_place_for_the_tasks_extension_are_sent_as_they_are() {
+    for capabilities in [json!([]), json!({"extensions": 1})] {
+        let server = Scripted::modern();
+        in_process(&server).raw_capabilities(capabilities.clone()).tasks().connect().await.unwrap();
+        let sent = &server.heard("server/discover")[0];
+        assert_eq!(sent.params()["_meta"]["io.modelcontextprotocol/clientCapabilities"], capabilities);
+    }
+}

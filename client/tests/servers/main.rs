@@ -36,7 +36,7 @@ impl Endpoint for InProcess {
         let (server, (head, body)) = (self.0.clone(), request.into_parts());
         Box::pin(async move {
             let response = server.respond(head.method, head.headers, body).await;
-            Ok(response.map(|body| body.into_data_stream().map_err(|_| Error::Closed).boxed()))
+            Ok(response.map(|body| Body::new(body.into_data_stream().map_err(|_| Error::Closed))))
         })
     }
 }

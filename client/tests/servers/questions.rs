@@ -18,7 +18,7 @@ async fn a_modern_retry_echoes_the_state_under_a_new_id() {
     let client = http(&server).await.connect().await.unwrap();
     let asked = client.call("t", json!({"k": 1})).await.unwrap();
     assert!(matches!(asked.answer([Answer::decline()]).await, Err(Error::Invalid(_))));
-    let again = asked.answer([Answer::accept(json!({})), Answer::none()]).await.unwrap();
+    let again = asked.answer([Answer::accept(json!({})), Answer::silent()]).await.unwrap();
     assert_done(again.answer([Answer::cancel()]).await);
 
     let calls = server.heard("tools/call");

@@ -105,7 +105,7 @@ async fn so_is_one_that_is_not_utf_8_or_is_over_the_limit_and_the_next_is_read()
         ))],
         None => vec![heard.text("done")],
     });
-    let [on_stdio, on_http] = both(&server).await.map(|connector| connector.longest_message(1000));
+    let [on_stdio, on_http] = both(&server).await.map(|connector| connector.message_bytes(1000));
     assert_unusable(on_stdio.connect().await.unwrap().call("t", json!({"size": 0})).await, "not valid JSON");
     for connector in [on_stdio, on_http] {
         let client = connector.connect().await.unwrap();

@@ -71,7 +71,7 @@ pub fn call_details(details: &CallDetails) -> Value {
 }
 
 fn question(question: &OpenQuestion) -> Value {
-    json!({"name": question.name(), "kind": question.kind(), "message": question.message()})
+    json!({"name": question.name(), "kind": question.kind().as_str(), "message": question.message()})
 }
 
 fn step(step: &StepSummary) -> Value {

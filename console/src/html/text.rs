@@ -18,7 +18,7 @@ use super::count;
 const MOST_BLANK_LINES: usize = 2;
 const WIDEST_GAP: usize = 40;
 
-/// As in the style sheet.
+/// This must match the tab size in the style sheet.
 const TAB_WIDTH: usize = 4;
 
 /// More combining characters than any writing puts on one letter. They would be drawn over their neighbours.
@@ -72,7 +72,7 @@ impl<'a> Text<'a> {
         if self.is_code && self.has_lines { write!(f, "<span>{line:4}</span>") } else { Ok(()) }
     }
 
-    /// The run starts on this line.
+    /// Writes a run of white space that starts on the line numbered `line`.
     fn write_space(&self, f: &mut Formatter<'_>, run: &str, line: usize) -> fmt::Result {
         let breaks = run.matches('\n').count();
         if breaks > MOST_BLANK_LINES + 1 {
@@ -99,7 +99,7 @@ enum Kind {
     Invisible,
 }
 
-/// The blocks that Unicode keeps for such scripts.
+/// Whether a character is in one of the blocks that Unicode keeps for right-to-left scripts.
 fn is_right_to_left(character: char) -> bool {
     matches!(
         u32::from(character),

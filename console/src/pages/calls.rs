@@ -2,7 +2,7 @@
 
 use askama::Template;
 use http::StatusCode;
-use mrtr_engine::oversight::{Call, CallDetails, CallOutcome, CallState, OpenQuestion, OperatorError};
+use mrtr_engine::oversight::{Call, CallDetails, CallOutcome, CallState, OpenQuestion, OperatorError, QuestionKind};
 
 use super::{Frame, Refused, Served, listing::Listing, reviews::approvals};
 use crate::{
@@ -49,7 +49,7 @@ impl CallPage<'_> {
 
     /// Reviews have a section of their own.
     fn client_questions(&self) -> Vec<&OpenQuestion> {
-        self.details.questions().iter().filter(|question| question.kind() != "review").collect()
+        self.details.questions().iter().filter(|question| question.kind() != QuestionKind::Review).collect()
     }
 }
 

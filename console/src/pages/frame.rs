@@ -7,7 +7,8 @@ use uuid::Uuid;
 
 use crate::{html::Text, links::Links, response, route::Route, visit::Settings};
 
-/// It is in each page, which then takes one request, and which is styled even for someone who is refused.
+/// The style sheet is inlined in each page, so that a page takes one request, and is styled even for someone who is
+/// refused.
 const STYLE: &str = include_str!("../../templates/style.css");
 
 pub struct Frame<'a> {
@@ -40,7 +41,7 @@ impl<'a> Frame<'a> {
         &self.nonce
     }
 
-    /// Someone who is not signed in could follow none of them.
+    /// The console's links, unless the visitor is not signed in and could follow none of them.
     pub(super) fn links_for_visitor(&self) -> Option<&Links> {
         self.visitor.map(|_| &self.settings.links)
     }

@@ -21,7 +21,7 @@ impl<T> Listing<T> {
         self.page.items()
     }
 
-    /// Only then does an empty page mean an empty list.
+    /// Whether this is the list's only page. Only then does an empty page mean an empty list.
     pub fn is_whole(&self) -> bool {
         self.first.is_none() && self.next.is_none()
     }

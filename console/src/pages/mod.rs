@@ -53,7 +53,8 @@ impl<'a> Refused<'a> {
         refused.as_ref().filter(|refused| refused.field == field).map_or("", |refused| refused.typed)
     }
 
-    /// For when the form's own page cannot be had either. The form's problem is the one that matters.
+    /// Responds when an item's page cannot be shown. If a form was refused too, the form's problem is the one that is
+    /// reported.
     fn or(refused: Option<Self>, frame: &Frame<'_>, problem: Problem) -> Served {
         match refused {
             Some(Self { problem, typed, .. }) => Ok(problem_page(frame, &problem, typed)),

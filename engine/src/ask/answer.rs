@@ -26,8 +26,8 @@ pub trait Answerable: Sized + Send + 'static {
     }
 }
 
-/// An accepted answer and, for a review, who approved. Nobody else can make one, and so nobody else can make
-/// a `Confirmed` of JSON.
+/// An accepted answer and, for a review, who approved. Only this crate can make one, so no other code can decode a
+/// `Confirmed` from JSON.
 #[derive(Debug)]
 pub struct AnswerJson<'a>(pub(crate) &'a Value, pub(crate) &'a [String]);
 

@@ -71,7 +71,8 @@ impl Confirmation {
         Self { form, own_form, facts, typed: None, fields: None, offer: None, reviewers: None, grant: None }
     }
 
-    /// For after a change to its parts. Reviewers only vote, so a review sheds what it would ask of a client.
+    /// Rebuilds the form after a change to the confirmation. Reviewers only vote, so a review drops any typed text and
+    /// any offer to remember.
     pub(super) fn remake(&mut self) -> Result<(), &'static str> {
         if self.reviewers.is_some() {
             (self.typed, self.offer) = (None, None);
@@ -86,13 +87,14 @@ impl Confirmation {
         Ok(())
     }
 
-    /// For a caller to whom no grant could belong.
+    /// Removes the offer to remember, for a call that cannot have a grant.
     pub fn withdraw_offer(&mut self) {
         self.offer = None;
         self.remake().expect("it was made with more");
     }
 
-    /// A plain confirmation adds nothing after its text, as stored fingerprints require.
+    /// Adds the confirmation to a fingerprint. The optional parts are hashed only if present, so that the stored
+    /// fingerprints of plain confirmations stay valid.
     pub(super) fn identify(&self, hasher: &mut Hasher) {
         hasher.part("confirmation").json(&self.facts).part(self.typed.as_deref().unwrap_or(""));
         if let Some(fields) = &self.fields {
@@ -130,7 +132,7 @@ impl Confirmation {
         self.fields.as_ref().map(|_| interpreted[1].clone())
     }
 
-    /// The offer, if a valid answer, as JSON text, took it.
+    /// The offer to remember, if the answer took it. `content` is a valid answer as JSON text.
     pub fn offer_taken_by(&self, content: &str) -> Option<&Remembering> {
         let choice = || self.own_form.field_of(CHOICE, &serde_json::from_str(content).ok()?);
         self.offer.as_ref().filter(|_| choice().is_some_and(|choice| choice == REMEMBER))

@@ -94,7 +94,7 @@ impl Question {
         hasher.finish()
     }
 
-    /// The bytes that asking, or settling, adds to the log beyond a form's own.
+    /// The bytes that asking or settling the question adds to the log, not counting its form.
     pub fn size(&self) -> usize {
         let carried = match &self.kind {
             QuestionKind::Confirmation(Confirmation { facts: value, .. })
@@ -106,7 +106,7 @@ impl Question {
         self.message.len() + values.map(|value| value.to_string().len()).sum::<usize>()
     }
 
-    /// The JSON of the answer's type, from what the client sent.
+    /// Checks what the client sent, and converts it to the JSON that the answer's type is decoded from.
     pub fn interpret(&self, content: Value, version: ProtocolVersion) -> Result<Value, Invalid> {
         match &self.kind {
             QuestionKind::Form { form, meanings } => {

@@ -17,7 +17,7 @@ pub type InputRequests = BTreeMap<String, InputRequest>;
 #[derive(Clone, Debug)]
 #[doc(hidden)]
 pub enum InputRequest {
-    /// The schema is its form's, which is written once however often the form is asked.
+    /// The schema is shared with the `Form`, so it is serialised once however often the question is asked.
     Form {
         message: String,
         schema: Arc<RawValue>,
@@ -27,7 +27,7 @@ pub enum InputRequest {
         url: String,
         id: String,
     },
-    /// Any other, and any that is read from a log.
+    /// Any other request as JSON text. Every request that is read from a log has this form.
     Written(Box<RawValue>),
 }
 
@@ -40,7 +40,8 @@ impl InputRequest {
         }
     }
 
-    /// The same question for another client than the one that it was made for, if that can be asked it.
+    /// Adapts the question to another client than the one that it was made for. Returns `None` if that client cannot be
+    /// asked it.
     pub(crate) fn for_client(self, version: ProtocolVersion, capabilities: &[Capability]) -> Option<Self> {
         let request = json!(self);
         let params = &request["params"];

@@ -42,7 +42,7 @@ impl Sink for JsonLines {
     }
 }
 
-/// The lines that have come during one write share the next, and its wait for the disk.
+/// Lines that arrive during one write are written together in the next, and so share one wait for the disk.
 fn write_all(path: PathBuf, waiting: &mpsc::Receiver<Line>) {
     while let Ok(first) = waiting.recv() {
         let (lines, waiters): (Vec<_>, Vec<_>) = [first].into_iter().chain(waiting.try_iter()).unzip();
@@ -72,7 +72,7 @@ fn append(path: &Path, lines: &[u8]) -> io::Result<()> {
     }
     file.write_all(lines)?;
     file.sync_data()?;
-    // A new file's name is safe only once its folder is.
+    // A new file survives a crash only once its folder has been synced too.
     if let Some(folder) = path.parent().filter(|_| cfg!(unix) && len == 0) {
         File::open(folder)?.sync_all()?;
     }

@@ -3,8 +3,8 @@ use std::time::SystemTime;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-/// One line of the audit trail. It serializes as a JSON object with the fields that are named here, and
-/// without those that it lacks, but for `call`, `user` and `by`.
+/// One line of the audit trail. It serializes as a JSON object whose keys are the names of these methods. Absent values
+/// are left out, except that `call`, `user` and `by` are always written.
 #[derive(Clone, Debug, Serialize)]
 pub struct Record {
     pub(crate) id: String,
@@ -75,7 +75,7 @@ fn rfc_3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S:
 }
 
 impl Record {
-    /// The same whenever this record is sent, from any replica.
+    /// The record's id, which is the same each time that this record is sent, from any replica.
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -85,7 +85,7 @@ impl Record {
         self.time
     }
 
-    /// What it is of.
+    /// What kind of record it is.
     pub fn kind(&self) -> RecordKind {
         self.kind
     }
@@ -96,7 +96,7 @@ impl Record {
     }
 
     /// The call's id. Only a grant's revocation has none.
-    pub fn call(&self) -> Option<&str> {
+    pub fn call_id(&self) -> Option<&str> {
         self.call.as_deref()
     }
 
@@ -130,7 +130,8 @@ impl Record {
         self.details.question.as_deref()
     }
 
-    /// The exact text that was shown, with any notes. Under a grant, it is what would have been.
+    /// The exact text that was shown, with any notes. If a grant stood in for the answer, it is the text that would
+    /// have been shown.
     pub fn message(&self) -> Option<&str> {
         self.details.message.as_deref()
     }
@@ -151,12 +152,12 @@ impl Record {
     }
 
     /// The review's id.
-    pub fn review(&self) -> Option<&str> {
+    pub fn review_id(&self) -> Option<&str> {
         self.details.review.as_deref()
     }
 
     /// The id of the grant that was given, used or revoked.
-    pub fn grant(&self) -> Option<&str> {
+    pub fn grant_id(&self) -> Option<&str> {
         self.details.grant.as_deref()
     }
 

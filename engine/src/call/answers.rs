@@ -12,12 +12,13 @@ use crate::{
     json,
     limits::Limits,
     log::format::{Answered, Open, OpenKind},
-    observe::Action,
+    observe::{Action, EventKind},
+    report::Witness,
 };
 
 pub type Answers = Vec<(String, Answered)>;
 
-/// What came back for a question. Only a legacy client has the last two.
+/// What came back for a question. Only a legacy client's question can end in `Error` or `TimedOut`.
 #[derive(Debug)]
 pub enum Response {
     Result(Value),
@@ -54,6 +55,13 @@ pub fn action_of(answer: &Answered) -> Action {
     }
 }
 
+/// Tells observers of answers that the log now has.
+pub fn observe_answers(witness: Witness<'_>, answers: &Answers) {
+    for (question, answer) in answers {
+        witness.observe(EventKind::Answered { question, action: action_of(answer) });
+    }
+}
+
 /// The answers to the open questions as things stand. A response to anything else is ignored.
 pub async fn gather(open: &[Open], responses: &[(String, Response)], pages: &Pages) -> Answers {
     let mut answers = Vec::with_capacity(open.len());
@@ -84,7 +92,7 @@ pub fn awaits_only_completions(open: &[Open]) -> bool {
     open.iter().all(|question| matches!(question.kind, OpenKind::Url { consented: true, .. }))
 }
 
-/// The completions that have come when all have, or when `enough` ends.
+/// Waits until every page is completed or `enough` resolves, and returns the completions that have come by then.
 pub async fn await_completions(open: &[Open], pages: &Arc<Pages>, enough: impl Future<Output = ()>) -> Answers {
     let watched = open.iter().filter_map(|question| Some((&question.name, pages.watch(page_of(question)?))));
     let watched: Vec<_> = watched.collect();

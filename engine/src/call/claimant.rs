@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::{
-    answers::{Answers, action_of, completed_pages},
+    answers::{Answers, action_of, completed_pages, observe_answers},
     doubt::doubt_name,
 };
 use crate::{
@@ -23,23 +23,23 @@ use crate::{
     report::Outcome,
     request::Request,
     runner::{Attempted, Claim, Grounds, Job, run_claimed},
-    storage::{BRIEFLY, Journal, Logs, Stop},
+    storage::{Journal, Logs, Stop},
 };
 
-/// The call has [entered its mark](Job::enter_mark) by now.
+/// Claims a round. The call must have [entered its mark](Job::enter_mark) first.
 pub struct Claimant<'a> {
     pub job: &'a Arc<Job>,
     pub logs: &'a Arc<dyn Logs>,
     pub address: Address,
     /// Absent if no client asks for the round.
     pub handle: Option<Handle>,
-    /// Whether it came to this call by repeating it.
+    /// Whether the request came to this call by repeating it.
     pub is_repeat: bool,
     pub write_by: Instant,
 }
 
 impl Claimant<'_> {
-    /// Starts a runner with this claim or takeover, and waits for what that has to say.
+    /// Starts a runner with this claim or takeover, and waits for the runner's report.
     pub async fn run(self, log: &CallState, mut memory: Memory, event: CallEvent, place: RoundPlace) -> Attempted {
         let grounds = match &event {
             CallEvent::Claimed { answers, .. } => {
@@ -55,8 +55,8 @@ impl Claimant<'_> {
         run_claimed(job.clone(), claim, place).await
     }
 
-    /// Closes a round that is in doubt with the engine's own question or, given one, with the call's ending.
-    /// It is one append, so it needs no runner and no lease. Returns the new branch.
+    /// Closes a round that is in doubt: with `ending` if there is one, and otherwise with the engine's own question. It
+    /// is one append, so it needs no runner and no lease. Returns the new branch.
     pub async fn raise_doubt(
         self,
         log: &CallState,
@@ -81,16 +81,14 @@ impl Claimant<'_> {
         journal.flush(self.job.ttl(), self.write_by).await?;
         let id = CallId::of(&log.header);
         let witness = self.job.witness(Some(&id));
-        for (question, answer) in &answers {
-            witness.observe(EventKind::Answered { question, action: action_of(answer) });
-        }
+        observe_answers(witness, &answers);
         memory.new_refusals().into_iter().for_each(|refusal| witness.audit_refusal(refusal, None));
         witness.observe(EventKind::InDoubt);
         match ending {
             Some(_) => witness.ended(branch, Outcome::Unknown),
             None => witness.observe(EventKind::Asked { question: &name }),
         }
-        timeout(BRIEFLY, self.job.env.pages.close(memory.into_uncompleted_pages())).await.ok();
+        self.job.env.pages.close_briefly(memory.into_uncompleted_pages()).await;
         Ok(branch)
     }
 
@@ -106,7 +104,7 @@ impl Claimant<'_> {
     }
 }
 
-/// Only 2025-11-25 has this notification.
+/// Tells the client which pages have been completed. Only protocol 2025-11-25 has this notification.
 pub async fn announce_completions(request: &Request, open: &[Open], answers: &Answers) {
     if request.version == ProtocolVersion::V2025_11_25 {
         for id in completed_pages(open, answers) {

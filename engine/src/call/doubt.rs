@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::answers::{Answers, action_of};
+use super::answers::{Answers, observe_answers};
 use crate::{
     ask::{self, InputRequests},
     ending::Cause,
@@ -24,7 +24,8 @@ use crate::{
 pub enum Doubt {
     Ends(Cause),
     ForClient,
-    /// A client's yes must not let one approval by other people be used twice.
+    /// The call has live reviews, so they are reopened. If the client's yes were enough, one approval by reviewers
+    /// could be used twice.
     ForReviewers,
 }
 
@@ -55,7 +56,8 @@ impl Doubt {
     }
 }
 
-/// With the branch in it, no yes to a question that was lost can count for another.
+/// The name of the engine's own question. It includes the branch, so that a yes to a doubt that the store lost cannot
+/// count for a later one.
 pub fn doubt_name(branch: Attempt) -> String {
     format!("mrtr-doubt-{branch:016x}")
 }
@@ -82,9 +84,7 @@ pub async fn reopen_reviews(
     journal.open(log, &CallEvent::Doubted { branch: journal.attempt, answers: answers.clone() }.into());
     journal.close(CallEvent::Suspended { open: open.clone(), requests: json::text(&InputRequests::new()) }, false);
     journal.flush(task.ttl + longest_review(&open), deadline()).await?;
-    for (question, answer) in &answers {
-        witness.observe(EventKind::Answered { question, action: action_of(answer) });
-    }
+    observe_answers(witness, &answers);
     witness.observe(EventKind::InDoubt);
     witness.reviews_opened(address, &open, &task.reviews);
     Ok(())

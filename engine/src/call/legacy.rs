@@ -27,9 +27,9 @@ use crate::{
     storage::{BRIEFLY, Logs, Tail},
 };
 
-/// It is kept in the process and never expires, so that a question's timeout can still be recorded and
-/// reported. If a repeat must be able to find it, it is in the shared store, and this is a copy of what
-/// has been read and written there. Pages are always in the shared store, and close with the call.
+/// The log is normally kept in the process and never expires, so that a question's timeout can still be recorded and
+/// reported. If the call notices repeats or is a task, the log is in the shared store, and this holds a copy of what
+/// was read and written there. Pages are always in the shared store, and close with the call.
 pub struct LegacyLog {
     shared: OnceLock<Arc<dyn Logs>>,
     local: Mutex<Local>,
@@ -38,13 +38,13 @@ pub struct LegacyLog {
 
 #[derive(Default)]
 struct Local {
-    /// The call's own log is the one that it writes. Before that, it may read those of earlier calls.
+    /// The key of the log that this call writes. Before its first write, the call may read the logs of earlier calls.
     own_key: Option<String>,
     logs: BTreeMap<String, Vec<Bytes>>,
 }
 
 impl Local {
-    /// A copy that has missed some entries stays as it is.
+    /// Copies in `entries` at position `from`, unless that would leave a gap.
     fn put(&mut self, key: &str, from: u64, entries: &[Bytes]) {
         let log = self.logs.entry(key.into()).or_default();
         if from <= log.len() as u64 {
@@ -74,12 +74,12 @@ impl LegacyLog {
         Arc::new(Self { shared: OnceLock::new(), local: Mutex::default(), pages })
     }
 
-    /// For before the call's first round.
+    /// Makes the log live in the shared store. This must be called before the call's first round.
     pub fn keep_in(&self, shared: &Arc<dyn Logs>) {
         self.shared.get_or_init(|| shared.clone());
     }
 
-    /// Keeps a shared log for this long, if that is easily done.
+    /// Renews the log if it is in the shared store. It tries once, briefly, and ignores a failure.
     pub async fn renew(&self, ttl: Duration) {
         let Some(shared) = self.shared.get() else { return };
         let Some((key, len)) = self.local.lock().own().map(|(key, log)| (key.clone(), log.len() as u64)) else {
@@ -118,8 +118,9 @@ impl LegacyLog {
         }
     }
 
-    /// The runner that finishes a call closes its pages itself, and a running round in the shared store
-    /// may be a repeat's by now. A task goes on without this request.
+    /// Starts to close the call's pages, unless they are someone else's to close. A finished call's runner has closed
+    /// them, a task goes on without this request, and a running round in the shared store may have been taken over by a
+    /// repeat.
     fn start_closing(&self) -> Option<JoinHandle<Option<()>>> {
         let mut state = std::mem::take(&mut *self.local.lock()).state()?;
         if state.is_done() || state.task.is_some() || (self.shared.get().is_some() && state.open().is_empty()) {

@@ -76,7 +76,7 @@ impl Calls {
                 }
             }
         };
-        // Before any question, so that nobody approves a task that cannot start.
+        // The limit on open tasks is checked before any question, so that nobody approves a task that cannot start.
         if job.precedes_task()
             && let Err(no_room) = Box::pin(job.check_room_for_task()).await
         {

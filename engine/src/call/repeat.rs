@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     ending::{Cause, Ran},
-    fleet::mark::{Mark, obstacle_to_takeover},
+    fleet::{mark::Mark, takeover::obstacle_to_takeover},
     log::{Handle, format::Header, state::CallState},
     observe::EventKind,
     request::Request,
@@ -47,8 +47,8 @@ impl Repeat<'_> {
         ControlFlow::Continue(Opening { warning: Some(newest.warning(unix_ms())), ..Opening::default() })
     }
 
-    /// The guards' refusal of this request. The earlier call's next round runs them too. But a denial there
-    /// would end that call, and tell this caller of its steps.
+    /// Runs the guards for this request, and returns their refusal if there is one. The earlier call's next round runs
+    /// them too, but a denial there would end that call and tell this caller about its steps.
     async fn screen(&self) -> Option<Reached> {
         match self.job.env.admission.round() {
             Ok(place) => screen(self.job.clone(), place).await.map(Reached::from),
@@ -56,7 +56,8 @@ impl Repeat<'_> {
         }
     }
 
-    /// `None` if none of the rounds is interrupted, or another request gets to it first.
+    /// Takes over the first of these rounds that is found interrupted. Returns `None` if none is, or if another request
+    /// takes it over first.
     async fn adopt(&self, rounds: Vec<(Handle, Arc<Header>)>) -> Option<Reached> {
         if let Some(refusal) = self.screen().await {
             return Some(refusal);

@@ -12,22 +12,23 @@ use crate::{
         format::{Header, Intervention},
         state::{CallState, Closed, Status, Writer},
     },
-    storage::{Logs, Unseen, deadline, read_log, retry, trouble},
+    storage::{Logs, Unseen, deadline, read_log, retry},
 };
 
-/// The log is read this often at first, and then less often, down to the second. The bus is not
-/// used, since a message for every finished round would be a fifth round trip.
+/// The first and the longest pause between reads of the log. The bus is not used, since a message for every finished
+/// round would add a fifth round trip to the four that a question costs.
 const POLL: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(100));
 
 /// The largest entry that is worth reading again at each poll.
 const SMALL_ENTRY: usize = 512;
 
-/// With the header, a request can check that the call is its own and join without a read.
+/// Each watcher is filed with its call's header, so that a request can check that the call is its own, and join,
+/// without reading the store.
 pub type RoundWatchers = Watchers<Arc<Header>, Arc<Sighting>>;
 
 pub enum Sighting {
     Closed(Closed),
-    /// Its writer has written nothing for a lease, or has given up.
+    /// The round's writer has written nothing for a lease, or has given up.
     Silent {
         writer: Writer,
         is_in_doubt: bool,
@@ -35,9 +36,9 @@ pub enum Sighting {
         /// The log as it stood then. The one waiter that takes it acts on it for all of them.
         log: Mutex<Option<Box<CallState>>>,
     },
-    /// Its writer lives. Only a watcher that ends at progress finds this.
+    /// The round's writer is alive. Only a watcher with `ends_at_progress` reports this.
     Progress,
-    /// The store has lost the round's claim, and says that it may have lost something.
+    /// The round's claim is gone, and the call is or has been in doubt, which explains the loss.
     Forgotten,
     Unseen(Unseen),
 }
@@ -46,14 +47,14 @@ pub struct Watcher {
     pub logs: Arc<dyn Logs>,
     pub key: String,
     pub round: RoundId,
-    /// This replica's lease. The longer of it and the writer's counts.
+    /// This replica's lease. The watcher waits for this or the writer's lease, whichever is longer.
     pub lease: Duration,
-    /// Whether it is only to learn if the round is interrupted.
+    /// Whether to stop as soon as the writer shows that it is alive, without waiting for the round to close.
     pub ends_at_progress: bool,
 }
 
 impl Watcher {
-    /// Watchers with one name would find the same.
+    /// The key under which requests share this watcher. Watchers with the same name would find the same thing.
     pub fn name(&self) -> String {
         let RoundId { number, branch } = self.round;
         format!("{} {number} {} {}", self.key, branch.unwrap_or_default(), self.ends_at_progress)
@@ -101,13 +102,12 @@ impl Watcher {
         }
     }
 
-    /// Reading the last entry again tells a log with nothing new from one that is gone. After a large
-    /// entry that is left out, and a log that vanishes just then is found silent a lease later.
+    /// Reads the log's new entries. The last known entry is read again, to tell a log with nothing new from one that is
+    /// gone. A large entry is not read again, so a log that vanishes after one is only found silent a lease later.
     async fn read_on(&self, log: &mut CallState) -> Result<(), Unseen> {
         let overlaps = log.last.len() <= SMALL_ENTRY;
         let from = log.len - u64::from(overlaps);
-        let tail = retry(deadline(), || self.logs.read(&self.key, from)).await;
-        let tail = tail.map_err(|error| Unseen::StoreFailed(trouble(&error)))?;
+        let tail = retry(deadline(), || self.logs.read(&self.key, from)).await?;
         if tail.epoch != log.read_in {
             *log = *read_log(&*self.logs, &self.key, deadline()).await?;
             return Ok(());

@@ -58,9 +58,9 @@ pub trait Host: Any + Send + Sync {
 pub struct Context {
     pub(crate) host: Arc<dyn Host>,
     pub(crate) request: Arc<Request>,
-    /// Absent in a visibility predicate or a completion.
+    /// The running round. A visibility predicate or a completion has none.
     round: Option<Arc<Round>>,
-    /// Present in a resource that is read through another context.
+    /// Present while a resource is read through `Context::read_resource`.
     reading: Option<Arc<Reading>>,
     in_resolver: bool,
 }
@@ -157,11 +157,11 @@ impl Context {
         self.request.http.as_ref().map(|parts| &parts.extensions)
     }
 
-    /// Whether the client has cancelled or gone, or an operator has revoked the call. That never drops a running
-    /// handler.
+    /// Whether the client has cancelled or disconnected, or an operator has revoked the call. None of these drops a
+    /// running handler.
     ///
-    /// A [task](crate::Tool::task) is not cancelled by its client's going. One that is not resumable is
-    /// also told this way that its replica is shutting down.
+    /// A [task](crate::Tool::task) is not cancelled when its client disconnects. A task that is not resumable is also
+    /// cancelled when its replica shuts down.
     pub fn is_cancelled(&self) -> bool {
         self.request.cancel.is_cancelled() || self.round.as_ref().is_some_and(|round| round.revoked.initialized())
     }

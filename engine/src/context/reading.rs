@@ -1,5 +1,5 @@
-//! A resource that is read through a context. It shares the reader's round, under names of its own,
-//! and whatever would end a call ends only the read.
+//! A resource that is read through `Context::read_resource`. It runs in the reader's round, with its own names for
+//! steps and memos. Whatever would end a call ends only the read.
 
 use std::{
     panic::AssertUnwindSafe,
@@ -117,7 +117,8 @@ impl Context {
         }
     }
 
-    /// The outcome of a resolver's question that spares running the resolver. A read has none.
+    /// The final outcome of a resolver's question, with which the resolver need not run again. A read cannot ask, so it
+    /// never has one.
     pub(crate) fn final_outcome<T>(&self, round: &Round, asking: &Asking<'_, T>) -> Result<Option<Outcome<T>>, Cause> {
         match &self.reading {
             Some(_) => Ok(None),
@@ -125,7 +126,7 @@ impl Context {
         }
     }
 
-    /// `None` if the question is open.
+    /// Decides a resolver's question. Returns `None` if it is left open.
     pub(crate) async fn ask_for_resolver<T>(
         &self,
         round: &Round,

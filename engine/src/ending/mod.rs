@@ -1,6 +1,7 @@
-//! How a call or a request ends other than with its handler's result: why, and what had run.
-//! Both are values, and [`words`] alone puts them to a client.
+//! Endings: the ways in which a call or a request ends without its handler's result. An ending is a cause and a record
+//! of what had run. Only this module turns it into text for a client.
 
+mod causes;
 mod steps;
 mod words;
 
@@ -20,7 +21,7 @@ pub struct Ending {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ran {
     Nothing,
-    /// In the order in which they were recorded. There is at least one.
+    /// At least one step had started. The names are in the order in which they were recorded.
     Steps {
         finished: Vec<String>,
         unfinished: Vec<String>,
@@ -28,7 +29,7 @@ pub enum Ran {
     Everything {
         failed: bool,
     },
-    /// That much is recorded, and the store may have lost the record of more.
+    /// The inner value is what is recorded, and the store may have lost the record of more.
     AtLeast(Box<Ran>),
     Unknown,
 }
@@ -76,7 +77,7 @@ pub enum Cause {
     ItemChanged,
     /// A legacy call has a question, and no place to wait for its answer.
     NoRoomToAsk(NoRoom),
-    /// The call was in doubt, and a question was refused or the engine's own got no yes.
+    /// The call was in doubt, and either a question was refused or the doubt was not answered with a yes.
     DoubtNotApproved,
     DoubtUnaskable,
     /// The store no longer has a legacy call's log.
@@ -96,7 +97,8 @@ pub enum Cause {
     AuditFailed(String),
     /// A task's handler failed after it was told of its replica's shutdown.
     TaskShutDown,
-    /// An unattended task may have been stored. With what a client may know of the store's error.
+    /// The store failed, and may have stored an unattended task all the same. Holds what a client may know of the
+    /// error.
     TaskMayStart(String),
     /// Another task took its caller's last slot while the round ran.
     NoRoomForTask(NoRoom),
@@ -113,7 +115,7 @@ pub enum Cause {
     AskedInsideWork {
         question: String,
     },
-    /// It is required now, and an earlier round made final that it has no answer.
+    /// The question is required now, but an earlier round made final an outcome that is not an answer.
     SettledUnanswered {
         question: String,
     },
@@ -122,7 +124,7 @@ pub enum Cause {
         why: String,
     },
     NameUsedTwice(String),
-    /// Only a spawned task can be told this.
+    /// The named step, memo or question was reached after its round had ended. Only a spawned task can get this.
     RoundIsOver(String),
     /// A question is open, and these steps can never finish.
     StepsNotPolled {
@@ -169,7 +171,7 @@ impl Cause {
     }
 }
 
-/// Why no more is taken on.
+/// Why a replica or a caller has no room for more work.
 #[derive(Clone, Copy, Debug)]
 pub enum NoRoom {
     ShuttingDown,

@@ -10,7 +10,7 @@ impl Ran {
         self.steps("had run", "had started, and whose outcome is unknown")
     }
 
-    /// Of a call that goes on.
+    /// The steps of a call that is still going on, in words.
     pub fn steps_so_far(&self) -> String {
         match self {
             Self::Nothing => "No step has run.".into(),
@@ -30,7 +30,7 @@ impl Ran {
     }
 }
 
-/// A step's name often holds an id from the model.
+/// Lists steps by name. The names are escaped, since they often hold an id that the model chose.
 pub(super) fn list(names: &[String]) -> String {
     let shown = names.iter().take(MOST_NAMES).map(|name| {
         let quoted = quote(name);

@@ -25,7 +25,7 @@ pub struct Grants {
     logs: Arc<dyn Logs>,
 }
 
-/// All that a grant belongs to.
+/// Everything that a grant is bound to.
 pub struct Scope<'a> {
     pub principal: &'a Principal,
     pub tool: &'a Terms,
@@ -42,13 +42,12 @@ impl Grants {
     }
 
     pub fn id_of(&self, Scope { principal, tool, question, offer }: &Scope<'_>) -> Digest {
-        let who = (&principal.user, &principal.client, &principal.tenant);
         Hasher::new("grant")
-            .json(&json!([self.server, who, tool.item.name, tool.revision, question, offer.key]))
+            .json(&json!([self.server, principal.identity(), tool.item.name, tool.revision, question, offer.key]))
             .finish()
     }
 
-    /// `None` unless it is in force, and this server's.
+    /// Returns the grant if it is in force and belongs to this server.
     pub async fn find(&self, id: &Digest, by: Instant) -> Result<Option<StoredGrant>, StoreError> {
         let key = log::key("grant", id);
         let tail = retry(by, || self.logs.read(&key, 0)).await?;
@@ -58,7 +57,7 @@ impl Grants {
         Ok(grant.filter(|grant| grant.server == self.server && is_of_this_epoch(grant)))
     }
 
-    /// It takes the place of any earlier one.
+    /// Stores a grant, in place of any earlier one with the same scope.
     pub async fn give(&self, scope: &Scope<'_>, by: Instant) -> Result<(), StoreError> {
         let key = log::key("grant", &self.id_of(scope));
         let entries = |epoch| {

@@ -32,7 +32,8 @@ const PUBLISH_WITHIN: Duration = Duration::from_secs(2);
 pub struct Hub {
     bus: Arc<dyn Bus>,
     channel: String,
-    /// Signals are delivered here directly, and skipped when they come back over the bus.
+    /// This replica's id on the bus. Its own signals are delivered directly, and skipped when they come back over the
+    /// bus.
     origin: Attempt,
     watches: Registry<Arc<Notify>>,
     cancellations: Registry<CancellationToken>,
@@ -52,7 +53,7 @@ impl Watch {
         self.has_changed_within(poll).await;
     }
 
-    /// The same, and says which. Cancel-safe.
+    /// Like [`changed`](Self::changed), but returns whether there was a change. Cancel-safe.
     pub async fn has_changed_within(&self, time: Duration) -> bool {
         timeout(time, self.changed.notified()).await.is_ok()
     }
@@ -84,14 +85,14 @@ impl Hub {
         self.send(Signal::Changed { change, audience }).await;
     }
 
-    /// To this replica and every other.
+    /// Sends a signal to this replica and every other.
     pub async fn send(&self, signal: Signal) {
         self.deliver(&signal);
         let message = format::encode(self.origin, &signal);
         retry(Instant::now() + PUBLISH_WITHIN, || self.bus.publish(&self.channel, message.clone())).await.ok();
     }
 
-    /// To this replica alone.
+    /// Delivers a signal on this replica alone.
     pub fn deliver(&self, signal: &Signal) {
         match signal {
             Signal::Wake(key) => self.watches.visit(Some(key), |watch| watch.notify_one()),

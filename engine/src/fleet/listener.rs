@@ -47,11 +47,11 @@ pub enum News {
 struct Listener {
     connection: Option<Arc<str>>,
     filter: Mutex<Filter>,
-    /// The subscriptions that the bus has changed. It grows only under the filter's lock.
+    /// Counts the changes of subscription that have come over the bus. It is incremented only under the filter's lock.
     signals: AtomicU64,
     waiting: Mutex<BTreeSet<Change>>,
     relayed: Mutex<VecDeque<News>>,
-    /// That of its legacy session.
+    /// The log level of the listener's legacy session.
     log_level: Mutex<Option<LogLevel>>,
     ready: Notify,
 }
@@ -64,7 +64,8 @@ impl Listener {
         }
     }
 
-    /// An update can name a part of the resource that was subscribed to.
+    /// The entry of the filter that matches a change. An update may name a part of a subscribed resource, so prefixes
+    /// of its URI match too.
     fn wanted_for(&self, change: &Change) -> Option<Change> {
         let filter = self.filter.lock();
         let Change::Resource(uri) = change else { return filter.get(change).cloned() };
@@ -141,20 +142,22 @@ impl Listening {
         *self.listener.log_level.lock() = level;
     }
 
-    /// Reads or changes what it wants.
+    /// Reads or changes the listener's filter.
     pub fn with_filter<T>(&self, work: impl FnOnce(&mut Filter) -> T) -> T {
         work(&mut self.listener.filter.lock())
     }
 
-    /// For before the store is read, to be given to [`catch_up`](Self::catch_up).
+    /// The count of subscription changes so far. Take it before reading the store, and pass it to
+    /// [`catch_up`](Self::catch_up).
     pub fn signals(&self) -> u64 {
         self.listener.signals.load(Ordering::Relaxed)
     }
 
-    /// Takes the filter from the store. What it had not heard of, it may have missed changes to.
+    /// Replaces the filter with the one from the store. Each new entry is reported as changed, since the listener may
+    /// have missed changes to it.
     ///
-    /// It does nothing, and says so, if the bus has changed a subscription since `signals`: the filter
-    /// may have been read before that change, and would undo it.
+    /// Returns false and does nothing if the bus has changed a subscription since `signals` was taken. `stored` may
+    /// have been read before that change, and would undo it.
     pub fn catch_up(&self, stored: &Filter, signals: u64) -> bool {
         let known = match &mut *self.listener.filter.lock() {
             _ if self.signals() != signals => return false,
@@ -165,10 +168,11 @@ impl Listening {
     }
 }
 
-/// Whose streams these are: a principal's or, with none, a legacy session's or stdio connection's.
+/// The key under which a caller's listeners are filed: a digest of the principal or, if there is none, of the legacy
+/// session or stdio connection.
 pub fn audience(principal: Option<&Principal>, connection: Option<&str>) -> Option<String> {
     let digest = match principal {
-        Some(p) => Hasher::new("principal").json(&serde_json::json!([p.user, p.client, p.tenant])).finish(),
+        Some(p) => Hasher::new("principal").json(&serde_json::json!(p.identity())).finish(),
         None => Hasher::new("connection").part(connection?).finish(),
     };
     Some(log::printable(&digest))

@@ -10,6 +10,7 @@ pub mod registry;
 pub mod reviews;
 pub mod roster;
 pub mod switches;
+pub mod takeover;
 pub mod tasks;
 pub mod watchers;
 

@@ -6,7 +6,7 @@ use mrtr_store::{Store, StoreError};
 use serde::Serialize;
 use tokio::{
     task::JoinHandle,
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 
 use super::{
@@ -23,7 +23,7 @@ use crate::{
         format::{Answered, Owner, PageTtl, Signal, UrlEvent},
     },
     principal::Principal,
-    storage::{AGAIN_AFTER, SharedLog, Update, parse},
+    storage::{AGAIN_AFTER, BRIEFLY, SharedLog, Update, parse},
 };
 
 /// A page is open while its log holds only `Opened`. Closing removes the log.
@@ -32,8 +32,10 @@ pub struct Pages {
     pub store: Arc<dyn Store>,
     pub hub: Arc<Hub>,
     pub admission: Arc<Admission>,
-    /// For a page that names no other.
+    /// The time to live of a page that does not record its own.
     pub ttl: Duration,
+    /// The longest time to live that the server or any of its tools gives a page.
+    pub longest_ttl: Duration,
     pub limits: Limits,
     pub watchers: Watchers<(), Answered>,
 }
@@ -169,9 +171,9 @@ impl Pages {
         Ok(())
     }
 
-    /// Closes pages in a task that outlasts a failing store, for as long as they could still be there.
+    /// Closes pages in a background task, which retries a failing store for as long as a page can last.
     pub fn close(self: &Arc<Self>, ids: Vec<String>) -> JoinHandle<Option<()>> {
-        let (pages, until) = (self.clone(), Instant::now() + self.ttl);
+        let (pages, until) = (self.clone(), Instant::now() + self.longest_ttl);
         self.admission.spawn(async move {
             for id in ids {
                 while pages.log(&id).remove().await.is_err() && Instant::now() < until {
@@ -179,6 +181,11 @@ impl Pages {
                 }
             }
         })
+    }
+
+    /// Starts to [`close`](Self::close) pages, and waits only briefly, so that a slow store does not hold up a reply.
+    pub async fn close_briefly(self: &Arc<Self>, ids: Vec<String>) {
+        timeout(BRIEFLY, self.close(ids)).await.ok();
     }
 
     /// The page's completion or refusal, if there is one and the store can be read. A later look will find
@@ -191,7 +198,7 @@ impl Pages {
         }
     }
 
-    /// The same, whenever it comes.
+    /// Waits for the page's completion or refusal. Requests that wait for one page share a watcher.
     pub fn watch(self: &Arc<Self>, id: &str) -> Finding<Answered> {
         let (pages, page) = (self.clone(), id.to_owned());
         self.watchers.join(id, (), async move {

@@ -1,5 +1,5 @@
-//! What reviews have beside their calls' logs: deadlines, and places in inboxes. Both are written before the
-//! log has the review, so that no review is ever without them.
+//! What a review stores outside its call's log: a deadline, and an entry in an inbox. Both are written before the log
+//! has the review, so that no review is ever without them.
 
 use std::{sync::Arc, time::Duration};
 
@@ -43,7 +43,8 @@ impl ReviewDesk {
         retry(by, || self.store.append(&key, 0, &entry, Some(time))).await.map(drop)
     }
 
-    /// For before the log has these questions, of which it passes over all but reviews.
+    /// Writes the deadline and the inbox entry of each review among `open`. This must precede the append that opens
+    /// them.
     pub async fn prepare(
         &self,
         call: Address,
@@ -54,7 +55,8 @@ impl ReviewDesk {
         let preparing = open.iter().filter_map(Open::review).map(async |review| {
             let (inbox, entry) =
                 (self.rosters.inbox(tenant, &review.group), Pointer { address: call.0, number: review.number });
-            // An approval can wait as long again, and a doubt then shows its renewal through this entry.
+            // The entry lasts twice as long as the review. An approval can stay unused for as long again, and if a
+            // doubt reopens the review in that time, the inbox finds it through this entry.
             let entering = inbox.enter(entry, review.lasts() * 2 + PATIENCE, by);
             try_join(entering, self.set_deadline(call, review.number, review.lasts(), by)).await
         });
@@ -73,7 +75,8 @@ impl ReviewDesk {
         Ok(lapsed)
     }
 
-    /// For before anything that makes a round of an unattended task due, and now and then while one runs.
+    /// Enters an unattended task in its tool's roster. This must precede any write that makes a round due, and is
+    /// repeated while a round runs.
     pub async fn list_if_unattended(&self, tool: &Terms, call: Address, by: Instant) -> Result<(), StoreError> {
         match tool.is_unattended {
             true => self.list_as_unattended(tool.item.name(), call, tool.longest_ttl(), by).await,
@@ -81,7 +84,7 @@ impl ReviewDesk {
         }
     }
 
-    /// The same where the tool may be unknown to this replica.
+    /// Enters a task in the roster by its tool's name, for a replica that may not have the tool.
     pub async fn list_as_unattended(
         &self,
         tool: &str,

@@ -79,7 +79,8 @@ impl Switches {
         self.refresh(deadline()).await
     }
 
-    /// Each replica tells its own listeners, once its cache agrees with what they will list.
+    /// Brings the cache up to date. Each replica then tells its own listeners of a change, so that none of them lists
+    /// the tools from an outdated cache.
     pub async fn refresh(&self, deadline: Instant) -> Result<(), StoreError> {
         if !self.in_use.load(Ordering::SeqCst) {
             return Ok(());

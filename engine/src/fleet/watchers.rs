@@ -30,7 +30,7 @@ impl<About: Clone + Send + 'static, T: Clone + Send + Sync + 'static> Watchers<A
         self.running.find(key, |(about, finding)| Some((about.clone(), finding.upgrade()?)))
     }
 
-    /// Joins the watcher under this key or, if there is none, starts `watch` as that.
+    /// Joins the watcher under this key. If there is none, `watch` is spawned as the watcher.
     pub fn join(&self, key: &str, about: About, watch: impl Future<Output = T> + Send + 'static) -> Finding<T> {
         let _only_one_starts = self.starting.lock();
         if let Some((_, finding)) = self.find(key) {
@@ -44,7 +44,8 @@ impl<About: Clone + Send + 'static, T: Clone + Send + Sync + 'static> Watchers<A
                 biased;
                 () = waiters.cancellation() => {}
                 found = watch => {
-                    // First, so that a waiter that looks again does not meet this finding again.
+                    // The watcher unregisters before it reports, so that a waiter which looks again does not get the
+                    // same finding.
                     drop(registration);
                     waiters.send(found).ok();
                 }

@@ -1,4 +1,5 @@
-//! Answers as people and hosts really give them: what is unambiguous is taken, the rest is named.
+//! Checks an answer against its form. People and hosts spell values loosely, so any unambiguous spelling is accepted,
+//! and each other fault is reported with its field.
 
 use std::cmp::Ordering;
 
@@ -47,7 +48,8 @@ impl Form {
 }
 
 impl Field {
-    /// The person sees the title, and the model the name.
+    /// Names the field in a complaint. It gives both the title, which the person sees, and the name, which the model
+    /// sees.
     fn label(&self) -> String {
         match self.title.as_ref().filter(|title| !title.eq_ignore_ascii_case(&self.name)) {
             Some(title) => format!("`{}` ({title})", self.name),
@@ -55,7 +57,7 @@ impl Field {
         }
     }
 
-    /// `None` for a field that was left out.
+    /// Checks a value and returns its clean spelling, or `None` if the field was left out.
     pub(super) fn clean(&self, value: &Value) -> Result<Option<Value>, String> {
         let absent = match (value, &self.kind) {
             (Value::Null, _) => true,
@@ -127,7 +129,7 @@ fn count_within(count: usize, min: Option<u64>, max: Option<u64>, unit: &str) ->
     }
 }
 
-/// An integer has one spelling. A float does not: `1.10` has already become `1.1`.
+/// Takes an integer as text too, but not a float, whose spelling is lost: `1.10` has already been parsed as `1.1`.
 fn as_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),

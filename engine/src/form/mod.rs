@@ -32,10 +32,11 @@ pub struct Form {
     rules: Vec<Arc<Rule>>,
     /// Whether the answer is the one field's value, and not an object.
     pub single: bool,
-    /// Digests of what can be answered, and of how that is worded. Defaults are in neither.
+    /// `shape` is a digest of what can be answered, and `wording` is a digest of the titles and descriptions. Neither
+    /// includes defaults.
     pub shape: Digest,
     pub wording: Digest,
-    /// For 2025-06-18, and for later versions.
+    /// The lowered schema, cached for later versions at index 0 and for 2025-06-18 at index 1.
     lowered: [OnceLock<Option<Arc<RawValue>>>; 2],
 }
 
@@ -162,7 +163,8 @@ impl Form {
         })
     }
 
-    /// This form's fields, and then those of another, to be shown together. Each still checks its own.
+    /// A form that shows this form's fields and then those of `other`. It is only for display: answers are checked
+    /// against the two original forms.
     pub fn followed_by(&self, other: &Self) -> Arc<Self> {
         Self::new([&self.fields[..], &other.fields].concat(), Vec::new(), false)
     }

@@ -51,8 +51,9 @@ fn fields(schema: &Value, derived: bool) -> Result<Vec<Field>, String> {
     properties.iter().map(parse).collect()
 }
 
-/// Takes off `$ref` and `null`, and says whether `null` was allowed. Outer keywords are the ones shown, and an inner
-/// constraint that one replaces moves into `allOf`.
+/// Resolves `$ref`, removes the `null` alternative, and returns whether `null` was allowed. Where the outer and the
+/// inner schema have the same keyword, the outer one is shown. An inner constraint that is replaced in this way moves
+/// into `allOf`, so that it is still checked.
 fn unwrap(schema: &Value, root: &Value, depth: usize) -> Result<(Value, bool), String> {
     let mut outer = schema.as_object().filter(|_| depth < DEEPEST_WRAPPING).ok_or(NOT_FLAT)?.clone();
     let is_null =

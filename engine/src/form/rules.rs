@@ -78,7 +78,7 @@ pub fn of_answer(root: &Value) -> Result<Vec<Arc<Rule>>, String> {
     present.map(|keyword| compile(keyword, root, root).map_err(|why| format!("it {why}"))).collect()
 }
 
-/// `schema`, and that of its `items`, have no `$ref` or `null` around them.
+/// The rules of one field. The caller must already have unwrapped `$ref` and `null` in `schema` and in its `items`.
 pub fn of_field(schema: &Value, kind: &FieldKind, root: &Value) -> Result<Vec<Arc<Rule>>, String> {
     let mut rest = unenforced(schema, kind);
     if let FieldKind::Many { options, .. } = kind {
@@ -136,7 +136,8 @@ fn compile(keyword: &str, schema: &Value, root: &Value) -> Result<Arc<Rule>, Str
         None => format!("must satisfy {rule}"),
     };
     if demand.contains("$ref") {
-        // These are what a reference can point into. None refuses a field's value, or an answer with valid fields.
+        // The keywords that a reference can point into are copied along. None of them can refuse a field's value, or an
+        // answer whose fields are valid.
         for holder in ["$defs", "definitions", "properties"].into_iter().filter(|holder| root.get(holder).is_some()) {
             rule[holder] = root[holder].clone();
         }

@@ -25,7 +25,7 @@ impl ArgumentsType {
     }
 }
 
-/// Without the Rust type's name, and without formats such as `uint32`, which validators complain of.
+/// The schema of `T`, without the Rust type's name and without formats such as `uint32`, which validators complain of.
 pub fn schema_for<T: JsonSchema>(settings: SchemaSettings) -> Value {
     let drop_number_format = |schema: &mut Schema| {
         let format = schema.get("format").and_then(Value::as_str).unwrap_or_default();
@@ -44,20 +44,20 @@ pub fn schema_for<T: JsonSchema>(settings: SchemaSettings) -> Value {
 #[derive(Clone, Copy)]
 pub enum Reading {
     Strict,
-    /// Text is parsed as JSON while the whole has at most this many values.
+    /// Text may be parsed as JSON, as long as the arguments then have at most this many values in all.
     Lenient {
         most_values: usize,
     },
     /// A prompt's arguments and a template's variables can only be text.
     Text,
-    /// They are left as they came, for another server to check.
+    /// The arguments are left as they came, for another server to check.
     Raw,
 }
 
 pub struct Arguments {
     /// The exact schema, which may not be the listed one.
     pub schema: Value,
-    /// Absent if they are not to be checked.
+    /// Absent if the arguments are raw, and so not checked.
     checker: Option<Checker>,
     /// The `Args` of the handler and of its resolvers.
     types: Vec<ArgumentsType>,
@@ -94,7 +94,7 @@ impl Arguments {
         })
     }
 
-    /// The value that is approved, digested and run. Doing this twice changes nothing more.
+    /// Cleans the arguments into the value that is approved, digested and run. It is idempotent.
     pub fn normalize(&self, mut arguments: Map<String, Value>) -> Value {
         if let Reading::Raw = self.reading {
             return arguments.into();
@@ -120,8 +120,8 @@ impl Arguments {
     }
 
     pub fn check(&self, item: &Item, arguments: &Value) -> Result<(), Failure> {
-        // The schema comes first. Inside a tagged or flattened type serde names no field, and it can take exponential
-        // time to refuse a recursive untagged one.
+        // The schema is checked before the Rust types. serde names no field inside a tagged or flattened type, and can
+        // take exponential time to refuse a recursive untagged one.
         let fits_types = |()| self.types.iter().try_for_each(|each| (each.fits)(arguments));
         let checked = self.checker.as_ref().map_or(Ok(()), |checker| checker.check(arguments));
         checked.and_then(fits_types).map_err(|why| {

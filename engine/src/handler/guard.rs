@@ -54,7 +54,7 @@ impl Resolver {
     pub fn guard<P: Extractors>(name: String, guard: impl Handler<P, Output = Result<Verdict>>) -> Self {
         Self {
             name,
-            // Not `Confirmed`: a guard's approval never stands in for a tool's own.
+            // The type is not `Confirmed`, so that a guard's approval never stands in for a tool's own.
             provides: Type::of::<Verdict>(),
             asks: Some(Asks { decode: |_| Ok(Arc::new(())), check: || Ok(()) }),
             named_tools: guard.named_tools(Sealed),

@@ -116,7 +116,7 @@ impl<O: 'static> Function<O> {
         Self { needs: P::needs(), start: Box::new(start) }
     }
 
-    /// For a raw item.
+    /// A function that takes the request's parameters as text, for a raw item.
     pub fn of_params(
         handler: impl Fn(RawJson, Context) -> BoxFuture<'static, Result<O>> + Send + Sync + 'static,
     ) -> Self {

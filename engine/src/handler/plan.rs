@@ -16,7 +16,7 @@ pub struct Provisions {
     pub notices_repeats: bool,
     pub has_strict_arguments: bool,
     pub has_reviews: bool,
-    /// The limit that arguments keep to when text in them is parsed.
+    /// The most JSON values that arguments may have once text in them is parsed.
     pub request_values: usize,
 }
 
@@ -27,7 +27,7 @@ pub type Inputs = Vec<(TypeId, usize)>;
 pub struct Plan {
     /// Each node comes after its inputs. Guards, and what they take, come first.
     pub nodes: Vec<Node>,
-    /// How many nodes those are. They all settle before any other starts.
+    /// How many of the first nodes are guards or their inputs. All of them settle before any other node starts.
     pub guard_nodes: usize,
     pub handler_inputs: Inputs,
     /// Whether the result can depend on who asks.
@@ -52,7 +52,8 @@ struct Planner<'a> {
     is_planning_guards: bool,
     plan: Plan,
     path: Vec<Arc<Resolver>>,
-    /// The tool's own resolvers for types that a guard took from the server, and whether as required.
+    /// The tool's own resolvers for types that a guard took from the server instead, each with whether the guard
+    /// required the value.
     passed_over: Vec<(Arc<Resolver>, bool)>,
     wanted_arguments: Vec<(String, ArgumentsType)>,
 }
@@ -114,7 +115,7 @@ fn enter(path: &mut Vec<Arc<Resolver>>, resolver: &Arc<Resolver>) -> Result<(), 
 }
 
 impl Plan {
-    /// Also returns each resolver's name and `Args`.
+    /// Plans a handler's resolvers. Also returns the name and the `Args` of each resolver that takes arguments.
     pub fn new(
         server: &Provisions,
         own: &[Arc<Resolver>],
@@ -137,7 +138,8 @@ impl Plan {
         }
         (planner.plan.guard_nodes, planner.is_planning_guards) = (planner.plan.nodes.len(), false);
         planner.plan.handler_inputs = planner.satisfy(needs)?;
-        // They run even if the handler does not take them, since one may be the tool's confirmation.
+        // A resolver that the guards passed over runs even if the handler does not take it, since it may be the tool's
+        // confirmation.
         for (resolver, required) in std::mem::take(&mut planner.passed_over) {
             if !planner.plan.uses(&resolver) {
                 planner.add(&resolver, required)?;
@@ -166,7 +168,8 @@ impl Plan {
 }
 
 impl Planner<'_> {
-    /// A guard judges the server's values: a tool must not be able to choose what it sees.
+    /// Picks the resolver for a type. A guard gets the server's resolver in preference to the tool's, since a tool must
+    /// not be able to choose what a guard sees.
     fn choose(&mut self, value: &Type, required: bool) -> Option<Arc<Resolver>> {
         let (own, servers) = (provider(self.own, value), provider(&self.server.resolvers, value));
         match (provider(&self.server.replacements, value), own, servers) {
@@ -235,8 +238,8 @@ impl Planner<'_> {
             if self.is_planning_guards || namesake.resolver.provides.id != resolver.provides.id {
                 return Err(format!("two of its resolvers and guards are named `{name}`"));
             }
-            // The guards and the tool each have their own for this type. If only one of the two can ask,
-            // the name stays that one's.
+            // The guards and the tool each have a node with this name and type. If the tool's node can ask, it keeps
+            // the name for its question, and the guards' node is renamed.
             if resolver.asks.is_some() {
                 namesake.name = format!("guard:{name}");
             }

@@ -81,7 +81,8 @@ impl Resolving<'_> {
                 }
                 let scope = Scope { context: &self.context, subject: self.subject, inputs: &node.inputs, resolved };
                 let resolver = node.resolver.function.call(&scope);
-                // Counted now and not at its first poll, so that its question shares a round with the others.
+                // The worker is registered now and not at its first poll, so that the round cannot suspend before this
+                // resolver has asked its question.
                 let at_work = self.round.start_resolver(self.context.name_in_call(node.name.clone()));
                 let resolving = async move { self.outcome(index, async { resolver?.await }.await).await };
                 running.push(async move { (index, at_work.attend(resolving).await) });
@@ -101,7 +102,7 @@ impl Resolving<'_> {
         guards.iter().chain(inputs).all(Option::is_some) && !self.context.is_stopped(self.round)
     }
 
-    /// `None` if its question is open.
+    /// The outcome of a resolver that has run, or `None` if its question is open.
     async fn outcome(&self, index: usize, produced: Result<Produced>) -> Result<Option<Resolved>, Cause> {
         let produced = produced.map_err(|error| self.cause_of(index, error))?;
         match (asking(&self.plan.nodes[index]), produced) {

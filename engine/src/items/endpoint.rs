@@ -22,13 +22,13 @@ pub enum Returned {
     Tool(CallToolResult),
     Prompt(Vec<Message>),
     Resource(Vec<ResourceContent>),
-    /// A whole result of any of the three.
+    /// The whole result of a tool, prompt or resource, as JSON text.
     Raw(RawJson),
 }
 
 pub struct Draft {
     pub item: Item,
-    /// Present if it is raw: its entry in a list, as it was written.
+    /// The item's entry in a list, as it was written. Only a raw item has one.
     pub definition: Option<RawJson>,
     pub handler: Function<Returned>,
     pub resolvers: Vec<Arc<Resolver>>,
@@ -196,7 +196,8 @@ impl Draft {
         }
         let Self { revision, resumable, keeps_result, tasking, .. } = self;
         let is_task = tasking != Tasking::No;
-        // Any other tool with no context, and no resolver that asks, is never answered and so has no mark to look for.
+        // A tool that is no task, takes no context and has no resolver that asks can never be answered, so there would
+        // be no mark to look for.
         let notices_repeats = is_tool
             && (plan.sees_caller || is_task)
             && self.notices_repeats.unwrap_or(resumable || is_task || server.notices_repeats);

@@ -70,7 +70,8 @@ impl Tool {
     {
         let name = definition.members().string("name").unwrap_or_default();
         let mut draft = Draft::new(ItemKind::Tool, name, erase(handler));
-        // One by one, so that a member too deep to be a value does not take the annotations with it.
+        // The members are parsed one by one, so that the annotations survive a member that is nested too deeply to
+        // parse.
         for (key, member) in definition.members().iter() {
             draft.item.listing[key] = member.read().unwrap_or_default();
         }
@@ -206,8 +207,8 @@ impl Tool {
     }
 
     /// Keeps its result, such as a password, out of the store. The first request gets it, and a
-    /// duplicate is told that the tool ran. The values of steps and memos are still stored, if a
-    /// question follows them or the tool is resumable.
+    /// duplicate is told that the tool ran. An error's text is still stored. So are the values of steps
+    /// and memos, if a question follows them or the tool is resumable.
     ///
     /// A [task's](Self::task) result goes to one request that is waiting on the replica that runs it, or to nobody.
     pub fn secret_result(mut self) -> Self {

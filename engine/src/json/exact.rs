@@ -1,19 +1,32 @@
-//! What a `Value` does not keep of a text. It matters where a value is judged and its text is passed on.
+//! Finds what is lost when JSON text is parsed into a `Value`. That matters where the value is checked but the text is
+//! passed on.
 
 use std::{collections::BTreeSet, fmt, sync::LazyLock};
 
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde::{
     Deserialize, Deserializer,
     de::{Error, MapAccess, SeqAccess, Visitor},
 };
 
-/// Every number that may have more digits than a float holds, sorted. Digits in a string can be among them.
-pub fn long_numbers(text: &str) -> Vec<&str> {
+use super::Hasher;
+
+/// Adds to a digest each number in the text that may have more digits than a float holds, and where it stands. Digits in
+/// a string can be among them. The order of an object's members makes no difference.
+pub fn hash_long_numbers(hasher: &mut Hasher, text: &str) {
     static LONG: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9.]{16,}").expect("the pattern is valid"));
     let mut numbers: Vec<_> = LONG.find_iter(text).map(|found| found.as_str()).collect();
+    if numbers.is_empty() {
+        return;
+    }
     numbers.sort_unstable();
-    numbers
+    numbers.iter().for_each(|number| _ = hasher.part(number));
+    // A stand-in has 15 digits, which parse exactly, and is still long enough to end a `\u` escape in a string.
+    let stand_in = |found: &Captures| format!("1{:014}", numbers.partition_point(|number| *number < &found[0]));
+    match serde_json::from_str(&LONG.replace_all(text, stand_in)) {
+        Ok(with_stand_ins) => hasher.json(&with_stand_ins),
+        Err(_) => hasher.part(text),
+    };
 }
 
 /// A key that an object, at any depth, has twice. Parsers differ in which of the two they take.

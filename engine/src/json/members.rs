@@ -19,7 +19,7 @@ pub struct RawMembers<'a>(Vec<Member<'a>>);
 #[derive(Clone, Debug)]
 struct Member<'a> {
     name: Cow<'a, str>,
-    /// The key as it was written, which can hold half a character, as no `str` can.
+    /// The key as it was written. It may escape half of a surrogate pair, which `name` cannot hold.
     key: Option<&'a str>,
     value: Part<'a>,
 }
@@ -90,12 +90,12 @@ impl<'a> RawMembers<'a> {
         self.find(key).map(Member::value)
     }
 
-    /// The JSON text of that member.
+    /// The JSON text of the member that [`get`](Self::get) would return.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.find(key).map(Member::text)
     }
 
-    /// That member's text, if it is a JSON string.
+    /// The content of the member with this key, if it is a JSON string.
     pub fn string(&self, key: &str) -> Option<String> {
         string(self.text(key)?).map(Into::into)
     }

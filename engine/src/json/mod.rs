@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Number, Value, value::RawValue};
 
 pub use self::{
-    exact::{long_numbers, repeated_key},
+    exact::{hash_long_numbers, repeated_key},
     lazy::Lazy,
     members::RawMembers,
     raw::RawJson,
@@ -22,8 +22,9 @@ pub use self::{
 
 pub type Digest = [u8; 16];
 
-/// A digest of parts that cannot run into each other. Stored logs hold these, so the bytes fed to
-/// the hash are part of the format. They are few, so they are gathered and hashed in one call.
+/// Hashes a sequence of parts, each with its length so that no two sequences give the same bytes. Stored logs hold
+/// these digests, so the bytes fed to the hash are part of the format. The input is short, so it is gathered and hashed
+/// in one call.
 #[doc(hidden)]
 #[expect(missing_debug_implementations, reason = "it can hold a secret")]
 pub struct Hasher(Vec<u8>);
@@ -35,7 +36,8 @@ impl Hasher {
         hasher
     }
 
-    /// The secret is the first part, which BLAKE3 makes as good as a key.
+    /// A hasher whose digest needs the secret. The secret is only a prefix, which is safe because BLAKE3 has no length
+    /// extension.
     pub fn keyed(purpose: &str, secret: &[u8; 16]) -> Self {
         let mut hasher = Self::new(purpose);
         hasher.part(secret);

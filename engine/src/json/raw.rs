@@ -39,12 +39,12 @@ impl RawJson {
         serde_json::value::to_raw_value(&value).map(Self::from)
     }
 
-    /// For one value, with no space around it.
+    /// `text` must be one valid JSON value, with no space around it.
     pub(super) fn of_valid(text: String) -> Self {
         Self { place: 0..text.len(), whole: text.into() }
     }
 
-    /// `place` is within its own text.
+    /// A part that shares this text. `place` is relative to [`text`](Self::text).
     pub(super) fn part(&self, place: Range<usize>) -> Self {
         Self { whole: self.whole.clone(), place: self.place.start + place.start..self.place.start + place.end }
     }
@@ -178,11 +178,17 @@ impl<T: Into<RawJson>> From<Option<T>> for RawJson {
     }
 }
 
-impl From<u64> for RawJson {
-    fn from(number: u64) -> Self {
-        Self::of_valid(number.to_string())
-    }
+macro_rules! from_integers {
+    ($($integer:ty)*) => {$(
+        impl From<$integer> for RawJson {
+            fn from(number: $integer) -> Self {
+                Self::of_valid(number.to_string())
+            }
+        }
+    )*};
 }
+
+from_integers!(i32 i64 u32 u64 usize);
 
 /// An array.
 impl FromIterator<RawJson> for RawJson {

@@ -33,7 +33,8 @@ pub fn count_values(text: &[u8], limit: usize) -> Result<usize, Excess> {
             b',' => values += 1,
             b'[' | b'{' if depth == DEEPEST => return Err(Excess::Depth),
             b'[' | b'{' => {
-                // It has been counted as one. Its first member, which no comma announces, has not.
+                // The container has already been counted as one value. Its first member has not, since no comma
+                // precedes it.
                 let is_empty = matches!(after.trim_ascii_start().first(), Some(b']' | b'}'));
                 (values, depth) = (values + CONTAINER - usize::from(is_empty), depth + 1);
             }

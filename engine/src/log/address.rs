@@ -1,4 +1,4 @@
-//! The names by which operators and reviewers know a call's log. None gives away a handle.
+//! The ids by which operators and reviewers refer to a call and its reviews. No handle can be derived from them.
 
 use std::fmt;
 
@@ -19,7 +19,7 @@ impl Address {
         super::key("call", &self.0)
     }
 
-    /// An id is often copied out of a message, with what stood around it.
+    /// Ignores surrounding punctuation and spaces, since people often copy an id out of a message.
     pub fn parse(text: &str) -> Option<Self> {
         Some(Self(Uuid::try_parse(text.trim_matches(|c: char| !c.is_alphanumeric())).ok()?.into_bytes()))
     }

@@ -3,11 +3,12 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use super::{Address, format::Attempt};
 use crate::json::Hasher;
 
-/// Which round of a call is meant. After a loss, two rounds can have had one number.
+/// Identifies a round of a call. The number alone does not, since a store that loses writes can give two rounds the
+/// same number.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RoundId {
     pub number: u32,
-    /// That of the last doubt before the round, if there was one.
+    /// The branch that the last doubt before this round started, if there was a doubt.
     pub branch: Option<Attempt>,
 }
 
@@ -41,7 +42,7 @@ impl Handle {
         Address(Hasher::keyed("key", &self.secret).finish())
     }
 
-    /// Seals another call's secret under this one's, or unseals it.
+    /// Encrypts another call's secret with this handle's secret. Applying it a second time decrypts.
     pub fn toggle_seal(&self, secret: [u8; 16]) -> [u8; 16] {
         let pad = Hasher::keyed("joined", &self.secret).finish();
         std::array::from_fn(|index| secret[index] ^ pad[index])

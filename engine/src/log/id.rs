@@ -1,4 +1,5 @@
-/// What tells a call from every other, on every replica. Neither part opens its log.
+/// A call's identity, which is the same on every replica. Neither `id` nor `seed` gives access to the call as a handle
+/// does.
 #[derive(Clone, Copy)]
 pub struct CallId {
     pub id: [u8; 16],
@@ -14,12 +15,13 @@ impl CallId {
         Self { id, seed, text }
     }
 
-    /// A call's id is the address that its log is first tried at, so that an operator can find it by that.
+    /// A new call takes as its id the address where its log will first be created, so that an operator can find the log
+    /// from the id.
     pub fn at(address: super::Address) -> Self {
         Self::new(address.0, super::random())
     }
 
-    /// For what is never stored.
+    /// A random id, for work that has no log.
     pub fn fresh() -> Self {
         Self::new(super::random(), super::random())
     }

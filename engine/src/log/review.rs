@@ -30,7 +30,7 @@ pub struct Review {
     pub decision: Decision,
     /// Whether it has been opened, or has expired, since the task's last round started.
     pub is_awaited: bool,
-    /// Whether a step has started on the strength of its approval.
+    /// Whether a step has started after the approval was handed over, so that the approval can no longer expire.
     pub is_final: bool,
     /// Whether a round has found its question changed, or a later review has replaced it.
     pub is_void: bool,
@@ -39,13 +39,13 @@ pub struct Review {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Decision {
     Open,
-    /// The attempt of the deciding vote names the deadline for using it.
+    /// Holds the attempt of the deciding vote, which identifies the deadline for using the approval.
     Approved(Attempt),
     Rejected,
     Expired,
 }
 
-/// The number of a review that `origin` opens, which must be something that never happens twice.
+/// Derives a review's number from `origin`. The caller must hash something unique, so that no number is used twice.
 pub fn number_of(origin: &mut Hasher) -> u64 {
     u64::from_le_bytes(*origin.finish().first_chunk().expect("a digest has 16 bytes"))
 }
@@ -64,7 +64,7 @@ pub fn edit_reviews(open: &mut [Open], edit: impl Fn(&mut ReviewTerms)) {
     }
 }
 
-/// How long the last of the reviews among these questions stays open.
+/// The longest time that any review among these questions stays open, or zero if there is no review.
 pub fn longest_review(open: &[Open]) -> Duration {
     open.iter().filter_map(Open::review).map(|review| review.lasts()).max().unwrap_or_default()
 }
@@ -90,7 +90,8 @@ impl Review {
             && (matches!(self.decision, Decision::Approved(_)) || (self.decision == Decision::Open && self.is_awaited))
     }
 
-    /// What names the deadline that it can still miss.
+    /// The id of the deadline that still applies: the one for voting while the review is open, and the one for using
+    /// the approval after that.
     pub fn deadline(&self) -> Option<u64> {
         match self.decision {
             _ if !self.is_live() || self.is_final => None,
@@ -103,10 +104,11 @@ impl Review {
         self.votes.len() as u64 + 1 >= u64::from(self.terms.quorum)
     }
 
-    /// The review that takes its place once its call is in doubt in this epoch. No epoch comes back, so that
-    /// has a number of its own, and can be shown to reviewers before anyone has written it.
+    /// The review that replaces this one when the call is found in doubt in `epoch`. Epochs never repeat, so the new
+    /// number is unique, and an inbox can derive and show it before anything is written.
     ///
-    /// It is the approval for going on at all, so its refusal ends the call even under `Outcome`.
+    /// The new review decides whether the call goes on at all. It is therefore `required`, even if the handler takes an
+    /// `Outcome`.
     fn renewed(&self, epoch: Epoch) -> Open {
         let number = number_of(Hasher::new("renewed").part(self.terms.number.to_le_bytes()).part(epoch.to_le_bytes()));
         let mut terms = ReviewTerms { number, ..(*self.terms).clone() };
@@ -117,7 +119,7 @@ impl Review {
         Open { name, kind: OpenKind::Review(terms.into()), required: true, fingerprint }
     }
 
-    /// What its question has got, once it is decided.
+    /// The answer that the decision gives to the review's question, or `None` while the review is open.
     pub fn answer(&self) -> Option<Answered> {
         let users = || self.votes.iter().map(|vote| vote.user.clone());
         Some(match self.decision {
@@ -156,7 +158,7 @@ impl Reviews {
         self.waited_for().filter(|review| review.decision == Decision::Open)
     }
 
-    /// Those that no round has taken up yet.
+    /// The rejected or expired reviews that no round has seen yet.
     pub fn new_refusals(&self) -> impl Iterator<Item = &Review> {
         self.waited_for().filter(|review| matches!(review.decision, Decision::Rejected | Decision::Expired))
     }
@@ -166,7 +168,7 @@ impl Reviews {
         self.live().map(|review| review.renewed(epoch)).collect()
     }
 
-    /// As they will be once that doubt is raised.
+    /// The reviews as they will stand once a doubt has been raised in `epoch`.
     pub fn after_doubt(&self, epoch: Epoch) -> Self {
         let mut after = self.clone();
         after.start_round();
@@ -197,7 +199,7 @@ impl Reviews {
         self.0.iter_mut().find(|review| review.terms.number == number && review.is_live()).ok_or(Unreadable::Order)
     }
 
-    /// `caller` is the calling user.
+    /// Applies a vote. `caller` is the user who made the call, and who may not vote on it.
     pub(super) fn vote(&mut self, number: u64, vote: Vote, by: Attempt, caller: &str) -> Result<&Review, Unreadable> {
         let review = self.live_mut(number)?;
         let has_no_vote = vote.user == caller || review.votes.iter().any(|earlier| earlier.user == vote.user);

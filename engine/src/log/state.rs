@@ -7,8 +7,8 @@
 //!   Heartbeat, TakenOver, and what a round remembers (StepStarted … Settled)
 //! ```
 //!
-//! A call that is not done, and is read in another epoch than it was written in, is in doubt. Then
-//! `Doubted` takes the place of `Claimed` or `TakenOver`.
+//! The store's epoch changes whenever it may have lost writes. A call that is not done, and is read in another epoch
+//! than it was written in, is therefore in doubt. `Doubted` then takes the place of `Claimed` or `TakenOver`.
 //!
 //! A round can make the call a task, and then waits with no question. Anyone may add to a task's log:
 //! `Answered` while it waits, `Cancelled`, after which no round starts, and `Ended`, which makes it done.
@@ -36,20 +36,20 @@ pub struct CallState {
     pub task: Option<Box<TaskState>>,
     pub revocation: Option<Arc<Intervention>>,
     pub is_settled: bool,
-    /// Present if it is unattended.
+    /// The credentials and capabilities of the last client. Only an unattended task records them.
     pub caller: Option<Arc<Caller>>,
-    /// What its rounds did, in order, for a replay to make sense of. It holds no heartbeat or reply.
+    /// The entries that a replay needs, in order. Heartbeats and replies are left out.
     pub history: Vec<Entry>,
-    /// The number of entries folded, their size, and the last of them.
+    /// `len` counts the folded entries, `bytes` is their total size, and `last` is the newest of them.
     pub len: u64,
     pub bytes: usize,
     pub last: Bytes,
     /// The store's epoch when the entries were read.
     pub read_in: Option<Epoch>,
-    /// The epoch that the last round names. One that names none is trusted, unless it is a task's, which keeps
-    /// that of the round before.
+    /// The epoch that the last round recorded. If an ordinary round recorded none, the log is never in doubt. A task's
+    /// round records an epoch only when it has changed, so a task keeps the previous value.
     written_in: Option<Epoch>,
-    /// That of the last doubt.
+    /// The branch that the last doubt started. Later handles carry it, which tells their rounds from lost ones.
     branch: Option<Attempt>,
     /// The last round that was in doubt.
     pub last_doubt: Option<RoundId>,
@@ -72,8 +72,8 @@ pub struct Writer {
     pub resumable: bool,
     pub lease: Duration,
     pub has_given_up: bool,
-    /// How many writers the round had before this one. A task outlasts many replicas, so there it counts
-    /// only those that died since a step last finished.
+    /// How many writers the round had before this one. A task may outlast many replicas, so a task counts only the
+    /// writers that died since a step last finished.
     pub takeovers: u32,
     knows_outcome: bool,
 }
@@ -93,12 +93,12 @@ impl Writer {
 
 #[derive(Clone, Debug)]
 pub enum Closed {
-    /// `branch` is that of the next round.
+    /// The round asked questions. `branch` goes into the handle for the next round.
     Suspended {
         requests: String,
         branch: Option<Attempt>,
     },
-    /// With the engine's own question.
+    /// The round was in doubt, and closed with the engine's own question of whether to go on.
     Doubted {
         branch: Attempt,
     },
@@ -116,7 +116,7 @@ pub enum Closed {
 /// What a request for one round finds.
 #[derive(Debug)]
 pub enum Status<'a> {
-    /// No handle for this round was ever given out, unless the store has lost that.
+    /// The log has no record that a handle for this round was given out. Either none was, or the store has lost it.
     Unknown,
     Waiting,
     Running(Writer),
@@ -129,7 +129,7 @@ fn answer_of(review: &Review) -> Option<Entry> {
 }
 
 impl CallState {
-    /// `None` for an absent log.
+    /// Folds a whole log. Returns `None` if there are no entries, which means that the log does not exist.
     pub fn fold(entries: Vec<Bytes>, read_in: Option<Epoch>) -> Result<Option<Self>, Unreadable> {
         if entries.is_empty() {
             return Ok(None);
@@ -225,7 +225,8 @@ impl CallState {
                 self.history.push(Note::Revoked(revocation).into());
             }
             (Phase::Running(writer), _, entry) if writer.attempt == attempt => self.apply_of_writer(entry)?,
-            // A note may stand anywhere, and the rest count only from the round's writer.
+            // A note is valid anywhere in a log, but those not matched above have an effect only if the round's writer
+            // wrote them.
             (_, _, Entry::Note(_)) => {}
             _ => return Err(Unreadable::Order),
         }
@@ -330,7 +331,7 @@ impl CallState {
             revocation: self.revocation.clone(),
             caller: self.caller.clone(),
             history: Vec::new(),
-            // A store may hand entries out as slices of one buffer, which this would keep whole.
+            // A store may return entries as slices of one buffer, and a clone would keep that whole buffer alive.
             last: Bytes::copy_from_slice(&self.last),
             replies: replies.collect(),
             phase: self.phase.clone(),
@@ -338,7 +339,7 @@ impl CallState {
         }
     }
 
-    /// How the last round that has closed did so.
+    /// How the most recently closed round ended.
     pub fn last_reply(&self) -> &Closed {
         self.replies.last().expect("a log is created with its first round's reply")
     }
@@ -362,7 +363,7 @@ impl CallState {
         !self.is_done() && self.written_in.zip(self.read_in).is_some_and(|(written, read)| written != read)
     }
 
-    /// Whether a round that starts now has to name its epoch.
+    /// Whether a round that starts now has to record its epoch. A task's round does so only if the epoch has changed.
     pub fn next_round_names_epoch(&self) -> bool {
         self.task.is_none() || self.written_in != self.read_in
     }
@@ -373,7 +374,8 @@ impl CallState {
         RoundId { number: number as u32, branch: self.branch_of(number).flatten() }
     }
 
-    /// `None` unless the round before this one has given out a handle.
+    /// The branch in the handle for round `number`. The outer `None` means that no such handle was given out, and the
+    /// inner one that the call had never been in doubt.
     fn branch_of(&self, number: usize) -> Option<Option<Attempt>> {
         match self.replies.get(number.checked_sub(1)?)? {
             Closed::Suspended { branch, .. } => Some(*branch),

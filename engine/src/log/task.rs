@@ -1,4 +1,4 @@
-//! What a call's state has besides, once it is a task, and the names by which clients know its parts.
+//! The extra state of a call that has become a task, and the ids by which clients refer to a task and its questions.
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
@@ -49,7 +49,7 @@ pub fn question_key(name: &str, round: RoundId) -> String {
 
 #[derive(Debug)]
 pub struct TaskState {
-    /// As JSON. An outline has none.
+    /// The call's arguments as JSON. An [outline](super::state::CallState::outline) leaves them out.
     pub arguments: Option<String>,
     pub ttl: Duration,
     pub slot: Option<u64>,
@@ -68,7 +68,7 @@ pub struct TaskState {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Given {
-    /// The page has yet to be completed.
+    /// The client has agreed to open a URL question's page, which has yet to be completed.
     Consent,
     Answer,
     Refusal,
@@ -106,12 +106,12 @@ impl TaskState {
         Self { arguments: None, reviews: self.reviews.clone(), given: self.given.clone(), ..*self }
     }
 
-    /// How long its log is kept after a write: past the deadline of whatever reviewers have to decide.
+    /// How long the log is kept after a write. The time of any awaited review is added, so that the log outlasts it.
     pub fn kept_for(&self) -> Duration {
         self.ttl + self.reviews.waited_for().map(|review| review.terms.lasts()).max().unwrap_or_default()
     }
 
-    /// The first answer wins. Only a page's completion can follow another, the consent to open it.
+    /// Records an answer. The first one wins, except that a page's completion may follow the consent to open the page.
     pub(super) fn answer(&mut self, open: &[Open], name: &str, answer: &Answered) -> Result<(), Unreadable> {
         let is_open = open.iter().any(|question| question.name == name && question.review().is_none());
         match self.given.insert(name.into(), Given::of(answer)) {
@@ -127,7 +127,7 @@ impl TaskState {
         if self.is_cancelled { Err(Unreadable::Order) } else { Ok(()) }
     }
 
-    /// Those of the open questions that still await something of a client or a page.
+    /// The open questions that still wait for the client or for a page. Reviews are left out.
     pub fn unanswered(&self, open: &[Open]) -> Vec<Open> {
         let awaited = |question: &Open| match (self.given.get(&question.name), &question.kind) {
             (_, OpenKind::Review(_)) => None,
@@ -145,7 +145,8 @@ impl TaskState {
         new.or_else(|| self.given.get(&question.name).copied())
     }
 
-    /// Whether the next round can be claimed with these new answers: all have come, or one ends the call.
+    /// Whether the next round can be claimed, given the `new` answers. It can once every question is answered, or a
+    /// required one is refused.
     pub fn can_go_on(&self, open: &[Open], new: &[(String, Answered)]) -> bool {
         let given = |question| self.given_with(new, question);
         let has_come = |question: &Open| {
@@ -156,7 +157,7 @@ impl TaskState {
             || self.reviews.new_refusals().any(|review| review.required)
     }
 
-    /// By a client or a page.
+    /// Whether the client or a page has refused an open question. Reviewers' rejections are not counted.
     pub fn has_refusal(&self, open: &[Open], new: &[(String, Answered)]) -> bool {
         open.iter().any(|question| self.given_with(new, question) == Some(Given::Refusal))
     }

@@ -4,24 +4,8 @@ use std::{str::FromStr, time::SystemTime};
 
 use serde_json::Value;
 
-use super::{Happening, OperatorError, Review, named, stored::Stored};
+use super::{CallState, Happening, OperatorError, Review, named, stored::Stored};
 use crate::{log::state::Closed, principal::Principal, quote::quote, reply::Final, timing::system_time};
-
-/// How a [`Call`] stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum CallState {
-    /// For an answer, for reviewers, or for a poll to start its next round.
-    Waiting,
-    /// A replica is running one of its rounds.
-    Running,
-    /// Its round has been silent for a lease. It may or may not have taken effect.
-    Interrupted,
-    /// It has ended, and its reply is still kept.
-    Done,
-}
-
-named!(CallState { Waiting: "waiting", Running: "running", Interrupted: "interrupted", Done: "done" });
 
 impl FromStr for CallState {
     type Err = OperatorError;
@@ -38,9 +22,9 @@ impl FromStr for CallState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CallOutcome {
-    /// With a result that is no error.
+    /// It ended with a result that is not an error.
     Succeeded,
-    /// With an error, or a guard's denial.
+    /// It ended with an error, or a guard denied it.
     Failed,
     /// A question was refused or timed out, or a review was rejected or expired.
     Refused,
@@ -50,7 +34,7 @@ pub enum CallOutcome {
     Revoked,
     /// It was interrupted, and an operator has said what happened.
     Settled,
-    /// It was a repeat of a task, and joined that.
+    /// It repeated the call of an existing task, and joined that task.
     Joined,
     /// It may or may not have taken effect.
     Unknown,
@@ -83,17 +67,17 @@ pub struct CallFilter {
 }
 
 impl CallFilter {
-    /// Only those in this state.
+    /// Lists only the calls in this state.
     pub fn state(self, state: CallState) -> Self {
         Self { state: Some(state), ..self }
     }
 
-    /// Only those of this tool.
+    /// Lists only the calls of this tool.
     pub fn tool(self, name: impl Into<String>) -> Self {
         Self { tool: Some(name.into()), ..self }
     }
 
-    /// Only this user's.
+    /// Lists only this user's calls.
     pub fn user(self, user: impl Into<String>) -> Self {
         Self { user: Some(user.into()), ..self }
     }
@@ -146,8 +130,9 @@ impl Call {
         }
     }
 
-    /// Its id in traces, events, audit records and errors. A call that 0.1.0 began, or that was stored only at a
-    /// second try, has another there, which its [history](CallDetails::history) gives.
+    /// The call's id, as traces, events, audit records and errors give it. A call that version 0.1.0 began, or that was
+    /// stored only at a second try, has a different id in those places. Its [history](CallDetails::history) gives that
+    /// one.
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -157,7 +142,7 @@ impl Call {
         &self.tool
     }
 
-    /// Whose it is, without scopes or groups.
+    /// The principal who made the call, without scopes or groups.
     pub fn caller(&self) -> Option<&Principal> {
         self.caller.as_ref()
     }
@@ -172,7 +157,7 @@ impl Call {
         self.outcome
     }
 
-    /// When it was first stored, by that replica's clock.
+    /// When the call was first stored, by the clock of the replica that stored it.
     pub fn created_at(&self) -> SystemTime {
         self.created_at
     }
@@ -211,7 +196,7 @@ impl CallDetails {
         &self.call
     }
 
-    /// Only a task stores them.
+    /// The call's arguments, if it is a task. Other calls do not store them.
     pub fn arguments(&self) -> Option<&Value> {
         self.arguments.as_ref()
     }
@@ -226,18 +211,18 @@ impl CallDetails {
         &self.questions
     }
 
-    /// Those that are recorded, oldest first. Unless the tool is resumable, a round records its steps only when it
-    /// ends with a question.
+    /// The recorded steps, oldest first. Unless the tool is resumable, a round records its steps only when it ends with
+    /// a question.
     pub fn steps(&self) -> &[StepSummary] {
         &self.steps
     }
 
-    /// All that it has had, oldest first.
+    /// Every review that the call has had, oldest first.
     pub fn reviews(&self) -> &[Review] {
         &self.reviews
     }
 
-    /// Oldest first.
+    /// What has happened to the call, oldest first.
     pub fn history(&self) -> &[Happening] {
         &self.history
     }
@@ -247,7 +232,7 @@ impl CallDetails {
 #[derive(Clone, Debug)]
 pub struct OpenQuestion {
     pub(super) name: String,
-    pub(super) kind: &'static str,
+    pub(super) kind: QuestionKind,
     pub(super) message: Option<String>,
 }
 
@@ -257,16 +242,43 @@ impl OpenQuestion {
         &self.name
     }
 
-    /// `confirmation`, `form`, `url`, `review`, `doubt`, or `request` for sampling and roots.
-    pub fn kind(&self) -> &str {
+    /// What it asks for.
+    pub fn kind(&self) -> QuestionKind {
         self.kind
     }
 
-    /// Its text. That of a call's first round is stored only by a server with an audit sink.
+    /// The question's text. For a call's first round, only a server with an audit sink stores it.
     pub fn message(&self) -> Option<&str> {
         self.message.as_deref()
     }
 }
+
+/// What an [`OpenQuestion`] asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum QuestionKind {
+    /// A yes or a no from the caller.
+    Confirmation,
+    /// The fields of a form.
+    Form,
+    /// A visit to a web page.
+    Url,
+    /// The votes of reviewers.
+    Review,
+    /// Whether to go on with a call that the store may have forgotten part of.
+    Doubt,
+    /// Something of the client itself: sampling, or its roots.
+    Request,
+}
+
+named!(QuestionKind {
+    Confirmation: "confirmation",
+    Form: "form",
+    Url: "url",
+    Review: "review",
+    Doubt: "doubt",
+    Request: "request",
+});
 
 /// A step of a call.
 #[derive(Clone, Debug)]

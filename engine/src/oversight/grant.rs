@@ -25,7 +25,7 @@ impl Grant {
         &self.id
     }
 
-    /// Whose it is.
+    /// The principal who gave it, and whose calls it covers.
     pub fn principal(&self) -> &Principal {
         &self.principal
     }
@@ -40,12 +40,12 @@ impl Grant {
         &self.stored.question
     }
 
-    /// What it covers.
+    /// The key that was given to [`offer_to_remember`](crate::Elicit::offer_to_remember).
     pub fn key(&self) -> &str {
         &self.stored.key
     }
 
-    /// When it was given, by that replica's clock.
+    /// When it was given, by the clock of the replica that stored it.
     pub fn given_at(&self) -> SystemTime {
         system_time(self.stored.given_unix_ms)
     }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use super::stored::Stored;
 use crate::{
     log::format::{Answered, Attempt, CallEvent, Entry, Intervention, Note, Open, OpenKind, Vote},
-    quote::{quote, quote_up_to},
+    quote::{quote, quote_whole},
     timing::system_time,
 };
 
@@ -22,7 +22,7 @@ impl Happening {
         &self.text
     }
 
-    /// When, if that is stored. Most of a task's are, and few of any other call's.
+    /// When it happened, if that is stored. A task stores most times, and other calls store few.
     pub fn at(&self) -> Option<SystemTime> {
         self.at
     }
@@ -31,9 +31,10 @@ impl Happening {
 #[derive(Default)]
 struct Historian {
     happenings: Vec<Happening>,
-    /// A task's stamp comes before the entries that are appended with it.
+    /// The time from the last `Note::Time`, which precedes the entries that it dates.
     stamp: Option<u64>,
-    /// An operator ends a call with a claim or a takeover that runs nothing.
+    /// The attempt of an operator's act. Its events are left out, since the claim or takeover with which an operator
+    /// ends a call runs nothing.
     operator: Option<Attempt>,
     memo: Option<String>,
 }
@@ -56,10 +57,6 @@ pub(super) fn history(stored: &Stored) -> Vec<Happening> {
     historian.happenings
 }
 
-fn whole(text: &str) -> String {
-    quote_up_to(text, usize::MAX)
-}
-
 impl Historian {
     fn add(&mut self, text: impl Into<String>) {
         self.happenings.push(Happening { text: text.into(), at: self.stamp.take().map(system_time) });
@@ -79,11 +76,11 @@ impl Historian {
             Note::Adopted => self.add("An identical call took it over."),
             Note::Revoked(Intervention { by, text, unix_ms }) => {
                 self.operator = Some(attempt);
-                self.add_at(format!("{} revoked it: {}", quote(by), whole(&text)), unix_ms);
+                self.add_at(format!("{} revoked it: {}", quote(by), quote_whole(&text)), unix_ms);
             }
             Note::Settled(Intervention { by, text, unix_ms }) => {
                 self.operator = Some(attempt);
-                self.add_at(format!("{} settled it: {}", quote(by), whole(&text)), unix_ms);
+                self.add_at(format!("{} settled it: {}", quote(by), quote_whole(&text)), unix_ms);
             }
             Note::Caller(_) | Note::Reprieved(_) => {}
             Note::MemoSettled(_)
@@ -126,7 +123,8 @@ impl Historian {
                 open.iter().for_each(|question| self.question(question));
             }
             CallEvent::Voted { vote: Vote { user, rejection, unix_ms }, .. } => {
-                let verb = rejection.map_or("approved.".into(), |reason| format!("rejected it: {}", whole(&reason)));
+                let verb =
+                    rejection.map_or("approved.".into(), |reason| format!("rejected it: {}", quote_whole(&reason)));
                 self.add_at(format!("{} {verb}", quote(user)), unix_ms);
             }
             CallEvent::Expired { .. } => self.add("A review was found to have expired."),

@@ -27,8 +27,9 @@ use crate::{
 /// How many closed reviews a replica remembers.
 const REMEMBERED: usize = 200_000;
 
-/// An inbox points to a review until its approval would have expired. These are known to have closed, so their calls
-/// are not read again. A store that forgets can open one again, so each counts only in the epoch of its inbox.
+/// The inbox entries whose reviews are known to have closed, so that their calls are not read again while the entries
+/// last. A store that loses writes can reopen a review, so each is remembered together with the epoch in which the
+/// inbox was read.
 pub struct ClosedReviews(Mutex<Option<Cache<EntryInEpoch, ()>>>);
 
 type EntryInEpoch = (Pointer, Option<Epoch>);
@@ -105,8 +106,9 @@ struct Gathered {
 }
 
 impl Inbox {
-    /// The open reviews that the visitor may vote on, or has, a group at a time and newest first. It takes as long
-    /// however many calls are waiting. One that has replaced another can be on two pages.
+    /// Lists the open reviews that the visitor may vote on or has voted on, a group at a time and newest first. The
+    /// time that it takes does not grow with the number of waiting calls. A review that has replaced another can appear
+    /// on two pages.
     pub async fn list(&self, cursor: Option<&str>) -> Result<Page<Review>, ReviewError> {
         let invalid = || ReviewError::Invalid("that is not a cursor of an inbox".into());
         let cursor = cursor.map(|text| Cursor::parse(text).ok_or_else(invalid)).transpose()?;
@@ -122,7 +124,7 @@ impl Inbox {
         Ok(Page { items: gathered.reviews, next: next.map(|cursor| cursor.to_string()) })
     }
 
-    /// Adds one group's reviews. Returns where it stopped, if the page is full before their end.
+    /// Adds one group's reviews to the page. Returns a cursor if the page fills up before they are all read.
     async fn gather(
         &self,
         group: usize,
@@ -163,7 +165,8 @@ impl Inbox {
         let Some(docket) = Docket::of(&stored, &lapsed) else { return Ok(None) };
         // An entry is written before its review, which may be yet to come.
         let Some(review) = docket.reviews.get(entry.number) else { return Ok(None) };
-        // The review that a doubt opens may have no entry yet, or have got one since this sheet was read.
+        // The entry stands for the latest review of its question. A review that a doubt opens may have no entry of its
+        // own yet, or may have got one after this sheet was read.
         let review = docket.reviews.latest_of(&review.question).expect("it has one of that question");
         if docket.state(review) != ReviewState::Open {
             self.premises.closed_reviews().insert(entry, epoch);
@@ -191,7 +194,8 @@ impl Inbox {
         Ok(docket.show_alone(review))
     }
 
-    /// Votes yes, and returns the review as that leaves it. The vote goes through even if this is dropped.
+    /// Votes yes, and returns the review as it stands after the vote. The vote goes through even if this future is
+    /// dropped.
     pub async fn approve(&self, id: &str) -> Result<Review, ReviewError> {
         self.vote(id, None).await
     }

@@ -1,6 +1,7 @@
 //! Revoking and settling. Each is one conditional append, so it and a client's claim cannot both win.
 //!
-//! A call that is no task is ended with events that 0.1.0 knows, and the operator's own words are in a note.
+//! A call that is not a task is ended with events that version 0.1.0 can read, and the operator's own words go in a
+//! skippable note.
 
 use tokio::time::sleep;
 
@@ -36,7 +37,7 @@ impl Operator {
         loop {
             let mut stored = self.read(address).await?.ok_or(OperatorError::Unknown)?;
             let state = stored.standing(&*self.premises).await?.state;
-            // It starts here, since learning how the call stands can take a lease.
+            // The deadline starts only here, since learning how the call stands can take a lease.
             check_time(*by.get_or_insert_with(deadline))?;
             let words = Intervention { by: self.principal.user.clone(), text: text.clone(), unix_ms: unix_ms() };
             let state_after = match (deed, state) {
@@ -71,11 +72,11 @@ impl Operator {
                 self.tell_of(stored, Deed::Revoke, words, journal.attempt);
             }
         }
-        // It is rung even if the log has moved on, since the runner may be what keeps moving it.
+        // The runner's bell is rung even if the append conflicted, since the runner's own writes may be the cause.
         let (hub, bell) = (env.tasks.hub.clone(), bell_of(stored.address));
         hub.send(Signal::Wake(bell.clone())).await;
         if is_recorded {
-            // A round that has only just started was not listening yet.
+            // The bell is rung a second time, since a round that has only just started is not listening yet.
             env.admission.spawn(async move {
                 sleep(LISTENS_AFTER * 2).await;
                 hub.send(Signal::Wake(bell)).await;
@@ -88,7 +89,7 @@ impl Operator {
     async fn end(&self, stored: &mut Stored, deed: Deed, words: Intervention) -> Result<bool, OperatorError> {
         let memory = std::mem::take(&mut stored.memory);
         let (log, writer, mut journal) = (&stored.log, stored.log.writer(), self.journal(stored));
-        // A round that is not resumable records nothing until it closes, so it may have done all that it was to.
+        // A round that is not resumable records nothing until it closes, so it may have run all of its steps.
         let ran = if writer.is_some_and(|writer| !writer.resumable) { Ran::Unknown } else { memory.ran() };
         let (note, cause) = match deed {
             Deed::Revoke => (Note::Revoked(words.clone()), Cause::revoked(&words, writer.is_some())),

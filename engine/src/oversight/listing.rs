@@ -8,10 +8,11 @@ use mrtr_store::{Store, StoreError};
 use super::{AT_ONCE, MOST_LOOKS, OperatorError, PAGE, Page};
 use crate::storage::{deadline, retry};
 
-/// What one of the store's pages counts as, even if it is empty.
+/// Each of the store's pages counts as at least this many looks, so that a run of empty pages also reaches
+/// `MOST_LOOKS`.
 const LOOKS_PER_PAGE: usize = 10;
 
-/// `look` is given what follows the prefix in each key.
+/// Builds one page from the keys that start with `prefix`. `look` is given the rest of each key.
 pub async fn list<T, F: Future<Output = Result<Option<T>, StoreError>>>(
     store: &dyn Store,
     prefix: &str,
@@ -41,7 +42,7 @@ pub async fn list<T, F: Future<Output = Result<Option<T>, StoreError>>>(
     }
 }
 
-/// One log that this replica cannot read must not hide the others.
+/// Turns a lasting failure into `None`, so that one unreadable log does not hide the others in a list.
 pub async fn tolerant<T>(look: impl Future<Output = Result<Option<T>, StoreError>>) -> Result<Option<T>, StoreError> {
     look.await.or_else(|error| {
         if error.is_worth_retrying() {

@@ -10,6 +10,7 @@ mod intervene;
 mod listing;
 mod operator;
 mod review;
+mod state;
 mod stored;
 mod vote;
 
@@ -20,13 +21,14 @@ use mrtr_store::Store;
 
 pub(crate) use self::inbox::ClosedReviews;
 pub use self::{
-    call::{Call, CallDetails, CallFilter, CallOutcome, CallState, OpenQuestion, StepState, StepSummary},
+    call::{Call, CallDetails, CallFilter, CallOutcome, OpenQuestion, QuestionKind, StepState, StepSummary},
     error::{OperatorError, ReviewError},
     grant::Grant,
     history::Happening,
     inbox::Inbox,
     operator::Operator,
     review::{Review, ReviewState, Vote},
+    state::CallState,
 };
 pub use crate::report::{Notice, Notifier};
 use crate::{
@@ -38,7 +40,7 @@ use crate::{
 /// A page ends once it has about this many items.
 const PAGE: usize = 50;
 
-/// It also ends once this many calls have been looked at for it.
+/// A page also ends once this many calls have been looked at for it.
 const MOST_LOOKS: usize = 5000;
 
 /// How many calls are read at once.
@@ -52,14 +54,14 @@ pub(crate) trait Premises: Send + Sync + 'static {
 
     fn closed_reviews(&self) -> &ClosedReviews;
 
-    /// Those of the call's item, if this replica has it.
+    /// The terms of the call's tool, prompt or resource, if this replica has it.
     fn terms_of(&self, header: &Header) -> Option<Arc<Terms>>;
 
     /// Does what an unattended task is waiting for.
     fn attend(self: Arc<Self>, task: Address) -> BoxFuture<'static, ()>;
 }
 
-/// Part of a list. It can be short, or empty, and still have a next.
+/// Part of a list. A page can be short, or empty, and still be followed by another.
 #[derive(Clone, Debug)]
 pub struct Page<T> {
     items: Vec<T>,
@@ -78,7 +80,7 @@ impl<T> Page<T> {
     }
 }
 
-/// Gives an enum with no data its names.
+/// Implements `as_str` and `Display` for an enum whose variants have no data.
 macro_rules! named {
     ($type:ident { $($variant:ident: $name:literal),* $(,)? }) => {
         impl $type {

@@ -4,8 +4,8 @@ use mrtr_store::StoreError;
 use serde_json::Value;
 
 use super::{
-    Call, CallDetails, CallFilter, CallState, Grant, OpenQuestion, OperatorError, Page, Premises, StepState,
-    StepSummary,
+    Call, CallDetails, CallFilter, CallState, Grant, OpenQuestion, OperatorError, Page, Premises, QuestionKind,
+    StepState, StepSummary,
     history::history,
     intervene::Deed,
     listing::list,
@@ -89,7 +89,8 @@ impl Operator {
         let Some(stored) = self.read(address).await? else { return Ok(None) };
         let is_wanted = filter.tool.as_ref().is_none_or(|tool| *tool == stored.log.header.name)
             && filter.user.as_deref().is_none_or(|user| stored.caller.as_ref().is_some_and(|it| it.user == user))
-            // Telling a running round from an interrupted one costs more, so that is left out where it can be.
+            // Telling a running round from an interrupted one costs more reads, so it is skipped if the filter wants
+            // neither.
             && !(stored.log.writer().is_some() && matches!(filter.state, Some(CallState::Waiting | CallState::Done)));
         if !is_wanted {
             return Ok(None);
@@ -158,7 +159,7 @@ impl Operator {
         Ok(grant.filter(|grant| self.sees(Some(grant.principal()))))
     }
 
-    /// Has the person asked again from now on.
+    /// Revokes a grant, so that the person is asked again from now on.
     pub async fn revoke_grant(&self, id: &str) -> Result<(), OperatorError> {
         let (operator, grant) = (self.clone(), self.grant(id.trim()).await?.ok_or(OperatorError::Unknown)?);
         detached(&*self.premises, async move { operator.remove(&grant).await }).await?
@@ -197,12 +198,12 @@ fn questions(Stored { log, memory, .. }: &Stored) -> Vec<OpenQuestion> {
     let describe = |Open { name, kind, .. }: &Open| {
         let sent = || requests[name]["params"]["message"].as_str().or(memory.shown(name)).map(Into::into);
         let (kind, message) = match kind {
-            OpenKind::Form => ("form", sent()),
-            OpenKind::Confirmation => ("confirmation", sent()),
-            OpenKind::Url { .. } => ("url", sent()),
-            OpenKind::Request => ("request", None),
-            OpenKind::Doubt => ("doubt", None),
-            OpenKind::Review(terms) => ("review", Some(terms.message())),
+            OpenKind::Form => (QuestionKind::Form, sent()),
+            OpenKind::Confirmation => (QuestionKind::Confirmation, sent()),
+            OpenKind::Url { .. } => (QuestionKind::Url, sent()),
+            OpenKind::Request => (QuestionKind::Request, None),
+            OpenKind::Doubt => (QuestionKind::Doubt, None),
+            OpenKind::Review(terms) => (QuestionKind::Review, Some(terms.message())),
         };
         OpenQuestion { name: name.clone(), kind, message }
     };

@@ -141,7 +141,7 @@ impl Review {
         self.quorum
     }
 
-    /// Oldest first.
+    /// The votes so far, oldest first.
     pub fn votes(&self) -> &[Vote] {
         &self.votes
     }
@@ -156,7 +156,7 @@ impl Review {
         self.replaced_by.as_deref()
     }
 
-    /// When it opened, by that replica's clock.
+    /// When it opened, by the clock of the replica that opened it.
     pub fn opened_at(&self) -> SystemTime {
         self.opened_at
     }
@@ -172,8 +172,9 @@ pub(super) struct Docket<'a> {
     stored: &'a Stored,
     lapsed: &'a [u64],
     pub reviews: Cow<'a, Reviews>,
-    /// Present if they are those that a doubt in this epoch will open. Nobody's vote is then spent on a review that
-    /// is about to be void, and yet a mere look changes nothing.
+    /// Present if the call is in a doubt that nobody has recorded yet. `reviews` then shows the reviews that the doubt
+    /// will open in this epoch. That way nobody votes on a review that is about to be void, and reading still writes
+    /// nothing.
     pub unraised_doubt: Option<Epoch>,
 }
 
@@ -215,7 +216,7 @@ impl<'a> Docket<'a> {
         }
     }
 
-    /// `arguments` are the call's.
+    /// The public view of a review, given its call's `arguments`.
     pub fn show(&self, review: &review::Review, arguments: Arc<Value>) -> Review {
         let (stored, terms, state) = (self.stored, &review.terms, self.state(review));
         let id = |number| ReviewId { address: stored.address, number }.to_string();

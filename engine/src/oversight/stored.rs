@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::future::join;
 use mrtr_store::StoreError;
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::{CallState, Premises};
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     principal::Principal,
     replay::Memory,
     report::Witness,
-    storage::{BRIEFLY, PATIENCE, deadline, retry},
+    storage::{PATIENCE, deadline, retry},
     subject::Terms,
 };
 
@@ -31,7 +31,7 @@ pub struct Stored {
     pub id: CallId,
     pub caller: Option<Principal>,
     pub terms: Arc<Terms>,
-    /// Whether this replica has its item, and so knows its time to live.
+    /// Whether this replica has the call's item, and so knows its time to live.
     is_familiar: bool,
 }
 
@@ -50,7 +50,8 @@ pub fn check_time(by: Instant) -> Result<(), StoreError> {
     if Instant::now() + PATIENCE / 8 < by { Ok(()) } else { Err(StoreError::refused("too many writers at once")) }
 }
 
-/// In a task of its own, so that a visitor who leaves cannot part an append from what follows it.
+/// Runs `work` in a spawned task, so that an append and its follow-up both happen even if the visitor's request is
+/// dropped.
 pub async fn detached<T: Send + 'static>(
     premises: &dyn Premises,
     work: impl Future<Output = T> + Send + 'static,
@@ -66,7 +67,7 @@ pub async fn detached<T: Send + 'static>(
 }
 
 impl Stored {
-    /// `None` if there is none, or it is another server's.
+    /// Returns `None` if there is no such call, or it is another server's.
     pub async fn read(premises: &dyn Premises, address: Address) -> Result<Option<Self>, StoreError> {
         let (env, key) = (premises.env(), address.key());
         let tail = retry(deadline(), || env.logs.read(&key, 0)).await?;
@@ -85,7 +86,7 @@ impl Stored {
         }))
     }
 
-    /// Only a task stores them.
+    /// The call's arguments, which only a task stores.
     pub fn arguments(&self) -> Option<Value> {
         serde_json::from_str(self.log.task.as_ref()?.arguments.as_deref()?).ok()
     }
@@ -137,8 +138,9 @@ impl Stored {
             let beat = env.tasks.pulse(&self.id, writer.attempt).read().await?;
             return Ok(beat.or_else(|| env.tasks.runners(&key).contains(&writer.attempt).then(Beat::default)));
         }
-        // Each write of a running round keeps its log for the time to live and a lease. So the store's own clock
-        // shows at once whether a lease has passed since the last, and the round has paid nothing for that.
+        // Each write of a running round renews its log for the time to live plus a lease. So if no more than the time
+        // to live is left, a lease has passed since the last write. This needs no waiting, and no extra write by the
+        // round.
         let is_silent = match retry(deadline(), || premises.store().time_left(&key)).await? {
             Some(left) if self.is_familiar => left <= self.terms.ttl,
             _ => {
@@ -150,12 +152,12 @@ impl Stored {
         Ok((!is_silent).then(Beat::default))
     }
 
-    /// For after it has been ended from outside.
+    /// Closes the pages, frees the slot and wakes the waiters of a call that an operator has ended.
     pub async fn clean_up(&self, premises: &dyn Premises, pages: Vec<String>) {
         let env = premises.env();
-        let closing = timeout(BRIEFLY, env.pages.close(pages));
+        let closing = env.pages.close_briefly(pages);
         let slot = self.log.task.as_ref().and_then(|task| task.slot);
-        let _ = join(closing, env.tasks.release_slot(self.caller.as_ref(), slot, &self.id)).await;
+        join(closing, env.tasks.release_slot(self.caller.as_ref(), slot, &self.id)).await;
         self.wake_waiters(premises).await;
     }
 }

@@ -68,7 +68,7 @@ impl Inbox {
         Ok(is_written(journal.flush(kept_for, deadline()).await)?.then_some(entry))
     }
 
-    /// `stored` has the vote.
+    /// Reports a recorded vote and acts on it. `stored` must already include the vote.
     async fn follow_up(&self, stored: &Stored, number: u64) -> Review {
         let docket = Docket::of(stored, &[]).expect("it has a review");
         let review = docket.reviews.get(number).expect("it has been voted on");
@@ -79,7 +79,8 @@ impl Inbox {
             Decision::Rejected => witness.review(stored.address, review, ReviewStage::Rejected),
             Decision::Open | Decision::Expired => {}
         }
-        // Before any waiter is woken, so that which credentials the round gets is not left to a race.
+        // An unattended task is advanced before any waiter is woken. Otherwise a race would decide whether its round
+        // runs with the stored credentials or with a waiter's.
         if stored.log.caller.is_some() && review.decision != Decision::Open {
             self.premises.clone().attend(stored.address).await;
         }

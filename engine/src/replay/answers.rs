@@ -36,7 +36,7 @@ pub struct Asking<'a, T> {
 #[derive(Debug)]
 pub enum Standing<T> {
     Decided(Outcome<T>),
-    /// The value is handed over once the receipt has been dealt with.
+    /// The answer counts, but the runner must deal with the receipt before it hands the value over.
     Counting(T, Box<Receipt>),
     Open,
 }
@@ -57,12 +57,12 @@ pub struct OpenPage {
 
 /// What the log's answer amounts to, now that the question has been made again.
 enum Judgement<T> {
-    /// With its value as JSON.
+    /// The answer counts. Holds its value, and the same value as JSON.
     Counts(T, String),
-    /// For this reason, and it is not asked again.
+    /// The answer is invalid for this reason, and the question is not asked again.
     Invalid(String),
     AwaitsCompletion,
-    /// With a remark after the message, and the fields that were valid last time filled in.
+    /// The question is put, with `remark` after its message and the previously `valid` fields filled in.
     Ask {
         remark: String,
         valid: Map<String, Value>,
@@ -76,8 +76,8 @@ impl<T> Asking<'_, T> {
 }
 
 impl Replay {
-    /// The outcome that stands whatever the question now is: a refusal, or what a step has made final.
-    /// A resolver that has one is not run again. A guard is, since it can always deny.
+    /// The outcome that stands even if the question has changed: a refusal, or an outcome that a step has made final. A
+    /// resolver with such an outcome is not run again. A guard is run again, since it may always deny the call.
     pub fn final_outcome<T>(&mut self, asking: &Asking<'_, T>) -> Result<Option<Outcome<T>>, Cause> {
         let Some(asked) = self.memory.questions.get(asking.name) else { return Ok(None) };
         let question = || asking.name.to_owned();
@@ -146,7 +146,8 @@ impl Replay {
                         let review = self.review(asking, &question.message, reviewers, remark == CHANGED)?;
                         Ok(self.leave_open(asking, &question, fingerprint, OpenKind::Review(review.into()), None))
                     }
-                    // Whoever gave the grant has not seen that this call may repeat another.
+                    // A grant is ignored if this call may repeat another, since the person who gave it has not seen
+                    // that warning.
                     Some(granted @ Confirmation { grant: Some(_), .. }) if self.memory.warning.is_none() => {
                         self.count_grant(asking, &question.message, granted, fingerprint)
                     }
@@ -156,7 +157,8 @@ impl Replay {
         }
     }
 
-    /// Has the first question for a person end with this, whenever that is put. No answer is pinned to it.
+    /// Records a warning to append to the first question that a person sees. The warning is no part of the question's
+    /// fingerprint, so it makes no answer stale.
     pub fn warn(&mut self, warning: String) {
         self.record(Note::Repeats(warning));
     }
@@ -178,9 +180,9 @@ impl Replay {
         }
     }
 
-    /// The value is known without asking. An earlier yes was to other facts, so it is dropped like
-    /// that of any changed question. A guard hands nothing over, and a form's answer may merely have
-    /// been saved since, so those drop nothing.
+    /// Handles a question whose value is now known without asking. An earlier yes to a confirmation approved other
+    /// facts, so it is dropped as if the question had changed. Two kinds of answer are kept: a guard's, which gave the
+    /// handler no value, and a form's, which may be known now only because it was saved.
     fn pass_over<T>(&mut self, asking: &Asking<'_, T>) {
         self.memory.pages.remove(asking.name);
         let given = self.memory.questions.get(asking.name).and_then(|asked| asked.given.as_ref());
@@ -253,7 +255,8 @@ impl Replay {
         }
     }
 
-    /// Leaves the question open for the client or, if that cannot be asked, decides without it.
+    /// Leaves the question open for the client. If the client cannot be asked it, the result is the fallback,
+    /// `Unsupported`, or the end of the call.
     fn put<T>(
         &mut self,
         asking: &Asking<'_, T>,
@@ -290,15 +293,16 @@ impl Replay {
         }
     }
 
-    /// A page keeps its id while it stays open. Any other gets one that the call has never had, so
-    /// that no earlier completion can count for it.
+    /// A page keeps its id while it stays open. A new page gets an id that the call has never used, so that no earlier
+    /// completion can count for it.
     fn page_id(&self, name: &str, fingerprint: Digest) -> String {
         if let Some(page) = self.memory.pages.get(name) {
             return page.id.clone();
         }
         let mut hasher = Hasher::keyed("url", &self.setting.seed);
         hasher.part(name).part(fingerprint);
-        // The store may have lost the record of a page, and kept its completion.
+        // After a doubt, the log may have lost a page's id while its completion survives. The branch keeps that id from
+        // being derived again.
         if let Some(branch) = self.memory.branch {
             hasher.part(branch.to_le_bytes());
         }
@@ -341,7 +345,7 @@ impl Replay {
         Standing::Decided(outcome)
     }
 
-    /// The code that gets this outcome may have had another when it made its memos.
+    /// Outdates the memos that may have been made from an earlier outcome of this question.
     pub(super) fn outdate_memos_from_before<T>(&mut self, asking: &Asking<'_, T>) {
         let Some(asked) = self.memory.questions.get(asking.name) else { return };
         if let (Asker::Resolver, Some(given)) = (asking.asker, &asked.given) {
@@ -350,7 +354,8 @@ impl Replay {
         self.outdate_memos_of_its_fall(asking.name);
     }
 
-    /// The run in which an answer fell with another may have handed it over, and made memos of it, first.
+    /// If this question lost its answer because another question changed, outdates the memos of the run in which that
+    /// happened. That run may have used the answer before it found the change.
     fn outdate_memos_of_its_fall(&mut self, name: &str) {
         let fell_in = self.memory.questions.get(name).and_then(|asked| asked.fell_in);
         self.outdated_from_here.extend(fell_in.map(|run| run..run + 1));

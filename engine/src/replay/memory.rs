@@ -1,4 +1,4 @@
-//! What a call remembers of its earlier rounds, and what falls with an answer.
+//! What a call remembers of its earlier rounds, and what is dropped when an answer stops counting.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,8 +12,8 @@ use crate::{
     log::state::CallState,
 };
 
-/// Counts the times that the handler has been run from the top: once for each round, and again for
-/// each takeover. Something can be built only on an answer that came in its own run or before.
+/// The number of one run of the handler from the top. There is a run for each round, and another for each takeover. A
+/// question or memo can depend only on answers that came in its own run or an earlier one.
 pub type Run = u32;
 
 /// A step's or memo's value as JSON, or its error.
@@ -29,7 +29,7 @@ pub struct Memory {
     open: Vec<Open>,
     /// A task's answers that came one by one, until a claim takes them up.
     early_answers: Vec<(String, Answered)>,
-    /// The first run that had an approval which has expired since the last claim.
+    /// If approvals have expired since the last claim, the earliest run that had one of them.
     expired_since: Option<Run>,
     /// The runs that had an answer which has since been dropped. Their memos are made again.
     pub(super) outdated_runs: Vec<Range<Run>>,
@@ -37,25 +37,25 @@ pub struct Memory {
     pub(super) pages: BTreeMap<String, Page>,
     /// The ids of the pages that the last round left open, and whose completion is not recorded.
     pub(super) uncompleted_pages: Vec<String>,
-    /// No page is opened twice.
+    /// Every page id that the call has used, so that none is used again.
     pub(super) used_page_ids: BTreeSet<String>,
-    /// That of the last doubt, if there was one.
+    /// The branch that the last doubt started, if there was a doubt.
     pub(super) branch: Option<Attempt>,
-    /// Whether the last doubt has had no yes, and has not gone to reviewers.
+    /// Whether the last doubt is unresolved: the client has not said yes, and it has not been put to reviewers.
     is_doubt_open: bool,
-    /// The name of the engine's own question, the client's answer, and the first run that had that.
+    /// The last answer to a doubt: the question's name, the answer, and the first run that had it.
     pub(super) doubt_answer: Option<(String, Answered, Run)>,
     /// The reason, if an operator has revoked the call.
     revocation: Option<String>,
-    /// Whether more may have happened than is remembered.
+    /// Whether the store may have lost entries, so that more may have happened than is remembered.
     may_be_incomplete: bool,
     /// What the person is told of an earlier, identical call.
     pub(super) warning: Option<String>,
     /// The name of the first question that was put to a person.
     pub(super) first_question: Option<String>,
-    /// Whether it has ever had an answer to anything but a confirmation.
+    /// Whether the call has had an answer to anything but a confirmation. Such an answer may hold personal data.
     pub has_personal_answers: bool,
-    /// Whether an identical call has taken it over.
+    /// Whether an identical call has taken this call over.
     pub is_adopted: bool,
 }
 
@@ -73,14 +73,15 @@ pub(super) struct Done {
 pub(super) struct Asked {
     pub given: Option<Given>,
     pub settled: Option<Settlement>,
-    /// How often it was asked again because it had changed, and because an answer was invalid.
+    /// `changes` counts how often the question was asked again because it had changed, and `repeats` how often because
+    /// an answer was invalid.
     pub changes: u32,
     pub repeats: u32,
-    /// The run in which it last lost its answer to another question's change.
+    /// The run in which this question last lost its answer because an earlier question had changed.
     pub fell_in: Option<Run>,
-    /// Its message as it was last sent, if that is kept.
+    /// The message as it was last sent. It is kept for reviews, and otherwise only by a server with an audit sink.
     pub shown: Option<String>,
-    /// What it was when it last counted with no answer of its own, as under a grant.
+    /// The question's fingerprint when it last counted without a stored answer, as it does under a grant.
     pub counted_as: Option<Digest>,
 }
 
@@ -99,10 +100,10 @@ pub(super) struct Given {
     pub required: bool,
     pub is_confirmation: bool,
     pub fingerprint: Digest,
-    /// The run that put the question, and the first that had the answer.
+    /// `asked_in` is the run that put the question, and `run` is the first run that had the answer.
     asked_in: Run,
     pub run: Run,
-    /// Whether all that comes before handing it over has been done.
+    /// Whether the answer's receipt has been dealt with: the audit has its record, and any grant is stored.
     pub has_counted: bool,
 }
 
@@ -113,7 +114,8 @@ pub(super) struct Page {
     opened_in: Run,
 }
 
-/// Of those for the client. A round's questions are shown in the order of their names.
+/// The name of the first question that the client shows to a person. A round's questions are shown in the order of
+/// their names.
 pub(super) fn first_for_a_person<'a>(open: impl IntoIterator<Item = &'a Open>) -> Option<&'a str> {
     let for_a_person = open
         .into_iter()
@@ -122,7 +124,7 @@ pub(super) fn first_for_a_person<'a>(open: impl IntoIterator<Item = &'a Open>) -
 }
 
 impl Memory {
-    /// Takes the log's history.
+    /// Builds the memory from the log's history, which it leaves empty.
     pub fn of(log: &mut CallState) -> Result<Self, Unreadable> {
         let mut memory = Self { may_be_incomplete: log.is_in_doubt(), ..Self::default() };
         log.history.drain(..).try_for_each(|entry| memory.apply(entry))?;
@@ -207,7 +209,8 @@ impl Memory {
             self.uncompleted_pages.push(id.clone());
             self.used_page_ids.insert(id.clone());
         }
-        // Reviews that close a round in doubt are all required, so no code runs until each is approved.
+        // Putting a doubt to reviewers resolves it here. Those reviews are all required, so no code runs until each is
+        // approved.
         self.is_doubt_open &= open.iter().all(|question| question.review().is_none());
         if self.warning.is_some() && self.first_question.is_none() {
             self.first_question = first_for_a_person(&open).map(Into::into);
@@ -235,7 +238,8 @@ impl Memory {
             let is_confirmation = matches!(question.kind, OpenKind::Confirmation | OpenKind::Review(_));
             self.has_personal_answers |= !is_confirmation;
             let asked = self.questions.entry(name).or_default();
-            // A review that a doubt has opened afresh approves the same as before, so what was built on that stands.
+            // A review that a doubt has reopened approves the same thing as before. It keeps the earlier answer's runs,
+            // so that a later change still drops exactly what depended on that answer.
             let earlier = asked.given.take().filter(|_| question.review().is_some());
             let (asked_in, run) = earlier.map_or((asked_in, self.run + 1), |earlier| (earlier.asked_in, earlier.run));
             asked.given =
@@ -251,8 +255,8 @@ impl Memory {
         Ok(())
     }
 
-    /// An answer that came in the run `since` no longer counts, and nor does anything that was asked
-    /// or worked out on the strength of it. A refusal stands, and so does a step.
+    /// Called when an answer that came in the run `since` no longer counts. Drops the later answers, pages and memos,
+    /// which may depend on it. Refusals and steps are never dropped.
     fn drop_what_was_built_since(&mut self, since: Run) {
         for later in self.questions.values_mut() {
             if later.given.take_if(|given| given.asked_in >= since && !given.answer.is_refusal()).is_some() {
@@ -260,8 +264,8 @@ impl Memory {
             }
         }
         self.pages.retain(|_, page| page.opened_in < since);
-        // The run that finds the change never had the answer. If its memos fell too, a question that
-        // quotes one would never stop changing.
+        // The range leaves out the current run, which found the change and so never used the answer. If its memos were
+        // dropped too, a question that quotes one of them would never stop changing.
         self.outdated_runs.push(since..self.run);
     }
 
@@ -284,7 +288,7 @@ impl Memory {
         self.uncompleted_pages
     }
 
-    /// In the order in which they were recorded, each step's name and result.
+    /// Each step's name and result, in the order in which the steps were recorded. Memos are left out.
     pub fn steps(&self) -> Vec<(&String, Option<&StepResult>)> {
         let mut steps: Vec<_> = self.steps.iter().filter(|(_, done)| !done.is_memo).collect();
         steps.sort_by_key(|(_, done)| done.position);

@@ -53,13 +53,14 @@ use crate::{
 pub struct Client {
     pub version: ProtocolVersion,
     pub capabilities: Vec<Capability>,
-    /// Whether anyone could be trusted to complete a URL question for it.
+    /// Whether URL questions are allowed: the call has a principal, or the server allows anonymous completion.
     pub may_open_pages: bool,
     pub has_principal: bool,
 }
 
 impl Client {
-    /// All of it and of its principal that an unattended task's rounds need, beside the call's header.
+    /// What must be stored of this client and its principal, so that an unattended task's rounds can run without a
+    /// request.
     pub fn as_caller(&self, principal: Option<&Principal>) -> Caller {
         let capabilities = json::text(&Capability::declare(&self.capabilities));
         Caller {
@@ -93,20 +94,21 @@ pub struct Replay {
     /// Whether the handler has said that it cannot tell what it did.
     is_outcome_unknown: bool,
     names: BTreeSet<String>,
-    /// How often each resource has been read, by the name of its first read.
+    /// How often each resource has been read in this round, keyed by a digest of the reader and the URI.
     reads: BTreeMap<String, u32>,
     /// For each answer and memo that has been handed over, the entry that would make it final.
     handed_over: Vec<Entry>,
     /// The run in which the newest of the resolvers' answers came.
     resolved_in: Run,
-    /// Runs whose memos are outdated for code that comes after the answers handed over so far.
+    /// Runs whose memos are outdated from this point in the handler onwards, because they may have used an answer that
+    /// was dropped later.
     outdated_from_here: Vec<Range<Run>>,
     open: Vec<OpenQuestion>,
     findings: Vec<Finding>,
     /// Steps that have started, and whose start has no entry yet.
     unrecorded_starts: BTreeSet<String>,
     unwritten: Vec<Bytes>,
-    /// How many entries this round has made, and the size of the log with them.
+    /// `entries` counts what this round has recorded, and `log_bytes` is the size of the whole log including that.
     entries: u64,
     log_bytes: usize,
 }
@@ -120,7 +122,7 @@ enum Phase {
     Over,
 }
 
-/// How a round ends when that is not the handler's to say.
+/// How a round ends when the engine stops it, in place of the handler returning.
 pub enum Halt {
     Suspended(Vec<OpenQuestion>),
     Ended(Cause),
@@ -162,7 +164,7 @@ impl Replay {
         self.unwritten.push(bytes);
     }
 
-    /// Why nothing by this name may start now.
+    /// The reason why the step, memo or question `name` may not start now, or `None` if it may.
     pub fn obstacle(&self, name: &str) -> Option<Cause> {
         match &self.phase {
             Phase::Live => None,
@@ -183,8 +185,10 @@ impl Replay {
         Ok(())
     }
 
-    /// What sets the steps of one read of a resource apart from those of every other. `reader` names
-    /// the step, memo, resolver or read that it is in: a later round may skip that, and with it the read.
+    /// Returns a unique name for one read of a resource, which keeps its steps apart from those of other reads.
+    ///
+    /// `reader` names the step, memo, resolver or read that makes this read. Reads are counted for each reader, because
+    /// a later round may skip a reader, and that must not renumber the reads of the others.
     pub fn name_a_read(&mut self, reader: &[&str], uri: &str) -> String {
         let mut hasher = Hasher::new("read");
         hasher.json(&reader.into()).part(uri);
@@ -193,35 +197,38 @@ impl Replay {
         log::printable(&hasher.part(earlier.to_le_bytes()).finish())
     }
 
-    /// Otherwise a step's own effect could reopen the question that allowed it, or a memo that it
-    /// had used could be made again.
+    /// Called as a step starts. If these answers and memos could still change, the step's own effect could reopen the
+    /// question that allowed it, or a memo that the step had used could be made again.
     fn make_final_what_was_handed_over(&mut self) {
         for entry in std::mem::take(&mut self.handed_over) {
             self.record(entry);
         }
     }
 
-    /// The first cause stands. A round that has to suspend does, and the next meets the cause again.
+    /// Makes the call end with `cause`, unless the round is already ending or suspending. A suspending round can ignore
+    /// the cause, since the next round will meet it again.
     pub fn end(&mut self, cause: Cause) {
         if self.is_live() {
             self.phase = Phase::Ending(cause);
         }
     }
 
-    /// The handler is about to learn that an open question gave no answer, and must not act on that.
+    /// Makes the round suspend whatever the handler returns. It is called before a spawned task gets an error in place
+    /// of an answer, so that the handler cannot turn that error into the call's result.
     pub fn insist_on_suspending(&mut self) {
         if self.is_live() && !self.open.is_empty() {
             self.phase = Phase::Suspending;
         }
     }
 
-    /// The round suspends once nothing is at work, whatever the handler does, and the next needs no answer.
+    /// Makes the round suspend once nothing is at work, even with no question open. The next round then needs no
+    /// answer.
     pub fn pause(&mut self) {
         self.is_pausing = true;
     }
 
-    /// These steps will never finish. Dropping one leaves its effect unknown, so nobody is asked to
-    /// go on from there.
+    /// Ends the call if there are `steps` that are no longer polled, and so will never finish. Dropping them leaves
+    /// their effects unknown, so the open question is not put to anyone.
     pub fn give_up_on(&mut self, steps: Vec<String>) {
         if let Some(first) = self.open.first().filter(|_| !steps.is_empty()) {
             let question = first.open.name.clone();
@@ -276,7 +283,7 @@ impl Replay {
         uncompleted_pages.extract_if(.., |id| pages.values().all(|page| page.id != *id)).collect()
     }
 
-    /// Takes the ids of the pages that do not outlast this round, which keeps these.
+    /// Takes the ids of the uncompleted pages that must close with this round, which are all but those in `kept`.
     pub fn take_pages_except(&mut self, kept: &[String]) -> Vec<String> {
         self.memory.uncompleted_pages.extract_if(.., |id| !kept.contains(id)).collect()
     }

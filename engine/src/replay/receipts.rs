@@ -1,5 +1,6 @@
-//! What has to happen, once, between an answer's counting and its being handed over: its audit record, and
-//! any grant that came with it. And what observers are told of answers.
+//! Receipts and findings. A receipt describes what must be done once before an answer that counts is handed over:
+//! sending its audit record, and storing any grant that came with it. A finding tells observers what became of an
+//! answer.
 
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::{
     log::format::{Answered, CallEvent, Note, Settlement},
 };
 
-/// What a round has made of the answer to a question, by its name.
+/// What a round has made of an answer. Each variant holds the question's name.
 #[derive(Debug, PartialEq)]
 pub enum Finding {
     Counted(String),
@@ -26,11 +27,13 @@ pub struct Receipt {
     fingerprint: Digest,
     /// The value as JSON, unless a step has made it final already.
     settlement: Option<String>,
-    /// Sets it apart from the call's other receipts, and is the same for whoever takes the round over.
+    /// Tells this receipt from the call's others. A replica that takes the round over derives the same digest, and so
+    /// the same id for the audit record.
     pub distinction: Digest,
     pub message: String,
     pub facts: Value,
-    /// What was filled in. A URL's completion may be a secret, and a sample is no person's, so those have none.
+    /// The fields that a person filled in. They are left out for a URL's completion, which may be a secret, and for
+    /// sampling and roots, which no person answers.
     pub fields: Option<Value>,
     pub basis: Basis,
 }
@@ -38,13 +41,13 @@ pub struct Receipt {
 #[derive(Debug)]
 pub enum Basis {
     Answer,
-    /// With the offer not to ask again, if it was taken.
+    /// Holds the offer not to ask again, if the person took it.
     Confirmation(Option<Remembering>),
     Review {
         number: u64,
         approvers: Vec<String>,
     },
-    /// By its id.
+    /// A grant stood in for the answer. Holds the grant's id.
     Grant(String),
     /// The yes to the engine's own question, whose message is not stored.
     Doubt,
@@ -59,12 +62,14 @@ pub struct Refused {
 }
 
 impl Memory {
-    /// A lost branch may have had another answer in the same run.
+    /// The branch is part of the digest, because a branch that the store lost may have had another answer in the same
+    /// run.
     fn distinction(&self, question: &str, origin: impl AsRef<[u8]>) -> Digest {
         Hasher::new("receipt").part(question).part(origin).part(self.branch.unwrap_or(0).to_le_bytes()).finish()
     }
 
-    /// Those that came with the last claim. Reviewers' are recorded as they are made.
+    /// The refusals that came with the last claim. Reviewers' refusals are left out, since those are audited when they
+    /// are made.
     pub fn new_refusals(&self) -> Vec<Refused> {
         let given = self.questions.iter().filter_map(|(name, asked)| Some((name, asked.given.as_ref()?)));
         let refusals = given.map(|(name, given)| (name, &given.answer, given.run));
@@ -80,7 +85,7 @@ impl Memory {
         refusals.filter(|(.., run)| *run == self.run).map(describe).collect()
     }
 
-    /// Of a question that has an answer.
+    /// The receipt for a question, which must have an answer.
     fn receipt(&self, question: &str, basis: Basis) -> Receipt {
         let asked = &self.questions[question];
         let given = asked.given.as_ref().expect("it has an answer");
@@ -140,7 +145,7 @@ impl Replay {
             }
             _ => self.memory.receipt(asking.name, Basis::Answer),
         };
-        // The replica that asked had no sink, and so did not keep the text.
+        // The message is empty if the replica that asked had no audit sink, and so did not store it.
         if receipt.message.is_empty() {
             receipt.message.clone_from(&question.message);
         }
@@ -149,7 +154,7 @@ impl Replay {
         Standing::Counting(value, receipt.into())
     }
 
-    /// A grant stands in for the answer, in each round that still finds it, until a step makes that final.
+    /// Lets a grant stand in for the answer. Each round must find the grant again, until a step makes the answer final.
     pub(super) fn count_grant<T>(
         &mut self,
         asking: &Asking<'_, T>,
@@ -173,8 +178,8 @@ impl Replay {
         Ok(Standing::Counting(value, receipt.into()))
     }
 
-    /// Those of the approvals that let a call in doubt go on, and that no code will ask for: the yes to the
-    /// engine's own question, and new reviews of what a step has made final.
+    /// The receipts for approvals that let a call in doubt go on, and that the handler will never ask for. These are
+    /// the yes to the engine's own question, and the renewed reviews of answers that a step has already made final.
     pub fn receipts_for_going_on(&self) -> Vec<Receipt> {
         let memory = &self.memory;
         let is_new = |name: &&String| memory.questions.get(*name).is_none_or(|asked| asked.counted_as.is_none());
@@ -188,7 +193,8 @@ impl Replay {
         doubt.map(|name| memory.bare_receipt(name, [0; 16], "", Basis::Doubt)).chain(reviews).collect()
     }
 
-    /// The receipt has been dealt with, so no later round does that again, and a step can make its answer final.
+    /// Records that the receipt has been dealt with, so that no later round repeats the work. The next step makes its
+    /// answer final.
     pub fn acknowledge(&mut self, Receipt { question, fingerprint, settlement, basis, .. }: Receipt) {
         let finding = if matches!(basis, Basis::Grant(_)) { Finding::Remembered } else { Finding::Counted };
         self.findings.push(finding(question.clone()));
@@ -199,7 +205,8 @@ impl Replay {
         self.record(Note::Counted { question, fingerprint });
     }
 
-    /// A question may be worded otherwise by the time that its answer counts, and the record needs what was shown.
+    /// Stores the open questions' messages. The audit record needs the text that was shown, and a question may be
+    /// worded differently by the time that its answer counts.
     pub(super) fn keep_messages(&mut self) {
         let shown = self.open.iter_mut().filter_map(|question| {
             let message = question.request.as_mut()?.message_mut()?.clone();

@@ -11,7 +11,7 @@ use crate::{
 pub enum Work {
     Step,
     Memo,
-    /// A resolver's memo, which other resolvers' answers need not precede.
+    /// A memo inside a resolver. Unlike the handler's memos, it is not outdated by other resolvers' later answers.
     MemoOfResolver,
 }
 
@@ -31,7 +31,8 @@ impl Replay {
                 self.hand_over_memo(name, work);
                 return Ok(Start::Reuse(result));
             }
-            // In a resumable tool it is safe to repeat, under its key.
+            // The step started and never finished. Only a resumable tool runs it again, since its steps use their
+            // idempotency keys.
             Some((_, None)) if work == Work::Step && !self.setting.terms.resumable => {
                 return Ok(Start::Reuse(Err(stored(Failure::new(format!(
                     "The step `{name}` of {} was dropped before it finished, so its outcome is unknown. It was not \
@@ -54,8 +55,8 @@ impl Replay {
     /// Whether the memo may have been made from something other than the answers that count now.
     fn is_outdated(&self, memo: &Done, work: Work) -> bool {
         let mut outdated_runs = self.memory.outdated_runs.iter().chain(&self.outdated_from_here);
-        // The handler starts after its resolvers, so if one of them was answered after the memo was
-        // made, that resolver gave it something else.
+        // The handler starts after its resolvers. So if a resolver was answered after the handler made this memo, the
+        // memo was made from an earlier value of that resolver.
         let predates_a_resolver = work == Work::Memo && memo.run < self.resolved_in;
         !memo.is_settled && (predates_a_resolver || outdated_runs.any(|runs| runs.contains(&memo.run)))
     }
@@ -72,7 +73,7 @@ impl Replay {
         }
     }
 
-    /// Records the result, or an error in place of one that is too large, and returns which.
+    /// Records the result, or an error if the result is too large. Returns what was recorded.
     pub fn finish(&mut self, name: &str, work: Work, result: Result<String, Failure>) -> StepResult {
         let size = result.as_ref().map_or_else(|failure| failure.message.len(), String::len);
         let result = match self.setting.limits.excess(size, self.log_bytes) {
@@ -91,7 +92,7 @@ impl Replay {
         result
     }
 
-    /// It was dropped midway, so the handler may reach it again in this round.
+    /// Frees the name of a step or memo that was dropped midway, since the handler may reach it again in this round.
     pub fn abandon(&mut self, name: &str) {
         self.names.remove(name);
     }

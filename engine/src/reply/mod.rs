@@ -32,14 +32,14 @@ pub struct TaskReport {
     pub message: Option<String>,
     pub created_unix_ms: u64,
     pub updated_unix_ms: u64,
-    /// Counted from its creation.
+    /// The time to live, counted from the task's creation.
     pub ttl_ms: u64,
 }
 
 #[derive(Debug)]
 pub enum TaskStatus {
     Working,
-    /// By keys that are never used again.
+    /// The open questions, under keys that are never used again.
     InputRequired(InputRequests),
     Completed(CallResult),
     Failed(ErrorData),
@@ -78,7 +78,8 @@ impl Final {
         Self::Result(CallResult::tool_error(message))
     }
 
-    /// A tool's result with no content, to which the engine adds, or which nobody reads.
+    /// A tool's result with no content. It is used where the engine adds the text afterwards, or where nobody reads the
+    /// result.
     pub(crate) fn empty(is_error: bool) -> Self {
         Self::Result(if is_error { CallToolResult::error(Vec::new()) } else { CallToolResult::default() }.into())
     }
@@ -87,7 +88,7 @@ impl Final {
         matches!(self, Self::Error(_) | Self::Result(CallResult { is_error: true, .. }))
     }
 
-    /// As the log keeps it, if `fits` allows its size.
+    /// The reply as the log keeps it: whole if `fits` accepts its size, and otherwise as a marker.
     pub(crate) fn to_kept(&self, fits: impl FnOnce(usize) -> bool) -> Kept {
         let kept = match self {
             Self::Result(result) => fits(result.json.text().len()).then(|| Kept::Result(result.json.text().into())),
@@ -108,7 +109,7 @@ impl Final {
         }
     }
 
-    /// `not_kept` words a marker, given whether the call failed.
+    /// Rebuilds a reply from the log. For a marker, `not_kept` makes the reply, given whether the call failed.
     pub(crate) fn of_kept(kept: &Kept, not_kept: impl FnOnce(bool) -> Self) -> serde_json::Result<Self> {
         match kept {
             Kept::Result(json) => Self::parse_result(json),

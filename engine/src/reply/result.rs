@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::json::{self, RawJson};
 
-/// Of a tool, a prompt or a resource.
+/// The result of a tool, a prompt or a resource.
 #[derive(Clone, Debug)]
 pub struct CallResult {
     pub json: RawJson,
@@ -28,7 +28,7 @@ impl From<CallToolResult> for CallResult {
 }
 
 impl CallResult {
-    /// Of a prompt or a resource.
+    /// The result of a prompt or a resource, which is never a tool error.
     pub(crate) fn success(result: &impl serde::Serialize) -> Self {
         Self { json: json::raw(result).into(), is_error: false }
     }
@@ -58,7 +58,7 @@ impl CallResult {
         self.json.get("_meta")?.get(key)
     }
 
-    /// `None` removes it.
+    /// Sets a member of `_meta`, or removes it for `None`.
     pub(crate) fn set_meta(&mut self, key: &str, value: Option<&str>) {
         self.json = self.json.with("_meta", RawJson::from(self.json.get("_meta")).with(key, value));
     }

@@ -15,10 +15,11 @@ use crate::{
 
 const LONGEST_TRY: Duration = Duration::from_secs(10);
 
-/// The pauses, in seconds, between the tries of what nobody waits for.
+/// The pauses, in seconds, between the tries of a background delivery.
 const PAUSES: [u64; 6] = [1, 4, 15, 60, 240, 900];
 
-/// More than this many of those at once are given up, so that a recipient that is down cannot fill the memory.
+/// The most background deliveries at once. Further ones are given up, so that a recipient that is down cannot fill the
+/// memory.
 const MOST_PENDING: usize = 10_000;
 
 pub type Recipient<T> = Arc<dyn Fn(T) -> BoxFuture<'static, Result<()>> + Send + Sync>;

@@ -1,7 +1,7 @@
 //! Counts events through the crate `metrics`.
 //!
-//! Each value of a label is a series that the recorder keeps for ever. So the only one that is not a fixed word is
-//! the item's name, which a server has registered and no client chooses.
+//! Each value of a label is a series that the recorder keeps for ever. So every label is a fixed word, except for the
+//! item's name, which the server has registered and no client chooses.
 
 use metrics::{Label, counter, describe_counter};
 
@@ -64,9 +64,9 @@ fn classify(kind: EventKind<'_>) -> (&'static str, Option<(Counter, &'static str
         EventKind::InDoubt => ("in_doubt", None),
         EventKind::Repeated => ("repeated", None),
         EventKind::BecameTask => ("became_task", None),
-        EventKind::Started => ("started", None),
-        EventKind::Cancelled => ("cancelled", None),
-        EventKind::Fetched => ("fetched", None),
+        EventKind::TaskRoundStarted => ("task_round_started", None),
+        EventKind::TaskCancelled => ("task_cancelled", None),
+        EventKind::TaskResultFetched => ("task_result_fetched", None),
         EventKind::Review { stage, .. } => ("review", Some((REVIEW_STAGES, stage_label(stage)))),
         EventKind::Revoked => ("revoked", None),
         EventKind::Settled => ("settled", None),

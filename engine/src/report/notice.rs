@@ -2,8 +2,8 @@ use std::time::SystemTime;
 
 use crate::{error::Result, principal::Principal};
 
-/// Word of a new review. It has neither the arguments nor the message, which usually quotes them, so it can go
-/// where more people read than may review.
+/// The notice of a new review. It leaves out the arguments, and the message that usually quotes them, so it can be sent
+/// to more people than may review.
 #[derive(Clone, Debug)]
 pub struct Notice {
     pub(crate) server: String,
@@ -23,7 +23,7 @@ impl Notice {
     }
 
     /// The review's id, which can stand in a URL as it is. Its page in the console is `reviews/ID`.
-    pub fn review(&self) -> &str {
+    pub fn review_id(&self) -> &str {
         &self.review
     }
 
@@ -47,7 +47,7 @@ impl Notice {
         self.quorum
     }
 
-    /// When it opened, by that replica's clock.
+    /// When the review opened, by the clock of the replica that opened it.
     pub fn opened_at(&self) -> SystemTime {
         self.opened_at
     }
@@ -67,7 +67,7 @@ impl Notice {
 /// use mrtr::oversight::Notice;
 ///
 /// let server = mrtr::Server::builder("shop", "1.0").reviews().notify(|notice: Notice| async move {
-///     eprintln!("For {}: https://shop.example.com/console/reviews/{}", notice.group(), notice.review());
+///     eprintln!("For {}: https://shop.example.com/console/reviews/{}", notice.group(), notice.review_id());
 ///     Ok(())
 /// });
 /// ```

@@ -29,7 +29,7 @@ pub struct Witness<'a> {
     pub caller: Option<&'a Principal>,
     /// A reviewer or an operator, if the request is not the caller's.
     pub visitor: Option<&'a Principal>,
-    /// Absent where they are not at hand.
+    /// The call's arguments, if the code that reports has them.
     pub arguments: Option<&'a Value>,
 }
 
@@ -75,12 +75,13 @@ impl Witness<'_> {
         observe(&self.reporter.observers, &Event { kind, call_id, item: self.item, principal });
     }
 
-    /// The caller, as whoever answered.
+    /// The `by` field of a record for an answer that the caller gave.
     pub fn by_caller(&self) -> Vec<String> {
         self.caller.iter().map(|caller| caller.user.clone()).collect()
     }
 
-    /// `distinction` sets it apart from the call's other records of its kind.
+    /// Builds a record. Its id is derived from the call, the kind and `distinction`, so a record that is sent again
+    /// keeps its id.
     fn record(&self, kind: RecordKind, distinction: impl AsRef<[u8]>, details: Details) -> Record {
         let call = self.call.map_or([0; 16], |call| call.id);
         let id = Hasher::keyed("record", &call).json(&serde_json::json!(kind)).part(distinction).finish();
@@ -122,7 +123,8 @@ impl Witness<'_> {
         });
     }
 
-    /// `attempt` is the one that ended the call or was found to have died in it, or else where the log ended.
+    /// Audits how the call ended. `attempt` makes the record's id unique. It is the attempt that ended the call or died
+    /// in it or, if there is none, another number such as the log's length.
     pub fn audit_ending(&self, attempt: Attempt, outcome: Outcome) {
         let distinction = (u128::from(attempt) << 8 | outcome as u128).to_le_bytes();
         Self { arguments: None, ..*self }
@@ -149,7 +151,8 @@ impl Witness<'_> {
         self.audit(RecordKind::Refused, distinction, details);
     }
 
-    /// For once the log has these questions. `earlier` are the call's reviews before that.
+    /// Reports the reviews among `open`, which must be in the log already. `earlier` holds the call's previous reviews,
+    /// which these may replace.
     pub fn reviews_opened(&self, address: Address, open: &[Open], earlier: &Reviews) {
         for review in open.iter().filter_map(Review::of) {
             if let Some(replaced) = earlier.latest_of(&review.question) {
@@ -159,11 +162,11 @@ impl Witness<'_> {
         }
     }
 
-    /// Says that a review has reached a stage, as which `review` stands now.
+    /// Reports that a review has reached `stage`. `review` must be its state after that change.
     pub fn review(&self, address: Address, review: &Review, stage: ReviewStage) {
         let (id, terms) = (ReviewId { address, number: review.terms.number }, &review.terms);
         let (text, question) = (id.to_string(), review.question.clone());
-        self.observe(EventKind::Review { question: &question, review: &text, stage });
+        self.observe(EventKind::Review { question: &question, review_id: &text, stage });
         match (stage, review.votes.last(), review.answer()) {
             (ReviewStage::Opened, ..) => self.notify(text, review),
             (ReviewStage::Voted, Some(vote), _) if vote.rejection.is_none() => {

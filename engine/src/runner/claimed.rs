@@ -31,12 +31,12 @@ pub struct Claim {
     pub id: CallId,
     pub address: Address,
     pub number: u32,
-    /// An unattended task's round has none if no client started it.
+    /// `None` for a round of an unattended task that no client started.
     pub handle: Option<Handle>,
     /// Holds the claim or takeover, unwritten.
     pub journal: Journal,
     pub write_by: Instant,
-    /// What the log remembers, and its size, with that entry in it.
+    /// `memory` and `log_bytes` already include the unwritten claim or takeover.
     pub memory: Memory,
     pub log_bytes: usize,
     pub grounds: Grounds,
@@ -51,7 +51,7 @@ pub enum Grounds {
 
 /// What came of a claim, for the request that made it.
 pub enum Attempted {
-    /// The call is over, and this says what it did.
+    /// The call is over, and the reply says for certain what it did.
     Finished(Reply),
     Replied(Reply),
     BecameTask,
@@ -63,11 +63,12 @@ pub enum Attempted {
     TooLate,
     /// The store failed as the claim was written, and nothing ran.
     Unwritten(StoreError),
-    /// The round ran, and another attempt has taken it over, or its claim is gone.
+    /// The round ran, but another attempt has taken it over or the store has lost its claim.
     Ousted,
 }
 
-/// The claim is written by the runner's task too, so that no dropped request leaves one that nobody runs.
+/// Spawns the round's runner, and waits for its report. The runner writes the claim itself, so that a dropped request
+/// cannot leave a claim that nobody runs.
 pub async fn run_claimed(job: Arc<Job>, claim: Claim, place: RoundPlace) -> Attempted {
     let Claim { id, address, number, handle, journal, write_by, memory, log_bytes, grounds } = claim;
     let round = Arc::new(Round::new(job.clone(), id, address, number, journal.attempt, memory, log_bytes));
@@ -129,7 +130,7 @@ impl Runner {
         if job.task.is_some() {
             self.report(Attempted::Started);
         }
-        // It came between the read and this takeover.
+        // An operator revoked the call after the log was read, and before this claim or takeover was written.
         if self.journal.revocation.is_some() {
             return self.stop_for_good().await;
         }
@@ -176,11 +177,11 @@ impl Runner {
             refusals.into_iter().for_each(|refusal| witness.audit_refusal(refusal, None));
         }
         if round.job.task.is_some() {
-            witness.observe(EventKind::Started);
+            witness.observe(EventKind::TaskRoundStarted);
         }
     }
 
-    /// Ends a call that is cancelled or revoked, and whose handler has nothing to say.
+    /// Ends a call that is cancelled or revoked, when there is no result from its handler.
     async fn stop_for_good(&mut self) {
         Box::pin(self.finish(Final::empty(true), false)).await;
     }
@@ -205,12 +206,14 @@ impl Runner {
             }
             (Err(stop), _) => self.unrecorded(stop),
         };
-        // A legacy client has no handle with which to come back for the question, but it does have a task's id.
+        // The write is kept up only if the client can return for the question. A legacy client has no handle for that,
+        // but it can return with a task's id.
         let can_come_back = !self.round.job.client.version.is_legacy() || self.round.job.task.is_some();
         self.close(attempted, is_pending && can_come_back).await;
     }
 
-    /// Nothing replays a finished call, so its last steps' values need not be stored.
+    /// Records the call's last reply. Steps that are still unwritten are left out, since nothing replays a finished
+    /// call.
     pub async fn finish(&mut self, mut reply: Final, mut is_returned: bool) {
         let job = self.round.job.clone();
         if let Some(task) = &job.task {
@@ -230,8 +233,9 @@ impl Runner {
         let recorded = self.record(&[]).await;
         let is_pending = matches!(recorded, Err(Stop::Store(_)));
         let attempted = match recorded {
-            // A successor may yet finish a resumable call another way, so only a record counts. But a
-            // result that the record leaves out would then reach nobody, unless there is a successor.
+            // A takeover may yet finish a resumable call differently, so an unrecorded result is withheld. The
+            // exception is a result that the log would not keep anyway: this is its only copy, so it is sent unless a
+            // takeover has already happened.
             Err(stop) if job.subject.terms.resumable && (!is_only_copy || matches!(stop, Stop::Lost)) => {
                 self.unrecorded(stop)
             }
@@ -245,10 +249,10 @@ impl Runner {
         self.journal.close(event, self.round.job.subject.terms.resumable);
     }
 
-    /// Writes the round's closing event, and closes every page but these.
+    /// Writes the round's closing event, and closes every page that is not in `kept_pages`.
     pub async fn record(&mut self, kept_pages: &[String]) -> Result<(), Stop> {
         let written = self.write_closing().await;
-        // A successor decides for itself which pages stay.
+        // If the round was taken over, its new writer decides which pages stay open.
         if !matches!(written, Err(Stop::Lost)) {
             self.round.close_pages_except(kept_pages).await;
         }
@@ -263,8 +267,8 @@ impl Runner {
         }
     }
 
-    /// If the closing event is still `pending`, the client is answered and the write is kept up, so
-    /// that a resend finds the real reply once the store is back.
+    /// Reports to the request. If the closing event is still `pending`, this then keeps trying to write it, so that a
+    /// resend finds the real reply once the store is back.
     pub async fn close(&mut self, attempted: Attempted, pending: bool) {
         if !pending {
             return self.leave(attempted);
@@ -282,7 +286,7 @@ impl Runner {
         Attempted::Replied(self.round.job.tell(Some(&self.round.id), cause, self.round.ran()).into())
     }
 
-    /// The place is freed first, since the client's next request may need it.
+    /// Frees the round's place before it reports, since the client's next request may need that place.
     pub fn leave(&mut self, attempted: Attempted) {
         self.place = None;
         self.report(attempted);
@@ -294,9 +298,10 @@ impl Runner {
         }
     }
 
-    /// After a halt, so that a resend need not wait out the lease to learn of it.
+    /// Notes in the log that this runner has been halted, so that a resend need not wait out the lease.
     async fn give_up_lease(&mut self) {
-        // Writing would also record a question whose page is not open, or a review that is in no inbox.
+        // The flush also writes any pending closing event. So it is skipped if that event has a question whose page is
+        // not open yet, or a review that is in no inbox yet.
         let is_prepared = self.unopened_pages.is_empty() && self.unannounced.as_ref().is_none_or(|it| it.is_prepared);
         if self.holds_lease && is_prepared {
             self.journal.push(&Note::LeaseGivenUp.into());

@@ -1,4 +1,5 @@
-//! What the replay cannot do for a question itself: finding its grant, and dealing with its answer's receipt.
+//! The parts of deciding a question that need I/O, and so cannot be in the replay: looking up a grant, and dealing with
+//! an answer's receipt.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -35,7 +36,8 @@ impl Round {
         }
     }
 
-    /// The round does not halt under this work, so the question still shares a round with the others.
+    /// Runs `work` as a worker, so that the round waits for it. Otherwise the round could suspend at another question
+    /// first, and this one would need a round of its own.
     async fn as_worker<T>(&self, name: &str, work: impl Future<Output = T>) -> T {
         self.start_resolver(name.into()).attend(work).await.expect("the work asks no question")
     }
@@ -45,7 +47,7 @@ impl Round {
         Some(Scope { principal: self.job.principal.as_ref()?, tool, question, offer })
     }
 
-    /// If the store cannot say, the person is asked.
+    /// Notes in the confirmation any grant that covers it. If the store fails, none is noted and the person is asked.
     async fn find_grant(&self, question: &str, confirmation: &mut Confirmation) {
         let grants = &self.job.env.grants;
         let scope = confirmation.offer.as_ref().and_then(|offer| self.scope(question, offer));
@@ -55,7 +57,7 @@ impl Round {
         }
     }
 
-    /// Before any code runs for a call that has been in doubt.
+    /// Audits the approvals that let a call in doubt go on. This must come before any of the call's code runs.
     pub(super) async fn record_leave_to_go_on(&self) -> Result<(), Cause> {
         for receipt in self.replay(|replay| replay.receipts_for_going_on()) {
             self.deal_with(receipt).await?;
@@ -74,7 +76,7 @@ impl Round {
                 return Err(Cause::AuditFailed(receipt.question));
             }
         }
-        // The yes counts all the same, and the person is asked again next time.
+        // If the grant cannot be stored, the yes still counts, and the person is asked again next time.
         if let Some(scope) = new_grant
             && let Err(error) = env.grants.give(&scope, Instant::now() + BRIEFLY).await
         {

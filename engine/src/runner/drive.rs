@@ -22,14 +22,15 @@ use crate::{
 
 /// How often a round that wants to halt checks that its workers are still being polled.
 const PROBE_EVERY: Duration = Duration::from_millis(250);
-/// How long they may all go unpolled in the handler's own task, where nothing else can delay a poll.
+/// How long all workers may go unpolled before the round gives up on them. This applies in the handler's own task,
+/// where nothing else can delay a poll. A worker in a spawned task gets at least a lease.
 const UNPOLLED_FOR: Duration = Duration::from_secs(1);
 
 pub(super) enum Conclusion {
     /// The handler returned a result, which may be a tool error of its own making.
     Returned(Final),
     Failed(Final),
-    /// With no question, the round has paused.
+    /// The round waits for these questions. An empty list means that it has paused.
     Suspended(Vec<OpenQuestion>),
 }
 
@@ -39,7 +40,8 @@ impl Round {
         driving.await.unwrap_or_else(|panic| self.conclude_panic(Error::from_panic(&*panic)))
     }
 
-    /// The Tasks extension sets a fault of the server's apart from a tool error, as `failed`.
+    /// In a task a panic becomes a JSON-RPC error, since the Tasks extension reports a server's fault as `failed`, and
+    /// not as a tool error.
     fn conclude_panic(&self, panic: Error) -> Conclusion {
         if self.job.task.is_none() {
             return self.conclude(Err(panic));
@@ -47,7 +49,8 @@ impl Round {
         Conclusion::Failed(Final::Error(self.expose(panic).into()))
     }
 
-    /// An open question stays pending, and the handler is dropped here.
+    /// Runs the handler until it returns or the round halts. The future of an open question never resolves, so a round
+    /// that suspends drops the handler here.
     async fn run_handler(self: &Arc<Self>) -> Conclusion {
         // Declared before the handler and so dropped after it: the handler never sees the round over.
         let _over = Over(self);
@@ -129,7 +132,8 @@ impl Round {
     }
 }
 
-/// However the handler's task ends, the tasks that it has spawned start nothing more, and wait no longer.
+/// Closes the round when dropped, however the handler's task ends. Tasks that the handler has spawned can then start no
+/// more work, and stop waiting.
 struct Over<'a>(&'a Round);
 
 impl Drop for Over<'_> {

@@ -25,7 +25,7 @@ use crate::{
 
 /// What a new call starts with.
 pub struct Opening {
-    /// Of an earlier, identical call.
+    /// The warning about an earlier, identical call, if there was one.
     pub warning: Option<String>,
     /// How long to try a failing store.
     pub patience: Duration,
@@ -123,7 +123,8 @@ impl Round {
             self.prepare_task(handle.secret, address, &open, by).await?;
             self.create_log(logs, (handle, address), &rest, ttl).await
         };
-        // Reviewers and sweeps would find the log of a try whose reply was lost, so for them there is only one.
+        // A try whose reply was lost may have left a log, which reviewers and sweeps would find beside the next try's.
+        // So a task that they can find is retried under the same secret.
         let create_once = async {
             let prepare = || self.prepare_task(handle.secret, self.address, &open, by);
             let entries = self.entries_of_log(&handle, &rest);
@@ -152,15 +153,15 @@ impl Round {
         self.job.tell(Some(&self.id), cause(trouble(error)), self.ran()).into()
     }
 
-    /// What the round has recorded, and then these.
+    /// The entries that the round has recorded, followed by `closing`.
     fn entries_with(&self, closing: impl IntoIterator<Item = Entry>) -> Vec<Bytes> {
         let (mut entries, _) = self.take_unwritten();
         entries.extend(closing.into_iter().map(|entry| entry.encode(self.attempt)));
         entries
     }
 
-    /// Each try after the first is under a fresh secret. Sent again under the same one, a late copy could
-    /// bring the question back after its log had run and expired.
+    /// Yields the handle and address for each try at creating the log. Every try after the first gets a fresh secret,
+    /// because a delayed append under the same secret could bring the question back after its log had run and expired.
     fn places(&self, handle: Handle) -> impl FnMut() -> (Handle, Address) + use<> {
         let mut first = Some((handle, self.address));
         move || {
@@ -181,7 +182,7 @@ impl Round {
         create_log(logs, &address.key(), ttl, self.entries_of_log(&handle, rest)).await.map(|_| (handle, address))
     }
 
-    /// Gives the whole log, for the epoch that it is to name.
+    /// Returns a function that builds the whole log, given the epoch that the log is to record.
     fn entries_of_log<'a>(
         &'a self,
         handle: &Handle,

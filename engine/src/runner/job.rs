@@ -40,7 +40,7 @@ pub struct Environment {
     pub limits: Limits,
     pub admission: Arc<Admission>,
     pub crash_hook: HookSlot,
-    /// The logs that every replica sees. A legacy call's may be elsewhere.
+    /// The logs in the shared store. A legacy call may keep its log in the process instead.
     pub(crate) logs: Arc<dyn Logs>,
     pub(crate) marks: Arc<Marks>,
     pub(crate) reviews: Arc<ReviewDesk>,
@@ -59,7 +59,7 @@ pub struct Job {
     pub subject: Arc<Subject>,
     pub principal: Option<Principal>,
     pub client: Client,
-    /// Whether it is for a round after the first.
+    /// Whether the job is for a round after the first.
     pub is_resuming: bool,
     /// Present if the call notices repeats.
     pub mark: Option<Arc<Mark>>,
@@ -81,7 +81,7 @@ impl Job {
         self.subject.terms.is_task() && self.task.is_none()
     }
 
-    /// Whether the caller could open another task now.
+    /// Fails if the caller is at the limit on open tasks. It reserves nothing.
     pub async fn check_room_for_task(&self) -> Result<(), NoRoom> {
         match self.env.tasks.slots(self.principal.as_ref()) {
             Some(slots) => slots.check_for_room().await,
@@ -89,19 +89,21 @@ impl Job {
         }
     }
 
-    /// Comes before every claim, so that nothing runs that a repeat could not find.
+    /// Enters the call in its mark, if it has one. This must precede every claim, so that a repeat can find any call
+    /// that has run.
     pub async fn enter_mark(&self, id: &CallId, secret: [u8; 16]) -> Result<(), StoreError> {
         let Some(mark) = &self.mark else { return Ok(()) };
         Box::pin(mark.enter_if_it_can(id, secret)).await
     }
 
-    /// Why its arguments cannot be stored, as a task's are.
+    /// The cause for refusing the call as a task, if its arguments are too large to store.
     pub fn excess_as_task(&self) -> Option<Cause> {
         let (bytes, limit) = (self.subject.arguments_text().len(), self.env.limits.task_arguments_bytes);
         (bytes > limit).then_some(Cause::ArgumentsOverLimit { bytes, limit })
     }
 
-    /// A task notices repeats unless its tool is told not to, even if it is one only for a review.
+    /// The mark that the call has once it is a task. Every task notices repeats unless its tool opts out, including a
+    /// call that became a task only for a review.
     pub fn mark_as_task(&self) -> Option<Arc<Mark>> {
         let mark =
             || self.mark.clone().unwrap_or_else(|| self.env.marks.of(self.principal.as_ref(), &self.subject).into());

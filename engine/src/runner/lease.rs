@@ -11,14 +11,14 @@ use crate::{
     storage::{Stop, deadline},
 };
 
-/// A runner listens for its bell only after this long, so that a quick round pays nothing for it.
+/// A runner starts to listen for its [bell](bell_of) only after this long, so that a quick round pays nothing for it.
 pub const LISTENS_AFTER: Duration = Duration::from_millis(100);
 
-/// How long a runner that records steps leaves its log alone when its bell is rung. One that never paused could
-/// keep an operator's conditional append out for ever.
+/// How long a runner that records steps stops writing after its bell is rung. Without the pause, an operator's
+/// conditional append could lose the race for ever.
 const MAKES_ROOM_FOR: Duration = Duration::from_millis(100);
 
-/// What an operator wakes, to have a call's runner look at its log.
+/// The key of a call's bell: the bus signal with which an operator makes the call's runner look at its log.
 pub fn bell_of(address: Address) -> String {
     format!("{} runner", address.key())
 }
@@ -29,7 +29,7 @@ struct Bell {
 }
 
 impl Bell {
-    /// Says whether it was rung before then. Cancel-safe.
+    /// Waits until the bell is rung or `due` passes, and returns whether it was rung. Cancel-safe.
     async fn is_rung_before(&mut self, round: &Round, due: Instant) -> bool {
         if self.watch.is_none() && Instant::now() < self.listens_from {
             sleep_until(self.listens_from.min(due)).await;
@@ -40,8 +40,8 @@ impl Bell {
 }
 
 impl Runner {
-    /// It returns only to stop a resumable round: any other runs to its end whatever becomes of the store,
-    /// because nobody else will run it.
+    /// Writes heartbeats and steps for as long as the handler runs. It returns only when a resumable round must stop.
+    /// Any other round runs to its end whatever happens to the store, because nobody else will run it.
     pub(super) async fn keep_lease(&mut self) -> Stop {
         let (round, journal) = (&self.round, &mut self.journal);
         let lease = round.job.env.timing.lease;
@@ -84,7 +84,7 @@ impl Runner {
     }
 }
 
-/// Keeps a long round in sight of its repeats. It never returns.
+/// Renews the call's mark, so that a repeat can still find a long round. It never returns.
 pub(super) async fn keep_mark<T>(round: &Round) -> T {
     let Some(mark) = &round.job.mark else { return pending().await };
     loop {

@@ -13,7 +13,8 @@ use crate::{
 };
 
 impl Round {
-    /// `from_resolver` is for a resolver's context, which may have left the resolver's own future.
+    /// Asks a question for the handler. `from_resolver` says that the context is a resolver's. The current place cannot
+    /// always show that, since a context can be moved out of the resolver's future.
     pub async fn ask<T>(&self, asking: Asking<'_, T>, source: Source<T>, from_resolver: bool) -> Result<Outcome<T>> {
         let name = asking.name;
         let is_inside_work = from_resolver || matches!(self.place(), Place::Worker(_));
@@ -32,9 +33,9 @@ impl Round {
         Err(self.hold(name).await)
     }
 
-    /// Keeps the calling code from going on. An error would not, since `.ok()` swallows one, so the
-    /// code waits here until it is dropped. Nothing can drop a spawned task, so that does get an
-    /// error, once its round can no longer be affected.
+    /// Keeps the calling code from going on. An error could be swallowed with `.ok()`, so the code waits here until it
+    /// is dropped. The round cannot drop a spawned task, so such a task does get an error, but only once it can no
+    /// longer affect the round's outcome.
     pub(super) async fn hold(&self, name: &str) -> Error {
         match self.place() {
             Place::Handler => pending().await,
@@ -43,7 +44,8 @@ impl Round {
                 pending().await
             }
             Place::SpawnedTask => {
-                // The round waits for its steps, and one of them may be waiting for this very task.
+                // The wait is bounded, because the round waits for its steps and one of them may be waiting for this
+                // task.
                 if timeout(self.job.env.timing.lease, self.over.cancelled()).await.is_err() {
                     self.replay(Replay::insist_on_suspending);
                 }

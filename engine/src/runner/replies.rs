@@ -20,7 +20,8 @@ use crate::{
     timing::unix_ms,
 };
 
-/// No limit keeps a failure this short out of the log, so that a limit's own message is always kept.
+/// A failure of up to this many bytes is stored whatever the limits are, so that the message about an exceeded limit is
+/// always kept.
 const SHORT_FAILURE: usize = 4096;
 
 const ADOPTED: &str = "Note: an earlier call with the same arguments had been approved and was interrupted. This call \
@@ -46,7 +47,8 @@ impl Suspension {
         suspension
     }
 
-    /// Whether it has reviews or nothing, which only a task can wait for.
+    /// Whether the round has no question for the client. It has then paused or reached reviews, and only a task can
+    /// wait for those.
     pub fn needs_task(&self) -> bool {
         self.open.iter().all(|question| question.review().is_some())
     }
@@ -59,7 +61,8 @@ impl Round {
         let job = &self.job;
         while let Some(OpenPage { id, message, is_consented }) = pages.last() {
             match Box::pin(job.env.pages.open(id, job.principal.as_ref(), message, job.ttl())).await {
-                // One that the person is at is only being kept open for longer, which the call can do without.
+                // A page that the client has consented to is already open and is only being renewed, so a failure there
+                // is ignored.
                 Err(error) if !is_consented => return Err(error),
                 _ => pages.pop(),
             };
@@ -67,8 +70,8 @@ impl Round {
         Ok(())
     }
 
-    /// Completes the call's last reply, and returns what the log keeps of it. `is_returned` is for a reply
-    /// that the handler made.
+    /// Adds any note to the call's last reply, and returns what the log keeps of it. `is_returned` says that the
+    /// handler made the reply, and not the engine.
     pub(super) fn keep(&self, reply: &mut Final, is_returned: bool) -> Kept {
         let (log_bytes, is_adopted) = self.replay(|replay| (replay.log_bytes(), replay.memory().is_adopted));
         if let (Final::Result(result), true) = (&mut *reply, is_adopted) {
@@ -79,7 +82,8 @@ impl Round {
         if is_returned && !job.subject.terms.keeps_result { reply.to_marker() } else { reply.to_kept(fits) }
     }
 
-    /// The engine's ending, and then the handler's own words, which may say how far it had come.
+    /// Returns the engine's ending for `cause`, followed by the handler's own `failure`, which may say how far it had
+    /// come.
     pub(super) fn put_before(&self, cause: Cause, failure: Final, is_returned: bool) -> Final {
         let mut ending = self.job.tell(Some(&self.id), cause, self.ran());
         let is_secret = is_returned && !self.job.subject.terms.keeps_result;

@@ -32,12 +32,12 @@ use crate::{
 pub struct Round {
     pub job: Arc<Job>,
     pub id: CallId,
-    /// Where the log is or, in a first round, is to be tried first.
+    /// The log's address. In a first round, this is where the first try will create the log.
     pub(super) address: Address,
     pub number: u32,
     /// Set once the round has found that an operator has revoked the call.
     pub revoked: SetOnce<()>,
-    /// Whether the audit knows of the call, and so should learn how it ends.
+    /// Whether the audit may have records of the call, and so should get one for its ending.
     pub(super) is_on_record: AtomicBool,
     /// Whether it runs the guards alone, to learn if they would refuse the request.
     pub only_screens: bool,
@@ -47,7 +47,7 @@ pub struct Round {
     pub(super) may_halt: Notify,
     /// Cancelled once the handler has been dropped.
     pub(super) over: CancellationToken,
-    /// Present where each step is in the store before the handler goes on.
+    /// Present if each step must be in the store before the handler goes on.
     pub(super) writes: Option<WriteSignals>,
     /// Owned here, so that a step's future can borrow its key.
     pub(super) steps: OnceLock<Box<boxcar::Vec<Step>>>,
@@ -70,7 +70,7 @@ pub(super) struct WriteSignals {
 }
 
 impl Round {
-    /// A round with nothing to remember and no log yet. It is to have one at the handle's address.
+    /// A call's first round, which has no memory and no log yet. Any log will be created at the handle's address.
     pub fn first(job: Arc<Job>, handle: &Handle) -> Self {
         let address = handle.address();
         Self::new(job, CallId::at(address), address, 0, format::new_attempt(), Memory::default(), 0)
@@ -122,7 +122,8 @@ impl Round {
         }
     }
 
-    /// Consults or changes the replay, and acts on what follows from that.
+    /// Runs `consult` on the replay under its lock. Afterwards it closes outdated pages, wakes the driver if the round
+    /// wants to halt, and reports findings to observers.
     pub fn replay<T>(&self, consult: impl FnOnce(&mut Replay) -> T) -> T {
         let mut state = self.state.lock();
         let result = consult(&mut state.replay);
@@ -182,7 +183,7 @@ impl Round {
         span
     }
 
-    /// Takes the entries that are not yet in the journal, with the count of all so far.
+    /// Takes the entries that are not yet in the journal. Also returns how many entries the round has made in all.
     pub(super) fn take_unwritten(&self) -> (Vec<Bytes>, u64) {
         let replay = &mut self.state.lock().replay;
         (replay.take_unwritten(), replay.entries())
@@ -195,8 +196,8 @@ impl Round {
         }
     }
 
-    /// Where steps are written as they go, waits until every entry so far is in the store. Returns
-    /// false if the round is over first, which only a spawned task lives to see.
+    /// If steps are written as they go, waits until every entry so far is in the store. Returns false if the round ends
+    /// first. Only a spawned task can see that, since the handler is dropped by then.
     pub(super) async fn written(&self) -> bool {
         let Some(writes) = &self.writes else { return true };
         let count = self.state.lock().replay.entries();
@@ -219,7 +220,7 @@ impl Round {
         }
     }
 
-    /// Closes every page but these. A slow store holds the reply up only briefly.
+    /// Closes every page that is not in `kept`. A slow store holds the reply up only briefly.
     pub(super) async fn close_pages_except(&self, kept: &[String]) {
         let closing = {
             let mut state = self.state.lock();

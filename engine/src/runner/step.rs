@@ -75,7 +75,8 @@ impl Round {
             let result = self.replay(|replay| replay.finish(name, work, json));
             std::mem::forget(unfinished);
             self.note_change();
-            // A step that has outlived its round has run all the same, and its task gets the result.
+            // The return value is ignored: a step that outlives its round has still run, so its spawned task gets the
+            // result.
             self.written().await;
             self.pass(name, work, StepPoint::AfterRecord).await;
             Ok(result)
@@ -88,7 +89,8 @@ impl Round {
         }
     }
 
-    /// The worker is counted under the same lock, so that the round cannot halt in between.
+    /// Asks the replay whether the work runs, and registers its worker under the same lock, so that the round cannot
+    /// halt in between.
     fn begin(&self, name: &str, work: Work) -> Result<Begun<'_>> {
         let mut state = self.state.lock();
         match state.replay.start(name, work) {
@@ -111,7 +113,7 @@ impl Round {
         })
     }
 
-    /// The first run comes through here too, so that it sees what a replay would.
+    /// Fresh results are decoded from their JSON too, so that the first run sees the same value as a replay.
     fn decode<T: DeserializeOwned>(&self, name: &str, result: StepResult) -> Result<T> {
         let json = result.map_err(|error| Failure::new(error.message).code(ErrorCode(error.code)).into_error())?;
         serde_json::from_str(&json).map_err(|error| {

@@ -1,4 +1,4 @@
-//! Steps, memos and resolvers at work. A round does not drop its handler under them.
+//! Workers: the steps, memos and resolvers that are running. A round waits for them before it drops its handler.
 
 use std::{
     future::poll_fn,
@@ -39,13 +39,13 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    /// Has it dropped when its current poll returns.
+    /// Makes the worker's future be dropped when its current poll returns.
     pub fn stop(&self) {
         self.must_stop.store(true, SeqCst);
     }
 
-    /// Says whether it has been polled since the last probe, and wakes it. Whatever awaits it then
-    /// polls it, however long it has yet to wait.
+    /// Returns whether the worker has been polled since the last probe, and wakes it. If anything still awaits the
+    /// worker, the wake-up causes a poll, even if the worker is in a long wait.
     pub fn probe(&self) -> bool {
         let was_polled = self.was_polled.swap(false, SeqCst);
         self.waker.wake();
@@ -89,7 +89,8 @@ impl Round {
 }
 
 impl AtWork<'_> {
-    /// Runs the work. `None` if it reached a question, which ends the call: it has been dropped there.
+    /// Runs the work. Returns `None` if the work was [stopped](Worker::stop) and dropped, as when it asks a question,
+    /// which ends the call.
     pub async fn attend<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let (round, worker, mut work) = (self.round, &self.worker, pin!(work));
         poll_fn(|context| {

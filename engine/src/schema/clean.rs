@@ -1,24 +1,26 @@
-//! Values as models and hosts really send them: text is read as what it spells, and `null` as absent, wherever the
-//! schema allows neither as it stands.
+//! Cleans values as models and hosts really send them. Where the schema does not allow a string, it is parsed as the
+//! value that it spells. Where the schema does not allow `null`, the member is removed.
 
 use serde_json::Value;
 
 use super::shape::{Kinds, Place, Shapes};
 use crate::json::{self, Excess, count_values};
 
-/// Starts the text that is left in the place of JSON text which cannot be taken. The reason follows.
+/// The prefix of the string that replaces JSON text which cannot be parsed. The reason follows the prefix.
 ///
-/// No text is allowed there, so the check fails and can give that reason. Nor is anything left that a second
-/// cleaning, with limits that are partly or no longer used up, could treat differently.
+/// The schema allows no string at that place, so the check fails and can report the reason. Replacing the text also
+/// keeps cleaning idempotent: a second cleaning starts with other limits left, and might have parsed it.
 pub const UNREADABLE: &str = "\0unreadable: ";
 
-/// JSON text can hold more of it, and the bytes are read again at each level.
+/// JSON text can hold strings that are JSON text too. Each such layer reads the bytes again, so their number is
+/// limited.
 const MOST_LAYERS_OF_TEXT: usize = 4;
 
 struct Cleaner {
     most_values: usize,
     spare_values: usize,
-    /// The lists and objects around the value at hand, and how many of them were text.
+    /// `depth` counts the lists and objects around the current value, and `layers_of_text` counts those that were sent
+    /// as text.
     depth: usize,
     layers_of_text: usize,
 }
@@ -80,14 +82,14 @@ impl Cleaner {
         if self.layers_of_text == MOST_LAYERS_OF_TEXT {
             return Err(format!("is inside {MOST_LAYERS_OF_TEXT} others, which is too many"));
         }
-        // The text counted as one value, whose place these take.
+        // The limit is one higher, since the parsed values replace a string that counted as one.
         let values = count_values(text.as_bytes(), self.spare_values + 1).map_err(|excess| match excess {
             Excess::Values(_) => format!("{}, with the other arguments", Excess::Values(self.most_values)),
             other => other.to_string(),
         })?;
-        // Text that fails below is not refunded, so that the work too stays within the limit.
+        // The values are not given back if parsing fails below, so that the limit also bounds the work.
         self.spare_values -= values - 1;
-        // It is counted again inside as many lists as there are levels around it, for the depth of the whole.
+        // The depth limit applies to the whole, so the text is checked again as if nested at its real depth.
         let in_place = "[".repeat(self.depth) + text;
         count_values(in_place.as_bytes(), usize::MAX).map_err(|excess| excess.to_string())?;
         let mut value = serde_json::from_str(text).map_err(|error| format!("is not JSON: {error}"))?;
@@ -99,7 +101,8 @@ impl Cleaner {
     }
 }
 
-/// Whether a float in it is so large that floats skip whole numbers there. An integer beyond 64 bits is parsed as one.
+/// Whether the value holds a float so large that floats cannot represent every integer near it. An integer beyond 64
+/// bits is parsed as such a float.
 fn has_inexact_float(value: &Value) -> bool {
     match value {
         Value::Number(number) => Kinds::of(value) == Kinds::INTEGER && json::whole(number).is_none(),
@@ -109,7 +112,8 @@ fn has_inexact_float(value: &Value) -> bool {
     }
 }
 
-/// Tells such a float that was written out in digits from one such as `1e30`, which claims none.
+/// Whether the text spells out more digits of an integer than a float holds. A number such as `1e30` is as large, but
+/// loses none of its written digits.
 fn has_long_integer(text: &str) -> bool {
     const EXACT_DIGITS: usize = 15;
     text.split(|c: char| !c.is_ascii_digit() && c != '.').any(|run| run.find('.').unwrap_or(run.len()) > EXACT_DIGITS)

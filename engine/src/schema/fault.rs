@@ -104,7 +104,7 @@ fn find_in_members(value: &Value, place: &Place<'_>) -> Option<Fault> {
     }
 }
 
-/// What the case has against the value, apart from what it has against the value's members.
+/// The case's complaint about the value itself, ignoring any fault inside its members.
 fn own_fault(case: &Case, value: &Value) -> Option<Fault> {
     if let Some(missing) = case.required.iter().find(|name| value.is_object() && value.get(name).is_none()) {
         return Some(Fault::new(format!("missing field `{missing}`")));

@@ -27,10 +27,11 @@ pub fn validator_options() -> ValidationOptions<'static> {
 
 /// A schema, compiled once.
 pub struct Checker {
-    /// It alone says what is valid.
+    /// Only the validator decides what is valid. The shapes guide cleaning and error messages.
     validator: Validator,
     shapes: Shapes,
-    /// These two say what the validator's own error can cost, which `fault.rs` explains.
+    /// `has_unions` and `is_recursive` decide whether the validator's own error is cheap enough to ask for; see
+    /// `fault.rs`.
     has_unions: bool,
     is_recursive: bool,
 }
@@ -45,9 +46,11 @@ impl Checker {
         })
     }
 
-    /// Mends what was only typed another way. Text is parsed while the whole has at most `most_values` values.
+    /// Converts values that were only sent as another type, such as a number as text. Text is parsed only while the
+    /// whole has at most `most_values` values.
     pub fn clean(&self, value: &mut Value, most_values: usize) {
-        // What is valid means what it says, a `null` included, and waiting calls hold its digest.
+        // A valid value is never changed, not even by dropping a `null`. It means what it says, and waiting calls are
+        // bound to its digest.
         if !self.validator.is_valid(value) {
             clean::clean(&self.shapes, value, most_values);
         }

@@ -4,7 +4,7 @@ use serde_json::Number;
 
 use crate::json::whole;
 
-/// The number that the text is without doubt, and with all its digits if it is written as a whole one.
+/// The number that the text spells, if that is unambiguous. An integer that is written in digits must keep all of them.
 pub fn number_of(text: &str, must_be_whole: bool) -> Option<Number> {
     let text = text.trim();
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());

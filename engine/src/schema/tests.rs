@@ -67,7 +67,8 @@ fn cleaning_is_idempotent_and_leaves_what_is_valid_alone() {
         let checker = Checker::new(&schema).unwrap();
         for _ in 0..40 {
             let (sent, most_values) = (any_value(&mut random, 3), pick(&mut random, &[20, 1000]));
-            // This goes round the validator's shortcut, which a valid part of an invalid whole does not get.
+            // This bypasses `Checker::clean`, which skips a valid value, because a valid part of an invalid whole is
+            // not skipped.
             let cleaned = |value: &Value| {
                 let mut value = value.clone();
                 clean::clean(&checker.shapes, &mut value, most_values);

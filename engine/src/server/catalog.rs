@@ -7,10 +7,10 @@ use serde_json::{Map, Value};
 use super::task::WAIT_FOR_TASK;
 use crate::{error::BuildError, item::ItemKind, items::Endpoint, log::format::Method};
 
-/// By kind, and by name, which gives lists one order on every replica.
+/// The items, by kind and then sorted by name, so that every replica lists them in the same order.
 pub struct Catalog {
     items: [BTreeMap<String, Arc<Endpoint>>; 4],
-    /// Whether calls can become tasks with no task here: by a review, or as the upstream's.
+    /// Whether calls can become tasks even if no tool here is one: through a review, or through an upstream's tool.
     has_other_tasks: bool,
     pub has_had_raw_items: bool,
 }
@@ -47,7 +47,7 @@ impl Catalog {
         self.items[kind as usize].get(name)
     }
 
-    /// Whether it has what a request names, for any caller.
+    /// Whether the catalog has the item that a request names, whoever may see it.
     pub fn has(&self, method: Method, name: &str) -> bool {
         match method {
             Method::CallTool => self.get(ItemKind::Tool, name).is_some(),

@@ -11,7 +11,7 @@ use crate::{error::Failure, item::ItemKind, items::Endpoint, log::format::Method
 #[derive(Debug, Default)]
 #[doc(hidden)]
 pub struct Demands {
-    /// All that the tool needs, if the caller lacks any. Otherwise none.
+    /// Every scope that the tool needs, if the caller lacks any of them. Otherwise this is empty.
     pub scopes: Vec<String>,
     /// Each header that mirrors an argument, with the argument's value or `null`.
     pub headers: Vec<(String, Value)>,
@@ -28,7 +28,8 @@ impl Offer<'_> {
         if self.lacks_a_scope(&tool) {
             return Demands { scopes: tool.scopes.clone(), headers: Vec::new() };
         }
-        // The headers must agree with what will run. An object that came as text has members only once it is cleaned.
+        // The headers are compared with the arguments that will really run. An object that was sent as text has members
+        // only after it is normalised.
         let arguments = tool.arguments.normalize(target.arguments.clone());
         Demands { scopes: Vec::new(), headers: mirrored(&tool, &arguments) }
     }

@@ -1,25 +1,20 @@
 //! Joins a request to its item's code, and hands the two to the layers below as a job.
 
-use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
-use futures::{FutureExt, future::BoxFuture};
-use rmcp::model::{CacheScope, GetPromptResult, ReadResourceResult};
+use futures::FutureExt;
 
-use super::{Follower, Offer, Replica, Target, offer::Found};
+use super::{Follower, Offer, Target, offer::Found, results::to_wire};
 use crate::{
     call::{Reached, Resume},
-    content::ResourceContent,
     context::{Context, Host},
     ending::NoRoom,
     error::{Error, Failure, Result},
-    fleet::hub::Hub,
-    items::{Endpoint, Returned},
-    json::RawMembers,
-    log::{CallId, Handle, format::Method},
+    items::Endpoint,
+    log::CallId,
     protocol::Capability,
     replay::Client,
-    reply::{CallResult, Final, Reply},
-    request::Request,
+    reply::{Final, Reply},
     runner::{Job, Round},
     storage::Logs,
     subject::Subject,
@@ -69,8 +64,8 @@ impl Offer<'_> {
         if !subject.terms.is_task() {
             return self.serve_here(endpoint, subject, resume, logs).await;
         }
-        // In a task of its own. Otherwise a client that left between its approval and the task's first round
-        // would leave a task that nobody has started, and whose id nobody has.
+        // A task's call is served in a spawned task. Otherwise a client that disconnected between its approval and the
+        // task's first round would leave a task that nobody has started, and whose id nobody has.
         let (replica, request) = (self.replica.clone(), self.request.clone());
         let serving = tokio::spawn(Box::pin(async move {
             Offer { replica: &replica, request: &request }.serve_here(endpoint, subject, resume, logs).await
@@ -98,8 +93,8 @@ impl Offer<'_> {
                 },
             }
         };
-        // A runner catches its handler's panics. This is for the rest, such as one in the user's
-        // `Deserialize`, after which the client would get no response.
+        // A runner catches its handler's panics. This catches the others, such as one in the user's `Deserialize`,
+        // which would leave the client without a response.
         let reached = AssertUnwindSafe(serving).catch_unwind().await.unwrap_or_else(|panic| {
             Final::Error(self.replica.env.reporter.expose(&CallId::fresh(), Error::from_panic(&*panic)).into()).into()
         });
@@ -144,91 +139,5 @@ impl Offer<'_> {
             .boxed()
         });
         Job { env, subject, principal, client, is_resuming, mark, task: None, trace, program }
-    }
-}
-
-fn complete_contents(contents: Vec<ResourceContent>, subject: &Subject) -> impl Iterator<Item = ResourceContent> {
-    contents.into_iter().map(|content| content.or(&subject.target, subject.terms.item.mime_type()))
-}
-
-fn to_wire(
-    returned: Returned,
-    endpoint: &Endpoint,
-    subject: &Subject,
-    is_first_round: bool,
-    is_same_for_all: bool,
-) -> Final {
-    match returned {
-        Returned::Tool(result) => Final::Result(result.into()),
-        Returned::Raw(result) if subject.terms.method() == Method::ReadResource => {
-            let members = result.members();
-            let is_public = is_first_round && is_same_for_all && members.text("cacheScope") == Some(r#""public""#);
-            let ttl_ms = members.get("ttlMs").filter(|_| is_first_round).unwrap_or_else(|| 0.into());
-            let members =
-                members.with("ttlMs", ttl_ms).with("cacheScope", if is_public { "public" } else { "private" });
-            Final::Result(members.to_json().into())
-        }
-        Returned::Raw(result) if result.is_object() => Final::Result(result.into()),
-        Returned::Raw(_) => Final::Result(RawMembers::default().to_json().into()),
-        Returned::Prompt(messages) => {
-            let mut result = GetPromptResult::new(messages.into_iter().map(|message| message.0).collect());
-            result.description = subject.terms.item.description().map(Into::into);
-            Final::Result(CallResult::success(&result))
-        }
-        Returned::Resource(contents) => {
-            let contents = complete_contents(contents, subject).map(ResourceContent::into_wire);
-            let mut result = ReadResourceResult::new(contents.collect());
-            // After the first round the contents depend on someone's answer, so they may not be cached.
-            let is_public = is_first_round && is_same_for_all && !endpoint.plan.sees_caller;
-            result.cache_scope = Some(if is_public { CacheScope::Public } else { CacheScope::Private });
-            result.ttl_ms = Some(if is_first_round { endpoint.cache_ms } else { 0 });
-            Final::Result(CallResult::success(&result))
-        }
-    }
-}
-
-impl Host for Replica {
-    fn states(&self) -> Box<dyn Iterator<Item = &(dyn Any + Send + Sync)> + '_> {
-        Box::new(self.states.iter().chain(self.lifecycle.states()).map(|state| &**state))
-    }
-
-    fn supports(&self, request: &Request, capability: Capability) -> bool {
-        let about = |key| request.client()[key].as_str().unwrap_or_default();
-        let mut ignored = self.ignored_capabilities.iter().filter(|(ignored, _)| *ignored == capability);
-        request.answerable
-            && capability.is_in(request.declared(), request.version)
-            && !ignored.any(|(_, applies)| applies(about("name"), about("version")))
-    }
-
-    fn hub(&self) -> &Hub {
-        &self.hub
-    }
-
-    fn is_shutting_down(&self) -> bool {
-        self.env.admission.closing().is_cancelled()
-    }
-
-    fn read_resource<'a>(
-        self: Arc<Self>,
-        reader: &'a Context,
-        uri: &'a str,
-    ) -> BoxFuture<'a, Result<Vec<ResourceContent>>> {
-        Box::pin(async move {
-            let offer = Offer { replica: &self, request: &reader.request };
-            let target = Target { method: Method::ReadResource, name: uri.into(), arguments: Default::default() };
-            let (endpoint, subject) = offer.find(target, None).map_err(Failure::into_error)?;
-            endpoint.arguments.check(&subject.terms.item, &subject.arguments).map_err(Failure::into_error)?;
-            // A completion has no round, so its read gets one that is never stored.
-            let unstored = |_| {
-                Arc::new(Round::first(offer.job(endpoint.clone(), subject.clone(), false).into(), &Handle::fresh()))
-            };
-            let round = reader.round().cloned().unwrap_or_else(unstored);
-            let (endpoint, subject) = (&endpoint, &subject);
-            let code = |context| async move { endpoint.plan.run(&endpoint.handler, &context, subject).await };
-            match reader.read_in(round, subject.terms.clone(), uri, code).await? {
-                Returned::Resource(contents) => Ok(complete_contents(contents, subject).collect()),
-                _ => unreachable!("a resource returns contents"),
-            }
-        })
     }
 }

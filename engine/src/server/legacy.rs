@@ -20,17 +20,18 @@ use crate::{
     subject::Subject,
 };
 
-/// It can be dropped at any point. A running round goes on, and the call ends at its next question,
-/// unless it is a task.
+/// A legacy client's call. It can be dropped at any point: a running round goes on, and the call then ends at its next
+/// question unless it is a task.
 #[doc(hidden)]
 #[expect(missing_debug_implementations)]
 pub struct LegacyCall<'a> {
     replica: &'a Arc<Replica>,
     request: Arc<Request>,
     log: Arc<LegacyLog>,
-    /// Known once the call has had a round. It has no arguments.
+    /// The call's subject without its arguments. It is known once the call has had a round.
     subject: Option<Subject>,
-    /// As JSON, since values can take a hundred times the memory of their text, and the call may wait long.
+    /// The arguments are kept as text, since parsed values can take a hundred times the memory and the call may wait
+    /// long.
     arguments: String,
     stream: Option<StreamPlace>,
     /// Held while it has pages open, so that a shutdown lets it close them.
@@ -72,7 +73,8 @@ impl<'a> LegacyCall<'a> {
 
     pub async fn resume(&mut self, resume: Resume) -> Reply {
         if let Some(task) = &mut self.task {
-            // The person may answer tomorrow, so a question that this request has given up on is not refused.
+            // A timeout is not recorded as a refusal, since the task's question can still be answered by a later
+            // request.
             if resume.responses.iter().any(|(_, response)| matches!(response, Response::TimedOut)) {
                 return Box::pin(task.leave_question(Interruption::TimedOut.to_string())).await.into();
             }
@@ -105,7 +107,8 @@ impl<'a> LegacyCall<'a> {
                 if resume.is_none() && (subject.terms.notices_repeats || subject.terms.is_task()) {
                     self.log.keep_in(&self.replica.env.logs);
                 }
-                // The handle would be refused, in words that mean nothing to a client which has never seen it.
+                // The engine would refuse the handle with a message about `requestState`, which a legacy client has
+                // never seen.
                 if self.subject.as_ref().is_some_and(|earlier| earlier.terms.revision != subject.terms.revision) {
                     return self.end(Cause::ItemChanged).await.into();
                 }
@@ -136,7 +139,8 @@ impl<'a> LegacyCall<'a> {
             Ok(stream) => self.stream = Some(stream),
             Err(no_room) => return self.end(Cause::NoRoomToAsk(no_room)).await.into(),
         }
-        // The questions are put one at a time, and each has a time to live, as the pages do after them.
+        // The log must outlast the questions, which are put one at a time with a time to live each, and one more time
+        // to live for any pages.
         self.log.renew(self.ttl().saturating_mul(requests.len() as u32 + 1) + self.replica.env.timing.lease).await;
         reply
     }

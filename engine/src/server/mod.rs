@@ -5,15 +5,18 @@ mod catalog;
 mod demands;
 mod dispatch;
 mod handle;
+mod host;
 mod legacy;
 mod lifecycle;
 mod offer;
 mod oversight;
 mod relay;
+mod results;
 mod task;
 
-use std::{sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use mrtr_store::Store;
 use parking_lot::RwLock;
 
@@ -34,10 +37,12 @@ use self::{
 use crate::{
     call::{Calls, Sights},
     context::Context,
+    error::{Error, Failure, Result},
     fleet::{hub::Hub, switches::Switches},
     handler::{AnyValue, Provisions},
     item::{Item, ItemKind},
     json::RawJson,
+    log::CallId,
     oversight::ClosedReviews,
     protocol::Capability,
     runner::Environment,
@@ -51,7 +56,7 @@ type ClientTest = Box<dyn Fn(&str, &str) -> bool + Send + Sync>;
 pub struct Replica {
     pub env: Arc<Environment>,
     pub version: String,
-    /// The `_meta` that names it in a modern result.
+    /// The `_meta` that names the server in a modern result.
     pub signature: RawJson,
     pub instructions: Option<String>,
     pub store: Arc<dyn Store>,
@@ -120,7 +125,7 @@ impl Replica {
         self.catalog.read().all(ItemKind::Tool).map(|tool| tool.terms.ttl).fold(self.env.timing.ttl, Duration::max)
     }
 
-    /// The same for a task.
+    /// The longest time to live that a task can have.
     pub fn longest_task_ttl(&self) -> Duration {
         let (catalog, of_server) = (self.catalog.read(), self.env.timing.task_ttl);
         catalog.all(ItemKind::Tool).map(|tool| tool.terms.task_ttl).fold(of_server, Duration::max)
@@ -129,5 +134,12 @@ impl Replica {
     /// Whether a tool's arguments are taken only as its schema has them.
     pub fn has_strict_arguments(&self) -> bool {
         self.provisions.has_strict_arguments
+    }
+
+    /// Runs the user's code outside any round, and turns its error or panic into what the client is told.
+    async fn exposing<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, Failure> {
+        let outcome = AssertUnwindSafe(work).catch_unwind().await;
+        let outcome = outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)));
+        outcome.map_err(|error| self.env.reporter.expose(&CallId::fresh(), error))
     }
 }

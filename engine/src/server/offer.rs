@@ -5,18 +5,17 @@ use std::{
     sync::Arc,
 };
 
-use futures::FutureExt;
 use rmcp::model::{CompleteRequestParams, ErrorCode, ErrorData, Reference};
 use serde_json::{Map, Value, json};
 
 use super::{Replica, demands::mirrored, lack_of_scopes, lack_of_tasks};
 use crate::{
     context::Context,
-    error::{Error, Failure},
+    error::Failure,
     item::ItemKind,
     items::{Completion, Endpoint},
     json::{RawJson, RawMembers, repeated_key},
-    log::{CallId, format::Method},
+    log::format::Method,
     quote::quote,
     request::Request,
     subject::{Subject, Tasking},
@@ -63,7 +62,7 @@ impl Offer<'_> {
     /// What is unknown, hidden, switched off or beyond the caller's scopes is refused here: before a
     /// claim, and before a kept reply.
     ///
-    /// `relayed` is what the upstream has, if the catalog has nothing.
+    /// `relayed` is the upstream's item, which is used if the catalog has none by that name.
     pub(super) fn find(self, target: Target, relayed: Option<Arc<Endpoint>>) -> Result<Found, Failure> {
         let Target { method, name, arguments } = target;
         let is_relayed = relayed.is_some();
@@ -104,9 +103,10 @@ impl Offer<'_> {
         Ok((endpoint, Arc::new(subject)))
     }
 
-    /// Every round checks the keys, since a handle is bound only to the value that they give.
+    /// The request's parameters as text, for a raw item. Every round checks them for repeated keys, since a handle is
+    /// bound only to the parsed arguments and not to their text.
     fn raw_params(self, endpoint: &Endpoint, name: &str, arguments: &Value) -> Result<RawJson, Failure> {
-        // A server that has mounted these tools has parsed the request itself.
+        // There is no text if another server has mounted these tools and parsed the request itself.
         let Some(mut params) = self.request.params.clone() else {
             return Ok(json!({"name": name, "arguments": arguments, "_meta": self.request.meta()}).into());
         };
@@ -147,7 +147,8 @@ impl Offer<'_> {
         self.replica.visibility.is_empty() && self.request.principal.is_none()
     }
 
-    /// For a list or a description. Another server's own hints stand, as far as they hold for this caller.
+    /// Adds `ttlMs` and `cacheScope` to a list or a server's description. An upstream's own hints are kept, but the
+    /// result is public only if it is the same for every caller.
     pub fn with_cache_hints(self, members: RawMembers<'_>) -> RawMembers<'_> {
         let ttl_ms = members.get("ttlMs").unwrap_or_else(|| milliseconds(self.replica.env.timing.list_cache).into());
         let is_public = self.is_same_for_all() && members.text("cacheScope") != Some(r#""private""#);
@@ -187,9 +188,7 @@ impl Offer<'_> {
         let arguments = params.context.and_then(|context| context.arguments).unwrap_or_default();
         let suggesting =
             async { suggest(Completion { typed: params.argument.value, arguments }, self.context()).await };
-        let values =
-            AssertUnwindSafe(suggesting).catch_unwind().await.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)));
-        let values = values.map_err(|error| self.replica.env.reporter.expose(&CallId::fresh(), error))?;
+        let values = self.replica.exposing(suggesting).await?;
         let sent = &values[..values.len().min(MOST_COMPLETIONS)];
         Ok(json!({"values": sent, "total": values.len(), "hasMore": sent.len() < values.len()}))
     }

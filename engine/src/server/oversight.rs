@@ -61,7 +61,7 @@ impl Premises for Replica {
 
     fn attend(self: Arc<Self>, task: Address) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            // If this replica cannot, another's sweep will.
+            // If this replica cannot start, another replica's sweep will find the task.
             if self.ensure_started().await.is_ok() {
                 Replica::attend(&self, task).await;
             }

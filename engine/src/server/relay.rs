@@ -1,6 +1,6 @@
 //! Joins a request to the server's upstream.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::sync::Arc;
 
 use futures::FutureExt;
 use rmcp::model::{ErrorCode, ErrorData};
@@ -9,12 +9,12 @@ use serde_json::json;
 use super::{Offer, Replica};
 use crate::{
     context::Context,
-    error::{BuildError, Error, Failure, Result},
+    error::{BuildError, Failure, Result},
     handler::{Function, Provisions},
     item::ItemKind,
     items::{Draft, Endpoint, Returned},
     json::RawJson,
-    log::{CallId, format::Method},
+    log::format::Method,
     principal::Principal,
     timing::Timing,
     upstream::{AnyUpstream, Lookup},
@@ -50,24 +50,20 @@ impl Relay {
 impl Replica {
     /// What the upstream says of itself.
     pub fn upstreams_description(&self) -> Option<RawJson> {
-        self.upstream.as_ref()?.upstream.description()
+        self.upstream.as_ref()?.upstream.hello()
     }
 
-    /// For after a stream has begun to listen, or a session has subscribed.
+    /// Has the upstream send notifications for this caller. It is called after a stream has begun to listen, or a
+    /// session has subscribed.
     pub async fn listen_upstream(&self, caller: Option<&Principal>, resources: &[String]) -> Result<(), ErrorData> {
         let Some(Relay { upstream, .. }) = &self.upstream else { return Ok(()) };
         Ok(self.exposing(async { upstream.listen(caller, resources).await }).await?)
     }
-
-    async fn exposing<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, Failure> {
-        let outcome = AssertUnwindSafe(work).catch_unwind().await;
-        let outcome = outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)));
-        outcome.map_err(|error| self.env.reporter.expose(&CallId::fresh(), error))
-    }
 }
 
 impl Offer<'_> {
-    /// `None` too if the server has an item of its own by that name.
+    /// Looks an item up in the upstream. Returns `None` if the upstream lacks it, or if this server has its own item by
+    /// that name.
     pub(super) async fn find_upstream(
         self,
         relay: &Relay,

@@ -32,7 +32,8 @@ pub enum Stop {
     Store(StoreError),
 }
 
-/// Whether an attempt's entries are in the log. If the log has moved on, they are not needed as they are.
+/// Turns the outcome of a flush into whether the entries were written. False means that the log has moved on or is
+/// gone, so the caller must look at it again.
 pub fn is_written<T>(outcome: Result<T, Stop>) -> Result<bool, StoreError> {
     match outcome {
         Ok(_) => Ok(true),
@@ -49,10 +50,10 @@ pub struct Journal {
     epoch: Option<Epoch>,
     /// The epoch that the round's entries name.
     noted_epoch: Option<Epoch>,
-    /// Where this attempt's entries start, and where `pending` goes.
+    /// `start` is the position of this attempt's first entry, and `len` is the position at which `pending` is appended.
     start: u64,
     len: u64,
-    /// What is in the log, but for heartbeats, in case the store loses some of it.
+    /// This attempt's entries that are in the log, without heartbeats. They are written again if the store loses them.
     written: Vec<Bytes>,
     /// Entries stay here until they are known to be in the log.
     pending: Vec<Bytes>,
@@ -62,12 +63,13 @@ pub struct Journal {
     must_renew: bool,
     /// Whether the task's cancellation is in the log, or pending.
     is_cancelled: bool,
-    /// Whether that is this attempt's own, and observers have yet to hear of it.
+    /// Whether this attempt added the cancellation itself, and observers have yet to hear of it.
     has_cancelled: bool,
-    /// One that has come since the log was read.
+    /// A revocation that an operator has appended since the log was read.
     pub revocation: Option<Intervention>,
     is_closing: bool,
-    /// A pending question, while it is certain that nobody has seen it or any other in its place.
+    /// The pending `Suspended` entry, for as long as it is certain that no client has seen it or another question in
+    /// its place. Only such a question may be moved to a new epoch.
     unseen_question: Option<Bytes>,
 }
 
@@ -102,15 +104,16 @@ impl Journal {
         self.push(entry) + epoch.map_or(0, |epoch| self.push(&Note::Epoch(epoch).into()))
     }
 
-    /// A task shows when it last changed. While a round runs, its pulse says that.
+    /// Records the time, if the call is a task, so that clients can see when it last changed. While a round runs, the
+    /// pulse shows that instead.
     fn stamp(&mut self) {
         if self.is_task {
             self.push(&Note::Time(unix_ms()).into());
         }
     }
 
-    /// Goes on as a round's silent writer. Its heartbeats are still not this journal's own, so one that comes
-    /// meanwhile keeps these entries out.
+    /// Writes under the attempt of a round's silent writer. That writer's heartbeats still count as someone else's
+    /// entries, so the append fails if one arrives first.
     pub fn stand_in_for(&mut self, writer: Attempt) {
         self.attempt = writer;
     }
@@ -146,7 +149,7 @@ impl Journal {
         }
     }
 
-    /// For after a flush. It is true once, if no other attempt had recorded the cancellation.
+    /// Called after a flush. Returns true once if this attempt, and no other, recorded the cancellation.
     pub fn take_own_cancellation(&mut self) -> bool {
         std::mem::take(&mut self.has_cancelled)
     }
@@ -175,12 +178,12 @@ impl Journal {
 
     /// Adds the event that closes the round.
     ///
-    /// A question normally belongs to the epoch in which it is written. But a takeover may have been
-    /// lost with the old epoch, after asking the same and being answered. So in a round that
-    /// `can_be_taken_over`, it belongs to the epoch of the claim, and is in doubt from the start.
+    /// A question normally belongs to the epoch in which it is written. But the old epoch may have lost a takeover that
+    /// asked the same question and got its answer. So if the round `can_be_taken_over`, the question keeps the epoch of
+    /// the claim, and after a change of epoch it is in doubt from the start.
     ///
-    /// A task's start always belongs to the epoch of the claim. Nobody answers it, so it would otherwise run
-    /// after a revocation that was lost.
+    /// A task's start always keeps the epoch of the claim. It needs no answer, so the task would otherwise run even
+    /// after a revocation that the store has lost.
     pub fn close(&mut self, event: CallEvent, can_be_taken_over: bool) {
         let is_question = matches!(event, CallEvent::Suspended { .. });
         self.stamp();
@@ -198,8 +201,8 @@ impl Journal {
         Ok(())
     }
 
-    /// The same, but it stops at a new epoch, which may have lost what the entries depend on outside the log.
-    /// Returns whether all is written.
+    /// Like [`flush`](Self::flush), but stops at a new epoch, since the store may have lost something outside the log
+    /// that the entries depend on. Returns whether everything is written.
     pub async fn flush_in_epoch(&mut self, ttl: Duration, deadline: Instant) -> Result<bool, Stop> {
         while !self.pending.is_empty() || self.must_renew {
             self.move_question_to_this_epoch();
@@ -227,7 +230,8 @@ impl Journal {
     }
 
     async fn append(&mut self, ttl: Duration, deadline: Instant) -> Result<Append, StoreError> {
-        // If this future is dropped, or any try may have landed, a duplicate may have given the question out.
+        // The question stays unseen only if the append certainly did not land. If this future is dropped, or any try is
+        // uncertain, a duplicate request may have read the question and given it to the client.
         let (question, may_have_landed) = (self.unseen_question.take(), AtomicBool::new(false));
         let append = || async {
             let outcome = self.logs.append(self.epoch, &self.key, self.len, &self.pending, ttl).await;
@@ -254,8 +258,8 @@ impl Journal {
         }
     }
 
-    /// Goes on in a new epoch only if the claim is still there, and then writes again whatever of its
-    /// own was lost, since later entries can depend on that.
+    /// Continues in a new epoch if this attempt's claim has survived. Any of its entries that were lost become pending
+    /// again, since later entries can depend on them.
     fn enter_epoch(&mut self, tail: Tail) -> Result<(), Stop> {
         if !self.written.first().or(self.pending.first()).is_some_and(|claim| tail.entries.contains(claim)) {
             return Err(Stop::Gone);

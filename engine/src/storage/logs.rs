@@ -10,7 +10,7 @@ use mrtr_store::{Append, Store, StoreError, async_trait};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{retry, trouble};
+use super::{as_refusal, retry, trouble};
 use crate::log::{
     format::{Epoch, Unreadable},
     state::CallState,
@@ -22,7 +22,7 @@ pub struct Tail {
     pub epoch: Option<Epoch>,
 }
 
-/// A [`Store`] as calls use it. Where there is no epoch, or it is not to be heeded, all are `None`.
+/// A [`Store`] as calls use it. Every epoch is `None` if the store has no epochs, or the server trusts it.
 #[async_trait]
 pub trait Logs: Send + Sync + 'static {
     async fn read(&self, key: &str, from: u64) -> Result<Tail, StoreError>;
@@ -36,8 +36,8 @@ pub trait Logs: Send + Sync + 'static {
         ttl: Duration,
     ) -> Result<Append, StoreError>;
 
-    /// The epoch for a new log's first append to name, which saves it a read. A wrong one is
-    /// answered with the right one.
+    /// A guess at the current epoch, which saves a read before a new log's first append. If the guess is wrong, the
+    /// append fails and returns the right epoch.
     fn likely_epoch(&self) -> Option<Epoch>;
 
     /// Whether other replicas see these logs.
@@ -52,16 +52,22 @@ pub enum Unseen {
     /// It is gone, or no longer has what it had.
     Vanished,
     Unreadable(Unreadable),
-    /// With what a client may know of the error.
+    /// Holds as much of the store's error as a client may know.
     StoreFailed(String),
 }
 
+impl From<StoreError> for Unseen {
+    fn from(error: StoreError) -> Self {
+        Self::StoreFailed(trouble(&error))
+    }
+}
+
 pub async fn read_log(logs: &dyn Logs, key: &str, by: Instant) -> Result<Box<CallState>, Unseen> {
-    let tail = retry(by, || logs.read(key, 0)).await.map_err(|error| Unseen::StoreFailed(trouble(&error)))?;
+    let tail = retry(by, || logs.read(key, 0)).await?;
     CallState::fold(tail.entries, tail.epoch).map_err(Unseen::Unreadable)?.map(Box::new).ok_or(Unseen::Vanished)
 }
 
-/// Makes a log of what `entries` gives for the epoch that it is written in, and returns that epoch.
+/// Creates a log, and returns the epoch in which it was written. `entries` builds the log for a given epoch.
 pub async fn create_log(
     logs: &dyn Logs,
     key: &str,
@@ -69,7 +75,7 @@ pub async fn create_log(
     entries: impl Fn(Option<Epoch>) -> Vec<Bytes>,
 ) -> Result<Option<Epoch>, StoreError> {
     let mut epoch = logs.likely_epoch();
-    // The second append has the epoch that the first was told of.
+    // If the first append guesses the wrong epoch, the second uses the one that the store returned.
     for _ in 0..2 {
         match logs.append(epoch, key, 0, &entries(epoch), ttl).await? {
             Append::Written => return Ok(epoch),
@@ -88,7 +94,7 @@ pub struct StoredLogs {
 
 impl StoredLogs {
     pub fn new(store: Arc<dyn Store>, heeds_epochs: bool) -> Self {
-        // Any epoch will do as a first guess. `None` would not, since no append refuses that.
+        // Any epoch will do as a first guess. `None` would not, since it makes the append skip the check of the epoch.
         Self { store, heeds_epochs, last_seen: Mutex::new(heeds_epochs.then_some(0)) }
     }
 
@@ -135,7 +141,8 @@ impl Logs for StoredLogs {
 /// A try that landed may have been acted on, and then lost with its epoch. So `entries` is given the epoch of the
 /// first try that may have landed, and a log that is made again in another is in doubt.
 ///
-/// `prepare` writes what the log must not be without. It comes before each try, since a new epoch may have lost that.
+/// `prepare` writes whatever must exist before the log does. It runs before each try, since a new epoch may have lost
+/// its writes.
 pub async fn create_log_once<Preparing: Future<Output = Result<(), StoreError>>>(
     logs: &dyn Logs,
     (key, ttl): (&str, Duration),
@@ -144,12 +151,11 @@ pub async fn create_log_once<Preparing: Future<Output = Result<(), StoreError>>>
     entries: impl Fn(Option<Epoch>) -> Vec<Bytes>,
 ) -> Result<Option<Epoch>, StoreError> {
     let first_epoch = OnceLock::new();
-    // The caller asks whether the log may exist, and a failure to prepare makes none.
-    let unprepared = |error: StoreError| if error.is_uncertain() { StoreError::refused(error) } else { error };
     let create = || async {
         let mut epoch = logs.likely_epoch();
         for _ in 0..2 {
-            prepare().await.map_err(unprepared)?;
+            // To the caller, an uncertain error means that the log may exist, and `prepare` creates no log.
+            prepare().await.map_err(as_refusal)?;
             let outcome = logs.append(epoch, key, 0, &entries(*first_epoch.get().unwrap_or(&epoch)), ttl).await;
             match outcome.inspect_err(|error| _ = error.is_uncertain().then(|| first_epoch.set(epoch)))? {
                 Append::OtherEpoch(actual) => epoch = actual.map(mrtr_store::Epoch::get),

@@ -53,6 +53,12 @@ where
     }
 }
 
+/// Turns an uncertain error into a refusal. It is for the failure of a write that only prepares another, which was
+/// then certainly not sent.
+pub fn as_refusal(error: StoreError) -> StoreError {
+    if error.is_uncertain() { StoreError::refused(error) } else { error }
+}
+
 /// What a client may know of a store's error.
 pub fn trouble(error: &StoreError) -> String {
     match error.is_full() {

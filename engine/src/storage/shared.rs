@@ -60,7 +60,7 @@ impl<'a, E: Encode + Decode<()>> SharedLog<'a, E> {
         self.update_noting(|_| None, decide).await
     }
 
-    /// The same, with a skippable entry after the event.
+    /// Like [`update`](Self::update), and appends the skippable entry from `note` after the event.
     pub async fn update_noting<R>(
         &self,
         note: impl FnOnce(Attempt) -> Option<Bytes>,
@@ -87,14 +87,14 @@ impl<'a, E: Encode + Decode<()>> SharedLog<'a, E> {
         Err(StoreError::uncertain("too many writers at once"))
     }
 
-    /// Appends to a log of this length. False does not mean that nothing was written, since a try whose
-    /// reply was lost conflicts with the next. So this is for events that can be told from the log.
+    /// Appends the event if the log has this length. False does not prove that nothing was written, since a try whose
+    /// reply was lost conflicts with the next. So use this only if reading the log shows whether the event is there.
     pub async fn append(&self, len: u64, event: &E) -> Result<bool, StoreError> {
         let entry = [format::encode(format::new_attempt(), event)];
         Ok(retry(deadline(), || self.store.append(&self.key, len, &entry, self.ttl)).await? == Append::Written)
     }
 
-    /// Starts the time to live again, if that is easily done. True if the log was found to have this length.
+    /// Starts the time to live again, with one brief try. Returns true if the log had this length and was renewed.
     pub async fn renew(&self, len: u64) -> bool {
         matches!(timeout(BRIEFLY, self.store.append(&self.key, len, &[], self.ttl)).await, Ok(Ok(Append::Written)))
     }
@@ -103,7 +103,7 @@ impl<'a, E: Encode + Decode<()>> SharedLog<'a, E> {
         retry(deadline(), || self.store.remove(&self.key)).await
     }
 
-    /// Removes a log that would expire anyway, if that is easily done.
+    /// Removes a log that would expire anyway, with one brief try.
     pub async fn discard(&self) {
         timeout(BRIEFLY, self.store.remove(&self.key)).await.ok();
     }

@@ -77,7 +77,7 @@ fn needs_a_runner(world: &World, index: usize, details: &CallDetails) -> bool {
     // A doubt that is not about a review waits for the client, as a question does.
     let waits_for_someone = !details.questions().is_empty() || is_open || (call.is_in_doubt() && !is_approved);
     let record = world.record.lock();
-    let is_cancelled = record.events.iter().any(|(of, _, event)| *of == Some(index) && event == "Cancelled");
+    let is_cancelled = record.events.iter().any(|(of, _, event)| *of == Some(index) && event == "TaskCancelled");
     call.is_task()
         && matches!(call.state(), CallState::Waiting | CallState::Interrupted)
         && !waits_for_someone

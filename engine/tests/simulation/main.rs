@@ -149,7 +149,7 @@ fn the_promises_hold_under_every_seed() {
         "a warning that the tool ran",
         "a call finished by its repeat",
         "BecameTask",
-        "Cancelled",
+        "TaskCancelled",
         "a result through the extension",
         "a result through wait_for_task",
         "a cancelled task",

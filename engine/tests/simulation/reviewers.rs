@@ -48,7 +48,7 @@ pub fn is_eligible(voter: &Principal, caller: &str) -> bool {
 pub fn serve(server: ServerBuilder, world: &Arc<World>) -> ServerBuilder {
     let world = Arc::downgrade(world);
     server.reviews().review_ttl(REVIEW_TTL).notify(move |notice: Notice| {
-        hear_of(&world.upgrade().unwrap(), notice.review(), Some(Instant::now()));
+        hear_of(&world.upgrade().unwrap(), notice.review_id(), Some(Instant::now()));
         async { Ok(()) }
     })
 }

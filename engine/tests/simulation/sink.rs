@@ -23,7 +23,7 @@ async fn receive(process: Arc<Process>, audited: Record) -> Result<()> {
     let has_successor = audited.kind() == RecordKind::Approved && world.scripts[tool].resumable;
     let index = {
         let mut record = world.record.lock();
-        let call = record.call_with(audited.call().unwrap(), tool);
+        let call = record.call_with(audited.call_id().unwrap(), tool);
         let delivery = Delivery { record: audited, call, sent: record.tick(), reception: Reception::Pending };
         record.oversight.deliveries.push(delivery);
         record.oversight.deliveries.len() - 1

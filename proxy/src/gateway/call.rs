@@ -211,3 +211,16 @@ impl Names {
         candidates.find(|name| name != APPROVAL && self.0.insert(name.clone())).expect("there is no end of names")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// If this text changes, calls that a released proxy stored no longer go on.
+    #[test]
+    fn a_steps_value_keeps_its_text() {
+        let golden = r#"{"task":"t","state":"s","questions":[["key",{"method":"roots/list"}]]}"#;
+        let standing: Standing = serde_json::from_str(golden).unwrap();
+        assert_eq!(serde_json::to_string(&standing).unwrap(), golden);
+    }
+}

@@ -11,7 +11,10 @@ use std::{
 };
 
 use futures::FutureExt;
-use mrtr::{Principal, RawJson, upstream::Listeners};
+use mrtr::{
+    Principal, RawJson,
+    upstream::{self, Listeners},
+};
 use mrtr_client::{Client, Error, Listener, Notification};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -53,10 +56,10 @@ impl Audience {
         *self.whose.lock() = Whose::Own(caller);
     }
 
-    fn reach<T>(&self, work: impl FnOnce(&Listeners, Option<&Principal>) -> T) -> Option<T> {
+    fn reach<T>(&self, work: impl FnOnce(&Listeners, upstream::Whose<'_>) -> T) -> Option<T> {
         match &*self.whose.lock() {
-            Whose::Everybodys => Some(work(self.listeners.get()?, None)),
-            Whose::Own(caller) => Some(work(self.listeners.get()?, Some(caller))),
+            Whose::Everybodys => Some(work(self.listeners.get()?, upstream::Whose::Everyone)),
+            Whose::Own(caller) => Some(work(self.listeners.get()?, upstream::Whose::Caller(caller))),
             Whose::Nobodys => None,
         }
     }
@@ -70,7 +73,7 @@ impl Audience {
     }
 
     fn tell(&self, method: &str, params: Option<RawJson>) {
-        self.reach(|listeners, caller| listeners.relay(caller, method, params));
+        self.reach(|listeners, whose| listeners.relay(whose, method, params));
     }
 }
 

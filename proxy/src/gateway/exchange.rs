@@ -112,7 +112,7 @@ impl Exchange<'_> {
 async fn request(client: &Client, method: &str, params: &RawJson) -> Result<Round, Error> {
     let mut round = client.request(method, params).await?;
     while client.version().is_legacy() && !round.questions().is_empty() {
-        let refusal = || Answer::error(-32601, "Behind mrtr proxy, only a server of 2026-07-28 can ask its client.");
+        let refusal = || Answer::fail(-32601, "Behind mrtr proxy, only a server of 2026-07-28 can ask its client.");
         round = Box::pin(round.answer(round.questions().iter().map(|_| refusal()))).await?;
     }
     Ok(round)

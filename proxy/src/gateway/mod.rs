@@ -151,8 +151,8 @@ impl Upstream for Gateway {
         }
     }
 
-    fn description(&self) -> Option<RawJson> {
-        self.pool.description()
+    fn hello(&self) -> Option<RawJson> {
+        self.pool.hello()
     }
 
     fn has_tasks(&self) -> bool {

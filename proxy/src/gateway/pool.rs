@@ -84,7 +84,7 @@ impl Pool {
         own.entry(caller.clone()).or_insert(connection).clone()
     }
 
-    pub fn description(&self) -> Option<RawJson> {
+    pub fn hello(&self) -> Option<RawJson> {
         self.last_start.lock().description.clone()
     }
 

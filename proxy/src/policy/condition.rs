@@ -21,7 +21,7 @@ pub enum Test {
     Matches(Regex),
 }
 
-/// Go's parser, for one, takes `Cents` and `centſ` for `cents`.
+/// Folds a key as a parser that ignores case might. Go's, for one, takes `Cents` and `centſ` for `cents`.
 pub fn fold_case(key: &str) -> String {
     key.to_uppercase().to_lowercase()
 }
@@ -40,21 +40,22 @@ impl Condition {
         &self.path[0]
     }
 
-    /// `None` if it cannot be judged.
+    /// Whether the arguments meet the condition. It is `None` if the value is absent, ambiguous or of the wrong type.
     pub fn holds(&self, arguments: &Value) -> Option<bool> {
         let value = self.path.iter().try_fold(arguments, |within, key| member(within, key))?;
         self.tests.iter().try_fold(true, |so_far, test| Some(test.passes(value)? && so_far))
     }
 }
 
-/// With a second key that differs only in case, there is no telling which the upstream will read.
+/// An object's member or a list's item. It is `None` if a second key differs only in case, since there is no telling
+/// which of the two the upstream will read.
 fn member<'a>(within: &'a Value, key: &str) -> Option<&'a Value> {
     let Value::Object(members) = within else { return within.get(key.parse::<usize>().ok()?) };
     let folded = fold_case(key);
     members.get(key).filter(|_| members.keys().all(|other| other == key || fold_case(other) != folded))
 }
 
-/// Large integers that differ can be the same float.
+/// Compares integers exactly, since large ones that differ can be the same float.
 fn compare(left: &Number, right: &Number) -> Option<Ordering> {
     match left.as_i128().zip(right.as_i128()) {
         Some((left, right)) => Some(left.cmp(&right)),

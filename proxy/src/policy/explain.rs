@@ -17,14 +17,15 @@ impl Listed {
         Subject { name: &self.name, is_marked_read_only: self.is_marked_read_only }
     }
 
-    /// A name can hold anything, and must not pass for a line of its own.
+    /// The name, quoted unless it is plain, since it can hold anything and must not pass for a line of its own.
     fn shown(&self) -> String {
         let is_plain = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c));
         if is_plain { self.name.clone() } else { quote(&self.name) }
     }
 }
 
-/// Empty, or with a space before it.
+/// The conditions as a clause that starts with a space, or nothing if there are none. The key of a remembered approval
+/// includes this text.
 pub fn when(conditions: &[Condition]) -> String {
     let conditions: Vec<_> = conditions.iter().map(ToString::to_string).collect();
     if conditions.is_empty() { String::new() } else { format!(" when {}", conditions.join(" and ")) }
@@ -68,7 +69,7 @@ pub fn table(policy: &Policy, tools: &[Listed]) -> String {
     }
 }
 
-/// A line for each course, with the tools that take it.
+/// A line for each distinct treatment, with the tools that get it.
 pub fn summary(policy: &Policy, tools: &[Listed]) -> Vec<String> {
     let mut groups = Vec::<(String, Vec<String>)>::new();
     for tool in tools {
@@ -81,7 +82,8 @@ pub fn summary(policy: &Policy, tools: &[Listed]) -> Vec<String> {
     groups.into_iter().map(|(course, names)| format!("{course}: {}", names.join(", "))).collect()
 }
 
-/// Where a rule may not do what its author meant. None is an error, since an upstream's tools can change.
+/// Warnings about rules that may not do what their author meant. None is an error, since an upstream's tools can
+/// change.
 pub fn warnings(policy: &Policy, tools: &[Listed]) -> Vec<String> {
     let of_rule = |rule: &Rule| {
         let is_matched = |pattern: &&wildmatch::WildMatch| tools.iter().any(|tool| pattern.matches(&tool.name));

@@ -15,7 +15,7 @@ pub use self::{
     guard::{APPROVAL, guard},
 };
 
-/// The caller on stdio.
+/// The name of the caller's user on stdio.
 pub const HOST: &str = "host";
 
 /// The group that has only the person at this machine. The model is told its name, and so can say where to look.
@@ -39,14 +39,14 @@ pub struct Policy {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Asking {
     Client,
-    /// The browser is for a client that cannot be asked.
+    /// In the client, or in the browser if the client cannot be asked.
     ClientOrBrowser,
     Browser,
 }
 
 #[derive(Clone)]
 pub struct Rule {
-    /// That of its `tools`, for a warning.
+    /// The place of the rule's `tools` key in the file, for a warning.
     pub place: String,
     pub line: usize,
     pub tools: Vec<WildMatch>,
@@ -56,7 +56,7 @@ pub struct Rule {
     pub is_task: bool,
 }
 
-/// From the laxest to the strictest.
+/// What happens to a call. The variants are ordered from the laxest to the strictest.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Allow,
@@ -90,7 +90,8 @@ impl Branch<'_> {
         self.rule.map_or(&[], |rule| &rule.conditions)
     }
 
-    /// What a condition cannot judge counts against the caller.
+    /// A condition that cannot be judged counts against the caller: it fails in a rule that allows, and holds in any
+    /// other.
     fn matches(&self, arguments: &Value) -> bool {
         self.conditions().iter().all(|condition| condition.holds(arguments).unwrap_or(*self.action != Action::Allow))
     }

@@ -11,7 +11,8 @@ const SHORT: usize = 200;
 /// must not be behind its content. Keys are sorted, since a retry may send them in another order.
 pub fn message(tool: &str, arguments: Option<RawJson>) -> String {
     let show = |(key, value): (String, RawJson)| match value.string() {
-        // A block would hide the difference between two kinds of line end.
+        // Text with a carriage return stays on one line, since a block would hide the difference between the two kinds
+        // of line end.
         Some(lines) if lines.trim_end().contains('\n') && !lines.contains('\r') => {
             format!("\n{}:{}", text(&key), verbatim(lines).trim_end_matches('\n'))
         }

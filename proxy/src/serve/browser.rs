@@ -35,7 +35,8 @@ async fn with_any(browsers: &str, link: &str) -> io::Result<()> {
     outcome
 }
 
-/// No shell reads it. A path can have spaces, so it is split only if there is no such file.
+/// The words of a browser's command, which no shell reads. A path can have spaces, so the command is split only if it
+/// names no file.
 fn words(browser: &Path, link: &str) -> Vec<String> {
     let command = browser.to_string_lossy();
     let words = if browser.is_file() { vec![&*command] } else { command.split_whitespace().collect() };

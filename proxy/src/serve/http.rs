@@ -19,7 +19,7 @@ use crate::{
     sign_in::{Door, People},
 };
 
-/// A start of the upstream goes on when a probe stops waiting for it.
+/// How long `/ready` waits for the upstream. An upstream that is still starting by then goes on starting.
 const PROBE: Duration = Duration::from_secs(1);
 
 pub async fn serve(settings: &Settings, listen: &Listen, gateway: &Gateway) -> Result<(), Error> {

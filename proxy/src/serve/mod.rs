@@ -8,7 +8,7 @@ use mrtr::{Limits, Server, ServerBuilder, audit::JsonLines, upstream::Upstream};
 
 use crate::{Error, gateway::Gateway, policy::explain, settings::Settings};
 
-/// Replicas find each other's calls by it.
+/// The server's name, unless another is known. Calls are bound to the name, so replicas must share it.
 const USUAL_NAME: &str = "mrtr-proxy";
 
 const MIB: usize = 1 << 20;
@@ -61,10 +61,10 @@ async fn survey(settings: &Settings, gateway: &Gateway) -> Result<(), Error> {
     }
 }
 
-/// The console shows the name, and the upstream's own says most. But some servers take a new one at each start, so it
-/// will not do for a store that outlives the process.
+/// Names the server: as the settings say, or else after its upstream, since the console shows the name. Some upstreams
+/// take a new name at each start, so theirs is used only with a store that ends with the process.
 fn named(settings: &Settings, gateway: &Gateway) -> ServerBuilder {
-    let hello = gateway.description().filter(|_| settings.storage.is_memory());
+    let hello = gateway.hello().filter(|_| settings.storage.is_memory());
     let info = hello.and_then(|hello| {
         hello.get("serverInfo").or_else(|| hello.get("_meta")?.get("io.modelcontextprotocol/serverInfo"))
     });

@@ -21,8 +21,8 @@ const OWNER: &str = "owner";
 /// Why the console may be wanted.
 enum Occasion {
     Opened(Box<Notice>),
-    /// The model has repeated this call, or the proxy has started. A review's page may have been closed since it
-    /// opened.
+    /// The model has repeated this call or, with `None`, the proxy has started. A waiting review is shown again, since
+    /// its page may have been closed.
     Reminder(Option<String>),
 }
 
@@ -58,7 +58,8 @@ struct Desk {
 
 impl Desk {
     fn new(settings: &Settings, server: Server) -> Self {
-        // Where the settings name people, a rule's review is theirs, and the caller's own user must not stand in.
+        // If the settings name people, only they decide a rule's review. The owner is the person behind the caller, and
+        // must not stand in for them.
         let groups = settings.policy.reviewers().filter(|_| settings.people.is_none()).chain([AT_THIS_MACHINE]);
         let (owner, links) = (Principal::new(OWNER).with_groups(groups), Arc::new(Links::new()));
         let others = if let Some(People::Users(users)) = &settings.people { Some(users.clone()) } else { None };
@@ -72,9 +73,11 @@ impl Desk {
     async fn attend(mut self, mut occasions: mpsc::UnboundedReceiver<Occasion>) {
         while let Some(occasion) = occasions.recv().await {
             let shown = match occasion {
-                Occasion::Opened(notice) if self.owner.is_in_group(notice.group()) => self.show(notice.review()).await,
+                Occasion::Opened(notice) if self.owner.is_in_group(notice.group()) => {
+                    self.show(notice.review_id()).await
+                }
                 Occasion::Opened(notice) if self.has_other_users => self.origin().await.map(|origin| {
-                    tracing::info!("a review waits at {origin}/console/reviews/{}", notice.review());
+                    tracing::info!("a review waits at {origin}/console/reviews/{}", notice.review_id());
                 }),
                 Occasion::Reminder(call) if let Some(review) = self.waiting(call.as_deref()).await => {
                     self.show(&review).await

@@ -14,9 +14,10 @@ use crate::Error;
 pub struct Listen {
     pub address: SocketAddr,
     pub place: Place,
-    /// That of `address`, unless the file gives one.
+    /// The file's `public_url`, or else the URL of `address`.
     pub public_url: PublicUrl,
-    /// Whether the names under which it is reached are unknown.
+    /// Whether any `Host` is allowed: callers are authenticated, or the names under which the proxy is reached are
+    /// unknown.
     pub has_any_host: bool,
     pub origins: Vec<String>,
 }
@@ -40,7 +41,7 @@ impl Listen {
         is_authenticated: bool,
     ) -> Result<Option<Self>, Error> {
         let Some(listen) = &file.listen else { return Ok(None) };
-        // `localhost` has an address of each kind, and every client tries that of IPv4.
+        // Prefer IPv4: `localhost` has an address of each kind, and every client tries that one.
         let address =
             listen.get_ref().trim().to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
         let address =
@@ -56,6 +57,9 @@ impl Listen {
                 source.mistake(setting, format!("this is beyond loopback, and with no authentication {OPEN_TO_ALL}"))
             );
         }
+        if address.port() == 0 && is_authenticated && public_url.is_none() {
+            return Err(source.mistake(listen, "links and sign-in need a fixed port, so write one other than 0"));
+        }
         let own = || PublicUrl { origin: format!("http://{address}"), path: String::new(), is_loopback };
         Ok(Some(Self {
             address,
@@ -68,7 +72,7 @@ impl Listen {
 }
 
 impl PublicUrl {
-    /// It may be written as the MCP endpoint's.
+    /// Reads `public_url`, which may be written with the MCP endpoint's `/mcp` at its end.
     pub(super) fn read(source: &Source, written: &Text) -> Result<Self, Error> {
         let parse = |text: &str| {
             let url = web_url(text).filter(|url| url.query().is_none() && !text.contains(['#', '@']))?;

@@ -27,7 +27,7 @@ use crate::{
     sign_in::People,
 };
 
-/// What is given beside the file.
+/// The settings that come from the command line, and not from the file.
 #[derive(Default)]
 pub struct Flags {
     pub config: Option<PathBuf>,

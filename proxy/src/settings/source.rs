@@ -18,7 +18,7 @@ use super::{
 };
 use crate::Error;
 
-/// With no file, it is empty.
+/// The settings file's path and text. Both are empty if there is no file.
 #[derive(Default)]
 pub struct Source {
     path: PathBuf,
@@ -54,7 +54,7 @@ impl Source {
         }
     }
 
-    /// What relative paths in the file start from. A host starts its servers in any folder.
+    /// The file's folder. Relative paths in the file start from it, since a host may start its servers in any folder.
     pub fn folder(&self) -> PathBuf {
         let path = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
         path.parent().map(Into::into).unwrap_or_default()
@@ -74,7 +74,7 @@ impl Source {
         self.place(value).mistake(message)
     }
 
-    /// Without the space around it.
+    /// A setting's text, trimmed. An empty one is a mistake.
     pub fn filled(&self, text: &Text) -> Result<String, Error> {
         match text.get_ref().trim() {
             "" => Err(self.mistake(text, "it is empty")),
@@ -98,7 +98,7 @@ impl Source {
         })
     }
 
-    /// A file that is not TOML has its keys found as far as that can be done.
+    /// The key at this offset. If the file is not valid TOML, it is guessed from the start of the line.
     fn key_at(&self, offset: usize) -> Option<String> {
         let line = self.text[..offset].rfind('\n').map_or(0, |end| end + 1);
         let written = || {

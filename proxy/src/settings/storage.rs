@@ -11,7 +11,7 @@ use crate::Error;
 pub struct Storage {
     url: String,
     place: Place,
-    /// The first writes, and all read.
+    /// The first key encrypts, and any of them can decrypt.
     keys: Vec<EncryptionKey>,
 }
 
@@ -19,7 +19,7 @@ impl Storage {
     pub(super) fn read(source: &Source, file: &File) -> Result<Self, Error> {
         let mut url = source.optional(file.store.as_ref())?.unwrap_or_else(|| "memory".into());
         if let Some((scheme, rest)) = url.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("sqlite")) {
-            // The rest is still to be decoded, so the folder is encoded to match.
+            // The store will percent-decode the URL's path, so the folder is encoded to match.
             let folder = source.folder().to_string_lossy().replace('%', "%25").replace('?', "%3F");
             let path = rest.strip_prefix("//").unwrap_or(rest);
             if !matches!(path, "" | ":memory:") {
@@ -42,7 +42,7 @@ impl Storage {
         self.url.to_lowercase().starts_with("memory")
     }
 
-    /// Gives the way to put it in a server, which is made later.
+    /// Opens the store, and returns a function that gives it to a server's builder, which is made later.
     pub async fn open(&self) -> Result<impl FnOnce(ServerBuilder) -> ServerBuilder, Error> {
         let store = store::open(&self.url).await.map_err(|error| self.place.mistake(error))?;
         let mut keys = self.keys.iter().cloned();

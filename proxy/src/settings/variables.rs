@@ -14,7 +14,7 @@ const SECRET_KEYS: &[&str] = &["store", "keys", "user.token", "webhook.url", "we
 /// A secret this long is not in another value by chance.
 const UNMISTAKABLE: usize = 16;
 
-/// The values of those settings, and of the variables in them.
+/// The values of the settings in `SECRET_KEYS`, and of the variables that they use.
 #[derive(Default)]
 pub struct Secrets {
     values: Vec<String>,
@@ -64,7 +64,7 @@ fn visit(key: &str, value: &mut Spanned<DeValue<'_>>, secrets: &mut Secrets) -> 
     }
 }
 
-/// The text, and the values that went into it.
+/// The text with its variables filled in, and the values that went into it.
 fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<(String, Vec<String>), String> {
     const PATTERN: &str = r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\})?";
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(PATTERN).expect("the pattern is valid"));

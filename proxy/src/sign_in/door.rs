@@ -1,4 +1,4 @@
-//! What stands before the console, which signs nobody in itself.
+//! Signs visitors in before their requests reach the console, which has no sign-in of its own.
 
 use std::{sync::Arc, time::SystemTime};
 
@@ -29,7 +29,8 @@ pub struct Door {
     pub has_form: bool,
     /// What comes before `/console` in a browser's address.
     pub prefix: String,
-    /// Browsers keep one cookie of a name for all the ports of a host.
+    /// The cookie's name. Browsers share a cookie among all the ports of a host, so on stdio the name includes the
+    /// port.
     pub cookie: String,
     pub is_https: bool,
 }
@@ -40,7 +41,7 @@ impl Door {
         format!("{origin}{CONSOLE}{SIGN_IN}?code={code}&{}", query_for(page))
     }
 
-    /// Every path under `/console`.
+    /// A router that serves every path under `/console` through this door.
     pub fn before(self, console: Console) -> Router {
         let guarded =
             Router::new().fallback_service(console).layer(middleware::from_fn_with_state(Arc::new(self), admit));
@@ -72,7 +73,7 @@ impl Door {
         }
     }
 
-    /// Leads to `page`, and signs in whoever has this token.
+    /// Signs in the user who has this token, and redirects to `page`. It is `None` if nobody has the token.
     fn let_in(&self, token: Option<&str>, page: &str) -> Option<Response> {
         let People::Users(users) = &self.people else { return None };
         let session = users.open_session(token?.trim(), SystemTime::now())?;

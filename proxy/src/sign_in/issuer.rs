@@ -12,7 +12,7 @@ pub struct Issuer {
     pub for_mcp: Jwt,
     /// Present if a sign-in proxy's tokens have an audience of their own.
     pub for_console: Option<Jwt>,
-    /// Where that proxy puts them, if not in `Authorization`.
+    /// The header in which the sign-in proxy puts its tokens, if that is not `Authorization`.
     pub console_header: Option<HeaderName>,
 }
 

@@ -13,7 +13,7 @@ use uuid::Uuid;
 const MOST_UNUSED: usize = 64;
 
 pub struct Links {
-    /// That of the user whom they sign in. It never leaves the process.
+    /// The token of the user whom the links sign in. It never leaves the process.
     token: String,
     unused: Mutex<VecDeque<Hash>>,
 }

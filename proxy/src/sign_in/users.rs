@@ -1,7 +1,7 @@
 //! The people of `[[user]]`, and their sessions in a browser.
 //!
-//! A session is its end and a signature under the user's token. So every replica accepts it with nothing stored, a new
-//! token ends it, and it is of no use at `/mcp`.
+//! A session is its expiry time and a signature of that under the user's token. So every replica accepts it with
+//! nothing stored, changing the token ends it, and it is of no use at `/mcp`.
 
 use std::{
     collections::HashMap,
@@ -13,7 +13,7 @@ use mrtr::Principal;
 
 const SESSION: Duration = Duration::from_secs(12 * 60 * 60);
 
-/// By the digests of their tokens, so that the time of a search says nothing of a token.
+/// The users, keyed by the digests of their tokens, so that the time of a lookup says nothing of a token.
 #[derive(Clone, Default)]
 pub struct Users(HashMap<Hash, Principal>);
 
@@ -26,7 +26,7 @@ fn seconds(time: SystemTime) -> u64 {
 }
 
 impl Users {
-    /// False if the token is taken.
+    /// Adds a user. Returns false if another had the same token.
     pub fn add(&mut self, token: &str, user: Principal) -> bool {
         self.0.insert(blake3::hash(token.as_bytes()), user).is_none()
     }

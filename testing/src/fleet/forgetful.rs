@@ -12,16 +12,16 @@ use parking_lot::Mutex;
 #[derive(Default)]
 pub struct Forgetful {
     pub memory: MemoryStore,
-    /// Held through each operation, so that none falls on both sides of a failover.
+    /// Locked throughout each operation, so that a failover cannot happen in the middle of one.
     history: Mutex<History>,
 }
 
 #[derive(Default)]
 struct History {
     epoch: u128,
-    /// What each log's last append set.
+    /// The time to live that each log's last append set.
     ttls: HashMap<String, Option<Duration>>,
-    /// While it lags: each log that has changed since that began, as it was then.
+    /// Present while the store lags: each log that has changed since the lag began, as it was before.
     replicated: Option<HashMap<String, Log>>,
 }
 

@@ -1,13 +1,10 @@
-mod balancer;
+//! The fleet as a test drives it: building replicas, killing them, and breaking their store.
+
 mod forgetful;
-mod life;
 
 use std::{
     fmt,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
@@ -16,25 +13,13 @@ use mrtr::{
     HttpService, ProtocolVersion, Server, ServerBuilder,
     store::{Bus, Store},
 };
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::balancer::Balancer;
-use self::{forgetful::Forgetful, life::Life};
-use crate::Client;
-
-/// Where in a step a replica dies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Crash {
-    /// The step has started, and its effect has not begun.
-    BeforeEffect,
-    /// The effect has happened, and its result is not recorded.
-    BeforeRecord,
-    /// The result is recorded: in the store if the tool is resumable, and otherwise in the round.
-    AfterRecord,
-}
+use self::forgetful::Forgetful;
+use crate::{
+    Client, Crash,
+    replicas::{Balancer, FleetState, Life, Replica},
+};
 
 /// Replicas of one server in this process, over one store that a test can break.
 ///
@@ -63,29 +48,6 @@ pub struct Fleet<'a> {
     own_store: Option<Arc<Forgetful>>,
 }
 
-struct FleetState {
-    store: Arc<dyn Store>,
-    bus: Arc<dyn Bus>,
-    store_is_down: AtomicBool,
-    replicas: Mutex<Vec<Replica>>,
-    planned_crash: Mutex<Option<(String, Crash)>>,
-    loses_next_result: AtomicBool,
-    has_taken_over: AtomicBool,
-    waits_for_reviewers: AtomicBool,
-    /// Each start of a step, by name.
-    steps: Mutex<Vec<String>>,
-    /// Those that had started when a call first became a task.
-    steps_before_task: OnceLock<Vec<String>>,
-    questions_time_out: Arc<Notify>,
-}
-
-#[derive(Clone)]
-struct Replica {
-    server: Server,
-    service: HttpService,
-    life: Arc<Life>,
-}
-
 impl fmt::Debug for Fleet<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Fleet").field("replicas", &self.state.count()).finish_non_exhaustive()
@@ -104,7 +66,7 @@ impl<'a> Fleet<'a> {
         Self { own_store: Some(store.clone()), ..Self::over(replicas, store, bus, Box::new(server)) }
     }
 
-    /// The same over a store of your choice.
+    /// As [`new`](Self::new), over a store of your choice.
     pub fn with_store(
         replicas: usize,
         store: impl Store + Bus,
@@ -121,20 +83,7 @@ impl<'a> Fleet<'a> {
         build: Box<dyn Fn() -> ServerBuilder + Send + Sync + 'a>,
     ) -> Self {
         assert!(replicas > 0, "a fleet needs a replica");
-        let state = FleetState {
-            store,
-            bus,
-            loses_next_result: AtomicBool::new(false),
-            has_taken_over: AtomicBool::new(false),
-            waits_for_reviewers: AtomicBool::new(false),
-            store_is_down: AtomicBool::new(false),
-            replicas: Mutex::default(),
-            planned_crash: Mutex::default(),
-            steps: Mutex::default(),
-            steps_before_task: OnceLock::new(),
-            questions_time_out: Arc::default(),
-        };
-        let fleet = Self { state: Arc::new(state), build, own_store: None };
+        let fleet = Self { state: Arc::new(FleetState::new(store, bus)), build, own_store: None };
         let replicas = (0..replicas).map(|_| fleet.new_replica()).collect();
         *fleet.state.replicas.lock() = replicas;
         fleet
@@ -196,7 +145,8 @@ impl<'a> Fleet<'a> {
         self.pass(self.server(0).__replica().longest_ttl());
     }
 
-    /// The same for the longest time to live of a task. A legacy session that lasts no longer expires too.
+    /// As [`pass_ttl`](Self::pass_ttl), for the longest time to live of a task. A legacy session expires too, unless
+    /// its time to live is longer.
     ///
     /// # Panics
     ///
@@ -223,7 +173,7 @@ impl<'a> Fleet<'a> {
     }
 
     /// From now on a request waits for reviewers as it would in production, for up to the server's `task_wait`.
-    pub fn wait_for_reviewers(&self) {
+    pub fn let_requests_wait_for_reviewers(&self) {
         self.state.waits_for_reviewers.store(true, Ordering::SeqCst);
     }
 
@@ -300,20 +250,5 @@ impl<'a> Fleet<'a> {
         let dead: Vec<_> = (0..self.state.count()).filter(|replica| !self.state.is_up(*replica)).collect();
         dead.iter().for_each(|replica| self.restart(*replica));
         !dead.is_empty()
-    }
-}
-
-impl FleetState {
-    fn replica(&self, index: usize) -> Replica {
-        let replica = self.replicas.lock().get(index).cloned();
-        replica.unwrap_or_else(|| panic!("the fleet has no replica {index}"))
-    }
-
-    fn count(&self) -> usize {
-        self.replicas.lock().len()
-    }
-
-    fn is_up(&self, replica: usize) -> bool {
-        !self.replica(replica).life.ended.is_cancelled()
     }
 }

@@ -4,7 +4,9 @@ use mrtr::ProtocolVersion;
 
 use super::{
     Effect,
-    trial::{Baseline, OUTSIDE_A_STEP, Play, Twist, added, list},
+    effect::{added, list},
+    play::{OUTSIDE_A_STEP, Play},
+    twist::{Baseline, Twist},
 };
 use crate::{Round, Verdict};
 

@@ -1,47 +1,24 @@
+mod effect;
 mod judge;
+mod play;
 mod reviews;
 mod trial;
-
-use std::fmt;
+mod twist;
 
 use http::Extensions;
 use mrtr::{Principal, ProtocolVersion, ServerBuilder};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::trial::{Baseline, Caller, Twist};
-use crate::{Answer, Crash, Report, Verdict};
+pub use self::effect::Effect;
+use self::{
+    trial::Caller,
+    twist::{Baseline, Twist, twists},
+};
+use crate::{Answer, Report, Verdict};
 
+/// How many replicas a case has when it has more than one.
 const SEVERAL: usize = 3;
-
-/// Something that a tool has done to the world. Strings convert into it.
-///
-/// Two with the same description are one effect, repeated.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Effect {
-    description: String,
-    key: Option<String>,
-}
-
-impl Effect {
-    /// An effect that was sent downstream with an idempotency key, which lets a resumable step
-    /// repeat it.
-    pub fn keyed(description: impl Into<String>, key: impl Into<String>) -> Self {
-        Self { description: description.into(), key: Some(key.into()) }
-    }
-}
-
-impl From<String> for Effect {
-    fn from(description: String) -> Self {
-        Self { description, key: None }
-    }
-}
-
-impl From<&str> for Effect {
-    fn from(description: &str) -> Self {
-        description.to_owned().into()
-    }
-}
 
 /// Runs one call on every protocol version, on one replica and on several, with and without the
 /// capability, with each question refused, each answer resent and lost by the store, a crash at each
@@ -85,6 +62,10 @@ pub struct Matrix {
     /// The names of the questions that the call may go on without.
     optional: Vec<String>,
 }
+
+// The extensions are only ever cloned, so a panic cannot leave them half changed.
+impl std::panic::UnwindSafe for Matrix {}
+impl std::panic::RefUnwindSafe for Matrix {}
 
 /// The user's three functions.
 struct Subject<New, Build, Read> {
@@ -147,7 +128,8 @@ impl Matrix {
         report
     }
 
-    /// Runs one client's cases. A modern client's first shows the call's shape for all that follow.
+    /// Runs one client's cases. A modern client's first case, which has no twist, sets the baseline for all that
+    /// follow.
     async fn run_as<W: Sync, E: Into<Effect>>(
         &self,
         subject: &Subject<impl AsyncFn() -> W, impl Fn(&W) -> ServerBuilder + Sync, impl AsyncFn(&W) -> Vec<E>>,
@@ -179,57 +161,6 @@ impl Matrix {
         for (twist, replicas) in cases {
             let (verdict, _) = self.trial(subject, caller, replicas, &twist, Some(baseline)).await;
             report.push(name(&twist, replicas), version, verdict);
-        }
-    }
-}
-
-fn twists(baseline: &Baseline, version: ProtocolVersion) -> Vec<Twist> {
-    let mut twists = Vec::new();
-    for (index, name) in baseline.questions.iter().enumerate() {
-        let repeated = baseline.questions.iter().filter(|other| *other == name).count() > 1;
-        let name = if repeated { format!("{name} (answer {})", index + 1) } else { name.clone() };
-        let refusals: &[_] = match baseline.reviews.contains(&index) {
-            true => &[Twist::Reject, Twist::Expire, Twist::Revoke],
-            false => &[Twist::Decline, Twist::Cancel],
-        };
-        twists.extend(refusals.iter().map(|refusal| refusal(index, name.clone())));
-        twists.push(Twist::Resend(index, name.clone()));
-        if !version.is_legacy() {
-            twists.extend([
-                Twist::Replay(index, name.clone()),
-                Twist::FailOver(index, name.clone()),
-                Twist::Forget(index, name),
-            ]);
-        }
-    }
-    for step in &baseline.steps {
-        twists.extend([Crash::BeforeRecord, Crash::AfterRecord].map(|crash| Twist::Crash(step.clone(), crash)));
-    }
-    if let Some(first_steps) = &baseline.first_steps {
-        let later_steps = baseline.steps.iter().filter(|step| baseline.notices_repeats && !first_steps.contains(step));
-        twists.extend(later_steps.cloned().map(Some).chain([None]).map(Twist::Repeat));
-    }
-    twists
-}
-
-impl fmt::Display for Twist {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::None => write!(f, "accept"),
-            Self::NoCapability => write!(f, "no capability"),
-            Self::Decline(_, question) => write!(f, "decline {question}"),
-            Self::Cancel(_, question) => write!(f, "cancel {question}"),
-            Self::Reject(_, review) => write!(f, "reject {review}"),
-            Self::Expire(_, review) => write!(f, "expire {review}"),
-            Self::Revoke(_, review) => write!(f, "revoke at {review}"),
-            Self::Resend(_, question) => write!(f, "resend {question}"),
-            Self::Replay(_, question) => write!(f, "leave out {question}"),
-            Self::FailOver(_, question) => write!(f, "fail over before {question}"),
-            Self::Forget(_, question) => write!(f, "forget {question}"),
-            Self::Repeat(None) => write!(f, "repeat after a lost result"),
-            Self::Repeat(Some(step)) => write!(f, "repeat after a crash in {step}"),
-            Self::Crash(step, Crash::AfterRecord) => write!(f, "crash after {step} is recorded"),
-            Self::Crash(step, _) => write!(f, "crash before {step} is recorded"),
         }
     }
 }

@@ -2,10 +2,7 @@
 
 use mrtr::{Principal, oversight::Review};
 
-use super::{
-    Effect,
-    trial::{Play, Twist},
-};
+use super::{Effect, play::Play, twist::Twist};
 use crate::Answer;
 
 pub fn rejection() -> Answer {
@@ -17,7 +14,7 @@ pub fn quorum_of(review: &Review) -> Answer {
 }
 
 impl Play<'_> {
-    /// Does what the twist has happen to this review, and returns the votes to cast. `now` is the effects so far.
+    /// Applies the twist if it concerns this review, and returns the votes to cast. `now` is the effects so far.
     pub async fn votes_on(&mut self, review: &Review, now: &[Effect]) -> Result<Answer, String> {
         let (index, earlier) = (self.seen.questions.len(), self.seen.reviews.len());
         self.seen.questions.push(format!("the review by {}", review.group().escape_debug()));
@@ -26,7 +23,8 @@ impl Play<'_> {
         if self.at_refusal.is_some() {
             return Ok(rejection());
         }
-        // A client with no capability has been asked none of the script's questions.
+        // The script's reviews are counted apart from its questions, since a client with no capability has been asked
+        // none of those.
         let scripted = self.matrix.answers.iter().filter(|answer| answer.is_for_a_review()).nth(earlier).cloned();
         let scripted = scripted.ok_or_else(|| format!("There is no answer for the review {:?}.", review.message()))?;
         let votes = match self.twist {

@@ -39,16 +39,17 @@ const MOST_EMPTY_ROUNDS: usize = 10;
 #[derive(Clone)]
 pub struct Round {
     client: Client,
-    /// After a fault it is the round before, which still knows the task.
+    /// The client's round. After a fault it is the one before the fault, which still knows the task.
     last: Option<mrtr_client::Round>,
     /// The JSON-RPC response, once the call has ended.
     ending: Option<Result<Value, Fault>>,
     handle: Option<String>,
-    /// A task has none of these while it has questions.
+    /// The task's open reviews. It has none while it has questions.
     reviews: Vec<Review>,
     /// How many polls of a task in a row have found nothing to do.
     idle_polls: u32,
-    /// A legacy answer that is sent again has no reply of its own, and so no second line in the transcript.
+    /// Whether this round's legacy question has been answered. A resend has no reply of its own, and so adds no second
+    /// one to the transcript.
     is_answered: Arc<AtomicBool>,
 }
 
@@ -69,7 +70,7 @@ impl Round {
         self.last.as_ref().filter(|_| self.ending.is_none())
     }
 
-    /// Only a question that is a request of its own has no name.
+    /// Whether a legacy request is open with its question. Only a legacy question has no name.
     fn is_open_request(&self) -> bool {
         self.questions().first().is_some_and(|question| question.name().is_none())
     }
@@ -83,7 +84,7 @@ impl Round {
         }
     }
 
-    /// Whether the call goes on. It can with no question, while a URL awaits its completion or a task
+    /// Whether the call has yet to end. It can be waiting with no question, while a URL awaits its completion or a task
     /// is working.
     pub fn is_waiting(&self) -> bool {
         self.ending.is_none()
@@ -254,9 +255,9 @@ impl Round {
             }
             self.client.note(transcript::answer(question, result.as_ref()));
             given.push(match (result, &answer.0) {
-                (Some(result), _) => mrtr_client::Answer::result(result),
-                (None, Scripted::Error(message)) => mrtr_client::Answer::error(-32603, message),
-                (None, _) => mrtr_client::Answer::none(),
+                (Some(result), _) => mrtr_client::Answer::raw(result),
+                (None, Scripted::Error(message)) => mrtr_client::Answer::fail(-32603, message),
+                (None, _) => mrtr_client::Answer::silent(),
             });
         }
         if let Some(fleet) = self.client.fleet().filter(|_| self.is_open_request() && answers == [Answer::silent()]) {
@@ -278,7 +279,7 @@ impl Round {
             }
         };
         match visiting.await {
-            // The answer is a resend.
+            // A page that is already completed means that this answer is a resend.
             Ok(()) | Err(mrtr::UrlError::AlreadyCompleted) => Ok(()),
             Err(error) => Err(format!("the URL question cannot be completed: {error}")),
         }
@@ -298,7 +299,7 @@ impl Round {
         Self { client: client.clone(), last, ending, handle, reviews, idle_polls, is_answered }
     }
 
-    /// Does something with the round, as this client.
+    /// Runs `deed` on the underlying round, over this client's connection, and returns the round that follows.
     async fn go_on<F>(&self, deed: impl FnOnce(mrtr_client::Round) -> F) -> Self
     where
         F: Future<Output = Result<mrtr_client::Round, Error>>,

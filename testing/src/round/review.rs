@@ -90,7 +90,8 @@ impl Round {
             Err(error @ (ReviewError::OwnCall | ReviewError::Invalid(_))) => {
                 Err(format!("{user} cannot vote: {error}"))
             }
-            // It is a resend, or comes too late, or its replica has died. The next poll shows what stands.
+            // Any other error means that the vote is a resend, comes too late, or met a dead replica. The next poll
+            // shows how the review stands.
             _ => Ok(()),
         }
     }

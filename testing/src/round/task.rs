@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Round;
-use crate::{Client, Fault};
+use crate::Client;
 
 /// The pause between polls starts short, so that a quick task keeps no test waiting, and grows to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -51,13 +51,15 @@ impl Round {
     ///
     /// # Panics
     ///
-    /// With the transcript, if there is no [task's id](Self::task_id). So does `cancel_task`.
+    /// With the transcript, if the client has not been told a [task's id](Self::task_id). `cancel_task` panics then
+    /// too.
     pub async fn poll(&self) -> Self {
         self.expect_a_task();
         self.go_on(|last| async move { last.poll().await }).await
     }
 
-    /// Polls until the task asks, waits for reviewers, or ends. A round that is no working task's is returned as it is.
+    /// Polls until the task asks, waits for reviewers, or ends. A round that is not a working task is returned as it
+    /// is.
     pub async fn follow(&self) -> Self {
         let mut round = self.clone();
         while round.is_working() {
@@ -71,7 +73,7 @@ impl Round {
         self.client.note("-> cancels the task".into());
         let id = self.expect_a_task();
         let cancelled = match self.client.connection().await {
-            Ok(connection) => connection.task(id).cancel().await.map_err(Fault::of),
+            Ok(connection) => connection.task(id).cancel().await.map_err(|error| self.client.fault(error)),
             Err(fault) => Err(fault),
         };
         self.next(cancelled).await.follow().await

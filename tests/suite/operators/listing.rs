@@ -76,12 +76,15 @@ async fn a_call_is_found_by_its_id_in_events_and_shows_its_questions_steps_and_h
     let [question] = shown.questions() else { panic!("{shown:?}") };
     assert_eq!(
         (shown.call().id(), question.name(), question.kind(), shown.arguments()),
-        (&*id, "approval", "confirmation", None)
+        (&*id, "approval", oversight::QuestionKind::Confirmation, None)
     );
 
     let task = asked.answer([Answer::yes()]).await;
     let shown = ops.call(&id).await.unwrap();
-    assert_eq!((shown.questions()[0].kind(), shown.questions()[0].message()), ("review", Some("Refund?")));
+    assert_eq!(
+        (shown.questions()[0].kind(), shown.questions()[0].message()),
+        (oversight::QuestionKind::Review, Some("Refund?"))
+    );
     assert_eq!((shown.steps()[0].name(), shown.steps()[0].state().as_str()), ("hold", "succeeded"));
     assert!(
         shown.call().is_task() && shown.arguments() == Some(&table()) && shown.reviews()[0].id() == task.review().id()

@@ -1,5 +1,7 @@
 //! Expiry, and how long a task under review is kept.
 
+use mrtr::store::Store;
+
 use super::*;
 
 on_every_store!(
@@ -86,7 +88,7 @@ async fn what_was_worked_out_under_an_approval_falls_when_that_expires() {
 async fn a_request_that_is_waiting_hears_of_the_expiry() {
     let backend = Backend::memory();
     let fleet = backend.fleet(|server| reviews(server).review_ttl(Duration::from_secs(5)));
-    fleet.wait_for_reviewers();
+    fleet.let_requests_wait_for_reviewers();
     assert_has(ada_on(&fleet, LEGACY).begin("payout", table()).await.failure(), &["expired"]);
 }
 
@@ -100,4 +102,15 @@ async fn a_task_under_review_counts_against_its_callers_limit_until_it_ends() {
     assert_has(client.begin("payout", json!({"table": "u"})).await.failure(), &["limit of 1 open tasks"]);
     task.finish([both()]).await.text();
     client.begin("payout", json!({"table": "u"})).await.review();
+}
+
+#[tokio::test]
+async fn a_review_whose_deadline_the_store_has_lost_has_expired() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(reviews);
+    let task = at_review(&ada_on(&fleet, MODERN), "payout").await;
+    backend.store.remove(&backend.store.key("deadline")).await.unwrap();
+    assert_eq!(state_of(&fleet, task.review().id()).await, ReviewState::Expired);
+    assert_has(task.poll().await.failure(), &["expired before it was approved"]);
+    assert_eq!(backend.world.effects(), NOTHING);
 }

@@ -60,7 +60,7 @@ async fn a_request_that_is_waiting_gets_the_result_when_the_votes_come() {
     for version in BOTH_ERAS {
         let backend = Backend::memory();
         let fleet = backend.fleet(reviews);
-        fleet.wait_for_reviewers();
+        fleet.let_requests_wait_for_reviewers();
         let client = ada_on(&fleet, version).on(0);
         let voting = async {
             sleep(Duration::from_secs(10)).await;

@@ -88,6 +88,7 @@ async fn a_review_opens_once_and_a_vote_counts_once_whichever_replies_are_lost()
             assert_eq!(inbox_of(&fleet, 0, user).approve(task.review().id()).await.unwrap().votes().len(), votes);
         }
         assert_eq!(task.poll().await.text(), "paid by bea cal");
+        assert_eq!(backend.world.effects(), ["paid 10"]);
     }
 }
 
@@ -98,9 +99,54 @@ async fn a_review_that_cannot_be_put_in_an_inbox_or_given_a_deadline_is_not_open
         let fleet = backend.fleet(reviews);
         let client = ada_on(&fleet, MODERN);
         backend.store.state().refuse = Some(kind);
-        assert_has(client.begin("payout", table()).await.failure(), &["store is unavailable", "was not started"]);
+        let refused = client.begin("payout", table()).await;
+        assert_eq!(refused.error_code(), Some(-32603));
+        assert_has(refused.failure(), &["store is unavailable", "was not started"]);
         backend.store.state().refuse = None;
+        assert!(listed(&on_call(&fleet, 0), Default::default()).await.is_empty());
         assert!(open_reviews(&inbox_of(&fleet, 0, "bea")).await.is_empty());
         assert_eq!(client.call("payout", table(), [both()]).await.text(), "paid by bea cal");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_review_that_cannot_be_opened_after_a_step_costs_a_resend() {
+    for kind in ["roster", "sheet", "deadline"] {
+        let backend = Backend::memory();
+        let fleet = backend.fleet(reviews);
+        let asked = ada_on(&fleet, MODERN).begin("refund", table()).await;
+        backend.store.state().refuse = Some(kind);
+        let refused = asked.answer([Answer::yes()]).await;
+        assert_eq!(refused.error_code(), Some(-32603));
+        assert_has(refused.failure(), &["`hold`", "same requestState"]);
+        let operator = on_call(&fleet, 0);
+        assert!(operator.call(only_call(&operator).await.id()).await.unwrap().reviews().is_empty());
+        backend.store.state().refuse = None;
+        assert_eq!(asked.finish([Answer::yes(), Answer::approved_by(["bea"])]).await.text(), "refunded");
+        assert_eq!(backend.world.effects(), ["hold", "refund"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deciding_vote_outlives_the_replica_that_took_it() {
+    for is_unattended in [false, true] {
+        let backend = Backend::memory();
+        let fleet = backend.fleet(move |server| match payout_tool("payout") {
+            tool if is_unattended => server.reviews().tool(tool.unattended()),
+            tool => server.reviews().tool(tool),
+        });
+        let task = at_review(&ada_on(&fleet, MODERN).on(0), "payout").await;
+        inbox_of(&fleet, 0, "bea").approve(task.review().id()).await.unwrap();
+        // The deciding vote is stored, and its replica hears no more from the store.
+        backend.store.state().lose_reply_at = Some("call");
+        backend.store.state().refuses_after_loss = true;
+        inbox_of(&fleet, 1, "cal").approve(task.review().id()).await.unwrap_err();
+        fleet.kill(1);
+        backend.store.state().refuse = None;
+        assert_eq!(backend.world.effects(), NOTHING);
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!(backend.world.effects().len(), usize::from(is_unattended));
+        assert_eq!(task.poll().await.text(), "paid by bea cal");
+        assert_eq!(backend.world.effects(), ["paid 10"]);
     }
 }

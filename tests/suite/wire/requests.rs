@@ -211,6 +211,19 @@ async fn an_answer_that_cannot_be_read_ends_its_call_from_any_replica() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_handler_that_takes_an_outcome_goes_on_after_an_answer_that_cannot_be_read() {
+    let optional = |outcome: Outcome<Confirmed>| async move { format!("{outcome:?}") };
+    let backend = Backend::memory();
+    let service = service(&backend, |server| server.tool(Tool::new("t", optional)));
+    let caller = Caller::new(&service, LEGACY).connect().await;
+    let mut call = caller.open(&request(LEGACY, "tools/call", tool("t", none()))).await;
+    let mut answer = yes_to(&call.next().await);
+    answer["result"]["content"]["note"] = "?".into();
+    assert_eq!(caller.post_bytes(spliced(&answer, "yes")).await.status, 400);
+    assert_has(text_of(&call.next().await), &["ClientError", "could not be read"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_answer_that_is_too_long_does_not_leave_its_call_waiting() {
     let backend = Backend::memory();
     let service = service(&backend, |server| server.limits(Limits::default().request_bytes(1000)));

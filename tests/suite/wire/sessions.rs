@@ -202,3 +202,29 @@ async fn a_stream_is_not_to_be_stored_by_a_browser() {
     let caller = Caller::new(&service(&Backend::memory(), |server| server), LEGACY).connect().await;
     assert_has(caller.call("echo", none()).await.header("cache-control"), &["no-store"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn deleting_a_session_withdraws_its_open_question_and_sends_no_response() {
+    let backend = Backend::memory();
+    let (_servers, [holder, other]) = shared_session(&backend, Limits::default()).await;
+    let mut call = holder.open(&request(LEGACY, "tools/call", tool("delete", table()))).await;
+    let question = call.next().await;
+    other.send(Method::DELETE, Body::empty()).await;
+    let [withdrawal] = call.finish().await.messages.try_into().unwrap();
+    assert_eq!(withdrawal["method"], "notifications/cancelled");
+    assert_eq!(withdrawal["params"]["requestId"], question["id"]);
+    assert_eq!(backend.world.effects(), NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_yes_counts_once_its_calls_stream_has_closed() {
+    let backend = Backend::memory();
+    let (_servers, [holder, other]) = shared_session(&backend, Limits::default()).await;
+    let mut call = holder.open(&request(LEGACY, "tools/call", tool("delete", table()))).await;
+    let question = call.next().await;
+    drop(call);
+    backend.world.has_seen("Abandoned", 1).await;
+    assert_eq!(other.post(&yes_to(&question)).await.status, 202);
+    sleep(LEASE).await;
+    assert_eq!(backend.world.effects(), NOTHING);
+}

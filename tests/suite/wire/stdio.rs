@@ -23,11 +23,10 @@ struct Process {
 
 impl Process {
     async fn start(version: ProtocolVersion) -> Self {
-        let path = std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples").join("testbed");
-        let (folder, mut command) = (tempfile::tempdir().unwrap(), Command::new(path));
+        let (folder, mut command) = (tempfile::tempdir().unwrap(), Command::new(example("testbed")));
         command.args(["--stdio", "--dir"]).arg(folder.path()).env("RUST_LOG", "warn").kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().expect("scripts/test builds the testbed");
+        let mut child = command.spawn().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap()).lines();
         let mut process = Self { child, output, version, folder };
         if version != MODERN {

@@ -11,11 +11,11 @@ async fn the_link_is_under_the_console_however_its_url_is_written() {
     ];
     for (console, page) in cases {
         let post = receiver.take(&Webhook::new(&receiver.url, console).unwrap(), &notice).await;
-        assert_eq!(post.json()["data"]["url"], page.replace("ID", notice.review()));
+        assert_eq!(post.json()["data"]["url"], page.replace("ID", notice.review_id()));
     }
 
     let post = receiver.take(&Webhook::new(&receiver.url, "https://a.example?a=1&b=|>").unwrap(), &notice).await;
-    let link = format!("<https://a.example/reviews/{}?a=1&amp;b=%7C%3E|Open the review>", notice.review());
+    let link = format!("<https://a.example/reviews/{}?a=1&amp;b=%7C%3E|Open the review>", notice.review_id());
     assert!(post.json()["text"].as_str().unwrap().ends_with(&link), "{}", post.body);
 }
 

@@ -7,7 +7,7 @@ pub(super) enum NoToken {
     /// There is no header, or it has another scheme.
     NotOffered,
     Empty,
-    /// Of two headers, a proxy in front may have judged the other one.
+    /// There are several headers, and a proxy in front may have checked a different one than we would.
     SeveralHeaders,
     Malformed,
 }

@@ -15,7 +15,7 @@ pub(crate) struct Challenge {
 }
 
 impl Challenge {
-    /// It has no header, since a new token would not help.
+    /// The token cannot be checked now. This refusal has no `WWW-Authenticate`, since a new token would not help.
     pub(super) fn unavailable() -> Self {
         let message = "The access token cannot be checked now. Try again later.".into();
         Self { status: StatusCode::SERVICE_UNAVAILABLE, header: None, message }

@@ -55,7 +55,8 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        // The service that was polled is the one that is ready, so the clone is what stays behind.
+        // Only the service that was polled is known to be ready, so the future takes that one and leaves the clone
+        // here.
         let fresh = self.clone();
         let Self { authorization, mut inner } = std::mem::replace(self, fresh);
         Box::pin(async move {

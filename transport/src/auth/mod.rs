@@ -23,5 +23,3 @@ pub use self::{
     verifier::{TokenError, Verifier},
 };
 pub(crate) use self::{authorization::insufficient_scope, challenge::Challenge};
-#[cfg(any(feature = "jwt", feature = "webhook"))]
-pub(crate) use self::{url::is_loopback, verifier::with_sources};

@@ -1,6 +1,8 @@
-use std::{error::Error, fmt, net::IpAddr};
+use std::{error::Error, fmt};
 
 use http::Uri;
+
+use crate::loopback::is_loopback;
 
 /// Authorisation cannot be set up as asked, as when a URL has no scheme.
 ///
@@ -78,9 +80,4 @@ impl fmt::Display for Identifier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.origin(), self.path)
     }
-}
-
-/// Takes a host as a URL has it, so an IPv6 address is in brackets.
-pub(crate) fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }

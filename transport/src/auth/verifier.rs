@@ -2,7 +2,9 @@ use std::{error::Error, fmt};
 
 use mrtr_engine::Principal;
 
-/// Says whose a bearer token is. It is asked for every request.
+use crate::causes::with_sources;
+
+/// Finds the principal that a bearer token belongs to. It is called for every request.
 ///
 /// It must accept only tokens that were issued for this server. If it panics, the request is refused.
 /// A closure that takes the token as a `String` is a verifier too.
@@ -90,9 +92,3 @@ impl fmt::Display for TokenError {
 }
 
 impl Error for TokenError {}
-
-/// An error and its sources on one line, since the outermost seldom says what went wrong.
-pub(crate) fn with_sources(error: &dyn Error) -> String {
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}

@@ -17,21 +17,22 @@ const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 pub struct Access {
     any_host: bool,
     hosts: Vec<Pattern>,
-    /// Each with its scheme.
+    /// Each allowed origin, as its scheme and a pattern for its host and port.
     origins: Vec<(String, Pattern)>,
 }
 
 #[derive(Clone)]
 struct Pattern {
     host: String,
-    /// `None` for any.
+    /// `None` allows any port.
     port: Option<u16>,
 }
 
 /// A host, without the brackets of an IPv6 address, and its port if it has one.
 type Place<'a> = (&'a str, Option<u16>);
 
-/// Nothing is skipped, so that neither `localhost:1@elsewhere` nor `localhost/x` passes for `localhost`.
+/// Splits an authority into its host and port. Every character must belong to one of them, so that neither
+/// `localhost:1@elsewhere` nor `localhost/x` passes for `localhost`.
 fn place(authority: &str) -> Option<Place<'_>> {
     let (host, port) = match authority.strip_prefix('[') {
         Some(bracketed) => bracketed.split_once(']')?,
@@ -54,7 +55,7 @@ fn default_port(scheme: &str) -> Option<u16> {
         .map(|known| known.1)
 }
 
-/// The scheme, `https` if none is written, and the authority.
+/// Splits a URL into its scheme, which is `https` if none is written, and its authority.
 fn split_url(text: &str) -> (&str, &str) {
     let (scheme, rest) = text.trim().split_once("://").unwrap_or(("https", text.trim()));
     (scheme, rest.split('/').next().unwrap_or(rest))
@@ -64,7 +65,8 @@ impl Pattern {
     fn new(authority: &str, unwritten_port: Option<u16>) -> Self {
         let (authority, unwritten_port) =
             authority.strip_suffix(":*").map_or((authority, unwritten_port), |any| (any, None));
-        // What has no reading with a port is an IPv6 address without its brackets, or matches nothing.
+        // Text that does not parse as a host and a port is kept whole as the host. Either it is an IPv6 address without
+        // its brackets, or it will match nothing.
         let (host, port) = place(authority).unwrap_or((authority, None));
         Self { host: host.into(), port: port.or(unwritten_port) }
     }
@@ -97,8 +99,9 @@ impl Access {
         self.origins.push((scheme.into(), Pattern::new(authority, default_port(scheme))));
     }
 
-    /// Gives the CORS rules for a request whose origin has been named. An origin on loopback is let
-    /// through without them: any local page would otherwise be able to call a developer's tools.
+    /// Checks `Host` and `Origin`, and returns the CORS rules if the origin is one that `allow_origin` has named. Any
+    /// other origin on loopback is let through without CORS headers, or every local page could call a developer's
+    /// tools.
     pub fn check<B>(&self, request: &Request<B>) -> Result<Option<CorsLayer>, Refusal> {
         if !self.any_host {
             self.check_host(request)?;

@@ -21,10 +21,11 @@ pub const ARRIVAL: Duration = Duration::from_secs(25);
 /// How much is kept of each end of a body that is too long.
 const END: usize = 512;
 
-/// How long its refusal waits for each next piece, to learn whether it answers a question.
+/// How long to wait for each further piece of a body that is too long, while finding out whether it answers a question.
 const NEXT_PIECE: Duration = Duration::from_millis(500);
 
-/// A length that is only announced takes no memory.
+/// Reads a body of up to `limit` bytes. Memory is taken as the bytes arrive, and never for a length that is only
+/// announced. If a longer body `may_answer` a question, it is outlined so that the question can be failed.
 pub async fn read(body: impl Body<Error: fmt::Display>, limit: usize, may_answer: bool) -> Result<Received, Refusal> {
     let reading = async {
         let (mut body, mut bytes) = (pin!(body), Vec::new());
@@ -42,7 +43,7 @@ pub async fn read(body: impl Body<Error: fmt::Display>, limit: usize, may_answer
     })
 }
 
-/// Whether there was one.
+/// Appends the body's next piece to `bytes`, and returns whether there was one.
 async fn read_piece(mut body: Pin<&mut impl Body<Error: fmt::Display>>, bytes: &mut Vec<u8>) -> Result<bool, Refusal> {
     let Some(frame) = body.frame().await else { return Ok(false) };
     let broken = |error| Refusal::new(StatusCode::BAD_REQUEST, format!("The body cannot be read: {error}."));
@@ -50,12 +51,13 @@ async fn read_piece(mut body: Pin<&mut impl Body<Error: fmt::Display>>, bytes: &
     Ok(true)
 }
 
-/// Whether one came in time.
+/// As `read_piece`, but a piece that is late or broken counts as none.
 async fn read_piece_soon(body: Pin<&mut impl Body<Error: fmt::Display>>, bytes: &mut Vec<u8>) -> bool {
     matches!(timeout(NEXT_PIECE, read_piece(body, bytes)).await, Ok(Ok(true)))
 }
 
-/// Only an answer whose id is yet to come is read past its start, since its call would otherwise go on waiting.
+/// Outlines a body that is too long. It is read past its start only if it is an answer whose id has not come yet, since
+/// without the id its call would go on waiting.
 async fn outline(mut body: Pin<&mut impl Body<Error: fmt::Display>>, mut bytes: Vec<u8>, limit: usize) -> Outline {
     while bytes.len() < END && read_piece_soon(body.as_mut(), &mut bytes).await {}
     let mut outline = Outline::of(&bytes[..bytes.len().min(END)]);

@@ -21,17 +21,18 @@ pub type Work = BoxFuture<'static, Finished>;
 
 pub struct Finished {
     pub status: Status,
-    /// A cancelled request gets none.
+    /// The JSON-RPC response. A cancelled request gets none.
     pub message: Option<Bytes>,
     pub new_session: Option<HeaderValue>,
-    /// With a 403. Which scopes a poll needs is known only once its task has been read.
+    /// The scopes for the challenge of a 403. Those that a poll needs are known only once its task has been read.
     pub required_scopes: Option<Vec<String>>,
 }
 
-/// From the least like a stream to the most.
+/// The form of a response. The variants are ordered from the least like a stream to the most, and a batch takes the
+/// greatest of its requests'.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Way {
-    /// Whatever would have come before the response is left out.
+    /// One JSON object. Messages that would have come before the response are dropped.
     Json,
     /// A stream only if something comes before the response.
     JsonUnlessMore,
@@ -80,7 +81,7 @@ impl Delivery {
                 work = ready(finished).boxed();
             }
         }
-        // A task of its own, so that a client which stops reading holds up no timeout and no shutdown.
+        // The work gets a task of its own, so that a client which stops reading holds up no timeout and no shutdown.
         tokio::spawn(async move {
             if let Some(message) = work.await.message {
                 outbox.send(message).await;

@@ -79,7 +79,7 @@ impl Endpoint {
         responding.map(|response| Ok(response.unwrap_or_else(Refusal::into_response))).boxed()
     }
 
-    /// Only legacy sessions have these.
+    /// Serves every HTTP method but POST. Only legacy sessions have GET and DELETE.
     async fn get_or_delete(&self, parts: &Parts) -> Result<Response<HttpBody>, Refusal> {
         if Mirrors::of(&parts.headers, None)?.is_modern {
             return Err(only("POST"));
@@ -116,7 +116,7 @@ async fn authenticate(authorization: &Authorization, parts: &mut Parts) -> Resul
         let principal = authorization.authenticate(&parts.headers).await?;
         parts.extensions.insert(principal);
     }
-    // So that a handler which traces its request's headers does not trace the token.
+    // This keeps the token out of the traces of a handler that traces its request's headers.
     parts.headers.get_mut(AUTHORIZATION).into_iter().for_each(|token| token.set_sensitive(true));
     Ok(())
 }

@@ -20,7 +20,8 @@ use tokio_util::sync::CancellationToken;
 use super::session::unavailable;
 use crate::rejection::Rejection;
 
-/// The mail of one request of one session. Nothing is stored until it asks.
+/// Receives the answers and the cancellation for one request of one session. Nothing is stored until the request asks a
+/// question.
 pub struct Mailbox {
     replica: Arc<Replica>,
     /// Names the request within its session, and starts the id of each of its questions.
@@ -36,7 +37,8 @@ fn address(request: &RequestId) -> String {
     printable(&Hasher::new("request").part(serde_json::json!(request).to_string()).finish())
 }
 
-/// Made with the session's key, so that no other session's message can reach it.
+/// The store's key for a mailbox. It is derived from the session's key, so that no other session's message can reach
+/// the mailbox.
 fn key(session: &str, address: &str) -> String {
     engine::key("mail", &Hasher::new("mail").part(session).part(address).finish())
 }
@@ -74,8 +76,8 @@ impl Mailbox {
         Ok(id)
     }
 
-    /// Waits for the answer, which comes with what its request was allowed. A cancellation fires the
-    /// token, and then this never returns.
+    /// Waits for the answer, and returns it with the scopes and groups of the request that brought it. A cancellation
+    /// fires the `cancel` token instead, and then this never returns.
     pub async fn response(&self, id: &str) -> (Response, Option<Grants>) {
         loop {
             self.watch.changed(POLL).await;
@@ -112,12 +114,14 @@ impl Drop for Mailbox {
     }
 }
 
-/// Outlives a question with this time to live, so that the holder's own timeout comes first.
+/// A mailbox's log, kept for a lease longer than its question's `ttl`, so that the replica that holds the stream times
+/// the question out before the log expires.
 fn mail_log_for(replica: &Replica, key: String, ttl: Duration) -> SharedLog<'_, MailEvent> {
     SharedLog::new(&*replica.store, key, Some(ttl + replica.env.timing.lease))
 }
 
-/// What is posted is collected at once, whatever its question's time to live.
+/// A mailbox's log, kept for the server's usual time to live. That is enough for any question, since the replica that
+/// holds the stream collects what is posted at once.
 fn mail_log(replica: &Replica, key: String) -> SharedLog<'_, MailEvent> {
     mail_log_for(replica, key, replica.env.timing.ttl)
 }
@@ -150,7 +154,8 @@ pub async fn post_response(
     Ok(())
 }
 
-/// If the request has asked, this is stored too, so that no later answer can overtake it.
+/// Cancels a request on whichever replica runs it. If the request has asked a question, the cancellation is also
+/// stored, so that no later answer can overtake it.
 pub async fn post_cancellation(replica: &Replica, session: &str, request: &RequestId) -> Result<(), Rejection> {
     let log = mail_log(replica, key(session, &address(request)));
     let posting = log.update(|contents| match contents.events.last() {

@@ -10,7 +10,7 @@ use super::response::Refusal;
 pub const JSON: &str = "application/json";
 pub const EVENTS: &str = "text/event-stream";
 
-/// What a client can read. The specification asks for both, and people with curl send less.
+/// What a client can read. The specification has clients accept both, but people who use curl often name only one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Accepts {
     Both,

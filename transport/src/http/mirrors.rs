@@ -1,16 +1,16 @@
-//! The `Mcp-*` headers, which mirror a request's body. Proxies act on the one and the server on the other,
-//! so they must agree: "Server Validation" in the specification's Streamable HTTP.
+//! The `Mcp-*` headers, which mirror a request's body. Proxies act on the headers and the server acts on the body, so
+//! the two must agree: see "Server Validation" in the specification's Streamable HTTP.
 
 use std::borrow::Cow;
 
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use mrtr_engine::ProtocolVersion;
 use rmcp::model::ErrorCode;
 use serde_json::{Number, Value};
 
 use super::{VERSION_HEADER, relay::VERSIONS};
 use crate::{
+    admit::parse_version,
     message::Call,
     rejection::{Rejection, Status, excerpt},
 };
@@ -22,7 +22,7 @@ fn mismatch(why: String) -> Rejection {
     Rejection::new(Status::BadRequest, ErrorCode::HEADER_MISMATCH, format!("Header mismatch: {why}."))
 }
 
-/// Of two values, a proxy might act on the other.
+/// A header's only value. A repeated header is refused, since a proxy might act on a different value than the server.
 pub fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a HeaderValue>, Rejection> {
     let mut values = headers.get_all(name).iter();
     match (values.next(), values.next()) {
@@ -32,7 +32,7 @@ pub fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'
     }
 }
 
-/// As the specification writes it.
+/// A header's name, capitalised as the specification writes it.
 fn title(name: &HeaderName) -> String {
     let words = name.as_str().split('-').map(|word| word.split_at(word.len().min(1)));
     let title = words.map(|(first, rest)| first.to_ascii_uppercase() + rest).collect::<Vec<_>>().join("-");
@@ -44,7 +44,7 @@ fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>
     single(headers, name)?.map(|value| value.to_str().map_err(invalid)).transpose()
 }
 
-/// For the headers whose text may be wrapped in Base64.
+/// The text of a header that may be wrapped in Base64, with the wrapper taken off.
 fn unwrapped<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<Cow<'a, str>>, Rejection> {
     let Some(text) = text(headers, name)? else { return Ok(None) };
     let Some(encoded) = text.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) else {
@@ -72,7 +72,7 @@ pub struct Mirrors<'a> {
 }
 
 impl<'a> Mirrors<'a> {
-    /// Checks the version's header: against the body if that is a single request, and then for itself.
+    /// Checks that the version's header agrees with the body, if that is a single request, and names a known version.
     pub fn of(headers: &'a HeaderMap, call: Option<&Call<'_>>) -> Result<Self, Rejection> {
         let header = text(headers, &VERSION_HEADER)?;
         match call {
@@ -85,8 +85,8 @@ impl<'a> Mirrors<'a> {
             }
             _ => {}
         }
-        let parse = |named: &str| named.parse().map_err(|_| Rejection::unsupported_version(named, VERSIONS));
-        let is_modern = header.map(parse).transpose()?.is_some_and(|version: ProtocolVersion| !version.is_legacy());
+        let parse = |named| parse_version(named, VERSIONS);
+        let is_modern = header.map(parse).transpose()?.is_some_and(|version| !version.is_legacy());
         match call {
             Some(call) if call.is_handshake() => Ok(Self { headers, is_modern: false }),
             Some(call) if is_modern && call.meta.version.is_none() => Err(call.meta.lack()),
@@ -112,7 +112,8 @@ impl<'a> Mirrors<'a> {
         compare(&NAME, unwrapped(self.headers, &NAME)?.as_deref(), name, self.is_modern)
     }
 
-    /// Each is a header's name, and the argument that it must mirror.
+    /// Checks the `Mcp-Param-*` headers. Each item of `mirrored` is a header's name and the argument that it must
+    /// mirror.
     pub fn check_arguments(self, mirrored: &[(String, Value)]) -> Result<(), Rejection> {
         mirrored.iter().try_for_each(|(header, value)| self.check_argument(header, value))
     }
@@ -133,7 +134,8 @@ impl<'a> Mirrors<'a> {
     }
 }
 
-/// `42.0` is 42. An integer is compared by its digits, since large ones that differ can be the same float.
+/// Whether a header's text is this number, taking `42.0` for 42. An integer is compared by its digits, since large ones
+/// that differ can be the same float.
 fn is_number(text: &str, number: &Number) -> bool {
     if number.is_f64() {
         return text.parse().ok() == number.as_f64();

@@ -5,6 +5,7 @@ mod arrival;
 mod body;
 mod delivery;
 mod endpoint;
+mod exchange;
 mod mailbox;
 mod media;
 mod mirrors;

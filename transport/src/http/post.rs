@@ -3,27 +3,24 @@
 use std::sync::Arc;
 
 use futures::{FutureExt, future::join_all};
-use http::{HeaderValue, StatusCode, header::WWW_AUTHENTICATE, request::Parts};
-use mrtr_engine::__private::{Grants, Offer, Request, lack_of_scopes};
-use rmcp::model::{ErrorData, RequestId};
-use serde_json::Value;
+use http::request::Parts;
+use mrtr_engine::__private::Grants;
+use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    delivery::{Delivery, Finished, Way, Work},
+    delivery::{Delivery, Finished, Way},
     endpoint::{Endpoint, lacks_a_session},
+    exchange::Exchange,
     mailbox,
     media::Accepts,
     mirrors::Mirrors,
-    relay::{Relay, VERSIONS},
-    response::{self, Outbox, Refusal},
+    response::{self, Refusal},
     session::Session,
 };
 use crate::{
-    admit::{Gate, check_batched},
-    auth::insufficient_scope,
+    admit::check_batched,
     message::{Call, Frame, Message, Outline, Received, Role, write},
-    operation::Operation,
     rejection::{Rejection, Status},
 };
 
@@ -31,15 +28,6 @@ pub struct Post<'a> {
     pub endpoint: &'a Endpoint,
     pub parts: Parts,
     pub accepts: Accepts,
-}
-
-/// What the requests of one POST share.
-struct Exchange<'a> {
-    endpoint: &'a Endpoint,
-    is_modern: bool,
-    accepts: Accepts,
-    session: Option<Arc<Session>>,
-    outbox: Outbox,
 }
 
 impl Post<'_> {
@@ -123,7 +111,7 @@ impl Post<'_> {
         mailbox::post_response(self.endpoint.server.__replica(), &session.key, id, response, grants).await
     }
 
-    /// An answer that cannot be read does not leave its call waiting.
+    /// Fails the question that an unreadable answer was meant for, so that its call does not go on waiting.
     async fn fail_question(&self, session: &Session, outline: &Outline, why: &Rejection) -> Result<(), Rejection> {
         match outline.id.as_ref().filter(|_| outline.may_be_an_answer()) {
             Some(id) => self.post_response(session, id, Err(why.of_an_answer())).await,
@@ -153,7 +141,8 @@ impl Post<'_> {
                     let admitting = |()| exchange.admit(&call, self.parts.clone(), cancel.child_token());
                     match checked.map_err(Refusal::from).and_then(admitting) {
                         Ok(request) => admitted.push(request),
-                        // A challenge needs the response's status. No request has started, so all can be sent again.
+                        // A challenge needs the status of the whole response, so it refuses the whole batch. No request
+                        // has started yet, so the client can send them all again.
                         Err(refusal) if refusal.is_challenge() => return Err(refusal),
                         Err(refusal) => refused.push(refusal.with_id(Some(&call.id)).to_message()),
                     }
@@ -175,82 +164,5 @@ impl Post<'_> {
             Finished { status: Status::Ok, message: write::batch(responses), new_session: None, required_scopes: None }
         });
         Ok(Delivery::Work { work: work.boxed(), way, outbox: exchange.outbox, inbox, cancel })
-    }
-}
-
-impl Exchange<'_> {
-    fn through_gate<T>(&self, pass: impl FnOnce(Gate<'_>) -> T) -> T {
-        let terms = self.session.as_deref().map(Session::terms);
-        pass(Gate { replica: self.endpoint.server.__replica(), versions: VERSIONS, session: terms.as_ref() })
-    }
-
-    fn admit(
-        &self,
-        call: &Call<'_>,
-        mut parts: Parts,
-        cancel: CancellationToken,
-    ) -> Result<(Arc<Request>, Operation), Refusal> {
-        let (mut request, operation) = self.through_gate(|gate| gate.admit(call, cancel, self.outbox.clone()))?;
-        if let Some(session) = &self.session {
-            request.connection = Some(session.key.clone());
-            unshare(&mut parts);
-        }
-        // A legacy question needs a stream to go out on, and a session for its answer to come back in.
-        request.answerable = self.is_modern || (self.session.is_some() && self.accepts != Accepts::Json);
-        request.principal = parts.extensions.get().cloned();
-        (request.http, request.check_mirrors) = (Some(parts), check_mirrors);
-        let request = Arc::new(request);
-        self.check(&request, &operation)?;
-        Ok((request, operation))
-    }
-
-    /// What only HTTP asks of a request.
-    fn check(&self, request: &Arc<Request>, operation: &Operation) -> Result<(), Refusal> {
-        let mirrors = Mirrors::checked(&request.http.as_ref().expect("it came by HTTP").headers, self.is_modern);
-        let target = match operation {
-            Operation::Call(target, _) => target,
-            Operation::Task(id, _) => return Ok(mirrors.check_name(id)?),
-            Operation::Listen(_) => return self.accepts.require_events(),
-            _ => return Ok(()),
-        };
-        mirrors.check_name(&target.name)?;
-        let demands = Offer { replica: self.endpoint.server.__replica(), request }.demands(target);
-        if !demands.scopes.is_empty() {
-            let challenge = insufficient_scope(self.endpoint.authorization.as_ref(), &demands.scopes);
-            let refusal = Refusal::of(StatusCode::FORBIDDEN, lack_of_scopes(&target.name, &demands.scopes).into());
-            return Err(refusal.with_header(WWW_AUTHENTICATE, challenge));
-        }
-        Ok(mirrors.check_arguments(&demands.headers)?)
-    }
-
-    fn way(&self, operation: &Operation) -> Way {
-        match (self.accepts, operation) {
-            (Accepts::Json, _) => Way::Json,
-            // A legacy call may wait long, and its stream carries keep-alives from the start.
-            (_, Operation::Call(..)) if !self.is_modern => Way::Events,
-            (Accepts::Events, _) => Way::EventsUnlessRefused,
-            (Accepts::Both, _) => Way::JsonUnlessMore,
-        }
-    }
-
-    fn start(&self, request: Arc<Request>, operation: Operation) -> Work {
-        Relay::new(self.endpoint.sessions.clone(), request, self.session.clone(), self.outbox.clone()).serve(operation)
-    }
-}
-
-fn check_mirrors(request: &Request, mirrored: &[(String, Value)]) -> Result<(), ErrorData> {
-    let headers = &request.http.as_ref().expect("it came by HTTP").headers;
-    Mirrors::checked(headers, !request.version.is_legacy()).check_arguments(mirrored).map_err(|why| why.error)
-}
-
-/// Headers are slices of the buffer that their request was read into, and would keep all of it while a call waits.
-fn unshare(parts: &mut Parts) {
-    for value in parts.headers.values_mut() {
-        let mut copy = HeaderValue::from_bytes(value.as_bytes()).expect("it is a header's value");
-        copy.set_sensitive(value.is_sensitive());
-        *value = copy;
-    }
-    if let Ok(uri) = parts.uri.to_string().parse() {
-        parts.uri = uri;
     }
 }

@@ -1,4 +1,4 @@
-//! One request's client over HTTP. A legacy one's answers may arrive at any replica, and are relayed to this.
+//! One request's client over HTTP. A legacy client's answers may arrive at any replica, and are relayed to this one.
 
 use std::sync::{Arc, OnceLock};
 
@@ -19,16 +19,16 @@ use super::{
     session::{Session, Sessions},
 };
 use crate::{
-    admit::Handshake,
-    bridge::{Askable, Heard, Question},
-    message::write,
+    bridge::{Askable, Heard},
+    message::{Question, write},
     methods::{self, Peer, needs_a_session},
     operation::Operation,
     rejection::{Rejection, Status, required_scopes},
+    terms::Handshake,
 };
 
-/// 2024-11-05 has an HTTP transport of its own, which is not served. A client that names that version here
-/// evidently speaks this one, and is served all the same.
+/// The versions that have Streamable HTTP. 2024-11-05 has an HTTP transport of its own, which is not served. A client
+/// that names that version here evidently speaks Streamable HTTP, and is served all the same.
 pub const VERSIONS: &[ProtocolVersion] = ProtocolVersion::ALL.split_last().expect("there are versions").1;
 
 pub struct Relay {
@@ -48,7 +48,7 @@ struct InSession {
 }
 
 impl Relay {
-    /// From here on, the request hears of its cancellation.
+    /// Opens a legacy request's mailbox, so that a cancellation reaches the request from now on.
     pub fn new(sessions: Sessions, request: Arc<Request>, session: Option<Arc<Session>>, outbox: Outbox) -> Self {
         let legacy = session.map(|session| {
             let replica = sessions.replica();
@@ -144,14 +144,15 @@ impl Peer for Relay {
     async fn set_log_level(&self, level: LogLevel) -> Result<(), Rejection> {
         let (session, replica) = (self.session()?, self.sessions.replica());
         self.sessions.set_log_level(session, level).await?;
-        // Only an upstream's log messages go on the session's own stream.
+        // Wake the session's own stream, so that it reads the new level. Only an upstream's log messages go on that
+        // stream.
         if replica.has_upstream() {
             replica.hub.send(Signal::Wake(session.key.to_string())).await;
         }
         Ok(())
     }
 
-    async fn set_subscription(&self, uri: String, subscribed: bool) -> Result<(), Rejection> {
+    async fn set_subscription(&self, uri: String, subscribed: bool) -> Result<bool, Rejection> {
         self.sessions.set_subscription(self.session()?, uri, subscribed).await
     }
 }

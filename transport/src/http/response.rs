@@ -106,7 +106,7 @@ pub fn empty(status: StatusCode) -> Response<HttpBody> {
     response
 }
 
-/// The way to a response's stream. `None` ends the stream.
+/// Sends messages to a response's stream. A `None` in the channel ends the stream.
 #[derive(Clone)]
 pub struct Outbox(mpsc::Sender<Option<Bytes>>);
 

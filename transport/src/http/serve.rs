@@ -84,7 +84,7 @@ impl HttpService {
         }
         tracing::info!(address = %listener.local_addr()?, "serving MCP at /mcp");
         let (closing, open) = (server.__replica().env.admission.closing(), &TaskTracker::new());
-        // It owns the listener, which closes when it is dropped.
+        // This future owns the listener, so the port closes when the future is dropped.
         let accepting = async move {
             loop {
                 match listener.accept().await {

@@ -18,11 +18,12 @@ pub async fn open(sessions: Sessions, session: Arc<Session>) -> Result<Response<
     let (listeners, filter) = (&sessions.replica().hub.listeners, session.history().filter.clone());
     let listening = listeners.listen(session.owner.as_ref(), Some(session.key.clone()), filter);
     let (listening, mut follower) = (listening.map_err(Rejection::unavailable)?, sessions.follow(&session));
-    // A subscription made between the session's read and the listener's registration was heard by nobody.
+    // The listener has missed any subscription that was made between the session's read and its own registration.
     if catch_up(&mut follower, &listening).await.is_break() {
         return Err(not_found());
     }
-    // The stream is of use all the same, and the upstream has refused whoever first subscribed.
+    // An upstream's refusal is ignored here. The stream is useful without those resources, and the request that first
+    // subscribed was given the refusal.
     let resources: Vec<_> = listening.with_filter(|filter| resources_in(filter).collect());
     sessions.replica().listen_upstream(session.owner.as_ref(), &resources).await.ok();
     let mut turn = Turn::take(sessions, &session.key).await;
@@ -46,7 +47,7 @@ pub async fn open(sessions: Sessions, session: Arc<Session>) -> Result<Response<
     Ok(response)
 }
 
-/// Breaks when the session is gone.
+/// Brings the listener's subscriptions and log level up to date from the store. Breaks when the session is gone.
 async fn catch_up(follower: &mut Follower, listening: &Listening) -> ControlFlow<()> {
     let signals = listening.signals();
     let session = follower.look().await?;

@@ -19,8 +19,8 @@ pub struct Turn {
     watch: Watch,
     next_look: Instant,
     stream: [u8; 16],
-    /// As last read. Until the store can say, a stream has the turn: a change told twice does less harm
-    /// than one that is not told.
+    /// The stream that had the turn when the log was last read. Until the store says otherwise, a stream assumes that
+    /// it has the turn, since a change told twice does less harm than one that is not told.
     holder: [u8; 16],
     passed_over: usize,
 }

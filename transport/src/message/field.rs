@@ -74,8 +74,8 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
     }
 }
 
-/// Any JSON that a `Value` can hold, checked without making one. Skipping would pass over half of a
-/// surrogate pair, or a number that is out of range.
+/// Any JSON that a `Value` can hold, checked without making one. `IgnoredAny` will not do, since it accepts half of a
+/// surrogate pair, and a number that is out of range.
 pub struct Readable;
 
 impl<'de> Deserialize<'de> for Readable {

@@ -10,7 +10,7 @@ use crate::rejection::{Rejection, Status};
 
 #[derive(Debug, Default)]
 pub struct Meta<'a> {
-    /// All of it, which can be parsed. It is empty if there is none.
+    /// The text of the whole `_meta`, which is known to parse. It is empty if the request has none.
     pub json: &'a str,
     pub version: Option<Cow<'a, str>>,
     capabilities: Raw<'a>,

@@ -3,6 +3,7 @@
 mod field;
 mod meta;
 mod outline;
+mod question;
 #[cfg(test)]
 mod tests;
 pub mod write;
@@ -22,6 +23,7 @@ pub use self::{
     field::{Object, Raw, Text, optional, readable_object, required},
     meta::Meta,
     outline::{Outline, Role},
+    question::Question,
 };
 use crate::rejection::{Rejection, Status, excerpt};
 
@@ -64,7 +66,7 @@ pub enum Message<'a> {
         /// The request that it cancels, if it is a cancellation.
         cancels: Option<RequestId>,
     },
-    /// The JSON of a result, which can be parsed, or the message of an error.
+    /// A response's id, and either its result as JSON that is known to parse, or its error's message.
     Response(Option<RequestId>, Result<&'a str, String>),
     Unreadable(Outline, Rejection),
 }
@@ -80,13 +82,14 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
-    /// An `initialize` that has only the modern era's way to name its version is a request of that era,
-    /// which has no such method.
+    /// Whether this is a legacy handshake. An `initialize` that names its version only in `_meta` is not: it is a
+    /// modern request, for a method that the modern era lacks.
     pub fn is_handshake(&self) -> bool {
         self.method == INITIALIZE && (self.params.protocol_version.is_some() || self.meta.version.is_none())
     }
 
-    /// It reads the message again, so that only a server which needs this pays for it.
+    /// The request's `params` as they were written. This parses the message again, so that only a server which needs
+    /// them pays for them.
     pub fn raw_params(&self) -> Option<RawJson> {
         #[derive(Deserialize)]
         struct Envelope {
@@ -103,7 +106,7 @@ impl Call<'_> {
     }
 }
 
-/// The members that any method has, since `params` may come before `method`.
+/// The parameters of every method in one struct, since `params` may come before `method` in the text.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Params<'a> {
@@ -183,7 +186,8 @@ fn not_json(why: String) -> Rejection {
     Rejection::new(Status::BadRequest, ErrorCode::PARSE_ERROR, format!("The message is not {why}."))
 }
 
-/// Why text is not an envelope. It is read again, so that good messages do not pay for keeping track of a path.
+/// Explains why a text is not a JSON-RPC message. The text is parsed a second time, so that good messages do not pay
+/// for keeping track of a path.
 fn diagnose(text: &str) -> Rejection {
     if let Err(error) = serde_json::from_str::<IgnoredAny>(text) {
         return not_json(format!("JSON: {error}"));
@@ -196,7 +200,8 @@ fn diagnose(text: &str) -> Rejection {
 }
 
 impl<'a> Message<'a> {
-    /// Its outline, if it is an answer. One that is refused must not be waited for.
+    /// The message's outline, if it is an answer. When a batch is refused, this finds the questions that must stop
+    /// waiting.
     pub fn into_answer(self) -> Option<Outline> {
         match self {
             Self::Response(id, _) => Some(Outline { id, role: Role::Response }),
@@ -238,7 +243,7 @@ fn request_id(id: &RawValue) -> Option<RequestId> {
     }
 }
 
-/// An error counts over a result, so that a response with both approves nothing.
+/// A response that has both an error and a result counts as an error, so that it approves nothing.
 fn outcome<'a>(result: Raw<'a>, error: Raw<'a>) -> Result<Result<&'a str, String>, Rejection> {
     #[derive(Deserialize)]
     struct Error {

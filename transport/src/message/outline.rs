@@ -1,4 +1,4 @@
-//! What can still be told of a message that cannot be read, so that somebody hears of it.
+//! The id and role of a message that cannot be read, so that its sender or the call that awaits it can still be told.
 
 use std::{fmt, io::Read};
 
@@ -36,14 +36,14 @@ impl Outline {
     /// How far a message that is too long is searched for its id, as a multiple of the limit.
     pub const SEARCHED: usize = 16;
 
-    /// It holds little of the message at a time. It passes over members that are not UTF-8 or are nested
-    /// deeply, and keeps what it has found before any other fault.
+    /// Scans a message as a stream, holding little of it at a time. It passes over members that are not UTF-8 or are
+    /// nested deeply, and at any other fault it keeps what it has found so far.
     pub fn of(message: impl Read) -> Self {
         let mut seen = Seen::default();
         let read = serde_json::Deserializer::from_reader(message).deserialize_map(&mut seen);
         let is_whole = read.is_ok();
         if read.is_err_and(|error| error.is_eof()) && seen.is_id_last {
-            // A number that was cut short is another message's id.
+            // The text ends in the id, so a number may have lost digits, and would then name another message.
             seen.id.take_if(|id| matches!(id, RequestId::Number(_)));
         }
         let role = match seen {
@@ -67,7 +67,7 @@ impl Outline {
         matches!(self.role, Role::Response | Role::Unknown)
     }
 
-    /// A reply to a response or a notification could start an endless exchange.
+    /// Responses and notifications get no error in reply, since that could start an endless exchange.
     pub fn gets_a_reply(&self) -> bool {
         matches!(self.role, Role::Request | Role::Unknown)
     }

@@ -6,7 +6,7 @@ use rmcp::model::{ErrorData, RequestId};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::bridge::Question;
+use super::Question;
 
 #[derive(Serialize)]
 struct Envelope<'a, Body> {

@@ -6,7 +6,8 @@ use mrtr_engine::{
 };
 use serde_json::json;
 
-use super::{lower, results::SERVER_INFO};
+use super::results::SERVER_INFO;
+use crate::lower;
 
 /// The result of `server/discover`.
 pub fn discovery(replica: &Replica, versions: &[ProtocolVersion]) -> RawJson {
@@ -23,7 +24,7 @@ pub fn handshake(replica: &Replica, version: ProtocolVersion) -> RawJson {
     members.with("protocolVersion", version.as_str()).with("serverInfo", info).to_json()
 }
 
-/// What the eras share, and the server's name and version.
+/// The description that both eras share, and apart from it the server's name and version.
 fn describe(replica: &Replica, has_tasks: bool) -> (RawJson, Option<RawJson>) {
     // Every capability is declared, since anything can be added while the server runs.
     let own = || {
@@ -45,7 +46,8 @@ fn describe(replica: &Replica, has_tasks: bool) -> (RawJson, Option<RawJson>) {
     (description, info.or_else(|| replica.signature.get(SERVER_INFO)))
 }
 
-/// Tasks are this server's to offer, whatever its upstream has in either era.
+/// Declares the Tasks extension only if this server has it, and drops whatever the upstream declares of tasks in either
+/// era.
 fn with_tasks(capabilities: &RawJson, has_tasks: bool) -> RawJson {
     let extensions = RawJson::from(capabilities.get("extensions"));
     let extensions = extensions.members().with(TASKS, has_tasks.then(|| json!({})));

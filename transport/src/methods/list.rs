@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use mrtr_engine::{__private::Offer, ItemKind, RawJson};
 use rmcp::model::{ErrorCode, ErrorData};
 
-use super::lower;
+use crate::lower;
 
 pub async fn page(offer: Offer<'_>, kind: ItemKind) -> Result<RawJson, ErrorData> {
     let (method, member, key) = match kind {

@@ -2,7 +2,6 @@
 
 mod description;
 mod list;
-pub mod lower;
 mod results;
 mod tasks;
 
@@ -18,17 +17,18 @@ use serde_json::{Value, json};
 
 use self::results::Results;
 use crate::{
-    admit::Handshake,
     bridge::{self, Askable},
+    lower,
     message::write,
     operation::Operation,
     rejection::Rejection,
     subscriptions::{self, SUBSCRIPTION_ID, Wanted},
+    terms::Handshake,
 };
 
 /// A request's client, as its transport reaches it.
 pub trait Peer: Askable {
-    /// The versions that have this transport.
+    /// The protocol versions that define this transport.
     const VERSIONS: &[ProtocolVersion];
 
     /// Sends a message ahead of the response, and waits while the client is not reading.
@@ -38,14 +38,16 @@ pub trait Peer: Askable {
 
     fn set_log_level(&self, level: LogLevel) -> impl Future<Output = Result<(), Rejection>> + Send;
 
-    fn set_subscription(&self, uri: String, subscribed: bool) -> impl Future<Output = Result<(), Rejection>> + Send;
+    /// Returns whether that changed anything.
+    fn set_subscription(&self, uri: String, subscribed: bool) -> impl Future<Output = Result<bool, Rejection>> + Send;
 }
 
 pub fn needs_a_session() -> Rejection {
     Rejection::invalid_request("This method needs a session: send `initialize` first.")
 }
 
-/// The response to a request. Dropping this drops none of the user's code.
+/// Serves a request, and returns its response. The user's code runs in tasks of its own, so dropping this future does
+/// not drop it.
 pub async fn serve(offer: Offer<'_>, peer: &impl Peer, operation: Operation) -> Result<Bytes, Rejection> {
     match operation {
         Operation::Call(target, resume) => call(offer, peer, target, resume).await,
@@ -102,7 +104,7 @@ async fn serve_other<P: Peer>(offer: Offer<'_>, peer: &P, operation: Operation) 
         Operation::Ping => Ok(done(())),
         Operation::SetLogLevel(level) => {
             peer.set_log_level(level).await?;
-            // The level holds here, whatever the upstream makes of it.
+            // The level is in force on this server even if the upstream refuses it.
             if replica.has_upstream() {
                 offer.relay("logging/setLevel").await.ok();
             }
@@ -111,9 +113,11 @@ async fn serve_other<P: Peer>(offer: Offer<'_>, peer: &P, operation: Operation) 
         Operation::Subscribe { uri, subscribed } => {
             // A hidden resource gets the same reply as any other, and is never announced.
             let subscribed = subscribed && offer.may_subscribe(&uri);
-            peer.set_subscription(uri.clone(), subscribed).await?;
+            let is_new = peer.set_subscription(uri.clone(), subscribed).await?;
             if subscribed && let Err(error) = listen_upstream(offer, slice::from_ref(&uri)).await {
-                peer.set_subscription(uri, false).await?;
+                if is_new {
+                    peer.set_subscription(uri, false).await?;
+                }
                 return Err(refusal(error));
             }
             Ok(done(()))
@@ -121,7 +125,8 @@ async fn serve_other<P: Peer>(offer: Offer<'_>, peer: &P, operation: Operation) 
     }
 }
 
-/// The server's own resources are none of the upstream's business.
+/// Subscribes at the upstream to those of `uris` that are not this server's own. A failure counts only if there are
+/// any.
 async fn listen_upstream(offer: Offer<'_>, uris: &[String]) -> Result<(), ErrorData> {
     let relayed: Vec<_> = uris.iter().filter(|uri| offer.relays_resource(uri)).cloned().collect();
     match offer.replica.listen_upstream(offer.request.principal.as_ref(), &relayed).await {
@@ -130,7 +135,7 @@ async fn listen_upstream(offer: Offer<'_>, uris: &[String]) -> Result<(), ErrorD
     }
 }
 
-/// In a task of its own, since a client's going never drops the user's code.
+/// Runs the user's completion in a task of its own, so that it is not dropped when the client disconnects.
 async fn complete(offer: Offer<'_>, params: CompleteRequestParams) -> Result<Value, ErrorData> {
     let (replica, request) = (offer.replica.clone(), offer.request.clone());
     let completing = tokio::spawn(async move { Offer { replica: &replica, request: &request }.complete(params).await });
@@ -152,10 +157,8 @@ async fn listen(offer: Offer<'_>, peer: &impl Peer, wanted: Wanted) -> Result<By
     drop(wanted);
     let forwarding = async {
         peer.send(acknowledgement).await;
-        while let Some(news) = listening.next().await {
-            if let Some(message) = subscriptions::notification(news, Some(&request.id)) {
-                peer.send(message).await;
-            }
+        while let Some(message) = subscriptions::next_notification(&listening, Some(&request.id)).await {
+            peer.send(message).await;
         }
     };
     request.cancel.run_until_cancelled(forwarding).await;

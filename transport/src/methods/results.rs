@@ -7,8 +7,7 @@ use mrtr_engine::{
 };
 use serde::Serialize;
 
-use super::lower;
-use crate::message::write;
+use crate::{lower, message::write};
 
 pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 
@@ -56,7 +55,8 @@ impl<'a> Results<'a> {
         })
     }
 
-    /// A result that names a server, as another server's does, keeps that name.
+    /// Adds the result's type and the server's name for a modern client, and removes them for a legacy one. A result
+    /// that already names a server, as a relayed one does, keeps that name.
     fn of_members(self, members: RawMembers<'_>) -> Bytes {
         let Offer { replica, request } = self.offer;
         let signature = Some(&replica.signature).filter(|_| self.is_modern);

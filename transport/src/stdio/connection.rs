@@ -17,13 +17,14 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::{output::Output, questions::Questions};
 use crate::{
-    admit::{Gate, Handshake, Terms, check_batched},
-    bridge::{Askable, Heard, Question},
-    message::{Call, Frame, Message, Outline, Received, Role, write},
+    admit::{Gate, check_batched},
+    bridge::{Askable, Heard},
+    message::{Call, Frame, Message, Outline, Question, Received, Role, write},
     methods::{self, Peer, needs_a_session},
     operation::Operation,
     rejection::{Rejection, excerpt},
     subscriptions,
+    terms::{Handshake, Terms},
 };
 
 pub struct Connection {
@@ -144,7 +145,8 @@ impl Connection {
         Reply::Now((outline.gets_a_reply() && !is_answer).then(|| write::error(id, &rejection.error)))
     }
 
-    /// Tells the number 1 from the string "1".
+    /// The key under which a request hears of its cancellation. The id's `Debug` form tells the number 1 from the
+    /// string "1".
     fn address(&self, request: &RequestId) -> String {
         format!("{} {request:?}", self.id)
     }
@@ -168,15 +170,15 @@ impl Connection {
             (!request.cancel.is_cancelled()).then_some(response)
         }
         .boxed();
-        // Such a change waits for nothing, and is in force for the next line. Only an upstream's part in it comes
-        // later.
+        // A change to the session is polled once here, so that it is in force before the next line is read. It has
+        // nothing to wait for, unless it is also relayed to an upstream.
         match changes_session.then(|| (&mut serving).now_or_never()).flatten() {
             Some(reply) => Reply::Now(reply),
             None => Reply::Later(serving),
         }
     }
 
-    fn in_session(&self, change: impl FnOnce(&mut Session) -> Result<(), Rejection>) -> Result<(), Rejection> {
+    fn in_session<T>(&self, change: impl FnOnce(&mut Session) -> Result<T, Rejection>) -> Result<T, Rejection> {
         change(self.session.lock().as_mut().ok_or_else(needs_a_session)?)
     }
 }
@@ -219,10 +221,8 @@ impl Peer for Connection {
         let listening = Arc::new(listening.map_err(Rejection::unavailable)?);
         let (changes, output) = (listening.clone(), self.output.clone());
         let forwarding = tokio::spawn(async move {
-            while let Some(news) = changes.next().await {
-                if let Some(message) = subscriptions::notification(news, None) {
-                    output.send(message).await;
-                }
+            while let Some(message) = subscriptions::next_notification(&changes, None).await {
+                output.send(message).await;
             }
         });
         let terms = Terms { handshake, log_level: None };
@@ -238,12 +238,12 @@ impl Peer for Connection {
         })
     }
 
-    async fn set_subscription(&self, uri: String, subscribed: bool) -> Result<(), Rejection> {
+    async fn set_subscription(&self, uri: String, subscribed: bool) -> Result<bool, Rejection> {
         self.in_session(|session| {
             session.listening.with_filter(|filter| {
-                subscriptions::changes(filter, &uri, subscribed, &self.replica)?;
+                let differs = subscriptions::changes(filter, &uri, subscribed, &self.replica)?;
                 subscribe(filter, uri, subscribed);
-                Ok(())
+                Ok(differs)
             })
         })
     }

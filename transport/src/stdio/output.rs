@@ -48,7 +48,8 @@ impl Output {
         self.queue.send(Some((message, None))).ok();
     }
 
-    /// Waits while the client is not reading, for messages that it has not asked for one by one.
+    /// Sends a notification. It waits while the client is not reading, since the number of notifications is not bounded
+    /// by the client's requests.
     pub async fn send(&self, message: Bytes) {
         let place = self.backlog.clone().acquire_owned().await.ok();
         self.queue.send(Some((message, place))).ok();

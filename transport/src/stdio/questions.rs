@@ -12,13 +12,13 @@ use tokio::sync::oneshot;
 
 use super::output::Output;
 use crate::{
-    bridge::{Heard, Question},
-    message::write,
+    bridge::Heard,
+    message::{Question, write},
 };
 
 #[derive(Default)]
 pub struct Questions {
-    /// By the text of their ids, since some clients give a number back as a string.
+    /// Keyed by the text of each id, since some clients give a number back as a string.
     open: Mutex<HashMap<String, oneshot::Sender<Response>>>,
     asked: AtomicI64,
 }
@@ -37,7 +37,7 @@ impl Questions {
         tokio::select! {
             biased;
             Ok(response) = answer => Heard::Response(response, None),
-            // Second, so that an answer which came just before the input closed still counts.
+            // This branch is polled second, so that an answer which came just before the input closed still counts.
             why = interruption => {
                 self.open.lock().remove(&id.to_string());
                 output.push(write::withdrawal(&id, &why));
@@ -46,12 +46,13 @@ impl Questions {
         }
     }
 
-    /// Whether there was such a question.
+    /// Passes a response to the open question with this id, and returns whether there was one.
     pub fn answer(&self, id: &RequestId, response: Response) -> bool {
         self.open.lock().remove(&id.to_string()).is_some_and(|question| question.send(response).is_ok())
     }
 
-    /// For an answer that cannot be matched to its question. None is left to wait for an answer that has been given.
+    /// Fails every open question. This follows an answer whose id cannot be read, since it could be meant for any of
+    /// them, and that one would otherwise wait in vain.
     pub fn fail_all(&self, failure: impl Fn() -> Response) {
         for (_, question) in self.open.lock().drain() {
             question.send(failure()).ok();

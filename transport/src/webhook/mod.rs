@@ -70,8 +70,8 @@ impl Webhook {
     }
 
     async fn post(&self, notice: &Notice) -> Result<(), String> {
-        // A review opens once, so its id serves the receiver to tell a retry from a new notice.
-        let id = format!("msg_{}", notice.review());
+        // A review opens only once, so the receiver can use its id to tell a retry from a new notice.
+        let id = format!("msg_{}", notice.review_id());
         let (sent_at, body) = (Timestamp::now().as_second(), payload::of(notice, &self.console));
         let mut request = self
             .client
@@ -95,7 +95,7 @@ impl Notifier for Webhook {
     async fn notify(&self, notice: Notice) -> mrtr_engine::Result<()> {
         self.post(&notice).await.map_err(|fault| {
             // The engine reports only the last failure, which for a wrong URL comes twenty minutes later.
-            tracing::warn!(review = notice.review(), fault, "the webhook did not take a notice");
+            tracing::warn!(review = notice.review_id(), fault, "the webhook did not take a notice");
             format!("the webhook did not take it: {fault}").into()
         })
     }

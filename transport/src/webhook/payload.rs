@@ -33,12 +33,12 @@ impl Console {
 }
 
 pub fn of(notice: &Notice, console: &Console) -> String {
-    let (page, caller) = (console.page_of(notice.review()), notice.caller());
+    let (page, caller) = (console.page_of(notice.review_id()), notice.caller());
     let payload = json!({
         "type": "review.opened",
         "timestamp": rfc_3339(notice.opened_at()),
         "data": {
-            "review": notice.review(),
+            "review": notice.review_id(),
             "url": page.as_str(),
             "server": notice.server(),
             "tool": notice.tool(),

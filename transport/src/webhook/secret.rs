@@ -6,7 +6,7 @@ use base64::{
     engine::general_purpose::{STANDARD, STANDARD_NO_PAD},
 };
 
-/// The specification's least. Its most, 64, is not enforced, since a longer secret does no harm.
+/// The specification's minimum. Its maximum, 64, is not enforced, since a longer secret does no harm.
 const FEWEST_BYTES: usize = 24;
 
 #[derive(Clone)]

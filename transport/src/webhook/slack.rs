@@ -2,7 +2,7 @@
 
 use mrtr_engine::{is_invisible, oversight::Notice};
 
-/// So that no name pushes the link out of sight.
+/// Longer names are cut, so that none pushes the link out of sight.
 const LONGEST_NAME: usize = 100;
 
 pub fn text(notice: &Notice, page: &str) -> String {

@@ -4,17 +4,16 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::join;
-use tokio::time::timeout;
 
 use super::{Poll, Trouble, Wishes};
 use crate::{
     call::{
-        answers::{Answers, action_of},
+        answers::{Answers, observe_answers},
         claimant::{Claimant, announce_completions},
         doubt::{Doubt, reopen_reviews},
     },
     ending::{Cause, Ran},
-    fleet::mark::obstacle_to_takeover,
+    fleet::takeover::obstacle_to_takeover,
     log::{
         format::{Beat, CallEvent, Caller, Entry, Epoch, Note, Signal},
         review::{Decision, Review},
@@ -24,19 +23,19 @@ use crate::{
     replay::Memory,
     report::Outcome,
     runner::{Attempted, Job, TaskPart},
-    storage::{BRIEFLY, Journal, deadline, is_written},
+    storage::{Journal, deadline, is_written},
 };
 
 pub enum Act {
     Cancel,
-    /// A failover can lose a pulse whose writer lives, or keep that writer from the store for a while. So in
-    /// each new epoch it gets one lease to come back.
+    /// Writes a pulse in a silent writer's place. A failover can lose a live writer's pulse, or cut the writer off from
+    /// the store for a while, so the writer gets one more lease in each new epoch.
     Reprieve(Writer, Epoch),
     /// Ends a task that is cancelled, or interrupted for good, and that no runner will end.
     End,
     /// Records that this review is past its deadline.
     Expire(u64),
-    /// Keeps what an unattended task's next round may need of this request.
+    /// Stores this request's credentials and capabilities, for an unattended task's later rounds.
     Remember(Caller),
     RaiseDoubt(Answers),
     /// Keeps answers until the rest have come.
@@ -61,7 +60,7 @@ impl Poll {
         Ok(())
     }
 
-    /// Adds to the log as it was last seen.
+    /// Appends the entries if the log is still as it was last seen, and returns whether they were written.
     async fn interject(&self, entries: impl IntoIterator<Item = Entry>) -> Result<bool, Trouble> {
         self.interject_keeping(self.task().kept_for(), entries).await
     }
@@ -80,12 +79,13 @@ impl Poll {
         self.polling.env.tasks.hub.send(Signal::Wake(self.key.clone())).await;
     }
 
-    /// The runner is told even if the log has moved on, since it may be what keeps moving it.
+    /// Returns whether the cancellation was recorded. The runner is signalled either way, since its own writes may be
+    /// what made the append conflict.
     async fn cancel(&self) -> Result<bool, Trouble> {
         let is_recorded = self.interject([CallEvent::Cancelled.into()]).await?;
         self.polling.env.tasks.hub.send(Signal::Cancel(self.key.clone())).await;
         if is_recorded {
-            self.observe(EventKind::Cancelled);
+            self.observe(EventKind::TaskCancelled);
         }
         Ok(is_recorded)
     }
@@ -107,13 +107,12 @@ impl Poll {
     }
 
     async fn record(&self, answers: Answers) -> Result<(), Trouble> {
-        // They may be the last, with no room here for the round.
+        // These answers may be the last ones, recorded only because this replica has no room for the round. A sweep
+        // must then be able to find the task.
         self.polling.env.reviews.list_if_unattended(&self.subject().terms, self.address, deadline()).await?;
         let entries = answers.iter().cloned().map(|(name, answer)| CallEvent::Answered { name, answer }.into());
         if self.interject(entries.collect::<Vec<_>>()).await? {
-            for (question, answer) in &answers {
-                self.observe(EventKind::Answered { question, action: action_of(answer) });
-            }
+            observe_answers(self.witness(), &answers);
             announce_completions(&self.polling.request, self.log().open(), &answers).await;
         }
         Ok(())
@@ -133,7 +132,8 @@ impl Poll {
         let job = (self.polling.job)(self.subject_in(log)?, TaskPart::new(self.task()));
         match (self.id, &job.mark) {
             (Some(id), _) => job.enter_mark(&self.call, id.0).await?,
-            // Only a client has the secret that a mark holds, so the call's entry can only be kept alive.
+            // Entering a mark needs the call's secret, which only a client has. Without a client the mark can only be
+            // renewed.
             (None, Some(mark)) => _ = mark.renew(&self.call).await,
             (None, None) => {}
         }
@@ -181,7 +181,7 @@ impl Poll {
         if let Doubt::ForReviewers = doubt {
             let env = &self.polling.env;
             if is_written(reopen_reviews(env, self.witness(), self.address, &log, answers).await)? {
-                timeout(BRIEFLY, env.pages.close(memory.into_uncompleted_pages())).await.ok();
+                env.pages.close_briefly(memory.into_uncompleted_pages()).await;
                 self.wake_waiters().await;
             }
             return Ok(());
@@ -201,7 +201,7 @@ impl Poll {
         let task = self.task();
         let obstacle = log.writer().and_then(|writer| obstacle_to_takeover(&writer, writer.resumable));
         let (cause, ran) = match obstacle {
-            // Such a round records nothing until it closes, so it may have done all that it was to.
+            // A round that is not resumable records nothing until it closes, so it may have run all of its steps.
             Some(Cause::RunnerLost) => (Cause::TaskInterrupted, Ran::Unknown),
             _ if task.is_cancelled => (Cause::TaskCancelled { has_started: task.has_started }, memory.ran()),
             obstacle => (obstacle.unwrap_or(Cause::TaskInterrupted), Ran::Unknown),
@@ -216,8 +216,8 @@ impl Poll {
             }
             self.witness()
                 .ended(log.len, if is_cancelled { Outcome::Cancelled } else { Outcome::of(true, knows_outcome) });
-            let closing = timeout(BRIEFLY, self.polling.env.pages.close(memory.into_uncompleted_pages()));
-            let _ = join(closing, self.release_slot()).await;
+            let closing = self.polling.env.pages.close_briefly(memory.into_uncompleted_pages());
+            join(closing, self.release_slot()).await;
             self.wake_waiters().await;
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! What a task is waiting for that a poll can do.
+//! Decides what a poll can do next for a task.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::{
     call::answers::{self, Answers},
     ending::NoRoom,
     error::Failure,
-    fleet::{mark::obstacle_to_takeover, tasks::Need},
+    fleet::{takeover::obstacle_to_takeover, tasks::Need},
     log::{
         format::{Caller, OpenKind},
         state::Writer,
@@ -27,8 +27,8 @@ impl Poll {
     pub async fn advance(&mut self, wishes: &mut Wishes) -> Result<(), Trouble> {
         self.no_room = None;
         let Some(act) = self.next_act(wishes).await? else { return Ok(()) };
-        // In a task of its own. A request that was dropped between an append and what follows from it would
-        // leave a runner untold, a page open or a slot taken, and no later poll would know.
+        // The acts run in a spawned task. If the request were dropped between an append and its follow-up, a runner
+        // could go unsignalled, a page stay open or a slot stay taken, and no later poll would know.
         let mut twin = Self::new(self.polling.clone(), self.id, self.address, self.sight.clone());
         let mut brought = Wishes { responses: std::mem::take(&mut wishes.responses), ..*wishes };
         let acting = self.polling.env.admission.spawn(async move {
@@ -41,7 +41,7 @@ impl Poll {
         advanced
     }
 
-    /// The same for an unattended task, with no client. Says when it needs that again.
+    /// Advances an unattended task without a client, and returns when the task next needs a look.
     pub async fn attend(&mut self) -> Need {
         let is_held_up = self.advance(&mut Wishes::default()).await.is_err() || self.no_room.is_some();
         let deadlines =
@@ -49,7 +49,8 @@ impl Poll {
         match deadlines.min() {
             _ if self.log().is_done() => Need::Nothing,
             _ if is_held_up || self.sight.beat().is_some() => Need::Watching,
-            // This clock only says when to look. The store's decides.
+            // This replica's clock only schedules the next look. The store's clock decides whether the review has
+            // expired.
             Some(deadline) => Need::Deadline(Duration::from_secs(deadline.saturating_sub(unix_ms()).div_ceil(1000))),
             None => Need::Nothing,
         }
@@ -95,7 +96,7 @@ impl Poll {
                 answers => Act::Record(answers),
             },
         };
-        // With no client there is nobody to ask about a doubt, unless that is for reviewers.
+        // Without a client, a doubt is raised only if reviewers can decide it.
         let has_reviewers = task.reviews.live().chain(task.reviews.new_refusals()).next().is_some();
         if matches!(act, Act::RaiseDoubt(_)) && self.id.is_none() && !has_reviewers {
             return Ok(None);
@@ -107,7 +108,7 @@ impl Poll {
         Ok(Some(act).filter(|act| !matches!(act, Act::TakeOver) || self.no_room.is_none()))
     }
 
-    /// What this request was allowed, if an unattended task has it otherwise.
+    /// This request's credentials and capabilities, if the task is unattended and has stored different ones.
     fn changed_caller(&self) -> Option<Caller> {
         let (log, polling) = (self.log(), &self.polling);
         let known = log.caller.as_deref().filter(|_| self.id.is_some() && log.bytes < polling.env.limits.log_bytes)?;
@@ -125,7 +126,8 @@ impl Poll {
         }
     }
 
-    /// Another revision's being unable to resume the task says nothing of the task's own.
+    /// Whether the task may be resumable. If this replica has another revision of the tool, it cannot tell, and must
+    /// not end the task as if it were not.
     fn is_resumable(&self) -> bool {
         let terms = &self.subject().terms;
         terms.resumable || terms.revision != self.log().header.revision

@@ -46,7 +46,7 @@ use crate::{
 /// The key in a result's `_meta` of the task that is still to be waited for.
 const PENDING_KEY: &str = "mrtr/task";
 
-/// A request's coming to a task.
+/// A request that has reached a task, with what it wants of that task.
 pub struct Arrival {
     pub id: TaskId,
     pub wishes: Wishes,
@@ -57,9 +57,9 @@ pub struct Arrival {
 /// What a request brings to a task.
 #[derive(Default)]
 pub struct Wishes {
-    /// By their questions' keys, so each can answer only the round that it was meant for.
+    /// Keyed by [`question_key`], so that each response can answer only the round that it was meant for.
     pub responses: Vec<(String, Response)>,
-    /// Whether it has yet to be cancelled for this request.
+    /// Whether the request asks for a cancellation that has yet to be recorded.
     pub cancels: bool,
 }
 
@@ -87,7 +87,7 @@ impl Arrival {
 
 /// Why a poll cannot say how a task stands. None of these ends the task.
 pub enum Trouble {
-    /// Whether it is someone else's or there is none, the caller is told the same.
+    /// The task does not exist, or is someone else's. The caller is not told which.
     Unknown,
     /// The caller may not use the task's tool now.
     Refused(Failure),
@@ -142,12 +142,13 @@ pub struct Polling {
     pub sights: Arc<Sights>,
     pub request: Arc<Request>,
     pub client: Client,
-    /// The task's tool. It has no arguments.
+    /// The task's tool, without the call's arguments.
     pub subject: Subject,
     pub job: JobMaker,
 }
 
-/// Each future here can be dropped at any point: what it has begun to do for the task goes on.
+/// One request's poll of a task. Its futures can be dropped at any point, and whatever they have begun for the task
+/// goes on.
 pub struct Poll {
     polling: Arc<Polling>,
     /// Absent if no client polls, and the replica attends to the task by itself.
@@ -160,7 +161,7 @@ pub struct Poll {
     is_stale: bool,
     /// Why the round that is due could not be claimed here.
     no_room: Option<NoRoom>,
-    /// Taken when it first has to wait.
+    /// The place among the replica's streams, taken when the poll first has to wait.
     stream: Option<StreamPlace>,
 }
 
@@ -212,7 +213,7 @@ impl Poll {
         Ok(read_log(&*self.polling.sights.logs, &self.key, deadline()).await?)
     }
 
-    /// With its arguments.
+    /// The subject with the call's arguments, which may need a read of the whole log.
     async fn whole_subject(&self) -> Result<Subject, Trouble> {
         match self.task().arguments {
             Some(_) => self.subject_in(self.log()),
@@ -252,11 +253,11 @@ impl Poll {
         Ok(Final::of_kept(kept, not_kept).map_err(|_| Unreadable::Damaged)?)
     }
 
-    /// For just before the client is given the task's result. Only one that is still there will learn it, and
-    /// so have no reason to call again. A slow store holds the result up only briefly.
+    /// Called just before the client is given the task's result. The call leaves its mark only if the client is still
+    /// connected, since a client that misses the result may call again. A slow store holds the result up only briefly.
     async fn fetch(&self, mut reply: Final, knows_outcome: bool) -> Final {
         let Polling { env, request, subject: Subject { terms, .. }, .. } = &*self.polling;
-        self.observe(EventKind::Fetched);
+        self.observe(EventKind::TaskResultFetched);
         if knows_outcome && terms.notices_repeats_as_task && !request.cancel.is_cancelled() {
             let leaving = async {
                 let subject = self.whole_subject().await.ok()?;
@@ -265,7 +266,8 @@ impl Poll {
             };
             timeout(BRIEFLY, leaving).await.ok();
         }
-        // A handler may pass on another server's reply, and this key must only ever mean "not yet".
+        // A handler may pass on another server's reply that has `PENDING_KEY`. It is removed, so that a final result
+        // never looks like a pending one.
         if let (true, Final::Result(result)) = (Self::is_pending(&reply), &mut reply) {
             result.set_meta(PENDING_KEY, None);
         }

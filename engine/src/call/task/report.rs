@@ -14,7 +14,7 @@ use crate::{
 pub(super) const WEB_PAGE: &str = "the user to finish on a web page";
 
 impl TaskReport {
-    /// Of a task that is known to be stored, and that cannot be looked at just now.
+    /// The report for a task that is known to be stored, but cannot be read just now.
     pub(crate) fn unseen(id: TaskId, ttl: Duration) -> Self {
         let (now, ttl_ms) = (unix_ms(), milliseconds(ttl));
         let status = TaskStatus::Working;
@@ -23,7 +23,8 @@ impl TaskReport {
 }
 
 impl Poll {
-    /// What a call is answered with. It has no place for questions or a result, which the first poll brings.
+    /// The report that answers the call which became this task. It cannot carry questions or a result, so those come
+    /// with the first poll.
     pub fn seed(&self) -> TaskReport {
         self.with_status(TaskStatus::Working, None)
     }
@@ -49,7 +50,7 @@ impl Poll {
         Ok(self.with_status(status, message))
     }
 
-    /// What a task that asks nothing is doing.
+    /// The status message of a task that has no question for the client.
     fn activity(&self) -> Option<String> {
         match (self.sight.beat(), self.no_room) {
             (Some(beat), _) => beat.progress.as_ref().map(ToString::to_string),
@@ -69,7 +70,7 @@ impl Poll {
     fn with_status(&self, status: TaskStatus, message: Option<String>) -> TaskReport {
         let (task, beat) = (self.task(), self.sight.beat());
         let updated_unix_ms = task.updated_unix_ms.max(beat.map_or(0, |beat| beat.changed_unix_ms));
-        // A running round keeps starting the time to live again.
+        // A running round keeps renewing the log, so the time to live counts from now.
         let kept_from = if beat.is_some() { unix_ms() } else { updated_unix_ms };
         let age = Duration::from_millis(kept_from.saturating_sub(task.created_unix_ms));
         let ttl_ms = milliseconds(age + if self.log().is_done() { task.ttl } else { task.kept_for() });

@@ -17,7 +17,7 @@ use crate::{
         state::{CallState, Closed},
         task::TaskState,
     },
-    storage::{Logs, Unseen, deadline, read_log, retry, trouble},
+    storage::{Logs, Unseen, deadline, read_log, retry},
 };
 
 /// How often a task that is waited for is looked at. The bus only says when a round has closed.
@@ -30,7 +30,7 @@ const SHORT: usize = 4 << 10;
 const REMEMBERED: u64 = 32 << 20;
 
 pub struct Sight {
-    /// It is a task's, and may be an outline.
+    /// The task's state, which may be only an [outline](CallState::outline).
     pub log: Arc<CallState>,
     life: Life,
     /// The numbers of the reviews that are past a deadline, while no round runs.
@@ -61,8 +61,8 @@ impl Sight {
         matches!(self.life, Life::Silent)
     }
 
-    /// Differs between any two sights to which a waiter would react differently. A round that runs can add to
-    /// its log without a pause, so that does not count.
+    /// A text that differs between any two sights to which a waiter would react differently. The log's length is left
+    /// out while a round runs, since the round may append continuously.
     fn summary(&self) -> String {
         let position = self.log.writer().map_or(self.log.len, |writer| writer.attempt);
         format!("{position} {:?} {:?} {:?} {}", self.log.read_in, self.life, self.lapsed, self.is_here)
@@ -76,7 +76,7 @@ impl Weighter<String, Arc<CallState>> for ByBytes {
     fn weight(&self, _: &String, outline: &Arc<CallState>) -> u64 {
         let reply = match outline.last_reply() {
             Closed::Suspended { requests, .. } => requests.len(),
-            // Its result is also its last entry.
+            // The result is held twice: in the reply, and in the last entry, which is about as large.
             Closed::Finished { .. } => outline.last.len(),
             Closed::Doubted { .. } | Closed::BecameTask | Closed::Joined { .. } => 0,
         };
@@ -90,7 +90,7 @@ pub struct Sights {
     pub(super) logs: Arc<dyn Logs>,
     tasks: Arc<Tasks>,
     reviews: Arc<ReviewDesk>,
-    /// Of long logs, so that a poll reads only what has been added since the last.
+    /// The outlines of long logs, so that a poll reads only what has been added since the last poll.
     outlines: Mutex<Cache<String, Arc<CallState>, ByBytes>>,
     watchers: Watchers<(), Option<Arc<Sight>>>,
 }
@@ -101,15 +101,15 @@ impl Sights {
         Arc::new(Self { logs, tasks, reviews, outlines, watchers: Watchers::default() })
     }
 
-    /// A log that is no task's is as good as none.
+    /// Reads how a task stands. A call that is not a task is reported as `Vanished`.
     pub async fn look(&self, address: Address) -> Result<Arc<Sight>, Unseen> {
-        let (key, failed) = (&address.key(), |error| Unseen::StoreFailed(trouble(&error)));
+        let key = &address.key();
         let log = self.read(key).await?;
         let runners = self.tasks.runners(key);
         let life = match log.writer() {
             Some(writer) if writer.has_given_up => Life::Silent,
             Some(writer) => {
-                let beat = self.tasks.pulse(&CallId::of(&log.header), writer.attempt).read().await.map_err(failed)?;
+                let beat = self.tasks.pulse(&CallId::of(&log.header), writer.attempt).read().await?;
                 beat.or_else(|| runners.contains(&writer.attempt).then(Beat::default)).map_or(Life::Silent, Life::Alive)
             }
             // The store has lost the claim of a round that this replica knows to be running.
@@ -118,7 +118,7 @@ impl Sights {
         };
         let lapsed = match (&life, &log.task) {
             (Life::NotRunning, Some(task)) if !log.is_done() => {
-                self.reviews.lapsed(address, &task.reviews, deadline()).await.map_err(failed)?
+                self.reviews.lapsed(address, &task.reviews, deadline()).await?
             }
             _ => Vec::new(),
         };
@@ -141,10 +141,10 @@ impl Sights {
         }
     }
 
-    /// The last entry is read again, to see that this is still the same log. `None` if it is not.
+    /// Extends a remembered outline with the log's new entries. The last known entry is read again to check that it is
+    /// still the same log, and the result is `None` if it is not.
     async fn read_on(&self, key: &str, known: Arc<CallState>) -> Result<Option<Arc<CallState>>, Unseen> {
-        let tail = retry(deadline(), || self.logs.read(key, known.len - 1)).await;
-        let tail = tail.map_err(|error| Unseen::StoreFailed(trouble(&error)))?;
+        let tail = retry(deadline(), || self.logs.read(key, known.len - 1)).await?;
         if tail.epoch != known.read_in || tail.entries.first() != Some(&known.last) {
             return Ok(None);
         }

@@ -35,14 +35,16 @@ enum Turn {
 }
 
 impl Poll {
-    /// A question comes with the handle of its round.
+    /// Waits for the task's result, its next questions, or the end of the wait. Questions come with the handle of their
+    /// round.
     pub async fn wait(&mut self, arrival: &mut Arrival, waiter: &mut Waiter) -> Reply {
         let (wished, longest) = (self.wished_wait(), self.polling.env.timing.task_wait);
         let waits = wished != Some(Duration::ZERO);
         let until = Instant::now() + wished.map_or(longest, |wished| wished.min(longest));
         loop {
             let advanced = self.advance(&mut arrival.wishes).await;
-            // Asked before the waiter is, since a runner hands its result over before it leaves.
+            // This is checked before the waiter. A runner hands over its result before it unregisters, so in this order
+            // a result cannot be missed.
             let is_here = !self.polling.env.tasks.runners(&self.key).is_empty();
             if let Some(handover) = waiter.try_result() {
                 return self.deliver(handover, arrival).await.into();
@@ -78,9 +80,9 @@ impl Poll {
         }
     }
 
-    /// A client that follows tasks by itself can shorten the wait: to fit its timeout or, with 0, to get the id at
-    /// once, so that it can cancel from the start. That is ignored for a secret result, which would be lost between two
-    /// requests.
+    /// The wait that the client asks for. It may shorten the wait to fit its timeout, or ask for 0 to get the task's id
+    /// at once and so be able to cancel. The wish is ignored if the result is not kept, since it would be lost between
+    /// two requests.
     fn wished_wait(&self) -> Option<Duration> {
         let millis = self.polling.request.meta().get(WAIT_KEY)?.as_u64()?;
         self.subject().terms.keeps_result.then(|| Duration::from_millis(millis))
@@ -157,7 +159,8 @@ impl Poll {
             handover = waiter.result() => return Turn::Result(handover.into()),
             () = polling.request.cancel.cancelled() => return Turn::Enough,
             () = admission.halted().cancelled() => return Turn::Enough,
-            // A round on this replica has until the shutdown's deadline, and may have a result for this request alone.
+            // If the round runs on this replica, the wait goes on during a shutdown. The round has until the shutdown's
+            // deadline, and this request may be the only one that can get its result.
             () = admission.closing().cancelled(), if !is_here => return Turn::Enough,
             () = sleep_until(until) => return Turn::Enough,
             sight = change => sight,
@@ -174,7 +177,7 @@ impl Poll {
         let mut result = match self.fetch(reply, knows_outcome).await {
             Final::Result(result) => result,
             Final::Error(error) if error.code != ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY || !is_modern => {
-                // As for any call of a tool, the model has to read that it failed.
+                // The error becomes a tool error, as in any other call of a tool, so that the model reads it.
                 CallResult::tool_error(error.message)
             }
             other => return other,
@@ -185,7 +188,8 @@ impl Poll {
         Final::Result(result)
     }
 
-    /// Says what is awaited and what has run. `obstacle` is why this request waits no longer, if not for its time.
+    /// The tool error that says what the task waits for and what has run. `obstacle` is the reason why this request
+    /// stops waiting, unless its time simply ran out.
     pub async fn pending(&self, obstacle: Option<String>) -> Final {
         let (log, task, item) = (self.log(), self.task(), &self.subject().terms.item);
         let (doing, steps) = match self.sight.beat() {
@@ -217,7 +221,7 @@ impl Poll {
 }
 
 impl Trouble {
-    /// To a client without the extension.
+    /// Words the trouble for a client without the Tasks extension.
     pub fn tell(self, arrival: &Arrival) -> Final {
         match self {
             Self::Refused(failure) => Final::Error(failure.into()),

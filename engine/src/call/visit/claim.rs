@@ -48,7 +48,8 @@ impl Visit<'_> {
         if log.is_in_doubt() {
             return Box::pin(self.raise_doubt(&log, memory, answers)).await;
         }
-        // The approval stays unused, and can be sent again once a task has ended.
+        // If the caller has no room for another task, nothing is claimed. The approval can then be sent again once one
+        // of the caller's tasks has ended.
         if job.precedes_task() && !answers.iter().any(|(_, answer)| answer.is_refusal()) {
             if let Err(no_room) = Box::pin(job.check_room_for_task()).await {
                 return self.refuse(Refusal::Limit, Cause::NoRoom(no_room), memory.ran());
@@ -59,10 +60,11 @@ impl Visit<'_> {
             Ok(place) => place,
             Err(no_room) => return self.refuse(Refusal::Limit, Cause::NoRoom(no_room), memory.ran()),
         };
-        // Nobody else answers a legacy call's question, so its claim is as good as made.
+        // Completions can be announced before the claim, since only legacy clients are told, and no other request
+        // competes for a legacy call's claim.
         announce_completions(self.request, log.open(), &answers).await;
-        // Waiting for a page or for room uses up the time, and a claim that is sent too late to be
-        // confirmed could land with nobody to run it.
+        // The deadline starts again, because waiting for a page or for room may have used it up. A claim that is sent
+        // too late to be confirmed could land with nobody to run it.
         if answers::has_pages(log.open()) || self.request.version.is_legacy() {
             self.store_deadline = deadline();
         }

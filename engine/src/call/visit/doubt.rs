@@ -16,8 +16,9 @@ use crate::{
 };
 
 impl Visit<'_> {
-    /// The handle is for a round that the log does not have. If that may have been lost, this request
-    /// is taken to the round where the doubt is, or was, raised. Its answers are to none of those questions.
+    /// Handles a request whose round is not in the log. If the store may have lost that round, the request is
+    /// redirected to the round where the doubt is, or was, raised. Its responses were meant for other questions, so
+    /// only refusals are kept.
     pub(super) fn fall_back_to_doubt(&mut self, log: &CallState) {
         if let Some(round) = log.is_in_doubt().then(|| log.current_round()).or(log.last_doubt) {
             self.handle.round = round;
@@ -27,7 +28,7 @@ impl Visit<'_> {
 
     pub(super) async fn raise_doubt(&mut self, log: &CallState, memory: Memory, answers: Answers) -> Next {
         let ran = memory.ran();
-        // Its entry may have been lost with its claim.
+        // The call enters its mark again, since the store may have lost that entry along with the claim.
         if let Err(error) = self.enter_mark(log).await {
             return self.unclaimed(&error, ran);
         }
@@ -43,7 +44,8 @@ impl Visit<'_> {
         }
     }
 
-    /// A response is judged as a confirmation's where its question is not open, as after a claim.
+    /// Whether any response is a refusal. If a response's question is no longer open, as after a claim, its kind is
+    /// unknown and it is judged as a confirmation.
     fn has_refused(&self, log: &CallState) -> bool {
         let kind_of =
             |name: &str| log.open().iter().find(|open| open.name == name).map_or(&OpenKind::Doubt, |open| &open.kind);

@@ -44,9 +44,9 @@ pub struct Visit<'a> {
     /// Whether this request has seen its round claimed, by itself or by another.
     saw_claim: bool,
     has_run_a_round: bool,
-    /// Whether it has no handle of its own, and came to this call by repeating it.
+    /// Whether the request brought no handle, and came to this call by repeating it.
     is_repeat: bool,
-    /// Taken when it first has to wait.
+    /// The place among the replica's streams, taken when the request first has to wait.
     stream: Option<StreamPlace>,
     /// Shared by a read and the claim after it, so that a failing store is reported promptly.
     store_deadline: Instant,
@@ -58,7 +58,7 @@ enum Next {
     Look,
     Wait(Arc<Header>, Finding<Arc<Sighting>>),
     Reply(Reply),
-    /// The call's result, which says what it did.
+    /// The call's final reply, which says for certain what it did. The call leaves its mark before this is sent.
     Result(Reply),
     /// The call is a task, and the handle is for one of the task's rounds, or the one that made it.
     Task,
@@ -105,7 +105,8 @@ impl<'a> Visit<'a> {
         request: &'a Request,
         handle: Handle,
     ) -> Self {
-        // The bridge needs control back in time to send progress, and to notice a timeout.
+        // A legacy call waits only briefly, since the transport needs control back in time to send progress and to
+        // notice a timeout.
         let url_wait = if request.version.is_legacy() { KEEP_ALIVE.min(job.ttl()) } else { job.env.timing.url_wait };
         let address = handle.address();
         Self {
@@ -163,8 +164,8 @@ impl<'a> Visit<'a> {
         }
     }
 
-    /// Only a client that is still there will learn the result, and so have no reason to call again. A
-    /// slow store holds the result up only briefly.
+    /// Takes the call out of its mark, but only if the client is still connected. A client that misses the result may
+    /// call again, and must then be noticed. A slow store holds the result up only briefly.
     async fn leave_mark(&self) {
         if let (Some(mark), Some(id), false) = (self.job.mark.clone(), self.id, self.request.cancel.is_cancelled()) {
             timeout(BRIEFLY, self.job.env.admission.spawn(async move { mark.leave(&id).await })).await.ok();
@@ -192,7 +193,8 @@ impl<'a> Visit<'a> {
                 self.see_claim_of_task(&log);
                 Next::Task
             }
-            // The store has lost a claim, and does not say so. Claiming again could run the tool twice.
+            // This request saw a claim that the store has lost without changing its epoch. Claiming again could run the
+            // tool twice.
             Status::Waiting if self.saw_claim && !log.is_in_doubt() => self.unseen(Unseen::Vanished),
             Status::Unknown => self.unseen(Unseen::Vanished),
             Status::Waiting => self.claim(log).await,
@@ -204,7 +206,7 @@ impl<'a> Visit<'a> {
         }
     }
 
-    /// A handle for a round that the task is waiting in brings an answer, and any other is a duplicate.
+    /// Counts the request as a duplicate, unless its handle is for the round in which the task is waiting.
     fn see_claim_of_task(&mut self, log: &CallState) {
         if !matches!(log.status(self.handle.round), Status::Waiting) {
             self.see_claim();
@@ -276,7 +278,7 @@ impl<'a> Visit<'a> {
         self.tell(cause, ran)
     }
 
-    /// A legacy call has had a place since it first asked.
+    /// Takes a place among the replica's streams. A legacy call needs none here, since it took one when it first asked.
     fn take_stream(&mut self) -> Result<(), NoRoom> {
         if self.stream.is_none() && !self.request.version.is_legacy() {
             self.stream = Some(self.job.env.admission.stream()?);

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use tokio::time::timeout;
-
 use super::{Next, Visit};
 use crate::{
     call::watcher::Sighting,
     ending::{Cause, Ran},
-    fleet::{mark::obstacle_to_takeover, watchers::Finding},
+    fleet::{takeover::obstacle_to_takeover, watchers::Finding},
     log::{
         TaskId,
         format::{Header, Kept, Unreadable},
@@ -18,7 +16,7 @@ use crate::{
     replay::Memory,
     reply::{Final, Reply},
     report::Outcome,
-    storage::{BRIEFLY, Unseen},
+    storage::Unseen,
 };
 
 impl Visit<'_> {
@@ -64,7 +62,8 @@ impl Visit<'_> {
         }
     }
 
-    /// Of the waiters that find a round silent, only one has its `log`.
+    /// Tells the client that the round was interrupted. Only one of the waiters gets the `log`, and that one also
+    /// audits the ending and closes the pages.
     async fn interrupted(&mut self, cause: Cause, log: Option<Box<CallState>>) -> Next {
         self.observe(EventKind::Interrupted);
         if let Some(writer) = log.as_ref().and_then(|log| log.writer()) {
@@ -73,7 +72,7 @@ impl Visit<'_> {
         // Nothing is written to the log, so that a runner that was only paused can still record the
         // real result. But nobody should pay on a page for a call that may never go on.
         if let Some(memory) = log.and_then(|mut log| Memory::of(&mut log).ok()) {
-            timeout(BRIEFLY, self.job.env.pages.close(memory.into_uncompleted_pages())).await.ok();
+            self.job.env.pages.close_briefly(memory.into_uncompleted_pages()).await;
         }
         self.tell(cause, Ran::Unknown)
     }

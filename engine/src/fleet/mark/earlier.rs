@@ -9,11 +9,12 @@ use tokio::time::Instant;
 use super::{Mark, Marked};
 use crate::{
     ending::{Cause, Ran},
+    fleet::takeover::obstacle_to_takeover,
     json::Digest,
     log::{
         CallId, Handle, TaskId,
         format::Header,
-        state::{CallState, Closed, Status, Writer},
+        state::{CallState, Closed, Status},
     },
     replay::Memory,
     reply::Final,
@@ -23,10 +24,7 @@ use crate::{
 /// How many of a mark's newest calls are looked at.
 const MOST_EARLIER: usize = 8;
 
-/// A round that kills or stalls every replica that runs it must not be run for ever.
-const MOST_TAKEOVERS: u32 = 3;
-
-/// The call that looks.
+/// The new call, which is looking for earlier ones.
 #[derive(Clone, Copy)]
 pub struct Newcomer {
     pub has_principal: bool,
@@ -46,16 +44,9 @@ pub struct Earlier {
     pub reviews: Vec<Digest>,
 }
 
-/// `is_resumable` is of the tool as this replica has it.
-pub fn obstacle_to_takeover(writer: &Writer, is_resumable: bool) -> Option<Cause> {
-    match writer.resumable && is_resumable {
-        true => (writer.takeovers >= MOST_TAKEOVERS).then_some(Cause::TooManyTakeovers(MOST_TAKEOVERS)),
-        false => Some(Cause::RunnerLost),
-    }
-}
-
 impl Mark {
-    /// Newest first. It takes half of a request's patience, so that a failing store is still reported promptly.
+    /// The earlier calls in the mark, newest first. Each read gets half of `PATIENCE`, so that a failing store is still
+    /// reported promptly.
     pub async fn earlier(&self, logs: &dyn Logs, newcomer: Newcomer) -> Result<Vec<Earlier>, StoreError> {
         let marked = self.calls(Instant::now() + PATIENCE / 2).await?;
         let earlier = join_all(marked.iter().take(MOST_EARLIER).map(|marked| examine(logs, marked, newcomer))).await;
@@ -63,7 +54,7 @@ impl Mark {
     }
 }
 
-/// Whether the caller's own side has stopped the call. What reviewers or an operator said is a result, which the
+/// Whether the caller refused the call. A refusal by reviewers or an operator does not count: it is a result, which the
 /// model should read before it troubles them again.
 fn is_refused_by_caller(memory: &Memory) -> bool {
     match memory.refusal() {
@@ -97,7 +88,8 @@ async fn examine(logs: &dyn Logs, marked: &Marked, newcomer: Newcomer) -> Option
         _ if has_run_nothing && is_refused_by_caller(&memory) => return None,
         (_, Some(task)) if has_run_nothing && task.is_cancelled && !task.has_started => return None,
         (status, Some(task)) => {
-            // Whoever joined a task with no result to give could never call its tool again.
+            // Only a task that has or will have a result is joined. Otherwise every repeat would join it, and the
+            // caller could never run the tool again.
             let has_result = match status {
                 Status::Closed(Closed::Finished { kept, knows_outcome, is_cancelled }) => {
                     earlier.has_succeeded = Final::is_kept_success(kept);
@@ -109,7 +101,7 @@ async fn examine(logs: &dyn Logs, marked: &Marked, newcomer: Newcomer) -> Option
             earlier.reviews = task.reviews.all().iter().map(|review| review.fingerprint).collect();
         }
         (Status::Waiting, _) if has_run_nothing => return None,
-        // Finishing it would only report the refusal, and the person may now want to go on.
+        // A refused call is not taken over: that would only report the refusal, and the person may now want to go on.
         (Status::Running(_), _) if memory.refusal().is_some() || may_be_anothers => {}
         (Status::Running(writer), _) if obstacle_to_takeover(&writer, newcomer.is_resumable).is_none() => {
             earlier.adoptable = Some((Handle { round, ..handle }, Arc::new(log.header.clone())));
@@ -121,7 +113,8 @@ async fn examine(logs: &dyn Logs, marked: &Marked, newcomer: Newcomer) -> Option
 }
 
 impl Earlier {
-    /// It is stored, and may be shown again later, so it does not say "ago".
+    /// The warning for the new call's first question. It is stored and may be shown much later, so it does not say
+    /// "ago".
     pub fn warning(&self, now_unix_ms: u64) -> String {
         let minute = self.answered_unix_ms / 60_000;
         let before = match now_unix_ms.saturating_sub(self.answered_unix_ms) / 60_000 {

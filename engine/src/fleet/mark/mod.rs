@@ -1,4 +1,5 @@
-//! Where identical calls find each other: those of one principal, to one tool, with the same arguments.
+//! Marks, through which identical calls find each other. Calls are identical if they have the same principal, tool,
+//! revision and arguments.
 
 mod earlier;
 #[cfg(test)]
@@ -14,7 +15,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-pub use self::earlier::{Newcomer, obstacle_to_takeover};
+pub use self::earlier::Newcomer;
 use super::registry::Registry;
 use crate::{
     json::{Digest, Hasher},
@@ -28,13 +29,13 @@ use crate::{
     timing::unix_ms,
 };
 
-/// A mark that is always in use never expires, and a log cannot be trimmed. So at this length it is
-/// started afresh, with this many of the newest calls that are still in it.
+/// A mark that is always in use never expires, and a log cannot be trimmed. So a mark is started afresh at `LONGEST`
+/// entries, with the newest `CARRIED_OVER` of the calls that are still in it.
 const LONGEST: usize = 128;
 const CARRIED_OVER: usize = 32;
 
-/// How long a mark with no call in it is kept: until none of its appends can still be on its way,
-/// since that could land in a later log of the same length.
+/// How long a mark with no call in it is kept. It must outlast any append that is still on its way, which could
+/// otherwise land in a later log of the same length.
 const KEPT_EMPTY: Duration = PATIENCE.saturating_mul(3);
 
 /// A server's marks.
@@ -42,17 +43,17 @@ pub struct Marks {
     server: String,
     store: Arc<dyn Store>,
     lease: Duration,
-    /// The writers of one mark on this replica take turns. All at once, every one but the first would
-    /// conflict and start again.
+    /// The writers of one mark on this replica take turns. If they wrote at once, all but one would conflict and start
+    /// again.
     turns: Registry<Arc<Mutex<()>>>,
 }
 
-/// The calls that have been answered, and whose clients have not been given a result.
+/// The identical calls that have been answered, and whose clients have not been given a result.
 pub struct Mark {
     marks: Arc<Marks>,
     key: String,
     ttl: Duration,
-    /// A digest of what the calls share. The store never sees it.
+    /// A digest of what the calls have in common, which encrypts their secrets. The store never sees it.
     seal: Digest,
 }
 
@@ -68,7 +69,7 @@ fn call_of(event: &MarkEvent) -> &[u8; 16] {
     }
 }
 
-/// Oldest first.
+/// The calls that have entered and not left, oldest first.
 fn entrants(events: &[MarkEvent]) -> Vec<Entrant> {
     let mut entrants = Vec::<Entrant>::new();
     for event in events {
@@ -86,7 +87,7 @@ impl Marks {
     }
 
     pub fn of(self: &Arc<Self>, principal: Option<&Principal>, subject: &Subject) -> Mark {
-        let principal = principal.map(|principal| (&principal.user, &principal.client, &principal.tenant));
+        let principal = principal.map(Principal::identity);
         let terms = json!([self.server, principal, subject.terms.item.name(), subject.terms.revision]);
         let seal = subject.identify(Hasher::new("mark").json(&terms));
         // A mark outlasts each of its calls' logs, which are kept for a time to live and a lease.
@@ -102,7 +103,7 @@ impl Mark {
         std::array::from_fn(|index| secret[index] ^ pad[index])
     }
 
-    /// Newest first.
+    /// The calls in the mark, newest first.
     pub async fn calls(&self, by: Instant) -> Result<Vec<Marked>, StoreError> {
         let entrants = entrants(&self.read(by).await?.0).into_iter().rev();
         let unseal = |Entrant { call, sealed_secret, answered_unix_ms }| Marked {
@@ -116,13 +117,13 @@ impl Mark {
     pub async fn enter(&self, id: &CallId, secret: [u8; 16]) -> Result<(), StoreError> {
         let entrant =
             Entrant { call: id.id, sealed_secret: self.toggle_seal(&id.id, secret), answered_unix_ms: unix_ms() };
-        // A first round that is stored at its second try has another secret by then.
+        // The secret is compared too, since a first round that is stored at its second try has a new secret by then.
         let is_it =
             |last: &MarkEvent| matches!(last, MarkEvent::Entered(it) if it.sealed_secret == entrant.sealed_secret);
         self.update(id, |last| (!last.is_some_and(is_it)).then(|| MarkEvent::Entered(entrant.clone()))).await
     }
 
-    /// The same, but a mark that will never take the call, being full or unreadable, does not hold it up.
+    /// Like [`enter`](Self::enter), but a lasting failure, such as a full store or an unreadable mark, is only logged.
     pub async fn enter_if_it_can(&self, id: &CallId, secret: [u8; 16]) -> Result<(), StoreError> {
         match self.enter(id, secret).await {
             Err(error) if error.is_worth_retrying() => return Err(error),
@@ -132,7 +133,8 @@ impl Mark {
         Ok(())
     }
 
-    /// It says so even if the call is not there, in case the call is about to be carried over.
+    /// Takes a call out. `Left` is written even if the call is not in the mark, since another writer may be about to
+    /// carry it over from an expired log.
     pub async fn leave(&self, id: &CallId) -> Result<(), StoreError> {
         self.update(id, |last| {
             (!matches!(last, Some(MarkEvent::Left { .. }))).then_some(MarkEvent::Left { call: id.id })
@@ -161,17 +163,16 @@ impl Mark {
         decide: impl Fn(Option<&MarkEvent>) -> Option<MarkEvent>,
     ) -> Result<(), StoreError> {
         let by = deadline();
-        let queue = self.marks.turns.find(&self.key, |queue| Some(queue.clone())).unwrap_or_default();
-        let _queued = self.marks.turns.register(self.key.clone(), queue.clone());
-        // A turn only saves work, so nobody waits long for one.
+        let (queue, _queued) = self.marks.turns.share(self.key.clone());
+        // Taking turns only avoids conflicts, so a writer that has waited too long goes ahead without its turn.
         let _turn = timeout(PATIENCE / 2, queue.lock()).await;
         let mut carried = Vec::new();
         // A try that starts too late would time out, and pass for a failure of the store.
         while Instant::now() + PATIENCE / 8 < by {
             let (mut events, len) = self.read(by).await?;
             if len >= LONGEST as u64 {
-                // Nobody adds to a log this long, so all who find it carry over the same calls. It is made to
-                // expire, since a removal has no condition and could hit the next log.
+                // Nobody adds to a log this long, so all who find it carry over the same calls. The log is made to
+                // expire and not removed, because a removal is unconditional and could hit the next log.
                 carried = entrants(&events);
                 carried.drain(..carried.len().saturating_sub(CARRIED_OVER));
                 self.append(len, &[], Duration::from_millis(1), by).await?;

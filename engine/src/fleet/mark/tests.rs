@@ -15,7 +15,7 @@ async fn secrets(mark: &Mark) -> Vec<[u8; 16]> {
     mark.calls(deadline()).await.unwrap().iter().map(|call| call.secret).collect()
 }
 
-/// Replicas of different versions must agree on both.
+/// Replicas of different versions must derive the same key and the same seal.
 #[test]
 fn a_mark_keeps_its_key_and_its_seal() {
     let mark = mark(&MemoryStore::new(), 1);

@@ -14,7 +14,7 @@ use crate::{
     storage::{Logs, parse, retry},
 };
 
-/// How many indexes a replica remembers, and the length from which one is worth it.
+/// A replica remembers up to `REMEMBERED` indexes, and only those with at least `LONG` entries.
 const REMEMBERED: usize = 1000;
 const LONG: u64 = 4;
 
@@ -62,7 +62,8 @@ impl Indexes {
         let mut index = self.0.lock().as_ref().and_then(|known| known.get(key).cloned()).unwrap_or_default();
         let from = index.len.saturating_sub(1);
         let mut tail = retry(by, || logs.read(key, from)).await?;
-        // Each entry has a random id, so a log that has expired or lost its end cannot have the same one there.
+        // The last known entry is read again. Each entry has a random id, so a mismatch shows that the log has expired
+        // or lost its end.
         if index.last_entry.is_some() && tail.entries.first() != index.last_entry.as_ref() {
             self.0.lock().as_mut().map(|known| known.remove(key));
             (index, tail) = (Arc::default(), retry(by, || logs.read(key, 0)).await?);

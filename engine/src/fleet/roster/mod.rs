@@ -1,7 +1,8 @@
 //! A list of calls that anyone can add to and read from its newest end, at a cost that does not grow with it.
 //!
-//! A log cannot be trimmed, so the entries are on sheets, each a short log that expires by itself. The roster's
-//! index names them. An entry is written before what it points to, and says nothing of how that stands.
+//! A log cannot be trimmed, so the entries are kept on sheets: short logs that each expire by themselves. The roster's
+//! index names the sheets. An entry is written before the thing that it points to, so a reader must check the call's
+//! log.
 
 mod index;
 
@@ -28,8 +29,8 @@ use crate::{
 
 const SHEET_ENTRIES: usize = 128;
 
-/// Sheets with one time to live expire oldest first, so a reader stops at a missing one. But a failover can lose one
-/// from the middle, so it takes this many in a row.
+/// Sheets with the same time to live expire oldest first, so a reader could stop at the first missing one. But a
+/// failover can lose a sheet from the middle, so the reader stops only after this many in a row.
 const MISSING_IN_A_ROW: usize = 3;
 
 /// A server's rosters.
@@ -41,10 +42,10 @@ pub struct Rosters {
     indexes: Indexes,
 }
 
-/// The entries that wait, which whoever has the turn writes together.
+/// The entries that wait to be written. Whoever holds the lock writes all of them together.
 #[derive(Default)]
 struct Turn {
-    unwritten: parking_lot::Mutex<Vec<Pointer>>,
+    unwritten: parking_lot::Mutex<Vec<(Pointer, Duration)>>,
     lock: Mutex<()>,
 }
 
@@ -59,7 +60,7 @@ pub struct Sheets<'a> {
     index: Arc<Index>,
     /// How many of the index's sheets, from the oldest, are still to be read.
     unread: usize,
-    /// Those of them that last no longer than this have expired.
+    /// Unread sheets whose time to live is no longer than this are known to have expired.
     expired_ttl: Duration,
     pub epoch: Option<Epoch>,
 }
@@ -121,30 +122,30 @@ impl<'a> Roster<'a> {
         Ok(retry(by, || self.rosters.logs.append(None, key, len, &entries, ttl)).await? == Append::Written)
     }
 
-    /// The entry is there for at least `ttl`. Rarely, it is there twice.
+    /// Adds an entry that lasts at least `ttl`. Rarely, it is added twice.
     pub async fn enter(&self, entry: Pointer, ttl: Duration, by: Instant) -> Result<(), StoreError> {
-        let turn = self.rosters.turns.find(&self.key(), |turn| Some(turn.clone())).unwrap_or_default();
-        let _queued = self.rosters.turns.register(self.key(), turn.clone());
-        turn.unwritten.lock().push(entry);
-        // A turn only saves work, so nobody waits long for one.
+        let (turn, _queued) = self.rosters.turns.share(self.key());
+        turn.unwritten.lock().push((entry, ttl));
+        // Taking turns only avoids conflicts, so a writer that has waited too long goes ahead without its turn.
         let _turn = timeout(PATIENCE / 2, turn.lock.lock()).await;
         loop {
-            let waiting: Vec<_> = turn.unwritten.lock().clone();
+            let (waiting, ttls): (Vec<_>, Vec<_>) = turn.unwritten.lock().iter().copied().unzip();
             if !waiting.contains(&entry) {
                 return Ok(());
             }
             if Instant::now() + PATIENCE / 8 > by {
                 return Err(StoreError::refused("too many writers at a roster at once"));
             }
-            let written = self.write(&waiting, ttl, by).await?;
-            turn.unwritten.lock().retain(|entry| !written.contains(entry));
+            // They go on one sheet, which must last as long as each of them needs.
+            let written = self.write(&waiting, ttls.into_iter().fold(ttl, Duration::max), by).await?;
+            turn.unwritten.lock().retain(|(entry, _)| !written.contains(entry));
         }
     }
 
-    /// Returns those of the entries that are now on the newest sheet, which are none after a conflict.
+    /// Makes one try at writing the entries. Returns those that are now on the newest sheet, or none after a conflict.
     async fn write(&self, entries: &[Pointer], ttl: Duration, by: Instant) -> Result<Vec<Pointer>, StoreError> {
         let (index, _) = self.read_index(by).await?;
-        // Replicas can have other times to live, as during a deploy, and none may cut another's entries short.
+        // Replicas can have different times to live, as during a deploy, and none may cut another's entries short.
         let (len, longest) = (index.len, index.longest_ttl.max(ttl) + PATIENCE);
         let newest = index.sheets.last().copied().filter(|newest| milliseconds(newest.ttl) >= milliseconds(ttl));
         let (on_it, newest_len) = match newest {
@@ -184,7 +185,7 @@ impl<'a> Roster<'a> {
 }
 
 impl Sheets<'_> {
-    /// Passes over the sheets that are newer than this one or, if it is gone, over all.
+    /// Skips the sheets that are newer than `sheet`. If the index no longer names it, skips all of them.
     pub fn skip_to(&mut self, sheet: u64) {
         self.unread = self.index.sheets.iter().rposition(|named| named.id == sheet).map_or(0, |at| at + 1);
     }
@@ -205,5 +206,31 @@ impl Sheets<'_> {
             }
         }
         Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mrtr_store::MemoryStore;
+
+    use super::*;
+    use crate::storage::{StoredLogs, deadline};
+
+    #[tokio::test(start_paused = true)]
+    async fn an_entry_lasts_its_own_time_when_another_writer_has_the_turn() {
+        let rosters = Rosters::new("s".into(), Arc::new(StoredLogs::new(Arc::new(MemoryStore::new()), false)));
+        let (roster, pointer) = (rosters.inbox(None, "g"), |number| Pointer { address: [1; 16], number });
+        let (turn, _queued) = rosters.turns.share(roster.key());
+        let held = turn.lock.lock().await;
+        let (brief, lasting, ()) = futures::join!(
+            roster.enter(pointer(1), Duration::from_secs(60), deadline()),
+            roster.enter(pointer(2), Duration::from_secs(600), deadline()),
+            async { drop(held) },
+        );
+        brief.and(lasting).unwrap();
+
+        tokio::time::advance(Duration::from_secs(300)).await;
+        let sheet = roster.sheets(deadline()).await.unwrap().next(deadline()).await.unwrap();
+        assert!(sheet.is_some_and(|sheet| sheet.entries.contains(&pointer(2))));
     }
 }

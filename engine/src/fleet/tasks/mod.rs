@@ -4,7 +4,7 @@ mod pulse;
 mod slots;
 mod sweep;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use mrtr_store::Store;
 use parking_lot::Mutex;
@@ -31,7 +31,7 @@ pub struct Tasks {
     store: Arc<dyn Store>,
     pub hub: Arc<Hub>,
     most_open: usize,
-    /// These two are filed under the keys of their tasks' logs.
+    /// Runners and waiters are both filed under the key of their task's log.
     runners: Registry<Attempt>,
     waiters: Registry<Mutex<Option<oneshot::Sender<Handover>>>>,
 }
@@ -71,9 +71,17 @@ impl Tasks {
         Pulse::new(&*self.store, call, writer)
     }
 
-    /// Callers with no principal have none: they cannot be told apart, and one could use up the slots of all.
+    /// The caller's slots for open tasks. Callers with no principal have none, because they cannot be told apart and
+    /// one could use up the slots of all.
     pub fn slots(&self, principal: Option<&Principal>) -> Option<Slots<'_>> {
         Some(Slots::new(&*self.store, &self.server, principal?, self.most_open))
+    }
+
+    /// Keeps a task's slot for `ttl` from now, if it took one.
+    pub async fn hold_slot(&self, principal: Option<&Principal>, slot: Option<u64>, call: &CallId, ttl: Duration) {
+        if let Some((slots, slot)) = self.slots(principal).zip(slot) {
+            slots.hold(slot, call, ttl).await;
+        }
     }
 
     /// Frees the slot of a task that has ended, if it took one.
@@ -99,7 +107,7 @@ impl Tasks {
         Waiter { result, _registration: self.waiters.register(key, Mutex::new(Some(sender))) }
     }
 
-    /// To the request that has waited longest on this replica, if there is one.
+    /// Gives a task's result to the request that has waited longest for it on this replica, if there is one.
     pub fn hand_over(&self, key: &str, handover: Handover) {
         if let Some(waiter) = self.waiters.find(key, |waiter| waiter.lock().take()) {
             waiter.send(handover).ok();

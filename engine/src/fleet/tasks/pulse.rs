@@ -46,11 +46,13 @@ impl<'a> Pulse<'a> {
     /// `None` if the writer has been silent for its lease.
     pub async fn read(&self) -> Result<Option<Beat>, StoreError> {
         let by = deadline();
-        // The spare is missing for a moment too, but only while the pulse itself is there.
+        // The main key is read again last. The spare is briefly missing too while it is replaced, but only while the
+        // main key exists.
         for key in [&self.key, &self.spare_key, &self.key] {
-            if let Some(entry) = retry(by, || self.store.read(key, 0)).await?.last() {
+            let entries = retry(by, || self.store.read(key, 0)).await?;
+            if !entries.is_empty() {
                 // A beat that this replica cannot read shows life all the same.
-                let event = format::decode(entry).ok().and_then(|(_, event)| event);
+                let event = entries.iter().rev().find_map(|entry| format::decode(entry).ok()?.1);
                 return Ok(Some(event.map_or_else(Beat::default, |PulseEvent::Beat(beat)| beat)));
             }
         }
@@ -94,8 +96,8 @@ impl PulseWriter<'_> {
         Err(StoreError::refused("a task's pulse keeps changing"))
     }
 
-    /// The spare stays until the next time. So if the pulse's removal arrives late, and takes its successor
-    /// away, the spare stands in until the next beat.
+    /// Replaces the spare, and then removes the main key. The spare is left in place afterwards, so that it shows life
+    /// until the next beat if a delayed removal deletes the new main key.
     async fn start_afresh(&mut self, entry: &Bytes, by: Instant) -> Result<(), StoreError> {
         let Pulse { store, key, spare_key, .. } = &self.pulse;
         retry(by, || store.remove(spare_key)).await?;
@@ -109,7 +111,7 @@ impl PulseWriter<'_> {
         Ok(retry(by, || self.pulse.store.append(key, len, entries, Some(self.lease))).await? == Append::Written)
     }
 
-    /// Removes what would expire within a lease anyway, if that is easily done.
+    /// Removes the pulse. It tries once and briefly, since both keys expire within a lease anyway.
     pub async fn discard(self) {
         let Pulse { store, key, spare_key, .. } = &self.pulse;
         timeout(BRIEFLY, futures::future::join(store.remove(key), store.remove(spare_key))).await.ok();

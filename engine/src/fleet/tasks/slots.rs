@@ -19,7 +19,8 @@ use crate::{
     storage::{BRIEFLY, retry},
 };
 
-/// How many slots are read at once, in turn. A search ends after these, so that a refusal is quick under any limit.
+/// The sizes of the successive batches in which a search reads slots. It gives up after the last, so that a refusal is
+/// quick under any limit.
 const WAVES: [usize; 7] = [1, 15, 112, 128, 256, 256, 256];
 
 pub struct Slots<'a> {
@@ -56,11 +57,12 @@ impl<'a> Slots<'a> {
     }
 
     async fn is_held_by(&self, slot: u64, call: &CallId, by: Instant) -> Result<bool, StoreError> {
-        let holder = self.entries(slot, by).await?.first().and_then(|entry| format::decode(entry).ok()?.1);
+        let holder = self.entries(slot, by).await?.iter().find_map(|entry| format::decode(entry).ok()?.1);
         Ok(matches!(holder, Some(SlotEvent::Taken { call: holder }) if holder == call.id))
     }
 
-    /// Takes nothing. A store that cannot say at once is left to the writes that follow.
+    /// Checks that a slot is free, without taking it. If the store fails or is slow, the check passes, and the writes
+    /// that follow report the failure.
     pub async fn check_for_room(&self) -> Result<(), NoRoom> {
         let by = Instant::now() + BRIEFLY;
         for wave in self.waves() {
@@ -86,14 +88,16 @@ impl<'a> Slots<'a> {
         Ok(Err(NoRoom::OpenTasks(self.limit)))
     }
 
-    /// Keeps the call's slot for this long from now, if it still has it and that is easily done.
-    pub async fn hold(&self, slot: u64, call: &CallId, ttl: Duration) {
+    /// Keeps the call's slot for `ttl` from now, if the call still holds it. It tries only briefly, and ignores a
+    /// failure.
+    pub(super) async fn hold(&self, slot: u64, call: &CallId, ttl: Duration) {
         if let Ok(true) = self.is_held_by(slot, call, Instant::now() + BRIEFLY).await {
             timeout(BRIEFLY, self.store.append(&self.key(slot), 1, &[], Some(ttl))).await.ok();
         }
     }
 
-    /// It tries until `by`, since a slot that is not released is lost for as long as its task is kept.
+    /// Frees the call's slot. It keeps trying until `by`, since a slot that is not freed stays taken for as long as its
+    /// task is kept.
     pub(super) async fn release(&self, slot: u64, call: &CallId, by: Instant) {
         let key = self.key(slot);
         // Each try checks afresh, since the last may have freed the slot for another task.

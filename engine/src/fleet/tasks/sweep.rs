@@ -14,7 +14,8 @@ use crate::{
     storage::{PATIENCE, deadline},
 };
 
-/// A task is on the roster before the write that makes it due. This is longer than that write can take.
+/// A task enters the roster before the write that makes it due, so an early look may find nothing to do. A task is
+/// therefore watched for at least this long, which is longer than that write can take.
 const SETTLES_WITHIN: Duration = PATIENCE.saturating_mul(3);
 
 /// What a look at a task has found.
@@ -30,7 +31,8 @@ pub enum Need {
 
 #[derive(Default)]
 pub struct Sweep {
-    /// For each tool's roster, the newest sheet that has been read, and its length and the epoch then.
+    /// For each tool's roster: the id of the newest sheet that has been read, and that sheet's length and epoch at the
+    /// time.
     read_to: HashMap<String, (u64, usize, Option<Epoch>)>,
     watched: HashMap<Address, Watched>,
     entries_read: u64,
@@ -68,14 +70,14 @@ impl Sweep {
         Ok(())
     }
 
-    /// In the order in which they were read.
+    /// The tasks that are due for a look, in the order in which their entries were read.
     pub fn due(&self) -> Vec<Address> {
         let now = Instant::now();
         let due = self.watched.iter().filter(|(_, watched)| watched.next_look <= now);
         due.map(|(address, watched)| (watched.place, *address)).collect::<BTreeMap<_, _>>().into_values().collect()
     }
 
-    /// `looked_at` is when the look began.
+    /// Records what a look at a task has found. `looked_at` is when the look began.
     pub fn note(&mut self, address: Address, looked_at: Instant, need: Need) {
         let Some(watched) = self.watched.get_mut(&address) else { return };
         match need {

@@ -1,6 +1,7 @@
-//! A task's round. Nobody waits for it, so it shows through its pulse that it lives, and hears of a
-//! cancellation through its log.
+//! A task's round. No request watches it, so it shows that it is alive through its pulse, and learns of a cancellation
+//! from the bus or its log.
 
+mod announcing;
 mod becoming;
 mod running;
 
@@ -10,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-pub(super) use self::becoming::{Detour, Unannounced};
+pub(super) use self::{announcing::Unannounced, becoming::Detour};
 use super::{Round, worker::Place};
 use crate::{
     log::{format::Progress, review::Reviews, task::TaskState},
@@ -22,15 +23,16 @@ use crate::{
 /// How many characters of a progress message are kept.
 const LONGEST_MESSAGE: usize = 1000;
 
-/// What a job has besides when its call is a task.
+/// The extra part of a job whose call is a task.
 pub struct TaskPart {
     pub ttl: Duration,
     pub(super) slot: Option<u64>,
-    /// Those that it had when the round began.
+    /// The task's reviews as they stood when the round began.
     reviews: Reviews,
-    /// The client has cancelled the task, or an operator has revoked it.
+    /// Cancelled when the client cancels the task, or an operator revokes it.
     cancelled: CancellationToken,
-    /// What the handler sees as its cancellation: that, a shutdown, or the task's end without it.
+    /// The token that the handler sees. It fires with `cancelled`, at a shutdown, or when the task has been ended or
+    /// taken over by someone else.
     pub stop: CancellationToken,
     progress: Mutex<Option<Progress>>,
     /// Tells the pulse that the progress or the steps have changed.
@@ -58,13 +60,14 @@ impl TaskPart {
 
     /// Writes what is pending while the round runs, and learns what others have added.
     pub(super) async fn flush(&self, round: &Round, journal: &mut Journal) -> Result<(), Stop> {
-        // A round that records steps without a pause could keep the canceller's own append out for ever.
+        // The runner appends the cancellation itself. If it records steps without a pause, the canceller's conditional
+        // append could lose the race for ever.
         if self.is_cancelled() {
             journal.cancel();
         }
         let flushed = journal.flush(self.ttl + round.job.env.timing.lease, deadline()).await;
         if flushed.is_ok() && journal.take_own_cancellation() {
-            round.witness().observe(EventKind::Cancelled);
+            round.witness().observe(EventKind::TaskCancelled);
         }
         if journal.is_cancelled() {
             self.cancelled.cancel();
@@ -84,8 +87,9 @@ impl Round {
         pending().await
     }
 
-    /// A resumable task starts no step on a replica that is shutting down. Only the handler itself can be
-    /// held there: a step or a spawned task that waited would keep the round from ever suspending.
+    /// Whether the round should pause in place of starting a step, so that another replica goes on with it. A resumable
+    /// task does this during a shutdown, but only in the handler itself. A step or spawned task that paused would keep
+    /// the round from ever suspending.
     pub(super) fn should_leave_to_a_successor(&self) -> bool {
         let job = &self.job;
         job.task.as_ref().is_some_and(|task| !task.is_cancelled())
@@ -94,7 +98,7 @@ impl Round {
             && matches!(self.place(), Place::Handler)
     }
 
-    /// A step has started or finished.
+    /// Tells a task's pulse that a step has started or finished.
     pub(super) fn note_change(&self) {
         if let Some(task) = &self.job.task {
             task.changed.notify_one();

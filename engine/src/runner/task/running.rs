@@ -1,9 +1,8 @@
-//! What surrounds a task's round: its pulse from before its claim until after its end, and that end.
+//! Runs a task's round: keeps its pulse from before the claim until after the round, and records the task's end.
 
 use std::{future::pending, time::Duration};
 
 use futures::future::join;
-use mrtr_store::StoreError;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::TaskPart;
@@ -15,7 +14,7 @@ use crate::{
     reply::Final,
     report::Outcome,
     runner::{Attempted, Grounds, Round, claimed::Runner},
-    storage::{Stop, deadline},
+    storage::{Stop, as_refusal, deadline},
     timing::unix_ms,
 };
 
@@ -35,8 +34,7 @@ impl Runner {
             (env.tasks.pulse(&round.id, round.attempt).writer(env.timing.lease), Beat::default());
         round.refresh(task, &mut beat);
         if let (Err(error), ()) = join(pulse.beat(beat.clone(), write_by), round.hold_slot(task)).await {
-            let error = if error.is_uncertain() { StoreError::refused(error) } else { error };
-            return self.leave(Attempted::Unwritten(error));
+            return self.leave(Attempted::Unwritten(as_refusal(error)));
         }
         tokio::select! {
             biased;
@@ -75,16 +73,18 @@ impl Runner {
         };
         let kept = round.keep(&mut reply, is_own);
         let is_only_copy = matches!(kept, Kept::Marker { .. });
-        // First, so that a client which sees the end can start another task at once.
+        // The slot is released before the end is recorded, so that a client which sees the end can start another task
+        // at once.
         job.env.tasks.release_slot(job.principal.as_ref(), task.slot, &round.id).await;
-        // The canceller's own append may come too late for this one.
+        // The canceller's own append may not have landed yet, and cannot follow the task's end. So the runner records
+        // the cancellation too.
         if task.is_cancelled() {
             self.journal.cancel();
         }
         self.close_journal(CallEvent::Ended { kept, knows_outcome, is_cancelled });
         let recorded = self.record(&[]).await;
         if recorded.is_ok() && self.journal.take_own_cancellation() {
-            round.witness().observe(EventKind::Cancelled);
+            round.witness().observe(EventKind::TaskCancelled);
         }
         let stands = match recorded {
             Ok(()) => true,
@@ -127,12 +127,11 @@ impl Round {
     }
 
     async fn hold_slot(&self, task: &TaskPart) {
-        if let Some((slots, slot)) = self.job.env.tasks.slots(self.job.principal.as_ref()).zip(task.slot) {
-            slots.hold(slot, &self.id, task.ttl).await;
-        }
+        self.job.env.tasks.hold_slot(self.job.principal.as_ref(), task.slot, &self.id, task.ttl).await;
     }
 
-    /// A replica that starts during a long round must still find an unattended task on its roster.
+    /// Renews the task's slot and, if it is unattended, its roster entry. A replica that starts during a long round
+    /// must still find the task on the roster.
     async fn keep_slot_and_listing<Never>(&self, task: &TaskPart) -> Never {
         loop {
             sleep(task.ttl / 4).await;
@@ -141,7 +140,8 @@ impl Round {
         }
     }
 
-    /// A resumable task is not told, since it would fail where it should only change replicas.
+    /// Signals the handler to stop when the replica shuts down. A resumable task is not signalled, since it would then
+    /// fail when it should only move to another replica.
     async fn tell_of_shutdown<Never>(&self, task: &TaskPart) -> Never {
         if !self.job.subject.terms.resumable {
             self.job.env.admission.closing().cancelled().await;

@@ -1,7 +1,8 @@
 //! Derived schemas in the form that hosts and model APIs accept.
 //!
-//! An input schema only guides the model, since arguments are checked against the exact one. So what hosts refuse is
-//! said in descriptions. An output schema is what clients check results against, so it keeps its meaning.
+//! A listed input schema only guides the model, since arguments are checked against the exact schema. So keywords that
+//! hosts refuse are turned into descriptions. Clients check results against an output schema, so that one keeps its
+//! exact meaning.
 
 mod merge;
 mod union;
@@ -23,10 +24,10 @@ const MOST_INLINED: usize = 5000;
 /// The name under `$defs` of a recursive root. No Rust type has it.
 const ROOT: &str = "the-arguments";
 
-/// The same schema without `true` for a subschema, over which the TypeScript 1.x client loses every tool.
+/// Rewrites `true` subschemas as `{}`. The TypeScript 1.x client drops the whole list of tools if it meets one.
 pub fn portable_output(mut schema: Value) -> Value {
     spell_out_booleans("", &mut schema);
-    // That client also wants this said at the root, where an enum of objects leaves it to its variants.
+    // The same client needs `"type": "object"` at the root, while an enum of objects has it only on its variants.
     if Shapes::of(&schema).root().kinds() == Kinds::OBJECT {
         schema["type"] = "object".into();
     }
@@ -91,7 +92,8 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// A property or an item. Where it can be left out to the same effect, `null` goes unmentioned.
+    /// The plain schema of a property or an item. If `is_null_absence`, leaving the member out means the same as
+    /// `null`, so `null` is not mentioned.
     fn member(&mut self, schema: &'a Value, is_null_absence: bool) -> Value {
         let mut plain = self.plain(schema, false);
         if plain["type"] == "null" {
@@ -151,7 +153,8 @@ impl<'a> Writer<'a> {
         plain
     }
 
-    /// `None` where the reference stays. A recursive type is written out once where it is part of another object.
+    /// The plain schema of a reference's target, or `None` if the reference must stay. A recursive type is inlined only
+    /// where it is merged into another object, and then only once.
     fn inline(&mut self, schema: &Value, must_be_object: bool) -> Option<Value> {
         let target = referred(schema, self.root)?;
         let is_open = self.inlining.iter().any(|outer| std::ptr::eq(*outer, target));

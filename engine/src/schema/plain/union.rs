@@ -1,4 +1,5 @@
-//! The branches of a union, each of them plain, as few schemas as a model can still tell them apart in.
+//! Merges the plain branches of a union into as few schemas as possible, while a model can still tell the branches
+//! apart.
 
 use serde_json::{Map, Value, json};
 
@@ -27,7 +28,7 @@ pub fn union(branches: Vec<Value>) -> Value {
     }
 }
 
-/// A union inside a union gives up its branches, and each takes its description along.
+/// Flattens a nested union into its branches, each of which inherits the union's description.
 fn branches_of(mut plain: Value) -> Vec<Value> {
     let has_only_branches = unworded(&plain).as_object().is_some_and(|keywords| keywords.keys().eq(["anyOf"]));
     let Some(Value::Array(branches)) = has_only_branches.then(|| take(&mut plain, "anyOf")).flatten() else {

@@ -41,7 +41,8 @@ type Together<'a> = Vec<&'a Value>;
 
 struct Compiler<'a> {
     root: &'a Value,
-    /// For each shape, its schemas. Those past the last compiled one are the work that is left.
+    /// The schemas of each shape, by id. This is also the work queue: the entries past the last compiled shape have yet
+    /// to be compiled.
     wanted: Vec<Together<'a>>,
     ids: HashMap<Vec<*const Value>, ShapeId>,
     ways: HashMap<*const Value, Vec<Together<'a>>>,
@@ -80,7 +81,7 @@ impl<'a> Compiler<'a> {
         if let Some(known) = self.ways.get(&std::ptr::from_ref(schema)) {
             return known.clone();
         }
-        // A reference that leads back here without entering the value finds this, which demands nothing.
+        // This placeholder, which demands nothing, ends a cycle of references that never descends into the value.
         self.ways.insert(schema, vec![Vec::new()]);
         let mut ways = vec![vec![schema]];
         for part in referred(schema, self.root).into_iter().chain(list(schema, "allOf")) {

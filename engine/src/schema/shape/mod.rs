@@ -1,8 +1,8 @@
 //! What a schema may allow at each place in a value, with its references and combinators worked out.
 //!
-//! A shape allows all that its schema does, and more where a keyword such as `not` or `if` is passed over. So what a
-//! shape refuses is invalid for certain. A walk takes all the cases of a place along together and never backtracks,
-//! so it visits each value once however many branches the schema has.
+//! A shape allows everything that its schema allows, and more where a keyword such as `not` or `if` is ignored. So a
+//! value that a shape refuses is certainly invalid. A walk over a value tracks all the cases of a place at once and
+//! never backtracks, so it visits each value once however many branches the schema has.
 
 mod compile;
 
@@ -105,7 +105,8 @@ impl Case {
     }
 }
 
-/// Each shape is the cases of which a value must fit one. They refer to each other by index, as they can form cycles.
+/// A shape is a list of cases, one of which a value must fit. Shapes refer to each other by index, since they can form
+/// cycles.
 pub struct Shapes {
     all: Vec<Vec<Case>>,
     root: ShapeId,
@@ -192,7 +193,7 @@ impl Place<'_> {
 }
 
 fn allows_in_any_spelling(case: &Case, value: &Value) -> bool {
-    // The kinds that decide how text is read are those of all the cases that are left, so this takes every reading.
+    // Cleaning reads text by the kinds of all the cases that remain, which are not known yet. So this tries every kind.
     let read = || Kinds::ALL.scalar_of(value.as_str().filter(|_| case.kinds != Kinds::STRING)?);
     case.allows(value) || read().is_some_and(|scalar| case.allows(&scalar))
 }

@@ -14,6 +14,7 @@ use crate::{
         tasks::Tasks,
     },
     handler::Provisions,
+    item::ItemKind,
     oversight::ClosedReviews,
     report::{Courier, Reporter},
     runner::Environment,
@@ -69,12 +70,14 @@ impl ServerBuilder {
         if catalog.has_switches() {
             switches.put_in_use();
         }
+        let tools_ttls = catalog.all(ItemKind::Tool).map(|tool| tool.terms.longest_ttl());
         let pages = Arc::new(Pages {
             server: name.clone(),
             store: store.clone(),
             hub: hub.clone(),
             admission: admission.clone(),
             ttl: timing.ttl,
+            longest_ttl: tools_ttls.fold(timing.ttl.max(timing.task_ttl), Ord::max),
             limits: limits.clone(),
             watchers: Default::default(),
         });

@@ -215,9 +215,10 @@ impl ServerBuilder {
         self
     }
 
-    /// Has every tool [notice repeats](Tool::notice_repeats), unless it is told not to.
-    pub fn notice_repeats(mut self) -> Self {
-        self.provisions.notices_repeats = true;
+    /// With `true`, every tool [notices repeats](Tool::notice_repeats) unless it is told not to. With `false`, the
+    /// default, only resumable tools and tasks do.
+    pub fn notice_repeats(mut self, of_every_tool: bool) -> Self {
+        self.provisions.notices_repeats = of_every_tool;
         self
     }
 

@@ -42,9 +42,10 @@ pub struct Follower {
     arrival: Arrival,
     /// Present once the task has been found.
     poll: Option<Poll>,
-    /// Present if the request waits for the task's result. It is there before any round starts.
+    /// Present if the request waits for the task's result. It is registered before any round starts, so that it cannot
+    /// miss the result.
     waiter: Option<Waiter>,
-    /// Present if the client is to be given the task itself: how long that is kept.
+    /// The task's time to live, if the client is to be given the task itself and not only its result.
     hands_out: Option<Duration>,
 }
 
@@ -65,13 +66,14 @@ impl Follower {
         Box::new(Self { replica, request, arrival, poll: None, waiter, hands_out: None })
     }
 
-    /// For a call of the task's own tool. It starts the task's round, if one is due.
+    /// Follows the task that a tool's call has become or joined, and starts the task's round if one is due.
     pub async fn of_call(offer: Offer<'_>, terms: &Terms, arrival: Arrival) -> Box<Self> {
         // A result that is not kept can only be waited for.
         let takes_tasks = offer.request.takes_tasks;
         let mut follower = Self::new(offer, arrival, !takes_tasks || !terms.keeps_result);
         follower.hands_out = takes_tasks.then_some(terms.task_ttl);
-        // The client must learn of its task whatever happens now, and its next poll will meet the same trouble.
+        // A failure is ignored here. The client must get its task's id in any case, and its next poll will meet the
+        // same trouble.
         follower.advance().await.ok();
         follower
     }
@@ -144,7 +146,7 @@ impl Offer<'_> {
         reporting.await.map_err(|trouble| trouble.into_failure().into())
     }
 
-    /// The responses are by their keys.
+    /// Serves `tasks/update`. The responses are filed under the keys that `tasks/get` gave their questions.
     pub async fn update_task(self, id: &str, responses: Vec<(String, Response)>) -> Result<(), ErrorData> {
         let mut follower = self.follow(id, |arrival| arrival.wishes.responses = responses)?;
         follower.advance().await.map(drop).map_err(|trouble| trouble.into_failure().into())

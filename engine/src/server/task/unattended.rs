@@ -32,7 +32,8 @@ impl Link for Nobody {
     }
 }
 
-/// Its questions are put as its last client could be asked them, and wait for that client.
+/// Rebuilds a request from the credentials and capabilities that the task's last client left. The round's questions are
+/// then made for that client, and wait for it.
 fn last_request(log: &CallState) -> Option<Request> {
     let caller = log.caller.as_ref()?;
     let introduction = Introduction::Inline(Declared::of(&caller.capabilities));
@@ -60,7 +61,7 @@ impl Replica {
         }
     }
 
-    /// It lasts as long as the replica, and reads nothing while that has no unattended tool.
+    /// Sweeps for as long as the replica runs. It reads nothing while the replica has no unattended tool.
     pub(in crate::server) fn sweep(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
         let (replica, pause) = (Arc::downgrade(self), self.env.timing.lease.clamp(BETWEEN_SWEEPS.0, BETWEEN_SWEEPS.1));
         async move {

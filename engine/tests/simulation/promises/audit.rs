@@ -31,10 +31,11 @@ pub(super) fn ids_tell_records_apart(record: &Record) -> Verdict {
     let (mut by_id, mut by_review) = (BTreeMap::new(), BTreeMap::new());
     for delivery in record.oversight.deliveries.iter().filter(|delivery| delivery.is_of_an_answer()) {
         let sent = &delivery.record;
-        let content = (delivery.call, sent.question(), sent.message(), sent.facts(), sent.by(), sent.review());
+        let content = (delivery.call, sent.question(), sent.message(), sent.facts(), sent.by(), sent.review_id());
         let is_the_same = *by_id.entry(sent.id()).or_insert(content) == content;
         ensure!(is_the_same, "different approvals shared an id: {delivery:?}");
-        let has_one_id = sent.review().is_none_or(|review| *by_review.entry(review).or_insert(sent.id()) == sent.id());
+        let has_one_id =
+            sent.review_id().is_none_or(|review| *by_review.entry(review).or_insert(sent.id()) == sent.id());
         ensure!(has_one_id, "one review's approval had two ids: {delivery:?}");
     }
     Ok(())
@@ -78,7 +79,7 @@ impl Call<'_> {
         let sent = &delivery.record;
         let has_its_facts = sent.kind() != RecordKind::Approved || sent.facts() == Some(&json!(delivery.fact()));
         ensure!(has_its_facts, "a record's facts were not those that were shown: {delivery:?}");
-        let Some(id) = sent.review() else { return self.is_of_a_clients_answer(delivery) };
+        let Some(id) = sent.review_id() else { return self.is_of_a_clients_answer(delivery) };
         let review = self.reviews.iter().find(|review| review.id == id);
         let Some(review) = review.filter(|review| self.was_approved_by(review, sent.by(), delivery.sent)) else {
             return Err(format!("no quorum had approved {delivery:?}"));

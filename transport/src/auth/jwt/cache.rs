@@ -15,7 +15,8 @@ const REFRESH_AFTER: Duration = Duration::from_secs(5 * 60);
 const STALE_AFTER: Duration = Duration::from_secs(10 * 60);
 /// Keys of this age never serve.
 const EXPIRE_AFTER: Duration = Duration::from_secs(60 * 60);
-/// The least time from the end of one fetch to the start of the next. Anyone can send a token that asks for one.
+/// The least time from the end of one fetch to the start of the next. Without it, anyone could force fetch after fetch
+/// by sending tokens that name unknown keys.
 const PAUSE: Duration = Duration::from_secs(5);
 /// How long after a failed fetch the issuer counts as down, so that holders of known keys do not wait for it.
 const DOWN_FOR: Duration = Duration::from_secs(60);
@@ -68,7 +69,8 @@ impl KeyCache {
         state.having(id).map(|(keys, _)| keys).ok_or_else(|| state.why_no_key())
     }
 
-    /// Starts a fetch, unless one is running or has just ended. Returns the end of the one that is running, if any.
+    /// Starts a fetch, unless one is running or has just ended. If a fetch is then running, returns the token that is
+    /// cancelled when it ends.
     fn refresh(self: &Arc<Self>, state: &mut State) -> Option<CancellationToken> {
         if let Some(running) = state.fetch_ended.as_ref().filter(|ended| !ended.is_cancelled()) {
             return Some(running.clone());
@@ -78,7 +80,7 @@ impl KeyCache {
         }
         let ended = state.fetch_ended.insert(CancellationToken::new()).clone();
         let (cache, ending) = (self.clone(), ended.clone().drop_guard());
-        // It has a task of its own, so that a client that hangs up cannot abort a fetch that others wait for.
+        // The fetch has a task of its own, so that a client that hangs up cannot abort it while others wait for it.
         tokio::spawn(async move {
             let outcome = cache.source.fetch().await;
             if let Err(failure) = &outcome {
@@ -93,7 +95,7 @@ impl KeyCache {
 }
 
 impl State {
-    /// The keys and their age, if they have not expired and have this one.
+    /// The keys and their age, if they have not expired and include the key with this id.
     fn having(&self, id: Option<&str>) -> Option<(Arc<KeySet>, Duration)> {
         let Fetched { keys, at } = self.fetched.as_ref()?;
         let age = at.elapsed();
@@ -104,7 +106,8 @@ impl State {
         self.last_attempt.as_ref().is_some_and(|last| last.failure.is_some() && last.ended.elapsed() < DOWN_FOR)
     }
 
-    /// A token is called invalid only on the issuer's word. While that is down, the token's key may be a new one.
+    /// A token is called invalid only if the last fetch succeeded. While the issuer is down, the token may be signed by
+    /// a new key that we have not seen.
     fn why_no_key(&self) -> TokenError {
         let failure = self.last_attempt.as_ref().and_then(|attempt| attempt.failure.as_ref());
         match (failure, &self.fetched) {

@@ -31,7 +31,8 @@ struct Key {
 
 impl KeySet {
     pub fn new(published: &Jwks) -> Self {
-        // jsonwebtoken panics for want of a provider if another crate in the build turns on its second one.
+        // jsonwebtoken cannot choose a crypto provider, and panics, if another crate in the build enables its second
+        // one.
         if CryptoProvider::try_get_default().is_none() {
             aws_lc::DEFAULT_PROVIDER.install_default().ok();
         }

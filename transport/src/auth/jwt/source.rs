@@ -11,7 +11,7 @@ use crate::{
     outbound::{self, describe, destination, is_local},
 };
 
-/// For a whole fetch, with its discovery.
+/// The time that a whole fetch may take, including the discovery of the keys' URL.
 const TIMEOUT: Duration = Duration::from_secs(5);
 const LARGEST_DOCUMENT: usize = 1 << 20;
 
@@ -90,7 +90,7 @@ impl KeySource {
 
 impl Metadata {
     fn jwks_url(&self, issuer: &str, read_from: &Url) -> Result<Url, String> {
-        // RFC 8414, section 3.3, wants them identical, down to a trailing slash.
+        // RFC 8414, section 3.3, requires the two issuers to be identical, down to a trailing slash.
         if self.issuer != issuer {
             return Err(format!("the metadata's issuer is {:?}, not {issuer:?}", self.issuer));
         }

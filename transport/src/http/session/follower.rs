@@ -38,7 +38,8 @@ impl Follower {
         self.watch.changed(self.next_look.saturating_duration_since(Instant::now())).await;
     }
 
-    /// Breaks when the session is no longer in the store. It continues with none if the store cannot be read.
+    /// Reads and renews the session. Breaks if it is no longer in the store, and continues with `None` if the store
+    /// cannot be read.
     pub async fn look(&mut self) -> ControlFlow<(), Option<Arc<Session>>> {
         let (session, pause) = match self.sessions.read(&self.key).await {
             Ok(None) => return ControlFlow::Break(()),

@@ -19,9 +19,9 @@ use tokio::time::Instant;
 use self::state::History;
 pub use self::{follower::Follower, state::Session};
 use crate::{
-    admit::Handshake,
     rejection::{Rejection, Status},
     subscriptions,
+    terms::Handshake,
 };
 
 /// How long a session lasts if nothing follows its handshake. Real clients follow it at once.
@@ -30,7 +30,7 @@ const UNUSED_TTL: Duration = Duration::from_secs(120);
 /// A replica remembers a session whose log is longer than this, and then reads only the log's end.
 const LONG: usize = 1 << 10;
 
-/// How many bytes of such logs it remembers.
+/// How many bytes of long sessions' logs a replica remembers.
 const REMEMBERED: u64 = 64 << 20;
 
 pub fn unavailable(error: StoreError) -> Rejection {
@@ -51,7 +51,8 @@ struct Inner {
     remembered: Mutex<Cache<Arc<str>, Remembered, ByLength>>,
 }
 
-/// With its log's length in bytes when it was last remembered, since a weight may not change.
+/// A session, and its log's length in bytes when it was inserted. The cache requires an entry's weight to stay the
+/// same, and the session's own length grows.
 type Remembered = (Arc<Session>, usize);
 
 struct ByLength;
@@ -79,7 +80,7 @@ impl Sessions {
         SharedLog::new(&*self.replica().store, key.into(), Some(self.replica().env.timing.session_ttl))
     }
 
-    /// Returns its id.
+    /// Opens a session, and returns its id.
     pub async fn open(&self, principal: Option<&Principal>, handshake: Handshake) -> Result<HeaderValue, Rejection> {
         let (id, Handshake { version, hello }) = (uuid::Uuid::new_v4().to_string(), handshake);
         let opened = SessionEvent::Opened {
@@ -95,7 +96,7 @@ impl Sessions {
         Ok(id.try_into().expect("a UUID is a header's value"))
     }
 
-    /// The session with this id, if it is this principal's. That starts its time to live again.
+    /// The session with this id, if it belongs to this principal. Finding it renews its time to live.
     pub async fn attach(&self, id: &[u8], principal: Option<&Principal>) -> Result<Option<Arc<Session>>, Rejection> {
         let (key, is_own) = (self.key(id), |session: &Arc<Session>| session.owner.as_ref() == principal);
         // A renewal names the log's length, and so succeeds only if there is nothing new to read.
@@ -132,7 +133,7 @@ impl Sessions {
                 self.remember(&session);
                 return Ok(Some(session));
             }
-            // It has ended, or the store has lost some of it.
+            // The log is not the one that was remembered: the session has ended, or the store has lost some of it.
             self.0.remembered.lock().remove(key);
         }
         let session = Session::fold(key, &self.log(key).entries(0).await?)?.map(Arc::new);
@@ -148,19 +149,21 @@ impl Sessions {
     pub async fn end(&self, key: &str) -> Result<(), Rejection> {
         self.log(key).remove().await.map_err(unavailable)?;
         self.0.remembered.lock().remove(key);
-        // A session that is merely missing may have been lost by the store, and cancels nothing.
+        // Calls are cancelled by this signal, and not by finding their session missing, since the store may merely have
+        // lost it.
         self.replica().hub.send(Signal::Cancel(key.into())).await;
         self.replica().hub.send(Signal::Wake(key.into())).await;
         Ok(())
     }
 
-    /// Appends the event that `decide` makes of the session, until it makes none or that is written.
+    /// Appends the event that `decide` returns for the session's history, if any, and returns whether there was one.
+    /// After a conflict it reads the session and decides again.
     async fn change(
         &self,
         session: &Arc<Session>,
         decide: impl Fn(&History) -> Result<Option<SessionEvent>, Rejection>,
-    ) -> Result<(), Rejection> {
-        // It is remembered however short it is, so that its changes share one lock.
+    ) -> Result<bool, Rejection> {
+        // The session is remembered however short its log is, so that concurrent changes share one lock.
         let session = self.recall(&session.key).unwrap_or_else(|| {
             self.remember(session);
             session.clone()
@@ -177,7 +180,7 @@ impl Sessions {
                 };
                 match event {
                     Ok(Some(event)) if !self.log(&session.key).append(len, &event).await? => {}
-                    decided => return Ok(decided.map(drop)),
+                    decided => return Ok(decided.map(|event| event.is_some())),
                 }
             }
             Err(StoreError::uncertain("too many writers at once"))
@@ -200,7 +203,7 @@ impl Sessions {
             true => Ok(None),
             false => self.check_room(history).map(|()| Some(SessionEvent::LogLevel(json!(level).to_string()))),
         };
-        self.change(session, decide).await
+        self.change(session, decide).await.map(drop)
     }
 
     pub async fn set_subscription(
@@ -208,19 +211,19 @@ impl Sessions {
         session: &Arc<Session>,
         uri: String,
         subscribed: bool,
-    ) -> Result<(), Rejection> {
+    ) -> Result<bool, Rejection> {
         let decide = |history: &History| {
             let differs = subscriptions::changes(&history.filter, &uri, subscribed, self.replica())?;
-            // A subscription can always be ended, which adds no more than it did itself.
+            // Ending a subscription needs no room, since its event is no larger than the one that began it.
             if differs && subscribed {
                 self.check_room(history)?;
             }
             Ok(differs.then(|| SessionEvent::Subscription { uri: uri.clone(), subscribed }))
         };
-        self.change(session, decide).await?;
+        let has_changed = self.change(session, decide).await?;
         // The change itself goes over the bus, so that it is in force before any later update.
         let connection = session.key.to_string();
         self.replica().hub.send(Signal::Subscription { connection, uri, subscribed }).await;
-        Ok(())
+        Ok(has_changed)
     }
 }

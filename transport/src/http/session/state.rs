@@ -11,12 +11,13 @@ use mrtr_store::StoreError;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
-    admit::{Handshake, Terms},
     subscriptions,
+    terms::{Handshake, Terms},
 };
 
 pub struct Session {
-    /// The store's key. It stands for the session everywhere, so that its id goes no further.
+    /// The store's key. It stands for the session everywhere, so that the session's id is neither stored nor sent on
+    /// the bus.
     pub key: Arc<str>,
     pub owner: Option<Principal>,
     /// Changes on one replica take turns, so that a burst of them does not conflict over and over.
@@ -31,7 +32,7 @@ pub struct History {
     pub filter: Filter,
     pub len: u64,
     pub bytes: usize,
-    /// The entry before `len`, by which the log is known to be the one that was read.
+    /// The last entry that was read. If the store still has it at `len - 1`, the log is the one that was read.
     pub last: Bytes,
 }
 
@@ -72,7 +73,7 @@ impl Session {
         }))
     }
 
-    /// Takes the log's entries from index `from` on, of which another request may have brought some already.
+    /// Applies the log's entries from index `from` on, skipping any that another request has applied already.
     pub fn extend(&self, from: u64, entries: &[Bytes]) -> Result<(), StoreError> {
         let mut history = self.history();
         let news = entries.get((history.len - from) as usize..).unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
+use futures::{FutureExt, future::BoxFuture, stream};
 use http::{Request, Response, StatusCode};
 use reqwest::{
     Url,
@@ -16,7 +16,7 @@ use crate::Error;
 const MOST_REDIRECTS: usize = 5;
 
 pub struct Urls {
-    /// One that is no URL is kept as text, for reqwest to refuse in its own words.
+    /// Text that is no URL is kept as it is, for reqwest to refuse in its own words.
     urls: Vec<Result<Url, String>>,
     turn: AtomicUsize,
     client: Result<reqwest::Client, Error>,
@@ -46,8 +46,8 @@ impl Urls {
     }
 }
 
-/// Starlette sends `/mcp` on to `/mcp/` in this way, without having served it. Another origin must not be shown the
-/// headers, and the other statuses may follow a request that was served.
+/// Follows only a 307 or 308 within one origin, which is how Starlette sends `/mcp` on to `/mcp/` without serving it.
+/// Another origin must not be shown the headers, and other statuses may come after the request was served.
 fn redirect(attempt: Attempt<'_>) -> Action {
     let keeps_the_request = matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
     let stays = attempt.previous().iter().all(|earlier| earlier.origin() == attempt.url().origin());
@@ -82,7 +82,7 @@ impl Endpoint for Urls {
             let chunks = stream::try_unfold(received, async |mut received| {
                 Ok(received.chunk().await.map_err(|_| Error::Closed)?.map(|chunk| (chunk, received)))
             });
-            let mut response = Response::new(chunks.boxed());
+            let mut response = Response::new(Body::new(chunks));
             (*response.status_mut(), *response.headers_mut()) = (status, headers);
             Ok(response)
         };

@@ -24,7 +24,7 @@ pub struct Balancer {
 }
 
 impl Balancer {
-    pub(super) fn new(fleet: Arc<FleetState>) -> Self {
+    pub fn new(fleet: Arc<FleetState>) -> Self {
         Self { fleet, extensions: Extensions::new(), turn: Arc::default() }
     }
 
@@ -72,7 +72,7 @@ impl Endpoint for Balancer {
             };
             Ok(response.map(|body| {
                 let chunks = body.map_err(|never| match never {}).into_data_stream();
-                chunks.take_until(life.ended.clone().cancelled_owned()).boxed()
+                Body::new(chunks.take_until(life.ended.clone().cancelled_owned()))
             }))
         })
     }

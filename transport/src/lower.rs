@@ -1,4 +1,4 @@
-//! What a client's version lacks, put in terms that it has.
+//! Lowering: rewriting a result, a question or an error in terms that the client's older version has.
 
 use mrtr_engine::{__private::Method, ProtocolVersion, RawJson, RawMembers};
 use rmcp::model::{ErrorCode, ErrorData};
@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::rejection::{Rejection, Status};
 
-/// A call's result, for a legacy version. One that `may_be_relayed` from another server has content that is meant to
-/// stand by itself, and gets no more if it can do without.
+/// A call's result, for a legacy version. If it `may_be_relayed` from another server, its content is meant to stand by
+/// itself, so structured content is added as text only where it would otherwise be lost.
 pub fn result(result: &RawJson, method: Method, version: ProtocolVersion, may_be_relayed: bool) -> RawJson {
     let members = result.members();
     let lowered = match method {
@@ -27,7 +27,8 @@ pub fn without_cache_hints(members: RawMembers<'_>) -> RawMembers<'_> {
     members.retain(|key| !matches!(key, "ttlMs" | "cacheScope"))
 }
 
-/// Since 2025-06-18 there is no new kind of content.
+/// Applies `lower` to each item of the list at `key`, for versions before 2025-06-18. Later ones have every kind of
+/// content.
 fn each_of<'a>(
     members: RawMembers<'a>,
     key: &'a str,
@@ -97,8 +98,9 @@ pub fn tool(tool: RawJson) -> RawJson {
     if tool.get("outputSchema").is_none_or(is_of_an_object) { tool } else { tool.with("outputSchema", None::<bool>) }
 }
 
-/// The engine gives the legacy code for a resource that is not found, which 2026-07-28 forbids. A legacy client
-/// takes any status but 200 for a fault of its whole session.
+/// An error as this version has it. A legacy client always gets status 200, since it takes any other for a fault of its
+/// whole session. A modern one gets another code for a resource that is not found, since the engine gives the legacy
+/// code and 2026-07-28 forbids that.
 pub fn error(mut error: ErrorData, version: ProtocolVersion) -> Rejection {
     if version.is_legacy() {
         return Rejection::from(error).with_status(Status::Ok);

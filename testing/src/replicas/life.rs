@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Crash, FleetState};
 
 pub struct Life {
-    pub(super) fleet: Weak<FleetState>,
+    pub fleet: Weak<FleetState>,
     pub ended: CancellationToken,
 }
 

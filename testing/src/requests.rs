@@ -1,13 +1,11 @@
-//! What a test asks of its client.
+//! The requests that a test sends through its client.
 
 use std::{collections::HashSet, fmt, time::Duration};
 
-use mrtr::ProtocolVersion;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Client, value};
-use crate::{Answer, Fault, Round};
+use crate::{Answer, Client, Fault, Round, client::value};
 
 const MOST_PAGES: usize = 10_000;
 
@@ -43,7 +41,8 @@ impl Client {
         Round::of_task(self, id).await
     }
 
-    /// Every tool that the server lists, over all pages, or the reply that was no list. So is the 10,000th page.
+    /// Every tool that the server lists, over all pages. The error is the reply that was no list, or the 10,000th page
+    /// of a list that does not end.
     pub async fn list_tools(&self) -> Result<Vec<Value>, Round> {
         let (mut tools, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
         loop {
@@ -58,17 +57,12 @@ impl Client {
         }
     }
 
-    /// Shakes hands if the version is a legacy one, and returns the version that the server agreed
-    /// to. The first request does this anyway.
-    pub async fn connect(&self) -> Result<ProtocolVersion, Fault> {
-        Ok(self.connection().await?.version())
-    }
-
     /// Opens a stream of the changes that `filter` names, written as for `subscriptions/listen`. A
     /// legacy client subscribes to those resources, and hears of every list.
     pub async fn listen(&self, mut filter: Value) -> Result<Listener, Fault> {
         let connection = self.connection().await?;
-        // These are requests like any other of the test's: in its transcript, and free to be refused.
+        // Subscribe here, and not in the connection's `listen`, so that these requests are in the transcript and a
+        // refusal does not fail the test.
         if connection.version().is_legacy() {
             let resources = std::mem::replace(&mut filter, json!({}));
             for uri in resources["resourceSubscriptions"].as_array().into_iter().flatten() {
@@ -76,29 +70,7 @@ impl Client {
             }
         }
         let changes = connection.listen(filter).await.map_err(Fault::of)?;
-        Ok(Listener { changes, timeout: self.state.settings.timeout })
-    }
-
-    /// Ends the legacy session, or the server's process.
-    pub async fn close(&self) {
-        if let Some(connection) = self.state.connection.get() {
-            connection.on(self.replica).close().await;
-        }
-    }
-
-    /// The id of its legacy HTTP session, once it has one.
-    pub fn session(&self) -> Option<String> {
-        self.state.connection.get()?.session_id()
-    }
-
-    /// The notifications that have come with its requests, such as progress.
-    pub fn notifications(&self) -> Vec<Value> {
-        self.state.notifications.lock().clone()
-    }
-
-    /// What it has said and heard, a line each. It holds no id or handle, so it suits a snapshot.
-    pub fn transcript(&self) -> String {
-        self.state.transcript.lock().iter().map(|line| format!("{line}\n")).collect()
+        Ok(Listener { changes, timeout: self.timeout() })
     }
 }
 

@@ -1,4 +1,4 @@
-mod requests;
+//! A scripted client: its settings, its connection and its transcript. Its requests are in the module `requests`.
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -9,8 +9,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-pub use self::requests::Listener;
-use crate::{Fault, fleet::Balancer};
+use crate::{Fault, replicas::Balancer};
 
 /// A test may want a larger result than a client would take.
 const LONGEST_MESSAGE: usize = 256 << 20;
@@ -98,7 +97,7 @@ impl Settings {
             Target::Remote(connector) => Connector::clone(connector),
         };
         let connector =
-            connector.unassisted().version(self.version).timeout(self.timeout).longest_message(LONGEST_MESSAGE);
+            connector.unassisted().version(self.version).timeout(self.timeout).message_bytes(LONGEST_MESSAGE);
         self.changes.iter().fold(connector, |connector, change| change(connector))
     }
 }
@@ -174,7 +173,7 @@ impl Client {
         self.connecting(Connector::tasks)
     }
 
-    /// Is this principal to a [`Fleet`](crate::Fleet), as if authentication had said so.
+    /// Calls a [`Fleet`](crate::Fleet) as this principal, as if authentication had named it.
     pub fn with_principal(&self, principal: Principal) -> Self {
         self.with(|settings| settings.principal = Some(principal))
     }
@@ -184,7 +183,7 @@ impl Client {
         self.with(|settings| settings.scopes.extend(scopes.into_iter().map(Into::into)))
     }
 
-    /// Is also in these groups, in the same way.
+    /// Is also in these groups. With no [principal](Self::with_principal) of its own, it is the user `tester`.
     pub fn with_groups(&self, groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with(|settings| settings.groups.extend(groups.into_iter().map(Into::into)))
     }
@@ -219,7 +218,7 @@ impl Client {
     /// Takes up a legacy HTTP session, with no handshake.
     pub fn with_session(&self, id: impl Into<String>) -> Self {
         let id = id.into();
-        self.connecting(move |connector| connector.session(&id))
+        self.connecting(move |connector| connector.session_id(&id))
     }
 
     /// Bounds each wait for a reply or for progress. The default is no bound.
@@ -246,7 +245,36 @@ impl Client {
     }
 }
 
+/// # The connection
 impl Client {
+    /// Shakes hands if the version is a legacy one, and returns the version that the server agreed
+    /// to. The first request does this anyway.
+    pub async fn connect(&self) -> Result<ProtocolVersion, Fault> {
+        Ok(self.connection().await?.version())
+    }
+
+    /// Ends the legacy session, or the server's process.
+    pub async fn close(&self) {
+        if let Some(connection) = self.state.connection.get() {
+            connection.on(self.replica).close().await;
+        }
+    }
+
+    /// The id of its legacy HTTP session, once it has one.
+    pub fn session(&self) -> Option<String> {
+        self.state.connection.get()?.session_id()
+    }
+
+    /// The notifications that have come with its requests, such as progress.
+    pub fn notifications(&self) -> Vec<Value> {
+        self.state.notifications.lock().clone()
+    }
+
+    /// What it has said and heard, a line each. It holds no id or handle, so it suits a snapshot.
+    pub fn transcript(&self) -> String {
+        self.state.transcript.lock().iter().map(|line| format!("{line}\n")).collect()
+    }
+
     pub(crate) async fn connection(&self) -> Result<mrtr_client::Client, Fault> {
         let connecting = async || {
             let connection = self.state.settings.connector().on(self.replica).connect().await?;
@@ -272,6 +300,10 @@ impl Client {
         self.state.settings.principal()
     }
 
+    pub(crate) fn timeout(&self) -> Option<Duration> {
+        self.state.settings.timeout
+    }
+
     pub(crate) fn fleet(&self) -> Option<&Balancer> {
         self.state.settings.fleet()
     }
@@ -282,6 +314,6 @@ impl Client {
     }
 }
 
-fn value(json: &RawJson) -> Value {
+pub(crate) fn value(json: &RawJson) -> Value {
     json.read().unwrap_or_default()
 }

@@ -1,4 +1,5 @@
-//! Whose a message is, when it comes on a stream that requests share: a child's output, or a legacy session's GET.
+//! Finds the request that a message belongs to, on a stream that requests share: a child's output, or a legacy
+//! session's GET.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -36,14 +37,14 @@ pub struct Router(Mutex<Routes>);
 
 #[derive(Default)]
 struct Routes {
-    /// The one that was last waited on is last.
+    /// In the order in which they were last waited on, the most recent last.
     open: Vec<Route>,
     next_key: u64,
     backlog: VecDeque<Notification>,
     /// Until the handshake says otherwise, the server is taken for a legacy one, whose requests are answered.
     is_modern: bool,
-    /// The last key that had been given when the client last sent something that wants no reply. It is cleared once a
-    /// later request has been answered, since the server is then past it.
+    /// The value of `next_key` when the client last sent a notification or a response. It is cleared once a later
+    /// request has been answered, since the server has then dealt with that message.
     told_after: Option<u64>,
     exit: Option<Exit>,
 }
@@ -79,13 +80,13 @@ impl Router {
         self.0.lock().is_modern = is_modern;
     }
 
-    /// The client has sent a notification or a response.
+    /// Notes that the client has sent a notification or a response.
     pub fn note_telling(&self) {
         let mut routes = self.0.lock();
         routes.told_after = Some(routes.next_key);
     }
 
-    /// Some servers answer a notification with an error that has no id.
+    /// Whether an error with no id could be about a notification, since some servers answer those with such an error.
     pub fn may_answer_a_notification(&self) -> bool {
         self.0.lock().told_after.is_some()
     }
@@ -103,7 +104,8 @@ impl Router {
                 routes.told_after.take_if(|told_after| *told_after < key);
             }
             Incoming::Request { method, message } if !routes.is_modern => {
-                // The protocol does not say which request a question belongs to.
+                // The protocol does not say which request a question belongs to, so it goes to the one that was last
+                // waited on.
                 let is_asked =
                     is_a_question(method) && routes.requests().next().is_some_and(|route| route.take(incoming.clone()));
                 return if is_asked { None } else { own_response(method, message) };
@@ -118,12 +120,12 @@ impl Router {
         None
     }
 
-    /// The session's stream has ended, and so have those who listened to it.
+    /// Ends the listeners for changes, as when the session's stream has ended.
     pub fn end_listeners(&self) {
         self.0.lock().open.retain(|route| route.interest != Interest::Changes);
     }
 
-    /// The child has ended, and so has every request.
+    /// Ends every request, because the child has ended.
     pub fn end(&self, exit: Exit) {
         let mut routes = self.0.lock();
         routes.exit = Some(exit);
@@ -136,7 +138,7 @@ impl Router {
 }
 
 impl Routes {
-    /// Those that await a reply, the latest first.
+    /// The routes that await a reply, the most recent first.
     fn requests(&self) -> impl Iterator<Item = &Route> {
         self.open.iter().rev().filter(|route| matches!(route.interest, Interest::Reply { .. }))
     }
@@ -172,7 +174,8 @@ impl Routes {
         routes.into_iter().for_each(|route| _ = route.take(Incoming::Notification(notification.clone())));
     }
 
-    /// A modern server cancels nothing but a subscription.
+    /// The subscription that a notification names. A modern server's cancellation names one too, since it can cancel
+    /// nothing else.
     fn subscription_of(&self, notification: &Notification, params: &RawJson) -> Option<Addressee> {
         let id = match notification.method() {
             "notifications/cancelled" if self.is_modern => params.get("requestId"),
@@ -189,7 +192,7 @@ fn is_same(given: &Option<Value>, reported: &Option<Value>) -> bool {
 }
 
 impl Route {
-    /// Whether it had room.
+    /// Queues a message, and returns whether there was room. The last places are kept for questions and the response.
     fn take(&self, incoming: Incoming) -> bool {
         let kept_free = match incoming {
             Incoming::Response(Addressee::Request(_), _) => 0,
@@ -206,7 +209,7 @@ impl Registration {
         self.queue.recv().await.ok_or_else(|| self.router.exit().map_or(Error::Closed, Error::Exited))
     }
 
-    /// Makes it the request that the next question goes to.
+    /// Makes this the request that the next question goes to.
     pub fn come_forward(&self) {
         self.router.0.lock().open.sort_by_key(|route| route.key == self.key);
     }
@@ -227,7 +230,7 @@ pub fn is_a_question(method: &str) -> bool {
     matches!(method, "elicitation/create" | "sampling/createMessage" | "roots/list")
 }
 
-/// The response to a legacy server's request that is put to nobody.
+/// The client's own response to a legacy server's request that no call takes: a ping is answered, and the rest refused.
 pub fn own_response(method: &str, request: &RawJson) -> Option<RawJson> {
-    if method == "ping" { Answer::result(json!({})) } else { Answer::unsupported() }.response_to(request)
+    if method == "ping" { Answer::raw(json!({})) } else { Answer::unsupported() }.response_to(request)
 }

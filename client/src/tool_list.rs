@@ -2,42 +2,13 @@
 
 use std::collections::HashSet;
 
-use mrtr_engine::__private::Annotations;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{Client, Error, RawJson, error::start_of, message::Reply};
+use crate::{Client, Error, RawJson, Tool, error::start_of, message::Reply};
 
 const MOST_PAGES: usize = 1000;
 /// A server that ignores the cursor, and gives a new one each time, is found out after this many pages.
 const MOST_PAGES_WITH_NOTHING_NEW: usize = 20;
-
-/// A tool, as its server lists it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Tool {
-    name: String,
-    definition: RawJson,
-}
-
-impl Tool {
-    pub(crate) fn of(definition: RawJson) -> Option<Self> {
-        Some(Self { name: definition.get("name")?.string()?, definition })
-    }
-
-    /// Its name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Its whole entry in the list.
-    pub fn definition(&self) -> &RawJson {
-        &self.definition
-    }
-
-    pub(crate) fn annotations(&self) -> Annotations {
-        let schema = self.definition.get("inputSchema").filter(|schema| schema.text().contains("x-mcp-header"));
-        schema.and_then(|schema| schema.read::<Value>().ok()).map(|schema| Annotations::of(&schema)).unwrap_or_default()
-    }
-}
 
 /// What [`Client::list_tools`] has found.
 #[derive(Clone, Debug, Default)]
@@ -55,7 +26,7 @@ impl Tools {
 
     /// The usable tool with this name.
     pub fn get(&self, name: &str) -> Option<&Tool> {
-        self.usable.iter().find(|tool| tool.name == name)
+        self.usable.iter().find(|tool| tool.name() == name)
     }
 
     /// The others' names, each with the reason: it has an invalid `x-mcp-header`, or no name at all.
@@ -74,7 +45,7 @@ impl Client {
     /// Reads every page of `tools/list`.
     ///
     /// A cursor that comes a second time ends the list. It is cut short after 1,000 pages, 20 in a row with nothing
-    /// new, or more bytes than [one message](crate::Connector::longest_message) may have.
+    /// new, or more bytes than [one message](crate::Connector::message_bytes) may have.
     pub async fn list_tools(&self) -> Result<Tools, Error> {
         let (mut tools, mut names, mut cursors) = (Tools::default(), HashSet::new(), HashSet::new());
         let (mut params, mut bytes, mut stale_pages) = (RawJson::from(json!({})), 0, 0);
@@ -89,7 +60,7 @@ impl Client {
             let known = names.len();
             for definition in listed.items() {
                 match Tool::of(definition) {
-                    Some(tool) if names.insert(tool.name.clone()) => self.admit(tool, &mut tools),
+                    Some(tool) if names.insert(tool.name().to_owned()) => self.admit(tool, &mut tools),
                     None if names.insert(String::new()) => {
                         tools.rejected.push((String::new(), "it has no name".into()))
                     }
@@ -102,7 +73,7 @@ impl Client {
             }
             bytes += page.text().len();
             stale_pages = if names.len() == known { stale_pages + 1 } else { 0 };
-            if bytes > self.channel().settings().longest_message || stale_pages == MOST_PAGES_WITH_NOTHING_NEW {
+            if bytes > self.channel().settings().message_bytes || stale_pages == MOST_PAGES_WITH_NOTHING_NEW {
                 break;
             }
         }
@@ -112,14 +83,15 @@ impl Client {
     fn admit(&self, tool: Tool, tools: &mut Tools) {
         match self.mirrors().and_then(|_| tool.annotations().faults.into_iter().next()) {
             Some(reason) => {
-                tracing::warn!(tool = ?tool.name, ?reason, "a tool is left out of the list");
-                tools.rejected.push((tool.name, reason));
+                tracing::warn!(tool = ?tool.name(), ?reason, "a tool is left out of the list");
+                tools.rejected.push((tool.name().into(), reason));
             }
             None => tools.usable.push(tool),
         }
     }
 
-    /// Only its entry in the list says which of a tool's arguments go in headers too.
+    /// Lists the tools before a call, if this one is not known yet, since only its entry says which arguments go in
+    /// headers too.
     pub(crate) async fn prepare_call(&self, params: &RawJson) -> Result<(), Error> {
         let Some(mirrors) = self.mirrors().filter(|_| self.assists()) else { return Ok(()) };
         let Some(name) = params.get("name").and_then(|name| name.string()) else { return Ok(()) };

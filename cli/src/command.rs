@@ -1,0 +1,41 @@
+//! The whole command line: every subcommand, each with its own options.
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    console,
+    options::{Call, Check, List},
+    proxy,
+};
+
+/// List, call and check the tools of any MCP server, put approval in front of it, and work with a console.
+#[derive(Parser)]
+#[command(
+    name = "mrtr",
+    version,
+    after_help = "Exit status: 0 for success, 1 for a tool error, a failed case or a console's refusal, \
+                  2 for wrong usage or a server that gives no usable reply, 130 for Ctrl-C."
+)]
+pub struct Options {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the server's tools
+    List(List),
+    /// Call a tool, and answer its questions
+    Call(Call),
+    /// Run a tool many times, to see that one approval runs it once and a refusal never
+    Check(Check),
+    /// Stand in front of a server, and have its tools confirmed or reviewed before they run
+    Proxy(proxy::Options),
+    #[command(flatten)]
+    Console(console::Command),
+    /// Print a script with which a shell completes this command
+    Completions {
+        /// The shell that will run it
+        shell: clap_complete::Shell,
+    },
+}

@@ -1,0 +1,211 @@
+//! Each cause of an ending, in words.
+
+use std::fmt;
+
+use rmcp::model::ErrorCode;
+use serde_json::json;
+
+use super::{Cause, Interruption, NoRoom, steps::list};
+use crate::{
+    error::Failure,
+    item::Item,
+    log::format::Answered,
+    protocol::{Capability, ProtocolVersion},
+    quote::{quote, quote_whole},
+};
+
+impl Cause {
+    /// Words the cause alone, without what had run or any advice. A step or a read that the cause stops gets this as
+    /// its error.
+    pub fn describe(&self, item: &Item, version: ProtocolVersion) -> Failure {
+        let message = match self {
+            Self::ResolverFailed(failure) | Self::Denied(failure) | Self::OutcomeUnknown(failure) => {
+                return failure.clone();
+            }
+            Self::Refused { question, answer } => refusal(item, question, answer),
+            Self::NoValidAnswer { question, reason } => {
+                format!("The question `{question}` got no valid answer, so {item} stopped: {reason}.")
+            }
+            Self::ChangedTooOften { question, most } => format!(
+                "The question `{question}` changed after it was answered, more often than the {most} times that it \
+                 may, so {item} stopped. If only its wording changes, its author can pin it with `Elicit::pinned_to`."
+            ),
+            Self::Unsupported { question, capability, declared } => {
+                let lack = match declared {
+                    true => {
+                        format!("its form has a required multi-select, which elicitation on protocol {version} lacks")
+                    }
+                    false => format!("this client does not support {} on protocol {version}", capability.name()),
+                };
+                format!(
+                    "Cannot go on with {item}: it needs an answer to `{question}`, and {lack}. Trying again will not \
+                     help; tell the user to use a client that has it."
+                )
+            }
+            Self::Interrupted(Interruption::StoreFailed(trouble)) | Self::QuestionNotStored(trouble) => {
+                format!("{trouble} So {item} cannot ask its question.")
+            }
+            Self::NoRoomToAsk(no_room) => format!("{no_room} So {item} cannot ask its question."),
+            Self::Interrupted(why) => format!("{why} while a question was open, so {item} stopped there."),
+            Self::ItemChanged => format!(
+                "The {item} changed while its question was open, so the answer was not used and the call stopped."
+            ),
+            Self::DoubtNotApproved => format!("This call of {item} was not approved to go on, so it stopped."),
+            Self::LogLost => format!("The server's store has lost this call of {item}, so it stopped."),
+            Self::TaskCancelled { .. } => format!("This task of {item} was cancelled."),
+            Self::Revoked { reason, .. } => {
+                format!("An operator revoked this call of {item}, with the reason {}.", quote_whole(reason))
+            }
+            Self::Settled(note) => format!(
+                "This call of {item} was interrupted, and was not run again. An operator has settled it, with the \
+                 note {}.",
+                quote_whole(note)
+            ),
+            Self::AuditFailed(question) => format!(
+                "The audit failed: the server could not record the answer to `{question}`, so {item} stopped without \
+                 using it."
+            ),
+            Self::TaskShutDown => format!("This task of {item} stopped because its replica was shutting down."),
+            Self::NoRoomForTask(no_room) => format!("{no_room} So {item} was not started."),
+            Self::ArgumentsOverLimit { bytes, limit } => format!(
+                "The arguments of {item} have {bytes} bytes, over the limit of {limit} for a task \
+                 (Limits::task_arguments_bytes)."
+            ),
+            Self::TaskNotStored(trouble) => format!("{trouble} So {item} was not started."),
+            Self::TaskMayStart(trouble) => {
+                format!("{trouble} This call of {item} may have been stored all the same, and then goes on by itself.")
+            }
+            Self::TaskInterrupted => format!("This task of {item} was interrupted."),
+            Self::TaskResultNotKept => format!(
+                "The result of this task of {item} was not kept, being secret or over the size limit, and was only for \
+                 a request that was waiting on the replica that ran it."
+            ),
+            Self::DoubtUnaskable => {
+                format!(
+                    "This call of {item} needs a new confirmation, which this client cannot be asked, so it stopped."
+                )
+            }
+            Self::Unaskable { question, why } => format!("The question `{question}` of {item} cannot be asked: {why}."),
+            Self::AskedInsideWork { question } => format!(
+                "The question `{question}` of {item} is asked inside a resolver, step or memo, which cannot be \
+                 suspended. Ask before the step, or return an `Elicit` from the resolver."
+            ),
+            Self::SettledUnanswered { question } => format!("The question `{question}` of {item} has no answer."),
+            Self::AnswerNoLongerFits { question, why } => format!(
+                "The recorded answer to `{question}` no longer fits its type ({why}). If {item} has changed, give it \
+                 a new `revision`."
+            ),
+            Self::NameUsedTwice(name) => format!(
+                "The name `{name}` is used twice in one round of {item}. Give each step, memo and question its own; \
+                 in a loop, put the item's id in the name."
+            ),
+            Self::RoundIsOver(name) => format!(
+                "`{name}` cannot go on in this spawned task, since its round of {item} is over or waits to suspend. \
+                 Ask questions from the handler itself, outside any step."
+            ),
+            Self::StepsNotPolled { steps, question } => format!(
+                "The question `{question}` of {item} cannot be asked while steps are unfinished, and these are not \
+                 being polled: {}. Finish them before you ask; with `buffered`, collect the results first.",
+                list(steps)
+            ),
+            Self::StepOverLimit { step, excess } => format!("The step `{step}` of {item} {excess}."),
+            Self::TooManyRounds(limit) => {
+                format!("This call of {item} has reached the limit of {limit} rounds (Limits::rounds).")
+            }
+            Self::NoRoom(no_room) => no_room.to_string(),
+            Self::AnswerOverLimit { question, excess } => {
+                format!("The answer to `{question}` {excess}. It was not recorded, and a shorter one is needed.")
+            }
+            Self::StoreFailed(trouble) => trouble.clone(),
+            Self::ClaimUnsettled(trouble) => format!("{trouble} The answer may have been recorded."),
+            Self::UnreadableLog(why) => format!("This replica cannot read the call's log ({why})."),
+            Self::RoundNotRecorded(trouble) => format!("{trouble} So this round of {item} could not be recorded."),
+            Self::StoreFailedWhileWaiting(trouble) => format!("{trouble} The answer is recorded."),
+            Self::NoRoomToWait(no_room) => format!("{no_room} So this request cannot wait for its call."),
+            Self::CancelledWhileWaiting => "The request was cancelled while it waited for a running round.".into(),
+            Self::ReplicaStopped => "The replica stopped during this call.".into(),
+            Self::RunnerLost => format!("This call of {item} was interrupted after it was answered."),
+            Self::TooManyTakeovers(limit) => format!(
+                "This call of {item} was interrupted again, and has reached the limit of {limit} takeovers of a round."
+            ),
+            Self::ResultNotKept => format!(
+                "The result of this call of {item} was not kept, being secret or over the size limit, and was only for \
+                 the request that ran it."
+            ),
+        };
+        match self {
+            Self::Unsupported { capability, .. } if !version.is_legacy() => Failure::new(message)
+                .code(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY)
+                .data(json!({"requiredCapabilities": Capability::declare(&[*capability])})),
+            Self::AnswerOverLimit { .. } => Failure::new(message).code(ErrorCode::INVALID_REQUEST),
+            _ => Failure::new(message),
+        }
+    }
+}
+
+fn refusal(item: &Item, question: &str, answer: &Answered) -> String {
+    match answer {
+        Answered::ChoseNo => format!("The confirmation `{question}` was declined with \"No\", so {item} stopped."),
+        Answered::Cancelled => format!("The client cancelled the question `{question}`, so {item} stopped."),
+        Answered::TimedOut => format!("The question `{question}` timed out with no answer, so {item} stopped."),
+        Answered::ClientError(message) => {
+            format!("The client failed to ask the question `{question}` ({}), so {item} stopped.", quote(message))
+        }
+        Answered::PageRefused(reason) => {
+            format!("The web page of the question `{question}` refused it, so {item} stopped.{}", given(reason))
+        }
+        Answered::Rejected { by, reason } => {
+            format!("The review `{question}` was rejected by {}, so {item} stopped.{}", quote(by), given(reason))
+        }
+        Answered::Expired { was_approved: false } => {
+            format!("The review `{question}` expired before it was approved, so {item} stopped.")
+        }
+        Answered::Expired { was_approved: true } => {
+            format!("The review `{question}` was approved, and expired before that was used, so {item} stopped.")
+        }
+        _ => format!(
+            "The client declined the question `{question}`, so {item} stopped. Some hosts decline without showing \
+             the question to anyone."
+        ),
+    }
+}
+
+fn given(reason: &str) -> String {
+    if reason.is_empty() { String::new() } else { format!(" The reason given: {}.", quote_whole(reason)) }
+}
+
+impl fmt::Display for NoRoom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ShuttingDown => write!(f, "This replica is shutting down."),
+            Self::RunningRounds(limit) => {
+                write!(f, "This replica is at its limit of {limit} running rounds (Limits::running_rounds).")
+            }
+            Self::Streams(limit) => {
+                write!(f, "This replica is at its limit of {limit} open streams (Limits::streams).")
+            }
+            Self::OpenTasks(limit) => {
+                write!(f, "This caller is at its limit of {limit} open tasks (Limits::open_tasks).")
+            }
+        }
+    }
+}
+
+impl From<NoRoom> for Failure {
+    fn from(no_room: NoRoom) -> Self {
+        Self::new(no_room.to_string())
+    }
+}
+
+/// The text is the reason in the notification that withdraws a question.
+impl fmt::Display for Interruption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cancelled => "The call was cancelled",
+            Self::ShuttingDown => "The server is shutting down",
+            Self::TimedOut => "The question timed out",
+            Self::SessionLost => "The session ended",
+            Self::StoreFailed(trouble) => trouble,
+        })
+    }
+}

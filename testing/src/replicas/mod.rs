@@ -1,0 +1,82 @@
+//! The replicas of a [`Fleet`](crate::Fleet), and the state that the fleet shares with them and with its clients.
+
+mod balancer;
+mod life;
+
+use std::sync::{Arc, OnceLock, atomic::AtomicBool};
+
+use mrtr::{
+    HttpService, Server,
+    store::{Bus, Store},
+};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+pub use self::{balancer::Balancer, life::Life};
+
+/// Where in a step a replica dies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Crash {
+    /// The step has started, and its effect has not begun.
+    BeforeEffect,
+    /// The effect has happened, and its result is not recorded.
+    BeforeRecord,
+    /// The result is recorded: in the store if the tool is resumable, and otherwise in the round.
+    AfterRecord,
+}
+
+pub struct FleetState {
+    pub store: Arc<dyn Store>,
+    pub bus: Arc<dyn Bus>,
+    pub store_is_down: AtomicBool,
+    pub replicas: Mutex<Vec<Replica>>,
+    pub planned_crash: Mutex<Option<(String, Crash)>>,
+    pub loses_next_result: AtomicBool,
+    pub has_taken_over: AtomicBool,
+    pub waits_for_reviewers: AtomicBool,
+    /// The name of each step, once for each time that it started.
+    pub steps: Mutex<Vec<String>>,
+    /// The steps that had started when a call first became a task.
+    pub steps_before_task: OnceLock<Vec<String>>,
+    pub questions_time_out: Arc<Notify>,
+}
+
+#[derive(Clone)]
+pub struct Replica {
+    pub server: Server,
+    pub service: HttpService,
+    pub life: Arc<Life>,
+}
+
+impl FleetState {
+    /// A fleet that has no replicas yet.
+    pub fn new(store: Arc<dyn Store>, bus: Arc<dyn Bus>) -> Self {
+        Self {
+            store,
+            bus,
+            loses_next_result: AtomicBool::new(false),
+            has_taken_over: AtomicBool::new(false),
+            waits_for_reviewers: AtomicBool::new(false),
+            store_is_down: AtomicBool::new(false),
+            replicas: Mutex::default(),
+            planned_crash: Mutex::default(),
+            steps: Mutex::default(),
+            steps_before_task: OnceLock::new(),
+            questions_time_out: Arc::default(),
+        }
+    }
+
+    pub fn replica(&self, index: usize) -> Replica {
+        let replica = self.replicas.lock().get(index).cloned();
+        replica.unwrap_or_else(|| panic!("the fleet has no replica {index}"))
+    }
+
+    pub fn count(&self) -> usize {
+        self.replicas.lock().len()
+    }
+
+    pub fn is_up(&self, replica: usize) -> bool {
+        !self.replica(replica).life.ended.is_cancelled()
+    }
+}
