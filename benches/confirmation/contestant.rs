@@ -3,8 +3,12 @@
 use std::time::Instant;
 
 use mrtr::Result;
+use test_servers::postgres::Postgres;
 
-use crate::{load::Load, process::Process};
+use crate::{
+    load::Load,
+    process::{Process, cpu_of_postgres},
+};
 
 /// Contestants take turns, so that the machine's drift falls on all alike.
 pub const TURNS: usize = 15;
@@ -13,10 +17,11 @@ pub struct Contestant {
     pub name: &'static str,
     pub server: Process,
     pub redis: Option<Process>,
+    pub postgres: Option<Postgres>,
     pub load: Load,
     pub per_turn: usize,
     pub cpu: Vec<f64>,
-    pub redis_cpu: Vec<f64>,
+    pub database_cpu: Vec<f64>,
     pub rates: Vec<f64>,
     pub latencies: Vec<f64>,
 }
@@ -39,15 +44,16 @@ impl Contestant {
     pub fn new(name: &'static str, on_redis: bool, start: impl FnOnce(&str) -> Result<Process>) -> Result<Self> {
         let redis = on_redis.then(Process::redis).transpose()?;
         let server = start(&redis.as_ref().map_or("memory".into(), Process::redis_url))?;
-        let (cpu, redis_cpu, rates, latencies) = Default::default();
+        let (cpu, database_cpu, rates, latencies) = Default::default();
         Ok(Self {
             name,
             load: Load::new(server.address),
             server,
             redis,
+            postgres: None,
             per_turn: 3000,
             cpu,
-            redis_cpu,
+            database_cpu,
             rates,
             latencies,
         })
@@ -57,22 +63,30 @@ impl Contestant {
         Self::new(name, on_redis, |store| Process::role(&["mrtr", "ADDRESS", store]))
     }
 
-    fn cpu_so_far(&self) -> Result<(f64, f64)> {
-        Ok((self.server.cpu()?, self.redis.as_ref().map_or(Ok(0.0), Process::cpu)?))
+    pub async fn on_postgres(name: &'static str) -> Result<Self> {
+        // The tests' Postgres is set to start quickly. These two settings give it its defaults back.
+        let postgres = Postgres::start(&["fsync = on", "shared_buffers = 128MB"]).await;
+        let contestant = Self::new(name, false, |_| Process::role(&["mrtr", "ADDRESS", &postgres.url()]))?;
+        Ok(Self { postgres: Some(postgres), ..contestant })
+    }
+
+    fn database_cpu_so_far(&self) -> Result<Option<f64>> {
+        self.redis.as_ref().map(Process::cpu).or(self.postgres.as_ref().map(cpu_of_postgres)).transpose()
     }
 
     pub async fn turn(&mut self, work: impl AsyncFnOnce(&Load, usize) -> Result<Vec<f64>>) -> Result<()> {
-        let (before, since, count) = (self.cpu_so_far()?, Instant::now(), self.per_turn as f64);
+        let (before, database_before) = (self.server.cpu()?, self.database_cpu_so_far()?);
+        let (since, count) = (Instant::now(), self.per_turn as f64);
         self.latencies.extend(work(&self.load, self.per_turn).await?);
         self.rates.push(count / since.elapsed().as_secs_f64());
-        let after = self.cpu_so_far()?;
-        self.cpu.push((after.0 - before.0) / count);
-        self.redis_cpu.push((after.1 - before.1) / count);
+        self.cpu.push((self.server.cpu()? - before) / count);
+        let of_database = self.database_cpu_so_far()?.zip(database_before);
+        self.database_cpu.extend(of_database.map(|(after, before)| (after - before) / count));
         Ok(())
     }
 
-    pub fn redis_cpu(&self) -> String {
-        self.redis.as_ref().map_or("-".into(), |_| format!("{:.0} µs", median(&self.redis_cpu)))
+    pub fn database_cpu(&self) -> String {
+        if self.database_cpu.is_empty() { "-".into() } else { format!("{:.0} µs", median(&self.database_cpu)) }
     }
 
     /// The median of the ratios turn by turn.

@@ -39,7 +39,7 @@ enum Role {
     /// Be the mrtr server, on standard input and output
     Stdio,
     /// Be the mrtr server
-    Mrtr { address: SocketAddr, store: String },
+    Mrtr(server::Options),
     /// Be the hand-written rmcp server
     Rmcp { address: SocketAddr },
     /// Send confirmations to a server that is under a profiler
@@ -54,7 +54,7 @@ enum Role {
 
 fn main() -> Result<()> {
     let role = Options::parse().role;
-    let is_server = matches!(role, Some(Role::Mrtr { .. } | Role::Stdio | Role::Rmcp { .. }));
+    let is_server = matches!(role, Some(Role::Mrtr(_) | Role::Stdio | Role::Rmcp { .. }));
     // Servers get the testbed's runtime, whose thread count the driver sets.
     let mut runtime = if is_server {
         tokio::runtime::Builder::new_multi_thread()
@@ -63,7 +63,7 @@ fn main() -> Result<()> {
     };
     runtime.enable_all().build()?.block_on(async {
         match role {
-            Some(Role::Mrtr { address, store }) => server::serve(address, &store).await,
+            Some(Role::Mrtr(options)) => server::serve(options).await,
             Some(Role::Stdio) => server::serve_stdio().await,
             Some(Role::Rmcp { address }) => handwritten::serve(address).await,
             Some(Role::Load { address, count, allowed: true }) => load::Load::new(address).read(count).await.map(drop),

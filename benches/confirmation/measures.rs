@@ -20,11 +20,17 @@ async fn take_turns(contestants: &mut [Contestant]) -> Result<()> {
 pub async fn compare() -> Result<()> {
     let (testbed, python) = (setting("MRTR_TESTBED")?, setting("MRTR_PYTHON")?);
     let testbed = |store: &str| Process::start(&testbed, &["--listen", "ADDRESS", "--store", store]);
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/interop/python_server.py");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../interop/python_server.py");
+    let mrtr_with = |flag| move |store: &str| Process::role(&["mrtr", "ADDRESS", store, flag]);
+    let on_sqlite = |_: &str| Process::role(&["mrtr", "ADDRESS", "sqlite:calls.db"]);
     let mut all = [
         Contestant::new("Hand-written rmcp", false, |_| Process::role(&["rmcp", "ADDRESS"]))?,
         Contestant::mrtr("mrtr, memory", false)?,
         Contestant::mrtr("mrtr, Redis", true)?,
+        Contestant::new("mrtr, Redis, encrypted", true, mrtr_with("--encrypt"))?,
+        Contestant::new("mrtr, Redis, noticing repeats", true, mrtr_with("--notice-repeats"))?,
+        Contestant { per_turn: 600, ..Contestant::new("mrtr, SQLite", false, on_sqlite)? },
+        Contestant { per_turn: 600, ..Contestant::on_postgres("mrtr, Postgres").await? },
         Contestant::new("Testbed, memory", false, testbed)?,
         Contestant::new("Testbed, Redis", true, testbed)?,
         Contestant {
@@ -38,16 +44,17 @@ pub async fn compare() -> Result<()> {
     take_turns(&mut all).await?;
     println!(
         "| Server | CPU per confirmation | Against rmcp | Against Python \
-         | Redis's own CPU | Per second | Median | 99th percentile |"
+         | The database's own CPU | Per second | Median | 99th percentile |"
     );
     println!("|---|---|---|---|---|---|---|---|");
+    let [rmcp, .., python] = &all;
     for each in &all {
-        let (cpu, ratios) = (median(&each.cpu), format!("{:.2}× | {:.3}×", each.times(&all[0]), each.times(&all[5])));
+        let (cpu, ratios) = (median(&each.cpu), format!("{:.2}× | {:.3}×", each.times(rmcp), each.times(python)));
         let latency = format!("{:.1} ms | {:.1} ms", median(&each.latencies), quantile(&each.latencies, 0.99));
         println!(
             "| {} | {cpu:.0} µs | {ratios} | {} | {:.0} | {latency} |",
             each.name,
-            each.redis_cpu(),
+            each.database_cpu(),
             median(&each.rates)
         );
     }
@@ -119,7 +126,7 @@ pub async fn long_calls() -> Result<()> {
                 "| {name} | {} | {questions} | {cpu:.0} µs | {:.0} µs | {} |",
                 questions * 10,
                 cpu / rounds,
-                contestant.redis_cpu()
+                contestant.database_cpu()
             );
         }
     }

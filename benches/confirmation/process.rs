@@ -8,6 +8,7 @@ use std::{
 };
 
 use mrtr::Result;
+use test_servers::postgres::Postgres;
 
 pub struct Process {
     pub address: SocketAddr,
@@ -52,12 +53,7 @@ impl Process {
 
     /// User and system time of all its threads, in microseconds.
     pub fn cpu(&self) -> Result<f64> {
-        let mut nanoseconds = 0.0;
-        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id()))? {
-            let statistics = fs::read_to_string(thread?.path().join("schedstat"))?;
-            nanoseconds += statistics.split(' ').next().unwrap_or_default().parse::<f64>()?;
-        }
-        Ok(nanoseconds / 1000.0)
+        cpu_of(&self.child.id().to_string())
     }
 
     /// Resident bytes.
@@ -70,6 +66,23 @@ impl Process {
         let info: String = redis::cmd("INFO").arg("memory").query(&mut redis::Client::open(self.redis_url())?)?;
         number_after("used_memory:", &info)
     }
+}
+
+fn cpu_of(process_id: &str) -> Result<f64> {
+    let mut nanoseconds = 0.0;
+    for thread in fs::read_dir(format!("/proc/{process_id}/task"))? {
+        let statistics = fs::read_to_string(thread?.path().join("schedstat"))?;
+        nanoseconds += statistics.split(' ').next().unwrap_or_default().parse::<f64>()?;
+    }
+    Ok(nanoseconds / 1000.0)
+}
+
+/// As [`Process::cpu`], for the processes that do Postgres's work. One that ends just then is left out.
+pub fn cpu_of_postgres(postgres: &Postgres) -> Result<f64> {
+    let ids = fs::read_to_string(postgres.folder().join("postmaster.pid"))?;
+    let parent = ids.lines().next().unwrap_or_default();
+    let children = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children"))?;
+    Ok(children.split_whitespace().flat_map(cpu_of).sum())
 }
 
 fn number_after(label: &str, text: &str) -> Result<f64> {

@@ -2,7 +2,10 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use mrtr::{Args, Confirmed, Context, Elicit, RedisStore, Resolve, Result, Server, ServerBuilder, State, Tool};
+use mrtr::{
+    Args, Confirmed, Context, Elicit, Resolve, Result, Server, ServerBuilder, State, Tool,
+    store::{self, Encrypted},
+};
 use tokio_util::sync::CancellationToken;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -65,12 +68,27 @@ pub fn builder(has_run_its_steps: CancellationToken) -> ServerBuilder {
         .tool(Tool::new("endless", endless).task().resumable())
 }
 
-pub async fn serve(address: SocketAddr, store: &str) -> Result<()> {
-    let mut builder = builder(CancellationToken::new());
-    if store != "memory" {
-        builder = builder.store(RedisStore::connect(store).await?);
-    }
-    Ok(mrtr::serve_http(builder.build()?, address).await?)
+#[derive(clap::Args)]
+pub struct Options {
+    address: SocketAddr,
+    /// `memory`, or a store's URL
+    store: String,
+    /// Encrypt the store
+    #[arg(long)]
+    encrypt: bool,
+    /// Have every tool notice repeats
+    #[arg(long)]
+    notice_repeats: bool,
+}
+
+pub async fn serve(options: Options) -> Result<()> {
+    let store = store::open(&options.store).await?;
+    let builder = builder(CancellationToken::new()).notice_repeats(options.notice_repeats);
+    let builder = match options.encrypt {
+        true => builder.store(Encrypted::new(store, "1".repeat(64).parse()?)),
+        false => builder.store(store),
+    };
+    Ok(mrtr::serve_http(builder.build()?, options.address).await?)
 }
 
 pub async fn serve_stdio() -> Result<()> {

@@ -26,7 +26,7 @@ pub async fn polls() -> Result<()> {
         "\n| Heartbeats | Recorded steps | CPU per poll | Against the first | Redis's own CPU |\n|---|---|---|---|---|"
     );
     for (each, _, age) in &all {
-        println!("| {age} | {:.0} µs | {:.2}× | {} |", median(&each.cpu), each.times(&all[0].0), each.redis_cpu());
+        println!("| {age} | {:.0} µs | {:.2}× | {} |", median(&each.cpu), each.times(&all[0].0), each.database_cpu());
     }
     Ok(())
 }
