@@ -5,6 +5,7 @@ mod browser;
 mod changes;
 mod children;
 mod failures;
+mod fixture;
 mod manual;
 mod passing;
 mod questions;
