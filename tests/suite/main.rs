@@ -51,6 +51,7 @@ mod stuck;
 mod tasks;
 mod tokens;
 mod ttls;
+mod upgrade;
 mod upstream;
 mod urls;
 mod wire;
