@@ -50,7 +50,8 @@ mod tests {
             )
             .await;
         report.assert_passed();
-        assert!(include_str!("../../README.md").contains(&report.to_string()), "the README should show:\n{report}");
+        let page = include_str!("../../docs/testing.md");
+        assert!(page.contains(&report.to_string()), "docs/testing.md should show:\n{report}");
     }
 
     #[test]

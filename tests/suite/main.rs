@@ -33,6 +33,7 @@ mod leases;
 mod legacy;
 mod limits;
 mod lists;
+mod manual;
 mod operators;
 mod orders;
 mod pages;
