@@ -32,6 +32,8 @@ pub struct State {
     pub append_takes: Duration,
     pub read_takes: Duration,
     pub drop_messages: bool,
+    /// The epoch to report and to hold appends to, in place of the store's own.
+    pub epoch: Option<Epoch>,
     gap: CancellationToken,
 }
 
@@ -139,6 +141,7 @@ impl Store for Spy {
     async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
         self.reach(key)?;
         let (entries, epoch) = self.inner.read_with_epoch(key, from).await?;
+        let epoch = self.state().epoch.or(epoch);
         self.state().bytes_read += entries.iter().map(Bytes::len).sum::<usize>();
         let delay = self.state().read_takes;
         if !delay.is_zero() {
@@ -165,6 +168,12 @@ impl Store for Spy {
         entries: &[Bytes],
         ttl: Option<Duration>,
     ) -> Result<Append, StoreError> {
+        let set_epoch = self.state().epoch;
+        match set_epoch {
+            Some(set) if set == epoch => return self.append(key, len, entries, ttl).await,
+            Some(set) => return self.reach(key).map(|()| Append::OtherEpoch(Some(set))),
+            None => {}
+        }
         // A store with no epoch says so without a round trip, and so meets no fault.
         if self.inner.read_with_epoch(key, u32::MAX.into()).await.is_ok_and(|(_, epoch)| epoch.is_none()) {
             return self.inner.append_in(epoch, key, len, entries, ttl).await;
