@@ -108,12 +108,8 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds above 0")
 }
 
-fn url(text: &str) -> Result<String, &'static str> {
-    let uri: Option<http::Uri> = text.trim().parse().ok();
-    match uri.as_ref().and_then(http::Uri::scheme_str) {
-        Some("http" | "https") => Ok(text.trim().into()),
-        _ => Err("write a URL that starts with http:// or https://"),
-    }
+fn url(text: &str) -> Result<String, String> {
+    mrtr_web::parse(text).map(Into::into).map_err(|fault| format!("the URL {fault}"))
 }
 
 /// Parses the values of `--header`. This is not a clap parser, since clap's errors repeat the value, which may be a

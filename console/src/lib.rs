@@ -7,7 +7,6 @@ mod html;
 mod input;
 mod json;
 mod links;
-mod origin;
 mod pages;
 mod problem;
 mod response;

@@ -13,12 +13,12 @@ use std::{
 use http::{Method, Request, Response, request::Parts};
 use http_body::Body;
 use mrtr_engine::{Principal, Server};
+use mrtr_web::{Origin, is_from_own_page};
 
 use crate::{
     api,
     input::{self, Fields},
     links::Links,
-    origin,
     pages::{self, Frame},
     problem::Problem,
     response,
@@ -77,7 +77,7 @@ impl Console {
     /// The origin at which browsers find the console, such as `https://ops.example.com`. Forms can be posted
     /// from there and from the request's `Host`, so set it behind a proxy that changes `Host`.
     pub fn origin(self, origin: impl AsRef<str>) -> Self {
-        self.configure(|settings| settings.origin = Some(origin.as_ref().trim_end_matches('/').into()))
+        self.configure(|settings| settings.origin = Origin::parse(origin.as_ref().trim_end_matches('/')))
     }
 
     async fn handle(self, request: Request<impl Body<Error: Into<BoxError>>>) -> Response<String> {
@@ -111,7 +111,7 @@ impl Console {
         frame: &Frame<'_>,
     ) -> Result<Response<String>, Problem> {
         let settings = &*self.0;
-        if !head.method.is_safe() && !origin::is_own(head, settings.origin.as_deref()) {
+        if !head.method.is_safe() && !is_from_own_page(head, settings.origin.as_ref()) {
             return Err(Problem::other_origin());
         }
         let visitor = head.extensions.get::<Principal>().ok_or_else(Problem::not_signed_in)?;

@@ -6,6 +6,7 @@ use mrtr_engine::{
     Principal, Server,
     oversight::{CallFilter, Inbox, Operator},
 };
+use mrtr_web::Origin;
 
 use crate::{html::Moment, input::Fields, links::Links, problem::Problem};
 
@@ -14,7 +15,7 @@ pub struct Settings {
     pub server: Server,
     pub operators: Option<String>,
     pub links: Links,
-    pub origin: Option<String>,
+    pub origin: Option<Origin>,
 }
 
 impl Settings {

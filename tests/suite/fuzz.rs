@@ -214,11 +214,16 @@ fn is_named_origin(origin: &str) -> bool {
 }
 
 fn is_foreign(headers: &HeaderMap) -> bool {
-    const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
-    let is_own_host = |host: String| is_at(&host, &LOOPBACK) || is_at(&host, &["mcp.example"]);
+    // A mutation of 127.0.0.1 can be another address of 127/8, also in a short form such as 127.0.1.
+    let is_loopback = |text: &str| {
+        let after_digits =
+            text.strip_prefix("127.").map(|rest| rest.trim_start_matches(|c| matches!(c, '0'..='9' | '.')));
+        is_at(text, &["localhost", "[::1]"]) || after_digits.is_some_and(|port| is_at(port, &[""]))
+    };
+    let is_own_host = |host: String| is_loopback(&host) || is_at(&host, &["mcp.example"]);
     let is_own_origin = |origin: String| {
         let authority = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
-        is_named_origin(&origin) || authority.is_some_and(|authority| is_at(authority, &LOOPBACK))
+        is_named_origin(&origin) || authority.is_some_and(is_loopback)
     };
     !only(headers, "host").is_some_and(is_own_host)
         || (headers.contains_key("origin") && !only(headers, "origin").is_some_and(is_own_origin))

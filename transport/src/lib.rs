@@ -12,8 +12,6 @@ mod bridge;
 mod causes;
 #[cfg(feature = "http")]
 mod http;
-#[cfg(feature = "http")]
-mod loopback;
 mod lower;
 mod message;
 mod methods;

@@ -2,8 +2,8 @@
 //!
 //! No error here repeats its input, since a URL can hold a password, and a stray word can be a token.
 
+use mrtr_web::Url;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use reqwest::Url;
 
 use crate::Stop;
 
@@ -40,7 +40,7 @@ impl Address {
     /// Reads `--url`, which may be the console's own URL, its API's, or that of one of its pages.
     pub fn parse(url: Option<&str>) -> Result<Self, Stop> {
         let url = url.ok_or_else(|| usage("add --url with the console's URL, such as https://HOST/console"))?;
-        let url = web_url(url).ok_or_else(|| usage("write --url as a URL that starts with http:// or https://"))?;
+        let url = mrtr_web::parse(url).map_err(|fault| usage(format!("--url {fault}")))?;
         let path = segments(&url);
         // A console can itself be mounted at `/reviews`, so that word alone does not make a URL a page's.
         let mount = match path.as_slice() {
@@ -54,7 +54,7 @@ impl Address {
     /// Reads an ID, which may be a page's URL, and gives the console and the bare id. `--url` takes precedence over the
     /// page's own console, so that a pasted link cannot send the headers anywhere else.
     pub fn with_id(url: Option<&str>, kind: Kind, typed: &str) -> Result<(Self, String), Stop> {
-        let Some(page) = web_url(typed) else { return Ok((Self::parse(url)?, typed.trim().into())) };
+        let Ok(page) = mrtr_web::parse(typed) else { return Ok((Self::parse(url)?, typed.trim().into())) };
         let path = segments(&page);
         let searched = page.query_pairs().find(|(name, _)| name == "id");
         let (mount, id) = match (path.as_slice(), searched) {
@@ -79,6 +79,10 @@ impl Address {
         Self(url)
     }
 
+    pub fn url(&self) -> &Url {
+        &self.0
+    }
+
     /// The URL of a route of the API. Each part stays one segment, whatever it holds.
     pub fn route(&self, parts: &[&str]) -> Result<Url, Stop> {
         let mut path = format!("{}/api", self.0.path().trim_end_matches('/'));
@@ -99,15 +103,6 @@ impl Address {
 /// Percent-encodes an id. A real id is unchanged, and any other text becomes harmless in a path or a shell.
 pub fn encode(id: &str) -> String {
     utf8_percent_encode(id, RESERVED).to_string()
-}
-
-/// A URL without its password and its query, either of which can be a secret.
-pub fn public(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
-}
-
-fn web_url(text: &str) -> Option<Url> {
-    Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 fn segments(url: &Url) -> Vec<&str> {

@@ -6,12 +6,12 @@ use http::{
     HeaderMap,
     header::{ACCEPT, CONTENT_TYPE},
 };
-use reqwest::{Client, RequestBuilder, Url, redirect, retry};
+use reqwest::{Client, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    address::{Address, Kind, encode, public},
+    address::{Address, Kind, encode},
     options::Console,
     reply::{Document, Reply, Setback},
 };
@@ -42,12 +42,9 @@ impl Api {
 
     fn new(console: &Console, kind: Kind, address: Address) -> Result<Self, Stop> {
         let headers = HeaderMap::from_iter(options::headers(&console.header)?);
-        let client = Client::builder()
-            .redirect(redirect::Policy::none())
-            .retry(retry::never())
+        let client = mrtr_web::client_for(address.url())
             .pool_idle_timeout(LONGEST_IDLE)
             .timeout(console.timeout)
-            .user_agent(concat!("mrtr/", env!("CARGO_PKG_VERSION")))
             .build()
             .map_err(|error| Stop::Usage(format!("cannot make an HTTP client: {}", cause(&error))))?;
         Ok(Self { client, headers, timeout: console.timeout, address, kind })
@@ -87,7 +84,7 @@ impl Api {
         let request = request.header(ACCEPT, "application/json").headers(self.headers.clone());
         let exchange = async { Reply::receive(request.send().await?).await };
         exchange.await.map_err(|error| {
-            let url = public(url);
+            let url = mrtr_web::shown(url);
             if error.is_connect() || error.is_builder() {
                 Setback::NotReached(format!("cannot reach {url}: {}", cause(&error)))
             } else if error.is_timeout() {

@@ -4,11 +4,11 @@ use http::{
     HeaderMap, StatusCode,
     header::{CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE},
 };
+use mrtr_web::shown;
 use reqwest::{Response, Url};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use super::address::public;
 use crate::{Stop, terminal::text};
 
 /// What the console sent, and the part of it that this command understands.
@@ -63,7 +63,7 @@ impl Reply {
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, Setback> {
-        let (status, url) = (self.status, public(&self.url));
+        let (status, url) = (self.status, shown(&self.url));
         if status.is_success() {
             return serde_json::from_slice(&self.body).map_err(|_| Setback::Unclear(self.not_a_console()));
         }
@@ -103,9 +103,9 @@ impl Reply {
         format!(
             "{} answered with a redirect ({}){}, which is not followed, since your headers would go with it\n\
              If that is a sign-in page, sign in with --header. If the console is there, give that as --url.",
-            public(&self.url),
+            shown(&self.url),
             self.status,
-            location.map(|location| format!(" to {}", text::line(&public(&location)))).unwrap_or_default(),
+            location.map(|location| format!(" to {}", text::line(&shown(&location)))).unwrap_or_default(),
         )
     }
 
@@ -119,6 +119,6 @@ impl Reply {
             "Check --url, which usually ends in /console."
         };
         let content = if is_html { " with an HTML page" } else { "" };
-        format!("{} answered {}{content}, and not as a console's API does\n{hint}", public(&self.url), self.status)
+        format!("{} answered {}{content}, and not as a console's API does\n{hint}", shown(&self.url), self.status)
     }
 }

@@ -10,6 +10,7 @@ mod manual;
 mod passing;
 mod questions;
 mod rules;
+mod secrets;
 mod serving;
 mod settings;
 mod sign_in;

@@ -16,33 +16,28 @@ use crate::Error;
 const MOST_REDIRECTS: usize = 5;
 
 pub struct Urls {
-    /// Text that is no URL is kept as it is, for reqwest to refuse in its own words.
-    urls: Vec<Result<Url, String>>,
+    /// Each has its own client, since one may be on loopback and another behind a web proxy.
+    replicas: Vec<Result<(Url, reqwest::Client), Error>>,
     turn: AtomicUsize,
-    client: Result<reqwest::Client, Error>,
 }
 
 impl Urls {
     pub fn new(urls: Vec<String>) -> Self {
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("mrtr/", env!("CARGO_PKG_VERSION")))
-            .redirect(Policy::custom(redirect))
-            .retry(reqwest::retry::never());
-        let urls = urls.into_iter().map(|url| Url::parse(&url).map_err(|_| url)).collect();
-        Self { urls, turn: AtomicUsize::new(0), client: builder.build().map_err(|error| unreachable(&error)) }
+        let replica = |url: &String| {
+            let url = mrtr_web::parse(url).map_err(|fault| Error::Unreachable(format!("the URL {fault}")))?;
+            let client = mrtr_web::client_for(&url).redirect(Policy::custom(redirect)).build();
+            Ok((url, client.map_err(|error| unreachable(&error))?))
+        };
+        Self { replicas: urls.iter().map(replica).collect(), turn: AtomicUsize::new(0) }
     }
 
     fn prepare(&self, request: Request<Bytes>, replica: Option<usize>) -> Result<reqwest::RequestBuilder, Error> {
-        let replica = replica.unwrap_or_else(|| self.turn.fetch_add(1, Ordering::Relaxed) % self.urls.len().max(1));
-        let url =
-            self.urls.get(replica).ok_or_else(|| Error::Invalid(format!("there is no URL for replica {replica}")))?;
-        let (head, body) = request.into_parts();
-        let client = self.client.as_ref().map_err(Clone::clone)?;
-        let request = match url {
-            Ok(url) => client.request(head.method, url.clone()),
-            Err(text) => client.request(head.method, text),
-        };
-        Ok(request.headers(head.headers).body(body))
+        let in_turn = || self.turn.fetch_add(1, Ordering::Relaxed) % self.replicas.len().max(1);
+        let replica = replica.unwrap_or_else(in_turn);
+        let found = self.replicas.get(replica);
+        let found = found.ok_or_else(|| Error::Invalid(format!("there is no URL for replica {replica}")))?;
+        let ((url, client), (head, body)) = (found.as_ref().map_err(Clone::clone)?, request.into_parts());
+        Ok(client.request(head.method, url.clone()).headers(head.headers).body(body))
     }
 }
 

@@ -1,8 +1,8 @@
 //! Where the proxy listens, and where others find it.
 
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{SocketAddr, ToSocketAddrs};
 
-use http::Uri;
+use mrtr_web::Url;
 
 use super::{
     Place,
@@ -46,7 +46,7 @@ impl Listen {
             listen.get_ref().trim().to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
         let address =
             address.ok_or_else(|| source.mistake(listen, "write a host and a port, such as \"127.0.0.1:8000\""))?;
-        let is_loopback = address.ip().to_canonical().is_loopback();
+        let is_loopback = mrtr_web::is_loopback_address(address.ip());
         let exposing = match (&file.public_url, &public_url) {
             _ if !is_loopback => Some(listen),
             (Some(written), Some(url)) if !url.is_loopback => Some(written),
@@ -74,25 +74,18 @@ impl Listen {
 impl PublicUrl {
     /// Reads `public_url`, which may be written with the MCP endpoint's `/mcp` at its end.
     pub(super) fn read(source: &Source, written: &Text) -> Result<Self, Error> {
-        let parse = |text: &str| {
-            let url = web_url(text).filter(|url| url.query().is_none() && !text.contains(['#', '@']))?;
-            let (host, path) = (url.host()?.trim_matches(['[', ']']), url.path().trim_end_matches('/'));
-            Some(Self {
-                origin: format!("{}://{}", url.scheme_str()?, url.authority()?),
-                path: path.strip_suffix("/mcp").unwrap_or(path).into(),
-                is_loopback: host.eq_ignore_ascii_case("localhost")
-                    || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
-            })
-        };
-        parse(written.get_ref())
-            .ok_or_else(|| source.mistake(written, "write a URL such as \"https://mcp.example.com\""))
+        let is_plain = |url: &Url| url.query().is_none() && url.fragment().is_none() && !mrtr_web::has_credentials(url);
+        let url = mrtr_web::parse(written.get_ref()).ok().filter(is_plain);
+        let url = url.ok_or_else(|| source.mistake(written, "write a URL such as \"https://mcp.example.com\""))?;
+        let path = url.path().trim_end_matches('/');
+        Ok(Self {
+            origin: url.origin().ascii_serialization(),
+            path: path.strip_suffix("/mcp").unwrap_or(path).into(),
+            is_loopback: mrtr_web::is_local(&url),
+        })
     }
 
     pub fn of(&self, route: &str) -> String {
         format!("{}{}{route}", self.origin, self.path)
     }
-}
-
-pub fn web_url(text: &str) -> Option<Uri> {
-    text.trim().parse().ok().filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")))
 }

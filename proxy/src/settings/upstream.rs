@@ -6,7 +6,7 @@ use http::{HeaderName, HeaderValue};
 use mrtr_client::Connector;
 use toml::Spanned;
 
-use super::{Flags, address::web_url, shape, source::Source, variables::Secrets};
+use super::{Flags, shape, source::Source, variables::Secrets};
 use crate::Error;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -92,13 +92,14 @@ fn child(source: &Source, section: &mut shape::Upstream, flags: Flags, secrets: 
 }
 
 fn endpoint(source: &Source, section: &shape::Upstream, flags: Flags) -> Result<Connector, Error> {
-    const FORM: &str = "write a URL that starts with http:// or https://";
     if let Some(env) = &section.env {
         return Err(source.mistake(env, "`env` goes with a `command`; give a URL its `headers`"));
     }
     let url = match (&section.url, flags.url) {
-        (Some(url), _) => web_url(url.get_ref()).ok_or_else(|| source.mistake(url, FORM))?,
-        (None, url) => url.as_deref().and_then(web_url).ok_or_else(|| Error::new(format!("--url: {FORM}")))?,
+        (Some(url), _) => mrtr_web::parse(url.get_ref()).map_err(|fault| source.mistake(url, format!("it {fault}")))?,
+        (None, url) => {
+            mrtr_web::parse(&url.unwrap_or_default()).map_err(|fault| Error::new(format!("--url {fault}")))?
+        }
     };
     let mut headers = flags.headers;
     for (name, value) in section.headers.iter().flat_map(Spanned::get_ref) {

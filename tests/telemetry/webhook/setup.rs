@@ -6,12 +6,12 @@ const URL: &str = "https://hooks.example.com/hush-hush";
 #[test]
 fn a_bad_url_is_refused_without_being_quoted() {
     let cases = [
-        ("", CONSOLE, "the webhook's URL must be a valid URL that starts with https://"),
-        ("hooks.example.com/hush-hush", CONSOLE, "the webhook's URL must be a valid URL that starts with https://"),
+        ("", CONSOLE, "the webhook's URL must start with https:// or http://"),
+        ("hooks.example.com/hush-hush", CONSOLE, "the webhook's URL must start with https:// or http://"),
         ("http://hooks.example.com/hush-hush", CONSOLE, "the webhook's URL must use https, unless it is on loopback"),
-        ("ftp://localhost/hush-hush", CONSOLE, "the webhook's URL must use https, unless it is on loopback"),
-        (URL, "/console", "the console's URL must be a valid URL that starts with https:// or http://"),
-        (URL, "localhost:8080", "the console's URL must be a valid URL that starts with https:// or http://"),
+        ("ftp://localhost/hush-hush", CONSOLE, "the webhook's URL must start with https:// or http://"),
+        (URL, "/console", "the console's URL must start with https:// or http://"),
+        (URL, "localhost:8080", "the console's URL must start with https:// or http://"),
         (
             URL,
             "https://ada:hush@a.example",

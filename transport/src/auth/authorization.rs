@@ -123,7 +123,7 @@ impl Authorization {
                 metadata[name] = json!(values);
             }
         }
-        let challenges = Challenges::new(format!("{}{WELL_KNOWN}{}", resource.origin(), resource.path), scopes);
+        let challenges = Challenges::new(format!("{}{WELL_KNOWN}{}", resource.origin(), resource.path()), scopes);
         let no_token = challenges.no_token();
         Self(Arc::new(Prepared { settings, challenges, no_token, metadata: metadata.to_string().into() }))
     }
@@ -155,13 +155,13 @@ impl Authorization {
     pub(crate) fn metadata(&self, path: &str) -> Option<Bytes> {
         // Clients differ in whether they keep a trailing slash.
         let inserted = path.strip_prefix(WELL_KNOWN)?.trim_end_matches('/');
-        let own = self.0.settings.resource.path.trim_end_matches('/');
+        let own = self.0.settings.resource.path().trim_end_matches('/');
         (inserted.is_empty() || inserted == own).then(|| self.0.metadata.clone())
     }
 
     /// The resource's host in lower case, with its port unless that is the scheme's default.
     pub(crate) fn host(&self) -> &str {
-        &self.0.settings.resource.authority
+        self.0.settings.resource.authority()
     }
 }
 

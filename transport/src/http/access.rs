@@ -1,79 +1,38 @@
 //! Which `Host` and `Origin` a request may have, against DNS rebinding, and which pages may read its response.
 
-use std::time::Duration;
+use std::{net::Ipv6Addr, time::Duration};
 
 use http::{
     HeaderValue, Method, Request, StatusCode,
     header::{HOST, ORIGIN, WWW_AUTHENTICATE},
 };
+use mrtr_web::{Host, Origin, host_and_port, is_loopback};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use super::{SESSION_HEADER, VERSION_HEADER, mirrors::single, response::Refusal};
 use crate::rejection::excerpt;
 
-const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
-
 #[derive(Clone, Default)]
 pub struct Access {
     any_host: bool,
-    hosts: Vec<Pattern>,
-    /// Each allowed origin, as its scheme and a pattern for its host and port.
-    origins: Vec<(String, Pattern)>,
+    /// Each with its port, or with none to allow any.
+    hosts: Vec<(Host, Option<u16>)>,
+    /// One with no port allows any.
+    origins: Vec<Origin>,
 }
 
-#[derive(Clone)]
-struct Pattern {
-    host: String,
-    /// `None` allows any port.
-    port: Option<u16>,
-}
-
-/// A host, without the brackets of an IPv6 address, and its port if it has one.
-type Place<'a> = (&'a str, Option<u16>);
-
-/// Splits an authority into its host and port. Every character must belong to one of them, so that neither
-/// `localhost:1@elsewhere` nor `localhost/x` passes for `localhost`.
-fn place(authority: &str) -> Option<Place<'_>> {
-    let (host, port) = match authority.strip_prefix('[') {
-        Some(bracketed) => bracketed.split_once(']')?,
-        None => authority.split_at(authority.find(':').unwrap_or(authority.len())),
-    };
-    match port {
-        "" | ":" => Some((host, None)),
-        port => Some((host, Some(port.strip_prefix(':')?.parse().ok()?))),
-    }
-}
-
-fn is_loopback((host, _): Place<'_>) -> bool {
-    LOOPBACK.iter().any(|loopback| loopback.eq_ignore_ascii_case(host))
-}
-
-fn default_port(scheme: &str) -> Option<u16> {
-    [("http", 80), ("https", 443)]
-        .into_iter()
-        .find(|(known, _)| known.eq_ignore_ascii_case(scheme))
-        .map(|known| known.1)
-}
-
-/// Splits a URL into its scheme, which is `https` if none is written, and its authority.
-fn split_url(text: &str) -> (&str, &str) {
+/// Reads a setting, which may be a whole URL, a host alone, or an IPv6 address without its brackets. It gives the
+/// scheme, which is `https` if none is written, the host with its port, and whether that port was `*`.
+fn split_setting(text: &str) -> (&str, String, bool) {
     let (scheme, rest) = text.trim().split_once("://").unwrap_or(("https", text.trim()));
-    (scheme, rest.split('/').next().unwrap_or(rest))
+    let written = rest.split('/').next().unwrap_or(rest);
+    let authority = written.strip_suffix(":*").unwrap_or(written);
+    let bracketed = authority.parse::<Ipv6Addr>().map_or_else(|_| authority.into(), |address| format!("[{address}]"));
+    (scheme, bracketed, authority != written)
 }
 
-impl Pattern {
-    fn new(authority: &str, unwritten_port: Option<u16>) -> Self {
-        let (authority, unwritten_port) =
-            authority.strip_suffix(":*").map_or((authority, unwritten_port), |any| (any, None));
-        // Text that does not parse as a host and a port is kept whole as the host. Either it is an IPv6 address without
-        // its brackets, or it will match nothing.
-        let (host, port) = place(authority).unwrap_or((authority, None));
-        Self { host: host.into(), port: port.or(unwritten_port) }
-    }
-
-    fn matches(&self, (host, port): Place<'_>) -> bool {
-        self.host.eq_ignore_ascii_case(host) && self.port.is_none_or(|allowed| port == Some(allowed))
-    }
+fn allows(allowed: (&Host, Option<u16>), (host, port): (&Host, Option<u16>)) -> bool {
+    allowed.0 == host && (allowed.1.is_none() || allowed.1 == port)
 }
 
 fn forbidden(header: &str, value: &str, setting: &str) -> Refusal {
@@ -87,7 +46,10 @@ fn forbidden(header: &str, value: &str, setting: &str) -> Refusal {
 
 impl Access {
     pub fn allow_host(&mut self, host: &str) {
-        self.hosts.push(Pattern::new(split_url(host).1, None));
+        match host_and_port(&split_setting(host).1) {
+            Some(host) => self.hosts.push(host),
+            None => tracing::warn!(host, "this is no host, so it allows nothing"),
+        }
     }
 
     pub fn allow_any_host(&mut self) {
@@ -95,8 +57,11 @@ impl Access {
     }
 
     pub fn allow_origin(&mut self, origin: &str) {
-        let (scheme, authority) = split_url(origin);
-        self.origins.push((scheme.into(), Pattern::new(authority, default_port(scheme))));
+        let (scheme, authority, has_any_port) = split_setting(origin);
+        match Origin::new(scheme, &authority) {
+            Some(origin) => self.origins.push(Origin { port: origin.port.filter(|_| !has_any_port), ..origin }),
+            None => tracing::warn!(origin, "this is no origin, so it allows nothing"),
+        }
     }
 
     /// Checks `Host` and `Origin`, and returns the CORS rules if the origin is one that `allow_origin` has named. Any
@@ -109,13 +74,14 @@ impl Access {
         let Some(value) = single(request.headers(), &ORIGIN)? else { return Ok(None) };
         let text = String::from_utf8_lossy(value.as_bytes());
         let refusal = || forbidden("Origin", &text, "allow_origin");
-        let (scheme, authority) = text.split_once("://").ok_or_else(refusal)?;
-        let (host, port) = place(authority).ok_or_else(refusal)?;
-        let origin = (host, port.or(default_port(scheme)));
-        if self.origins.iter().any(|(named, pattern)| named.eq_ignore_ascii_case(scheme) && pattern.matches(origin)) {
+        let origin = Origin::parse(&text).ok_or_else(refusal)?;
+        let is_it = |named: &Origin| {
+            named.scheme == origin.scheme && allows((&named.host, named.port), (&origin.host, origin.port))
+        };
+        if self.origins.iter().any(is_it) {
             return Ok(Some(cors(value.clone())));
         }
-        if default_port(scheme).is_some() && is_loopback(origin) { Ok(None) } else { Err(refusal()) }
+        if origin.is_local() { Ok(None) } else { Err(refusal()) }
     }
 
     fn check_host<B>(&self, request: &Request<B>) -> Result<(), Refusal> {
@@ -124,8 +90,9 @@ impl Access {
         let Some(text) = header.or(request.uri().authority().map(|authority| authority.as_str())) else {
             return Err(Refusal::new(StatusCode::BAD_REQUEST, "The request has no Host header."));
         };
-        match place(text) {
-            Some(host) if is_loopback(host) || self.hosts.iter().any(|pattern| pattern.matches(host)) => Ok(()),
+        let is_named = |found| self.hosts.iter().any(|(host, port)| allows((host, *port), found));
+        match &host_and_port(text) {
+            Some((host, port)) if is_loopback(host) || is_named((host, *port)) => Ok(()),
             _ => Err(forbidden("Host", text, "allow_host")),
         }
     }

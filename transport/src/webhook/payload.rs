@@ -16,9 +16,8 @@ pub struct Console(Url);
 impl Console {
     /// The error completes a sentence whose subject is the URL.
     pub fn at(url: &str) -> Result<Self, &'static str> {
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "https" | "http"));
-        let url = url.ok_or("must be a valid URL that starts with https:// or http://")?;
-        if !url.username().is_empty() || url.password().is_some() {
+        let url = mrtr_web::parse(url)?;
+        if mrtr_web::has_credentials(&url) {
             return Err("must not have a user name or password, since every notice shows it");
         }
         Ok(Self(url))

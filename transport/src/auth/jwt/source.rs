@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use mrtr_web::{is_local, shown};
 use reqwest::{Client, Url, header::ACCEPT};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::keys::KeySet;
 use crate::{
     auth::{SetupError, url::Identifier},
-    outbound::{self, describe, destination, is_local},
+    outbound::{self, describe, destination},
 };
 
 /// The time that a whole fetch may take, including the discovery of the keys' URL.
@@ -50,11 +51,14 @@ impl KeySource {
 
     pub async fn fetch(&self) -> Result<KeySet, String> {
         let fetching = async {
-            let url = match &self.location {
-                Location::Given(url) => url.clone(),
-                Location::Discovered { issuer, metadata_urls } => self.discover(issuer, metadata_urls).await?,
+            let (client, url) = match &self.location {
+                Location::Given(url) => (self.client.clone(), url.clone()),
+                Location::Discovered { issuer, metadata_urls } => {
+                    let url = self.discover(issuer, metadata_urls).await?;
+                    (outbound::client_for(&url)?, url)
+                }
             };
-            let published = self.get(&url).await.map_err(|fault| format!("{}: {fault}", shown(&url)))?;
+            let published = Self::get(&client, &url).await.map_err(|fault| format!("{}: {fault}", shown(&url)))?;
             Ok(KeySet::new(&published))
         };
         tokio::time::timeout(TIMEOUT, fetching).await.map_err(|_| format!("there was no answer in {TIMEOUT:?}"))?
@@ -63,7 +67,7 @@ impl KeySource {
     async fn discover(&self, issuer: &str, metadata_urls: &[Url]) -> Result<Url, String> {
         let mut faults = Vec::new();
         for url in metadata_urls {
-            match self.get(url).await.and_then(|metadata: Metadata| metadata.jwks_url(issuer, url)) {
+            match Self::get(&self.client, url).await.and_then(|metadata: Metadata| metadata.jwks_url(issuer, url)) {
                 Ok(found) => return Ok(found),
                 Err(fault) => faults.push(format!("{url}: {fault}")),
             }
@@ -71,8 +75,8 @@ impl KeySource {
         Err(faults.join("; "))
     }
 
-    async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<T, String> {
-        let request = self.client.get(url.clone()).header(ACCEPT, "application/json, application/jwk-set+json");
+    async fn get<T: DeserializeOwned>(client: &Client, url: &Url) -> Result<T, String> {
+        let request = client.get(url.clone()).header(ACCEPT, "application/json, application/jwk-set+json");
         let mut response = request.send().await.map_err(describe)?;
         if !response.status().is_success() {
             return Err(format!("the answer was {}", response.status()));
@@ -105,7 +109,7 @@ impl Metadata {
 /// Where an issuer's metadata can be, in the order that MCP gives for clients.
 fn metadata_urls(issuer: &str) -> Result<Vec<Url>, &'static str> {
     let issuer = Identifier::parse(issuer)?;
-    let (origin, path) = (issuer.origin(), issuer.path.trim_end_matches('/'));
+    let (origin, path) = (issuer.origin(), issuer.path().trim_end_matches('/'));
     let mut urls = vec![
         format!("{origin}/.well-known/oauth-authorization-server{path}"),
         format!("{origin}/.well-known/openid-configuration{path}"),
@@ -113,11 +117,6 @@ fn metadata_urls(issuer: &str) -> Result<Vec<Url>, &'static str> {
     ];
     urls.dedup();
     urls.iter().map(|url| destination(url)).collect()
-}
-
-/// A URL without the parts that can hold a secret.
-fn shown(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
 fn client_for(url: &Url) -> Result<Client, SetupError> {
