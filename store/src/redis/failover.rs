@@ -1,16 +1,13 @@
 //! Leaving a primary that the sentinels have replaced.
 
 use std::{
-    collections::HashMap,
     sync::{Arc, Weak},
     time::Duration,
 };
 
-use redis::{RedisResult, aio::MultiplexedConnection};
-
 use super::{
     node::{Location, Node},
-    sentinel::Sentinels,
+    sentinel::{Sentinels, healthy_primaries},
     url,
     wire::Endpoint,
 };
@@ -36,7 +33,8 @@ async fn watch(sentinels: Arc<Sentinels>, node: Weak<Node>) {
         let ours = address(&link.endpoint);
         if let Some(connection) = &mut sentinel {
             match healthy_primaries(connection).await {
-                Ok(primaries) if ours.as_ref().is_some_and(|ours| primaries.contains(ours)) => continue,
+                // Any service's will do, since a user's own client does not tell which it was made for.
+                Ok(primaries) if primaries.iter().any(|(_, primary)| ours.as_ref() == Some(primary)) => continue,
                 Ok(_) => {}
                 Err(_) => sentinel = None,
             }
@@ -54,11 +52,4 @@ async fn watch(sentinels: Arc<Sentinels>, node: Weak<Node>) {
 
 fn address(endpoint: &Endpoint) -> Option<url::Address> {
     url::host_and_port(endpoint.client()?.get_connection_info().addr())
-}
-
-/// The healthy primaries of all services, since a user's own client does not tell which service it was made for.
-async fn healthy_primaries(sentinel: &mut MultiplexedConnection) -> RedisResult<Vec<url::Address>> {
-    let services: Vec<HashMap<String, String>> = redis::cmd("SENTINEL").arg("MASTERS").query_async(sentinel).await?;
-    let healthy = services.iter().filter(|service| service.get("flags").is_some_and(|flags| !flags.contains("_down")));
-    Ok(healthy.filter_map(|service| Some((service.get("ip")?.clone(), service.get("port")?.parse().ok()?))).collect())
 }

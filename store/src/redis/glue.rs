@@ -1,5 +1,5 @@
 //! Stores made from your own clients of version 1 of the `redis` crate, for settings that a URL
-//! cannot hold, such as a private certificate authority.
+//! cannot hold, such as certificates that are in no file.
 
 use super::{RedisStore, credentials::Credentials, topology::Topology, wire::Endpoint};
 use crate::StoreError;

@@ -23,6 +23,8 @@ mod scripts;
 mod sentinel;
 mod settings;
 mod subscriber;
+#[cfg(feature = "redis-tls")]
+mod tls;
 mod topology;
 mod transfer;
 mod url;
@@ -72,6 +74,9 @@ pub struct RedisStore {
 impl RedisStore {
     /// Connects to one server: `redis://[user][:password]@host[:port][/db]`, or `rediss://` with
     /// the feature `redis-tls`. A node of a cluster is refused.
+    ///
+    /// Parameters such as `db`, `ssl`, `ssl_ca_certs=FILE` for a private authority, and `ssl_cert_reqs=none` for a
+    /// self-signed certificate are honoured. Any that is not supported is refused by its name.
     pub async fn connect(url: impl AsRef<str>) -> Result<Self, StoreError> {
         RedisConnector::new(Credentials::default()).connect(url).await
     }

@@ -77,7 +77,7 @@ impl Wire {
     }
 }
 
-fn logged_in(client: &Client, login: Option<Login>) -> RedisResult<Client> {
+pub fn logged_in(client: &Client, login: Option<Login>) -> RedisResult<Client> {
     let Some(login) = login else { return Ok(client.clone()) };
     let info = client.get_connection_info();
     Client::open(info.clone().set_redis_settings(login.applied_to(info.redis_settings())))

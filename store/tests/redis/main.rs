@@ -11,3 +11,4 @@ mod one_server;
 mod sentinel;
 mod slow_links;
 mod support;
+mod urls;

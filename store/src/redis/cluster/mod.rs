@@ -15,7 +15,7 @@ use std::{
 
 use futures::{FutureExt, future::select_ok};
 use parking_lot::Mutex;
-use redis::{Client, ConnectionAddr, ConnectionInfo, Value};
+use redis::{Client, ConnectionInfo, Value};
 use tokio::{sync::mpsc, time::sleep};
 
 use self::{
@@ -133,11 +133,7 @@ impl Cluster {
         if let Some(node) = nodes.get(address) {
             return Ok(node.clone());
         }
-        let mut target = self.settings.addr().clone();
-        if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut target {
-            (*host, *port) = address.clone();
-        }
-        let client = Client::open(self.settings.clone().set_addr(target)).map_err(Failure::connect)?;
+        let client = Client::open(url::moved_to(&self.settings, address)).map_err(Failure::connect)?;
         let node = Node::new(Location::Fixed(Endpoint::Server(Box::new(client), self.credentials.clone())));
         nodes.insert(address.clone(), node.clone());
         Ok(node)
