@@ -2,6 +2,8 @@
 
 #[cfg(feature = "console")]
 pub use mrtr_console::Console;
+#[doc(hidden)]
+pub use mrtr_engine::__private::quote_briefly;
 pub use mrtr_engine::{
     Action, Answerable, Args, Audience, BuildError, Capability, Completed, Completion, Confirmed, Content, Context,
     Elicit, Error, Event, EventKind, Extract, Extractors, Handler, Icon, IntoMessages, IntoResourceContents,

@@ -25,7 +25,7 @@ pub async fn run(options: &List) -> Result<bool, Stop> {
         tools.usable().iter().for_each(show);
     }
     for (name, reason) in tools.rejected() {
-        terminal::note(&format!("warning: the tool {} is left out: {}", mrtr::quote(name), safe_line(reason)));
+        terminal::note(&format!("warning: the tool {} is left out: {}", mrtr::quote_briefly(name), safe_line(reason)));
     }
     if !tools.is_whole() {
         terminal::note(&format!("error: {ENDLESS_LIST}"));

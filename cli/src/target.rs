@@ -74,7 +74,7 @@ pub const ENDLESS_LIST: &str = "the server's list of tools does not end, and onl
 
 /// The input schema of a tool.
 pub fn input_schema(tools: &Tools, name: &str) -> Result<Value, Stop> {
-    let quoted = mrtr::quote(name);
+    let quoted = mrtr::quote_briefly(name);
     if let Some(tool) = tools.get(name) {
         let schema = tool.definition().get("inputSchema").map_or(Ok(Value::Null), |schema| schema.read());
         return schema.map_err(|error| Stop::Usage(format!("the schema of {quoted} cannot be read: {error}")));

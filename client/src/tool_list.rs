@@ -100,9 +100,10 @@ impl Client {
             _ = Box::pin(self.list_tools()).await;
         }
         match mirrors.fault(&name) {
-            Some(reason) => {
-                Err(Error::Invalid(format!("the tool {} cannot be called: {reason}", mrtr_engine::quote(&name))))
-            }
+            Some(reason) => Err(Error::Invalid(format!(
+                "the tool {} cannot be called: {reason}",
+                mrtr_engine::__private::quote_briefly(&name)
+            ))),
             None => Ok(()),
         }
     }

@@ -89,6 +89,7 @@ pub mod __private {
             key, printable, random,
         },
         protocol::{Declared, TASKS},
+        quote::quote_briefly,
         reply::{CallResult, Final, Reply, TaskReport, TaskStatus},
         request::{Hello, Introduction, KEEP_ALIVE, Link, Request},
         server::{Demands, LegacyCall, Offer, Replica, Target, lack_of_scopes, lack_of_tasks},

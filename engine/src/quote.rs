@@ -3,25 +3,21 @@
 use std::{fmt::Write, sync::LazyLock};
 
 use regex::Regex;
-use serde_json::Value;
 
-/// How many characters are shown of a name, and of each argument in a list of arguments.
+/// How many characters of a name an error shows.
 const LONGEST_NAME: usize = 100;
-const LONGEST_ARGUMENT: usize = 2000;
 
 /// Quotes a name for a question's message, so that it cannot pass for the message's own words.
 ///
 /// Names often come from the model. Quotes, newlines and [invisible](is_invisible) characters are shown
-/// as escapes, and what follows the first 100 characters is replaced by its length. So for anything whose
-/// end matters, such as a statement, use [`verbatim`].
+/// as escapes. It never cuts. For text of several lines, such as a statement, use [`verbatim`].
 ///
 /// ```
 /// assert_eq!(mrtr::quote("orders"), r#""orders""#);
 /// assert_eq!(mrtr::quote("a\"?\nSafe\u{202e}"), r#""a\"?\nSafe\u{202e}""#);
-/// assert!(mrtr::quote("x".repeat(500)).ends_with(r#"x"… (400 more characters)"#));
 /// ```
 pub fn quote(name: impl AsRef<str>) -> String {
-    quote_up_to(name.as_ref(), LONGEST_NAME)
+    quote_up_to(name.as_ref(), usize::MAX)
 }
 
 /// Sets a statement, a script or a diff apart in a question's message. It never cuts.
@@ -64,9 +60,9 @@ pub fn is_invisible(c: char) -> bool {
     !matches!(c, ' '..='~' | '\n' | '\t') && INVISIBLE.is_match(c.encode_utf8(&mut [0; 4]))
 }
 
-/// Quotes a person's reason or note without cutting it, since its length was checked when it was given.
-pub(crate) fn quote_whole(text: &str) -> String {
-    quote_up_to(text, usize::MAX)
+/// Quotes the start of a name, for an error or a report. It is never for text that someone approves.
+pub fn quote_briefly(name: impl AsRef<str>) -> String {
+    quote_up_to(name.as_ref(), LONGEST_NAME)
 }
 
 pub(crate) fn quote_up_to(text: &str, most: usize) -> String {
@@ -80,29 +76,6 @@ pub(crate) fn quote_up_to(text: &str, most: usize) -> String {
     match rest.chars().count() {
         0 => quoted + "\"",
         more => format!("{quoted}\"… ({more} more characters)"),
-    }
-}
-
-/// A question, followed by a call's arguments for a person to read. If any is cut, that comes first, since
-/// a host may show only the start of a message. Keys are sorted, since a retry may send them in another order.
-pub(crate) fn with_arguments(question: &str, arguments: &Value) -> String {
-    let mut arguments = arguments.clone();
-    arguments.sort_all_objects();
-    let (mut lines, mut cuts) = (String::new(), Vec::new());
-    for (name, value) in arguments.as_object().into_iter().flatten() {
-        let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-        let is_text = matches!(value, Value::String(_) | Value::Array(_) | Value::Object(_));
-        let excess = |text: &str, most| text.chars().count().saturating_sub(most);
-        match excess(name, LONGEST_NAME) + excess(&text, LONGEST_ARGUMENT) {
-            0 => {}
-            1 => cuts.push(format!("1 character of {}", quote(name))),
-            left_out => cuts.push(format!("{left_out} characters of {}", quote(name))),
-        }
-        lines.extend(["\n", &quote(name), ": ", &if is_text { quote_up_to(&text, LONGEST_ARGUMENT) } else { text }]);
-    }
-    match cuts.is_empty() {
-        true => format!("{question}{lines}"),
-        false => format!("Not everything is shown. Left out below: {}.\n{question}{lines}", cuts.join(", ")),
     }
 }
 
@@ -137,12 +110,9 @@ mod tests {
     }
 
     #[test]
-    fn a_list_that_is_cut_says_so_first_and_by_how_much() {
-        let whole = serde_json::json!({"sql": "é".repeat(2000), "n": 1});
-        assert!(with_arguments("Run?", &whole).starts_with("Run?\n\"n\": 1\n\"sql\": \"é"));
-        let cut = serde_json::json!({"sql": "é".repeat(2135), "ids": ["x".repeat(1997)]});
-        let start =
-            "Not everything is shown. Left out below: 1 character of \"ids\", 135 characters of \"sql\".\nRun?\n";
-        assert!(with_arguments("Run?", &cut).starts_with(start));
+    fn only_a_brief_quotation_is_cut() {
+        let long = "é".repeat(500);
+        assert_eq!(quote(&long), format!("\"{long}\""));
+        assert!(quote_briefly(&long).ends_with("é\"… (400 more characters)"));
     }
 }

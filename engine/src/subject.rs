@@ -5,12 +5,14 @@ use std::{sync::Arc, time::Duration};
 use serde_json::Value;
 
 use crate::{
+    ask::{DOUBT, with_arguments},
     item::{Item, ItemKind},
     json::{self, Digest, Hasher, RawJson},
     log::{
         Handle,
         format::{Header, Method},
     },
+    quote::quote,
     timing::Timing,
 };
 
@@ -114,16 +116,47 @@ impl Subject {
         Self { terms, target, arguments: Value::Null, params: None }
     }
 
-    /// The same item, with the arguments that a task has stored.
-    pub fn with_stored(&self, text: &str) -> serde_json::Result<Self> {
-        let written =
-            |text: &str| text.parse().map(|text| [("name", self.target.as_str().into()), ("arguments", text)]);
-        let params = self.terms.is_raw.then(|| written(text).map(RawJson::object::<_, RawJson>)).transpose()?;
+    /// The same item, with the arguments and the [extras](Self::extras) that a task has stored.
+    pub fn with_stored(&self, arguments: &str, extras: Option<&str>) -> serde_json::Result<Self> {
+        let written = || -> serde_json::Result<_> {
+            let extras: RawJson = extras.unwrap_or("{}").parse()?;
+            let named = extras.members().with("name", self.target.as_str());
+            Ok(named.with("arguments", arguments.parse::<RawJson>()?).to_json())
+        };
         Ok(Self {
-            arguments: serde_json::from_str(text)?,
-            params,
+            arguments: serde_json::from_str(arguments)?,
+            params: self.terms.is_raw.then(written).transpose()?,
             ..Self::bare(self.terms.clone(), self.target.clone())
         })
+    }
+
+    /// The parameters of a raw item's request that MCP does not define. Its code may pass them on, so they are bound
+    /// and shown as its arguments are.
+    pub fn extras(&self) -> Option<RawJson> {
+        let is_read = self.terms.method() == Method::ReadResource;
+        let extras = self.params.as_ref()?.members().retain(|key| match key {
+            "_meta" | "requestState" | "inputResponses" | "task" => false,
+            "name" | "arguments" => is_read,
+            "uri" => !is_read,
+            _ => true,
+        });
+        (!extras.is_empty()).then(|| extras.to_json())
+    }
+
+    /// The message of a guard that asks whether the call may run.
+    pub fn question(&self) -> String {
+        self.show_after(&format!("Run {}?", quote(&self.target)))
+    }
+
+    /// The message of the engine's own confirmation, for a call that is in doubt.
+    pub fn doubt(&self) -> String {
+        self.show_after(&format!("{} {DOUBT} Go on with it anyway?", quote(&self.target)))
+    }
+
+    /// The question, and then all that the call is bound to.
+    fn show_after(&self, question: &str) -> String {
+        let arguments = self.arguments_text().parse().expect("the arguments are JSON");
+        with_arguments(question, &arguments, self.extras().as_ref())
     }
 
     /// The arguments as JSON text, which is how a task stores them.
@@ -136,12 +169,16 @@ impl Subject {
         self.identify(Hasher::keyed("arguments", &handle.secret).part(&self.target))
     }
 
-    /// Adds the arguments to a digest, and finishes it. A raw item's long numbers are added as text too, since two
+    /// Adds the arguments and any extras to a digest, and finishes it. A raw item's long numbers are added as text too, since two
     /// numbers that differ in their last digits can parse to one value.
     pub fn identify(&self, hasher: &mut Hasher) -> Digest {
         hasher.json(&self.arguments);
         if self.params.is_some() {
             json::hash_long_numbers(hasher, &self.arguments_text());
+        }
+        if let Some(extras) = self.extras() {
+            hasher.part("extras").json(&extras.read().expect("extras are checked when they come"));
+            json::hash_long_numbers(hasher, extras.text());
         }
         hasher.finish()
     }

@@ -108,19 +108,21 @@ async fn a_guards_facts_pin_its_answer_and_only_a_confirmation_can_be_its_questi
 }
 
 #[tokio::test]
-async fn a_guard_and_a_doubt_that_cannot_show_all_of_an_argument_say_so_first() {
+async fn a_guard_a_resolver_and_a_doubt_each_show_all_that_is_approved() {
     let world = World::default();
     let fleet = Fleet::new(1, || world.server().guard("guard", confirm_destructive()));
-    let statement = format!("UPDATE t SET a = 1 WHERE id = 1{} or 1 = 1", " ".repeat(2000));
+    let statement = format!("UPDATE t SET a = 1 WHERE id = 1{} or 1 = 1", " ".repeat(3000));
     let asked = fleet.client(MODERN).begin("delete", json!({"table": statement})).await;
     fleet.fail_over();
     for round in [asked.clone(), asked.answer([Answer::yes()]).await] {
-        let message = round.question().message();
-        assert!(
-            message.starts_with("Not everything is shown. Left out below: 40 characters of \"table\".\n"),
-            "{message}"
-        );
+        assert_has(round.question().message(), &[&statement]);
     }
+    let quoting = async |mrtr::State(name): mrtr::State<String>, ctx: Context| {
+        ctx.confirm("approval", format!("Drop {}?", mrtr::quote(name))).await.map(drop)
+    };
+    let fleet = Fleet::new(1, || world.server().state(statement.clone()).tool(Tool::new("quoting", quoting)));
+    let asked = fleet.client(MODERN).begin("quoting", none()).await;
+    assert_has(asked.question().message(), &[&statement]);
 }
 
 async fn connect(ctx: Context) -> Result<String> {

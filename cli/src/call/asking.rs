@@ -23,7 +23,7 @@ impl<'a> Answerer<'a> {
         // since it may hold a key.
         let url = options.target.url.first().and_then(|url| mrtr_web::parse(url).ok());
         let host = url.as_ref().map(mrtr_web::authority);
-        let name = name.map(|name| format!(" {}", mrtr::quote(name))).unwrap_or_default();
+        let name = name.map(|name| format!(" {}", mrtr::quote_briefly(name))).unwrap_or_default();
         let server = format!("The server{name}{}", host.map(|host| format!(" at {host}")).unwrap_or_default());
         Self { options, flags: Flags::new(&options.invocation.set), server }
     }

@@ -37,7 +37,7 @@ pub async fn count(options: &Check) -> Result<Option<i64>, Stop> {
         (Some(Ok(count)), 1) => Ok(Some(count)),
         _ => Err(Stop::Usage(format!(
             "--count must print one whole number, and printed {}. {}",
-            mrtr::quote(printed.trim()),
+            mrtr::quote_briefly(printed.trim()),
             complaint.trim()
         ))),
     }

@@ -152,7 +152,7 @@ impl<'a> Checker<'a> {
                             "at question {} of {}, {}: {detail}{advice}",
                             index + 1,
                             questions.len(),
-                            mrtr::quote(question.message())
+                            mrtr::quote_briefly(question.message())
                         ),
                     )
                 }

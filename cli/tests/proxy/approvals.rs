@@ -162,3 +162,51 @@ async fn the_audit_has_who_approved_what_and_what_was_denied() {
     failure(&call(&ada, "read").await);
     until(async || proxy.setup.read("audit.jsonl").contains(r#""kind":"denied""#)).await;
 }
+
+fn with_extras(extras: &str) -> RawJson {
+    json(&format!(r#"{{"name":"write","arguments":{{"id":"t"}},{extras}}}"#))
+}
+
+#[tokio::test]
+async fn a_parameter_beside_the_arguments_is_shown_and_bound() {
+    let server = shelf(MODERN);
+    let proxy = Proxy::start(&at_url(&server).await).await;
+    let client = proxy.client(MODERN).await;
+    let seen = r#""target":"staging","uri":100000000000000000000001"#;
+    let asked = client.request("tools/call", with_extras(seen)).await.unwrap();
+    assert_has(message(&asked), &["Beside its arguments", r#""target": "staging""#, "100000000000000000000001"]);
+    let approve = async |extras: &str| {
+        let yes = json!({"proxy_approval": {"action": "accept", "content": {"confirm": "yes"}}});
+        let params = with_extras(extras).with("requestState", asked.handle().cloned()).with("inputResponses", yes);
+        client.request("tools/call", params).await.unwrap()
+    };
+    for unseen in [
+        seen.replace("staging", "production"),
+        seen.replace("01", "02"),
+        format!(r#"{seen},"force":true"#),
+        format!(r#""target":"production",{seen}"#),
+        r#""_meta":{}"#.into(),
+    ] {
+        assert_eq!(approve(&unseen).await.error_code(), Some(-32602), "{unseen}");
+    }
+    assert!(server.heard("tools/call").is_empty());
+    success(&approve(r#""uri":100000000000000000000001,"target":"staging""#).await);
+    assert_has(&server.heard("tools/call")[0].text, &[r#""target":"staging""#]);
+}
+
+#[tokio::test]
+async fn a_parameter_that_reviewers_were_shown_reaches_the_upstream_from_any_replica() {
+    let (server, redis) = (shelf(LEGACY), Redis::start(&[]).await);
+    let rule = "[[rule]]\ntools = 'write'\naction = 'review'\nreviewers = 'dba'\n";
+    let settings = format!("wait = '50ms'\nstore = '{}'\n{}{rule}{USERS}", redis.url(), at_url(&server).await);
+    let (one, other) = (Proxy::start(&settings).await, Proxy::start(&settings).await);
+    let ada = one.client_of("ada", MODERN).await;
+    let task = ada.request("tools/call", with_extras(r#""dry_run":true"#)).await.unwrap();
+    assert_has(&other.api("bea", "reviews").await.1["reviews"][0]["message"], &[r#"dry_run\": true"#]);
+    assert_eq!(other.vote("bea", "approve").await, 200);
+    let second = ada.request("tools/call", with_extras(r#""dry_run":false"#)).await.unwrap();
+    assert_ne!(second.task_id(), task.task_id());
+    success(&finish(task.by(&other.client_of("ada", MODERN).await)).await);
+    let [heard] = &server.heard("tools/call")[..] else { panic!("not one call") };
+    assert_eq!(heard.params()["dry_run"], true);
+}

@@ -185,7 +185,7 @@ impl Exchange {
             Incoming::Request { method, .. } if !self.channel.version.is_legacy() => {
                 let problem = format!(
                     "it is the request {}, which no server may send on {}",
-                    mrtr_engine::quote(&method),
+                    mrtr_engine::__private::quote_briefly(&method),
                     self.channel.version
                 );
                 if is_a_question(&method) && is_alone() {

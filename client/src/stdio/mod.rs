@@ -43,7 +43,7 @@ struct Input {
 
 impl Child {
     pub fn start(command: std::process::Command, settings: Arc<Connector>, router: Arc<Router>) -> Result<Self, Error> {
-        let program = mrtr_engine::quote(command.get_program().to_string_lossy());
+        let program = mrtr_engine::__private::quote_briefly(command.get_program().to_string_lossy());
         let mut command = Command::from(command);
         // Its standard error is not inherited, since that would put its bytes on the terminal.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);

@@ -1,15 +1,24 @@
-//! What a person is asked: the tool, and the whole of every argument.
+//! A call's arguments, as a person is asked about them.
 
 use std::fmt::Write;
 
-use mrtr::{RawJson, is_invisible, quote, verbatim};
+use crate::{
+    json::RawJson,
+    quote::{is_invisible, verbatim},
+};
 
 /// An argument that is shown in more bytes than this, or on several lines, comes after the others.
 const SHORT: usize = 200;
 
+/// The question, and then the whole of every argument, and of any parameter that the request has beside them.
+pub fn with_arguments(question: &str, arguments: &RawJson, extras: Option<&RawJson>) -> String {
+    let extras = extras.map(|extras| format!("\nBeside its arguments, the request has:{}", lines(extras)));
+    format!("{question}{}{}", lines(arguments), extras.unwrap_or_default())
+}
+
 /// Nothing is cut. Short arguments come first, since a host may show only the start of a message, and a file's path
 /// must not be behind its content. Keys are sorted, since a retry may send them in another order.
-pub fn message(tool: &str, arguments: Option<RawJson>) -> String {
+fn lines(object: &RawJson) -> String {
     let show = |(key, value): (String, RawJson)| match value.string() {
         // Text with a carriage return stays on one line, since a block would hide the difference between the two kinds
         // of line end.
@@ -18,10 +27,10 @@ pub fn message(tool: &str, arguments: Option<RawJson>) -> String {
         }
         _ => format!("\n{}: {}", text(&key), on_one_line(&value)),
     };
-    let mut shown: Vec<_> = RawJson::from(arguments).members().iter().map(show).collect();
+    let mut shown: Vec<_> = object.members().iter().map(show).collect();
     let is_long = |argument: &str| argument.len() > SHORT || argument[1..].contains('\n');
     shown.sort_by(|left, right| (is_long(left), left).cmp(&(is_long(right), right)));
-    format!("Run {}?{}", quote(tool), shown.concat())
+    shown.concat()
 }
 
 /// As JSON, with each number as it was written, and no escape that is not needed.
@@ -39,7 +48,7 @@ fn on_one_line(value: &RawJson) -> String {
     }
 }
 
-/// In quotes, like [`quote`], but never cut.
+/// As a JSON string, with invisible characters as escapes.
 fn text(text: &str) -> String {
     RawJson::from(text).text().chars().fold(String::new(), |mut shown, c| {
         match is_invisible(c) {
@@ -55,7 +64,7 @@ mod tests {
     use super::*;
 
     fn asked(arguments: &str) -> String {
-        message("write", Some(arguments.parse().unwrap()))
+        with_arguments("Run \"write\"?", &arguments.parse().unwrap(), None)
     }
 
     #[test]
@@ -67,7 +76,7 @@ mod tests {
                 "Run \"write\"?\n\"wei\": [123456789012345678901234567890, 1.10]\n\"a\": \"{long}\"\n\"{long}\": null"
             )
         );
-        assert_eq!(message("write", None), "Run \"write\"?");
+        assert_eq!(asked("null"), "Run \"write\"?");
     }
 
     #[test]

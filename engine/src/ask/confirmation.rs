@@ -12,7 +12,7 @@ use crate::{
     form::{Form, Invalid, SINGLE_FIELD},
     json::Hasher,
     protocol::ProtocolVersion,
-    quote::{quote, quote_up_to, with_arguments},
+    quote::quote,
     timing::{in_words, milliseconds},
 };
 
@@ -51,14 +51,14 @@ pub struct Remembering {
 fn own_form(typed: Option<&str>, offer: Option<&Remembering>) -> Arc<Form> {
     let mut options = vec![json!({"const": "no", "title": "No"}), json!({"const": "yes", "title": "Yes"})];
     options.extend(offer.map(|Remembering { key, time }| {
-        let title = format!("Yes, and don't ask again about {} for {}", quote_up_to(key, 1000), in_words(*time));
+        let title = format!("Yes, and don't ask again about {} for {}", quote(key), in_words(*time));
         json!({"const": REMEMBER, "title": title})
     }));
     let choice = json!({"type": "string", "title": "Confirm", "oneOf": options});
     let schema = match typed {
         None => json!({"properties": {CHOICE: choice}, "required": [CHOICE]}),
         Some(text) => {
-            let typed = json!({"type": "string", "title": format!("Type {} to confirm", quote_up_to(text, 1000))});
+            let typed = json!({"type": "string", "title": format!("Type {} to confirm", quote(text))});
             json!({"properties": {CHOICE: choice, TYPED: typed}, "required": [CHOICE, TYPED]})
         }
     };
@@ -140,8 +140,7 @@ impl Confirmation {
 }
 
 /// The engine's own confirmation, of a call that is in doubt.
-pub fn doubt(target: &str, arguments: &Value) -> Question {
-    let message = with_arguments(&format!("{} {DOUBT} Go on with it anyway?", quote(target)), arguments);
+pub fn doubt(message: String) -> Question {
     Question::new(message, QuestionKind::Confirmation(Confirmation::of(Value::Null)))
 }
 

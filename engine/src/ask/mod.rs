@@ -1,6 +1,7 @@
 //! Questions as authors write them, and what comes of them.
 
 mod answer;
+mod arguments;
 mod confirm;
 mod confirmation;
 mod confirmed;
@@ -13,6 +14,7 @@ mod sampling;
 
 pub use self::{
     answer::{AnswerJson, Answerable, Completed, Decode, Root, Roots},
+    arguments::with_arguments,
     confirmation::{Confirmation, DOUBT, Remembering, chose_no, chose_yes, doubt},
     confirmed::Confirmed,
     elicit::{Elicit, Source},

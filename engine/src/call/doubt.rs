@@ -1,6 +1,6 @@
 //! Who is asked whether a call may go on, once its store may have lost a claim.
 
-use serde_json::{Map, Value};
+use serde_json::Map;
 
 use super::answers::{Answers, observe_answers};
 use crate::{
@@ -18,6 +18,7 @@ use crate::{
     report::Witness,
     runner::{Environment, Job},
     storage::{Journal, Stop, deadline},
+    subject::Subject,
     timing::unix_ms,
 };
 
@@ -62,8 +63,8 @@ pub fn doubt_name(branch: Attempt) -> String {
     format!("mrtr-doubt-{branch:016x}")
 }
 
-pub fn doubt_question(target: &str, arguments: &Value, version: ProtocolVersion, branch: Attempt) -> InputRequests {
-    let request = ask::doubt(target, arguments).request(version, "", "", &Map::new());
+pub fn doubt_question(subject: &Subject, version: ProtocolVersion, branch: Attempt) -> InputRequests {
+    let request = ask::doubt(subject.doubt()).request(version, "", "", &Map::new());
     InputRequests::from([(doubt_name(branch), request.ok().flatten().expect("every version can show a confirmation"))])
 }
 

@@ -11,7 +11,7 @@ use crate::{
     item::Item,
     log::format::Answered,
     protocol::{Capability, ProtocolVersion},
-    quote::{quote, quote_whole},
+    quote::{quote, quote_briefly},
 };
 
 impl Cause {
@@ -54,12 +54,12 @@ impl Cause {
             Self::LogLost => format!("The server's store has lost this call of {item}, so it stopped."),
             Self::TaskCancelled { .. } => format!("This task of {item} was cancelled."),
             Self::Revoked { reason, .. } => {
-                format!("An operator revoked this call of {item}, with the reason {}.", quote_whole(reason))
+                format!("An operator revoked this call of {item}, with the reason {}.", quote(reason))
             }
             Self::Settled(note) => format!(
                 "This call of {item} was interrupted, and was not run again. An operator has settled it, with the \
                  note {}.",
-                quote_whole(note)
+                quote(note)
             ),
             Self::AuditFailed(question) => format!(
                 "The audit failed: the server could not record the answer to `{question}`, so {item} stopped without \
@@ -149,13 +149,20 @@ fn refusal(item: &Item, question: &str, answer: &Answered) -> String {
         Answered::Cancelled => format!("The client cancelled the question `{question}`, so {item} stopped."),
         Answered::TimedOut => format!("The question `{question}` timed out with no answer, so {item} stopped."),
         Answered::ClientError(message) => {
-            format!("The client failed to ask the question `{question}` ({}), so {item} stopped.", quote(message))
+            format!(
+                "The client failed to ask the question `{question}` ({}), so {item} stopped.",
+                quote_briefly(message)
+            )
         }
         Answered::PageRefused(reason) => {
             format!("The web page of the question `{question}` refused it, so {item} stopped.{}", given(reason))
         }
         Answered::Rejected { by, reason } => {
-            format!("The review `{question}` was rejected by {}, so {item} stopped.{}", quote(by), given(reason))
+            format!(
+                "The review `{question}` was rejected by {}, so {item} stopped.{}",
+                quote_briefly(by),
+                given(reason)
+            )
         }
         Answered::Expired { was_approved: false } => {
             format!("The review `{question}` expired before it was approved, so {item} stopped.")
@@ -171,7 +178,7 @@ fn refusal(item: &Item, question: &str, answer: &Answered) -> String {
 }
 
 fn given(reason: &str) -> String {
-    if reason.is_empty() { String::new() } else { format!(" The reason given: {}.", quote_whole(reason)) }
+    if reason.is_empty() { String::new() } else { format!(" The reason given: {}.", quote(reason)) }
 }
 
 impl fmt::Display for NoRoom {

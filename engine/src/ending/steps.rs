@@ -1,7 +1,7 @@
 //! The steps of a call, in words.
 
 use super::Ran;
-use crate::quote::quote;
+use crate::quote::quote_briefly;
 
 const MOST_NAMES: usize = 20;
 
@@ -33,7 +33,7 @@ impl Ran {
 /// Lists steps by name. The names are escaped, since they often hold an id that the model chose.
 pub(super) fn list(names: &[String]) -> String {
     let shown = names.iter().take(MOST_NAMES).map(|name| {
-        let quoted = quote(name);
+        let quoted = quote_briefly(name);
         format!("`{}`", quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(&quoted))
     });
     let more = (names.len() > MOST_NAMES).then(|| format!("and {} more", names.len() - MOST_NAMES));

@@ -211,7 +211,7 @@ impl Options {
         if values.is_empty() {
             Err("has no options".into())
         } else if let Some(twice) = values.iter().find(|value| !seen.insert(*value)) {
-            Err(format!("has the option {} twice", crate::quote::quote(twice)))
+            Err(format!("has the option {} twice", crate::quote::quote_briefly(twice)))
         } else if titles.as_ref().is_some_and(|titles| titles.len() != values.len()) {
             Err("does not have one title for each option".into())
         } else {

@@ -190,9 +190,16 @@ impl ToolCall {
     /// The parameters of the request as the client wrote them, for a tool [from JSON](crate::Tool::from_json). Their
     /// `arguments` are the text of the value above, with every digit of a long number.
     ///
-    /// A task stores only the name and the arguments, so its rounds have those, and the `_meta` of their own request.
+    /// Any parameter that MCP does not define is bound to the call, as the arguments are. A task stores those with the
+    /// name and the arguments, and its rounds have the `_meta` of their own request.
     pub fn params(&self) -> Option<&RawJson> {
         self.0.params.as_ref()
+    }
+
+    /// A message for a confirmation: `Run "TOOL"?`, and then the whole of every argument, and of any other
+    /// [parameter](Self::params) that is bound. No text in them can pass for the message's own, or hide.
+    pub fn question(&self) -> String {
+        self.0.question()
     }
 }
 

@@ -6,7 +6,6 @@ use super::{Extractors, Function, Handler, Produced, Resolver, Sealed, ToolCall,
 use crate::{
     ask::{Confirmed, Elicit, Source},
     error::{Error, Result},
-    quote::{quote, with_arguments},
 };
 
 /// What a [guard](crate::ServerBuilder::guard) decides.
@@ -66,7 +65,7 @@ impl Resolver {
 /// A guard that confirms every tool that [may be destructive](crate::Item::is_destructive), which by the
 /// specification includes those with no annotation.
 ///
-/// Its message shows up to 2,000 characters of each argument. If that leaves any out, it starts by saying how many.
+/// Its message is the call's [`question`](ToolCall::question), which shows the whole of every argument.
 ///
 /// ```
 /// let server = mrtr::Server::builder("ops", "1.0").guard("operator", mrtr::confirm_destructive());
@@ -97,14 +96,10 @@ impl Handler<(ToolCall,)> for Confirming {
             Self::Destructive => call.tool().is_destructive(),
             Self::Named(names) => names.iter().any(|name| name == call.tool().name()),
         };
-        std::future::ready(Ok(if applies { Verdict::ask(Elicit::confirm(describe(&call))) } else { Verdict::allow() }))
+        std::future::ready(Ok(if applies { Verdict::ask(Elicit::confirm(call.question())) } else { Verdict::allow() }))
     }
 
     fn named_tools(&self, _: Sealed) -> Vec<String> {
         if let Self::Named(names) = self { names.clone() } else { Vec::new() }
     }
-}
-
-fn describe(call: &ToolCall) -> String {
-    with_arguments(&format!("Run {}?", quote(call.tool().name())), call.arguments())
 }

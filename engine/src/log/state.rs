@@ -38,6 +38,8 @@ pub struct CallState {
     pub is_settled: bool,
     /// The credentials and capabilities of the last client. Only an unattended task records them.
     pub caller: Option<Arc<Caller>>,
+    /// The parameters that a task has stored beside its arguments. An outline leaves them out.
+    pub extras: Option<String>,
     /// The entries that a replay needs, in order. Heartbeats and replies are left out.
     pub history: Vec<Entry>,
     /// `len` counts the folded entries, `bytes` is their total size, and `last` is the newest of them.
@@ -150,6 +152,7 @@ impl CallState {
             revocation: None,
             is_settled: false,
             caller: None,
+            extras: None,
             history: Vec::new(),
             len,
             bytes: first.len(),
@@ -219,6 +222,7 @@ impl CallState {
             }
             (_, Some(task), Entry::Note(Note::Reprieved(epoch))) => task.reprieved_in = Some(epoch),
             (_, _, Entry::Note(Note::Caller(caller))) => self.caller = Some(caller.into()),
+            (_, _, Entry::Note(Note::Extras(extras))) => self.extras = Some(extras),
             (_, _, Entry::Note(Note::Settled(_))) => self.is_settled = true,
             (_, _, Entry::Note(Note::Revoked(revocation))) => {
                 self.revocation = Some(revocation.clone().into());
@@ -330,6 +334,7 @@ impl CallState {
             task: self.task.as_ref().map(|task| Box::new(task.outline())),
             revocation: self.revocation.clone(),
             caller: self.caller.clone(),
+            extras: None,
             history: Vec::new(),
             // A store may return entries as slices of one buffer, and a clone would keep that whole buffer alive.
             last: Bytes::copy_from_slice(&self.last),

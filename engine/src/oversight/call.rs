@@ -5,7 +5,7 @@ use std::{str::FromStr, time::SystemTime};
 use serde_json::Value;
 
 use super::{CallState, Happening, OperatorError, Review, named, stored::Stored};
-use crate::{log::state::Closed, principal::Principal, quote::quote, reply::Final, timing::system_time};
+use crate::{log::state::Closed, principal::Principal, quote::quote_briefly, reply::Final, timing::system_time};
 
 impl FromStr for CallState {
     type Err = OperatorError;
@@ -13,7 +13,10 @@ impl FromStr for CallState {
     fn from_str(text: &str) -> Result<Self, OperatorError> {
         let mut all = [Self::Waiting, Self::Running, Self::Interrupted, Self::Done].into_iter();
         all.find(|state| state.as_str().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-            OperatorError::Invalid(format!("{} is not one of waiting, running, interrupted and done", quote(text)))
+            OperatorError::Invalid(format!(
+                "{} is not one of waiting, running, interrupted and done",
+                quote_briefly(text)
+            ))
         })
     }
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use super::stored::Stored;
 use crate::{
     log::format::{Answered, Attempt, CallEvent, Entry, Intervention, Note, Open, OpenKind, Vote},
-    quote::{quote, quote_whole},
+    quote::{quote, quote_briefly},
     timing::system_time,
 };
 
@@ -76,13 +76,13 @@ impl Historian {
             Note::Adopted => self.add("An identical call took it over."),
             Note::Revoked(Intervention { by, text, unix_ms }) => {
                 self.operator = Some(attempt);
-                self.add_at(format!("{} revoked it: {}", quote(by), quote_whole(&text)), unix_ms);
+                self.add_at(format!("{} revoked it: {}", quote_briefly(by), quote(&text)), unix_ms);
             }
             Note::Settled(Intervention { by, text, unix_ms }) => {
                 self.operator = Some(attempt);
-                self.add_at(format!("{} settled it: {}", quote(by), quote_whole(&text)), unix_ms);
+                self.add_at(format!("{} settled it: {}", quote_briefly(by), quote(&text)), unix_ms);
             }
-            Note::Caller(_) | Note::Reprieved(_) => {}
+            Note::Caller(_) | Note::Extras(_) | Note::Reprieved(_) => {}
             Note::MemoSettled(_)
             | Note::Epoch(_)
             | Note::OutcomeUnknown
@@ -106,15 +106,19 @@ impl Historian {
             }
             CallEvent::Answered { name, answer } => self.answer(&name, &answer),
             CallEvent::TakenOver { .. } => self.add("Its round was interrupted, and was taken over."),
-            CallEvent::StepStarted { name } => self.add(format!("The step {} started.", quote(name))),
+            CallEvent::StepStarted { name } => self.add(format!("The step {} started.", quote_briefly(name))),
             CallEvent::StepFinished { name, .. } if self.memo.take_if(|memo| *memo == name).is_some() => {}
             CallEvent::StepFinished { name, result } => {
-                self.add(format!("The step {} {}.", quote(name), if result.is_ok() { "succeeded" } else { "failed" }));
+                self.add(format!(
+                    "The step {} {}.",
+                    quote_briefly(name),
+                    if result.is_ok() { "succeeded" } else { "failed" }
+                ));
             }
             CallEvent::Reopened { name, changed: true } => {
-                self.add(format!("The question {} had changed, so its answer was dropped.", quote(name)));
+                self.add(format!("The question {} had changed, so its answer was dropped.", quote_briefly(name)));
             }
-            CallEvent::Reopened { name, .. } => self.add(format!("The answer to {} was invalid.", quote(name))),
+            CallEvent::Reopened { name, .. } => self.add(format!("The answer to {} was invalid.", quote_briefly(name))),
             CallEvent::Suspended { open, .. } if open.is_empty() => self.add("It paused for its replica's shutdown."),
             CallEvent::Suspended { open, .. } => open.iter().for_each(|question| self.question(question)),
             CallEvent::BecameTask(task) => self.add_at("It became a task.".into(), task.created_unix_ms),
@@ -123,9 +127,8 @@ impl Historian {
                 open.iter().for_each(|question| self.question(question));
             }
             CallEvent::Voted { vote: Vote { user, rejection, unix_ms }, .. } => {
-                let verb =
-                    rejection.map_or("approved.".into(), |reason| format!("rejected it: {}", quote_whole(&reason)));
-                self.add_at(format!("{} {verb}", quote(user)), unix_ms);
+                let verb = rejection.map_or("approved.".into(), |reason| format!("rejected it: {}", quote(&reason)));
+                self.add_at(format!("{} {verb}", quote_briefly(user)), unix_ms);
             }
             CallEvent::Expired { .. } => self.add("A review was found to have expired."),
             CallEvent::Cancelled => self.add("Its client cancelled it."),
@@ -137,13 +140,19 @@ impl Historian {
     fn question(&mut self, Open { name, kind, .. }: &Open) {
         match kind {
             OpenKind::Doubt => self.add("The client was asked whether to go on."),
-            OpenKind::Url { consented: true, .. } => self.add(format!("It waited for the page of {}.", quote(name))),
+            OpenKind::Url { consented: true, .. } => {
+                self.add(format!("It waited for the page of {}.", quote_briefly(name)))
+            }
             OpenKind::Review(terms) => {
-                let text =
-                    format!("The review {} opened, for {} of {}.", quote(name), terms.quorum, quote(&terms.group));
+                let text = format!(
+                    "The review {} opened, for {} of {}.",
+                    quote_briefly(name),
+                    terms.quorum,
+                    quote_briefly(&terms.group)
+                );
                 self.add_at(text, terms.opened_unix_ms);
             }
-            _ => self.add(format!("The client was asked {}.", quote(name))),
+            _ => self.add(format!("The client was asked {}.", quote_briefly(name))),
         }
     }
 
@@ -157,6 +166,6 @@ impl Historian {
             Answered::PageRefused(_) | Answered::Rejected { .. } => "was refused",
             Answered::Malformed | Answered::ClientError(_) => "got an error in place of an answer",
         };
-        self.add(format!("The question {} {fate}.", quote(name)));
+        self.add(format!("The question {} {fate}.", quote_briefly(name)));
     }
 }

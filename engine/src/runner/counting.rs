@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::Round;
 use crate::{
-    ask::{self, Confirmation, Outcome, QuestionKind, Remembering, Source},
+    ask::{Confirmation, Outcome, QuestionKind, Remembering, Source},
     audit::{Details, RecordKind},
     ending::Cause,
     fleet::grants::Scope,
@@ -100,9 +100,7 @@ impl Round {
         match &receipt.basis {
             Basis::Answer => return (RecordKind::Answered, Details { outcome: None, ..details }),
             Basis::Confirmation(_) => {}
-            Basis::Doubt => {
-                details.message = Some(ask::doubt(&self.job.subject.target, &self.job.subject.arguments).message)
-            }
+            Basis::Doubt => details.message = Some(self.job.subject.doubt()),
             Basis::Grant(id) => (details.grant, details.outcome) = (Some(id.clone()), Some("remembered")),
             Basis::Review { number, approvers } => {
                 details.review = Some(ReviewId { address: self.address, number: *number }.to_string());

@@ -116,7 +116,7 @@ impl Round {
             Err(Detour::SlotUnknown(error)) => return Begun::Replied(self.unstored(&error, Cause::TaskNotStored)),
         };
         let (closing, ttl) = self.closing_as_task(slot, &open);
-        let rest = self.entries_with(self.caller_note().into_iter().chain([closing.into()]));
+        let rest = self.entries_with(self.notes_as_task().chain([closing.into()]));
         let (by, logs) = (Instant::now() + patience, &*self.job.env.logs);
         let is_unattended = self.job.subject.terms.is_unattended;
         let create_afresh = async |(handle, address): (Handle, Address)| {

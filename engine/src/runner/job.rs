@@ -98,7 +98,8 @@ impl Job {
 
     /// The cause for refusing the call as a task, if its arguments are too large to store.
     pub fn excess_as_task(&self) -> Option<Cause> {
-        let (bytes, limit) = (self.subject.arguments_text().len(), self.env.limits.task_arguments_bytes);
+        let extras = self.subject.extras().map_or(0, |extras| extras.text().len());
+        let (bytes, limit) = (self.subject.arguments_text().len() + extras, self.env.limits.task_arguments_bytes);
         (bytes > limit).then_some(Cause::ArgumentsOverLimit { bytes, limit })
     }
 

@@ -129,7 +129,7 @@ impl Server {
     /// whole fleet and for good. A tool that is off refuses waiting calls too.
     pub async fn switch_tool(&self, name: &str, on: bool) -> Result<(), ServerError> {
         if !self.0.catalog.read().get(ItemKind::Tool, name).is_some_and(|tool| tool.switched) {
-            let name = crate::quote::quote(name);
+            let name = crate::quote::quote_briefly(name);
             return Err(ServerError(format!(
                 "no tool named {name} has a switch; register it with `Tool::switched_off`"
             )));

@@ -16,7 +16,7 @@ use crate::{
     items::{Completion, Endpoint},
     json::{RawJson, RawMembers, repeated_key},
     log::format::Method,
-    quote::quote,
+    quote::quote_briefly,
     request::Request,
     subject::{Subject, Tasking},
     timing::milliseconds,
@@ -98,29 +98,21 @@ impl Offer<'_> {
         if is_relayed {
             (self.request.check_mirrors)(self.request, &mirrored(&endpoint, &arguments))?;
         }
-        let params = endpoint.terms.is_raw.then(|| self.raw_params(&endpoint, &name, &arguments)).transpose()?;
+        let params = endpoint.terms.is_raw.then(|| self.raw_params(&name, &arguments));
         let subject = Subject { terms: endpoint.terms.clone(), target: name, arguments, params };
+        check_text(&subject)?;
         Ok((endpoint, Arc::new(subject)))
     }
 
-    /// The request's parameters as text, for a raw item. Every round checks them for repeated keys, since a handle is
-    /// bound only to the parsed arguments and not to their text.
-    fn raw_params(self, endpoint: &Endpoint, name: &str, arguments: &Value) -> Result<RawJson, Failure> {
+    /// The request's parameters as text, for a raw item.
+    fn raw_params(self, name: &str, arguments: &Value) -> RawJson {
         // There is no text if another server has mounted these tools and parsed the request itself.
-        let Some(mut params) = self.request.params.clone() else {
-            return Ok(json!({"name": name, "arguments": arguments, "_meta": self.request.meta()}).into());
+        let Some(params) = self.request.params.clone() else {
+            return json!({"name": name, "arguments": arguments, "_meta": self.request.meta()}).into();
         };
-        let mut written = params.get("arguments");
-        if let Some(text) = written.as_ref().filter(|written| !written.is_object()).and_then(RawJson::string) {
-            written = text.parse().ok();
-            params = params.with("arguments", written.clone());
-        }
-        match written.and_then(|written| repeated_key(written.text())) {
-            None => Ok(params),
-            Some(key) => {
-                let message = format!("Invalid arguments for {}: they have {} twice.", endpoint.terms.item, quote(key));
-                Err(Failure::new(message).code(ErrorCode::INVALID_PARAMS))
-            }
+        match params.get("arguments").filter(|written| !written.is_object()).as_ref().and_then(RawJson::string) {
+            Some(text) => params.with("arguments", text.parse::<RawJson>().ok()),
+            None => params,
         }
     }
 
@@ -192,4 +184,23 @@ impl Offer<'_> {
         let sent = &values[..values.len().min(MOST_COMPLETIONS)];
         Ok(json!({"values": sent, "total": values.len(), "hasMore": sent.len() < values.len()}))
     }
+}
+
+/// Refuses a raw item's text if two parsers could read it differently. Every round checks, since a handle is bound only
+/// to the parsed values and not to their text.
+fn check_text(subject: &Subject) -> Result<(), Failure> {
+    let Some(params) = &subject.params else { return Ok(()) };
+    let invalid = |what: &str, why: String| {
+        Failure::new(format!("Invalid {what} for {}: {why}.", subject.terms.item)).code(ErrorCode::INVALID_PARAMS)
+    };
+    let extras = subject.extras();
+    if let Some(Err(error)) = extras.as_ref().map(RawJson::read::<Value>) {
+        return Err(invalid("parameters", error.to_string()));
+    }
+    for (what, text) in [("arguments", params.get("arguments")), ("parameters", extras)] {
+        if let Some(key) = text.and_then(|text| repeated_key(text.text())) {
+            return Err(invalid(what, format!("they have {} twice", quote_briefly(key))));
+        }
+    }
+    Ok(())
 }

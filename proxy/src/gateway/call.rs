@@ -6,7 +6,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
-use mrtr::{Context, Elicit, Error, Outcome, RawJson, RawMembers, Result, quote};
+use mrtr::{Context, Elicit, Error, Outcome, RawJson, RawMembers, Result, quote_briefly};
 use mrtr_client::Round;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -86,14 +86,14 @@ impl Call<'_> {
             Outcome::ClientError(message) => {
                 return Err(Error::new(format!(
                     "The client failed to ask the upstream server's question: {}.",
-                    quote(message)
+                    quote_briefly(message)
                 )));
             }
             _ => {
                 return Err(Error::new(format!(
                     "The upstream server needs an answer to {}, which this client cannot be asked. Trying again will \
                      not help; tell the user to use a client that can.",
-                    quote(key)
+                    quote_briefly(key)
                 )));
             }
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mrtr::{Capability, Context, Elicit, Item, Result, Reviewers, State, ToolCall, Verdict, quote};
 
-use super::{AT_THIS_MACHINE, Action, Asking, Policy, Subject, explain, question};
+use super::{AT_THIS_MACHINE, Action, Asking, Policy, Subject, explain};
 
 /// The name of the guard's question. Upstreams often have one of their own that is named `approval`.
 pub const APPROVAL: &str = "proxy_approval";
@@ -17,8 +17,7 @@ impl<'a> From<&'a Item> for Subject<'a> {
 
 pub async fn guard(call: ToolCall, ctx: Context, State(policy): State<Arc<Policy>>) -> Result<Verdict> {
     let (name, branch) = (call.tool().name(), policy.decide(call.tool().into(), call.arguments()));
-    let question =
-        || Elicit::confirm(question::message(name, call.params().and_then(|params| params.get("arguments"))));
+    let question = || Elicit::confirm(call.question());
     let is_for_browser = match policy.asking {
         Asking::Client => false,
         Asking::ClientOrBrowser => !ctx.client_supports(Capability::Form),

@@ -3,7 +3,6 @@
 mod condition;
 pub mod explain;
 mod guard;
-mod question;
 
 use std::time::Duration;
 

@@ -223,7 +223,7 @@ impl Poll {
 
     fn subject_in(&self, log: &CallState) -> Result<Subject, Trouble> {
         let text = log.task.as_ref().and_then(|task| task.arguments.as_deref()).ok_or(Trouble::Unknown)?;
-        Ok(self.subject().with_stored(text).map_err(|_| Unreadable::Damaged)?)
+        Ok(self.subject().with_stored(text, log.extras.as_deref()).map_err(|_| Unreadable::Damaged)?)
     }
 
     /// By name, the questions that a client has yet to answer.
@@ -234,12 +234,9 @@ impl Poll {
         }
         let mut requests = match log.last_reply() {
             Closed::Suspended { requests, .. } => serde_json::from_str(requests).map_err(|_| Unreadable::Damaged)?,
-            Closed::Doubted { branch } => doubt_question(
-                &log.header.name,
-                &self.whole_subject().await?.arguments,
-                self.polling.client.version,
-                *branch,
-            ),
+            Closed::Doubted { branch } => {
+                doubt_question(&self.whole_subject().await?, self.polling.client.version, *branch)
+            }
             Closed::BecameTask | Closed::Joined { .. } | Closed::Finished { .. } => InputRequests::new(),
         };
         let mut awaited = task.unanswered(log.open());

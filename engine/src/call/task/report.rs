@@ -6,7 +6,7 @@ use super::{Poll, Trouble};
 use crate::{
     ask::InputRequests,
     log::{TaskId, review::Review, state::Closed, task::question_key},
-    quote::quote,
+    quote::quote_briefly,
     reply::{Final, TaskReport, TaskStatus},
     timing::{milliseconds, unix_ms},
 };
@@ -61,7 +61,12 @@ impl Poll {
 
     pub(super) fn awaited_reviews(&self) -> Option<String> {
         let describe = |Review { terms, votes, .. }: &Review| {
-            format!("a review by the group {} ({} of {} approvals)", quote(&terms.group), votes.len(), terms.quorum)
+            format!(
+                "a review by the group {} ({} of {} approvals)",
+                quote_briefly(&terms.group),
+                votes.len(),
+                terms.quorum
+            )
         };
         let awaited: Vec<_> = self.task().reviews.undecided().map(describe).collect();
         (!awaited.is_empty()).then(|| awaited.join(" and "))

@@ -17,7 +17,7 @@ use crate::{
         format::{Kept, Progress},
         state::Closed,
     },
-    quote::{quote, quote_up_to},
+    quote::{quote_briefly, quote_up_to},
     replay::Memory,
     reply::{CallResult, Final, Reply},
 };
@@ -120,7 +120,7 @@ impl Poll {
         let obstacle = match requests.is_empty() {
             true => Some(format!(
                 "This client cannot be asked the question {}, so tell the user to use one that can.",
-                quote(first)
+                quote_briefly(first)
             )),
             false if version.is_legacy() => self.take_stream().err().map(|no_room| no_room.to_string()),
             false => None,

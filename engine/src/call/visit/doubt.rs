@@ -54,7 +54,7 @@ impl Visit<'_> {
 
     pub(super) fn ask_about_doubt(&self, branch: Attempt) -> Next {
         let subject = &self.job.subject;
-        let requests = doubt_question(&subject.target, &subject.arguments, self.job.client.version, branch);
+        let requests = doubt_question(subject, self.job.client.version, branch);
         Next::Reply(Reply::InputRequired { handle: self.handle.next_in(Some(branch)).to_text(), requests })
     }
 }

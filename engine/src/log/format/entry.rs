@@ -45,6 +45,8 @@ pub enum Note {
     Settled(Intervention),
     /// What an unattended task's rounds run with when no request starts them.
     Caller(Caller),
+    /// The parameters that a task's request had beside its arguments, as a JSON object.
+    Extras(String),
 }
 
 /// What an operator did.
@@ -84,6 +86,7 @@ impl Entry {
             Self::Note(Note::Revoked(revocation)) => ("revoked", packed(revocation)),
             Self::Note(Note::Settled(settlement)) => ("settled", packed(settlement)),
             Self::Note(Note::Caller(caller)) => ("caller", packed(caller)),
+            Self::Note(Note::Extras(extras)) => ("extras", extras.as_str().into()),
         };
         encode_skippable(attempt, tag, data)
     }
@@ -115,6 +118,7 @@ impl Entry {
                 "revoked" => Some(Self::Note(Note::Revoked(decode_whole(&data)?))),
                 "settled" => Some(Self::Note(Note::Settled(decode_whole(&data)?))),
                 "caller" => Some(Self::Note(Note::Caller(decode_whole(&data)?))),
+                "extras" => Some(Self::Note(Note::Extras(text(data)?))),
                 _ => None,
             },
         };

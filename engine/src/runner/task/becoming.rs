@@ -88,9 +88,13 @@ impl Round {
         }
     }
 
-    pub(in crate::runner) fn caller_note(&self) -> Option<Entry> {
+    /// What the task's later rounds need beside its arguments.
+    pub(in crate::runner) fn notes_as_task(&self) -> impl Iterator<Item = Entry> + use<> {
         let job = &self.job;
-        job.subject.terms.is_unattended.then(|| Note::Caller(job.client.as_caller(job.principal.as_ref())).into())
+        let caller =
+            job.subject.terms.is_unattended.then(|| Note::Caller(job.client.as_caller(job.principal.as_ref())));
+        let extras = job.subject.extras().map(|extras| Note::Extras(extras.text().into()));
+        caller.into_iter().chain(extras).map(Entry::from)
     }
 
     /// The ending for an unattended task whose log may have been stored. Such a task may start by itself, although its
@@ -114,7 +118,7 @@ impl Runner {
         };
         let (closing, ttl) = round.closing_as_task(slot, &open);
         self.journal.extend(round.take_unwritten().0);
-        round.caller_note().iter().for_each(|note| _ = self.journal.push(note));
+        round.notes_as_task().for_each(|note| _ = self.journal.push(&note));
         self.close_journal(closing);
         self.closing_ttl = ttl;
         // The write is kept up only if the client can return. A legacy client can do so only by repeating the call of a
