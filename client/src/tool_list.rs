@@ -1,6 +1,6 @@
 //! The list of a server's tools.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use serde_json::json;
 
@@ -16,6 +16,7 @@ pub struct Tools {
     usable: Vec<Tool>,
     rejected: Vec<(String, String)>,
     is_whole: bool,
+    fresh_for: Option<Duration>,
 }
 
 impl Tools {
@@ -38,6 +39,12 @@ impl Tools {
     pub fn is_whole(&self) -> bool {
         self.is_whole
     }
+
+    /// How long the list may be used without being read again: the least `ttlMs` of its pages, or zero if one has none.
+    /// A server of a version before 2026-07-28 gives no such hint.
+    pub fn fresh_for(&self) -> Option<Duration> {
+        self.fresh_for
+    }
 }
 
 /// # Tools
@@ -57,6 +64,10 @@ impl Client {
             let listed = page.get("tools").filter(RawJson::is_array);
             let listed =
                 listed.ok_or_else(|| Error::Unusable(format!("it has no list of tools: {}", start_of(page.text()))))?;
+            if !self.version().is_legacy() {
+                let hint = Duration::from_millis(page.get("ttlMs").and_then(|ttl| ttl.read().ok()).unwrap_or(0));
+                tools.fresh_for = Some(tools.fresh_for.map_or(hint, |earlier| earlier.min(hint)));
+            }
             let known = names.len();
             for definition in listed.items() {
                 match Tool::of(definition) {

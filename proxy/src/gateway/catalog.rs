@@ -29,6 +29,8 @@ pub struct Catalog {
 
 pub struct Listing {
     asked_at: Instant,
+    /// By the upstream's hint, if it gives one, and for no longer than a list counts as recent.
+    fresh_for: Duration,
     definitions: Vec<Arc<Definition>>,
     places: HashMap<String, usize>,
 }
@@ -93,11 +95,16 @@ impl Catalog {
         };
         let definitions: Vec<_> = tools.usable().iter().filter(|tool| !tool.name().is_empty()).map(define).collect();
         let places = definitions.iter().enumerate().map(|(place, tool)| (tool.name.clone(), place)).collect();
-        Ok(self.latest.lock().insert(Listing { asked_at, definitions, places }.into()).clone())
+        let fresh_for = tools.fresh_for().map_or(RECENT, |hint| hint.min(RECENT));
+        Ok(self.latest.lock().insert(Listing { asked_at, fresh_for, definitions, places }.into()).clone())
     }
 }
 
 impl Listing {
+    pub fn is_fresh(&self) -> bool {
+        self.asked_at.elapsed() < self.fresh_for
+    }
+
     pub fn get(&self, name: &str) -> Option<&Arc<Definition>> {
         self.places.get(name).map(|place| &self.definitions[*place])
     }

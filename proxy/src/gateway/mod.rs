@@ -93,6 +93,8 @@ impl Gateway {
         let may_ask = || self.policy.may_ask(tool.subject());
         match (lookup.is_new_call(), freshness) {
             (true, Freshness::Outdated) => refresh().await,
+            // A call that only its annotation lets through waits for a fresh list, however busy the upstream is.
+            (true, _) if !known.is_fresh() && self.policy.may_pass_as_read_only(tool.subject()) => refresh().await,
             (true, Freshness::Recent) if !may_ask() => Ok(known),
             (true, _) => timeout(BUSY, refresh()).await.unwrap_or(Ok(known)),
             (false, Freshness::Recent) => Ok(known),

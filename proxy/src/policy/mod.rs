@@ -121,6 +121,12 @@ impl Policy {
         self.branches(tool).iter().any(|branch| matches!(branch.action, Action::Confirm { .. } | Action::Review { .. }))
     }
 
+    /// Whether any call of the tool is allowed only because the upstream marks it read-only.
+    pub fn may_pass_as_read_only(&self, tool: Subject<'_>) -> bool {
+        let passes = |last: &Branch<'_>| last.rule.is_none() && *last.action == Action::Allow;
+        tool.name != WAIT_FOR_TASK && self.branches(tool).last().is_some_and(passes)
+    }
+
     pub fn makes_task(&self, tool: &str) -> bool {
         self.rules.iter().any(|rule| rule.is_task && rule.names(tool))
     }
