@@ -19,7 +19,7 @@ pub struct Target {
     /// The server's URL; repeat it for replicas, which requests go to in turn
     #[arg(long, value_parser = url)]
     pub url: Vec<String>,
-    /// An HTTP header, such as 'Authorization: Bearer TOKEN'
+    /// An HTTP header, such as 'Authorization: Bearer ${TOKEN}', in which variables are filled in
     #[arg(long, value_name = "NAME: VALUE", conflicts_with = "stdio")]
     pub header: Vec<String>,
     /// How long the server may go without a reply or progress
@@ -109,16 +109,11 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn url(text: &str) -> Result<String, String> {
-    mrtr_web::parse(text).map(Into::into).map_err(|fault| format!("the URL {fault}"))
+    mrtr_web::parse(&mrtr_proxy::fill(text)?).map(Into::into).map_err(|fault| format!("the URL {fault}"))
 }
 
 /// Parses the values of `--header`. This is not a clap parser, since clap's errors repeat the value, which may be a
 /// token.
 pub fn headers(texts: &[String]) -> Result<Vec<(HeaderName, HeaderValue)>, Stop> {
-    let header = |text: &String| {
-        let (name, value) = text.split_once([':', '='])?;
-        Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
-    };
-    let headers: Option<_> = texts.iter().map(header).collect();
-    headers.ok_or_else(|| Stop::Usage("write --header as 'Name: value', on one line".into()))
+    texts.iter().map(|text| mrtr_proxy::header_flag(text).map_err(Stop::Usage)).collect()
 }

@@ -20,7 +20,7 @@ pub struct Options {
     /// The server's URL
     #[arg(long, conflicts_with = "command")]
     url: Option<String>,
-    /// An HTTP header for the server, such as 'Authorization: Bearer TOKEN'
+    /// An HTTP header for the server, such as 'Authorization: Bearer ${TOKEN}', in which variables are filled in
     #[arg(long, value_name = "NAME: VALUE", conflicts_with = "command")]
     header: Vec<String>,
     /// A TOML file with rules, people, a store and an address

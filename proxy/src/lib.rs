@@ -8,6 +8,7 @@
 
 mod error;
 mod gateway;
+mod name;
 mod policy;
 mod proxy;
 mod serve;
@@ -15,4 +16,8 @@ mod settings;
 mod sign_in;
 
 #[doc(hidden)]
-pub use self::{error::Error, proxy::Proxy};
+pub use self::{
+    error::Error,
+    proxy::Proxy,
+    settings::{fill, header_flag},
+};

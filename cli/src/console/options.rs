@@ -40,7 +40,7 @@ pub struct Console {
     /// The console's URL, which usually ends in /console; not needed if ID is the URL of a page
     #[arg(long, value_hint = ValueHint::Url)]
     pub url: Option<String>,
-    /// An HTTP header, such as 'Authorization: Bearer TOKEN'
+    /// An HTTP header, such as 'Authorization: Bearer ${TOKEN}', in which variables are filled in
     #[arg(long, value_name = "NAME: VALUE")]
     pub header: Vec<String>,
     /// How long each wait for the console may take

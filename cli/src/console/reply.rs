@@ -69,9 +69,10 @@ impl Reply {
         }
         Err(match (status.as_u16(), self.reason()) {
             (300..=399, _) => Setback::NotReached(self.redirect()),
-            (401, _) => Setback::NotReached(format!(
-                "{url} answered {status}{}\nSign in with --header, such as --header 'Authorization: Bearer TOKEN'.",
-                self.challenge()
+            (401, reason) => Setback::NotReached(format!(
+                "{url} answered {status}{}{}\nSign in with --header, such as --header 'Authorization: Bearer TOKEN'.",
+                self.challenge(),
+                reason.map(|reason| format!(": {reason}")).unwrap_or_default()
             )),
             (400..=499 | 501, Some(reason)) => {
                 Setback::Refused(format!("the console refused ({status}{}): {reason}", self.challenge()))

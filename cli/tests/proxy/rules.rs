@@ -133,7 +133,7 @@ async fn a_review_needs_its_quorum_of_others_on_any_replica_and_runs_the_exact_a
     let (server, folder) = (shelf(LEGACY), tempfile::tempdir().unwrap());
     let rule = "[[rule]]\ntools = 'write'\naction = 'review'\nreviewers = 'dba'\nquorum = 2\n";
     let settings = format!(
-        "wait = '50ms'\nstore = 'sqlite://{}/db'\n{}{rule}{USERS}",
+        "name = 'db'\nwait = '50ms'\nstore = 'sqlite://{}/db'\n{}{rule}{USERS}",
         folder.path().display(),
         as_child(&server).await
     );
@@ -165,4 +165,55 @@ async fn a_review_of_a_tool_that_has_changed_since_runs_nothing() {
     listed.lock()[1]["description"] = "Also mails a copy".into();
     proxy.vote("bea", "approve").await;
     assert!(!finish(task).await.is_success() && server.heard("tools/call").is_empty());
+}
+
+#[tokio::test]
+async fn a_variable_in_a_pattern_stands_for_its_own_text() {
+    let rules = "[[rule]]\ntools = 'read'\nwhen = { path = { matches = '^${SHELF}/private/' } }\naction = 'deny'\n\
+                 [[rule]]\ntools = 'write'\nwhen = { path = { matches = '^$SHELF/' } }\naction = 'deny'";
+    for home in ["/home/Ada (work)", r"C:\temp\dan"] {
+        let settings = at_url(&shelf(LEGACY)).await + rules;
+        let proxy = Proxy::start_with(&settings, |command| _ = command.env("SHELF", home)).await;
+        let client = proxy.client(MODERN).await;
+        assert_eq!(fate(&client, "read", json!({"path": format!("{home}/private/key")})).await, "deny");
+        assert_eq!(fate(&client, "read", json!({"path": "/home/Ada work/private/key"})).await, "allow");
+        assert_has(proxy.said(), &["line 10, `rule.when.path.matches`: nothing can match after $"]);
+    }
+}
+
+/// An upstream whose list has this hint, takes as long as it is told to, and can change.
+fn hinting(ttl_ms: Value) -> (Scripted, Arc<Mutex<(Value, Duration)>>) {
+    let listed = Arc::new(Mutex::new((tools(), Duration::ZERO)));
+    let seen = listed.clone();
+    let server = shelf(MODERN).on("tools/list", move |heard| {
+        let (tools, delay) = seen.lock().clone();
+        vec![Step::Pause(delay), heard.result(json!({"tools": tools, "ttlMs": ttl_ms}))]
+    });
+    (server, listed)
+}
+
+#[tokio::test]
+async fn a_tool_that_stops_being_read_only_is_asked_about_as_soon_as_its_list_is_stale() {
+    for (hint, delay) in [(json!(0), 0), (json!(-1), 0), (Value::Null, 0), (json!(0), 1500)] {
+        let (server, listed) = hinting(hint);
+        let proxy = Proxy::start(&at_url(&server).await).await;
+        let client = proxy.client(MODERN).await;
+        assert_eq!(fate(&client, "read", json!({})).await, "allow");
+        *listed.lock() = (json!([tool("read")]), Duration::from_millis(delay));
+        assert_has(message(&call(&client, "read").await), &["read"]);
+        assert_eq!(server.heard("tools/call").len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_list_is_not_read_again_while_it_is_fresh_or_if_a_rule_decides() {
+    for (hint, rules) in [(60_000, ""), (0, ALLOW_ALL)] {
+        let (server, _) = hinting(hint.into());
+        let proxy = Proxy::start(&(at_url(&server).await + rules)).await;
+        let client = proxy.client(LEGACY).await;
+        for _ in 0..20 {
+            success(&call(&client, "read").await);
+        }
+        assert!(server.heard("tools/list").len() < 5);
+    }
 }

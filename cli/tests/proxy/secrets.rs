@@ -46,3 +46,31 @@ async fn any_other_request_does_even_beside_a_replica_on_loopback() {
     assert_eq!(office.heard("tools/list")[0].header("host"), Some("shelf.invalid"));
     assert_eq!((local.heard("server/discover").len(), office.heard("server/discover").len()), (1, 0));
 }
+
+#[tokio::test]
+async fn a_headers_variables_are_filled_in_by_every_command() {
+    let proxy = Proxy::start(&(at_url(&shelf(MODERN)).await + USERS)).await;
+    let try_with = async |words: &[&str], header: &str, token: &str| {
+        let mut command = mrtr(words);
+        command.args(["--header", header]).env("TOKEN", token).env("SITE", &proxy.site);
+        let (status, _, errors) = run(command).await;
+        (status, errors)
+    };
+    for (words, token) in [
+        (&["list", "--url", "${SITE}/mcp"][..], "ada"),
+        (&["proxy", "--explain", "--url", "${SITE}/mcp"], "ada"),
+        (&["reviews", "--url", "${SITE}/console"], "bea"),
+    ] {
+        assert_eq!(try_with(words, "Authorization:${TOKEN}", &format!("Bearer {token}\r")).await.0, 0, "{words:?}");
+        for (header, token, wanted) in [
+            ("Authorization: Bearer ${ABSENT}", "", "no variable ABSENT"),
+            ("Authorization: Bearer ${TOKEN}", "", "the variable is empty"),
+            ("Authorization: Bearer $TOKEN", "", "write a variable as ${NAME}"),
+            ("Authorization: Bearer ${TOKEN}", "SECRET\u{200b}", "U+200B (a zero-width space)"),
+            ("Authorization: Bearer ${TOKEN}", "SECRET", "401"),
+        ] {
+            let (status, errors) = try_with(words, header, token).await;
+            assert!(status != 0 && errors.contains(wanted) && !errors.contains("SECRET"), "{words:?}: {errors}");
+        }
+    }
+}

@@ -37,6 +37,7 @@ use self::{
     pool::Pool,
 };
 use crate::{
+    name::Name,
     policy::{APPROVAL, Action, Policy, explain::Listed, guard},
     settings::Settings,
 };
@@ -68,8 +69,13 @@ impl Gateway {
         self.pool.check().await
     }
 
-    pub fn install(&self, server: ServerBuilder) -> ServerBuilder {
-        server.state(self.clone()).state(self.policy.clone()).guard(APPROVAL, guard).upstream(self.clone())
+    pub fn install(&self, server: ServerBuilder, name: Option<Name>) -> ServerBuilder {
+        server
+            .state(self.clone())
+            .state(Arc::new(name))
+            .state(self.policy.clone())
+            .guard(APPROVAL, guard)
+            .upstream(self.clone())
     }
 
     /// For once the server is built.

@@ -18,7 +18,11 @@ pub enum Test {
     Above(Number),
     Below(Number),
     OneOf(Vec<Value>),
-    Matches(Regex),
+    /// `shown` is the pattern as people read it, with nothing in its variables escaped.
+    Matches {
+        regex: Regex,
+        shown: String,
+    },
 }
 
 /// Folds a key as a parser that ignores case might. Go's, for one, takes `Cents` and `centſ` for `cents`.
@@ -68,7 +72,7 @@ impl Test {
         match (self, value) {
             (Self::Above(bound), Value::Number(number)) => compare(number, bound).map(Ordering::is_gt),
             (Self::Below(bound), Value::Number(number)) => compare(number, bound).map(Ordering::is_lt),
-            (Self::Matches(pattern), Value::String(text)) => Some(pattern.is_match(text)),
+            (Self::Matches { regex, .. }, Value::String(text)) => Some(regex.is_match(text)),
             (Self::OneOf(options), _) if options.iter().any(|option| discriminant(option) == discriminant(value)) => {
                 Some(options.iter().any(|option| match (option, value) {
                     (Value::Number(option), Value::Number(number)) => compare(option, number) == Some(Ordering::Equal),
@@ -88,7 +92,7 @@ impl fmt::Display for Condition {
             Test::OneOf(options) => {
                 format!("is {}", options.iter().map(Value::to_string).collect::<Vec<_>>().join(" or "))
             }
-            Test::Matches(pattern) => format!("matches /{pattern}/"),
+            Test::Matches { shown, .. } => format!("matches /{shown}/"),
         });
         write!(f, "{} {}", self.argument, tests.collect::<Vec<_>>().join(" and "))
     }
@@ -123,7 +127,14 @@ mod tests {
         for arguments in [json!({}), json!({"n": null}), json!({"n": "5"}), json!({"n": [5]}), json!({"n": true})] {
             assert!(tests.iter().all(|test| judge("n", test.clone(), arguments.clone()).is_none()), "{arguments}");
         }
-        assert_eq!(judge("t", Test::Matches(Regex::new("^prod").unwrap()), json!({"t": ["prod"]})), None);
+        assert_eq!(
+            judge(
+                "t",
+                Test::Matches { regex: Regex::new("^prod").unwrap(), shown: String::new() },
+                json!({"t": ["prod"]})
+            ),
+            None
+        );
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use mrtr::{Capability, Context, Elicit, Item, Result, Reviewers, State, ToolCall, Verdict, quote};
 
 use super::{AT_THIS_MACHINE, Action, Asking, Policy, Subject, explain};
+use crate::name::Name;
 
 /// The name of the guard's question. Upstreams often have one of their own that is named `approval`.
 pub const APPROVAL: &str = "proxy_approval";
@@ -15,8 +16,21 @@ impl<'a> From<&'a Item> for Subject<'a> {
     }
 }
 
-pub async fn guard(call: ToolCall, ctx: Context, State(policy): State<Arc<Policy>>) -> Result<Verdict> {
+pub async fn guard(
+    call: ToolCall,
+    ctx: Context,
+    State(policy): State<Arc<Policy>>,
+    State(stored_as): State<Arc<Option<Name>>>,
+) -> Result<Verdict> {
     let (name, branch) = (call.tool().name(), policy.decide(call.tool().into(), call.arguments()));
+    if let (Action::Confirm { .. } | Action::Review { .. }, Some(stored_as)) = (branch.action, &*stored_as)
+        && !Box::pin(stored_as.holds()).await
+    {
+        const LOST: &str = "The proxy's store was emptied, and another upstream's proxy has taken its name there. \
+            Nothing can be approved until this proxy is started again.";
+        tracing::error!("{LOST} Give each a `name` of its own.");
+        return Ok(Verdict::deny(LOST));
+    }
     let question = || Elicit::confirm(call.question());
     let is_for_browser = match policy.asking {
         Asking::Client => false,

@@ -8,7 +8,7 @@ use axum::{
 };
 use http::{StatusCode, header};
 use metrics_exporter_prometheus::PrometheusBuilder;
-use mrtr::{Console, HttpService, Server, auth::Authorization};
+use mrtr::{Console, HttpService, Server, auth::Authorization, store::AnyStore};
 use tokio::{net::TcpListener, time::timeout};
 
 use super::{build, prepare};
@@ -22,12 +22,12 @@ use crate::{
 /// How long `/ready` waits for the upstream. An upstream that is still starting by then goes on starting.
 const PROBE: Duration = Duration::from_secs(1);
 
-pub async fn serve(settings: &Settings, listen: &Listen, gateway: &Gateway) -> Result<(), Error> {
+pub async fn serve(settings: &Settings, listen: &Listen, gateway: &Gateway, store: &AnyStore) -> Result<(), Error> {
     let unusable = |error| listen.place.mistake(format!("the proxy cannot listen on {}: {error}", listen.address));
     let listener = TcpListener::bind(listen.address).await.map_err(unusable)?;
     let address = listener.local_addr().map_err(unusable)?;
     let metrics = PrometheusBuilder::new().install_recorder().map_err(Error::new)?;
-    let server = build(prepare(settings, gateway).await?, gateway)?;
+    let server = build(prepare(settings, gateway, store).await?, gateway)?;
     let metrics = async move || ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.render());
     let probed = (server.clone(), gateway.clone());
     let routes = console(settings, listen, &server)

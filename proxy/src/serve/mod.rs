@@ -4,33 +4,37 @@ mod browser;
 mod http;
 mod stdio;
 
-use mrtr::{Limits, Server, ServerBuilder, audit::JsonLines, upstream::Upstream};
+use mrtr::{Limits, Server, ServerBuilder, audit::JsonLines, store::AnyStore, upstream::Upstream};
 
-use crate::{Error, gateway::Gateway, policy::explain, settings::Settings};
-
-/// The server's name, unless another is known. Calls are bound to the name, so replicas must share it.
-const USUAL_NAME: &str = "mrtr-proxy";
+use crate::{
+    Error,
+    gateway::Gateway,
+    name::{self, Name},
+    policy::explain,
+    settings::Settings,
+};
 
 const MIB: usize = 1 << 20;
 
 pub async fn run(settings: Settings) -> Result<(), Error> {
-    let gateway = Gateway::new(&settings);
+    let (gateway, store) = (Gateway::new(&settings), settings.storage.open().await?);
     let served = match &settings.listen {
-        Some(listen) => http::serve(&settings, listen, &gateway).await,
-        None => stdio::serve(&settings, &gateway).await,
+        Some(listen) => http::serve(&settings, listen, &gateway, &store).await,
+        None => stdio::serve(&settings, &gateway, &store).await,
     };
     gateway.close().await;
     served
 }
 
 /// The upstream is started last, once nothing in the settings can fail.
-async fn prepare(settings: &Settings, gateway: &Gateway) -> Result<ServerBuilder, Error> {
-    let with_store = settings.storage.open().await?;
+async fn prepare(settings: &Settings, gateway: &Gateway, store: &AnyStore) -> Result<ServerBuilder, Error> {
     let open_audit =
         |(path, place): &(_, crate::settings::Place)| JsonLines::open(path).map_err(|error| place.mistake(error));
     let audit = settings.audit.as_ref().map(open_audit).transpose()?;
     survey(settings, gateway).await?;
-    let mut server = gateway.install(with_store(named(settings, gateway))).limits(limits());
+    let (text, name) = name(settings, gateway, store).await?;
+    let server = settings.storage.install(store, Server::builder(text, env!("CARGO_PKG_VERSION")));
+    let mut server = gateway.install(server, name).limits(limits());
     server = audit.into_iter().fold(server, ServerBuilder::audit);
     server = settings.webhook.iter().cloned().fold(server, ServerBuilder::notify);
     server = settings.wait.into_iter().fold(server, ServerBuilder::task_wait);
@@ -61,15 +65,31 @@ async fn survey(settings: &Settings, gateway: &Gateway) -> Result<(), Error> {
     }
 }
 
-/// Names the server: as the settings say, or else after its upstream, since the console shows the name. Some upstreams
-/// take a new name at each start, so theirs is used only with a store that ends with the process.
-fn named(settings: &Settings, gateway: &Gateway) -> ServerBuilder {
-    let hello = gateway.hello().filter(|_| settings.storage.is_memory());
-    let info = hello.and_then(|hello| {
-        hello.get("serverInfo").or_else(|| hello.get("_meta")?.get("io.modelcontextprotocol/serverInfo"))
-    });
-    let name = settings.name.clone().or_else(|| info?.members().string("name"));
-    Server::builder(name.unwrap_or_else(|| USUAL_NAME.into()), env!("CARGO_PKG_VERSION"))
+/// The server's name, to which calls and approvals are bound, and what keeps it from other upstreams if they could
+/// share the store.
+async fn name(settings: &Settings, gateway: &Gateway, store: &AnyStore) -> Result<(String, Option<Name>), Error> {
+    if let Some(given) = &settings.name {
+        return Ok((given.clone(), None));
+    }
+    // The console shows the name. Some upstreams take a new one at each start, so theirs is used only with a store that
+    // ends with the process.
+    if settings.storage.is_memory() {
+        let info = gateway.hello().and_then(|hello| {
+            hello.get("serverInfo").or_else(|| hello.get("_meta")?.get("io.modelcontextprotocol/serverInfo"))
+        });
+        return Ok((info.and_then(|info| info.members().string("name")).unwrap_or_else(|| name::USUAL.into()), None));
+    }
+    let name = Name::take(store.clone(), &settings.upstream.digest).await;
+    let name = name.map_err(|error| settings.storage.place.mistake(error))?;
+    if name.text() != name::USUAL {
+        tracing::info!(
+            "this store was first used with another upstream, so this one's approvals are kept apart, as {}. If it is \
+             the same server with changed settings, write name = \"{}\" to keep its calls",
+            name.text(),
+            name::USUAL
+        );
+    }
+    Ok((name.text(), Some(name)))
 }
 
 /// A question holds all of its call's arguments, and escapes can make it several times as long.

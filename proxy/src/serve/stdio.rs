@@ -2,7 +2,7 @@
 
 use std::{future::ready, net::Ipv4Addr, sync::Arc};
 
-use mrtr::{Console, EventKind, Principal, Server, oversight::Notice};
+use mrtr::{Console, EventKind, Principal, Server, oversight::Notice, store::AnyStore};
 use tokio::{net::TcpListener, sync::mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -26,10 +26,10 @@ enum Occasion {
     Reminder(Option<String>),
 }
 
-pub async fn serve(settings: &Settings, gateway: &Gateway) -> Result<(), Error> {
+pub async fn serve(settings: &Settings, gateway: &Gateway, store: &AnyStore) -> Result<(), Error> {
     let (occasions, coming) = mpsc::unbounded_channel();
     let (notices, repeats) = (occasions.clone(), occasions.clone());
-    let server = prepare(settings, gateway).await?;
+    let server = prepare(settings, gateway, store).await?;
     let server = server.notify(move |notice| {
         _ = notices.send(Occasion::Opened(Box::new(notice)));
         ready(Ok(()))

@@ -1,6 +1,9 @@
 //! From the command's flags and the file to checked settings. Nothing is opened or started here.
 
 mod address;
+mod credentials;
+mod invisible;
+mod pattern;
 mod people;
 mod rules;
 mod shape;
@@ -16,9 +19,11 @@ use mrtr::Webhook;
 
 pub use self::{
     address::{Listen, PublicUrl},
+    credentials::header_flag,
     source::Place,
     storage::Storage,
     upstream::Upstream,
+    variables::fill,
 };
 use self::{shape::File, source::Source};
 use crate::{

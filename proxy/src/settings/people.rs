@@ -3,6 +3,7 @@
 use mrtr::{Principal, auth::Jwt};
 
 use super::{
+    credentials,
     shape::{self, File, Text},
     source::Source,
 };
@@ -39,15 +40,7 @@ fn users_of(source: &Source, written: &[shape::User], is_on_stdio: bool) -> Resu
 }
 
 fn token_of(source: &Source, written: &Text) -> Result<String, Error> {
-    let token = source.filled(written)?;
-    let name = token.strip_prefix('$').or_else(|| token.strip_prefix('%')?.strip_suffix('%'));
-    if name.is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')) {
-        Err(source.mistake(written, "that would be the token itself; write a variable as ${NAME}"))
-    } else if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        Err(source.mistake(written, "a token has only visible ASCII characters, and no space"))
-    } else {
-        Ok(token)
-    }
+    credentials::token(&source.filled(written)?).map(Into::into).map_err(|why| source.mistake(written, why))
 }
 
 fn issuer_of(source: &Source, jwt: &shape::Jwt) -> Result<Issuer, Error> {

@@ -1,13 +1,15 @@
 //! `[[rule]]`.
 
-use regex::Regex;
 use serde_json::Value;
 use toml::Spanned;
 use wildmatch::WildMatch;
 
 use super::{
+    invisible,
+    pattern::{self, Pattern},
     shape::{self, File},
     source::Source,
+    variables,
 };
 use crate::{
     Error,
@@ -113,15 +115,16 @@ fn tests_of(source: &Source, written: &Spanned<shape::Test>) -> Result<Vec<Test>
                 source.mistake(values, "`equals` takes a text, a number, true or false, and `one_of` a list of those")
             );
         }
+        if let Some(hidden) = values.get_ref().iter().filter_map(Value::as_str).find_map(invisible::first_in) {
+            tracing::warn!("{}: it has {hidden}, which must be matched too", source.place(values));
+        }
         tests.push(Test::OneOf(values.get_ref().clone()));
     }
-    if let Some(pattern) = matches {
-        let why = |error: regex::Error| error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-        let compiled = Regex::new(pattern.get_ref());
-        tests.push(Test::Matches(
-            compiled
-                .map_err(|error| source.mistake(pattern, format!("it is no regular expression: {}", why(error))))?,
-        ));
+    if let Some(written) = matches {
+        let pattern = pattern::read(written.get_ref(), variables::of_environment);
+        let Pattern { regex, shown, warnings } = pattern.map_err(|why| source.mistake(written, why))?;
+        warnings.iter().for_each(|warning| tracing::warn!("{}: {warning}", source.place(written)));
+        tests.push(Test::Matches { regex, shown });
     }
     let is_of_numbers = above.is_some() || below.is_some();
     match (above.as_ref().and_then(|above| above.as_f64()), below.as_ref().and_then(|below| below.as_f64())) {

@@ -13,6 +13,7 @@ use toml::{
 };
 
 use super::{
+    invisible,
     shape::{File, TOP_KEYS, Text},
     variables::{self, Secrets},
 };
@@ -27,17 +28,21 @@ pub struct Source {
 
 /// A file, a line and a key.
 #[derive(Clone, Default)]
-pub struct Place(String);
+pub struct Place {
+    text: String,
+    /// What is on the line and may not be noticed, as a clause for the end of a mistake.
+    oddity: String,
+}
 
 impl Place {
     pub fn mistake(&self, message: impl Display) -> Error {
-        Error::new(format!("{self}: {message}"))
+        Error::new(format!("{self}: {message}{}", self.oddity))
     }
 }
 
 impl Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.text)
     }
 }
 
@@ -92,17 +97,25 @@ impl Source {
 
     fn place_of(&self, span: Range<usize>) -> Place {
         let place = format!("{}, line {}", self.path.display(), self.line(span.start));
-        Place(match self.key_at(span.start) {
-            Some(key) => format!("{place}, `{key}`"),
+        let text = match self.key_at(span.start) {
+            Some(key) => format!("{place}, `{}`", key.escape_debug()),
             None => place,
-        })
+        };
+        let line = self.line_at(span.start);
+        let curly =
+            || line.contains(['“', '”', '‘', '’']).then(|| "curly quotes, where TOML takes straight ones".into());
+        let oddity = invisible::first_in(line).or_else(curly).map(|oddity| format!(". The line has {oddity}"));
+        Place { text, oddity: oddity.unwrap_or_default() }
+    }
+
+    fn line_at(&self, offset: usize) -> &str {
+        self.text.lines().nth(self.line(offset) - 1).unwrap_or_default()
     }
 
     /// The key at this offset. If the file is not valid TOML, it is guessed from the start of the line.
     fn key_at(&self, offset: usize) -> Option<String> {
-        let line = self.text[..offset].rfind('\n').map_or(0, |end| end + 1);
         let written = || {
-            let key = self.text[line..].lines().next()?.split_once('=')?.0.trim();
+            let key = self.line_at(offset).split_once('=')?.0.trim();
             key.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)).then(|| key.into())
         };
         match DeTable::parse(&self.text) {

@@ -9,7 +9,7 @@ use toml::{
 };
 
 /// The settings that hold credentials, by their dotted keys.
-const SECRET_KEYS: &[&str] = &["store", "keys", "user.token", "webhook.url", "webhook.secret"];
+const SECRET_KEYS: &[&str] = &["store", "keys", "user.token", "user.console_token", "webhook.url", "webhook.secret"];
 
 /// A secret this long is not in another value by chance.
 const UNMISTAKABLE: usize = 16;
@@ -48,13 +48,17 @@ fn visit(key: &str, value: &mut Spanned<DeValue<'_>>, secrets: &mut Secrets) -> 
             table.iter_mut().try_for_each(|(inner, value)| visit(&format!("{key}.{}", inner.get_ref()), value, secrets))
         }
         DeValue::Array(items) => items.iter_mut().try_for_each(|item| visit(key, item, secrets)),
+        // A pattern fills in its own, since each must stand for its own text.
+        DeValue::String(_) if key.starts_with("rule.when.") && key.ends_with(".matches") => Ok(()),
         DeValue::String(text) => {
-            let (filled, used) = expand(text, |name| env::var(name).ok()).map_err(|why| (span, why))?;
+            let parts = split(text, of_environment).map_err(|why| (span, why))?;
+            let filled: String = parts.iter().map(Part::text).collect();
             let kind = filled.trim().to_lowercase();
             // A file's path is no secret, and a child needs its `HOME`.
             let is_local = key == "store" && (kind.starts_with("sqlite:") || kind.starts_with("memory"));
             if SECRET_KEYS.contains(&key) && !is_local {
-                secrets.values.extend(used.iter().chain([&filled]).map(|secret| secret.trim().to_owned()));
+                let used = parts.iter().filter(|part| matches!(part, Part::Variable { .. })).map(Part::text);
+                secrets.values.extend(used.chain([&*filled]).map(|secret| secret.trim().to_owned()));
                 secrets.has_postgres |= key == "store" && kind.starts_with("postgres");
             }
             *text = filled.into();
@@ -64,19 +68,42 @@ fn visit(key: &str, value: &mut Spanned<DeValue<'_>>, secrets: &mut Secrets) -> 
     }
 }
 
-/// The text with its variables filled in, and the values that went into it.
-fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<(String, Vec<String>), String> {
+pub enum Part<'a> {
+    Text(&'a str),
+    Variable { name: &'a str, value: String, has_default: bool },
+}
+
+impl Part<'_> {
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Text(text) => text,
+            Self::Variable { value, .. } => value,
+        }
+    }
+}
+
+pub fn of_environment(name: &str) -> Option<String> {
+    env::var(name).ok()
+}
+
+/// The text with the environment's variables filled in.
+pub fn fill(text: &str) -> Result<String, String> {
+    Ok(split(text, of_environment)?.iter().map(Part::text).collect())
+}
+
+/// The text's variables with their values, and the text between them, none of which is empty.
+pub fn split(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Part<'_>>, String> {
     const PATTERN: &str = r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\})?";
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(PATTERN).expect("the pattern is valid"));
-    let (mut filled, mut used, mut done) = (String::new(), Vec::new(), 0);
+    let (mut parts, mut done) = (Vec::new(), 0);
     for found in REFERENCE.captures_iter(text) {
-        filled.push_str(&text[done..found.get_match().start()]);
+        parts.push(Part::Text(&text[done..found.get_match().start()]));
         done = found.get_match().end();
         let Some(name) = found.get(1).map(|name| name.as_str()) else {
             if &found[0] != "$${" {
                 return Err("`${` must begin ${NAME} or ${NAME:-default}; write `$${` for those two characters".into());
             }
-            filled.push_str("${");
+            parts.push(Part::Text("${"));
             continue;
         };
         let value = match (variable(name), found.get(2)) {
@@ -84,10 +111,11 @@ fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<(Stri
             (_, Some(default)) => default.as_str().into(),
             _ => return Err(format!("the environment has no variable {name}")),
         };
-        filled.push_str(&value);
-        used.push(value);
+        parts.push(Part::Variable { name, value, has_default: found.get(2).is_some() });
     }
-    Ok((filled + &text[done..], used))
+    parts.push(Part::Text(&text[done..]));
+    parts.retain(|part| !matches!(part, Part::Text("")));
+    Ok(parts)
 }
 
 #[cfg(test)]
@@ -98,7 +126,7 @@ mod tests {
         let variable = |name: &str| {
             [("A", "${B}"), ("EMPTY", "")].iter().find(|(known, _)| *known == name).map(|(_, value)| (*value).into())
         };
-        expand(text, variable).map(|(text, _)| text)
+        split(text, variable).map(|parts| parts.iter().map(Part::text).collect())
     }
 
     #[test]
