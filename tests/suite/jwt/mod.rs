@@ -1,6 +1,7 @@
 //! The JWT verifier, against a mock issuer on loopback.
 
 mod issuer;
+mod issuers;
 mod keys;
 mod tokens;
 

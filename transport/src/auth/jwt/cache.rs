@@ -112,9 +112,9 @@ impl State {
         let failure = self.last_attempt.as_ref().and_then(|attempt| attempt.failure.as_ref());
         match (failure, &self.fetched) {
             (Some(failure), _) => TokenError::unavailable(format!("the issuer's keys cannot be fetched: {failure}")),
-            (None, Some(fetched)) if !fetched.keys.is_empty() => {
-                TokenError::invalid("The token's key is not one of the issuer's")
-            }
+            (None, Some(fetched)) if !fetched.keys.is_empty() => TokenError::invalid(
+                "The token's key is not one of the issuer's: its kid names none of a kind that can verify a token",
+            ),
             (None, _) => TokenError::unavailable("the issuer has given no key that can verify a token"),
         }
     }

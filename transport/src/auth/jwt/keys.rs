@@ -1,5 +1,6 @@
 //! An issuer's key set (RFC 7517), and the checking of signatures against it.
 
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jsonwebtoken::{
     Algorithm, AlgorithmFamily, DecodingKey, Header, Validation,
     crypto::{CryptoProvider, aws_lc},
@@ -70,8 +71,12 @@ impl KeySet {
         for key in self.named(header.kid.as_deref()).filter(|key| key.algorithms.contains(&header.alg)) {
             fault = match jsonwebtoken::decode(token, &key.public, &signature_only) {
                 Ok(signed) => return Ok(signed.claims),
-                Err(error) if matches!(error.kind(), ErrorKind::InvalidSignature) => "The token's signature is wrong",
-                Err(_) => "The token is malformed",
+                Err(error) if !matches!(error.kind(), ErrorKind::InvalidSignature) => "The token is malformed",
+                Err(_) if header.nonce.is_some() => {
+                    "The token's signature is wrong, and its header has a nonce: Entra gives such a token for \
+                     Microsoft Graph, when the client has asked for no scope of this server's"
+                }
+                Err(_) => "The token's signature is wrong",
             };
         }
         Err(TokenError::invalid(fault))
@@ -85,13 +90,18 @@ impl Key {
             return None;
         }
         let text = |name: &str| jwk[name].as_str();
-        // Some issuers pad their base64, which the standard and jsonwebtoken do not allow.
+        // Some issuers pad their base64, or put a zero byte before a modulus. The standard allows neither.
         let number = |name: &str| text(name).map(|encoded| encoded.trim_end_matches('='));
+        let unsigned = |name: &str| {
+            let bytes = BASE64_URL_SAFE_NO_PAD.decode(number(name)?).ok()?;
+            Some(bytes.into_iter().skip_while(|byte| *byte == 0).collect::<Vec<_>>())
+        };
         let point = || DecodingKey::from_ec_components(number("x")?, number("y")?).ok();
         let (fitting, public): (&[Algorithm], _) = match (text("kty")?, text("crv")) {
-            ("RSA", _) => {
-                (AlgorithmFamily::Rsa.algorithms(), DecodingKey::from_rsa_components(number("n")?, number("e")?).ok()?)
-            }
+            ("RSA", _) => (
+                AlgorithmFamily::Rsa.algorithms(),
+                DecodingKey::from_rsa_raw_components(&unsigned("n")?, &unsigned("e")?),
+            ),
             ("EC", Some("P-256")) => (&[Algorithm::ES256], point()?),
             ("EC", Some("P-384")) => (&[Algorithm::ES384], point()?),
             ("OKP", Some("Ed25519")) => (&[Algorithm::EdDSA], DecodingKey::from_ed_components(number("x")?).ok()?),
