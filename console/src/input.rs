@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use crate::problem::Problem;
 
 /// Far more than the longest reason, so that one that is too long still arrives and can be shown again.
-const LARGEST_BODY: usize = 256 << 10;
+pub const LARGEST_BODY: usize = 256 << 10;
 
 /// The members of a JSON body that mean something here.
 const MEMBERS: [&str; 2] = ["reason", "note"];

@@ -12,6 +12,9 @@ mod problem;
 mod response;
 mod route;
 mod service;
+mod sign_in;
 mod visit;
 
 pub use self::service::Console;
+#[doc(hidden)]
+pub use self::{input::LARGEST_BODY, sign_in::SignIn};

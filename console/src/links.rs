@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::input::Fields;
+use crate::{input::Fields, route::Route};
 
 pub const DEFAULT_PREFIX: &str = "/console";
 
@@ -64,6 +64,18 @@ impl Links {
 
     pub fn grant(&self, id: &str) -> String {
         self.item("grants", id)
+    }
+
+    /// Where the form of a route that changes something is posted.
+    pub fn act(&self, route: &Route) -> Option<String> {
+        Some(match route {
+            Route::Approve(id) => self.review(id) + "/approve",
+            Route::Reject(id) => self.review(id) + "/reject",
+            Route::Revoke(id) => self.call(id) + "/revoke",
+            Route::Settle(id) => self.call(id) + "/settle",
+            Route::RevokeGrant(id) => self.grant(id) + "/revoke",
+            _ => return None,
+        })
     }
 
     fn item(&self, list: &str, id: &str) -> String {

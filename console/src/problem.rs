@@ -3,7 +3,13 @@
 use std::fmt::Display;
 
 use http::{HeaderName, HeaderValue, StatusCode, header::ALLOW};
-use mrtr_engine::oversight::{OperatorError, ReviewError};
+use mrtr_engine::{
+    Principal,
+    oversight::{OperatorError, ReviewError},
+    quote,
+};
+
+use crate::SignIn;
 
 pub struct Problem {
     pub status: StatusCode,
@@ -18,10 +24,18 @@ impl Problem {
         Self { status, title, message: message.into(), allow: None }
     }
 
-    pub fn not_signed_in() -> Self {
-        let message = "This request does not say who you are. The console has no sign-in of its own: the server \
-                       that mounts it must sign you in, and give it your principal.";
-        Self::new(StatusCode::UNAUTHORIZED, "You are not signed in", message)
+    pub fn not_signed_in(SignIn { fault, advice, .. }: &SignIn) -> Self {
+        let fault = fault.as_ref().map(|fault| sentence(fault) + " ").unwrap_or_default();
+        Self::new(StatusCode::UNAUTHORIZED, "You are not signed in", fault + advice)
+    }
+
+    pub fn not_as_shown(visitor: &Principal) -> Self {
+        let message = format!(
+            "Your session had ended, or the page was opened under another name, so nothing was changed. You are now \
+             signed in as {}. If you still mean it, do it again.",
+            quote(visitor.user())
+        );
+        Self::new(StatusCode::CONFLICT, "That did not count", message)
     }
 
     pub fn other_origin() -> Self {

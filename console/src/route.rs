@@ -29,6 +29,15 @@ impl Route {
         !matches!(self, Self::Reviews | Self::Review(_) | Self::Calls | Self::Call(_) | Self::Grants)
     }
 
+    /// The name of the field in which its form has what a person typed, or nothing.
+    pub fn typed_field(&self) -> &'static str {
+        match self {
+            Self::Reject(_) | Self::Revoke(_) => "reason",
+            Self::Settle(_) => "note",
+            _ => "",
+        }
+    }
+
     fn parse(segments: &[&str]) -> Option<Self> {
         let decode = |id: &str| percent_decode_str(id).decode_utf8_lossy().into_owned();
         Some(match *segments {

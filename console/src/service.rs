@@ -16,7 +16,7 @@ use mrtr_engine::{Principal, Server};
 use mrtr_web::{Origin, is_from_own_page};
 
 use crate::{
-    api,
+    SignIn, api,
     input::{self, Fields},
     links::Links,
     pages::{self, Frame},
@@ -52,7 +52,7 @@ impl fmt::Debug for Console {
 impl Console {
     /// A console at `/console`, in which reviewers vote and nobody operates.
     pub fn new(server: Server) -> Self {
-        Self(Arc::new(Settings { server, operators: None, links: Links::default(), origin: None }))
+        Self(Arc::new(Settings { server, operators: None, links: Links::default(), origin: None, sign_out: None }))
     }
 
     fn configure(mut self, change: impl FnOnce(&mut Settings)) -> Self {
@@ -78,6 +78,11 @@ impl Console {
     /// from there and from the request's `Host`, so set it behind a proxy that changes `Host`.
     pub fn origin(self, origin: impl AsRef<str>) -> Self {
         self.configure(|settings| settings.origin = Origin::parse(origin.as_ref().trim_end_matches('/')))
+    }
+
+    /// Gives each page a button that posts to this path, where your own code ends the visitor's session.
+    pub fn sign_out(self, path: impl Into<String>) -> Self {
+        self.configure(|settings| settings.sign_out = Some(path.into()))
     }
 
     async fn handle(self, request: Request<impl Body<Error: Into<BoxError>>>) -> Response<String> {
@@ -114,7 +119,18 @@ impl Console {
         if !head.method.is_safe() && !is_from_own_page(head, settings.origin.as_ref()) {
             return Err(Problem::other_origin());
         }
-        let visitor = head.extensions.get::<Principal>().ok_or_else(Problem::not_signed_in)?;
+        let Some(visitor) = head.extensions.get::<Principal>() else {
+            let sign_in = head.extensions.get().unwrap_or(SignIn::UNKNOWN);
+            let act = route.filter(|route| route.changes_something() && head.method == Method::POST);
+            return match (format, act) {
+                (Format::Json, _) => Err(Problem::not_signed_in(sign_in)),
+                (Format::Html, None) => Ok(pages::sign_in(frame, sign_in, None)),
+                (Format::Html, Some(act)) => {
+                    let fields = Fields::from_form(&input::read(body).await?);
+                    Ok(pages::sign_in(frame, sign_in, Some((&act, &fields))))
+                }
+            };
+        };
         let route = route.ok_or_else(Problem::no_such_path)?;
         let fields = match (route.changes_something(), &head.method) {
             (false, &Method::GET | &Method::HEAD) => Fields::from_query(head.uri.query().unwrap_or_default()),

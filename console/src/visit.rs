@@ -16,6 +16,7 @@ pub struct Settings {
     pub operators: Option<String>,
     pub links: Links,
     pub origin: Option<Origin>,
+    pub sign_out: Option<String>,
 }
 
 impl Settings {
@@ -43,6 +44,19 @@ impl Visit<'_> {
 
     pub fn cursor(&self) -> Option<&str> {
         self.fields.get("cursor")
+    }
+
+    /// The value of the field `shown_to`, which every form that changes something has.
+    pub fn shown_to(&self) -> String {
+        let tenant = self.visitor.tenant().map(|tenant| ("tenant", tenant));
+        let mut value = form_urlencoded::Serializer::new(String::new());
+        value.append_pair("user", self.visitor.user()).extend_pairs(tenant).finish()
+    }
+
+    /// Whether the form's page was shown to this visitor. Another can have signed in since, in another tab. A program
+    /// that posts without the field has seen no page.
+    pub fn is_as_shown(&self) -> bool {
+        self.fields.get("shown_to").is_none_or(|shown_to| shown_to == self.shown_to())
     }
 
     pub fn inbox(&self) -> Inbox {

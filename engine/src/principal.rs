@@ -53,6 +53,12 @@ impl Principal {
         (self.user(), self.client(), self.tenant())
     }
 
+    /// Whether this is that user, for the rules that nobody reviews their own call or votes twice. Two applications can
+    /// give one person's address in different cases.
+    pub(crate) fn is_person(&self, user: &str) -> bool {
+        self.user == user || (user.contains('@') && self.user.to_lowercase() == user.to_lowercase())
+    }
+
     /// Adds the application that acts for the user, such as an OAuth client id.
     #[must_use]
     pub fn with_client(self, client: impl Into<String>) -> Self {

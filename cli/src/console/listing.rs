@@ -20,11 +20,14 @@ struct Page<T> {
     #[serde(alias = "reviews", alias = "calls")]
     items: Vec<Document<T>>,
     next: Option<String>,
+    groups: Option<Vec<String>>,
 }
 
 pub struct Listing<T> {
     name: &'static str,
     pub items: Vec<Document<T>>,
+    /// The visitor's groups, in a list of reviews.
+    pub groups: Option<Vec<String>>,
     /// Why the last page was not reached.
     shortfall: Option<String>,
 }
@@ -33,10 +36,12 @@ impl<T: Item> Listing<T> {
     pub async fn gather(api: &Api, filters: &[(&str, &str)]) -> Result<Self, Stop> {
         let (name, mut items) = (api.kind.list(), Vec::new());
         let (mut ids, mut cursors, mut cursor) = (HashSet::new(), HashSet::new(), None::<String>);
+        let mut groups;
         let shortfall = loop {
             let mut query = filters.to_vec();
             query.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));
             let page: Page<T> = api.page(&query).await?;
+            groups = page.groups;
             // A walk over a store's keys can meet one twice.
             items.extend(page.items.into_iter().filter(|item| ids.insert(item.fields.id().to_owned())));
             let Some(next) = page.next else { break None };
@@ -47,7 +52,7 @@ impl<T: Item> Listing<T> {
             }
             cursor = Some(next);
         };
-        Ok(Self { name, items, shortfall: shortfall.map(|why| format!("the list may be incomplete: {why}")) })
+        Ok(Self { name, items, groups, shortfall: shortfall.map(|why| format!("the list may be incomplete: {why}")) })
     }
 
     /// Prints what was found even if that may not be all, and returns whether it is.

@@ -12,7 +12,14 @@ pub async fn run(options: &Reviews) -> Result<bool, Stop> {
     let console = &options.console;
     let Some(id) = &options.id else {
         let listing = Listing::gather(&Api::for_list(console, Kind::Review)?, &[]).await?;
-        return Ok(listing.print(console.json, "There are no open reviews for you.", tabulate));
+        let groups = match listing.groups.as_deref() {
+            None => String::new(),
+            Some([]) => " Reviews are put to groups, and you are in none.".into(),
+            Some(groups) => {
+                format!(" Your groups: {}", Vec::from_iter(groups.iter().map(|it| text::name(it))).join(", "))
+            }
+        };
+        return Ok(listing.print(console.json, &format!("There are no open reviews for you.{groups}"), tabulate));
     };
     let (api, id) = Api::for_item(console, Kind::Review, id)?;
     let review = api.get(&id).await?;

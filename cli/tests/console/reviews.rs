@@ -5,7 +5,7 @@ use super::*;
 #[tokio::test]
 async fn reviews_lists_every_page_with_whole_ids() {
     let bank = Bank::new().await;
-    bank.run("bea", &["reviews"]).await.has(0, ["no open reviews"]);
+    bank.run("bea", &["reviews"]).await.has(0, ["no open reviews", "Your groups: finance"]);
     assert_eq!(bank.run("bea", &["reviews", "--json"]).await.json(), json!({"reviews": []}));
     for number in 0..60 {
         bank.agent("ada").begin("pay", json!({"to": format!("shop{number}")})).await;

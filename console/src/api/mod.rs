@@ -11,7 +11,11 @@ use crate::{json::escaping, problem::Problem, response, route::Route, visit::Vis
 pub async fn serve(visit: &Visit<'_>, route: Route) -> Result<Response<String>, Problem> {
     let (fields, cursor) = (&visit.fields, visit.cursor());
     let content = match route {
-        Route::Reviews => shapes::page("reviews", &visit.inbox().list(cursor).await?, shapes::review),
+        Route::Reviews => {
+            let mut page = shapes::page("reviews", &visit.inbox().list(cursor).await?, shapes::review);
+            page["groups"] = visit.visitor.groups().collect();
+            page
+        }
         Route::Review(id) => shapes::review(&visit.inbox().review(&id).await?),
         Route::Approve(id) => shapes::review(&visit.inbox().approve(&id).await?),
         Route::Reject(id) => shapes::review(&visit.inbox().reject(&id, fields.text("reason")).await?),

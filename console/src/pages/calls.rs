@@ -8,7 +8,6 @@ use super::{Frame, Refused, Served, listing::Listing, reviews::approvals};
 use crate::{
     html::{Arguments, Text, count},
     problem::Problem,
-    response::see_other,
     visit::Visit,
 };
 
@@ -27,7 +26,7 @@ struct CallPage<'a> {
     visit: &'a Visit<'a>,
     call: &'a Call,
     details: &'a CallDetails,
-    refused: Option<Refused<'a>>,
+    refused: Option<&'a Refused<'a>>,
 }
 
 impl CallPage<'_> {
@@ -41,7 +40,7 @@ impl CallPage<'_> {
 
     /// Whether the field that a refused text came from is still on the page.
     fn has_refused_field(&self) -> bool {
-        match self.refused.as_ref().map(|refused| refused.field) {
+        match self.refused.map(|refused| refused.field) {
             Some("note") => self.can_settle(),
             _ => self.can_revoke(),
         }
@@ -75,27 +74,7 @@ pub async fn list(frame: &Frame<'_>, visit: &Visit<'_>) -> Served {
     Ok(frame.page(status, "Calls", CallsPage { visit, listing }))
 }
 
-pub async fn show(frame: &Frame<'_>, visit: &Visit<'_>, id: &str, refused: Option<Refused<'_>>) -> Served {
-    match visit.operator()?.call(id).await {
-        Ok(ref details) => Ok(frame.page(
-            Refused::status(&refused),
-            "Call",
-            CallPage { visit, call: details.call(), details, refused },
-        )),
-        Err(error) => Refused::or(refused, frame, error.into()),
-    }
-}
-
-pub async fn revoke(frame: &Frame<'_>, visit: &Visit<'_>, id: &str) -> Served {
-    match visit.operator()?.revoke(id, visit.fields.text("reason")).await {
-        Ok(_) => Ok(see_other(visit.links().call(id))),
-        Err(error) => show(frame, visit, id, Some(Refused::new(error, visit, "reason"))).await,
-    }
-}
-
-pub async fn settle(frame: &Frame<'_>, visit: &Visit<'_>, id: &str) -> Served {
-    match visit.operator()?.settle(id, visit.fields.text("note")).await {
-        Ok(_) => Ok(see_other(visit.links().call(id))),
-        Err(error) => show(frame, visit, id, Some(Refused::new(error, visit, "note"))).await,
-    }
+pub async fn show(frame: &Frame<'_>, visit: &Visit<'_>, id: &str, refused: Option<&Refused<'_>>) -> Served {
+    let details = &visit.operator()?.call(id).await?;
+    Ok(frame.page(Refused::status(refused), "Call", CallPage { visit, call: details.call(), details, refused }))
 }

@@ -46,6 +46,10 @@ impl<'a> Frame<'a> {
         self.visitor.map(|_| &self.settings.links)
     }
 
+    pub(super) fn links(&self) -> &Links {
+        &self.settings.links
+    }
+
     /// The path and the label of each section that the visitor may open.
     fn sections(&self) -> &'static [(&'static str, &'static str)] {
         match self.visitor {

@@ -5,30 +5,59 @@ mod frame;
 mod grants;
 mod listing;
 mod reviews;
+mod sign_in;
 
 use askama::Template;
 use http::{Response, StatusCode};
 
-pub use self::frame::Frame;
-use crate::{html::Text, links::Links, problem::Problem, route::Route, visit::Visit};
+pub use self::{frame::Frame, sign_in::sign_in};
+use crate::{html::Text, links::Links, problem::Problem, response::see_other, route::Route, visit::Visit};
 
 type Served = Result<Response<String>, Problem>;
 
 pub async fn serve(frame: &Frame<'_>, visit: &Visit<'_>, route: Route) -> Served {
+    if !route.changes_something() {
+        return show(frame, visit, &route, None).await;
+    }
+    let problem = match act(visit, &route).await {
+        Ok(link) => return Ok(see_other(link)),
+        Err(problem) => problem,
+    };
+    let refused = Refused { problem, field: route.typed_field(), typed: visit.fields.text(route.typed_field()) };
+    // If the form's page cannot be shown either, the form's problem is the one that is reported.
+    let shown = show(frame, visit, &route, Some(&refused)).await;
+    Ok(shown.unwrap_or_else(|_| problem_page(frame, &refused.problem, refused.typed)))
+}
+
+/// Does what a form asks, and gives the link to its page.
+async fn act(visit: &Visit<'_>, route: &Route) -> Result<String, Problem> {
+    if !visit.is_as_shown() {
+        return Err(Problem::not_as_shown(visit.visitor));
+    }
+    let (links, typed) = (visit.links(), visit.fields.text(route.typed_field()));
+    Ok(match route {
+        Route::Approve(id) => visit.inbox().approve(id).await.map(|_| links.review(id))?,
+        Route::Reject(id) => visit.inbox().reject(id, typed).await.map(|_| links.review(id))?,
+        Route::Revoke(id) => visit.operator()?.revoke(id, typed).await.map(|_| links.call(id))?,
+        Route::Settle(id) => visit.operator()?.settle(id, typed).await.map(|_| links.call(id))?,
+        Route::RevokeGrant(id) => {
+            visit.operator()?.revoke_grant(id).await.map(|_| links.page("grants", &visit.fields, None))?
+        }
+        _ => return Err(Problem::no_such_path()),
+    })
+}
+
+/// A route's page, or the page that has its form.
+async fn show(frame: &Frame<'_>, visit: &Visit<'_>, route: &Route, refused: Option<&Refused<'_>>) -> Served {
     match route {
         Route::Reviews => reviews::inbox(frame, visit).await,
-        Route::Review(id) => reviews::show(frame, visit, &id, None).await,
-        Route::Approve(id) => reviews::approve(frame, visit, &id).await,
-        Route::Reject(id) => reviews::reject(frame, visit, &id).await,
+        Route::Review(id) | Route::Approve(id) | Route::Reject(id) => reviews::show(frame, visit, id, refused).await,
         Route::Calls => match visit.fields.get("id") {
             Some(id) => calls::show(frame, visit, id, None).await,
             None => calls::list(frame, visit).await,
         },
-        Route::Call(id) => calls::show(frame, visit, &id, None).await,
-        Route::Revoke(id) => calls::revoke(frame, visit, &id).await,
-        Route::Settle(id) => calls::settle(frame, visit, &id).await,
-        Route::Grants => grants::list(frame, visit).await,
-        Route::RevokeGrant(id) => grants::revoke(visit, &id).await,
+        Route::Call(id) | Route::Revoke(id) | Route::Settle(id) => calls::show(frame, visit, id, refused).await,
+        Route::Grants | Route::RevokeGrant(_) => grants::list(frame, visit, refused).await,
     }
 }
 
@@ -40,26 +69,13 @@ struct Refused<'a> {
 }
 
 impl<'a> Refused<'a> {
-    fn new(problem: impl Into<Problem>, visit: &'a Visit<'_>, field: &'static str) -> Self {
-        Self { problem: problem.into(), field, typed: visit.fields.text(field) }
-    }
-
-    fn status(refused: &Option<Self>) -> StatusCode {
-        refused.as_ref().map_or(StatusCode::OK, |refused| refused.problem.status)
+    fn status(refused: Option<&Self>) -> StatusCode {
+        refused.map_or(StatusCode::OK, |refused| refused.problem.status)
     }
 
     /// What to put back in the field of this name.
-    fn draft(refused: &Option<Self>, field: &str) -> &'a str {
-        refused.as_ref().filter(|refused| refused.field == field).map_or("", |refused| refused.typed)
-    }
-
-    /// Responds when an item's page cannot be shown. If a form was refused too, the form's problem is the one that is
-    /// reported.
-    fn or(refused: Option<Self>, frame: &Frame<'_>, problem: Problem) -> Served {
-        match refused {
-            Some(Self { problem, typed, .. }) => Ok(problem_page(frame, &problem, typed)),
-            None => Err(problem),
-        }
+    fn draft(refused: &Option<&Self>, field: &str) -> &'a str {
+        refused.filter(|refused| refused.field == field).map_or("", |refused| refused.typed)
     }
 }
 

@@ -7,7 +7,6 @@ use mrtr_engine::oversight::{Review, ReviewState, Vote};
 use super::{Frame, Refused, Served, listing::Listing};
 use crate::{
     html::{Arguments, Text, count, span},
-    response::see_other,
     visit::Visit,
 };
 
@@ -26,7 +25,7 @@ struct InboxPage<'a> {
 struct ReviewPage<'a> {
     visit: &'a Visit<'a>,
     review: &'a Review,
-    refused: Option<Refused<'a>>,
+    refused: Option<&'a Refused<'a>>,
 }
 
 impl ReviewPage<'_> {
@@ -67,25 +66,7 @@ pub async fn inbox(frame: &Frame<'_>, visit: &Visit<'_>) -> Served {
     Ok(frame.page(StatusCode::OK, "Inbox", InboxPage { visit, listing }))
 }
 
-pub async fn show(frame: &Frame<'_>, visit: &Visit<'_>, id: &str, refused: Option<Refused<'_>>) -> Served {
-    match visit.inbox().review(id).await {
-        Ok(review) => {
-            Ok(frame.page(Refused::status(&refused), "Review", ReviewPage { visit, review: &review, refused }))
-        }
-        Err(error) => Refused::or(refused, frame, error.into()),
-    }
-}
-
-pub async fn approve(frame: &Frame<'_>, visit: &Visit<'_>, id: &str) -> Served {
-    match visit.inbox().approve(id).await {
-        Ok(_) => Ok(see_other(visit.links().review(id))),
-        Err(error) => show(frame, visit, id, Some(Refused::new(error, visit, ""))).await,
-    }
-}
-
-pub async fn reject(frame: &Frame<'_>, visit: &Visit<'_>, id: &str) -> Served {
-    match visit.inbox().reject(id, visit.fields.text("reason")).await {
-        Ok(_) => Ok(see_other(visit.links().review(id))),
-        Err(error) => show(frame, visit, id, Some(Refused::new(error, visit, "reason"))).await,
-    }
+pub async fn show(frame: &Frame<'_>, visit: &Visit<'_>, id: &str, refused: Option<&Refused<'_>>) -> Served {
+    let review = &visit.inbox().review(id).await?;
+    Ok(frame.page(Refused::status(refused), "Review", ReviewPage { visit, review, refused }))
 }

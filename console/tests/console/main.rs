@@ -5,5 +5,6 @@ mod grants;
 mod mounting;
 mod protections;
 mod reviews;
+mod sessions;
 mod support;
 mod text;

@@ -177,7 +177,7 @@ impl Inbox {
 
     pub(super) fn check_right(&self, stored: &Stored, review: &review::Review) -> Result<(), ReviewError> {
         match stored.caller.as_ref().filter(|caller| caller.tenant == self.visitor.tenant) {
-            Some(caller) if caller.user == self.visitor.user => Err(ReviewError::OwnCall),
+            Some(caller) if self.visitor.is_person(&caller.user) => Err(ReviewError::OwnCall),
             Some(_) if self.visitor.is_in_group(&review.terms.group) => Ok(()),
             _ => Err(ReviewError::Forbidden),
         }

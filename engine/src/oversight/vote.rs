@@ -30,7 +30,7 @@ impl Inbox {
             let review = docket.reviews.get(id.number).ok_or(ReviewError::Unknown)?;
             self.check_right(&stored, review)?;
             match docket.state(review) {
-                ReviewState::Open if review.votes.iter().any(|vote| vote.user == self.visitor.user) => {
+                ReviewState::Open if review.votes.iter().any(|vote| self.visitor.is_person(&vote.user)) => {
                     return Err(ReviewError::AlreadyVoted);
                 }
                 ReviewState::Open => check_time(by)?,
