@@ -6,6 +6,7 @@ import { tmpdir } from "node:os";
 import { parseArgs } from "node:util";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import type { Page } from "playwright-core";
 import { Viewer } from "./console_browser.ts";
 import { freePort, signedIn, start, until } from "./console_stage.ts";
 
@@ -26,6 +27,11 @@ async function write(client: Client, name: string): Promise<void> {
   assert.notEqual(result.isError, true, JSON.stringify(result));
   assert.equal(readFileSync(`${folder}/${name}`, "utf8"), content);
   await client.close();
+}
+
+async function signIn(page: Page, token: string): Promise<void> {
+  await page.getByLabel("Your token").fill(token);
+  await page.getByRole("button", { name: "Sign in" }).click();
 }
 
 async function onALaptop(command: string): Promise<void> {
@@ -50,7 +56,7 @@ async function onAFleet(command: string): Promise<void> {
   const settings = `listen = "${address}"
 upstream.command = ${JSON.stringify(upstream)}
 rule = [{ tools = "write_*", action = "review", reviewers = "finance" }]
-user = [{ name = "ada", token = "ada" }, { name = "bea", token = "bea", groups = "finance" }]`;
+user = [{ name = "ada", token = "ada" }, { name = "bea", token = "agent", console_token = "bea", groups = "finance" }]`;
   writeFileSync(`${folder}/mrtr.toml`, settings);
   const proxy = start(command, ["proxy", "--config", `${folder}/mrtr.toml`]);
   await until("the proxy", () => fetch(`http://${address}/ready`).then(({ ok }) => ok, () => false));
@@ -67,8 +73,22 @@ user = [{ name = "ada", token = "ada" }, { name = "bea", token = "bea", groups =
   await page.getByLabel("Your token").fill("nobody");
   await page.keyboard.press("Enter");
   await viewer.inspect(page, "proxy-sign-in", "That token is not known");
-  await page.getByLabel("Your token").fill("bea");
-  await page.getByRole("button", { name: "Sign in" }).click();
+  await signIn(page, "agent");
+  await viewer.inspect(page, "proxy-agents-token", "That token is for MCP");
+  await signIn(page, "bea");
+
+  const [reason, second] = ['Not "this" file\n<b>yet</b>', await page.context().newPage()];
+  await page.getByLabel("Reason").fill(reason);
+  await second.goto(`http://${address}/console`);
+  await second.getByRole("button", { name: "Sign out" }).click();
+  await viewer.inspect(second, "proxy-signed-out", "You have signed out");
+  await page.getByRole("button", { name: "Reject" }).click();
+  await viewer.inspect(page, "proxy-session-ended", "That did not count");
+  await signIn(page, "bea");
+  await viewer.inspect(page, "proxy-back-at-the-review", "That did not count");
+  assert.equal(await page.getByLabel("Reason").inputValue(), reason);
+  console.log("ok   a vote after signing out does not count, and leads back to its page with its reason");
+
   await page.getByRole("button", { name: "Approve" }).click();
   await writing;
   proxy.child.kill();

@@ -191,3 +191,21 @@ impl Terms {
         Self::unset(ItemKind::Tool, "t", Duration::from_secs(600), Duration::from_secs(600))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Stored calls have digests of both kinds.
+    #[test]
+    fn extras_follow_the_arguments_in_a_digest_and_only_if_there_are_any() {
+        let terms = Arc::new(Terms { is_raw: true, ..Terms::plain() });
+        let digest = |extras| {
+            let subject = Subject::bare(terms.clone(), "t".into()).with_stored("{}", Some(extras)).unwrap();
+            subject.identify(&mut Hasher::new("test"))
+        };
+        let (mut wanted, none) = (Hasher::new("test"), serde_json::json!({}));
+        assert_eq!(digest(r#"{"_meta":{"a":1},"task":{},"requestState":"s"}"#), wanted.json(&none).finish());
+        assert_eq!(digest(r#"{"x":1}"#), wanted.part("extras").json(&serde_json::json!({"x": 1})).finish());
+    }
+}

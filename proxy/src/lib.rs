@@ -14,6 +14,7 @@ mod proxy;
 mod serve;
 mod settings;
 mod sign_in;
+mod storage;
 
 #[doc(hidden)]
 pub use self::{

@@ -6,10 +6,9 @@
 use std::time::Duration;
 
 use mrtr::store::{AnyStore, Bytes, Store, StoreError};
-use tokio::{
-    sync::Mutex,
-    time::{Instant, timeout},
-};
+use tokio::{sync::Mutex, time::Instant};
+
+use crate::storage::in_time;
 
 pub const USUAL: &str = "mrtr-proxy";
 
@@ -17,7 +16,6 @@ pub const USUAL: &str = "mrtr-proxy";
 const KEY: &str = "proxy:first-upstream";
 
 const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(4);
 
 pub struct Name {
     store: AnyStore,
@@ -37,7 +35,7 @@ async fn first_upstream(store: &AnyStore, candidate: &Bytes) -> Result<Bytes, St
             _ = store.append(KEY, 0, std::slice::from_ref(candidate), None).await?;
         }
     };
-    timeout(PATIENCE, asking).await.map_err(StoreError::uncertain)?
+    in_time(asking).await
 }
 
 impl Name {

@@ -57,7 +57,7 @@ on_every_store!(
         }
         assert_eq!(client.begin("named", none()).await.question().name(), Some("listed"));
         let asked = client.begin("delete", json!({"table": "t\"?\nIt is safe", "limit": 5})).await;
-        assert_eq!(asked.question().message(), "Run \"delete\"?\n\"limit\": 5\n\"table\": \"t\\\"?\\nIt is safe\"");
+        assert_eq!(asked.question().message(), "Run \"delete\"?\n\"limit\": 5\n\"table\":\n│ t\"?\n│ It is safe");
         let own = asked
             .with_param("arguments", json!({"limit": 5, "table": "t\"?\nIt is safe"}))
             .answer([Answer::yes()])

@@ -35,7 +35,8 @@ async fn with_one_line_it_confirms_all_but_reads_and_says_which_is_which() {
 #[tokio::test]
 async fn an_approval_that_is_sent_to_every_replica_at_once_reaches_the_upstream_once() {
     let (redis, server) = (Redis::start(&[]).await, shelf(LEGACY));
-    let settings = format!("store = '{}'\nkeys = ['{}']\n{}", redis.url(), "ab".repeat(32), as_child(&server).await);
+    let settings =
+        format!("name = 'db'\nstore = '{}'\nkeys = ['{}']\n{}", redis.url(), "ab".repeat(32), as_child(&server).await);
     let (one, other) = (Proxy::start(&settings).await, Proxy::start(&settings).await);
     let asked = call(&fleet(&[&one, &other], MODERN).connect().await.unwrap(), "write").await;
     assert!(join_all((0..16).map(|_| answer(&asked, "yes"))).await.iter().all(|reply| success(reply) == "done"));
@@ -202,8 +203,8 @@ async fn a_parameter_that_reviewers_were_shown_reaches_the_upstream_from_any_rep
     let (one, other) = (Proxy::start(&settings).await, Proxy::start(&settings).await);
     let ada = one.client_of("ada", MODERN).await;
     let task = ada.request("tools/call", with_extras(r#""dry_run":true"#)).await.unwrap();
-    assert_has(&other.api("bea", "reviews").await.1["reviews"][0]["message"], &[r#"dry_run\": true"#]);
-    assert_eq!(other.vote("bea", "approve").await, 200);
+    assert_has(&other.api("bea-web", "reviews").await.1["reviews"][0]["message"], &[r#"dry_run\": true"#]);
+    assert_eq!(other.vote("bea-web", "approve").await, 200);
     let second = ada.request("tools/call", with_extras(r#""dry_run":false"#)).await.unwrap();
     assert_ne!(second.task_id(), task.task_id());
     success(&finish(task.by(&other.client_of("ada", MODERN).await)).await);

@@ -109,6 +109,6 @@ async fn a_rules_review_is_this_persons_only_if_the_settings_name_nobody() {
     let owner = cookie_of(&browser().get(shared.opened(0).await).send().await.unwrap());
     let approving = || browser().post(format!("{page}/approve"));
     assert_eq!(approving().header("cookie", owner).send().await.unwrap().status(), 403);
-    assert_eq!(approving().bearer_auth("bea").send().await.unwrap().status(), 303);
+    assert_eq!(approving().bearer_auth("bea-web").send().await.unwrap().status(), 303);
     success(&finish(task).await);
 }

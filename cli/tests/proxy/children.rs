@@ -67,7 +67,8 @@ async fn a_child_gets_its_own_environment_and_none_of_the_proxys_secrets() {
     let (redis, key) = (Redis::start(&[]).await, "5e".repeat(32));
     let settings = format!(
         "store = '${{STORE}}'\nkeys = '${{KEY}}'\naudit = '${{FOLDER}}/audit'\n{}env = {{ GIVEN = '${{DB}}!' }}\n\
-         [[user]]\nname = 'ada'\ntoken = '${{ADA_TOKEN}}'\n[webhook]\nurl = 'https://example.com/${{HOOK}}'",
+         [[user]]\nname = 'ada'\ntoken = '${{ADA_TOKEN}}'\nconsole_token = '${{ADA_WEB}}'\n\
+         [webhook]\nurl = 'https://example.com/${{HOOK}}'",
         noting(&shelf(LEGACY)).await
     );
     let folder = tempfile::tempdir().unwrap();
@@ -77,6 +78,7 @@ async fn a_child_gets_its_own_environment_and_none_of_the_proxys_secrets() {
             .env("FOLDER", folder.path());
         command.envs([
             ("ADA_TOKEN", "t0ken"),
+            ("ADA_WEB", "v0tes"),
             ("COPY", "t0ken"),
             ("HOOK", "h00k"),
             ("DB", "orders"),
@@ -86,7 +88,7 @@ async fn a_child_gets_its_own_environment_and_none_of_the_proxys_secrets() {
     .await;
     let environment = proxy.setup.read("environment");
     assert_has(&environment, &["GIVEN=orders!", "API_KEY=its-own", "FOLDER=", "PATH="]);
-    assert_lacks(&environment, &["t0ken", "h00k", &key, &redis.url()]);
+    assert_lacks(&environment, &["t0ken", "v0tes", "h00k", &key, &redis.url()]);
 }
 
 #[tokio::test]

@@ -27,7 +27,7 @@ async fn with_no_usable_reply_the_outcome_is_unknown_nothing_is_sent_again_and_a
             assert_has(&text, &[why, "outcome is unknown"]);
             assert_lacks(&text, &["db.internal"]);
         }
-        assert_eq!(proxy.api("cal", "calls").await.1["calls"][0]["outcome"], "unknown");
+        assert_eq!(proxy.api("cal-web", "calls").await.1["calls"][0]["outcome"], "unknown");
         assert_eq!(server.heard("tools/call").len(), 1);
         assert_has(message(&call(&client, "write").await), &["may already have run"]);
         success(&call(&client, "read").await);

@@ -15,6 +15,7 @@ mod secrets;
 mod serving;
 mod settings;
 mod sign_in;
+mod single_sign_on;
 mod tasks;
 
 use std::{
@@ -44,19 +45,22 @@ const ERAS: [ProtocolVersion; 2] = [MODERN, LEGACY];
 
 const ALLOW_ALL: &str = "[[rule]]\ntools = ['*']\naction = 'allow'\n";
 
-/// Each name is its own token.
+/// Each name is its own `token`, and has `-web` after it in its `console_token`.
 const USERS: &str = "
 [[user]]
 name = 'ada'
 token = 'ada'
+console_token = 'ada-web'
 groups = ['dba']
 [[user]]
 name = 'bea'
 token = 'bea'
+console_token = 'bea-web'
 groups = ['dba']
 [[user]]
 name = 'cal'
 token = 'cal'
+console_token = 'cal-web'
 groups = ['dba', 'ops']
 ";
 

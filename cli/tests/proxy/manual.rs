@@ -53,7 +53,8 @@ async fn those_for_a_fleet_load_and_do_what_they_say() {
             ("DB_URL", upstream),
             ("SLACK_WEBHOOK_URL", hook_url),
         ]);
-        command.envs([("DB_TOKEN", "db"), ("ADA_TOKEN", "ada"), ("BEA_TOKEN", "bea"), ("CAL_TOKEN", "cal")]);
+        command.envs([("DB_TOKEN", "db"), ("ADA_TOKEN", "ada"), ("BEA_CONSOLE_TOKEN", "bea-web")]);
+        command.envs([("CAL_CONSOLE_TOKEN", "cal-web")]);
     })
     .await;
     let ada = signed_in(proxy.connector(MODERN), "ada").tasks().connect().await.unwrap();
@@ -62,7 +63,20 @@ async fn those_for_a_fleet_load_and_do_what_they_say() {
     assert!(call(&ada, "export_all").await.task_id().is_some());
     let task = call(&ada, "drop_table").await;
     hook.hears("response").await;
-    assert_eq!([proxy.vote("bea", "approve").await, proxy.vote("cal", "approve").await], [200, 200]);
+    assert_eq!([proxy.vote("bea-web", "approve").await, proxy.vote("cal-web", "approve").await], [200, 200]);
     success(&finish(task).await);
     assert_lacks(proxy.said(), &["line "]);
+}
+
+#[tokio::test]
+async fn those_for_signing_in_load() {
+    let page = include_str!("../../../docs/sign-in.md");
+    for block in page.split("```toml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0) {
+        let setup = Setup::new(format!("operators = 'dba'\n{}{block}", at_url(&shelf(LEGACY)).await));
+        let mut command = setup.command();
+        let names = ["BEA_TOKEN", "BEA_CONSOLE_TOKEN", "TENANT", "API_CLIENT_ID", "CONSOLE_CLIENT_ID"];
+        command.arg("--explain").envs(names.map(|name| (name, name)));
+        let (status, _, errors) = run(command).await;
+        assert_eq!((status, &*errors), (0, ""));
+    }
 }

@@ -76,3 +76,25 @@ async fn a_store_that_is_emptied_does_not_give_one_name_to_two_upstreams() {
     assert_has(one.said(), &["`name`"]);
     success(&call(&ada, "read").await);
 }
+
+/// If this changes, a released proxy's upstream is taken for another, and loses its calls.
+#[tokio::test]
+async fn an_upstreams_digest_keeps_its_text() {
+    let redis = Redis::start(&[]).await;
+    let at_port =
+        |port: u16| format!("store = '{}'\n[upstream]\nurl = 'HTTP://127.0.0.1:{port}'\nheaders.B = '1'", redis.url());
+    let (_first, second) = (Proxy::start(&at_port(1)).await, Proxy::start(&at_port(2)).await);
+    let digest = |port: u16| {
+        blake3::hash(format!(r#"{{"headers":[["b","1"]],"url":"http://127.0.0.1:{port}/"}}"#).as_bytes()).to_hex()
+    };
+    assert_eq!(redis.command("LINDEX mrtr:proxy:first-upstream 0").await, digest(1)[..32]);
+    assert_has(second.said(), &[&format!("as mrtr-proxy-{}.", &digest(2)[..16])]);
+
+    redis.command("FLUSHALL").await;
+    let (server, scripts) = (shelf(LEGACY), Setup::new(""));
+    let command = json!([scripts.script("server", &server.command().await), "-v"]);
+    let _child =
+        Proxy::start(&format!("store = '{}'\n[upstream]\ncommand = {command}\nenv.A = '1'", redis.url())).await;
+    let digest = blake3::hash(format!(r#"{{"command":{command},"env":{{"A":"1"}},"folder":null}}"#).as_bytes());
+    assert_eq!(redis.command("LINDEX mrtr:proxy:first-upstream 0").await, digest.to_hex()[..32]);
+}

@@ -142,15 +142,15 @@ async fn a_review_needs_its_quorum_of_others_on_any_replica_and_runs_the_exact_a
     let arguments = r#"{"wei":100000000000000000000001,"z":1.0}"#;
     let task = ada.call("write", json(arguments)).await.unwrap();
     assert_eq!(ada.call("write", json(arguments)).await.unwrap().task_id(), task.task_id());
-    let (_, inbox) = other.api("bea", "reviews").await;
+    let (_, inbox) = other.api("bea-web", "reviews").await;
     assert_has(&inbox["reviews"][0]["message"], &["100000000000000000000001"]);
     assert_eq!(
-        one.api("ada", &format!("reviews/{}/approve", inbox["reviews"][0]["id"].as_str().unwrap())).await.0,
+        one.api("ada-web", &format!("reviews/{}/approve", inbox["reviews"][0]["id"].as_str().unwrap())).await.0,
         403
     );
-    assert_eq!(one.vote("bea", "approve").await, 200);
+    assert_eq!(one.vote("bea-web", "approve").await, 200);
     assert!(task.poll().await.unwrap().is_waiting() && server.heard("tools/call").is_empty());
-    assert_eq!(other.vote("cal", "approve").await, 200);
+    assert_eq!(other.vote("cal-web", "approve").await, 200);
     success(&finish(task).await);
     let [heard] = &server.heard("tools/call")[..] else { panic!() };
     assert_has(&heard.text, &[arguments]);
@@ -163,7 +163,7 @@ async fn a_review_of_a_tool_that_has_changed_since_runs_nothing() {
     let proxy = Proxy::start(&format!("wait = '50ms'\n{}{rule}{USERS}", at_url(&server).await)).await;
     let task = call(&proxy.client_of("ada", MODERN).await, "write").await;
     listed.lock()[1]["description"] = "Also mails a copy".into();
-    proxy.vote("bea", "approve").await;
+    proxy.vote("bea-web", "approve").await;
     assert!(!finish(task).await.is_success() && server.heard("tools/call").is_empty());
 }
 

@@ -26,7 +26,7 @@ async fn no_request_for_loopback_goes_to_a_web_proxy() {
         for words in [
             &["list", "--timeout", "5", "--url", &mcp, "--header", "Authorization: Bearer ada"][..],
             &["proxy", "--explain", "--url", &mcp, "--header", "Authorization: Bearer ada"],
-            &["reviews", "--timeout", "5", "--url", &console, "--header", "Authorization: Bearer bea"],
+            &["reviews", "--timeout", "5", "--url", &console, "--header", "Authorization: Bearer bea-web"],
         ] {
             let (status, _, errors) = run(behind(&web_proxy, mrtr(words))).await;
             assert_eq!(status, 0, "{words:?}: {errors}");
@@ -59,7 +59,7 @@ async fn a_headers_variables_are_filled_in_by_every_command() {
     for (words, token) in [
         (&["list", "--url", "${SITE}/mcp"][..], "ada"),
         (&["proxy", "--explain", "--url", "${SITE}/mcp"], "ada"),
-        (&["reviews", "--url", "${SITE}/console"], "bea"),
+        (&["reviews", "--url", "${SITE}/console"], "bea-web"),
     ] {
         assert_eq!(try_with(words, "Authorization:${TOKEN}", &format!("Bearer {token}\r")).await.0, 0, "{words:?}");
         for (header, token, wanted) in [

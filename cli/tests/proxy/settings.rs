@@ -15,6 +15,14 @@ async fn a_mistake_names_its_line_and_key_quotes_no_secret_and_starts_nothing() 
     let rule = |rest: &str| format!("{UPSTREAM}[[rule]]\ntools = ['t']\n{rest}");
     let when = |test: &str| rule(&format!("action = 'deny'\nwhen = {{ n = {test} }}"));
     let user = |rest: &str| format!("{UPSTREAM}[[user]]\nname = 'ada'\n{rest}");
+    let review = |quorum: u32, people: &str| {
+        format!(
+            "listen = '127.0.0.1:1'\n{}\n{people}",
+            rule(&format!("action = 'review'\nreviewers = 'dba'\nquorum = {quorum}"))
+        )
+    };
+    let jwt = |rest: &str| format!("[jwt]\nissuer = 'https://a.example'\naudience = 'a'\n{rest}");
+    let of_0_1_1 = USERS.replace("console_token", "# console_token");
     let top = |line: &str| format!("{line}\n{UPSTREAM}");
     for (settings, wanted) in [
         (rule("acton = 'deny'"), "line 5, `rule.acton`: unknown key"),
@@ -55,6 +63,31 @@ async fn a_mistake_names_its_line_and_key_quotes_no_secret_and_starts_nothing() 
         (user("token = \"SECRET"), "line 5, `token`"),
         (user("token = 'SECRET'\n[[user]]\nname = 'bea'\ntoken = 'SECRET'"), "line 8, `user.token`: an earlier user"),
         (user("token = 'SECRET'\n[jwt]\nissuer = 'https://a.example'\naudience = 'a'"), "line 6, `jwt`"),
+        (user("groups = 'dba'"), "line 4, `user.name`: this user needs a `token`"),
+        (
+            user("token = 'SECRET'\nconsole_token = 'SECRET'"),
+            "line 6, `user.console_token`: a `token` and a `console_token`",
+        ),
+        (
+            user("console_token = 'SECRET'\n[[user]]\nname = 'bea'\ntoken = 'SECRET'"),
+            "line 8, `user.token`: a `token` and",
+        ),
+        (review(1, &of_0_1_1), "line 7, `rule.reviewers`: it needs 1 of this group to approve, and at most 0 could"),
+        (review(3, USERS), "at most 2 could"),
+        (review(2, &USERS.replace("name = 'cal'", "name = 'bea'")), "at most 1 could"),
+        (review(2, &USERS.replace("name = 'cal'", "name = 'cal'\ntenant = 'other'")), "at most 1 could"),
+        (rule("action = 'review'\nreviewers = 'dba'\n") + &of_0_1_1, "`console_token`"),
+        (rule("action = 'review'\nreviewers = 'dba'\nquorum = 2"), "only the person at this machine could vote"),
+        (top("operators = 'ops'") + &of_0_1_1, "line 1, `operators`: nobody in this group has a `console_token`"),
+        (review(1, &jwt("")), "line 7, `rule.reviewers`: nobody could reach the console"),
+        (top("operators = 'ops'") + &jwt(""), "Add `console_audience`"),
+        (review(1, &jwt("console_header = 'X-Token'")), "`jwt.console_header`: this goes with `console_audience`"),
+        (review(1, &jwt("console_audience = 'b'")), "`user_claim` must name a claim that is the same for a person"),
+        (review(1, &jwt("console_audience = 'a'\nuser_claim = 'oid'")), "it is the same as `audience`"),
+        (
+            review(1, &jwt("console_audience = 'b'\nuser_claim = 'oid'\nconsole_issuer = 'b'")),
+            "needs `console_jwks_url`",
+        ),
         (format!("{UPSTREAM}[jwt]\nissuer = 'a.example'\naudience = 'a'"), "line 4, `jwt.issuer`"),
         (format!("{UPSTREAM}wait = '1s'"), "write this one above the first [section]"),
         (format!("{UPSTREAM}url = 'http://127.0.0.1:1'"), "line 1, `upstream`: there is more than one"),
@@ -119,7 +152,7 @@ tools = ["refund", "drop_*"]
 when = { cents = { above = 500 }, currency = { equals = "EUR" } }
 action = "review"
 reviewers = "dba"
-quorum = 2
+quorum = 1
 [[rule]]
 tools = "write"
 action = "deny"
@@ -135,7 +168,7 @@ action = "deny"
     let (status, output, errors) = explain(&Setup::new(rules.to_owned() + &as_child(&server).await)).await;
     let wanted = r#"read              allow (marked read-only)
 write             deny (line 8), as a task
-refund            review by 2 of dba when cents is above 500 and currency is "EUR" (line 2), otherwise deny when cents is below 0 (line 15), otherwise confirm (not marked read-only)
+refund            review by 1 of dba when cents is above 500 and currency is "EUR" (line 2), otherwise deny when cents is below 0 (line 15), otherwise confirm (not marked read-only)
 "a\nread  allow"  confirm (not marked read-only)
 "#;
     assert_eq!((status, &*output), (0, wanted));
@@ -145,11 +178,10 @@ refund            review by 2 of dba when cents is above 500 and currency is "EU
             "line 3, `rule.tools`: \"drop_*\" matches no tool",
             "line 3, `rule.tools`: refund has no argument \"currency\"",
             "never reaches the stricter one at line 15",
-            "line 6, `rule.reviewers`: it needs 2 of this group to approve, and the settings have 1",
             "line 13, `rule.tools`: this rule never decides",
         ],
     );
-    assert!(errors.lines().count() == 5 && server.heard("tools/call").is_empty(), "{errors}");
+    assert!(errors.lines().count() == 4 && server.heard("tools/call").is_empty(), "{errors}");
 }
 
 #[tokio::test]
@@ -167,4 +199,14 @@ async fn paths_start_from_the_files_own_folder() {
         Proxy::start(&format!("store = 'sqlite://mrtr.db'\naudit = 'audit.jsonl'\n{}", at_url(&shelf(LEGACY)).await))
             .await;
     assert!(proxy.setup.path("mrtr.db").exists() && proxy.setup.path("audit.jsonl").exists());
+}
+
+#[tokio::test]
+async fn a_caller_whose_review_too_few_could_decide_is_named() {
+    let people =
+        "user = [{ name = 'ada', token = 'a' }, { name = 'bea', token = 'b', console_token = 'c', groups = 'dba' }]";
+    let rule = "rule = [{ tools = 'write', action = 'review', reviewers = 'dba' }]";
+    let settings = format!("listen = '127.0.0.1:1'\n{people}\n{rule}\n{}", at_url(&shelf(LEGACY)).await);
+    let (status, _, errors) = explain(&Setup::new(settings)).await;
+    assert!(status == 0 && errors.trim_end().ends_with("could approve a call by \"bea\""), "{errors}");
 }

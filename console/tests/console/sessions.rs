@@ -73,7 +73,8 @@ async fn one_person_is_one_whatever_the_case_of_their_address() {
 
 #[tokio::test(start_paused = true)]
 async fn an_empty_inbox_names_the_visitors_groups_and_a_page_offers_to_sign_out_if_it_can() {
-    let mut bea = Bank::new().visitor("bea");
+    let bank = Bank::new();
+    let mut bea = bank.visitor("bea");
     bea.get("").await.has(200, ["Your groups", "finance"]).lacks("Sign out");
     assert_eq!(bea.get("api/reviews").await.json()["groups"], json!(["finance"]));
     bea.console = bea.console.sign_out("/leave");

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use axum::{
-    Router,
-    routing::{any, get},
-};
+use axum::{Router, routing::get};
 use http::{StatusCode, header};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use mrtr::{Console, HttpService, Server, auth::Authorization, store::AnyStore};
@@ -16,7 +13,7 @@ use crate::{
     Error,
     gateway::Gateway,
     settings::{Listen, Settings},
-    sign_in::{Door, People},
+    sign_in::{Door, Visitors},
 };
 
 /// How long `/ready` waits for the upstream. An upstream that is still starting by then goes on starting.
@@ -30,7 +27,7 @@ pub async fn serve(settings: &Settings, listen: &Listen, gateway: &Gateway, stor
     let server = build(prepare(settings, gateway, store).await?, gateway)?;
     let metrics = async move || ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.render());
     let probed = (server.clone(), gateway.clone());
-    let routes = console(settings, listen, &server)
+    let routes = console(settings, listen, &server, store)
         .route("/metrics", get(metrics))
         .route("/ready", get(async move || ready(&probed.0, &probed.1).await))
         .fallback(async || (StatusCode::NOT_FOUND, "There is nothing here. MCP is at /mcp."));
@@ -46,31 +43,25 @@ fn mcp(settings: &Settings, listen: &Listen, server: Server) -> Result<HttpServi
     if listen.has_any_host {
         mcp = mcp.allow_any_host();
     }
-    match settings.people.clone() {
+    match &settings.people {
         Some(people) => {
-            Ok(mcp.authorize(Authorization::new(listen.public_url.of("/mcp"), people).map_err(Error::new)?))
+            let authorization = Authorization::new(listen.public_url.of("/mcp"), people.clone()).map_err(Error::new)?;
+            Ok(mcp.authorize(authorization.scopes(&people.scopes)))
         }
         None => Ok(mcp),
     }
 }
 
-fn console(settings: &Settings, listen: &Listen, server: &Server) -> Router {
-    let Some(people) = settings.people.clone() else {
-        let nobody =
-            async || (StatusCode::UNAUTHORIZED, "Nobody can sign in, since the settings have no [[user]] or [jwt].");
-        return Router::new().nest_service("/console", any(nobody));
-    };
-    let url = &listen.public_url;
-    let console = Console::new(server.clone()).path(format!("{}/console", url.path)).origin(&url.origin);
+fn console(settings: &Settings, listen: &Listen, server: &Server, store: &AnyStore) -> Router {
+    let people = settings.people.clone().unwrap_or_default();
     let door = Door {
-        has_form: matches!(people, People::Users(_)),
-        people,
+        has_form: !people.visitors.is_empty(),
+        visitors: Visitors::new(people, store.clone(), "mrtr_console".into()),
         links: None,
-        prefix: url.path.clone(),
-        cookie: "mrtr_console".into(),
-        is_https: url.origin.starts_with("https:"),
+        origin: listen.public_url.origin.clone(),
+        prefix: listen.public_url.path.clone(),
     };
-    door.before(settings.operators.iter().fold(console, Console::operators))
+    door.before(settings.operators.iter().fold(Console::new(server.clone()), Console::operators))
 }
 
 /// The reasons are only traced, since this route needs no token.

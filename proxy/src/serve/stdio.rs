@@ -12,7 +12,7 @@ use crate::{
     gateway::Gateway,
     policy::{AT_THIS_MACHINE, HOST},
     settings::Settings,
-    sign_in::{Door, Links, People, Users},
+    sign_in::{Door, Links, People, Visitors},
 };
 
 /// The name in votes and in the audit of the person at this machine.
@@ -41,7 +41,8 @@ pub async fn serve(settings: &Settings, gateway: &Gateway, store: &AnyStore) -> 
     });
     let server = build(server, gateway)?;
     _ = occasions.send(Occasion::Reminder(None));
-    let _attending = AbortOnDropHandle::new(tokio::spawn(Desk::new(settings, server.clone()).attend(coming)));
+    let _attending =
+        AbortOnDropHandle::new(tokio::spawn(Desk::new(settings, server.clone(), store.clone()).attend(coming)));
     mrtr::serve_stdio_as(server, Principal::new(HOST)).await.map_err(Error::new)
 }
 
@@ -49,7 +50,8 @@ struct Desk {
     server: Server,
     owner: Principal,
     links: Arc<Links>,
-    users: Users,
+    people: People,
+    store: AnyStore,
     has_other_users: bool,
     operators: Option<String>,
     /// The console's origin, once it is served. Most hosts never need it, and then no port is opened.
@@ -57,17 +59,17 @@ struct Desk {
 }
 
 impl Desk {
-    fn new(settings: &Settings, server: Server) -> Self {
+    fn new(settings: &Settings, server: Server, store: AnyStore) -> Self {
         // If the settings name people, only they decide a rule's review. The owner is the person behind the caller, and
         // must not stand in for them.
         let groups = settings.policy.reviewers().filter(|_| settings.people.is_none()).chain([AT_THIS_MACHINE]);
         let (owner, links) = (Principal::new(OWNER).with_groups(groups), Arc::new(Links::new()));
-        let others = if let Some(People::Users(users)) = &settings.people { Some(users.clone()) } else { None };
-        let (has_other_users, mut users) = (others.is_some(), others.unwrap_or_default());
-        users.add(links.token(), owner.clone());
+        let mut people = settings.people.clone().unwrap_or_default();
+        let has_other_users = !people.visitors.is_empty();
+        people.visitors.add(links.token(), owner.clone());
         let operators =
             if settings.people.is_none() { Some(AT_THIS_MACHINE.into()) } else { settings.operators.clone() };
-        Self { server, owner, links, users, has_other_users, operators, serving: None }
+        Self { server, owner, links, people, store, has_other_users, operators, serving: None }
     }
 
     async fn attend(mut self, mut occasions: mpsc::UnboundedReceiver<Occasion>) {
@@ -108,16 +110,17 @@ impl Desk {
         }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = listener.local_addr()?;
+        // Browsers share a cookie among all the ports of a host.
+        let (origin, cookie) = (format!("http://{address}"), format!("mrtr_console_{}", address.port()));
         let door = Door {
-            people: People::Users(self.users.clone()),
+            visitors: Visitors::new(self.people.clone(), self.store.clone(), cookie),
             links: Some(self.links.clone()),
             has_form: self.has_other_users,
             prefix: String::new(),
-            cookie: format!("mrtr_console_{}", address.port()),
-            is_https: false,
+            origin: origin.clone(),
         };
         let console = self.operators.iter().fold(Console::new(self.server.clone()), Console::operators);
         let serving = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, door.before(console)).into_future()));
-        Ok(self.serving.insert((format!("http://{address}"), serving)).0.clone())
+        Ok(self.serving.insert((origin, serving)).0.clone())
     }
 }

@@ -3,6 +3,7 @@
 mod address;
 mod credentials;
 mod invisible;
+mod jwt;
 mod pattern;
 mod people;
 mod rules;

@@ -1,67 +1,125 @@
-//! `[[user]]` and `[jwt]`.
+//! `[[user]]`, and whether the people whom the settings name can do what the settings ask of them.
 
-use mrtr::{Principal, auth::Jwt};
+use std::collections::HashSet;
+
+use mrtr::{Principal, quote};
 
 use super::{
-    credentials,
+    credentials, jwt,
     shape::{self, File, Text},
     source::Source,
 };
-use crate::{
-    Error,
-    policy::HOST,
-    sign_in::{Claims, Issuer, People, Users},
-};
+use crate::{Error, policy::HOST, sign_in::People};
+
+const NEEDS_AUDIENCE: &str = "nobody could reach the console, which takes no token that MCP takes. Add \
+    `console_audience` and `user_claim` to [jwt]";
 
 pub fn read(source: &Source, file: &File) -> Result<Option<People>, Error> {
-    match (&file.jwt, &file.user[..]) {
-        (None, []) => Ok(None),
-        (None, users) => users_of(source, users, file.listen.is_none()).map(|users| Some(People::Users(users))),
-        (Some(jwt), []) => issuer_of(source, jwt.get_ref()).map(|issuer| Some(People::Issuer(issuer.into()))),
-        (Some(jwt), _) => Err(source.mistake(jwt, "write [[user]] or [jwt], not both")),
+    let people = match (&file.jwt, &file.user[..]) {
+        (None, []) => return Ok(None),
+        (None, users) => users_of(source, users, file.listen.is_none())?,
+        (Some(jwt), []) => jwt::read(source, jwt.get_ref(), file)?,
+        (Some(jwt), _) => return Err(source.mistake(jwt, "write [[user]] or [jwt], not both")),
+    };
+    if let Some(operators) = &file.operators {
+        check_operators(source, operators, &people)?;
     }
+    Ok(Some(people))
 }
 
-fn users_of(source: &Source, written: &[shape::User], is_on_stdio: bool) -> Result<Users, Error> {
-    let mut users = Users::default();
-    for shape::User { name, token, groups, tenant } in written {
+fn users_of(source: &Source, written: &[shape::User], is_on_stdio: bool) -> Result<People, Error> {
+    let mut people = People::default();
+    for shape::User { name, token, console_token, groups, tenant } in written {
         let mut user = Principal::new(source.filled(name)?).with_groups(groups.0.iter().map(|group| group.trim()));
         if is_on_stdio && user.user() == HOST {
             return Err(source.mistake(name, "on stdio that is the caller's name, so this user could review nothing"));
+        } else if token.is_none() && console_token.is_none() {
+            return Err(source.mistake(name, "this user needs a `token` for MCP, a `console_token`, or both"));
         }
         if let Some(tenant) = source.optional(tenant.as_ref())? {
             user = user.with_tenant(tenant);
         }
-        if !users.add(&token_of(source, token)?, user) {
-            return Err(source.mistake(token, "an earlier user has the same token"));
+        for (written, is_for_console) in [(token, false), (console_token, true)] {
+            let Some(written) = written else { continue };
+            let text = source.filled(written)?;
+            let token = credentials::token(&text).map_err(|why| source.mistake(written, why))?;
+            let (own, other) = match is_for_console {
+                true => (&mut people.visitors, &people.agents),
+                false => (&mut people.agents, &people.visitors),
+            };
+            if own.owner_of(token).is_some() {
+                return Err(source.mistake(written, "an earlier user has the same token"));
+            } else if other.owner_of(token).is_some() {
+                return Err(
+                    source.mistake(written, "a `token` and a `console_token` are the same, so an agent could vote")
+                );
+            }
+            own.add(token, user.clone());
         }
     }
-    Ok(users)
+    Ok(people)
 }
 
-fn token_of(source: &Source, written: &Text) -> Result<String, Error> {
-    credentials::token(&source.filled(written)?).map(Into::into).map_err(|why| source.mistake(written, why))
-}
-
-fn issuer_of(source: &Source, jwt: &shape::Jwt) -> Result<Issuer, Error> {
-    let claims = Claims {
-        user: source.optional(jwt.user_claim.as_ref())?,
-        groups: source.optional(jwt.groups_claim.as_ref())?,
-        tenant: source.optional(jwt.tenant_claim.as_ref())?,
-    };
-    let verifier = |audience: &Text| {
-        let verifier = Jwt::new(source.filled(&jwt.issuer)?, source.filled(audience)?);
-        let mut verifier = verifier.map_err(|error| source.mistake(&jwt.issuer, error))?;
-        if let Some(url) = &jwt.jwks_url {
-            verifier = verifier.jwks_url(url.get_ref().trim()).map_err(|error| source.mistake(url, error))?;
+fn check_operators(source: &Source, written: &Text, people: &People) -> Result<(), Error> {
+    let group = source.filled(written)?;
+    let is_member = |user: &Principal| user.is_in_group(&group);
+    if people.issuer.is_some() {
+        people.sign_on.as_ref().ok_or_else(|| source.mistake(written, NEEDS_AUDIENCE))?;
+    } else if !people.visitors.owners().any(is_member) {
+        if people.agents.owners().any(is_member) {
+            return Err(
+                source.mistake(written, "nobody in this group has a `console_token`, and a `token` is only for MCP")
+            );
         }
-        Ok::<_, Error>(claims.clone().read_by(verifier))
+        tracing::warn!("{}: nobody is in this group", source.place(written));
+    }
+    Ok(())
+}
+
+/// Refuses a review that could be decided for no caller, and warns of each caller for whom it could not.
+pub fn check_reviewers(
+    source: &Source,
+    file: &File,
+    people: Option<&People>,
+    written: &Text,
+    quorum: u32,
+) -> Result<(), Error> {
+    let (group, mistake) = (source.filled(written)?, |why: &str| Err(source.mistake(written, why)));
+    let people = match people {
+        None if file.listen.is_some() => {
+            return mistake("a review must know who calls and who votes, so add [[user]] or [jwt]");
+        }
+        // On stdio with nobody named, the person at this machine is in every group.
+        None if quorum == 1 => return Ok(()),
+        None => {
+            return mistake(&format!(
+                "it needs {quorum} approvals, and only the person at this machine could vote. Add a [[user]] with a \
+                 `console_token` for each reviewer"
+            ));
+        }
+        Some(People { issuer: Some(_), sign_on: None, .. }) => return mistake(NEEDS_AUDIENCE),
+        Some(People { issuer: Some(_), .. }) => return Ok(()),
+        Some(people) => people,
     };
-    let header =
-        |name: &Text| name.get_ref().trim().parse().map_err(|_| source.mistake(name, "it is no header's name"));
-    Ok(Issuer {
-        for_mcp: verifier(&jwt.audience)?,
-        for_console: jwt.console_audience.as_ref().map(verifier).transpose()?,
-        console_header: jwt.console_header.as_ref().map(header).transpose()?,
-    })
+    let members: HashSet<_> = people.visitors.owners().filter(|user| user.is_in_group(&group)).collect();
+    let voters_for = |caller: &Principal| {
+        members.iter().filter(|member| member.tenant() == caller.tenant() && member.user() != caller.user()).count()
+    };
+    let host = Principal::new(HOST);
+    let callers: HashSet<_> = if file.listen.is_some() { people.agents.owners().collect() } else { [&host].into() };
+    let most = callers.iter().map(|caller| voters_for(caller)).max().unwrap_or(members.len());
+    if most < quorum as usize {
+        return mistake(&format!(
+            "it needs {quorum} of this group to approve, and at most {most} could. A reviewer is a [[user]] with a \
+             `console_token`, in the caller's tenant, and is not the caller"
+        ));
+    }
+    let lacking = callers.into_iter().filter(|caller| voters_for(caller) < quorum as usize);
+    let mut names: Vec<_> = lacking.map(|caller| quote(caller.user())).collect();
+    if !names.is_empty() {
+        names.sort();
+        let (place, names) = (source.place(written), names.join(", "));
+        tracing::warn!("{place}: too few others in this group could approve a call by {names}");
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use wildmatch::WildMatch;
 use super::{
     invisible,
     pattern::{self, Pattern},
+    people::check_reviewers,
     shape::{self, File},
     source::Source,
     variables,
@@ -20,22 +21,8 @@ use crate::{
 pub fn read(source: &Source, file: &File, people: Option<&People>) -> Result<Vec<Rule>, Error> {
     let read = |written: &Spanned<shape::Rule>| {
         let rule = rule_of(source, written)?;
-        if let (Some(Action::Review { group, quorum }), Some(reviewers)) = (&rule.action, &written.get_ref().reviewers)
-        {
-            let members = match people {
-                None if file.listen.is_some() => {
-                    return Err(source
-                        .mistake(reviewers, "a review must know who calls and who votes, so add [[user]] or [jwt]"));
-                }
-                // On stdio with nobody named, the person at this machine is in every group.
-                None => 1,
-                Some(People::Users(users)) => users.count_in(group),
-                Some(People::Issuer(_)) => usize::MAX,
-            };
-            if members < *quorum as usize {
-                let place = source.place(reviewers);
-                tracing::warn!("{place}: it needs {quorum} of this group to approve, and the settings have {members}");
-            }
+        if let (Some(Action::Review { quorum, .. }), Some(reviewers)) = (&rule.action, &written.get_ref().reviewers) {
+            check_reviewers(source, file, people, reviewers, *quorum)?;
         }
         Ok(rule)
     };

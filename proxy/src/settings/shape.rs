@@ -101,7 +101,8 @@ pub struct Test {
 #[serde(deny_unknown_fields, expecting = "a section [[user]]")]
 pub struct User {
     pub name: Text,
-    pub token: Text,
+    pub token: Option<Text>,
+    pub console_token: Option<Text>,
     #[serde(default)]
     pub groups: Texts,
     pub tenant: Option<Text>,
@@ -116,8 +117,18 @@ pub struct Jwt {
     pub user_claim: Option<Text>,
     pub groups_claim: Option<Text>,
     pub tenant_claim: Option<Text>,
+    #[serde(default)]
+    pub scopes: Texts,
+    #[serde(default)]
+    pub require_at_jwt: bool,
     pub console_audience: Option<Text>,
+    pub console_issuer: Option<Text>,
+    pub console_jwks_url: Option<Text>,
     pub console_header: Option<Text>,
+    pub console_user_claim: Option<Text>,
+    pub console_groups_claim: Option<Text>,
+    pub console_tenant_claim: Option<Text>,
+    pub console_sign_out_url: Option<Text>,
 }
 
 #[derive(Deserialize)]

@@ -1,38 +1,34 @@
-//! Signs visitors in before their requests reach the console, which has no sign-in of its own.
+//! Signs visitors in and out, before their requests reach the console, which has no sign-in of its own.
 
-use std::{sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
 use axum::{
     Router,
-    body::to_bytes,
+    body::{Body, to_bytes},
     extract::{Request, State},
     middleware::{self, Next},
     response::{IntoResponse, Redirect, Response},
 };
-use http::{HeaderMap, Method, StatusCode, header};
-use mrtr::{
-    Console, Principal,
-    auth::{TokenError, Verifier},
-};
+use http::{HeaderName, HeaderValue, Method, StatusCode, header, request::Parts};
+use mrtr::{Console, auth::TokenError};
+use mrtr_console::{LARGEST_BODY, SignIn};
+use mrtr_web::{Origin, is_from_own_page};
 
-use super::{Links, People, page};
+use super::{Links, Visitors};
 
 const CONSOLE: &str = "/console";
 const SIGN_IN: &str = "/sign-in";
-const LONGEST_FORM: usize = 16 << 10;
+const SIGN_OUT: &str = "/sign-out";
 
 pub struct Door {
-    pub people: People,
+    pub visitors: Visitors,
     /// Present on stdio, for the person at this machine.
     pub links: Option<Arc<Links>>,
     /// Whether anyone has a token that they could type.
     pub has_form: bool,
-    /// What comes before `/console` in a browser's address.
+    /// Where browsers find the proxy, and what comes between that and `/console`.
+    pub origin: String,
     pub prefix: String,
-    /// The cookie's name. Browsers share a cookie among all the ports of a host, so on stdio the name includes the
-    /// port.
-    pub cookie: String,
-    pub is_https: bool,
 }
 
 impl Door {
@@ -43,115 +39,120 @@ impl Door {
 
     /// A router that serves every path under `/console` through this door.
     pub fn before(self, console: Console) -> Router {
+        let console = console.path(self.path("")).origin(&self.origin).sign_out(self.path(SIGN_OUT));
         let guarded =
             Router::new().fallback_service(console).layer(middleware::from_fn_with_state(Arc::new(self), admit));
         Router::new().nest_service(CONSOLE, guarded)
     }
 
-    async fn visitor(&self, headers: &HeaderMap) -> Result<Option<Principal>, TokenError> {
-        let text = |name| headers.get(name)?.to_str().ok().map(str::trim);
-        let bearer = text(&header::AUTHORIZATION).and_then(without_scheme);
-        match &self.people {
-            People::Users(users) if let Some(token) = bearer => Ok(users.with_token(token)),
-            People::Users(users) => {
-                let cookies =
-                    headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-                let mut sessions = cookies.filter_map(|cookie| {
-                    str::from_utf8(cookie).ok()?.trim().strip_prefix(&self.cookie)?.strip_prefix('=')
-                });
-                Ok(sessions.find_map(|session| users.in_session(session, SystemTime::now())))
-            }
-            People::Issuer(issuer) => {
-                let forwarded =
-                    issuer.console_header.as_ref().and_then(text).map(|value| without_scheme(value).unwrap_or(value));
-                let Some(token) = forwarded.or(bearer) else { return Ok(None) };
-                match issuer.for_console.as_ref() {
-                    Some(verifier) if let Ok(visitor) = verifier.verify(token).await => Ok(Some(visitor)),
-                    _ => issuer.for_mcp.verify(token).await.map(Some),
-                }
-            }
-        }
+    fn path(&self, page: &str) -> String {
+        format!("{}{CONSOLE}{page}", self.prefix)
     }
 
-    /// Signs in the user who has this token, and redirects to `page`. It is `None` if nobody has the token.
-    fn let_in(&self, token: Option<&str>, page: &str) -> Option<Response> {
-        let People::Users(users) = &self.people else { return None };
-        let session = users.open_session(token?.trim(), SystemTime::now())?;
-        let (Self { cookie, prefix, .. }, secure) = (self, if self.is_https { "; Secure" } else { "" });
+    /// The header that sets the cookie, or with no value removes it.
+    fn cookie(&self, value: Option<&str>) -> [(HeaderName, String); 1] {
+        let (name, path) = (&self.visitors.cookie, self.path(""));
+        let secure = if self.origin.starts_with("https:") { "; Secure" } else { "" };
+        let (value, expiry) = value.map_or(("", "; Max-Age=0"), |value| (value, ""));
         // Lax, so that a notice's link works from a chat. The console refuses another site's POST by itself.
-        let cookie = format!("{cookie}={session}; Path={prefix}{CONSOLE}; HttpOnly; SameSite=Lax{secure}");
-        Some(([(header::SET_COOKIE, cookie)], self.lead_to(page)).into_response())
+        [(header::SET_COOKIE, format!("{name}={value}; Path={path}; HttpOnly; SameSite=Lax{secure}{expiry}"))]
     }
 
     fn lead_to(&self, page: &str) -> Response {
         let is_safe = page.starts_with('/') && !page.contains("..") && page.bytes().all(|byte| byte.is_ascii_graphic());
-        let address = format!("{}{CONSOLE}{}", self.prefix, if is_safe { page } else { "" });
+        let address = self.path(if is_safe { page } else { "" });
         ([(header::CACHE_CONTROL, "no-store")], Redirect::to(&address)).into_response()
     }
 
-    fn turn_away(&self, page: &str, has_failed: bool) -> Response {
-        match &self.people {
-            _ if self.has_form => {
-                page::form(&format!("{}{CONSOLE}{SIGN_IN}?{}", self.prefix, query_for(page)), has_failed)
-            }
-            People::Users(_) => page::notice(
-                "This browser is not signed in, and each link signs in only once. Have the tool called again, and the \
-                 proxy opens a new one.",
-            ),
-            People::Issuer(_) => {
-                page::notice("This request has no valid token. Come through your organisation's sign-in.")
-            }
+    async fn sign_out(&self, head: &Parts) -> Response {
+        if let Err(error) = self.visitors.sign_out(&head.headers).await {
+            tracing::warn!("a visitor cannot be signed out: {error}");
+            let message = "You are still signed in, since that could not be changed just now. Try again in a moment.";
+            return (StatusCode::SERVICE_UNAVAILABLE, message).into_response();
         }
+        let response = match self.visitors.people.sign_on.as_ref().and_then(|it| it.after_sign_out.clone()) {
+            // A redirect would count as the form's own target, which the pages' policy keeps to this origin.
+            Some(refresh) => ([(header::REFRESH, refresh)], "You have signed out.").into_response(),
+            None => self.lead_to(&format!("{SIGN_IN}?out")),
+        };
+        (self.cookie(None), response).into_response()
     }
 
-    async fn sign_in(&self, request: Request, is_signed_in: bool) -> Response {
-        let (head, body) = request.into_parts();
-        let query = head.uri.query().unwrap_or_default().as_bytes();
-        let page = field(query, "page").unwrap_or_default();
-        if head.method == Method::POST {
-            // Another site could otherwise sign a visitor in as someone else.
-            if head.headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none") {
-                return (StatusCode::FORBIDDEN, "This form came from another site.").into_response();
+    /// Has the console ask for a sign-in, which leads on to `page`. It keeps any form that was posted.
+    async fn turn_away(&self, mut request: Request, page: &str, fault: Option<TokenError>, console: Next) -> Response {
+        let is_unavailable = fault.as_ref().is_some_and(TokenError::is_unavailable);
+        let fault = match fault {
+            Some(cause) if is_unavailable => {
+                tracing::warn!("a visitor cannot be signed in: {cause}");
+                Some("Nobody can be signed in just now, so try again in a moment".into())
             }
-            let token = to_bytes(body, LONGEST_FORM).await.ok().and_then(|form| field(&form, "token"));
-            return self.let_in(token.as_deref(), &page).unwrap_or_else(|| self.turn_away(&page, true));
+            None if request.uri().query() == Some("out") => Some("You have signed out".into()),
+            fault => fault.as_ref().map(ToString::to_string),
+        };
+        let advice = if self.has_form {
+            "The console takes your console_token, and not the token that your agent calls with."
+        } else if self.links.is_some() {
+            "This browser is not signed in, and each link signs in only once. Have the tool called again, and the \
+             proxy opens a new one."
+        } else if self.visitors.people.sign_on.is_some() {
+            "Come through your organisation's sign-in."
+        } else {
+            "Nobody can sign in, since the settings have no [[user]] with a console_token, and no [jwt] with a \
+             console_audience."
+        };
+        let form = self.has_form.then(|| self.path(&format!("{SIGN_IN}?{}", query_for(page))));
+        request.extensions_mut().insert(SignIn { fault, advice, form });
+        let mut response = console.run(request).await;
+        match response.status() {
+            StatusCode::UNAUTHORIZED if is_unavailable => *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE,
+            StatusCode::UNAUTHORIZED => {
+                response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            }
+            _ => {}
         }
-        let code = field(query, "code");
-        match self.let_in(code.as_deref().and_then(|code| self.links.as_ref()?.redeem(code)), &page) {
-            Some(welcome) => welcome,
-            None if code.is_some() && is_signed_in => self.lead_to(&page),
-            None => self.turn_away(&page, false),
-        }
+        response
     }
 }
 
-async fn admit(State(door): State<Arc<Door>>, mut request: Request, console: Next) -> Response {
-    let visitor = match door.visitor(request.headers()).await {
-        Err(error) if error.is_unavailable() => {
-            tracing::warn!("a visitor's token cannot be checked: {error}");
-            return (StatusCode::SERVICE_UNAVAILABLE, "The token cannot be checked now.").into_response();
-        }
-        visitor => visitor.ok().flatten(),
+async fn admit(State(door): State<Arc<Door>>, request: Request, console: Next) -> Response {
+    let (mut head, mut body) = request.into_parts();
+    let (is_sign_in, query) = (head.uri.path() == SIGN_IN, head.uri.query().unwrap_or_default().as_bytes());
+    let code = field(query, "code").filter(|_| is_sign_in && head.method == Method::GET);
+    let page = match head.uri.path_and_query() {
+        _ if is_sign_in => field(query, "page").unwrap_or_default(),
+        page => page.filter(|_| head.method == Method::GET).map(ToString::to_string).unwrap_or_default(),
     };
-    let (path, is_read) = (request.uri().path(), request.method() == Method::GET);
-    match visitor {
-        _ if path == SIGN_IN => return door.sign_in(request, visitor.is_some()).await,
-        Some(visitor) => _ = request.extensions_mut().insert(visitor),
-        // The console refuses these itself, in the form that a program expects.
-        None if path.starts_with("/api") => {}
-        None => {
-            return door
-                .turn_away(request.uri().path_and_query().filter(|_| is_read).map_or("", |it| it.as_str()), false);
+    let mut token = code.as_deref().and_then(|code| door.links.as_ref()?.redeem(code)).map(str::to_owned);
+
+    // Another site must not sign a visitor in or out. Its POST goes on to the console, which refuses it.
+    if head.method == Method::POST && is_from_own_page(&head, Origin::parse(&door.origin).as_ref()) {
+        if head.uri.path() == SIGN_OUT {
+            return door.sign_out(&head).await;
+        }
+        // Any form can have a token: one that came after its session had ended is posted again with it.
+        if door.has_form && !head.uri.path().starts_with("/api/") {
+            let Ok(form) = to_bytes(body, LARGEST_BODY).await else {
+                return (StatusCode::PAYLOAD_TOO_LARGE, "The form is too long, so nothing was changed.")
+                    .into_response();
+            };
+            (token, body) = (field(&form, "token"), Body::from(form));
         }
     }
-    console.run(request).await
-}
 
-fn without_scheme(credentials: &str) -> Option<&str> {
-    credentials
-        .split_once(' ')
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, token)| token.trim())
+    let found = match token {
+        Some(token) => {
+            door.visitors.sign_in(token.trim(), &head.headers).await.map(|(who, new)| (Some(who), Some(new)))
+        }
+        None if is_sign_in && code.is_none() => Ok((None, None)),
+        None => door.visitors.find(&head.headers).await.map(|visitor| (visitor, None)),
+    };
+    let (visitor, session) = match found {
+        Ok((Some(visitor), session)) => (visitor, session),
+        refused => return door.turn_away(Request::from_parts(head, body), &page, refused.err(), console).await,
+    };
+    head.extensions.insert(visitor);
+    let response = if is_sign_in { door.lead_to(&page) } else { console.run(Request::from_parts(head, body)).await };
+    (session.map(|session| door.cookie(Some(&session))), response).into_response()
 }
 
 fn field(form: &[u8], name: &str) -> Option<String> {

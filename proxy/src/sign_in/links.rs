@@ -7,7 +7,8 @@ use std::collections::VecDeque;
 
 use blake3::Hash;
 use parking_lot::Mutex;
-use uuid::Uuid;
+
+use super::secret;
 
 /// Older links that were never opened stop working.
 const MOST_UNUSED: usize = 64;
@@ -16,10 +17,6 @@ pub struct Links {
     /// The token of the user whom the links sign in. It never leaves the process.
     token: String,
     unused: Mutex<VecDeque<Hash>>,
-}
-
-fn secret() -> String {
-    Uuid::new_v4().simple().to_string()
 }
 
 impl Links {

@@ -1,41 +1,61 @@
-//! Who a request is from: at `/mcp` by its token, and in the console also by a cookie or a sign-in proxy's header.
+//! Who a request is from. Agents call at `/mcp` and people vote in the console, and no credential does both.
 
 mod door;
-mod issuer;
 mod links;
-mod page;
-mod users;
+mod sessions;
+mod tokens;
+mod visitors;
 
+use http::{HeaderName, HeaderValue};
 use mrtr::{
     Principal,
-    auth::{TokenError, Verifier},
+    auth::{Jwt, TokenError, Verifier},
 };
+use uuid::Uuid;
 
-pub use self::{
-    door::Door,
-    issuer::{Claims, Issuer},
-    links::Links,
-    users::Users,
-};
+pub use self::{door::Door, links::Links, tokens::Tokens, visitors::Visitors};
 
-#[derive(Clone)]
-pub enum People {
-    Users(Users),
-    Issuer(Box<Issuer>),
+#[derive(Clone, Default)]
+pub struct People {
+    /// By each `token`.
+    pub agents: Tokens,
+    /// By each `console_token`.
+    pub visitors: Tokens,
+    /// The verifier at `/mcp`, if the people are an issuer's and not `[[user]]`s.
+    pub issuer: Option<Jwt>,
+    /// What clients are told to ask that issuer for.
+    pub scopes: Vec<String>,
+    pub sign_on: Option<SignOn>,
 }
 
+/// Single sign-on to the console.
+#[derive(Clone)]
+pub struct SignOn {
+    pub verifier: Jwt,
+    /// The header in which a sign-in proxy puts its tokens, if that is not `Authorization`.
+    pub header: Option<HeaderName>,
+    /// A `Refresh` header that leads to where the sign-in proxy ends its own session.
+    pub after_sign_out: Option<HeaderValue>,
+}
+
+/// This is for `/mcp`.
 impl Verifier for People {
     async fn verify(&self, token: &str) -> Result<Principal, TokenError> {
-        match self {
-            Self::Users(users) => users.with_token(token).ok_or_else(|| TokenError::invalid("The token is not known")),
-            Self::Issuer(issuer) => issuer.for_mcp.verify(token).await,
+        match (&self.issuer, self.agents.owner_of(token)) {
+            (Some(issuer), _) => issuer.verify(token).await,
+            (None, Some(agent)) => Ok(agent.clone()),
+            (None, None) if self.visitors.owner_of(token).is_some() => {
+                Err(TokenError::invalid("That is a console_token, and MCP takes only a token"))
+            }
+            (None, None) => Err(TokenError::invalid("The token is not known")),
         }
     }
 
     fn issuers(&self) -> Vec<String> {
-        match self {
-            Self::Users(_) => Vec::new(),
-            Self::Issuer(issuer) => issuer.for_mcp.issuers(),
-        }
+        self.issuer.iter().flat_map(Jwt::issuers).collect()
     }
+}
+
+fn secret() -> String {
+    Uuid::new_v4().simple().to_string()
 }
