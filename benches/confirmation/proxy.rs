@@ -18,16 +18,22 @@ pub async fn allowed_calls() -> Result<()> {
     };
     let mut rmcp = Contestant::new("Hand-written rmcp", false, |_| Process::role(&["rmcp", "ADDRESS"]))?;
     let upstream = Contestant::mrtr("No proxy", false)?;
+    let child = format!("command = {}", json!([std::env::current_exe()?, "stdio"]));
+    let url = format!("url = \"http://{}/mcp\"", upstream.server.address);
+    // Both upstreams' lists have `ttlMs: 0`, so a call that no rule allows must first read the list.
+    let rule = "[[rule]]\ntools = '*'\naction = 'allow'";
     let mut all = [
-        proxy("A child, on stdio", format!("command = {}", json!([std::env::current_exe()?, "stdio"])))?,
-        proxy("A URL", format!("url = \"http://{}/mcp\"", upstream.server.address))?,
         upstream,
+        proxy("A child, allowed by a rule", format!("{child}\n{rule}"))?,
+        proxy("A URL, allowed by a rule", format!("{url}\n{rule}"))?,
+        proxy("A child, allowed as read-only", child)?,
+        proxy("A URL, allowed as read-only", url)?,
     ];
     rmcp.load.confirm(rmcp.per_turn).await?;
     for contestant in &all {
         contestant.load.read(contestant.per_turn).await?;
     }
-    let mut alone = [const { Vec::new() }; 3];
+    let mut alone = [const { Vec::new() }; 5];
     for _ in 0..TURNS {
         rmcp.turn(Load::confirm).await?;
         for (contestant, times) in all.iter_mut().zip(&mut alone) {
@@ -35,13 +41,13 @@ pub async fn allowed_calls() -> Result<()> {
             times.extend(contestant.load.read_in_turn(200).await?);
         }
     }
-    let (direct, of_rmcp) = (median(&alone[2]), median(&rmcp.cpu));
+    let (direct, of_rmcp) = (median(&alone[0]), median(&rmcp.cpu));
     println!(
         "\n| Upstream | The proxy's CPU per call | Against a confirmation on rmcp ({of_rmcp:.0} µs) | Per second \
          | Time for one call | More than with no proxy ({direct:.2} ms) |"
     );
     println!("|---|---|---|---|---|---|");
-    for (each, times) in all.iter().zip(&alone).take(2) {
+    for (each, times) in all.iter().zip(&alone).skip(1) {
         let (cpu, rate, time) = (median(&each.cpu), median(&each.rates), median(times));
         let (ratio, added) = (each.times(&rmcp), time - direct);
         println!("| {} | {cpu:.0} µs | {ratio:.2}× | {rate:.0} | {time:.2} ms | {added:.2} ms |", each.name);
