@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use mrtr::{Principal, quote};
 
 use super::{
-    credentials, jwt,
+    credentials, invisible, jwt,
     shape::{self, File, Text},
     source::Source,
 };
@@ -35,6 +35,9 @@ fn users_of(source: &Source, written: &[shape::User], is_on_stdio: bool) -> Resu
             return Err(source.mistake(name, "on stdio that is the caller's name, so this user could review nothing"));
         } else if token.is_none() && console_token.is_none() {
             return Err(source.mistake(name, "this user needs a `token` for MCP, a `console_token`, or both"));
+        }
+        if let Some(hidden) = user.groups().find_map(invisible::first_in) {
+            tracing::warn!("{}: one of this user's groups has {hidden}", source.place(name));
         }
         if let Some(tenant) = source.optional(tenant.as_ref())? {
             user = user.with_tenant(tenant);

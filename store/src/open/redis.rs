@@ -61,7 +61,7 @@ fn sentinel_urls(kind: &str, rest: &str) -> Option<(Vec<String>, String)> {
     let ending = |pairs: &[&str]| format!("{}{}{fragment}", if pairs.is_empty() { "" } else { "?" }, pairs.join("&"));
     // These characters are valid in a query, but would end the credentials part of a URL.
     let escape = |text: &str| text.replace('/', "%2F").replace('?', "%3F").replace('#', "%23").replace(':', "%3A");
-    let own = if password.is_empty() { String::new() } else { format!("{}:{}@", escape(user), escape(password)) };
+    let own = if user.is_empty() && password.is_empty() { String::new() } else { format!("{}:{}@", escape(user), escape(password)) };
     let sentinel = |host: &str| {
         let has_port = host.contains(':') && !host.ends_with(']');
         format!("{scheme}://{own}{host}{}{}", if has_port { "" } else { ":26379" }, ending(&of_both))
@@ -73,13 +73,13 @@ fn sentinel_urls(kind: &str, rest: &str) -> Option<(Vec<String>, String)> {
 #[cfg(feature = "redis-cluster")]
 pub async fn cluster(kind: &str, rest: &str) -> Result<RedisStore, StoreError> {
     let parts = split(kind, rest).filter(|parts| matches!(parts.path, "" | "0"));
-    let Parts { scheme, credentials, hosts, parameters, .. } = parts.ok_or_else(|| {
+    let Parts { scheme, credentials, hosts, path, parameters } = parts.ok_or_else(|| {
         StoreError::lasting(
             "unusable Cluster URL; write redis+cluster://[user:password@]host[:port],host[:port] with special \
              characters percent-encoded, and no database",
         )
     })?;
-    let nodes: Vec<_> = hosts.iter().map(|host| format!("{scheme}://{credentials}{host}{parameters}")).collect();
+    let nodes: Vec<_> = hosts.iter().map(|host| format!("{scheme}://{credentials}{host}/{path}{parameters}")).collect();
     RedisStore::connect_cluster(nodes).await
 }
 

@@ -25,7 +25,13 @@ impl Failure {
     /// hold the password, so the quotation is cut off.
     pub fn connect(error: RedisError) -> Self {
         let text = error.to_string();
-        Self::Connect(text.split(", with args beginning").next().unwrap_or_default().into())
+        let cause = text.split(", with args beginning").next().unwrap_or_default();
+        let advice = match cause.contains("invalid peer certificate") {
+            true => "; a URL names a private authority with `ssl_ca_certs=FILE`, and accepts a self-signed certificate \
+                     with `ssl_cert_reqs=none`",
+            false => "",
+        };
+        Self::Connect(format!("{cause}{advice}"))
     }
 
     pub fn code(&self) -> Option<&str> {

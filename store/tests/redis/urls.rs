@@ -94,7 +94,9 @@ async fn any_other_parameter_is_refused_by_its_name_on_every_topology() {
             assert!(refusal(&url).await.contains(wanted), "{url}: {}", refusal(&url).await);
         }
     }
-    assert!(refusal("redis://127.0.0.1:1/2?db=3").await.contains("`db` two values"));
+    for url in ["redis://127.0.0.1:1/2?db=3", "redis+cluster://127.0.0.1:1/0?db=3"] {
+        assert!(refusal(url).await.contains("`db` two values"), "{url}");
+    }
     assert!(refusal("unix:///no/such.sock?ssl=true").await.contains("no TLS"));
     for cut_short in ["redis://127.0.0.1:1?hunter2@127.0.0.1", "redis://127.0.0.1:1#hunter2@127.0.0.1"] {
         assert!(refusal(cut_short).await.contains("percent-encoded"));
@@ -118,7 +120,7 @@ async fn a_private_authority_or_any_certificate_is_trusted_only_if_the_url_says_
     }
     let wrong = format!("ssl_ca_certs={}&ssl_check_hostname=false", others.path("ca"));
     for url in [named.clone(), format!("{unnamed}?{authority}"), format!("{named}?{wrong}")] {
-        assert!(refusal(&url).await.contains("certificate"), "{url}");
+        assert!(refusal(&url).await.contains("`ssl_ca_certs=FILE`"), "{url}");
     }
 
     redis.command("CONFIG SET tls-auth-clients yes").await;
