@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     ask::{DOUBT, with_arguments},
     item::{Item, ItemKind},
-    json::{self, Digest, Hasher, RawJson},
+    json::{self, Digest, Hasher, RawJson, RawMembers},
     log::{
         Handle,
         format::{Header, Method},
@@ -91,6 +91,19 @@ impl Terms {
         }
     }
 
+    /// The parameters of a raw item's request that MCP does not define. Its code may pass them on, so they are bound
+    /// and shown as its arguments are.
+    pub fn extras_among(&self, params: RawMembers<'_>) -> Option<RawJson> {
+        let is_read = self.method() == Method::ReadResource;
+        let extras = params.retain(|key| match key {
+            "_meta" | "requestState" | "inputResponses" | "task" => false,
+            "name" | "arguments" => is_read,
+            "uri" => !is_read,
+            _ => true,
+        });
+        (!extras.is_empty()).then(|| extras.to_json())
+    }
+
     pub fn method(&self) -> Method {
         match self.item.kind {
             ItemKind::Tool => Method::CallTool,
@@ -116,7 +129,7 @@ impl Subject {
         Self { terms, target, arguments: Value::Null, params: None }
     }
 
-    /// The same item, with the arguments and the [extras](Self::extras) that a task has stored.
+    /// The same item, with the arguments and the [extras](Terms::extras_among) that a task has stored.
     pub fn with_stored(&self, arguments: &str, extras: Option<&str>) -> serde_json::Result<Self> {
         let written = || -> serde_json::Result<_> {
             let extras: RawJson = extras.unwrap_or("{}").parse()?;
@@ -130,17 +143,8 @@ impl Subject {
         })
     }
 
-    /// The parameters of a raw item's request that MCP does not define. Its code may pass them on, so they are bound
-    /// and shown as its arguments are.
     pub fn extras(&self) -> Option<RawJson> {
-        let is_read = self.terms.method() == Method::ReadResource;
-        let extras = self.params.as_ref()?.members().retain(|key| match key {
-            "_meta" | "requestState" | "inputResponses" | "task" => false,
-            "name" | "arguments" => is_read,
-            "uri" => !is_read,
-            _ => true,
-        });
-        (!extras.is_empty()).then(|| extras.to_json())
+        self.terms.extras_among(self.params.as_ref()?.members())
     }
 
     /// The message of a guard that asks whether the call may run.

@@ -98,22 +98,36 @@ impl Offer<'_> {
         if is_relayed {
             (self.request.check_mirrors)(self.request, &mirrored(&endpoint, &arguments))?;
         }
-        let params = endpoint.terms.is_raw.then(|| self.raw_params(&name, &arguments));
+        let params = endpoint.terms.is_raw.then(|| self.raw_params(&endpoint, &name, &arguments)).transpose()?;
         let subject = Subject { terms: endpoint.terms.clone(), target: name, arguments, params };
-        check_text(&subject)?;
         Ok((endpoint, Arc::new(subject)))
     }
 
-    /// The request's parameters as text, for a raw item.
-    fn raw_params(self, name: &str, arguments: &Value) -> RawJson {
+    /// The request's parameters as text, for a raw item. Every round checks that no two parsers could read them
+    /// differently, since a handle is bound only to the parsed values and not to their text.
+    fn raw_params(self, endpoint: &Endpoint, name: &str, arguments: &Value) -> Result<RawJson, Failure> {
         // There is no text if another server has mounted these tools and parsed the request itself.
-        let Some(params) = self.request.params.clone() else {
-            return json!({"name": name, "arguments": arguments, "_meta": self.request.meta()}).into();
+        let Some(mut params) = self.request.params.clone() else {
+            return Ok(json!({"name": name, "arguments": arguments, "_meta": self.request.meta()}).into());
         };
-        match params.get("arguments").filter(|written| !written.is_object()).as_ref().and_then(RawJson::string) {
-            Some(text) => params.with("arguments", text.parse::<RawJson>().ok()),
-            None => params,
+        let members = params.members();
+        let (mut written, extras) = (members.get("arguments"), endpoint.terms.extras_among(members));
+        if let Some(text) = written.as_ref().filter(|written| !written.is_object()).and_then(RawJson::string) {
+            written = text.parse().ok();
+            params = params.with("arguments", written.clone());
         }
+        let invalid = |what: &str, why: String| {
+            Failure::new(format!("Invalid {what} for {}: {why}.", endpoint.terms.item)).code(ErrorCode::INVALID_PARAMS)
+        };
+        if let Some(Err(error)) = extras.as_ref().map(RawJson::read::<Value>) {
+            return Err(invalid("parameters", error.to_string()));
+        }
+        for (what, text) in [("arguments", written), ("parameters", extras)] {
+            if let Some(key) = text.and_then(|text| repeated_key(text.text())) {
+                return Err(invalid(what, format!("they have {} twice", quote_briefly(key))));
+            }
+        }
+        Ok(params)
     }
 
     /// Whether the caller may hear of changes to a URI: any but that of a resource hidden from it.
@@ -184,23 +198,4 @@ impl Offer<'_> {
         let sent = &values[..values.len().min(MOST_COMPLETIONS)];
         Ok(json!({"values": sent, "total": values.len(), "hasMore": sent.len() < values.len()}))
     }
-}
-
-/// Refuses a raw item's text if two parsers could read it differently. Every round checks, since a handle is bound only
-/// to the parsed values and not to their text.
-fn check_text(subject: &Subject) -> Result<(), Failure> {
-    let Some(params) = &subject.params else { return Ok(()) };
-    let invalid = |what: &str, why: String| {
-        Failure::new(format!("Invalid {what} for {}: {why}.", subject.terms.item)).code(ErrorCode::INVALID_PARAMS)
-    };
-    let extras = subject.extras();
-    if let Some(Err(error)) = extras.as_ref().map(RawJson::read::<Value>) {
-        return Err(invalid("parameters", error.to_string()));
-    }
-    for (what, text) in [("arguments", params.get("arguments")), ("parameters", extras)] {
-        if let Some(key) = text.and_then(|text| repeated_key(text.text())) {
-            return Err(invalid(what, format!("they have {} twice", quote_briefly(key))));
-        }
-    }
-    Ok(())
 }

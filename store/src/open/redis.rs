@@ -61,7 +61,11 @@ fn sentinel_urls(kind: &str, rest: &str) -> Option<(Vec<String>, String)> {
     let ending = |pairs: &[&str]| format!("{}{}{fragment}", if pairs.is_empty() { "" } else { "?" }, pairs.join("&"));
     // These characters are valid in a query, but would end the credentials part of a URL.
     let escape = |text: &str| text.replace('/', "%2F").replace('?', "%3F").replace('#', "%23").replace(':', "%3A");
-    let own = if user.is_empty() && password.is_empty() { String::new() } else { format!("{}:{}@", escape(user), escape(password)) };
+    let own = if user.is_empty() && password.is_empty() {
+        String::new()
+    } else {
+        format!("{}:{}@", escape(user), escape(password))
+    };
     let sentinel = |host: &str| {
         let has_port = host.contains(':') && !host.ends_with(']');
         format!("{scheme}://{own}{host}{}{}", if has_port { "" } else { ":26379" }, ending(&of_both))

@@ -27,8 +27,10 @@ impl Failure {
         let text = error.to_string();
         let cause = text.split(", with args beginning").next().unwrap_or_default();
         let advice = match cause.contains("invalid peer certificate") {
-            true => "; a URL names a private authority with `ssl_ca_certs=FILE`, and accepts a self-signed certificate \
-                     with `ssl_cert_reqs=none`",
+            true => {
+                "; a URL names a private authority with `ssl_ca_certs=FILE`, and accepts a self-signed certificate \
+                     with `ssl_cert_reqs=none`"
+            }
             false => "",
         };
         Self::Connect(format!("{cause}{advice}"))
