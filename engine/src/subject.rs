@@ -173,8 +173,8 @@ impl Subject {
         self.identify(Hasher::keyed("arguments", &handle.secret).part(&self.target))
     }
 
-    /// Adds the arguments and any extras to a digest, and finishes it. A raw item's long numbers are added as text too, since two
-    /// numbers that differ in their last digits can parse to one value.
+    /// Adds the arguments and any extras to a digest, and finishes it. A raw item's long numbers are added as text too,
+    /// since two numbers that differ in their last digits can parse to one value.
     pub fn identify(&self, hasher: &mut Hasher) -> Digest {
         hasher.json(&self.arguments);
         if self.params.is_some() {

@@ -73,7 +73,7 @@ async fn a_mistake_names_its_line_and_key_quotes_no_secret_and_starts_nothing() 
             "line 8, `user.token`: a `token` and",
         ),
         (review(1, &of_0_1_1), "line 7, `rule.reviewers`: it needs 1 of this group to approve, and at most 0 could"),
-        (review(2, &USERS.replace("'dba', 'ops'", "'dba\u{200b}'")), "one of this user's groups has U+200B"),
+        (review(3, &USERS.replace("'dba', 'ops'", "'dba\u{200b}'")), "one of this user's groups has U+200B"),
         (review(3, USERS), "at most 2 could"),
         (review(2, &USERS.replace("name = 'cal'", "name = 'bea'")), "at most 1 could"),
         (review(2, &USERS.replace("name = 'cal'", "name = 'cal'\ntenant = 'other'")), "at most 1 could"),

@@ -104,7 +104,8 @@ async fn a_person_with_another_sub_in_each_application_cannot_approve_their_own_
 async fn a_sign_in_proxy_can_sign_its_own_tokens_and_signing_out_ends_one_on_every_replica() {
     let (issuer, gate, redis) = (Issuer::start().await, Issuer::start().await, Redis::start(&[]).await);
     let keys = format!(
-        "user_claim = 'upn'\nconsole_issuer = 'tools.example'\nconsole_jwks_url = '{}'\nconsole_header = 'X-Assertion'\n\
+        "user_claim = 'upn'\nconsole_issuer = 'tools.example'\nconsole_jwks_url = '{}'\n\
+         console_header = 'X-Assertion'\n\
          console_user_claim = 'email'\nconsole_groups_claim = 'roles'\nconsole_sign_out_url = '/gate/sign_out'",
         gate.url
     );

@@ -86,8 +86,8 @@ impl Trouble {
         match self {
             Self::Client(Error::Http(refusal)) | Self::Down(Error::Http(refusal)) if refusal.status() == 401 => {
                 format!(
-                    "the upstream: {refusal}\nIt got no token that it takes. Give one with --header 'Authorization: Bearer \
-                 ${{TOKEN}}', or in `headers` under [upstream]"
+                    "the upstream: {refusal}\nIt got no token that it takes. Give one with --header \
+                     'Authorization: Bearer ${{TOKEN}}', or in `headers` under [upstream]"
                 )
             }
             Self::Client(error) | Self::Down(error) => format!("the upstream: {error}"),

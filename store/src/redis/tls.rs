@@ -35,7 +35,10 @@ pub fn configure(info: ConnectionInfo, parameters: &mut Parameters) -> Result<Co
 
     // The cause is left out, since it can quote a line of the key.
     let client = Client::build_with_tls(info, certificates).map_err(|_| {
-        refusal("the files of `ssl_ca_certs` and `ssl_certfile` need valid certificates, and `ssl_keyfile` an unencrypted key")
+        refusal(
+            "the files of `ssl_ca_certs` and `ssl_certfile` need valid certificates, and `ssl_keyfile` an \
+             unencrypted key",
+        )
     })?;
     let info = client.get_connection_info().clone();
     let mut address = info.addr().clone();

@@ -16,7 +16,12 @@ async fn each_issuers_token_names_its_user_client_and_groups() {
         (
             "Keycloak with no sub",
             with("preferred_username", "resource_access.mcp.example.roles"),
-            json!({"sub": null, "preferred_username": "ada", "azp": "desk", "resource_access": {"mcp.example": {"roles": ["dba"]}}}),
+            json!({
+                "sub": null,
+                "preferred_username": "ada",
+                "azp": "desk",
+                "resource_access": {"mcp.example": {"roles": ["dba"]}},
+            }),
         ),
         ("Keycloak's paths", jwt.clone(), json!({"azp": "desk", "groups": ["/dba", "/interns/ops"]})),
         (

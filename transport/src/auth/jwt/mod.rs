@@ -71,8 +71,8 @@ impl Jwt {
         Self::of(KeySource::discovered(&issuer)?, issuer, audience.into())
     }
 
-    /// As [`new`](Self::new) with a [`jwks_url`](Self::jwks_url), but the issuer need not be a URL. Sign-in proxies such
-    /// as Pomerium and Teleport call themselves by a bare name.
+    /// As [`new`](Self::new) with a [`jwks_url`](Self::jwks_url), but the issuer need not be a URL. Sign-in proxies
+    /// such as Pomerium and Teleport call themselves by a bare name.
     ///
     /// # Errors
     ///
@@ -165,7 +165,7 @@ impl Jwt {
     /// ```
     /// # use mrtr::auth::Jwt;
     /// let for_mcp = Jwt::new("https://login.example.com", "api://orders")?.user_claim("oid");
-    /// let for_console = Jwt::new("https://login.example.com", "api://console")?.user_claim("oid").apart_from(&for_mcp);
+    /// let for_console = Jwt::new("https://login.example.com", "api://web")?.user_claim("oid").apart_from(&for_mcp);
     /// # Ok::<(), mrtr::auth::SetupError>(())
     /// ```
     #[must_use]
