@@ -51,6 +51,7 @@ async fn a_mistake_names_its_line_and_key_quotes_no_secret_and_starts_nothing() 
         ),
         (user("token = '${EMPTY}'"), "line 5, `user.token`: it is empty"),
         (user("token = '$SECRET'"), "line 5, `user.token`: that would be the token itself"),
+        (user("console_token = '$token1'"), "line 5, `user.console_token`: that would be the token itself"),
         (user("token = 'Bearer SECRET'"), "line 5, `user.token`"),
         (user("token = 'SECRET\u{200b}'"), "line 5, `user.token`: it has U+200B (a zero-width space)"),
         (rule("action\u{a0}= 'deny'"), "The line has U+00A0 (a no-break space)"),

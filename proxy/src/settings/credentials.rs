@@ -4,31 +4,38 @@ use http::{HeaderName, HeaderValue};
 
 use super::{invisible, variables};
 
-/// Refuses text that would be sent or compared as it stands, though its author meant something else.
-fn check(text: &str) -> Result<(), String> {
-    let last = text.rsplit(' ').next().unwrap_or_default();
-    let name = last.strip_prefix('$').or_else(|| last.strip_prefix('%')?.strip_suffix('%')).unwrap_or_default();
-    // Some services' keys do start with a dollar.
-    let looks_random = name.contains(char::is_lowercase) && name.contains(char::is_numeric);
-    let is_name = !looks_random
-        && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    match invisible::first_in(text) {
-        Some(hidden) => Err(format!("it has {hidden}")),
-        None if is_name => Err("that would be the token itself; write a variable as ${NAME}".into()),
-        None => Ok(()),
-    }
+const UNFILLED: &str = "that would be the token itself; write a variable as ${NAME}";
+
+fn check_visible(text: &str) -> Result<(), String> {
+    invisible::first_in(text).map_or(Ok(()), |hidden| Err(format!("it has {hidden}")))
+}
+
+/// The name in `$NAME` or `%NAME%`, which nothing fills in.
+fn unfilled_name(word: &str) -> Option<&str> {
+    let name = word.strip_prefix('$').or_else(|| word.strip_prefix('%')?.strip_suffix('%'));
+    name.filter(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
 }
 
 pub fn token(text: &str) -> Result<&str, String> {
-    check(text)?;
+    check_visible(text)?;
+    if unfilled_name(text).is_some() {
+        return Err(UNFILLED.into());
+    }
     let is_plain = text.bytes().all(|byte| byte.is_ascii_graphic());
     is_plain.then_some(text).ok_or_else(|| "a token has only visible ASCII characters, and no space".into())
 }
 
 pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
     let (name, value) = (name.trim(), value.trim());
-    check(name).and(check(value))?;
+    check_visible(name).and(check_visible(value))?;
+    // A header's key is another service's choice, and some do start with a dollar.
+    let is_variable = |name: &str| {
+        let looks_random = name.contains(char::is_lowercase) && name.contains(char::is_numeric);
+        !looks_random && name.starts_with(|c: char| !c.is_ascii_digit())
+    };
+    if [name, value].iter().filter_map(|text| unfilled_name(text.rsplit(' ').next()?)).any(is_variable) {
+        return Err(UNFILLED.into());
+    }
     let (name, mut value): (HeaderName, HeaderValue) =
         name.parse().ok().zip(value.parse().ok()).ok_or("it has a character that a header cannot have")?;
     if name == http::header::AUTHORIZATION && (value.is_empty() || value.as_bytes().eq_ignore_ascii_case(b"bearer")) {

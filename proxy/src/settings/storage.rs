@@ -61,7 +61,8 @@ fn from_folder(url: &str, folder: &Path) -> String {
     const SPECIAL: &AsciiSet = &CONTROLS.add(b'%').add(b'?').add(b'&').add(b'#').add(b'+').add(b'@');
     let folder = utf8_percent_encode(&folder.to_string_lossy(), SPECIAL).to_string();
     let start_there = |found: &Captures| match &found[2] {
-        "" | ":memory:" | "system" => found[0].to_owned(),
+        "" | ":memory:" => found[0].to_owned(),
+        "system" if found[1].ends_with("sslrootcert=") => found[0].to_owned(),
         path if Path::new(&*percent_decode_str(path).decode_utf8_lossy()).is_absolute() => found[0].to_owned(),
         path => format!("{}{}", &found[1], Path::new(&folder).join(path).display()),
     };
@@ -77,6 +78,7 @@ mod tests {
         for (written, opened) in [
             ("sqlite://a&b.db", "sqlite:///my%25/a&b.db"),
             ("SQLite:a.db", "SQLite:/my%25/a.db"),
+            ("sqlite://system", "sqlite:///my%25/system"),
             ("sqlite:///a.db", "sqlite:///a.db"),
             (
                 "rediss://h?db=1&ssl_ca_certs=ca.pem&ssl_keyfile=%2Fk",
