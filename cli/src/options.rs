@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args};
 use http::{HeaderName, HeaderValue};
 use mrtr::ProtocolVersion;
+use mrtr_web::Url;
 
 use crate::Stop;
 
@@ -17,8 +18,8 @@ pub struct Target {
     #[arg(long, value_name = "COMMAND")]
     pub stdio: Option<String>,
     /// The server's URL; repeat it for replicas, which requests go to in turn
-    #[arg(long, value_parser = url)]
-    pub url: Vec<String>,
+    #[arg(long, value_parser = mrtr_proxy::url_flag)]
+    pub url: Vec<Url>,
     /// An HTTP header, such as 'Authorization: Bearer ${TOKEN}', in which variables are filled in
     #[arg(long, value_name = "NAME: VALUE", conflicts_with = "stdio")]
     pub header: Vec<String>,
@@ -106,10 +107,6 @@ fn pair(text: &str) -> Result<Pair, &'static str> {
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.trim().trim_end_matches('s').parse().ok().filter(|seconds| (0.001..1e9).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds above 0")
-}
-
-fn url(text: &str) -> Result<String, String> {
-    mrtr_web::parse(&mrtr_proxy::fill(text)?).map(Into::into).map_err(|fault| format!("the URL {fault}"))
 }
 
 /// Parses the values of `--header`. This is not a clap parser, since clap's errors repeat the value, which may be a

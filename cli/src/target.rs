@@ -13,7 +13,7 @@ impl Target {
     pub fn connector(&self) -> Result<Connector, Stop> {
         let mut connector = match &self.stdio {
             Some(command) => Connector::shell(command),
-            None => Connector::http(&self.url),
+            None => Connector::http(self.url.iter().map(ToString::to_string)),
         };
         for (name, value) in options::headers(&self.header)? {
             connector = connector.header(name, value);

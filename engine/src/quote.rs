@@ -69,14 +69,19 @@ pub(crate) fn quote_up_to(text: &str, most: usize) -> String {
     let (shown, rest) = text.split_at(text.char_indices().nth(most).map_or(text.len(), |(at, _)| at));
     // An apostrophe is harmless between double quotes, but `escape_debug` would escape it.
     let parts: Vec<_> = shown.split('\'').map(|part| part.escape_debug().to_string()).collect();
-    let mut quoted = String::from('"');
-    for c in parts.join("'").chars() {
-        if is_invisible(c) { quoted.extend(c.escape_unicode()) } else { quoted.push(c) }
-    }
+    let escaped = escape_invisible(&parts.join("'"));
     match rest.chars().count() {
-        0 => quoted + "\"",
-        more => format!("{quoted}\"… ({more} more characters)"),
+        0 => format!("\"{escaped}\""),
+        more => format!("\"{escaped}\"… ({more} more characters)"),
     }
+}
+
+pub(crate) fn escape_invisible(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_invisible(c) { escaped.extend(c.escape_unicode()) } else { escaped.push(c) }
+    }
+    escaped
 }
 
 #[cfg(test)]

@@ -20,5 +20,5 @@ mod storage;
 pub use self::{
     error::Error,
     proxy::Proxy,
-    settings::{fill, header_flag},
+    settings::{header_flag, url_flag},
 };

@@ -21,8 +21,7 @@ impl<'a> Answerer<'a> {
         let name = client.server_info().and_then(|info| info.members().string("name"));
         // A server can claim any name, so the host that the user typed is shown beside it. A command is not shown,
         // since it may hold a key.
-        let url = options.target.url.first().and_then(|url| mrtr_web::parse(url).ok());
-        let host = url.as_ref().map(mrtr_web::authority);
+        let host = options.target.url.first().map(mrtr_web::authority);
         let name = name.map(|name| format!(" {}", mrtr::quote_briefly(name))).unwrap_or_default();
         let server = format!("The server{name}{}", host.map(|host| format!(" at {host}")).unwrap_or_default());
         Self { options, flags: Flags::new(&options.invocation.set), server }

@@ -40,8 +40,7 @@ impl Address {
     /// Reads `--url`, which may be the console's own URL, its API's, or that of one of its pages.
     pub fn parse(url: Option<&str>) -> Result<Self, Stop> {
         let url = url.ok_or_else(|| usage("add --url with the console's URL, such as https://HOST/console"))?;
-        let url = mrtr_proxy::fill(url).map_err(|why| usage(format!("--url: {why}")))?;
-        let url = mrtr_web::parse(&url).map_err(|fault| usage(format!("--url {fault}")))?;
+        let url = mrtr_proxy::url_flag(url).map_err(usage)?;
         let path = segments(&url);
         // A console can itself be mounted at `/reviews`, so that word alone does not make a URL a page's.
         let mount = match path.as_slice() {

@@ -1,10 +1,8 @@
 //! A call's arguments, as a person is asked about them.
 
-use std::fmt::Write;
-
 use crate::{
     json::RawJson,
-    quote::{is_invisible, verbatim},
+    quote::{escape_invisible, verbatim},
 };
 
 /// An argument that is shown in more bytes than this, or on several lines, comes after the others.
@@ -50,13 +48,7 @@ fn on_one_line(value: &RawJson) -> String {
 
 /// As a JSON string, with invisible characters as escapes.
 fn text(text: &str) -> String {
-    RawJson::from(text).text().chars().fold(String::new(), |mut shown, c| {
-        match is_invisible(c) {
-            true => write!(shown, "{}", c.escape_unicode()).expect("a string takes every write"),
-            false => shown.push(c),
-        }
-        shown
-    })
+    escape_invisible(RawJson::from(text).text())
 }
 
 #[cfg(test)]

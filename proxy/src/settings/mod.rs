@@ -24,7 +24,7 @@ pub use self::{
     source::Place,
     storage::Storage,
     upstream::Upstream,
-    variables::fill,
+    variables::url_flag,
 };
 use self::{shape::File, source::Source};
 use crate::{

@@ -128,10 +128,7 @@ fn endpoint(source: &Source, section: &shape::Upstream, flags: Flags) -> Result<
     }
     let url = match (&section.url, flags.url) {
         (Some(url), _) => mrtr_web::parse(url.get_ref()).map_err(|fault| source.mistake(url, format!("it {fault}")))?,
-        (None, url) => {
-            let url = variables::fill(&url.unwrap_or_default()).map_err(|why| Error::new(format!("--url: {why}")))?;
-            mrtr_web::parse(&url).map_err(|fault| Error::new(format!("--url {fault}")))?
-        }
+        (None, url) => variables::url_flag(&url.unwrap_or_default()).map_err(Error::new)?,
     };
     let mut headers = flags.headers;
     for (name, value) in section.headers.iter().flat_map(Spanned::get_ref) {

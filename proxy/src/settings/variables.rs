@@ -2,6 +2,7 @@
 
 use std::{env, ffi::OsStr, ops::Range, sync::LazyLock};
 
+use mrtr_web::Url;
 use regex::Regex;
 use toml::{
     Spanned,
@@ -89,6 +90,12 @@ pub fn of_environment(name: &str) -> Option<String> {
 /// The text with the environment's variables filled in.
 pub fn fill(text: &str) -> Result<String, String> {
     Ok(split(text, of_environment)?.iter().map(Part::text).collect())
+}
+
+/// Reads a `--url`, with its variables filled in. The error does not quote it.
+pub fn url_flag(text: &str) -> Result<Url, String> {
+    let text = fill(text).map_err(|why| format!("--url: {why}"))?;
+    mrtr_web::parse(&text).map_err(|fault| format!("--url {fault}"))
 }
 
 /// The text's variables with their values, and the text between them, none of which is empty.
