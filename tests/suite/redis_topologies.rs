@@ -151,9 +151,6 @@ async fn a_running_call_survives_the_migration_of_its_slot_in_a_cluster() {
     assert_eq!([runner.await.unwrap().text(), duplicate.await.unwrap().text()], ["done"; 2]);
     assert_eq!(world.effects(), ["begin", "end"]);
     bus_works(&fleet).await;
-
-    let own = redis::cluster::ClusterClient::builder(cluster.urls()).use_protocol(redis::ProtocolVersion::RESP3);
-    works(redis_1::connect_cluster(own.build().unwrap()).await.unwrap()).await;
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{RedisStore, credentials::Credentials, topology::Topology, url, wire::Endpoint};
+use super::{RedisStore, aliases::Aliases, credentials::Credentials, endpoint::Endpoint, topology::Topology, url};
 use crate::StoreError;
 
 /// Connects with credentials that rotate. [`RedisStore::with_credentials`] makes one.
@@ -20,7 +20,7 @@ impl RedisConnector {
     /// As [`RedisStore::connect`].
     pub async fn connect(self, url: impl AsRef<str>) -> Result<RedisStore, StoreError> {
         let client = redis::Client::open(url::parse(url.as_ref())?).map_err(url::unusable)?;
-        RedisStore::open(Topology::standalone(Endpoint::Server(Box::new(client), self.credentials)).await?).await
+        RedisStore::open(Topology::standalone(Endpoint::new(client, self.credentials, Aliases::default())).await?).await
     }
 
     /// As [`RedisStore::connect_sentinel`]. The credentials are those of the data nodes: the sentinels'

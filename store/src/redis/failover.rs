@@ -6,10 +6,10 @@ use std::{
 };
 
 use super::{
+    endpoint::Endpoint,
     node::{Location, Node},
     sentinel::{Sentinels, healthy_primaries},
     url,
-    wire::Endpoint,
 };
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
@@ -51,5 +51,5 @@ async fn watch(sentinels: Arc<Sentinels>, node: Weak<Node>) {
 }
 
 fn address(endpoint: &Endpoint) -> Option<url::Address> {
-    url::host_and_port(endpoint.client()?.get_connection_info().addr())
+    url::host_and_port(endpoint.client.get_connection_info().addr())
 }

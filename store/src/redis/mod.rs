@@ -3,19 +3,19 @@
 //! A command goes from a [`scripts`] entry through the [`topology`], which picks a [`node`]. That sends
 //! it in a [`batch`] if it is small and as a [`transfer`] if it is large.
 
+mod aliases;
 mod batch;
 #[cfg(feature = "redis-cluster")]
 mod cluster;
 mod connector;
 mod credentials;
+mod endpoint;
 #[cfg(feature = "redis-sentinel")]
 mod failover;
 mod failure;
 #[cfg(feature = "redis-1")]
 pub mod glue;
 mod node;
-#[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
-mod own_cluster;
 mod request;
 mod scan;
 mod scripts;
@@ -28,7 +28,6 @@ mod tls;
 mod topology;
 mod transfer;
 mod url;
-mod wire;
 
 use std::{fmt, sync::Arc, time::Duration};
 

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use redis::{Cmd, FromRedisValue, Value};
+use redis::{Cmd, FromRedisValue, Value, aio::MultiplexedConnection};
 use tokio::time::Instant;
 
 #[cfg(feature = "redis-sentinel")]
 use super::sentinel::Sentinels;
 use super::{
     batch::Batcher,
+    endpoint::{Endpoint, Messages},
     failure::Failure,
     request::{Request, parse},
     transfer::Transfers,
-    wire::{Endpoint, Messages, Wire},
 };
 
 /// How the server is found.
@@ -34,54 +34,16 @@ pub struct Node {
 /// A server's connections. They are dropped together, since whatever breaks one has usually broken the others.
 pub struct Link {
     pub endpoint: Endpoint,
-    shared: Shared,
+    /// The connection for small commands.
+    shared: Batcher,
     /// Connections for large values, between transfers.
-    idle: Mutex<Vec<Wire>>,
-}
-
-/// The connection for small commands.
-enum Shared {
-    Batched(Batcher),
-    #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
-    Direct(Wire),
-}
-
-impl Shared {
-    fn new(wire: Wire) -> Self {
-        match wire {
-            Wire::Server(connection) => Self::Batched(Batcher::new(connection)),
-            // A cluster client's pipelines cannot span slots, so its commands are not batched.
-            #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
-            Wire::OwnCluster(_) => Self::Direct(wire),
-        }
-    }
-
-    fn has_failed(&self) -> bool {
-        matches!(self, Self::Batched(batcher) if batcher.has_failed())
-    }
-
-    #[cfg_attr(not(all(feature = "redis-1", feature = "redis-cluster")), expect(unused_variables))]
-    async fn send(&self, key: &str, request: Request) -> Result<Value, Failure> {
-        match self {
-            Self::Batched(batcher) => batcher.send(request).await,
-            #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
-            Self::Direct(wire) => {
-                let reply = Box::pin(super::failure::in_time(wire.send(key, request))).await;
-                reply.and_then(Value::extract_error).map_err(Failure::Command)
-            }
-        }
-    }
+    idle: Mutex<Vec<MultiplexedConnection>>,
 }
 
 impl Node {
     pub fn new(location: Location) -> Arc<Self> {
         let (current, connecting) = Default::default();
         Arc::new(Self { location, current, connecting, transfers: Transfers::new() })
-    }
-
-    #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
-    pub fn is_own_cluster(&self) -> bool {
-        matches!(self.location, Location::Fixed(Endpoint::OwnCluster(_)))
     }
 
     /// The link, if there is one that is not known to have failed.
@@ -114,7 +76,7 @@ impl Node {
         }
         let attempt = async {
             let endpoint = self.locate().await?;
-            Ok(Arc::new(Link { shared: Shared::new(endpoint.connect().await?), endpoint, idle: Mutex::default() }))
+            Ok(Arc::new(Link { shared: Batcher::new(endpoint.connect().await?), endpoint, idle: Mutex::default() }))
         };
         attempt
             .await
@@ -130,36 +92,36 @@ impl Node {
         }
     }
 
-    /// Sends a request once. `key` is the key or channel that it concerns.
-    pub async fn send(&self, key: &str, request: Request) -> Result<Value, Failure> {
+    /// Sends a request once.
+    pub async fn send(&self, request: Request) -> Result<Value, Failure> {
         if request.is_large() {
-            return Box::pin(self.transfer(key, request)).await;
+            return Box::pin(self.transfer(request)).await;
         }
         let link = self.link().await?;
-        link.shared.send(key, request).await.inspect_err(|failure| self.discard_if_spoiled(&link, failure))
+        link.shared.send(request).await.inspect_err(|failure| self.discard_if_spoiled(&link, failure))
     }
 
     /// Sends a command that concerns no key, and parses its reply.
     pub async fn ask<T: FromRedisValue>(&self, command: Cmd) -> Result<T, Failure> {
-        parse(self.send("", Request::new(command)).await?)
+        parse(self.send(Request::new(command)).await?)
     }
 
     /// Sends a large request on a connection of its own. If this future is dropped, that connection closes, so the
     /// transfer stops using bandwidth.
-    async fn transfer(&self, key: &str, request: Request) -> Result<Value, Failure> {
+    async fn transfer(&self, request: Request) -> Result<Value, Failure> {
         let turn = self.transfers.turn().await;
         // The link is fetched after the wait for a turn, since the primary may have moved meanwhile.
         let link = self.link().await?;
         let idle = link.idle.lock().pop();
-        let wire = match idle {
-            Some(wire) => wire,
+        let connection = match idle {
+            Some(connection) => connection,
             // A failure here does not discard the link, since a server with no room for another connection may still
             // serve the shared one.
             None => link.endpoint.connect().await?,
         };
-        let reply = turn.send(&wire, key, request).await;
+        let reply = turn.send(&connection, request).await;
         if reply.is_ok() {
-            link.idle.lock().push(wire);
+            link.idle.lock().push(connection);
         }
         let reply = reply.and_then(Value::extract_error).map_err(Failure::Command);
         reply.inspect_err(|failure| self.discard_if_spoiled(&link, failure))

@@ -15,9 +15,6 @@ pub struct Request {
     pub size: usize,
     /// Whether `ASKING` must come just before it, as on a shard that is importing its slot.
     pub asking: bool,
-    /// The node that the user's own cluster client must send it to, where no key decides that.
-    #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
-    pub route: Option<redis::cluster_routing::SingleNodeRoutingInfo>,
 }
 
 impl Request {
@@ -28,13 +25,7 @@ impl Request {
     }
 
     pub fn of_size(command: Cmd, size: usize) -> Self {
-        Self {
-            command,
-            size,
-            asking: false,
-            #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
-            route: None,
-        }
+        Self { command, size, asking: false }
     }
 
     pub fn is_large(&self) -> bool {

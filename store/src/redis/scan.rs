@@ -31,7 +31,7 @@ impl Scan<'_> {
     /// A page of a store that has only this server.
     pub async fn page(&self, node: &Node, cursor: Option<&str>) -> Result<Keys, StoreError> {
         let position = cursor.map(str::parse).transpose()?.unwrap_or_default();
-        let (keys, next) = self.read(node.send("", self.request(&position)).await?)?;
+        let (keys, next) = self.read(node.send(self.request(&position)).await?)?;
         Ok(Keys::new(keys, next.map(|next| next.to_string())))
     }
 

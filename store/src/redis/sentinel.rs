@@ -6,15 +6,18 @@
 use std::collections::HashMap;
 
 use futures::{StreamExt, stream::FuturesOrdered};
-use redis::{Client, ConnectionInfo, ErrorKind, RedisError, RedisResult, Role, aio::MultiplexedConnection};
+use redis::{
+    AsyncConnectionConfig, Client, ConnectionInfo, ErrorKind, RedisError, RedisResult, Role, aio::MultiplexedConnection,
+};
 
 #[cfg(feature = "redis-1")]
 use super::failure::in_time;
 use super::{
+    aliases::Aliases,
     credentials::{Credentials, Login},
+    endpoint::{Endpoint, logged_in},
     failure::Failure,
     url::{self, Address},
-    wire::{Endpoint, logged_in},
 };
 use crate::StoreError;
 
@@ -30,6 +33,7 @@ pub struct Service {
     /// The primary's settings, whose host is the service's name.
     primary: Client,
     credentials: Credentials,
+    aliases: Aliases,
 }
 
 /// The name and the address of each primary that this sentinel takes for healthy.
@@ -71,7 +75,8 @@ impl Service {
         let primaries = healthy_primaries(&mut sentinel.get_multiplexed_async_connection().await?).await?;
         let (_, address) = primaries.iter().find(|(name, _)| *name == self.name).ok_or_else(none)?;
         let primary = Client::open(url::moved_to(settings.get_connection_info(), address))?;
-        match redis::cmd("ROLE").query_async(&mut primary.get_multiplexed_async_connection().await?).await? {
+        let mut connection = self.aliases.connect(&primary, AsyncConnectionConfig::new()).await?;
+        match redis::cmd("ROLE").query_async(&mut connection).await? {
             Role::Primary { .. } => Ok(primary),
             _ => Err(none()),
         }
@@ -90,24 +95,25 @@ impl Sentinels {
         if sentinels.is_empty() {
             return Err(StoreError::refused("give the URL of at least one sentinel"));
         }
+        let aliases = Aliases::of(&sentinels);
         let client = |settings| Client::open(settings).map_err(url::unusable);
         let sentinels = sentinels.into_iter().map(client).collect::<Result<_, _>>()?;
-        Ok(Self::Listed(Box::new(Service { sentinels, name, primary: client(primary)?, credentials })))
+        Ok(Self::Listed(Box::new(Service { sentinels, name, primary: client(primary)?, credentials, aliases })))
     }
 
     /// This opens a connection to the server that the sentinels name, to check its role.
     pub async fn primary(&self) -> Result<Endpoint, Failure> {
-        let (client, credentials) = match self {
+        match self {
             Self::Listed(service) => {
-                (service.credentials.log_in(|login| service.primary(login)).await?, service.credentials.clone())
+                let found = service.credentials.log_in(|login| service.primary(login)).await?;
+                Ok(Endpoint::new(found, service.credentials.clone(), service.aliases.clone()))
             }
             #[cfg(feature = "redis-1")]
             Self::Own(client) => {
                 let found = in_time(async { client.lock().await.async_get_client().await }).await;
-                (found.map_err(Failure::connect)?, Credentials::default())
+                Ok(Endpoint::new(found.map_err(Failure::connect)?, Credentials::default(), Aliases::default()))
             }
-        };
-        Ok(Endpoint::Server(Box::new(client), credentials))
+        }
     }
 
     /// A connection to the first sentinel that answers.

@@ -6,15 +6,13 @@ use redis::{Cmd, FromRedisValue, Value};
 
 #[cfg(feature = "redis-cluster")]
 use super::cluster::{Cluster, listing};
-#[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
-use super::own_cluster::OwnShards;
 use super::{
+    endpoint::{Endpoint, Messages},
     failure::Failure,
     node::{Location, Node},
     request::{LARGE, Request},
     scan::Scan,
     scripts::Script,
-    wire::{Endpoint, Messages},
 };
 use crate::{Keys, StoreError};
 
@@ -48,7 +46,7 @@ impl Topology {
         match self {
             Self::Single(node) => {
                 let link = node.link().await?;
-                Ok(link.endpoint.client().map_or(0, |client| client.get_connection_info().redis_settings().db()))
+                Ok(link.endpoint.client.get_connection_info().redis_settings().db())
             }
             #[cfg(feature = "redis-cluster")]
             Self::Cluster(cluster) => Ok(cluster.database()),
@@ -64,9 +62,10 @@ impl Topology {
     }
 
     /// Runs a command on `key` at most once.
+    #[cfg_attr(not(feature = "redis-cluster"), expect(unused_variables))]
     pub async fn send(&self, key: &str, request: Request) -> Result<Value, Failure> {
         match self {
-            Self::Single(node) => node.send(key, request).await,
+            Self::Single(node) => node.send(request).await,
             #[cfg(feature = "redis-cluster")]
             Self::Cluster(cluster) => cluster.send(key, request).await,
         }
@@ -98,19 +97,18 @@ impl Topology {
 
     pub async fn list(&self, scan: &Scan<'_>, cursor: Option<&str>) -> Result<Keys, StoreError> {
         match self {
-            #[cfg(all(feature = "redis-1", feature = "redis-cluster"))]
-            Self::Single(node) if node.is_own_cluster() => listing::page(&OwnShards(node), scan, cursor).await,
             Self::Single(node) => scan.page(node, cursor).await,
             #[cfg(feature = "redis-cluster")]
-            Self::Cluster(cluster) => listing::page(&**cluster, scan, cursor).await,
+            Self::Cluster(cluster) => listing::page(cluster, scan, cursor).await,
         }
     }
 
     /// Publishes to `channel`, on the node that the subscribers of `beside` are on.
+    #[cfg_attr(not(feature = "redis-cluster"), expect(unused_variables))]
     pub async fn publish(&self, channel: &str, message: &[u8], beside: &str) -> Result<(), Failure> {
         let request = Request::new(redis::cmd("PUBLISH").arg(channel).arg(message).take());
         match self {
-            Self::Single(node) => node.send(beside, request).await.map(drop),
+            Self::Single(node) => node.send(request).await.map(drop),
             #[cfg(feature = "redis-cluster")]
             Self::Cluster(cluster) => cluster.publish(beside, request).await.map(drop),
         }

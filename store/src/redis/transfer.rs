@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use redis::{RedisResult, Value};
+use redis::{
+    Pipeline, RedisResult, Value,
+    aio::{ConnectionLike, MultiplexedConnection},
+};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::sleep,
@@ -11,7 +14,6 @@ use tokio::{
 use super::{
     failure::{TIMEOUT, in_time, timed_out},
     request::Request,
-    wire::Wire,
 };
 
 /// How many transfers run at once to one server. It takes several to fill a network that limits each connection, while
@@ -46,14 +48,14 @@ impl Transfers {
 impl Turn<'_> {
     /// A `PING` goes just ahead of the request, so that a connection that was already silent is found
     /// as soon as it would be by a small command, however large this one is.
-    pub async fn send(&self, wire: &Wire, key: &str, request: Request) -> RedisResult<Value> {
+    pub async fn send(&self, connection: &MultiplexedConnection, request: Request) -> RedisResult<Value> {
         let size = request.size;
-        let ping = in_time(wire.send(key, Request::new(redis::cmd("PING"))));
+        let ping = in_time(send(connection, Request::new(redis::cmd("PING"))));
         tokio::select! {
             // The order of polling is the order on the wire.
             biased;
             Err(error) = ping => Err(error),
-            reply = wire.send(key, request) => reply,
+            reply = send(connection, request) => reply,
             () = self.overdue(size) => Err(timed_out(format!("a value of {size} bytes did not get through in time"))),
         }
     }
@@ -66,4 +68,12 @@ impl Turn<'_> {
         }
         sleep(TIMEOUT).await;
     }
+}
+
+/// Sends at once, and waits without a limit. A server's refusal is a value.
+async fn send(connection: &MultiplexedConnection, request: Request) -> RedisResult<Value> {
+    let mut pipeline = Pipeline::new();
+    request.into_commands().for_each(|command| _ = pipeline.add_command(command));
+    let mut replies = connection.clone().req_packed_commands(&pipeline, 0, pipeline.len()).await?;
+    Ok(replies.pop().unwrap_or(Value::Nil))
 }

@@ -5,13 +5,10 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
-#[cfg(any(feature = "redis-sentinel", feature = "redis-cluster"))]
-use redis::ConnectionAddr;
-use redis::{ConnectionInfo, IntoConnectionInfo, ProtocolVersion, RedisError};
+use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion, RedisError};
 
 use crate::StoreError;
 
-#[cfg(any(feature = "redis-sentinel", feature = "redis-cluster"))]
 pub type Address = (String, u16);
 
 const FORM: &str = "write redis://[user][:password]@host[:port][/db] with special characters percent-encoded, or \
@@ -136,7 +133,6 @@ pub fn parse_all(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<
     urls.into_iter().map(|url| parse(url.as_ref())).collect()
 }
 
-#[cfg(any(feature = "redis-sentinel", feature = "redis-cluster"))]
 pub fn host_and_port(address: &ConnectionAddr) -> Option<Address> {
     match address {
         ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => Some((host.clone(), *port)),
@@ -145,7 +141,6 @@ pub fn host_and_port(address: &ConnectionAddr) -> Option<Address> {
 }
 
 /// The same settings, those of TLS included, for the server at this address.
-#[cfg(any(feature = "redis-sentinel", feature = "redis-cluster"))]
 pub fn moved_to(settings: &ConnectionInfo, address: &Address) -> ConnectionInfo {
     let mut target = settings.addr().clone();
     if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut target {

@@ -1,22 +1,14 @@
 use crate::support::*;
 
-pub async fn by_own_client(urls: Vec<String>) -> RedisStore {
-    let client = redis::cluster::ClusterClient::builder(urls).use_protocol(redis::ProtocolVersion::RESP3);
-    redis_1::connect_cluster(client.build().unwrap()).await.unwrap()
-}
-
 #[tokio::test]
-async fn a_cluster_conforms_by_url_and_by_the_users_own_client() {
+async fn a_cluster_conforms() {
     let cluster = Cluster::start().await;
-    let (by_url, own) =
-        (RedisStore::connect_cluster(cluster.urls()).await.unwrap(), by_own_client(cluster.urls()).await);
-    for (one, other) in [(&by_url, &own), (&own, &by_url)] {
-        conformance::check_store(one).await;
-        conformance::check_bus(one).await;
-        conformance::check_shared_store(one, other).await;
-        conformance::check_shared_bus(one, other).await;
-        works(one, "k").await;
-    }
+    let (one, other) = (store_on_cluster(&cluster).await, store_on_cluster(&cluster).await);
+    conformance::check_store(&one).await;
+    conformance::check_bus(&one).await;
+    conformance::check_shared_store(&one, &other).await;
+    conformance::check_shared_bus(&one, &other).await;
+    works(&one, "k").await;
 }
 
 #[tokio::test]
@@ -62,7 +54,6 @@ async fn a_dead_shard_fails_only_its_own_keys(kill: impl Fn(&mut Redis)) {
             bus_works(&store, channel).await;
         }
     }
-    write(&by_own_client(cluster.urls()).await, &keys[1], 0, filled(100_000)).await;
 }
 
 #[tokio::test]

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    cluster::by_own_client,
     listing::{fill, listed, lists_and_tells_the_time_left},
     support::*,
 };
@@ -88,18 +87,13 @@ async fn a_demoted_primary_neither_lists_nor_tells_the_time_left() {
     }
 }
 
-async fn by_url_and_by_own_client(cluster: &Cluster) -> [RedisStore; 2] {
-    [RedisStore::connect_cluster(cluster.urls()).await.unwrap(), by_own_client(cluster.urls()).await]
-}
-
 #[tokio::test]
 async fn a_cluster_lists_every_shard_and_a_prefix_with_a_hash_tag() {
     for program in PROGRAMS {
         let cluster = Cluster::run(program, false).await;
-        for (store, name) in by_url_and_by_own_client(&cluster).await.into_iter().zip(["url", "own"]) {
-            lists_and_tells_the_time_left(&store.clone().prefix(format!("{name}:"))).await;
-            lists_and_tells_the_time_left(&store.prefix(format!("{{{name}}}:"))).await;
-        }
+        let store = store_on_cluster(&cluster).await;
+        lists_and_tells_the_time_left(&store).await;
+        lists_and_tells_the_time_left(&store.prefix("{shop}:")).await;
     }
 }
 
@@ -107,7 +101,7 @@ async fn a_cluster_lists_every_shard_and_a_prefix_with_a_hash_tag() {
 async fn a_cursor_that_is_well_formed_but_made_up_leads_to_the_end() {
     for program in PROGRAMS {
         let (redis, cluster) = (Redis::run(program, &[], &[]).await, Cluster::run(program, false).await);
-        let [sharded, _] = by_url_and_by_own_client(&cluster).await;
+        let sharded = store_on_cluster(&cluster).await;
         let first_shard = &cluster.shards[0].primary;
         for (store, server, starts) in
             [(store_on(&redis).await, &redis, &[""][..]), (sharded, first_shard, &["1-0-", "1-7-", "1-65535-"])]
@@ -129,43 +123,37 @@ async fn a_cursor_that_is_well_formed_but_made_up_leads_to_the_end() {
 #[tokio::test]
 async fn a_listing_misses_nothing_through_a_cluster_failover() {
     let mut cluster = Cluster::with_replicas().await;
-    let stores = by_url_and_by_own_client(&cluster).await;
-    let keys = fill(&stores[0], "k", 2000).await;
-    let begun = begin(&stores[0], |_| true).await;
+    let store = store_on_cluster(&cluster).await;
+    let keys = fill(&store, "k", 2000).await;
+    let begun = begin(&store, |_| true).await;
     cluster.lag(0).await;
     cluster.fail_over(0).await;
-    for store in &stores {
-        assert_eq!(finish(store, begun.clone()).await, keys);
-    }
+    assert_eq!(finish(&store, begun).await, keys);
 }
 
 #[tokio::test]
 async fn a_listing_misses_nothing_when_a_slot_moves_to_a_shard_that_has_had_its_turn() {
     let cluster = Cluster::start().await;
-    let stores = by_url_and_by_own_client(&cluster).await;
+    let store = store_on_cluster(&cluster).await;
     let keys = BTreeSet::from_iter(keys_by_shard(&cluster).await);
     for key in &keys {
-        write(&stores[0], key, 0, "e").await;
+        write(&store, key, 0, "e").await;
     }
     let on_the_last = format!("mrtr:{}", keys_by_shard(&cluster).await[2]);
-    let begun = begin(&stores[0], |cursor| cursor.contains("-10923-")).await;
+    let begun = begin(&store, |cursor| cursor.contains("-10923-")).await;
     assert_eq!(cluster.begin_migration(&on_the_last).await, 0);
-    assert_eq!(listed(&stores[0], "k", None).await, keys, "a half-migrated slot is listed");
+    assert_eq!(listed(&store, "k", None).await, keys, "a half-migrated slot is listed");
     cluster.finish_migration(&on_the_last, 0).await;
-    for store in &stores {
-        assert_eq!(finish(store, begun.clone()).await, keys);
-    }
+    assert_eq!(finish(&store, begun).await, keys);
 }
 
 #[tokio::test]
 async fn a_dead_shard_fails_a_listing_and_is_not_skipped() {
     let mut cluster = Cluster::start().await;
-    let stores = by_url_and_by_own_client(&cluster).await;
+    let store = store_on_cluster(&cluster).await;
     cluster.shards[1].primary.kill();
-    let (_, cursor) = begin(&stores[0], |_| true).await;
-    for store in &stores {
-        assert!(store.list("k", Some(&cursor)).await.unwrap_err().is_worth_retrying());
-    }
+    let (_, cursor) = begin(&store, |_| true).await;
+    assert!(store.list("k", Some(&cursor)).await.unwrap_err().is_worth_retrying());
 }
 
 #[tokio::test]
@@ -174,9 +162,7 @@ async fn a_cluster_whose_nodes_give_no_host_is_listed() {
     for node in cluster.nodes() {
         node.command("CONFIG SET cluster-preferred-endpoint-type unknown-endpoint").await;
     }
-    let stores = by_url_and_by_own_client(&cluster).await;
-    let keys = fill(&stores[0], "k", 50).await;
-    for store in &stores {
-        assert_eq!(listed(store, "k", None).await, keys);
-    }
+    let store = store_on_cluster(&cluster).await;
+    let keys = fill(&store, "k", 50).await;
+    assert_eq!(listed(&store, "k", None).await, keys);
 }

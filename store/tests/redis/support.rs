@@ -23,6 +23,10 @@ pub async fn store_on(redis: &Redis) -> RedisStore {
     RedisStore::connect(redis.url()).await.unwrap()
 }
 
+pub async fn store_on_cluster(cluster: &Cluster) -> RedisStore {
+    RedisStore::connect_cluster(cluster.urls()).await.unwrap()
+}
+
 pub fn filled(size: usize) -> Bytes {
     std::iter::repeat_with(|| fastrand::u8(..)).take(251).collect::<Vec<_>>().repeat(size / 251 + 1)[..size]
         .to_vec()

@@ -14,7 +14,7 @@ impl Certificates {
     fn naming(host: &str) -> Self {
         let mut own = CertificateParams::new([]).unwrap();
         own.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        own.distinguished_name.push(rcgen::DnType::CommonName, "authority");
+        own.distinguished_name.push(rcgen::DnType::CommonName, format!("authority of {host}"));
         let authority = CertifiedIssuer::self_signed(own, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
         let certificate = CertificateParams::new([host.into()]).unwrap().signed_by(&key, &authority).unwrap();
@@ -150,4 +150,43 @@ async fn sentinels_their_primary_and_a_clusters_nodes_get_the_same_trust() {
         assert!(refusal(&url).await.contains("certificate"), "{url}");
     }
     assert!(primary.info("db2").await.starts_with("keys=2,"));
+}
+
+#[tokio::test]
+async fn a_server_that_is_announced_by_its_address_may_prove_a_name_from_the_url() {
+    let (files, [of_primary, of_sentinel, of_node]) =
+        (Certificates::naming("localhost"), [(); 3].map(|()| free_port()));
+    let primary = Redis::start(&[&files.on(of_primary)]).await;
+    let watch = format!("tls-replication yes\nsentinel monitor main 127.0.0.1 {of_primary} 1");
+    let _sentinel = Redis::run("redis-server", &["--sentinel"], &[&files.on(of_sentinel), &watch]).await;
+    let sharding = format!("cluster-enabled yes\ntls-cluster yes\ncluster-port {}", free_port());
+    let node = Redis::start(&[&files.on(of_node), &sharding, "cluster-announce-ip 127.0.0.1"]).await;
+    node.command("CLUSTER ADDSLOTSRANGE 0 16383").await;
+    until(async || node.command("CLUSTER INFO").await.contains("cluster_state:ok")).await;
+
+    let trust = format!("ssl_ca_certs={}", files.path("ca"));
+    let through_sentinel = RedisStore::connect_sentinel(
+        [format!("rediss://localhost:{of_sentinel}?{trust}")],
+        format!("rediss://main?{trust}"),
+    );
+    let on_cluster = RedisStore::connect_cluster([format!("rediss://localhost:{of_node}?{trust}")]);
+    for (store, server) in [(through_sentinel.await.unwrap(), &primary), (on_cluster.await.unwrap(), &node)] {
+        works(&store, "k").await;
+        let mut subscription = store.subscribe("c").await.unwrap();
+        server.command("CLIENT KILL TYPE pubsub").await;
+        assert_eq!(subscription.next().await, None);
+    }
+}
+
+#[tokio::test]
+async fn an_announced_server_whose_trusted_certificate_has_another_name_is_refused() {
+    let (files, [of_primary, of_sentinel]) = (Certificates::naming("localhost"), [(); 2].map(|()| free_port()));
+    let stranger = Certificates::naming("elsewhere.test");
+    let both = [&files, &stranger].map(|files| std::fs::read_to_string(files.path("ca")).unwrap()).concat();
+    std::fs::write(files.path("ca"), both).unwrap();
+    let _primary = Redis::start(&[&stranger.on(of_primary)]).await;
+    let watch = format!("tls-replication yes\nsentinel monitor main 127.0.0.1 {of_primary} 1");
+    let _sentinel = Redis::run("redis-server", &["--sentinel"], &[&files.on(of_sentinel), &watch]).await;
+    let url = format!("rediss+sentinel://localhost:{of_sentinel}/main?ssl_ca_certs={}", files.path("ca"));
+    assert!(refusal(&url).await.contains("not valid for name \"localhost\""), "{}", refusal(&url).await);
 }

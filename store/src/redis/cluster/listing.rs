@@ -5,30 +5,14 @@
 
 use std::{collections::HashMap, fmt, str::FromStr};
 
-use redis::Value;
-
-use super::slots::Range;
+use super::{Cluster, slots::Range};
 use crate::{
-    Keys, StoreError, async_trait,
-    redis::{
-        failure::Failure,
-        request::Request,
-        scan::{Position, Scan},
-    },
+    Keys, StoreError,
+    redis::scan::{Position, Scan},
 };
 
 /// Replaces the layout's digest in the cursor of a pass that has seen slots move.
 const UNSETTLED: u64 = 0;
-
-/// A way to reach each primary of a cluster.
-#[async_trait]
-pub trait Shards: Sync {
-    /// The cluster's current slot ranges, which are never empty. They are read afresh, since a command without a key is
-    /// not redirected and so would never correct an old map.
-    async fn ranges(&self) -> Result<Vec<Range>, Failure>;
-
-    async fn send_to(&self, owner_of: &Range, request: Request) -> Result<Value, Failure>;
-}
 
 struct Layout {
     /// The lowest range of each shard, in order.
@@ -66,7 +50,7 @@ struct Cursor {
     position: Position,
 }
 
-pub async fn page(cluster: &dyn Shards, scan: &Scan<'_>, cursor: Option<&str>) -> Result<Keys, StoreError> {
+pub async fn page(cluster: &Cluster, scan: &Scan<'_>, cursor: Option<&str>) -> Result<Keys, StoreError> {
     let cursor: Option<Cursor> = cursor.map(str::parse).transpose()?;
     let now = Layout::new(cluster.ranges().await?);
     let cursor = cursor.unwrap_or_else(|| now.start());
@@ -74,7 +58,7 @@ pub async fn page(cluster: &dyn Shards, scan: &Scan<'_>, cursor: Option<&str>) -
 
     let mut shards = now.shards.iter().filter(|shard| shard.first >= cursor.slot);
     let Some(shard) = shards.next() else { return Ok(Keys::new(Vec::new(), Some(now.start().to_string()))) };
-    let (keys, position) = scan.read(cluster.send_to(shard, scan.request(&cursor.position)).await?)?;
+    let (keys, position) = scan.read(cluster.node(&shard.primary)?.send(scan.request(&cursor.position)).await?)?;
     let next = match (position, shards.next()) {
         (Some(position), _) => Some(Cursor { layout, slot: shard.first, position }),
         (None, Some(following)) => Some(Cursor { layout, slot: following.first, position: Position::default() }),

@@ -5,7 +5,7 @@
 //! after a broken connection, which an append must not do, and it keeps one password for life.
 
 pub mod listing;
-pub mod slots;
+mod slots;
 
 use std::{
     collections::HashMap,
@@ -18,19 +18,17 @@ use parking_lot::Mutex;
 use redis::{Client, ConnectionInfo, Value};
 use tokio::{sync::mpsc, time::sleep};
 
-use self::{
-    listing::Shards,
-    slots::{Range, Redirect, SlotMap},
-};
+use self::slots::{Range, Redirect, SlotMap};
 use super::{
+    aliases::Aliases,
     credentials::Credentials,
+    endpoint::{Endpoint, Messages},
     failure::Failure,
     node::{Location, Node},
     request::Request,
     url::{self, Address},
-    wire::{Endpoint, Messages},
 };
-use crate::{StoreError, async_trait};
+use crate::StoreError;
 
 /// A `MOVED` and then an `ASK` is the longest chain that a settled cluster gives.
 const MOST_REDIRECTS: usize = 5;
@@ -46,6 +44,7 @@ pub struct Cluster {
     /// The settings of every node, with the address of the first.
     settings: ConnectionInfo,
     credentials: Credentials,
+    aliases: Aliases,
     slots: Mutex<Arc<SlotMap>>,
     nodes: Mutex<HashMap<Address, Arc<Node>>>,
     stale: mpsc::Sender<()>,
@@ -61,6 +60,7 @@ impl Cluster {
             seeds: seeds.iter().filter_map(|seed| url::host_and_port(seed.addr())).collect(),
             settings: seeds[0].clone(),
             credentials,
+            aliases: Aliases::of(&seeds),
             slots: Mutex::default(),
             nodes: Mutex::default(),
             stale,
@@ -86,7 +86,7 @@ impl Cluster {
             return Err(Failure::Connect("no shard of the cluster serves this key's slot".into()));
         };
         for _ in 0..MOST_REDIRECTS {
-            let failure = match self.node(&address)?.send(key, request.clone()).await {
+            let failure = match self.node(&address)?.send(request.clone()).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
@@ -102,7 +102,7 @@ impl Cluster {
     pub async fn publish(&self, channel: &str, request: Request) -> Result<Value, Failure> {
         let nodes = self.nodes_for_channel(channel);
         let node = nodes.first().ok_or_else(no_nodes)?;
-        node.send(channel, request).await.inspect_err(|_| self.refresh_soon())
+        node.send(request).await.inspect_err(|_| self.refresh_soon())
     }
 
     pub async fn listen(&self, channels: [&str; 2]) -> Result<Messages, Failure> {
@@ -134,7 +134,7 @@ impl Cluster {
             return Ok(node.clone());
         }
         let client = Client::open(url::moved_to(&self.settings, address)).map_err(Failure::connect)?;
-        let node = Node::new(Location::Fixed(Endpoint::Server(Box::new(client), self.credentials.clone())));
+        let node = Node::new(Location::Fixed(Endpoint::new(client, self.credentials.clone(), self.aliases.clone())));
         nodes.insert(address.clone(), node.clone());
         Ok(node)
     }
@@ -170,12 +170,11 @@ impl Cluster {
     }
 
     async fn ask_for_slots(&self, address: &Address) -> Result<Vec<Range>, Failure> {
-        ask_for_slots(&*self.node(address)?, address).await
+        let reply = self.node(address)?.send(Request::new(redis::cmd("CLUSTER").arg("SLOTS").take())).await?;
+        slots::read_ranges(reply, address).ok_or_else(no_nodes)
     }
-}
 
-#[async_trait]
-impl Shards for Cluster {
+    /// The current slot ranges, which are never empty. They are read afresh, since a listing must not go by an old map.
     async fn ranges(&self) -> Result<Vec<Range>, Failure> {
         let slots = self.slots();
         let mut known = self.known(&slots);
@@ -188,15 +187,6 @@ impl Shards for Cluster {
         }
         Ok(ranges)
     }
-
-    async fn send_to(&self, owner_of: &Range, request: Request) -> Result<Value, Failure> {
-        self.node(&owner_of.primary)?.send("", request).await
-    }
-}
-
-pub async fn ask_for_slots(node: &Node, address: &Address) -> Result<Vec<Range>, Failure> {
-    let reply = node.send("", Request::new(redis::cmd("CLUSTER").arg("SLOTS").take())).await?;
-    slots::read_ranges(reply, address).ok_or_else(no_nodes)
 }
 
 fn no_nodes() -> Failure {
