@@ -7,7 +7,7 @@ use std::{
 };
 
 use rustls::{
-    ClientConfig,
+    ClientConfig, RootCertStore,
     crypto::aws_lc_rs,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
@@ -16,20 +16,34 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{
     url::{Parameters, unusable},
-    verifier::{Roots, Trust, Verifier},
+    verifier::AnyName,
 };
 use crate::StoreError;
+
+/// What is asked of the server's certificate.
+#[derive(Debug)]
+enum Trust {
+    Anyone,
+    SignedBy(RootCertStore),
+    SignedByAndNamed(RootCertStore),
+}
 
 pub fn configure(parameters: &mut Parameters, home: Option<&Path>) -> Result<(SslMode, MakeRustlsConnect), StoreError> {
     let (mode, trust) = mode_and_trust(parameters.take("sslmode"), parameters.take("sslrootcert"), home)?;
     let provider = aws_lc_rs::default_provider();
-    let verifier = Verifier { trust, algorithms: provider.signature_verification_algorithms };
+    let algorithms = provider.signature_verification_algorithms;
     let builder = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
-    let builder =
-        builder.map_err(StoreError::lasting)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    let builder = builder.map_err(StoreError::lasting)?;
+    let any_name = |roots| Arc::new(AnyName { roots, algorithms });
+    let builder = match trust {
+        Trust::SignedByAndNamed(roots) => builder.with_root_certificates(roots),
+        Trust::SignedBy(roots) => builder.dangerous().with_custom_certificate_verifier(any_name(Some(roots))),
+        Trust::Anyone => builder.dangerous().with_custom_certificate_verifier(any_name(None)),
+    };
     let mut config = match (parameters.take("sslcert"), parameters.take("sslkey")) {
         (None, None) => builder.with_no_client_auth(),
         (Some(chain), Some(key)) => {
+            check_that_it_is_private(key.as_ref())?;
             // The cause is left out, since it can quote a line of the key.
             let key = PrivateKeyDer::from_pem_file(key)
                 .map_err(|_| unreadable("sslkey", "it must be an unencrypted key in PEM"))?;
@@ -64,9 +78,9 @@ fn mode_and_trust(
     };
     // Once libpq has roots it checks the chain, in every mode.
     let roots = match roots.map(PathBuf::from).or_else(|| usual("root.crt").filter(|file| file.exists())) {
-        Some(_) if is_system => Roots::new(rustls_native_certs::load_native_certs().certs)
+        Some(_) if is_system => usable(rustls_native_certs::load_native_certs().certs)
             .ok_or_else(|| unusable("`sslrootcert=system` found no certificates on this system"))?,
-        Some(file) => Roots::new(certificates("sslrootcert", &file)?)
+        Some(file) => usable(certificates("sslrootcert", &file)?)
             .ok_or_else(|| unreadable("sslrootcert", "none of its certificates can be parsed"))?,
         None if name.starts_with("verify") => {
             return Err(unusable(format!(
@@ -80,6 +94,27 @@ fn mode_and_trust(
         return Err(unusable(format!("revocation lists are not supported, and libpq would use {}", list.display())));
     }
     Ok((mode, if name == "verify-full" { Trust::SignedByAndNamed(roots) } else { Trust::SignedBy(roots) }))
+}
+
+/// Gives `None` if none of them can be a root.
+fn usable(certificates: Vec<CertificateDer<'_>>) -> Option<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    (!roots.is_empty()).then_some(roots)
+}
+
+/// Root's key may be shared with its group, which is how a service gets one that it cannot change.
+fn check_that_it_is_private(key: &Path) -> Result<(), StoreError> {
+    #[cfg_attr(not(unix), expect(unused_variables))]
+    let file = key.metadata().map_err(|error| unreadable("sslkey", error))?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        if file.mode() & if file.uid() == 0 { 0o037 } else { 0o077 } != 0 {
+            return Err(unreadable("sslkey", "others can get at it; give it mode 600, or 640 if it is root's"));
+        }
+    }
+    Ok(())
 }
 
 fn unreadable(parameter: &str, why: impl Display) -> StoreError {

@@ -1,4 +1,6 @@
-use mrtr_store::PostgresStore;
+use std::os::unix::fs::PermissionsExt;
+
+use mrtr_store::{PostgresStore, StoreError};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use test_servers::{Traces, postgres::Postgres};
 use x509_cert::{
@@ -22,6 +24,15 @@ fn issue(authority: &CertifiedIssuer<'_, KeyPair>, name: &str) -> (String, Strin
     (parameters.signed_by(&key, authority).unwrap().pem(), key.serialize_pem())
 }
 
+#[track_caller]
+fn assert_outcome(outcome: Result<PostgresStore, StoreError>, failure: Option<&str>, case: &str) {
+    match (outcome, failure) {
+        (Ok(_), None) => {}
+        (Err(error), Some(failure)) if error.to_string().contains(failure) => {}
+        (outcome, _) => panic!("{case}: {outcome:?}, and not {failure:?}"),
+    }
+}
+
 #[tokio::test]
 async fn each_sslmode_asks_of_the_server_what_it_does_in_libpq() {
     let (ours, theirs) = (authority("ours"), authority("theirs"));
@@ -35,10 +46,12 @@ async fn each_sslmode_asks_of_the_server_what_it_does_in_libpq() {
         ("server.key", &server.1),
         ("client.crt", &client.0),
         ("client.key", &client.1),
+        ("open.key", &client.1),
         ("ours", &ours.pem()),
         ("theirs", &theirs.pem()),
     ];
     let postgres = Postgres::start_with_files(&["ssl = on", "ssl_ca_file = 'ours'"], &files).await;
+    std::fs::set_permissions(postgres.folder().join("open.key"), PermissionsExt::from_mode(0o644)).unwrap();
     postgres.sql("CREATE ROLE app SUPERUSER LOGIN PASSWORD 'pw'; CREATE ROLE holder SUPERUSER LOGIN").await;
 
     // These roles are let in only over TLS, so a connection shows that it is encrypted.
@@ -54,35 +67,39 @@ async fn each_sslmode_asks_of_the_server_what_it_does_in_libpq() {
         ("db.test", "sslmode=verify-full&sslrootcert=DIR/ours", None),
         ("other.test", "sslmode=verify-full&sslrootcert=DIR/ours", Some("not valid for name")),
         ("db.test", "sslmode=verify-full&sslrootcert=DIR/theirs", Some("UnknownIssuer")),
+        ("db.test", "sslmode=verify-ca&sslrootcert=DIR/server.crt", Some("UnknownIssuer")),
+        ("db.test", "sslmode=verify-full&sslrootcert=DIR/server.crt", Some("UnknownIssuer")),
         ("db.test", "sslrootcert=system", Some("certificate")),
         ("db.test", "sslrootcert=DIR/server.key", Some("no certificate")),
         ("db.test", "user=holder", Some("client certificate")),
         ("db.test", "user=holder&sslcert=DIR/client.crt&sslkey=DIR/client.key", None),
+        ("db.test", "user=holder&sslcert=DIR/client.crt&sslkey=DIR/open.key", Some("mode 600")),
     ] {
         let query = query.replace("DIR", postgres.folder().to_str().unwrap());
         let url = format!("postgresql://app:pw@{host}:{}/postgres?hostaddr=127.0.0.1&{query}", postgres.port);
-        match (PostgresStore::connect(&url).await, failure) {
-            (Ok(_), None) => {}
-            (Err(error), Some(failure)) if error.to_string().contains(failure) => {}
-            (outcome, _) => panic!("{url}: {outcome:?}"),
-        }
+        assert_outcome(PostgresStore::connect(&url).await, failure, &url);
     }
 }
 
 #[tokio::test]
-async fn a_certificate_that_is_its_own_authority_is_trusted_while_it_is_valid() {
-    for (last_year, is_valid) in [(4000, true), (2001, false)] {
+async fn a_self_signed_certificate_can_be_the_root_while_it_is_valid_unless_it_is_marked_as_an_authority() {
+    let marked = IsCa::Ca(BasicConstraints::Unconstrained);
+    for (last_year, is_ca, failure) in [
+        (4000, IsCa::ExplicitNoCa, None),
+        (2001, IsCa::ExplicitNoCa, Some("expired")),
+        (4000, marked, Some("CA:FALSE")),
+    ] {
         let (mut parameters, key) = (CertificateParams::new(["db.test".into()]).unwrap(), KeyPair::generate().unwrap());
-        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        parameters.is_ca = is_ca;
         parameters.not_after = rcgen::date_time_ymd(last_year, 1, 1);
         let (certificate, key) = (parameters.self_signed(&key).unwrap().pem(), key.serialize_pem());
         let postgres =
             Postgres::start_with_files(&["ssl = on"], &[("server.crt", &certificate), ("server.key", &key)]).await;
-        for host in ["db.test", "other.test"] {
+        for (host, failure) in [("db.test", failure), ("other.test", failure.or(Some("not valid for name")))] {
             let (port, folder) = (postgres.port, postgres.folder().display());
             let query = format!("hostaddr=127.0.0.1&sslmode=verify-full&sslrootcert={folder}/server.crt");
             let outcome = PostgresStore::connect(format!("postgres://mrtr@{host}:{port}/postgres?{query}")).await;
-            assert_eq!(outcome.is_ok(), is_valid && host == "db.test", "{last_year}, {host}: {outcome:?}");
+            assert_outcome(outcome, failure, host);
         }
     }
 }

@@ -309,7 +309,8 @@ impl ServerBuilder {
     /// Takes the store never to lose a write that it has acknowledged, whatever its epoch says.
     ///
     /// Otherwise a call that waits through a failover, or a restart of Redis, is confirmed a second
-    /// time. With this it is not, and an approval whose claim the store does lose can run twice.
+    /// time. With this it is not, and an approval whose claim the store does lose can run twice. Any store that
+    /// can fail over can lose one, also Postgres with synchronous replication.
     pub fn trust_store(self) -> Self {
         Self { is_store_trusted: true, ..self }
     }
