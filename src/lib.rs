@@ -33,7 +33,8 @@ pub use mrtr_transport::{serve_stdio, serve_stdio_as, shutdown_signal};
 /// What replicas share: opening a store by its URL, encrypting one, and writing a backend.
 pub mod store {
     pub use mrtr_store::{
-        AnyStore, Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait, conformance, open,
+        AnyStore, Bus, Bytes, Card, Cursor, Epoch, Found, Hit, Keys, Label, Limit, Moment, Record, Search, Store,
+        StoreError, Subscription, Version, Write, WriteOutcome, async_trait, conformance, open,
     };
     #[cfg(feature = "encryption")]
     pub use mrtr_store::{Encrypted, EncryptionKey, InvalidKey, Plaintext};

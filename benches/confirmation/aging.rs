@@ -12,7 +12,10 @@ use std::{
 
 use mrtr::{
     MemoryStore, ProtocolVersion, RedisStore, Result,
-    store::{Append, Bus, Bytes, Epoch, Store, StoreError, Subscription, async_trait},
+    store::{
+        Bus, Bytes, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome,
+        async_trait,
+    },
 };
 use mrtr_testing::Fleet;
 use serde_json::json;
@@ -60,41 +63,29 @@ impl Freezer {
 
 #[async_trait]
 impl Store for Freezer {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
         self.redis.read(key, from).await
     }
 
-    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
-        self.redis.read_with_epoch(key, from).await
-    }
-
-    async fn append(&self, key: &str, len: u64, new: &[Bytes], ttl: Option<Duration>) -> Result<Append, StoreError> {
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
         self.admit(key).await;
-        if !key.starts_with("pulse:") || self.pulse.get_or_init(|| key.into()) != key {
-            return self.redis.append(key, len, new, ttl).await;
+        if write.removes() || !key.starts_with("pulse:") || self.pulse.get_or_init(|| key.into()) != key {
+            return self.redis.write(key, write).await;
         }
-        let outcome = self.redis.append(key, len, new, Some(FROZEN_FOR)).await?;
-        if outcome == Append::Written && self.heartbeats_left.fetch_sub(1, SeqCst) == 1 {
+        let reply =
+            self.redis.write(key, &Write::append_at(write.position(), write.entries(), Some(FROZEN_FOR))).await?;
+        if reply.0.is_written() && self.heartbeats_left.fetch_sub(1, SeqCst) == 1 {
             self.has_beaten.cancel();
         }
-        Ok(outcome)
+        Ok(reply)
     }
 
-    async fn append_in(
-        &self,
-        epoch: Epoch,
-        key: &str,
-        len: u64,
-        new: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.admit(key).await;
-        self.redis.append_in(epoch, key, len, new, ttl).await
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        self.redis.find(search).await
     }
 
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        self.admit(key).await;
-        self.redis.remove(key).await
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        self.redis.list(prefix, cursor).await
     }
 }
 

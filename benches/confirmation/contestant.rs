@@ -40,6 +40,11 @@ pub fn setting(name: &str) -> Result<String> {
     std::env::var(name).map_err(|_| format!("{name} is not set; run scripts/bench").into())
 }
 
+/// The tests' Postgres is set to start quickly. This one has its defaults back.
+pub async fn postgres() -> Postgres {
+    Postgres::start(&["fsync = on", "shared_buffers = 128MB"]).await
+}
+
 impl Contestant {
     pub fn new(name: &'static str, on_redis: bool, start: impl FnOnce(&str) -> Result<Process>) -> Result<Self> {
         let redis = on_redis.then(Process::redis).transpose()?;
@@ -63,10 +68,9 @@ impl Contestant {
         Self::new(name, on_redis, |store| Process::role(&["mrtr", "ADDRESS", store]))
     }
 
-    pub async fn on_postgres(name: &'static str) -> Result<Self> {
-        // The tests' Postgres is set to start quickly. These two settings give it its defaults back.
-        let postgres = Postgres::start(&["fsync = on", "shared_buffers = 128MB"]).await;
-        let contestant = Self::new(name, false, |_| Process::role(&["mrtr", "ADDRESS", &postgres.url()]))?;
+    pub async fn on_postgres(name: &'static str, start: impl FnOnce(&str) -> Result<Process>) -> Result<Self> {
+        let postgres = postgres().await;
+        let contestant = Self::new(name, false, |_| start(&postgres.url()))?;
         Ok(Self { postgres: Some(postgres), ..contestant })
     }
 

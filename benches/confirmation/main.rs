@@ -1,15 +1,17 @@
-//! Whole two-round confirmations, tasks, inboxes and the proxy, against real server processes. `scripts/bench` runs it,
-//! and docs/benchmark.md gives the method. It reads `/proc`, so it needs Linux.
+//! Whole two-round confirmations, tasks, inboxes, stores and the proxy, against real server processes. `scripts/bench`
+//! runs it, and docs/benchmark.md gives the method. It reads `/proc`, so it needs Linux.
 
 mod aging;
 mod contestant;
 mod handwritten;
 mod inbox;
+mod indexed;
 mod load;
 mod measures;
 mod process;
 mod proxy;
 mod server;
+mod stores;
 mod tasks;
 
 use std::net::SocketAddr;
@@ -34,6 +36,8 @@ enum Role {
     Tasks,
     /// Only measure a reviewer's inbox
     Inbox,
+    /// Only measure what an index costs the stores
+    Stores,
     /// Only measure the proxy
     Proxy,
     /// Be the mrtr server, on standard input and output
@@ -71,6 +75,7 @@ fn main() -> Result<()> {
             Some(Role::Compare) => measures::compare().await,
             Some(Role::Tasks) => measure_tasks().await,
             Some(Role::Inbox) => inbox::opening().await,
+            Some(Role::Stores) => measure_stores().await,
             Some(Role::Proxy) => proxy::allowed_calls().await,
             None => {
                 measures::compare().await?;
@@ -79,6 +84,7 @@ fn main() -> Result<()> {
                 measures::long_calls().await?;
                 measure_tasks().await?;
                 inbox::opening().await?;
+                measure_stores().await?;
                 proxy::allowed_calls().await
             }
         }
@@ -88,4 +94,9 @@ fn main() -> Result<()> {
 async fn measure_tasks() -> Result<()> {
     tasks::polls().await?;
     tasks::waiting().await
+}
+
+async fn measure_stores() -> Result<()> {
+    stores::confirmations().await?;
+    stores::growth().await
 }

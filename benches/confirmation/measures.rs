@@ -22,6 +22,7 @@ pub async fn compare() -> Result<()> {
     let testbed = |store: &str| Process::start(&testbed, &["--listen", "ADDRESS", "--store", store]);
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../interop/python_server.py");
     let mrtr_with = |flag| move |store: &str| Process::role(&["mrtr", "ADDRESS", store, flag]);
+    let plain = |store: &str| Process::role(&["mrtr", "ADDRESS", store]);
     let on_sqlite = |_: &str| Process::role(&["mrtr", "ADDRESS", "sqlite:calls.db"]);
     let mut all = [
         Contestant::new("Hand-written rmcp", false, |_| Process::role(&["rmcp", "ADDRESS"]))?,
@@ -30,7 +31,7 @@ pub async fn compare() -> Result<()> {
         Contestant::new("mrtr, Redis, encrypted", true, mrtr_with("--encrypt"))?,
         Contestant::new("mrtr, Redis, noticing repeats", true, mrtr_with("--notice-repeats"))?,
         Contestant { per_turn: 600, ..Contestant::new("mrtr, SQLite", false, on_sqlite)? },
-        Contestant { per_turn: 600, ..Contestant::on_postgres("mrtr, Postgres").await? },
+        Contestant { per_turn: 600, ..Contestant::on_postgres("mrtr, Postgres", plain).await? },
         Contestant::new("Testbed, memory", false, testbed)?,
         Contestant::new("Testbed, Redis", true, testbed)?,
         Contestant {

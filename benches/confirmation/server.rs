@@ -8,6 +8,8 @@ use mrtr::{
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::indexed::Indexed;
+
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Records {
     id: String,
@@ -76,6 +78,9 @@ pub struct Options {
     /// Encrypt the store
     #[arg(long)]
     encrypt: bool,
+    /// Give each call a card, labels and limits
+    #[arg(long)]
+    indexed: bool,
     /// Have every tool notice repeats
     #[arg(long)]
     notice_repeats: bool,
@@ -86,6 +91,7 @@ pub async fn serve(options: Options) -> Result<()> {
     let builder = builder(CancellationToken::new()).notice_repeats(options.notice_repeats);
     let builder = match options.encrypt {
         true => builder.store(Encrypted::new(store, "1".repeat(64).parse()?)),
+        false if options.indexed => builder.store_and_bus(Indexed::new(store.clone()), store),
         false => builder.store(store),
     };
     Ok(mrtr::serve_http(builder.build()?, options.address).await?)

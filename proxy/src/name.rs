@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use mrtr::store::{AnyStore, Bytes, Store, StoreError};
+use mrtr::store::{AnyStore, Bytes, Store, StoreError, Write};
 use tokio::{sync::Mutex, time::Instant};
 
 use crate::storage::in_time;
@@ -29,10 +29,10 @@ pub struct Name {
 async fn first_upstream(store: &AnyStore, candidate: &Bytes) -> Result<Bytes, StoreError> {
     let asking = async {
         loop {
-            if let Some(first) = store.read(KEY, 0).await?.pop() {
+            if let Some(first) = store.read(KEY, 0).await?.into_entries().pop() {
                 return Ok(first);
             }
-            _ = store.append(KEY, 0, std::slice::from_ref(candidate), None).await?;
+            _ = store.write(KEY, &Write::append_at(0, [candidate.clone()], None)).await?;
         }
     };
     in_time(asking).await

@@ -1,5 +1,5 @@
-//! Expiring append-only logs ([`Store`]) and best-effort messages ([`Bus`]): all that the replicas of
-//! an mrtr server share. Nothing here knows of MCP or of calls.
+//! Expiring records ([`Store`]) and best-effort messages ([`Bus`]): all that the replicas of an mrtr
+//! server share. Nothing here knows of MCP or of calls.
 //!
 //! Depend on the `mrtr` crate, which re-exports this one as `mrtr::store`.
 
@@ -9,17 +9,25 @@ mod encrypted;
 mod error;
 mod keys;
 mod memory;
+mod moment;
+#[cfg(any(feature = "postgres", feature = "redis", feature = "sqlite"))]
+mod numbers;
 mod open;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod queue;
+mod record;
 #[cfg(feature = "redis")]
 mod redis;
+mod search;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod sorted;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod write;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
@@ -39,122 +47,77 @@ pub use self::{
     error::StoreError,
     keys::Keys,
     memory::MemoryStore,
+    moment::{Epoch, Moment},
     open::{AnyStore, open},
+    record::{Card, Label, Record, Version},
+    search::{Cursor, Found, Hit, Search},
+    write::{Limit, Write, WriteOutcome},
 };
 
-/// Append-only logs of opaque entries, each under a key and with an optional time to live.
+/// Records under keys, with a clock and an index. Check a backend with [`conformance::check_store`].
 ///
-/// Reads see every acknowledged append, and an expired log is absent. An absent log is the same as
-/// an empty one. Check a backend with [`conformance::check_store`].
+/// | A record's | Is |
+/// |---|---|
+/// | Log | Entries in order, which expire together |
+/// | [`Card`] | One small value that each write replaces. It can outlive the log |
+/// | [`Label`]s | Names under which it is found, each with a rank. They come and go with the card |
+/// | [`Version`] | A value that every write changes, and that includes the log's length |
 ///
-/// Any of these futures can be dropped at any point. Methods added later will have defaults.
+/// - Each operation is atomic, and sees every write that was acknowledged before it began, through any handle.
+/// - Keys, labels, entries and cards are opaque. A record with no entries and no card is absent.
+/// - An expired record is absent at once: it is not read, found, listed or counted. The store frees it in bounded
+///   pieces of work, without being asked.
+/// - Any of the futures can be dropped at any point.
+/// - No method has a default, so a wrapper cannot weaken a store by leaving one out.
+///
+/// # Time and epochs
+///
+/// Replies carry a [`Moment`]. Its time is the clock by which records expire and deadlines pass. A store that can lose
+/// acknowledged writes also gives an [`Epoch`], which must have changed by the time that anyone can see a loss. Take
+/// both in the same atomic operation as the read or the write: a cached epoch, or a check before or after, is a race.
+///
+/// # Groups
+///
+/// Only a key that starts with a *group* can have a card or limits; any other is for a log alone. A group is one of
+/// `0:` to `9:` and `a:` to `f:`. A store with shards keeps each group on one shard, with its own part of each label, so
+/// that a record and its labels fail over together. A label that itself starts with a group is only for that group's
+/// keys. Labels, and keys that have a card, are at most 255 bytes long.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
-    /// The log's entries from index `from` on; none if the log is absent or shorter.
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError>;
+    /// The record under `key`, with its log's entries from position `from` on.
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError>;
 
-    /// Adds all of `entries` if the log holds exactly `expected_len`, and otherwise changes nothing.
+    /// Appends to, replaces or removes the record under `key` if all of the write's conditions hold, and otherwise
+    /// changes nothing, not even an expiry. [`Write::refusal`] is those conditions as code.
     ///
-    /// On success the whole log expires `ttl` from now, or never for `None`. With no entries this
-    /// only sets the expiry, and creates no log.
+    /// A limit holds however writes that have it race, if their keys are in one group. Racing writes of different
+    /// groups may pass it.
     ///
-    /// Do not retry inside this method: the caller knows which appends are safe to send again.
-    async fn append(
-        &self,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError>;
+    /// Do not retry inside this method: the caller knows which writes are safe to send again.
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError>;
 
-    /// Removes a log, if there is one.
-    async fn remove(&self, key: &str) -> Result<(), StoreError>;
-
-    /// As [`read`](Self::read), with the [`Epoch`] that the key was in at that moment.
+    /// A page of the records that have a label. Its cost does not grow with their number, or with the store.
     ///
-    /// The default reports none, and a store that has none is trusted to lose nothing. Implement
-    /// this and [`append_in`](Self::append_in) together.
-    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
-        Ok((self.read(key, from).await?, None))
-    }
+    /// Going on [after](Search::after) each page's [`next`](Found::next) gives every record that keeps its rank
+    /// meanwhile exactly once, whatever else is written. A shard that does not answer is [reported](Found::shards), and
+    /// so is [a card](Hit::card) that cannot be read. Neither fails the rest.
+    async fn find(&self, search: &Search) -> Result<Found, StoreError>;
 
-    /// As [`append`](Self::append), if the key is in `epoch`. In any other, or in none, it changes
-    /// nothing and returns [`Append::OtherEpoch`], whatever the log's length.
+    /// Some of the keys that start with `prefix`, for work on a whole store such as an upgrade. Start with no cursor,
+    /// and go on with each page's [`next`](Keys::next) until there is none.
     ///
-    /// The check and the append are one atomic operation. Checking before or after would be a race.
-    async fn append_in(
-        &self,
-        epoch: Epoch,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        let _ = (epoch, key, expected_len, entries, ttl);
-        Ok(Append::OtherEpoch(None))
-    }
-
-    /// Some of the keys that start with `prefix`. Start with no cursor, and go on with each page's
-    /// [`next`](Keys::next) until there is none.
-    ///
-    /// Every log that exists for the whole listing is given at least once, and no expired one is. A key
-    /// may be given twice, and a page may be empty and still have a `next`. Each page is bounded work,
-    /// and holds up to a few hundred keys. The prefix is literal text, not a pattern.
+    /// Every record that exists for the whole listing is given at least once. A key may be given twice, and a page may
+    /// be empty and still have a `next`. Each page is bounded work, and holds up to a few hundred keys. The prefix is
+    /// literal text, not a pattern.
     ///
     /// A cursor is short text that works on any replica. It can come from outside, so one that the
     /// store did not give must lead to an error or to some page of this prefix's keys.
-    ///
-    /// The default is [`StoreError::unsupported`].
-    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
-        let _ = (prefix, cursor);
-        Err(StoreError::unsupported("this store cannot list its keys"))
-    }
-
-    /// How long until the log expires, by the store's own clock. `None` if it is absent, never expires,
-    /// or the store cannot say, which is the default.
-    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        let _ = key;
-        Ok(None)
-    }
-}
-
-/// A value that changes whenever a store may have lost writes that it had acknowledged, as in a
-/// failover, and that never comes back. Only equality means anything.
-///
-/// A change that lost nothing is safe, and costs a second confirmation for each call that was
-/// waiting. The shards of one store can each have their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Epoch(u128);
-
-impl Epoch {
-    /// The epoch that a backend knows by this number.
-    pub const fn new(number: u128) -> Self {
-        Self(number)
-    }
-
-    /// The number that it was made from.
-    pub const fn get(self) -> u128 {
-        self.0
-    }
-}
-
-/// What became of an append.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-#[non_exhaustive]
-pub enum Append {
-    /// Every entry was added.
-    Written,
-    /// The log had another length, and is unchanged.
-    Conflict,
-    /// The key is in this epoch and not the expected one, and the log is unchanged. Only
-    /// [`Store::append_in`] returns it.
-    OtherEpoch(Option<Epoch>),
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError>;
 }
 
 /// Best-effort messages between replicas. They make things prompt; nothing is decided by them.
 ///
-/// Check a backend with [`conformance::check_bus`]. Methods added later will have defaults.
+/// Check a backend with [`conformance::check_bus`].
 #[async_trait]
 pub trait Bus: Send + Sync + 'static {
     /// Sends a message to the channel's current subscribers, on every replica.
@@ -189,45 +152,20 @@ impl std::fmt::Debug for Subscription {
 
 #[async_trait]
 impl<S: Store + ?Sized> Store for Arc<S> {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
         (**self).read(key, from).await
     }
 
-    async fn append(
-        &self,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        (**self).append(key, expected_len, entries, ttl).await
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        (**self).write(key, write).await
     }
 
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        (**self).remove(key).await
-    }
-
-    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
-        (**self).read_with_epoch(key, from).await
-    }
-
-    async fn append_in(
-        &self,
-        epoch: Epoch,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        (**self).append_in(epoch, key, expected_len, entries, ttl).await
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        (**self).find(search).await
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
         (**self).list(prefix, cursor).await
-    }
-
-    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        (**self).time_left(key).await
     }
 }
 

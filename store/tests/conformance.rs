@@ -2,9 +2,7 @@
 
 mod support;
 
-use std::time::Duration;
-
-use mrtr_store::{Append, Bytes, MemoryStore, Store, StoreError, async_trait, conformance};
+use mrtr_store::{Card, MemoryStore, Store, Write, conformance};
 
 use self::support::{Flaw, Model};
 
@@ -27,54 +25,57 @@ async fn a_sound_store_with_an_epoch_passes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_store_with_only_the_required_methods_passes() {
-    struct Bare(MemoryStore);
-
-    #[async_trait]
-    impl Store for Bare {
-        async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-            self.0.read(key, from).await
-        }
-
-        async fn append(
-            &self,
-            key: &str,
-            len: u64,
-            new: &[Bytes],
-            ttl: Option<Duration>,
-        ) -> Result<Append, StoreError> {
-            self.0.append(key, len, new, ttl).await
-        }
-
-        async fn remove(&self, key: &str) -> Result<(), StoreError> {
-            self.0.remove(key).await
-        }
-    }
-
+async fn the_memory_store_passes() {
     let memory = MemoryStore::new();
-    conformance::check_store(&Bare(memory.clone())).await;
-    conformance::check_shared_store(&Bare(memory.clone()), &Bare(memory.clone())).await;
-    let refusal = Bare(memory).list("", None).await.unwrap_err();
-    assert!(refusal.is_unsupported() && !refusal.is_worth_retrying());
+    conformance::check_store(&memory).await;
+    conformance::check_shared_store(&memory, &memory.clone()).await;
+}
+
+#[tokio::test]
+async fn what_a_store_with_shards_could_not_keep_is_refused_in_memory_too() {
+    let labelled = |label: &str| Write::append_at(0, [], None).with_card(Card::new("", None).label(label, 0));
+    let long = "l".repeat(256);
+    for (key, write, rule) in [
+        ("call:k", labelled("l"), "starts with a group"),
+        ("A:k", Write::append_at(0, [], None).if_fewer_than(1, "l"), "starts with a group"),
+        ("1:k", labelled("2:l"), "only for that group"),
+        ("1:k", labelled("l").if_fewer_than(1, "2:l"), "only for that group"),
+        ("1:k", labelled(&long), "255 bytes"),
+        (&format!("1:{long}"), labelled("l"), "255 bytes"),
+    ] {
+        let refusal = MemoryStore::new().write(key, &write).await.unwrap_err();
+        assert!(refusal.to_string().contains(rule) && !refusal.is_worth_retrying(), "{refusal}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn each_flaw_is_caught_by_the_rule_that_it_breaks() {
     for (flaw, rule) in [
-        (Flaw::IgnoresTheEpoch, "a wrong epoch gets the right one"),
-        (Flaw::ComparesHalfTheEpoch, "a wrong epoch gets the right one"),
-        (Flaw::ChecksTheEpochAfterward, "a wrong epoch adds nothing"),
-        (Flaw::ChecksTheLengthFirst, "whatever the length"),
-        (Flaw::SetsTheExpiryInAnyEpoch, "a wrong epoch does not renew it"),
-        (Flaw::LacksAppendIn, "the right epoch"),
-        (Flaw::KeepsItsEpoch, "an append in the old epoch is refused"),
-        (Flaw::LocksOnlyItsOwnHandle, "whichever handle it came through"),
+        (Flaw::IgnoresTheEpoch, "a wrong epoch is refused"),
+        (Flaw::ComparesHalfTheEpoch, "a wrong epoch is refused"),
+        (Flaw::KeepsItsEpoch, "a write in the old epoch is refused"),
+        (Flaw::ComparesOnlyLengths, "a wrong nonce is refused"),
+        (Flaw::CountsVersionsFromOne, "even after a removal"),
+        (Flaw::IgnoresDeadlines, "a late write is refused"),
+        (Flaw::HasAClockThatStands, "the clock moves"),
+        (Flaw::RenewsWhenItRefuses, "a log expires at its own time"),
+        (Flaw::LocksOnlyItsOwnHandle, "exactly one write at a version"),
+        (Flaw::LocksOnlyTheKey, "racing writes fill a limit, and do not pass it"),
+        (Flaw::CountsTheRecordItself, "its own limit"),
+        (Flaw::CountsTheExpired, "the expired count toward no limit"),
+        (Flaw::FindsTheExpired, "the total counts"),
+        (Flaw::KeepsOldLabels, "dropping a label frees a place"),
+        (Flaw::KeepsALogWithItsCard, "a log's expiry changes the version"),
+        (Flaw::DropsACardWithItsLog, "labels last as long as either part"),
+        (Flaw::KeepsLabelsThatItForgot, "lost together"),
+        (Flaw::RoundsRanks, "labels and their ranks"),
+        (Flaw::PagesByRankAlone, "pages have the ranks"),
+        (Flaw::LooksItsCursorUp, "while others come and go"),
+        (Flaw::TotalsOnlyThePage, "the total is of the whole label"),
         (Flaw::CutsLongChannels, "long names"),
         (Flaw::DropsRepeats, "repeats"),
         (Flaw::TakesAPrefixForAPattern, "is literal text"),
-        (Flaw::ListsOnlyOnePage, "a listing gives every log"),
-        (Flaw::RepeatsAPage, "a listing moves on"),
-        (Flaw::TakesMillisecondsForSeconds, "the time left is about"),
+        (Flaw::ListsOnlyOnePage, "a listing gives every record"),
     ] {
         let complaint = complaint(check(Model::new(Some(flaw)))).await;
         assert!(complaint.contains(rule), "{flaw:?}: {complaint}");
@@ -84,7 +85,7 @@ async fn each_flaw_is_caught_by_the_rule_that_it_breaks() {
 #[tokio::test(start_paused = true)]
 async fn handles_that_share_nothing_are_caught() {
     let logs = complaint(async { conformance::check_shared_store(&MemoryStore::new(), &MemoryStore::new()).await });
-    assert!(logs.await.contains("a handle sees another's append"));
+    assert!(logs.await.contains("a handle sees another's write"));
     let bus = complaint(async { conformance::check_shared_bus(&MemoryStore::new(), &MemoryStore::new()).await });
     assert!(bus.await.contains("a message arrives"));
 }

@@ -4,10 +4,14 @@
 mod listing;
 mod support;
 
-use mrtr_store::{Append, Bus, Bytes, Encrypted, EncryptionKey, MemoryStore, Plaintext, Store, conformance};
-use test_servers::Traces;
+use std::time::Duration;
 
-use self::support::{Flaw, Model};
+use mrtr_store::{
+    Bus, Bytes, Card, Encrypted, EncryptionKey, MemoryStore, Plaintext, Search, Store, Write, conformance,
+};
+use test_servers::{Logs, Traces};
+
+use self::support::Model;
 
 /// Two entries and a message, encrypted by libsodium as docs/format.md describes. Never rewrite
 /// this file. Later versions must open what it holds.
@@ -22,12 +26,21 @@ fn encrypted(memory: &MemoryStore, number: u8) -> Encrypted<MemoryStore> {
 }
 
 async fn write(store: &impl Store, log: &str, len: u64, entries: &[Bytes]) {
-    assert_eq!(store.append(log, len, entries, None).await.unwrap(), Append::Written);
+    assert!(store.append(log, len, entries, None).await.unwrap());
+}
+
+async fn put_card(store: &impl Store, key: &str, value: impl Into<Bytes>) {
+    let write = Write::replace(None, [], None).with_card(Card::new(value, None).label("l", 0));
+    assert!(store.write(key, &write).await.unwrap().0.is_written());
+}
+
+async fn card_of(store: &impl Store, key: &str) -> Bytes {
+    store.read(key, 0).await.unwrap().card().unwrap().value().clone()
 }
 
 async fn refusal(store: &impl Store, log: &str) -> String {
-    let (error, with_epoch) = (store.read(log, 0).await.unwrap_err(), store.read_with_epoch(log, 0).await.unwrap_err());
-    assert!(!error.is_worth_retrying() && !with_epoch.is_worth_retrying(), "{error}");
+    let error = store.read(log, 0).await.unwrap_err();
+    assert!(!error.is_worth_retrying(), "{error}");
     error.to_string()
 }
 
@@ -46,22 +59,24 @@ async fn it_conforms_whichever_kind_it_writes_and_forwards_the_epoch() {
 }
 
 #[tokio::test]
-async fn it_forwards_listing_and_the_time_left() {
-    listing::lists_and_tells_the_time_left(&encrypted(&MemoryStore::new(), 1)).await;
+async fn it_forwards_listing() {
+    listing::lists_each_key_once(&encrypted(&MemoryStore::new(), 1)).await;
 }
 
 #[tokio::test]
 async fn neither_contents_nor_their_equality_can_be_seen() {
     let (model, secret) = (Model::new(None), [Bytes::from("ada-lovelace")]);
     let (store, mut tap) = (Encrypted::new(model.clone(), key(1)), model.subscribe("c").await.unwrap());
-    let epoch = store.read_with_epoch("k", 0).await.unwrap().1.unwrap();
+    let epoch = store.entries_and_epoch("k").await.unwrap().1.unwrap();
     write(&store, "k", 0, &secret).await;
-    let mut seen = model.read("k", 0).await.unwrap();
+    let mut seen = model.entries("k", 0).await.unwrap();
     store.remove("k").await.unwrap();
-    assert_eq!(store.append_in(epoch, "k", 0, &secret, None).await.unwrap(), Append::Written);
-    seen.extend(model.read("k", 0).await.unwrap());
+    assert!(store.append_in(epoch, "k", 0, &secret).await.unwrap().is_written());
+    seen.extend(model.entries("k", 0).await.unwrap());
     store.publish("c", secret[0].clone()).await.unwrap();
     seen.extend(tap.next().await);
+    put_card(&store, "0:k", secret[0].clone()).await;
+    seen.push(card_of(&model, "0:k").await);
 
     assert_ne!(seen[0], seen[1]);
     for stored in seen {
@@ -76,7 +91,7 @@ async fn an_entry_that_was_moved_or_altered_fails_the_read() {
     let (store, mut tap) = (encrypted(&memory, 1), memory.subscribe("k").await.unwrap());
     write(&store, "k", 0, &["a".into(), "b".into()]).await;
     store.publish("k", "a".into()).await.unwrap();
-    let stored = memory.read("k", 0).await.unwrap();
+    let stored = memory.entries("k", 0).await.unwrap();
     let instead = async |log, entry: Bytes| {
         memory.remove(log).await.unwrap();
         write(&memory, log, 0, &[entry]).await;
@@ -107,8 +122,8 @@ async fn the_first_key_writes_and_all_of_them_read() {
         (encrypted(&memory, 1), encrypted(&memory, 2), encrypted(&memory, 2).also_read_with([key(1)]));
     write(&old, "k", 0, &["old".into()]).await;
     write(&both, "k", 1, &["new".into()]).await;
-    assert_eq!(both.read("k", 0).await.unwrap(), ["old", "new"]);
-    assert_eq!(new.read("k", 1).await.unwrap(), ["new"]);
+    assert_eq!(both.entries("k", 0).await.unwrap(), ["old", "new"]);
+    assert_eq!(new.entries("k", 1).await.unwrap(), ["new"]);
     assert!(refusal(&old, "k").await.contains("entry 1"));
 
     let lacking = refusal(&new.plaintext(Plaintext::Read), "k").await;
@@ -129,9 +144,9 @@ async fn replicas_one_step_apart_work_together_while_encryption_is_turned_on() {
         let name = step.to_string();
         for (writer, reader, len) in [(pair[0], pair[1], 0), (pair[1], pair[0], 1)] {
             let mut subscription = reader.subscribe(&name).await.unwrap();
-            assert_eq!(writer.append(&name, len, &["\x01entry".into()], None).await.unwrap(), Append::Written);
+            assert!(writer.append(&name, len, &["\x01entry".into()], None).await.unwrap());
             writer.publish(&name, "\x01message".into()).await.unwrap();
-            assert_eq!(reader.read(&name, 0).await.unwrap(), vec!["\x01entry"; len as usize + 1]);
+            assert_eq!(reader.entries(&name, 0).await.unwrap(), vec!["\x01entry"; len as usize + 1]);
             assert_eq!(subscription.next().await.unwrap(), "\x01message");
         }
     }
@@ -143,9 +158,9 @@ async fn plain_bytes_that_look_encrypted_come_back_as_they_were() {
     let memory = MemoryStore::new();
     write(&encrypted(&memory, 1), "source", 0, &["e".into()]).await;
     let (store, lookalike) =
-        (encrypted(&memory, 1).plaintext(Plaintext::ReadAndWrite), memory.read("source", 0).await.unwrap());
+        (encrypted(&memory, 1).plaintext(Plaintext::ReadAndWrite), memory.entries("source", 0).await.unwrap());
     write(&store, "k", 0, &lookalike).await;
-    assert_eq!(store.read("k", 0).await.unwrap(), lookalike);
+    assert_eq!(store.entries("k", 0).await.unwrap(), lookalike);
 }
 
 #[tokio::test]
@@ -167,34 +182,61 @@ async fn an_unreadable_message_is_a_gap_that_the_next_subscription_does_not_meet
 }
 
 #[tokio::test]
-async fn a_permanent_log_moves_to_the_new_key_wherever_a_first_try_stopped() {
-    for writes in 0..=4 {
-        let model = Model::new(Some(Flaw::FailsAfterWrites(writes)));
-        let memory = &model.memory;
-        write(memory, "k", 0, &["plain".into()]).await;
-        write(&encrypted(memory, 1), "k", 1, &["old".into()]).await;
+async fn a_card_that_cannot_be_read_is_reported_and_hides_no_other() {
+    let memory = MemoryStore::new();
+    let store = encrypted(&memory, 1);
+    put_card(&store, "0:sound", "card").await;
+    put_card(&memory, "1:moved", card_of(&memory, "0:sound").await).await;
+    put_card(&encrypted(&memory, 2), "2:other key", "card").await;
+    put_card(&memory, "3:plain", "card").await;
+    write(&store, "4:an entry", 0, &["card".into()]).await;
+    put_card(&memory, "4:an entry", memory.entries("4:an entry", 0).await.unwrap().remove(0)).await;
 
-        let failing = Encrypted::new(model.clone(), key(2)).also_read_with([key(1)]).plaintext(Plaintext::Read);
-        assert_eq!(failing.rewrite_log("k").await.is_ok(), writes == 4);
-        let sound = encrypted(memory, 2).also_read_with([key(1)]).plaintext(Plaintext::Read);
-        assert_eq!(sound.rewrite_log("k").await.unwrap(), 2);
-        assert_eq!(encrypted(memory, 2).read("k", 0).await.unwrap(), ["plain", "old"]);
-        memory.remove("k").await.unwrap();
-        assert_eq!(sound.rewrite_log("k").await.unwrap(), 0);
-        assert_eq!(memory.bytes_used(), 0);
+    let found = store.find(&Search::new("l")).await.unwrap();
+    assert_eq!((found.hits()[0].card().unwrap(), found.hits().len(), found.total()), (&"card".into(), 5, 5));
+    for (hit, reason) in found.hits()[1..].iter().zip(["moved from", "does not have", "not encrypted", "moved from"]) {
+        assert!(hit.card().unwrap_err().to_string().contains(reason), "{hit:?}");
+        assert!(refusal(&store, hit.key()).await.contains(reason));
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_rewrite_moves_a_log_and_its_card_to_the_new_key_and_changes_nothing_else() {
+    let (memory, minutes) = (MemoryStore::new(), |count: u64| Some(Duration::from_secs(count * 60)));
+    write(&memory, "0:k", 0, &["plain".into()]).await;
+    let card = |ttl| Card::new("card", ttl).label("l", 7);
+    let old = Write::append_at(1, ["old".into()], minutes(2)).with_card(card(minutes(9)));
+    assert!(encrypted(&memory, 1).write("0:k", &old).await.unwrap().0.is_written());
+    write(&encrypted(&memory, 1), "permanent", 0, &["p".into()]).await;
+    tokio::time::sleep(Duration::from_secs(60)).await;
+
+    let both = encrypted(&memory, 2).also_read_with([key(1)]).plaintext(Plaintext::Read);
+    for (key, len) in [("0:k", 2), ("permanent", 1), ("absent", 0)] {
+        assert_eq!(both.rewrite_log(key).await.unwrap(), len);
+    }
+    let new = encrypted(&memory, 2);
+    let record = new.read("0:k", 0).await.unwrap();
+    assert_eq!(record.entries(), ["plain", "old"]);
+    assert_eq!((record.log_ttl(), record.card()), (minutes(1), Some(&card(minutes(8)))));
+    assert_eq!(new.time_left("permanent").await.unwrap(), None);
+    assert_eq!(listing::listed(&memory, "", None).await, ["0:k", "permanent"].map(String::from).into());
+}
+
 #[tokio::test]
-async fn a_write_in_the_middle_of_a_rewrite_loses_neither_side() {
-    let model = Model::new(Some(Flaw::FailsAfterWrites(2)));
-    let store = encrypted(&model.memory, 1);
-    write(&store, "k", 0, &["before".into()]).await;
-    Encrypted::new(model, key(1)).rewrite_log("k").await.unwrap_err();
-    write(&store, "k", 0, &["meanwhile".into()]).await;
-    assert!(store.rewrite_log("k").await.unwrap_err().to_string().contains("k:rewriting"));
-    assert_eq!(store.read("k", 0).await.unwrap(), ["meanwhile"]);
-    assert_eq!(store.read("k:rewriting", 0).await.unwrap(), ["before"]);
+async fn appends_that_race_with_rewrites_are_all_kept() {
+    let store = Encrypted::new(Model::new(None), key(1));
+    let appending = async {
+        for len in 0..10 {
+            write(&store, "k", len, &[len.to_string().into()]).await;
+        }
+    };
+    let rewriting = async {
+        for _ in 0..10 {
+            store.rewrite_log("k").await.unwrap();
+        }
+    };
+    tokio::join!(appending, rewriting);
+    assert_eq!(store.entries("k", 0).await.unwrap(), Vec::from_iter((0..10).map(|len| len.to_string())));
 }
 
 #[test]
@@ -219,12 +261,21 @@ async fn format_1_opens_and_is_what_is_written() {
     let memory = MemoryStore::new();
     let store = Encrypted::new(memory.clone(), std::array::from_fn(|index| index as u8).into());
     write(&memory, "call:golden", 0, &golden[..2]).await;
-    assert_eq!(store.read("call:golden", 0).await.unwrap(), ["first", ""]);
+    assert_eq!(store.entries("call:golden", 0).await.unwrap(), ["first", ""]);
     let mut subscription = store.subscribe("signals:golden").await.unwrap();
     memory.publish("signals:golden", golden[2].clone()).await.unwrap();
     assert_eq!(subscription.next().await.unwrap(), "message");
 
     write(&store, "new", 0, &["first".into()]).await;
-    let written = &memory.read("new", 0).await.unwrap()[0];
+    let written = &memory.entries("new", 0).await.unwrap()[0];
     assert_eq!((&written[..12], written.len()), (&golden[0][..12], golden[0].len()));
+}
+
+/// The card was encrypted by libsodium, as docs/format.md describes. Never rewrite its file.
+#[tokio::test]
+async fn a_card_of_format_2_opens() {
+    let memory = MemoryStore::new();
+    put_card(&memory, "0:golden", hex::decode(include_str!("golden/encrypted-2.txt").trim()).unwrap()).await;
+    let store = Encrypted::new(memory, std::array::from_fn(|index| index as u8).into());
+    assert_eq!(card_of(&store, "0:golden").await, "card");
 }

@@ -3,19 +3,16 @@
 #[path = "support/listing.rs"]
 mod listing;
 
-use mrtr_store::{Append, Bus, Store, open};
+use mrtr_store::{Bus, open};
+use test_servers::Logs;
 
 /// Whether a store opened by one URL shares its logs and its bus with one opened by the other.
 async fn are_shared(one: &str, other: &str) -> bool {
     let (one, other, key) = (open(one).await.unwrap(), open(other).await.unwrap(), fastrand::u64(..).to_string());
     let mut subscription = other.subscribe(&key).await.unwrap();
-    let outcome = match one.read_with_epoch(&key, 0).await.unwrap().1 {
-        Some(epoch) => one.clone().append_in(epoch, &key, 0, &["e".into()], None).await,
-        None => one.clone().append(&key, 0, &["e".into()], None).await,
-    };
-    assert_eq!(outcome.unwrap(), Append::Written);
+    assert!(one.append(&key, 0, &["e".into()], None).await.unwrap());
     one.publish(&key, "m".into()).await.unwrap();
-    other.read(&key, 0).await.unwrap() == ["e"] && subscription.next().await.unwrap() == "m"
+    other.entries(&key, 0).await.unwrap() == ["e"] && subscription.next().await.unwrap() == "m"
 }
 
 async fn refusal(url: &str) -> String {
@@ -31,8 +28,8 @@ async fn memory_is_a_new_store_each_time() {
 }
 
 #[tokio::test]
-async fn an_opened_store_lists_and_tells_the_time_left_even_behind_an_arc() {
-    listing::lists_and_tells_the_time_left(&std::sync::Arc::new(open("memory").await.unwrap())).await;
+async fn an_opened_store_lists_each_key_once_even_behind_an_arc() {
+    listing::lists_each_key_once(&std::sync::Arc::new(open("memory").await.unwrap())).await;
 }
 
 #[tokio::test]
@@ -77,7 +74,7 @@ async fn a_sqlite_path_can_be_absolute_or_relative() {
 async fn postgres_has_two_schemes_and_keeps_its_epoch() {
     let postgres = test_servers::postgres::Postgres::start(&[]).await;
     assert!(are_shared(&postgres.url(), &postgres.url().replace("postgres:", " PostgreSQL:")).await);
-    assert!(open(postgres.url()).await.unwrap().read_with_epoch("k", 0).await.unwrap().1.is_some());
+    assert!(open(postgres.url()).await.unwrap().entries_and_epoch("k").await.unwrap().1.is_some());
 }
 
 #[cfg(feature = "redis")]

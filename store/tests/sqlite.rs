@@ -1,5 +1,7 @@
 //! The SQLite store on real files, shared between real processes.
 
+#[path = "support/golden.rs"]
+mod golden;
 #[path = "support/listing.rs"]
 mod listing;
 
@@ -13,10 +15,10 @@ use std::{
 };
 
 use futures::{FutureExt, future::join_all};
-use mrtr_store::{Append, Bus, Bytes, SqliteStore, Store, Subscription, conformance};
+use mrtr_store::{Bus, Bytes, SqliteStore, Store, Subscription, conformance};
 use rusqlite::Connection;
 use tempfile::TempDir;
-use test_servers::until;
+use test_servers::{Logs, until};
 use tokio::time::timeout;
 
 const LONG: Option<Duration> = Some(Duration::from_secs(600));
@@ -34,7 +36,7 @@ async fn open(path: &Path) -> SqliteStore {
 }
 
 async fn write(store: &SqliteStore, key: &str, len: u64, entry: &'static str) {
-    assert_eq!(store.append(key, len, &[entry.into()], LONG).await.unwrap(), Append::Written);
+    assert!(store.append(key, len, &[entry.into()], LONG).await.unwrap());
 }
 
 async fn next(subscription: &mut Subscription) -> Option<Bytes> {
@@ -55,14 +57,14 @@ async fn it_conforms_and_has_no_epoch() {
     conformance::check_bus(&one).await;
     conformance::check_shared_store(&one, &other).await;
     conformance::check_shared_bus(&one, &other).await;
-    assert_eq!(one.read_with_epoch("k", 0).await.unwrap().1, None);
+    assert_eq!(one.entries_and_epoch("k").await.unwrap().1, None);
 }
 
 #[tokio::test]
-async fn it_lists_and_tells_the_time_left() {
+async fn it_lists_each_key_once() {
     let (_folder, path) = new_path();
     let store = open(&path).await;
-    listing::lists_and_tells_the_time_left(&store).await;
+    listing::lists_each_key_once(&store).await;
     let keys = listing::fill(&store, "nul\0", 150).await;
     write(&store, "nul", 0, "e").await;
     assert_eq!(listing::listed(&store, "nul\0", None).await, keys);
@@ -115,24 +117,31 @@ impl Drop for Worker {
 }
 
 #[tokio::test]
-async fn processes_that_create_the_file_at_once_share_it() {
+async fn processes_that_create_or_upgrade_the_file_at_once_share_it() {
     const EACH: usize = 20;
     if let Some(path) = Worker::path() {
         let (store, mut written) = (open(&path).await, 0);
         while written < EACH {
-            let len = store.read("k", 0).await.unwrap().len();
+            let len = store.entries("k", 0).await.unwrap().len();
             let entry = [format!("{len}").into()];
-            written += usize::from(store.append("k", len as u64, &entry, LONG).await.unwrap() == Append::Written);
+            written += usize::from(store.append("k", len as u64, &entry, LONG).await.unwrap());
         }
         return;
     }
-    for _ in 0..3 {
+    for is_old in [false, true, false, true] {
         let (_folder, path) = new_path();
-        let mut workers = [(); 6].map(|()| Worker::start("processes_that_create_the_file_at_once_share_it", &path));
+        let old_process = is_old.then(|| sql(&path, &format!("{GOLDEN} PRAGMA journal_mode = wal")));
+        let mut workers =
+            [(); 6].map(|()| Worker::start("processes_that_create_or_upgrade_the_file_at_once_share_it", &path));
         workers.iter_mut().for_each(Worker::go);
         assert!(workers.iter_mut().all(|worker| worker.0.wait().unwrap().success()));
         let expected: Vec<_> = (0..workers.len() * EACH).map(|position| position.to_string()).collect();
-        assert_eq!(open(&path).await.read("k", 0).await.unwrap(), expected);
+        assert_eq!(open(&path).await.entries("k", 0).await.unwrap(), expected);
+        if let Some(connection) = old_process {
+            let append = "UPDATE logs SET len = 2 WHERE id = 2; INSERT INTO entries VALUES (2, 1, x'71')";
+            connection.execute_batch(append).unwrap();
+            assert_eq!(open(&path).await.entries("permanent", 0).await.unwrap(), ["p", "q"]);
+        }
     }
 }
 
@@ -141,7 +150,7 @@ async fn a_process_that_is_killed_was_heard_and_leaves_what_it_acknowledged() {
     if let Some(path) = Worker::path() {
         let store = open(&path).await;
         for len in (0..100_000).step_by(2) {
-            assert_eq!(store.append("k", len, &["a".into(), "b".into()], LONG).await.unwrap(), Append::Written);
+            assert!(store.append("k", len, &["a".into(), "b".into()], LONG).await.unwrap());
             println!("acknowledged");
             store.publish("c", len.to_string().into()).await.unwrap();
         }
@@ -158,7 +167,7 @@ async fn a_process_that_is_killed_was_heard_and_leaves_what_it_acknowledged() {
     let said = BufReader::new(worker.0.stdout.take().unwrap());
     drop(worker);
     let acknowledged = said.lines().filter(|line| line.as_ref().unwrap().ends_with("acknowledged")).count();
-    let len = store.read("k", 0).await.unwrap().len();
+    let len = store.entries("k", 0).await.unwrap().len();
     assert!([acknowledged * 2, acknowledged * 2 + 2].contains(&len), "{len} entries from {acknowledged} appends");
     write(&store, "k", len as u64, "not locked").await;
 }
@@ -175,14 +184,14 @@ async fn its_files_are_private() {
 
 #[tokio::test]
 async fn a_file_that_is_not_ours_or_is_newer_is_left_as_it_is() {
-    let newer = format!("{GOLDEN} PRAGMA user_version = 2");
+    let newer = format!("{GOLDEN} PRAGMA user_version = 3");
     for (statements, bytes, reason) in [
         ("", "x", "not a store"),
         ("", "some notes\n", "not a store"),
         ("CREATE TABLE logs (line)", "", "not a store"),
         ("PRAGMA journal_mode = wal; CREATE TABLE orders (id)", "", "not a store"),
         ("PRAGMA application_id = 7", "", "not a store"),
-        (&newer, "", "schema 2"),
+        (&newer, "", "schema 3"),
     ] {
         let (folder, path) = new_path();
         fs::write(&path, bytes).unwrap();
@@ -211,13 +220,13 @@ async fn a_path_that_cannot_be_a_store_is_refused() {
 }
 
 #[tokio::test]
-async fn schema_1_opens_and_is_what_is_created() {
+async fn schema_1_opens_whole_and_becomes_what_is_created() {
     let ((_one, old), (_other, new)) = (new_path(), new_path());
     drop(sql(&old, GOLDEN));
     let store = open(&old).await;
-    assert_eq!(store.read("live", 0).await.unwrap(), [Bytes::from_static(b"\x01\x00\xff"), Bytes::new()]);
-    assert_eq!(store.read("permanent", 0).await.unwrap(), ["p"]);
-    assert!(store.read("expired", 0).await.unwrap().is_empty());
+    assert_eq!(store.entries("live", 0).await.unwrap(), [Bytes::from_static(b"\x01\x00\xff"), Bytes::new()]);
+    assert_eq!(store.entries("permanent", 0).await.unwrap(), ["p"]);
+    assert!(store.entries("expired", 0).await.unwrap().is_empty());
     write(&store, "live", 2, "new").await;
 
     let _created = open(&new).await;
@@ -230,6 +239,27 @@ async fn schema_1_opens_and_is_what_is_created() {
 }
 
 #[tokio::test]
+async fn schema_2_opens() {
+    let (_folder, path) = new_path();
+    let store = open(&path).await;
+    sql(&path, include_str!("golden/sqlite-2.sql"));
+    golden::holds_the_records_of_schema_2(&store).await;
+}
+
+#[tokio::test]
+async fn an_expired_log_is_swept_before_its_card_and_labels_go_with_their_record() {
+    let (_folder, path) = new_path();
+    let store = open(&path).await;
+    let connection = sql(&path, include_str!("golden/sqlite-2.sql"));
+    let left =
+        "SELECT (SELECT group_concat(key) FROM labels), (SELECT count(*) FROM entries), sum(records) FROM counts";
+    let left = || connection.query_row(left, [], |row| <(String, i64, i64)>::try_from(row)).unwrap();
+    until(async || left().1 == 1).await;
+    assert_eq!((left().0.contains("expired"), left().2), (false, 3));
+    golden::holds_the_records_of_schema_2(&store).await;
+}
+
+#[tokio::test]
 async fn a_lock_that_is_kept_refuses_writes_and_holds_up_neither_reads_nor_the_runtime() {
     let (_folder, path) = new_path();
     let store = open(&path).await;
@@ -237,7 +267,7 @@ async fn a_lock_that_is_kept_refuses_writes_and_holds_up_neither_reads_nor_the_r
     let (holder, entry) = (sql(&path, "BEGIN IMMEDIATE"), ["f".into()]);
     let mut append = store.append("k", 1, &entry, LONG);
     assert!((&mut append).now_or_never().is_none());
-    assert_eq!(store.read("k", 0).await.unwrap(), ["e"]);
+    assert_eq!(store.entries("k", 0).await.unwrap(), ["e"]);
     let refusal = append.await.unwrap_err();
     assert!(!refusal.is_uncertain() && refusal.is_worth_retrying() && refusal.to_string().contains("locked"));
     drop(holder);
@@ -259,7 +289,7 @@ async fn expired_logs_and_old_messages_are_swept_and_a_late_subscriber_sees_a_ga
     let connection = sql(&path, aging);
     let counts = "SELECT (SELECT count(*) FROM logs), (SELECT count(*) FROM entries), count(*) FROM messages";
     until(async || connection.query_row(counts, [], |row| <(i64, i64, i64)>::try_from(row)) == Ok((1, 1, 1))).await;
-    assert_eq!(store.read("7", 0).await.unwrap(), ["e"]);
+    assert_eq!(store.entries("7", 0).await.unwrap(), ["e"]);
     assert_eq!((next(&mut late).await, next(&mut prompt).await), (None, Some("new".into())));
 }
 
@@ -285,12 +315,12 @@ async fn odd_keys_and_extreme_numbers_are_taken_at_their_word() {
     let (_folder, path) = new_path();
     let store = open(&path).await;
     for key in ["", "a", "a\0", "a\0b", "1", "01", "1.0"] {
-        assert_eq!(store.append(key, 0, &[key.into()], Some(Duration::MAX)).await.unwrap(), Append::Written);
-        assert_eq!(store.read(key, 0).await.unwrap(), [key]);
+        assert!(store.append(key, 0, &[key.into()], Some(Duration::MAX)).await.unwrap());
+        assert_eq!(store.entries(key, 0).await.unwrap(), [key]);
     }
-    assert_eq!(store.append("a", u64::MAX, &["e".into()], None).await.unwrap(), Append::Conflict);
-    assert!(store.read("a", u64::MAX).await.unwrap().is_empty());
-    assert_eq!(store.append("a", 1, &["e".into()], Some(Duration::ZERO)).await.unwrap(), Append::Written);
+    assert!(!store.append("a", u64::MAX, &["e".into()], None).await.unwrap());
+    assert!(store.entries("a", u64::MAX).await.unwrap().is_empty());
+    assert!(store.append("a", 1, &["e".into()], Some(Duration::ZERO)).await.unwrap());
     write(&store, "a", 0, "anew").await;
-    assert_eq!(store.read("a", 0).await.unwrap(), ["anew"]);
+    assert_eq!(store.entries("a", 0).await.unwrap(), ["anew"]);
 }

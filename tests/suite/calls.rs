@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use mrtr::store::Store;
-
 use crate::support::*;
 
 on_every_store!(
@@ -110,7 +108,7 @@ on_every_store!(
     async fn a_question_expires(backend: &Backend) {
         let fleet = backend.fleet(|server| server.ttl(Duration::from_millis(30)));
         let asked = fleet.client(MODERN).begin("delete", table()).await;
-        until(async || backend.store.read(&backend.store.key("call"), 0).await.unwrap().is_empty()).await;
+        until(async || backend.store.entries(&backend.store.key("call"), 0).await.unwrap().is_empty()).await;
         assert_eq!(asked.answer([Answer::yes()]).await.error_code(), Some(-32602));
         assert_eq!(backend.world.effects(), NOTHING);
     }

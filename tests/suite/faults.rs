@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use mrtr::store::{Bytes, Store};
+use mrtr::store::Bytes;
 use tokio::time::{Instant, sleep};
 
 use crate::support::*;
@@ -164,7 +164,7 @@ on_every_store!(
         let fleet = backend.fleet(|server| server);
         let asked = fleet.client(MODERN).begin("pay_once", none()).await;
         let key = backend.store.key("call");
-        let unclaimed = backend.store.read(&key, 0).await.unwrap();
+        let unclaimed = backend.store.entries(&key, 0).await.unwrap();
         assert_eq!(asked.answer([Answer::yes()]).await.text(), "paid");
         let lost = backend.world.take_effects();
         backend.store.rewrite(&key, |entries| *entries = unclaimed).await;
@@ -176,7 +176,7 @@ on_every_store!(
         let fleet = backend.fleet(|server| server);
         let asked = fleet.client(MODERN).begin("delete", table()).await;
         let key = backend.store.key("call");
-        let whole = backend.store.read(&key, 0).await.unwrap();
+        let whole = backend.store.entries(&key, 0).await.unwrap();
         let changed = |index: usize, at: usize, byte: fn(u8) -> u8| {
             let (mut log, mut entry) = (whole.clone(), whole[index].to_vec());
             entry[at] = byte(entry[at]);

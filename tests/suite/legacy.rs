@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use mrtr::store::Store;
-
 use crate::support::*;
 
 fn withdrawals(client: &Client) -> usize {
@@ -28,7 +26,7 @@ on_every_store!(
         let asked = fleet.client(LEGACY).on(0).begin("delete", table()).await;
         backend.store.state().drop_messages = true;
         let answering = in_background(&asked.on(1), Answer::yes());
-        until(async || backend.store.read(&backend.store.key("mail"), 0).await.unwrap().len() > 1).await;
+        until(async || backend.store.entries(&backend.store.key("mail"), 0).await.unwrap().len() > 1).await;
         backend.store.break_bus();
         assert_eq!(answering.await.unwrap().text(), "deleted 10");
     }
@@ -56,7 +54,7 @@ on_every_store!(
         ada.on(1).close().await;
         assert_eq!(listener.next().await, None);
         assert!(matches!(ada.on(0).request("ping", none()).await.fault(), Some(Fault::Http(404, _))));
-        until(async || backend.store.read(&backend.store.key("mail"), 0).await.unwrap().is_empty()).await;
+        until(async || backend.store.entries(&backend.store.key("mail"), 0).await.unwrap().is_empty()).await;
         assert_eq!(backend.world.effects(), NOTHING);
     }
 

@@ -3,8 +3,6 @@
 
 use std::time::Duration;
 
-use mrtr::store::Store;
-
 use crate::{redis_topologies::bus_works, support::*};
 
 async fn waiting(world: &World, url: String) -> (Fleet<'_>, Round) {
@@ -91,9 +89,9 @@ async fn a_full_redis_refuses_new_calls_and_lets_live_ones_finish() {
     redis.command("CONFIG SET maxmemory 1").await;
     assert_has(fleet.client(MODERN).begin("delete", table()).await.failure(), &["limit", "maxmemory"]);
 
-    let (duplicate, len) = (in_background(&running.on(1), Answer::yes()), store.read(&key, 0).await.unwrap().len());
+    let (duplicate, len) = (in_background(&running.on(1), Answer::yes()), store.entries(&key, 0).await.unwrap().len());
     // More than a lease of heartbeats.
-    until(async || store.read(&key, 0).await.unwrap().len() > len + 4).await;
+    until(async || store.entries(&key, 0).await.unwrap().len() > len + 4).await;
     world.open_gate();
     assert_eq!([runner.await.unwrap().text(), duplicate.await.unwrap().text()], ["done"; 2]);
     assert_eq!(waiting.answer([Answer::yes()]).await.text(), "paid");

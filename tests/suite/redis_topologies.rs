@@ -1,6 +1,6 @@
 //! Redis as people run it, each against real servers.
 
-use mrtr::store::{Store, conformance};
+use mrtr::store::conformance;
 
 use crate::support::*;
 
@@ -141,12 +141,14 @@ async fn a_running_call_survives_the_migration_of_its_slot_in_a_cluster() {
     let runner = in_background(&asked, Answer::yes());
     world.has_logged("begin").await;
 
-    // The duplicate meets ASK, on a node that has never seen the scripts. The reply meets MOVED, and a new epoch.
+    // The duplicate is refused while the slot moves. Then it meets MOVED, a node that has never seen the script, and a
+    // new epoch.
     let key = format!("mrtr:{}", store.key("call"));
     let to = cluster.begin_migration(&key).await;
     let duplicate = in_background(&asked, Answer::yes());
-    world.has_seen("Duplicate", 1).await;
+    until(async || !cluster.shards[(to + 2) % 3].primary.info("errorstat_ASK").await.is_empty()).await;
     cluster.finish_migration(&key, to).await;
+    world.has_seen("Duplicate", 1).await;
     world.open_gate();
     assert_eq!([runner.await.unwrap().text(), duplicate.await.unwrap().text()], ["done"; 2]);
     assert_eq!(world.effects(), ["begin", "end"]);

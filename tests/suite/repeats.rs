@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mrtr::store::{Bytes, Store};
+use mrtr::store::Bytes;
 use tokio::time::{Instant, sleep};
 
 use crate::support::*;
@@ -157,7 +157,7 @@ on_every_store!(
             let calls = futures::future::join_all((0..4).map(|_| client.call("charge", table(), [Answer::yes()])));
             assert!(calls.await.iter().all(Round::is_success));
         }
-        assert!(backend.store.read(&backend.store.key("mark"), 0).await.unwrap().len() < 64);
+        assert!(backend.store.entries(&backend.store.key("mark"), 0).await.unwrap().len() < 64);
         assert_has(first_message(&client, "charge").await, &[MAY_HAVE_RUN]);
     }
 

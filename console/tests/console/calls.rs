@@ -2,7 +2,10 @@ use std::{collections::HashSet, time::Duration};
 
 use mrtr::{
     MemoryStore,
-    store::{Append, Bus, Bytes, Store, StoreError, Subscription, async_trait},
+    store::{
+        Bus, Bytes, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome,
+        async_trait,
+    },
 };
 use mrtr_console::Console;
 use mrtr_testing::{Answer, Crash, Fleet};
@@ -150,22 +153,26 @@ async fn paging_keeps_the_filter_and_reaches_every_call() {
     assert_eq!((linked.len(), ops.all("calls?user=ada").await.len()), (300, 300));
 }
 
-/// A store with only the methods that every store must have.
+/// A store that is not allowed to list its keys.
 #[derive(Default)]
 struct Unlisted(MemoryStore);
 
 #[async_trait]
 impl Store for Unlisted {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
         self.0.read(key, from).await
     }
 
-    async fn append(&self, key: &str, at: u64, entries: &[Bytes], ttl: Option<Duration>) -> Result<Append, StoreError> {
-        self.0.append(key, at, entries, ttl).await
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        self.0.write(key, write).await
     }
 
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        self.0.remove(key).await
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        self.0.find(search).await
+    }
+
+    async fn list(&self, _: &str, _: Option<&str>) -> Result<Keys, StoreError> {
+        Err(StoreError::unsupported("this store cannot list its keys"))
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use mrtr_store::{Append, StoreError, async_trait};
+use mrtr_store::{StoreError, async_trait};
 use parking_lot::Mutex;
 use tokio::{runtime, task::JoinHandle, time::timeout};
 
@@ -24,7 +24,7 @@ use crate::{
         state::CallState,
     },
     replay::Memory,
-    storage::{BRIEFLY, Logs, Tail},
+    storage::{Append, BRIEFLY, Logs, Tail},
 };
 
 /// The log is normally kept in the process and never expires, so that a question's timeout can still be recorded and

@@ -14,7 +14,7 @@ use crate::{
         format::{self, GrantEvent, Owner, StoredGrant},
     },
     principal::Principal,
-    storage::{Logs, create_log, deadline, parse, retry},
+    storage::{Logs, create_log, deadline, parse, remove, retry},
     subject::Terms,
     timing::{milliseconds, unix_ms},
 };
@@ -74,7 +74,7 @@ impl Grants {
             vec![format::encode(0, &GrantEvent::Given(grant))]
         };
         let give = || async {
-            self.store.remove(&key).await?;
+            remove(&*self.store, &key).await?;
             create_log(&*self.logs, &key, scope.offer.time, entries).await
         };
         retry(by, give).await.map(drop)
@@ -82,6 +82,6 @@ impl Grants {
 
     pub async fn revoke(&self, id: &Digest) -> Result<(), StoreError> {
         let key = log::key("grant", id);
-        retry(deadline(), || self.store.remove(&key)).await
+        retry(deadline(), || remove(&*self.store, &key)).await
     }
 }

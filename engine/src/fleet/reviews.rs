@@ -15,7 +15,7 @@ use crate::{
         format::{self, DeadlineEvent, Open, Pointer},
         review::Reviews,
     },
-    storage::{PATIENCE, retry},
+    storage::{PATIENCE, append, read_entries, retry},
     subject::Terms,
 };
 
@@ -40,7 +40,7 @@ impl ReviewDesk {
     /// left as it is.
     pub async fn set_deadline(&self, call: Address, name: u64, time: Duration, by: Instant) -> Result<(), StoreError> {
         let (key, entry) = (deadline_key(call, name), [format::encode(0, &DeadlineEvent::Set)]);
-        retry(by, || self.store.append(&key, 0, &entry, Some(time))).await.map(drop)
+        retry(by, || append(&*self.store, &key, 0, &entry, Some(time))).await.map(drop)
     }
 
     /// Writes the deadline and the inbox entry of each review among `open`. This must precede the append that opens
@@ -68,7 +68,7 @@ impl ReviewDesk {
         let mut lapsed = Vec::new();
         for review in reviews.all() {
             let Some(key) = review.deadline().map(|name| deadline_key(call, name)) else { continue };
-            if retry(by, || self.store.read(&key, 0)).await?.is_empty() {
+            if retry(by, || read_entries(&*self.store, &key, 0)).await?.is_empty() {
                 lapsed.push(review.terms.number);
             }
         }

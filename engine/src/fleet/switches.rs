@@ -21,7 +21,7 @@ use crate::{
         self,
         format::{Change, Signal, SwitchEvent},
     },
-    storage::{SharedLog, deadline, parse, retry},
+    storage::{SharedLog, deadline, parse, read_entries, retry},
 };
 
 /// How long `tools/list` tries the store before it uses the cache.
@@ -85,7 +85,7 @@ impl Switches {
         if !self.in_use.load(Ordering::SeqCst) {
             return Ok(());
         }
-        let read = |from| retry(deadline, move || self.store.read(&self.key, from));
+        let read = |from| retry(deadline, move || read_entries(&*self.store, &self.key, from));
         loop {
             let before = self.cache.read().clone();
             let mut cache = before.clone();

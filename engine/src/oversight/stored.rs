@@ -141,7 +141,7 @@ impl Stored {
         // Each write of a running round renews its log for the time to live plus a lease. So if no more than the time
         // to live is left, a lease has passed since the last write. This needs no waiting, and no extra write by the
         // round.
-        let is_silent = match retry(deadline(), || premises.store().time_left(&key)).await? {
+        let is_silent = match retry(deadline(), || premises.store().read(&key, u64::MAX)).await?.log_ttl() {
             Some(left) if self.is_familiar => left <= self.terms.ttl,
             _ => {
                 let (logs, round, lease) = (env.logs.clone(), self.log.current_round(), env.timing.lease);

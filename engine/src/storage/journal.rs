@@ -10,10 +10,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use mrtr_store::{Append, StoreError};
+use mrtr_store::StoreError;
 use tokio::time::Instant;
 
-use super::{Logs, Tail, create_log_once, retry};
+use super::{Append, Logs, Tail, create_log_once, retry};
 use crate::{
     log::{
         format::{self, Attempt, CallEvent, Entry, Epoch, Intervention, Note},

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use mrtr_store::{Append, Store, StoreError, async_trait};
+use mrtr_store::{Moment, Store, StoreError, Write, WriteOutcome, async_trait};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -20,6 +20,17 @@ use crate::log::{
 pub struct Tail {
     pub entries: Vec<Bytes>,
     pub epoch: Option<Epoch>,
+}
+
+/// What became of an append.
+#[derive(Clone, Copy, PartialEq)]
+#[must_use]
+pub enum Append {
+    Written,
+    /// The log had another length.
+    Conflict,
+    /// The key is in this epoch, and not the expected one.
+    OtherEpoch(Option<Epoch>),
 }
 
 /// A [`Store`] as calls use it. Every epoch is `None` if the store has no epochs, or the server trusts it.
@@ -79,8 +90,8 @@ pub async fn create_log(
     for _ in 0..2 {
         match logs.append(epoch, key, 0, &entries(epoch), ttl).await? {
             Append::Written => return Ok(epoch),
-            Append::OtherEpoch(actual) => epoch = actual.map(mrtr_store::Epoch::get),
-            _ => return Err(StoreError::uncertain("a new log already exists")),
+            Append::OtherEpoch(actual) => epoch = actual,
+            Append::Conflict => return Err(StoreError::uncertain("a new log already exists")),
         }
     }
     Err(StoreError::refused("the store's epoch keeps changing"))
@@ -98,8 +109,8 @@ impl StoredLogs {
         Self { store, heeds_epochs, last_seen: Mutex::new(heeds_epochs.then_some(0)) }
     }
 
-    fn see(&self, epoch: Option<mrtr_store::Epoch>) -> Option<Epoch> {
-        let epoch = epoch.map(mrtr_store::Epoch::get);
+    fn see(&self, now: Moment) -> Option<Epoch> {
+        let epoch = now.epoch().filter(|_| self.heeds_epochs).map(mrtr_store::Epoch::get);
         *self.last_seen.lock() = epoch;
         epoch
     }
@@ -108,11 +119,8 @@ impl StoredLogs {
 #[async_trait]
 impl Logs for StoredLogs {
     async fn read(&self, key: &str, from: u64) -> Result<Tail, StoreError> {
-        if !self.heeds_epochs {
-            return Ok(Tail { entries: self.store.read(key, from).await?, epoch: None });
-        }
-        let (entries, epoch) = self.store.read_with_epoch(key, from).await?;
-        Ok(Tail { entries, epoch: self.see(epoch) })
+        let record = self.store.read(key, from).await?;
+        Ok(Tail { epoch: self.see(record.now()), entries: record.into_entries() })
     }
 
     async fn append(
@@ -123,12 +131,12 @@ impl Logs for StoredLogs {
         entries: &[Bytes],
         ttl: Duration,
     ) -> Result<Append, StoreError> {
-        let Some(epoch) = epoch else { return self.store.append(key, len, entries, Some(ttl)).await };
-        let outcome = self.store.append_in(mrtr_store::Epoch::new(epoch), key, len, entries, Some(ttl)).await?;
-        if let Append::OtherEpoch(epoch) = outcome {
-            self.see(epoch);
-        }
-        Ok(outcome)
+        let write = Write::append_at(len, entries, Some(ttl)).if_in(epoch.map(mrtr_store::Epoch::new));
+        Ok(match self.store.write(key, &write).await? {
+            (WriteOutcome::Written(_), _) => Append::Written,
+            (WriteOutcome::OtherEpoch, now) => Append::OtherEpoch(self.see(now)),
+            _ => Append::Conflict,
+        })
     }
 
     fn likely_epoch(&self) -> Option<Epoch> {
@@ -158,7 +166,7 @@ pub async fn create_log_once<Preparing: Future<Output = Result<(), StoreError>>>
             prepare().await.map_err(as_refusal)?;
             let outcome = logs.append(epoch, key, 0, &entries(*first_epoch.get().unwrap_or(&epoch)), ttl).await;
             match outcome.inspect_err(|error| _ = error.is_uncertain().then(|| first_epoch.set(epoch)))? {
-                Append::OtherEpoch(actual) => epoch = actual.map(mrtr_store::Epoch::get),
+                Append::OtherEpoch(actual) => epoch = actual,
                 _ => return Ok(epoch),
             }
         }

@@ -6,12 +6,13 @@ mod shared;
 
 use std::time::Duration;
 
-use mrtr_store::StoreError;
+use bytes::Bytes;
+use mrtr_store::{Store, StoreError, Write};
 use tokio::time::{Instant, sleep, timeout_at};
 
 pub use self::{
     journal::{Journal, Stop, is_written},
-    logs::{Logs, StoredLogs, Tail, Unseen, create_log, create_log_once, read_log},
+    logs::{Append, Logs, StoredLogs, Tail, Unseen, create_log, create_log_once, read_log},
     shared::{Contents, SharedLog, Update, parse},
 };
 
@@ -51,6 +52,25 @@ where
         sleep(pause).await;
         pause = (pause * 2).clamp(Duration::from_millis(10), Duration::from_millis(400));
     }
+}
+
+pub async fn read_entries(store: &dyn Store, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+    Ok(store.read(key, from).await?.into_entries())
+}
+
+/// Appends in any epoch, and says whether the log had this length.
+pub async fn append(
+    store: &dyn Store,
+    key: &str,
+    len: u64,
+    entries: &[Bytes],
+    ttl: Option<Duration>,
+) -> Result<bool, StoreError> {
+    Ok(store.write(key, &Write::append_at(len, entries, ttl)).await?.0.is_written())
+}
+
+pub async fn remove(store: &dyn Store, key: &str) -> Result<(), StoreError> {
+    store.write(key, &Write::remove(None)).await.map(drop)
 }
 
 /// Turns an uncertain error into a refusal. It is for the failure of a write that only prepares another, which was

@@ -4,10 +4,10 @@ use std::{marker::PhantomData, time::Duration};
 
 use bincode::{Decode, Encode};
 use bytes::Bytes;
-use mrtr_store::{Append, Store, StoreError};
+use mrtr_store::{Store, StoreError};
 use tokio::time::{Instant, timeout};
 
-use super::{BRIEFLY, deadline, retry};
+use super::{BRIEFLY, append, deadline, read_entries, remove, retry};
 use crate::log::format::{self, Attempt};
 
 #[expect(missing_debug_implementations)]
@@ -51,7 +51,7 @@ impl<'a, E: Encode + Decode<()>> SharedLog<'a, E> {
     }
 
     pub async fn entries(&self, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        retry(deadline(), || self.store.read(&self.key, from)).await
+        retry(deadline(), || read_entries(self.store, &self.key, from)).await
     }
 
     /// Appends the event that `decide` makes of the log as it stands, once, whatever is lost on
@@ -69,7 +69,7 @@ impl<'a, E: Encode + Decode<()>> SharedLog<'a, E> {
         let (attempt, deadline) = (format::new_attempt(), deadline());
         let (note, mut sent) = (note(attempt), None);
         while Instant::now() < deadline {
-            let entries = retry(deadline, || self.store.read(&self.key, 0)).await?;
+            let entries = retry(deadline, || read_entries(self.store, &self.key, 0)).await?;
             if sent.is_some_and(|entry| entries.contains(&entry)) {
                 return Ok(Update::Appended);
             }
@@ -78,8 +78,8 @@ impl<'a, E: Encode + Decode<()>> SharedLog<'a, E> {
                 Ok(event) => std::iter::once(format::encode(attempt, &event)).chain(note.clone()).collect(),
                 Err(reason) => return Ok(Update::Declined(reason)),
             };
-            let append = || self.store.append(&self.key, contents.len, &added, self.ttl);
-            if retry(deadline, append).await? == Append::Written {
+            let add = || append(self.store, &self.key, contents.len, &added, self.ttl);
+            if retry(deadline, add).await? {
                 return Ok(Update::Appended);
             }
             sent = added.into_iter().next();
@@ -91,20 +91,20 @@ impl<'a, E: Encode + Decode<()>> SharedLog<'a, E> {
     /// reply was lost conflicts with the next. So use this only if reading the log shows whether the event is there.
     pub async fn append(&self, len: u64, event: &E) -> Result<bool, StoreError> {
         let entry = [format::encode(format::new_attempt(), event)];
-        Ok(retry(deadline(), || self.store.append(&self.key, len, &entry, self.ttl)).await? == Append::Written)
+        retry(deadline(), || append(self.store, &self.key, len, &entry, self.ttl)).await
     }
 
     /// Starts the time to live again, with one brief try. Returns true if the log had this length and was renewed.
     pub async fn renew(&self, len: u64) -> bool {
-        matches!(timeout(BRIEFLY, self.store.append(&self.key, len, &[], self.ttl)).await, Ok(Ok(Append::Written)))
+        matches!(timeout(BRIEFLY, append(self.store, &self.key, len, &[], self.ttl)).await, Ok(Ok(true)))
     }
 
     pub async fn remove(&self) -> Result<(), StoreError> {
-        retry(deadline(), || self.store.remove(&self.key)).await
+        retry(deadline(), || remove(self.store, &self.key)).await
     }
 
     /// Removes a log that would expire anyway, with one brief try.
     pub async fn discard(&self) {
-        timeout(BRIEFLY, self.store.remove(&self.key)).await.ok();
+        timeout(BRIEFLY, remove(self.store, &self.key)).await.ok();
     }
 }

@@ -2,7 +2,9 @@
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
-use mrtr::store::{Append, Bytes, Epoch, Keys, Store, StoreError, async_trait};
+use mrtr::store::{
+    Bytes, Found, Keys, Moment, Record, Search, Store, StoreError, Version, Write, WriteOutcome, async_trait,
+};
 use tokio::time::sleep;
 
 use crate::{
@@ -77,29 +79,33 @@ fn starts_a_round(entry: &Bytes) -> bool {
     matches!(entry[9..17], [0, 0, 0, 0, 1 | 3, 0, 0, 0])
 }
 
-impl Process {
-    async fn write(
-        &self,
-        epoch: Option<Epoch>,
-        key: &str,
-        mut len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        let (key, entries) = (key.to_owned(), entries.to_vec());
-        let replica = self.number;
-        let write = move |world: &World, primary| {
+#[async_trait]
+impl Store for Process {
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
+        let key = key.to_owned();
+        self.send(move |world, primary| world.store.lock().read(primary, &key, from)).await
+    }
+
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        let (key, mut write, replica) = (key.to_owned(), write.clone(), self.number);
+        let make = move |world: &World, primary| {
             let mut store = world.store.lock();
+            let (before, clock) = (store.now(primary), store.clock(primary));
+            if write.expected_len().is_none() {
+                return (store.write(primary, &key, &write), clock);
+            }
             match world.weather.flaw {
-                Flaw::LengthsIgnored => len = store.read(primary, &key).len() as u64,
-                Flaw::MarksLost if key.starts_with("mark:") => return Append::Written,
+                Flaw::LengthsIgnored => {
+                    let actual = store.read(primary, &key, u64::MAX).version();
+                    write = Write::append(actual, write.entries(), write.log_ttl()).if_in(write.epoch());
+                }
+                Flaw::MarksLost if key.starts_with("mark:") => return (WriteOutcome::Written(Version::ABSENT), clock),
                 _ => {}
             }
-            let before = store.now(primary);
-            let outcome = store.append(primary, epoch, &key, len, &entries, ttl);
-            if outcome == Append::Written && key.starts_with("call:") {
+            let (outcome, entries) = (store.write(primary, &key, &write), write.entries());
+            if outcome.is_written() && key.starts_with("call:") {
                 let mut record = world.record.lock();
-                if len == 0 {
+                if write.position() == 0 {
                     record.logs.insert(key.clone(), call_id_in(&entries[0]));
                 }
                 entries.iter().filter_map(sender_in).for_each(|sender| record.win(sender));
@@ -115,60 +121,18 @@ impl Process {
             if is_pointer && world.suffers(world.weather.untimely_failover) {
                 store.fail_over(&mut world.random.lock());
             }
-            outcome
+            (outcome, clock)
         };
-        self.send(write).await
-    }
-}
-
-#[async_trait]
-impl Store for Process {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        Ok(self.read_with_epoch(key, from).await?.0)
+        self.send(make).await
     }
 
-    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
-        let key = key.to_owned();
-        let read = move |world: &World, primary| {
-            let entries = world.store.lock().read(primary, &key).iter().skip(from as usize).cloned().collect();
-            (entries, Some(Epoch::new(primary as u128)))
-        };
-        self.send(read).await
-    }
-
-    async fn append(
-        &self,
-        key: &str,
-        len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.write(None, key, len, entries, ttl).await
-    }
-
-    async fn append_in(
-        &self,
-        epoch: Epoch,
-        key: &str,
-        len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.write(Some(epoch), key, len, entries, ttl).await
-    }
-
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        let key = key.to_owned();
-        self.send(move |world, primary| world.store.lock().remove(primary, &key)).await
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        let search = search.clone();
+        self.send(move |world, primary| Found::new(&search, Vec::new(), 0, world.store.lock().clock(primary))).await
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
         let (prefix, from) = (prefix.to_owned(), cursor.map_or(0, |cursor| cursor.parse().unwrap()));
         self.send(move |world, primary| world.store.lock().list(primary, &prefix, from)).await
-    }
-
-    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        let key = key.to_owned();
-        self.send(move |world, primary| world.store.lock().time_left(primary, &key)).await
     }
 }

@@ -1,9 +1,12 @@
 //! The store: a primary that can be replaced, at any moment, by one that lacks its latest writes.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 use fastrand::Rng;
-use mrtr::store::{Append, Bytes, Epoch, Keys};
+use mrtr::store::{self, Bytes, Epoch, Keys, Record, Version, Write, WriteOutcome};
 use tokio::time::Instant;
 
 /// Few, so that a listing takes several pages.
@@ -15,6 +18,7 @@ struct Log {
     expiry: Option<Instant>,
     /// Keys are random, so they are listed in the order of this number, which the seed decides.
     serial: usize,
+    nonce: u64,
 }
 
 impl Log {
@@ -43,11 +47,12 @@ pub struct Primaries {
     /// Until then a replica may go on using an old one.
     split_until: Instant,
     writes: usize,
+    started: Instant,
 }
 
 impl Primaries {
     pub fn new() -> Self {
-        Self { all: vec![Primary::default()], split_until: Instant::now(), writes: 0 }
+        Self { all: vec![Primary::default()], split_until: Instant::now(), writes: 0, started: Instant::now() }
     }
 
     pub fn have_failed_over(&self) -> bool {
@@ -103,12 +108,15 @@ impl Primaries {
         self.all[primary].logs.get(key).filter(|log| log.is_there())
     }
 
-    pub fn read(&self, primary: usize, key: &str) -> &[Bytes] {
-        self.log(primary, key).map_or(&[], |log| &log.entries)
+    pub fn clock(&self, primary: usize) -> store::Moment {
+        store::Moment::new(SystemTime::UNIX_EPOCH + self.started.elapsed(), Some(Epoch::new(primary as u128)))
     }
 
-    pub fn time_left(&self, primary: usize, key: &str) -> Option<Duration> {
-        Some(self.log(primary, key)?.expiry? - Instant::now())
+    pub fn read(&self, primary: usize, key: &str, from: u64) -> Record {
+        let Some(log) = self.log(primary, key) else { return Record::absent(self.clock(primary)) };
+        let entries = log.entries.iter().skip(from as usize).cloned().collect();
+        Record::new(self.clock(primary), Version::new(log.entries.len() as u64, log.nonce), None)
+            .with_log(entries, log.expiry.map(|expiry| expiry - Instant::now()))
     }
 
     /// A cursor is the serial number of its page's first log.
@@ -121,31 +129,18 @@ impl Primaries {
         Keys::new(keys.into_iter().take(KEYS_PER_PAGE).map(|(_, key)| key).collect(), next)
     }
 
-    pub fn append(
-        &mut self,
-        primary: usize,
-        epoch: Option<Epoch>,
-        key: &str,
-        len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Append {
-        let (actual, old) = (Epoch::new(primary as u128), self.read(primary, key));
-        if epoch.is_some_and(|epoch| epoch != actual) {
-            return Append::OtherEpoch(Some(actual));
-        }
-        if old.len() as u64 != len {
-            return Append::Conflict;
+    pub fn write(&mut self, primary: usize, key: &str, write: &Write) -> WriteOutcome {
+        assert!(write.card().is_none() && write.limits().is_empty(), "this store has only logs");
+        let old = self.read(primary, key, 0);
+        if let Some(refusal) = write.refusal(old.now(), old.version(), |_| 0) {
+            return refusal;
         }
         let serial = self.log(primary, key).map_or(self.writes, |log| log.serial);
-        let log = Log { entries: [old, entries].concat(), expiry: ttl.map(|ttl| Instant::now() + ttl), serial };
         self.writes += 1;
-        self.put(primary, key, log);
-        Append::Written
-    }
-
-    pub fn remove(&mut self, primary: usize, key: &str) {
-        self.put(primary, key, Log::default());
+        let (entries, nonce) =
+            ([&old.entries()[..write.position() as usize], write.entries()].concat(), self.writes as u64);
+        self.put(primary, key, Log { entries, expiry: write.log_ttl().map(|ttl| Instant::now() + ttl), serial, nonce });
+        WriteOutcome::Written(write.new_version(nonce))
     }
 
     fn put(&mut self, primary: usize, key: &str, log: Log) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use blake3::Hash;
 use mrtr::{
     Principal,
-    store::{AnyStore, Bytes, Store, StoreError},
+    store::{AnyStore, Bytes, Store, StoreError, Write},
 };
 
 use super::{Tokens, secret};
@@ -40,27 +40,30 @@ impl Sessions {
     pub async fn open(&self, token: &str) -> Result<String, StoreError> {
         let cookie = secret();
         let signature = Bytes::copy_from_slice(sign(&blake3::hash(token.as_bytes()), &cookie).as_bytes());
-        _ = in_time(self.0.append(&key("session", &cookie), 0, &[signature], Some(SESSION))).await?;
+        _ = in_time(self.0.write(&key("session", &cookie), &Write::append_at(0, [signature], Some(SESSION)))).await?;
         Ok(cookie)
     }
 
     pub async fn find(&self, cookie: &str, among: &Tokens) -> Result<Option<Principal>, StoreError> {
-        let Some(signature) = in_time(self.0.read(&key("session", cookie), 0)).await?.pop() else { return Ok(None) };
+        let Some(signature) = in_time(self.0.read(&key("session", cookie), 0)).await?.into_entries().pop() else {
+            return Ok(None);
+        };
         // Digests are compared in constant time.
         Ok(among.iter().find(|(token, _)| sign(token, cookie) == *signature).map(|(_, user)| user.clone()))
     }
 
     pub async fn end(&self, cookie: &str) -> Result<(), StoreError> {
-        in_time(self.0.remove(&key("session", cookie))).await
+        in_time(self.0.write(&key("session", cookie), &Write::remove(None))).await.map(drop)
     }
 
     /// A sign-in proxy's session is its token, which stays valid. So it is that token's end that is stored.
     pub async fn end_jwt(&self, jwt: &str) -> Result<(), StoreError> {
-        in_time(self.0.append(&key_of_ended(jwt), 0, &[Bytes::from_static(&[1])], Some(LONGEST_TOKEN))).await.map(drop)
+        let write = Write::append_at(0, [Bytes::from_static(&[1])], Some(LONGEST_TOKEN));
+        in_time(self.0.write(&key_of_ended(jwt), &write)).await.map(drop)
     }
 
     pub async fn has_jwt_ended(&self, jwt: &str) -> Result<bool, StoreError> {
-        Ok(!in_time(self.0.read(&key_of_ended(jwt), 0)).await?.is_empty())
+        Ok(!in_time(self.0.read(&key_of_ended(jwt), 0)).await?.entries().is_empty())
     }
 }
 

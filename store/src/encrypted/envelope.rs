@@ -1,4 +1,4 @@
-//! The stored form of an encrypted entry or message, as docs/format.md describes it. What one
+//! The stored form of an encrypted entry, card or message, as docs/format.md describes it. What one
 //! release has written must open in every later one.
 
 use chacha20poly1305::{
@@ -20,6 +20,7 @@ const NONCE_LEN: usize = 24;
 pub enum Place<'a> {
     Entry { log: &'a str, position: u64 },
     Message { channel: &'a str },
+    Card { key: &'a str },
 }
 
 impl Place<'_> {
@@ -28,6 +29,7 @@ impl Place<'_> {
         match self {
             Self::Entry { log, position } => [header, &[0], &position.to_le_bytes(), log.as_bytes()].concat(),
             Self::Message { channel } => [header, &[1], channel.as_bytes()].concat(),
+            Self::Card { key } => [header, &[2], key.as_bytes()].concat(),
         }
     }
 }

@@ -4,16 +4,18 @@ mod envelope;
 mod key;
 mod rewrite;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use self::envelope::{Place, Unreadable};
 pub use self::key::{EncryptionKey, InvalidKey};
-use crate::{Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait};
+use crate::{
+    Bus, Bytes, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome, async_trait,
+};
 
-/// A store and bus whose entries and messages are encrypted with XChaCha20-Poly1305.
+/// A store and bus whose entries, cards and messages are encrypted with XChaCha20-Poly1305.
 ///
-/// An entry opens only in its own log and at its own position, and a message only on its own
-/// channel. Logs' keys, channels' names, sizes and times stay visible.
+/// An entry opens only in its own log and at its own position, a card only under its own key, and a message only on
+/// its own channel. Keys, labels and their ranks, channels' names, sizes and times stay visible.
 ///
 /// ```
 /// # use mrtr_store::{Encrypted, MemoryStore};
@@ -27,7 +29,7 @@ pub struct Encrypted<S> {
     policy: Arc<Policy>,
 }
 
-/// What an [`Encrypted`] store does about entries and messages that are not encrypted.
+/// What an [`Encrypted`] store does about entries, cards and messages that are not encrypted.
 ///
 /// To encrypt a store that has live calls, roll out `ReadAndWrite`, then `Read`, then `Refuse`.
 /// Replicas work together if they are at most one of those steps apart.
@@ -63,7 +65,7 @@ impl<S> Encrypted<S> {
         self
     }
 
-    /// Sets what is done about plain entries and messages. The default is [`Plaintext::Refuse`].
+    /// Sets what is done about plain entries, cards and messages. The default is [`Plaintext::Refuse`].
     #[must_use]
     pub fn plaintext(mut self, plaintext: Plaintext) -> Self {
         Arc::make_mut(&mut self.policy).plaintext = plaintext;
@@ -99,51 +101,44 @@ impl Policy {
         };
         entries.into_iter().zip(first..=u64::MAX).map(open).collect()
     }
+
+    fn open_card(&self, key: &str, card: Bytes) -> Result<Bytes, StoreError> {
+        self.open(Place::Card { key }, card).map_err(|why| StoreError::lasting(format!("the card of {key:?} {why}")))
+    }
 }
 
 #[async_trait]
 impl<S: Store> Store for Encrypted<S> {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        self.policy.open_entries(key, from, self.inner.read(key, from).await?)
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
+        let mut record = self.inner.read(key, from).await?;
+        record.entries = self.policy.open_entries(key, from, record.entries)?;
+        if let Some(card) = &mut record.card {
+            card.value = self.policy.open_card(key, card.value.clone())?;
+        }
+        Ok(record)
     }
 
-    async fn append(
-        &self,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.inner.append(key, expected_len, &self.policy.seal_entries(key, expected_len, entries)?, ttl).await
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        let mut sealed = write.clone();
+        sealed.entries = self.policy.seal_entries(key, write.position(), write.entries())?;
+        if let Some(card) = &mut sealed.card {
+            card.value = self.policy.seal(Place::Card { key }, &card.value)?;
+        }
+        self.inner.write(key, &sealed).await
     }
 
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        self.inner.remove(key).await
-    }
-
-    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
-        let (entries, epoch) = self.inner.read_with_epoch(key, from).await?;
-        Ok((self.policy.open_entries(key, from, entries)?, epoch))
-    }
-
-    async fn append_in(
-        &self,
-        epoch: Epoch,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        let entries = self.policy.seal_entries(key, expected_len, entries)?;
-        self.inner.append_in(epoch, key, expected_len, &entries, ttl).await
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        let mut found = self.inner.find(search).await?;
+        for hit in &mut found.hits {
+            if let Ok(card) = hit.card() {
+                hit.card = self.policy.open_card(hit.key(), card.clone());
+            }
+        }
+        Ok(found)
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
         self.inner.list(prefix, cursor).await
-    }
-
-    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        self.inner.time_left(key).await
     }
 }
 

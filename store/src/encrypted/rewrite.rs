@@ -1,50 +1,25 @@
-//! Moving a long-lived log to the key that writes now.
-
-use std::time::Duration;
+//! Moving a long-lived record to the key that writes now.
 
 use super::Encrypted;
-use crate::{Append, Bytes, Store, StoreError};
+use crate::{Store, StoreError, Write};
+
+/// Each try that fails has lost a race with another writer.
+const TRIES: usize = 20;
 
 impl<S: Store> Encrypted<S> {
-    /// Stores a log afresh, as this store writes now, so that an old key can be retired. The log keeps the
-    /// [time that it has left](Store::time_left). Returns how many entries it holds, which is 0 if there is no such log.
+    /// Stores a record's log and card afresh, as this store writes now, so that an old key can be retired. They keep
+    /// their labels and the time that they have left. Returns how many entries the log holds.
     ///
-    /// A store cannot replace an entry, so the log is absent for a moment, and an append that races
-    /// with this can be lost. Run it from one place while nothing writes to that log, and never on
-    /// a call's log. If it fails or is dropped, run it again: a copy is kept under `KEY:rewriting`
-    /// until the log is whole.
+    /// It is one write at the version that was read, so it is safe on any record while replicas serve.
     pub async fn rewrite_log(&self, key: &str) -> Result<usize, StoreError> {
-        let spare = format!("{key}:rewriting");
-        // The time is read first, so that a log which expires meanwhile is not taken for one that never does.
-        let ttl = self.time_left(key).await?.or(self.time_left(&spare).await?);
-        let (mut entries, copy) = (self.read(key, 0).await?, self.read(&spare, 0).await?);
-        let disturbed = || {
-            StoreError::lasting(format!(
-                "the log {key:?} was written to while it was being rewritten; what it held before is in the log \
-                 {spare:?}, which must be removed before another try"
-            ))
-        };
-        if entries.is_empty() {
-            // Either there is no such log, or an earlier run stopped after removing it.
-            entries = copy;
-        } else {
-            let uncopied = entries.strip_prefix(&copy[..]).ok_or_else(disturbed)?;
-            self.append_at(&spare, copy.len(), uncopied, ttl).await?.ok_or_else(disturbed)?;
-            self.remove(key).await?;
+        for _ in 0..TRIES {
+            let record = self.read(key, 0).await?;
+            let (len, epoch) = (record.entries.len(), record.now.epoch());
+            let write = Write::replace(Some(record.version), record.entries, record.log_ttl);
+            if self.write(key, &write.with_card(record.card).if_in(epoch)).await?.0.is_written() {
+                return Ok(len);
+            }
         }
-        self.append_at(key, 0, &entries, ttl).await?.ok_or_else(disturbed)?;
-        self.remove(&spare).await?;
-        Ok(entries.len())
-    }
-
-    /// Gives `None` if the log has another length.
-    async fn append_at(
-        &self,
-        key: &str,
-        len: usize,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Option<()>, StoreError> {
-        Ok((self.append(key, len as u64, entries, ttl).await? == Append::Written).then_some(()))
+        Err(StoreError::refused(format!("{key:?} keeps being written to, and is as it was; rewrite it again")))
     }
 }

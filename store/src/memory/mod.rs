@@ -1,25 +1,26 @@
+mod records;
 mod roll;
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::HashMap,
     fmt,
     sync::{Arc, Weak},
     time::Duration,
 };
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::broadcast, time::Instant};
 
-use self::roll::Roll;
-use crate::{Append, Bus, Bytes, Keys, Store, StoreError, Subscription, async_trait};
+use self::records::Records;
+use crate::{
+    Bus, Bytes, Epoch, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome,
+    async_trait,
+};
 
 const DEFAULT_LIMIT: usize = 1 << 30;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 /// A subscriber this far behind has a gap.
 const BACKLOG: usize = 1024;
-/// What the maps and the allocator spend on a log, and on an entry, beyond their bytes.
-const LOG_OVERHEAD: usize = 256;
-const ENTRY_OVERHEAD: usize = 64;
 
 /// A store and bus in this process: the default. Clones share their contents.
 ///
@@ -33,30 +34,8 @@ pub struct MemoryStore(Arc<Contents>);
 
 struct Contents {
     limit: usize,
-    logs: Mutex<Logs>,
+    records: Mutex<Records>,
     channels: Mutex<HashMap<String, broadcast::Sender<Bytes>>>,
-}
-
-#[derive(Default)]
-struct Logs {
-    by_key: HashMap<Arc<str>, Log>,
-    by_expiry: BTreeSet<(Instant, Arc<str>)>,
-    roll: Roll,
-    bytes: usize,
-    sweeper: Option<tokio::task::JoinHandle<()>>,
-}
-
-struct Log {
-    key: Arc<str>,
-    /// The entries, each in its own buffer. One growing buffer would be smaller, but each reallocation leaves a hole in
-    /// the heap, and those slow glibc's allocator down.
-    entries: Vec<Bytes>,
-    expiry: Option<Instant>,
-    /// The time under which the log is filed in `by_expiry`. It is never after `expiry`. A renewal leaves it alone, and
-    /// the sweep files the log again when this time comes.
-    review: Option<Instant>,
-    /// Its place in the roll.
-    place: usize,
 }
 
 impl MemoryStore {
@@ -65,21 +44,28 @@ impl MemoryStore {
         Self::with_limit(DEFAULT_LIMIT)
     }
 
-    /// An empty store that refuses new logs while it holds about this many bytes. A log that
+    /// An empty store that refuses new records while it holds about this many bytes. One that
     /// exists can always grow, and is never evicted.
     pub fn with_limit(bytes: usize) -> Self {
-        Self(Arc::new(Contents { limit: bytes, logs: Mutex::default(), channels: Mutex::default() }))
+        Self(Arc::new(Contents { limit: bytes, records: Mutex::new(Records::new(bytes)), channels: Mutex::default() }))
     }
 
     /// What counts toward the limit now.
     pub fn bytes_used(&self) -> usize {
-        self.0.logs.lock().bytes
+        self.0.records.lock().bytes()
     }
 
-    /// Frees every log that would have expired `time` from now.
+    /// Makes it report an epoch.
+    #[doc(hidden)]
+    pub fn set_epoch(&self, epoch: Epoch) {
+        self.0.records.lock().epoch = Some(epoch);
+    }
+
+    /// Frees all that would have expired `time` from now.
     #[doc(hidden)]
     pub fn expire_within(&self, time: Duration) {
-        self.0.logs.lock().sweep(Instant::now() + time);
+        let (mut records, then) = (self.0.records.lock(), Instant::now() + time);
+        while !records.sweep(then) {}
     }
 }
 
@@ -95,31 +81,18 @@ impl fmt::Debug for MemoryStore {
     }
 }
 
-fn weight(entries: &[Bytes]) -> usize {
-    entries.iter().map(|entry| entry.len() + ENTRY_OVERHEAD).sum()
-}
-
-impl Logs {
-    fn remove(&mut self, key: &str) {
-        if let Some(log) = self.by_key.remove(key) {
-            self.bytes -= LOG_OVERHEAD + key.len() + weight(&log.entries);
-            self.roll.vacate(log.place);
-            if let Some(review) = log.review {
-                self.by_expiry.remove(&(review, log.key));
+impl Contents {
+    /// Locks the records once none of them has expired, and gives that instant. Other tasks run between the pieces of a
+    /// long sweep.
+    async fn swept(&self) -> (MutexGuard<'_, Records>, Instant) {
+        loop {
+            {
+                let (mut records, now) = (self.records.lock(), Instant::now());
+                if records.sweep(now) {
+                    return (records, now);
+                }
             }
-        }
-    }
-
-    fn sweep(&mut self, now: Instant) {
-        while self.by_expiry.first().is_some_and(|(review, _)| *review <= now) {
-            let Some((_, key)) = self.by_expiry.pop_first() else { return };
-            let Some(log) = self.by_key.get_mut(&key) else { continue };
-            log.review = log.expiry.filter(|expiry| *expiry > now);
-            match (log.review, log.expiry) {
-                (Some(later), _) => _ = self.by_expiry.insert((later, key)),
-                (None, Some(_)) => self.remove(&key),
-                (None, None) => {}
-            }
+            tokio::task::yield_now().await;
         }
     }
 }
@@ -128,12 +101,10 @@ async fn sweep_while_alive(store: Weak<Contents>) {
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
         let Some(store) = store.upgrade() else { return };
-        let mut logs = store.logs.lock();
-        logs.sweep(Instant::now());
-        if logs.by_expiry.is_empty() {
-            logs.by_key.shrink_to_fit();
-            logs.roll.shrink_to_fit();
-            logs.sweeper = None;
+        let (mut records, _) = store.swept().await;
+        if !records.will_expire() {
+            records.shrink_to_fit();
+            records.sweeper = None;
             return;
         }
     }
@@ -141,72 +112,28 @@ async fn sweep_while_alive(store: Weak<Contents>) {
 
 #[async_trait]
 impl Store for MemoryStore {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        let mut logs = self.0.logs.lock();
-        logs.sweep(Instant::now());
-        let tail = logs.by_key.get(key).and_then(|log| log.entries.get(usize::try_from(from).ok()?..));
-        Ok(tail.unwrap_or_default().to_vec())
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
+        let (records, now) = self.0.swept().await;
+        Ok(records.read(key, from, now))
     }
 
-    async fn append(
-        &self,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        let now = Instant::now();
-        let logs = &mut *self.0.logs.lock();
-        logs.sweep(now);
-        let log = match logs.by_key.get_mut(key) {
-            Some(log) if log.entries.len() as u64 == expected_len => log,
-            None if expected_len == 0 && entries.is_empty() => return Ok(Append::Written),
-            None if expected_len == 0 => {
-                if logs.bytes + weight(entries) > self.0.limit {
-                    return Err(StoreError::full(format!(
-                        "the memory store has reached its limit of {} bytes (MemoryStore::with_limit)",
-                        self.0.limit
-                    )));
-                }
-                logs.bytes += LOG_OVERHEAD + key.len();
-                let key = Arc::<str>::from(key);
-                let place = logs.roll.enter(key.clone());
-                let log = Log { key: key.clone(), entries: Vec::new(), expiry: None, review: None, place };
-                logs.by_key.entry(key).or_insert(log)
-            }
-            _ => return Ok(Append::Conflict),
-        };
-        log.entries.extend_from_slice(entries);
-        logs.bytes += weight(entries);
-        log.expiry = ttl.and_then(|ttl| now.checked_add(ttl));
-        if let Some(expiry) = log.expiry.filter(|expiry| log.review.is_none_or(|review| *expiry < review)) {
-            if let Some(review) = log.review.replace(expiry) {
-                logs.by_expiry.remove(&(review, log.key.clone()));
-            }
-            logs.by_expiry.insert((expiry, log.key.clone()));
-            if logs.sweeper.as_ref().is_none_or(|task| task.is_finished()) {
-                logs.sweeper = Some(tokio::spawn(sweep_while_alive(Arc::downgrade(&self.0))));
-            }
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        write.check_groups(key)?;
+        let (mut records, now) = self.0.swept().await;
+        let written = records.write(key, write, now)?;
+        if records.will_expire() && records.sweeper.as_ref().is_none_or(|task| task.is_finished()) {
+            records.sweeper = Some(tokio::spawn(sweep_while_alive(Arc::downgrade(&self.0))));
         }
-        Ok(Append::Written)
+        Ok(written)
     }
 
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        self.0.logs.lock().remove(key);
-        Ok(())
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        let (records, now) = self.0.swept().await;
+        Ok(records.find(search, now))
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
-        let mut logs = self.0.logs.lock();
-        logs.sweep(Instant::now());
-        logs.roll.page(prefix, cursor)
-    }
-
-    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        let now = Instant::now();
-        let mut logs = self.0.logs.lock();
-        logs.sweep(now);
-        Ok(logs.by_key.get(key).and_then(|log| log.expiry).map(|expiry| expiry - now))
+        self.0.swept().await.0.roll.page(prefix, cursor)
     }
 }
 
@@ -235,34 +162,46 @@ impl Bus for MemoryStore {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
+    use crate::Card;
 
     const MINUTE: Option<Duration> = Some(Duration::from_secs(60));
 
+    async fn append(store: &MemoryStore, key: &str, len: u64, size: usize) -> Result<bool, StoreError> {
+        Ok(store.write(key, &Write::append_at(len, [vec![0; size].into()], MINUTE)).await?.0.is_written())
+    }
+
     #[tokio::test(start_paused = true)]
-    async fn expired_logs_are_freed_unprompted() {
-        let store = MemoryStore::new();
-        assert_eq!(store.append("k", 0, &["a".into()], MINUTE).await.unwrap(), Append::Written);
-        assert!(store.bytes_used() > 0);
+    async fn an_expired_log_and_then_its_card_are_freed_unprompted() {
+        let (store, card) = (MemoryStore::new(), Card::new("c", Some(Duration::from_secs(120))).label("l", 1));
+        let write = Write::append_at(0, [vec![0; 10_000].into()], MINUTE).with_card(card);
+        assert!(store.write("0:k", &write).await.unwrap().0.is_written());
+        assert!(store.bytes_used() > 10_000);
         tokio::time::sleep(Duration::from_secs(62)).await;
+        assert!((1..1000).contains(&store.bytes_used()));
+        tokio::time::sleep(Duration::from_secs(60)).await;
         assert_eq!(store.bytes_used(), 0);
     }
 
     #[tokio::test]
-    async fn a_full_store_refuses_new_logs_and_lets_live_ones_grow() {
-        let (store, entry) = (MemoryStore::with_limit(1000), [Bytes::from(vec![0; 600])]);
-        assert_eq!(store.append("live", 0, &entry, MINUTE).await.unwrap(), Append::Written);
-        let refusal = store.append("new", 0, &entry, MINUTE).await.unwrap_err();
+    async fn a_full_store_refuses_new_records_and_lets_live_ones_grow() {
+        let store = MemoryStore::with_limit(1100);
+        assert!(append(&store, "live", 0, 600).await.unwrap());
+        let refusal = append(&store, "new", 0, 600).await.unwrap_err();
         assert!(refusal.is_full() && refusal.to_string().contains("limit"));
-        assert_eq!(store.append("live", 1, &entry, MINUTE).await.unwrap(), Append::Written);
-        assert_eq!(store.read("live", 0).await.unwrap().len(), 2);
+        let card_alone = Write::append_at(0, [], None).with_card(Card::new(vec![0; 600], MINUTE));
+        assert!(store.write("0:new", &card_alone).await.unwrap_err().is_full());
+        assert!(append(&store, "live", 1, 600).await.unwrap());
+        assert_eq!(store.read("live", 0).await.unwrap().entries().len(), 2);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_listing_gives_every_lasting_log_while_others_expire_and_their_places_are_freed_and_reused() {
         let (store, entry) = (MemoryStore::new(), [Bytes::new()]);
         let write = async |key: String, ttl| {
-            assert_eq!(store.append(&key, 0, &entry, ttl).await.unwrap(), Append::Written);
+            assert!(store.write(&key, &Write::append_at(0, entry.clone(), ttl)).await.unwrap().0.is_written());
         };
         for number in 0..100_000 {
             write(format!("kept:{number}"), None).await;

@@ -1,7 +1,7 @@
 //! The memory store's keys, in places that a cursor can point to.
 //!
-//! A hash map cannot go on from where it stopped, and a sorted one would slow every read and append.
-//! Here a key keeps one place for the life of its log, so only creation and removal touch it.
+//! A hash map cannot go on from where it stopped, and a sorted one would slow every read and write.
+//! Here a key keeps one place for the life of its record, so only creation and removal touch it.
 
 use std::sync::Arc;
 

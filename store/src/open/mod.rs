@@ -3,9 +3,12 @@
 #[cfg(any(feature = "redis-sentinel", feature = "redis-cluster"))]
 mod redis;
 
-use std::{fmt::Debug, sync::Arc, time::Duration};
+use std::{fmt::Debug, sync::Arc};
 
-use crate::{Append, Bus, Bytes, Epoch, Keys, MemoryStore, Store, StoreError, Subscription, async_trait};
+use crate::{
+    Bus, Bytes, Found, Keys, MemoryStore, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome,
+    async_trait,
+};
 
 const FORMS: &str = "write memory, sqlite://PATH, postgres://…, redis://…, rediss://…, redis+unix://…, \
     redis+sentinel://… or redis+cluster://…";
@@ -58,13 +61,20 @@ pub async fn open(url: impl AsRef<str>) -> Result<AnyStore, StoreError> {
         #[cfg(feature = "postgres")]
         POSTGRES => Ok(AnyStore(Arc::new(crate::PostgresStore::connect(url).await?))),
         #[cfg(feature = "redis")]
-        REDIS | TLS => Ok(AnyStore(Arc::new(crate::RedisStore::connect(format!("{kind}:{rest}")).await?))),
+        REDIS | TLS => on_redis(crate::RedisStore::connect(format!("{kind}:{rest}")).await?).await,
         #[cfg(feature = "redis-sentinel")]
-        SENTINEL => Ok(AnyStore(Arc::new(redis::sentinel(&kind, rest).await?))),
+        SENTINEL => on_redis(redis::sentinel(&kind, rest).await?).await,
         #[cfg(feature = "redis-cluster")]
-        CLUSTER => Ok(AnyStore(Arc::new(redis::cluster(&kind, rest).await?))),
+        CLUSTER => on_redis(redis::cluster(&kind, rest).await?).await,
         _ => Err(unknown(&scheme, rest)),
     }
+}
+
+/// No other prefix can follow, so the rights to this one must be there now.
+#[cfg(feature = "redis")]
+async fn on_redis(store: crate::RedisStore) -> Result<AnyStore, StoreError> {
+    store.require_rights().await?;
+    Ok(AnyStore(Arc::new(store)))
 }
 
 /// A feature's name, and whether it is on.
@@ -106,45 +116,20 @@ pub struct AnyStore(Arc<dyn Backend>);
 
 #[async_trait]
 impl Store for AnyStore {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
         self.0.as_ref().read(key, from).await
     }
 
-    async fn append(
-        &self,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.0.as_ref().append(key, expected_len, entries, ttl).await
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        self.0.as_ref().write(key, write).await
     }
 
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        self.0.as_ref().remove(key).await
-    }
-
-    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
-        self.0.as_ref().read_with_epoch(key, from).await
-    }
-
-    async fn append_in(
-        &self,
-        epoch: Epoch,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.0.as_ref().append_in(epoch, key, expected_len, entries, ttl).await
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        self.0.as_ref().find(search).await
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
         self.0.as_ref().list(prefix, cursor).await
-    }
-
-    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        self.0.as_ref().time_left(key).await
     }
 }
 

@@ -67,14 +67,18 @@ impl Failure {
     pub fn spoils_the_connection(&self) -> bool {
         self.rejection().is_none_or(|code| *code == SqlState::READ_ONLY_SQL_TRANSACTION)
     }
+
+    pub fn to_store_error(&self) -> StoreError {
+        match (self, self.rejection()) {
+            (_, Some(&SqlState::DISK_FULL)) => StoreError::full("Postgres has reached the limit of its disk"),
+            (_, Some(_)) | (Self::Connect(_) | Self::ReadOnly, _) => StoreError::refused(self.to_string()),
+            _ => StoreError::uncertain(self.to_string()),
+        }
+    }
 }
 
 impl From<Failure> for StoreError {
     fn from(failure: Failure) -> Self {
-        match (&failure, failure.rejection()) {
-            (_, Some(&SqlState::DISK_FULL)) => Self::full("Postgres has reached the limit of its disk"),
-            (_, Some(_)) | (Failure::Connect(_) | Failure::ReadOnly, _) => Self::refused(failure.to_string()),
-            _ => Self::uncertain(failure.to_string()),
-        }
+        failure.to_store_error()
     }
 }

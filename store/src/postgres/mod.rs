@@ -1,12 +1,12 @@
-//! Logs and messages as rows in Postgres.
+//! Records and messages as rows in Postgres.
 
+mod batch;
 mod bus;
 mod dial;
 mod doorbell;
-mod epoch;
 mod failure;
-mod logs;
 mod pool;
+mod records;
 mod schema;
 mod settings;
 mod sweeper;
@@ -14,16 +14,29 @@ mod tls;
 mod url;
 mod verifier;
 
-use std::{env, fmt, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    env, fmt,
+    path::PathBuf,
+    sync::{Arc, Once},
+};
 
 use tokio::task::{AbortHandle, spawn_blocking};
 
-use self::{failure::Failure, pool::Pool, settings::Settings, url::Parameters};
-use crate::{Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait, sorted};
+use self::{
+    batch::Batcher,
+    pool::Pool,
+    records::{Reading, Writing},
+    settings::Settings,
+    url::Parameters,
+};
+use crate::{
+    Bus, Bytes, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome, async_trait,
+    numbers, sorted,
+};
 
 /// A store and bus on Postgres 12 or later, over a pool of connections that renews itself.
 ///
-/// An append is durable before it is acknowledged. The epoch changes when a standby is promoted or
+/// A write is durable before it is acknowledged. The epoch changes when a standby is promoted or
 /// a dump is restored, and not when the server restarts. Clones share the pool.
 ///
 /// ```no_run
@@ -37,7 +50,9 @@ pub struct PostgresStore(Arc<Database>);
 
 struct Database {
     pool: Pool,
-    epoch: epoch::Source,
+    reads: Batcher<Reading>,
+    writes: Batcher<Writing>,
+    warning_of_no_epoch: Once,
     sweeper: AbortHandle,
 }
 
@@ -49,7 +64,7 @@ impl Drop for Database {
 
 impl PostgresStore {
     /// Connects to `postgres://[user[:password]@]host[:port][,host…][/database][?name=value&…]`,
-    /// and creates the tables if they are absent.
+    /// and creates the tables or brings them up to date.
     ///
     /// `sslmode`, `sslrootcert` and the `PG…` environment variables mean what they do to libpq. A
     /// parameter that is not supported is an error.
@@ -59,18 +74,24 @@ impl PostgresStore {
         let settings = spawn_blocking(move || Settings::new(parameters, home.as_deref()));
         let pool = Pool::open(settings.await.map_err(StoreError::refused)??).await?;
         schema::prepare(&pool).await?;
-        let epoch = epoch::Source::find(&pool).await?;
         let sweeper = tokio::spawn(sweeper::sweep_for_ever(pool.clone())).abort_handle();
-        Ok(Self(Arc::new(Database { pool, epoch, sweeper })))
+        let (reads, writes) = (Batcher::new(pool.clone()), Batcher::new(pool.clone()));
+        let store = Self(Arc::new(Database { pool, reads, writes, warning_of_no_epoch: Once::new(), sweeper }));
+        // This brings any warning of a missing epoch to the start.
+        store.read("", u64::MAX).await?;
+        Ok(store)
     }
 
-    /// Passes on the result of a statement that read the epoch. After a failure it first checks whether the epoch may
-    /// still be read.
-    async fn minding_the_epoch<T>(&self, result: Result<T, Failure>) -> Result<T, StoreError> {
-        if let Err(failure) = &result {
-            self.0.epoch.reconsider(&self.0.pool, failure).await;
+    /// The right to read the epoch can be revoked at any time.
+    fn warn_if_no_epoch(&self, now: Moment) {
+        if now.epoch().is_none() {
+            self.0.warning_of_no_epoch.call_once(|| {
+                tracing::warn!(
+                    "cannot read Postgres's epoch, so a failover that loses a claim can let a tool run twice; \
+                     allow pg_control_system, pg_current_wal_lsn and pg_walfile_name"
+                );
+            });
         }
-        Ok(result?)
     }
 }
 
@@ -82,47 +103,24 @@ impl fmt::Debug for PostgresStore {
 
 #[async_trait]
 impl Store for PostgresStore {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        Ok(logs::read(&self.0.pool, epoch::NONE, key, from).await?.0)
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
+        let record = self.0.reads.run(Reading { key: records::stored(key), from }).await;
+        record.inspect(|record| self.warn_if_no_epoch(record.now()))
     }
 
-    async fn append(
-        &self,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        Ok(logs::append(&self.0.pool, None, key, expected_len, entries, ttl).await?)
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        write.check_groups(key)?;
+        let writing = Writing { key: records::stored(key), write: write.clone(), nonce: numbers::new_nonce() };
+        self.0.writes.run(writing).await.inspect(|(_, now)| self.warn_if_no_epoch(*now))
     }
 
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        Ok(logs::remove(&self.0.pool, key).await?)
-    }
-
-    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
-        self.minding_the_epoch(logs::read(&self.0.pool, self.0.epoch.expression(), key, from).await).await
-    }
-
-    async fn append_in(
-        &self,
-        epoch: Epoch,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        let condition = Some((epoch, self.0.epoch.expression()));
-        self.minding_the_epoch(logs::append(&self.0.pool, condition, key, expected_len, entries, ttl).await).await
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        Ok(records::find(&self.0.pool, search).await?)
     }
 
     /// A key of more than 1,024 bytes is stored as its digest, and so is not listed.
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
-        Ok(sorted::page(prefix, logs::keys_from(&self.0.pool, sorted::start(prefix, cursor)?).await?))
-    }
-
-    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        Ok(logs::time_left(&self.0.pool, key).await?)
+        Ok(sorted::page(prefix, records::keys_from(&self.0.pool, sorted::start(prefix, cursor)?).await?))
     }
 }
 

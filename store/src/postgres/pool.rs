@@ -33,10 +33,10 @@ const SLOWEST_LINK: f64 = 500_000.0;
 /// - Under a stricter isolation level, the loser of a race would get an error and not a conflict.
 /// - Every value of `synchronous_commit` but `off` waits for the local disk, and is kept. It is set
 ///   even then, so that a reload of the server's settings cannot change it before the commit.
-/// - A client that is cut off before its `COMMIT` arrives must not keep a log locked.
+/// - A client that is cut off before its `COMMIT` arrives must not keep a record locked.
 /// - A statement that waits for a lock fails before we give up on it, so such waits do not pile up.
-/// - A session keeps its plans for the foreign key. One that was made while the tables were nearly
-///   empty would scan them whole all through a burst. Ruling that out inflates the estimated cost
+/// - A session keeps its plans for functions and the foreign key. One that was made while the tables were
+///   nearly empty would scan them whole all through a burst. Ruling that out inflates the estimated cost
 ///   of the sweep, which would then be compiled each time.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
     SELECT set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true);

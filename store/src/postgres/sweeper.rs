@@ -1,4 +1,4 @@
-//! Deleting expired logs and old messages. Every replica does it, and none waits for another.
+//! Deleting expired records and logs, and old messages. Every replica does it, and none waits for another.
 
 use std::time::Duration;
 
@@ -15,18 +15,28 @@ const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const MOST_ROWS: i64 = 500;
 
 /// The order makes the planner use the index on the expiry, whatever its statistics say. A
-/// subscriber that is a minute behind has a gap.
-const SWEEP: &str = "WITH logs AS (
+/// subscriber that is a minute behind has a gap. Writes that raced can leave an empty label with counts that cancel out,
+/// and one of those is below zero.
+const SWEEP: &str = "WITH records AS (
         DELETE FROM mrtr_logs WHERE key = ANY (ARRAY(
             SELECT key FROM mrtr_logs WHERE expires_at <= now() ORDER BY expires_at LIMIT $1 FOR UPDATE SKIP LOCKED
         )) RETURNING 1
+    ), logs AS (
+        UPDATE mrtr_logs SET len = 0, log_expires_at = NULL WHERE key = ANY (ARRAY(
+            SELECT key FROM mrtr_logs WHERE log_expires_at <= now() AND expires_at > now()
+            ORDER BY log_expires_at LIMIT $1 FOR UPDATE SKIP LOCKED
+        )) RETURNING key
+    ), entries AS (
+        DELETE FROM mrtr_entries WHERE key = ANY (ARRAY(SELECT key FROM logs))
     ), messages AS (
         DELETE FROM mrtr_messages WHERE (series, number) IN (
             SELECT series, number FROM mrtr_messages WHERE sent_at <= now() - interval '1 minute'
             LIMIT $1 FOR UPDATE SKIP LOCKED
         ) RETURNING 1
     )
-    SELECT $1 IN ((SELECT count(*) FROM logs), (SELECT count(*) FROM messages))";
+    SELECT $1 IN ((SELECT count(*) FROM records), (SELECT count(*) FROM logs), (SELECT count(*) FROM messages)),
+        mrtr_recount(array_agg(label), array_agg(0))
+    FROM (SELECT label FROM mrtr_counts WHERE records < 0 LIMIT $1) AS untidy";
 
 /// Says whether there may be more to delete.
 async fn sweep(pool: &Pool, rows: i64) -> Result<bool, Failure> {

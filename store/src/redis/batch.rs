@@ -1,5 +1,5 @@
 //! Sends the small commands of concurrent requests together. Alone, each costs a system call and a
-//! wake-up on both sides, which is most of what Redis adds to a confirmation.
+//! wake-up on both sides. Operations also share a run of their script, with its reading of the epoch.
 
 use futures::{TryStreamExt, stream::FuturesUnordered};
 use redis::{
@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{
     failure::{Failure, in_time},
-    request::Request,
+    request::{Bundle, Request},
 };
 
 /// A batch stops growing here. What stays in the queue can still be withdrawn by its caller.
@@ -19,10 +19,6 @@ const BATCH_BYTES: usize = 256 << 10;
 /// The `redis` crate reports nothing of a pipeline until its last reply. So a batch is sent in parts
 /// of this many requests, and each part that is answered shows that the connection is alive.
 const PART_LEN: usize = 32;
-
-/// How often a batch yields before it is sent. Each yield lets in the requests that have reached this process
-/// meanwhile, and more yields gained nothing.
-const MOST_YIELDS: usize = 4;
 
 type Caller = oneshot::Sender<Result<Value, Failure>>;
 type Queue = mpsc::UnboundedReceiver<(Request, Caller)>;
@@ -52,27 +48,25 @@ impl Batcher {
 
 /// A pipeline, not a transaction: each command succeeds or fails alone.
 #[derive(Default)]
-struct Part {
-    pipeline: Pipeline,
-    /// One for each command, and `None` where nobody wants the reply.
-    callers: Vec<Option<Caller>>,
-}
+struct Part(Vec<(Bundle, Vec<Caller>)>);
 
 impl Part {
     fn add(&mut self, request: Request, caller: Caller) {
-        for command in request.into_commands() {
-            self.pipeline.add_command(command);
+        match self.0.iter_mut().find(|(bundle, _)| bundle.can_take(&request)) {
+            Some((bundle, callers)) => {
+                bundle.add(request);
+                callers.push(caller);
+            }
+            None => self.0.push((Bundle::of(request), vec![caller])),
         }
-        self.callers.resize_with(self.pipeline.len() - 1, || None);
-        self.callers.push(Some(caller));
     }
 
     async fn send(&mut self, mut connection: MultiplexedConnection) -> RedisResult<()> {
-        let replies = connection.req_packed_commands(&self.pipeline, 0, self.callers.len()).await?;
-        for (caller, reply) in self.callers.drain(..).zip(replies) {
-            if let Some(caller) = caller {
-                caller.send(reply.extract_error().map_err(Failure::Command)).ok();
-            }
+        let mut pipeline = Pipeline::with_capacity(self.0.len());
+        self.0.iter().for_each(|(bundle, _)| _ = pipeline.add_command(bundle.command()));
+        let replies = connection.req_packed_commands(&pipeline, 0, self.0.len()).await?;
+        for ((bundle, callers), reply) in self.0.drain(..).zip(replies) {
+            callers.into_iter().zip(bundle.split(reply)).for_each(|(caller, reply)| _ = caller.send(reply));
         }
         Ok(())
     }
@@ -81,19 +75,12 @@ impl Part {
 /// One batch is in flight at a time, so batches grow with the load.
 async fn run(connection: MultiplexedConnection, mut queue: Queue) {
     while let Some(first) = queue.recv().await {
-        // Yields for as long as other tasks keep adding requests. If no other task is ready, this adds no delay.
-        for _ in 0..MOST_YIELDS {
-            let queued = queue.len();
-            tokio::task::yield_now().await;
-            if queue.len() == queued {
-                break;
-            }
-        }
+        crate::queue::let_others_join(&queue).await;
         let mut batch = gather(first, &mut queue);
         if let Err(error) = send(&connection, &mut batch).await {
             // The connection is of no more use, and those who are queued learn so at once.
             queue.close();
-            for caller in batch.into_iter().flat_map(|part| part.callers).flatten() {
+            for caller in batch.into_iter().flat_map(|part| part.0).flat_map(|(_, callers)| callers) {
                 caller.send(Err(Failure::Command(error.clone()))).ok();
             }
             while let Some((_, caller)) = queue.recv().await {

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use super::{RedisStore, aliases::Aliases, credentials::Credentials, endpoint::Endpoint, topology::Topology, url};
+use super::{
+    RedisStore, aliases::Aliases, credentials::Credentials, endpoint::Endpoint, rights::Account, topology::Topology,
+    url,
+};
 use crate::StoreError;
 
 /// Connects with credentials that rotate. [`RedisStore::with_credentials`] makes one.
@@ -17,10 +20,17 @@ impl RedisConnector {
         Self { credentials }
     }
 
+    fn account(&self, server: Option<&redis::ConnectionInfo>, extra_rights: &str) -> Account {
+        let known = server.filter(|_| !self.credentials.are_supplied());
+        Account::new(known.map(redis::ConnectionInfo::redis_settings), extra_rights)
+    }
+
     /// As [`RedisStore::connect`].
     pub async fn connect(self, url: impl AsRef<str>) -> Result<RedisStore, StoreError> {
         let client = redis::Client::open(url::parse(url.as_ref())?).map_err(url::unusable)?;
-        RedisStore::open(Topology::standalone(Endpoint::new(client, self.credentials, Aliases::default())).await?).await
+        let account = self.account(Some(client.get_connection_info()), "");
+        let endpoint = Endpoint::new(client, self.credentials, Aliases::default());
+        RedisStore::open(account, Topology::standalone(endpoint).await).await
     }
 
     /// As [`RedisStore::connect_sentinel`]. The credentials are those of the data nodes: the sentinels'
@@ -32,8 +42,10 @@ impl RedisConnector {
         primary: impl AsRef<str>,
     ) -> Result<RedisStore, StoreError> {
         let (sentinels, primary) = (url::parse_all(sentinels)?, url::parse(primary.as_ref())?);
+        let mut account = self.account(Some(&primary), " +role");
+        account.watcher = super::rights::user_of(sentinels.first().map(redis::ConnectionInfo::redis_settings));
         let sentinels = super::sentinel::Sentinels::listed(sentinels, primary, self.credentials)?;
-        RedisStore::open(Topology::Single(super::failover::follow(sentinels))).await
+        RedisStore::open(account, Ok(Topology::Single(super::failover::follow(sentinels)))).await
     }
 
     /// As [`RedisStore::connect_cluster`].
@@ -43,7 +55,9 @@ impl RedisConnector {
         nodes: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<RedisStore, StoreError> {
         let seeds = url::parse_all(nodes)?;
-        RedisStore::open(Topology::Cluster(super::cluster::Cluster::open(seeds, self.credentials).await?)).await
+        let account = self.account(seeds.first(), " +cluster|slots");
+        let cluster = super::cluster::Cluster::open(seeds, self.credentials).await;
+        RedisStore::open(account, cluster.map(Topology::Cluster)).await
     }
 }
 

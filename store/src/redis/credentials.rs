@@ -38,6 +38,10 @@ impl Credentials {
         Self(Some(Arc::new(move || supply().boxed())))
     }
 
+    pub fn are_supplied(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// Connects in time with fresh credentials. If they are refused it asks once more, since they may
     /// have been rotated on their way.
     pub async fn log_in<T, F>(&self, connect: impl Fn(Option<Login>) -> F) -> Result<T, Failure>
@@ -45,7 +49,7 @@ impl Credentials {
         F: Future<Output = RedisResult<T>>,
     {
         let mut outcome = in_time(connect(self.ask().await?)).await;
-        if self.0.is_some() && outcome.as_ref().is_err_and(is_refusal) {
+        if self.are_supplied() && outcome.as_ref().is_err_and(is_refusal) {
             outcome = in_time(connect(self.ask().await?)).await;
         }
         outcome.map_err(Failure::connect)

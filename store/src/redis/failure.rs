@@ -60,6 +60,8 @@ impl From<Failure> for StoreError {
     fn from(failure: Failure) -> Self {
         match &failure {
             _ if failure.says("OOM") => Self::full("Redis has reached its memory limit (maxmemory)"),
+            _ if failure.code() == Some("UNCERTAIN") => Self::uncertain(failure),
+            _ if failure.code() == Some("ASK") => Self::refused("this key's slot is moving to another Redis shard"),
             Failure::Connect(_) => Self::refused(failure),
             Failure::Command(error) if matches!(error.kind(), ErrorKind::Server(_) | ErrorKind::Extension) => {
                 Self::refused(failure)

@@ -1,7 +1,7 @@
-//! Logs as Redis lists, and the bus as Redis pub/sub.
+//! Records as Redis lists, strings and sorted sets, and the bus as Redis pub/sub.
 //!
-//! A command goes from a [`scripts`] entry through the [`topology`], which picks a [`node`]. That sends
-//! it in a [`batch`] if it is small and as a [`transfer`] if it is large.
+//! The [`layout`] names a record's keys. One of the [`operations`] on them goes through the [`topology`], which picks a
+//! [`node`]. That sends it in a [`batch`] if it is small and as a [`transfer`] if it is large.
 
 mod aliases;
 mod batch;
@@ -15,46 +15,46 @@ mod failover;
 mod failure;
 #[cfg(feature = "redis-1")]
 pub mod glue;
+mod header;
+mod layout;
 mod node;
+mod operations;
 mod request;
+mod rights;
 mod scan;
 mod scripts;
 #[cfg(feature = "redis-sentinel")]
 mod sentinel;
-mod settings;
 mod subscriber;
 #[cfg(feature = "redis-tls")]
 mod tls;
 mod topology;
 mod transfer;
 mod url;
+mod warnings;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
-use redis::Value;
+use futures::FutureExt;
+use tokio::sync::OnceCell;
 
 pub use self::connector::RedisConnector;
 use self::{
     credentials::Credentials,
-    failure::Failure,
-    request::{LARGE, Request, parse},
+    layout::Layout,
+    rights::{Account, Refusal},
     scan::Scan,
-    settings::Warnings,
     topology::Topology,
+    warnings::Warnings,
 };
-use crate::{Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait};
-
-/// The longest time to live, about a thousand years. Redis would reject a far longer one only after the script's push,
-/// which would leave half an append.
-const LONGEST_TTL_MS: u128 = 1 << 45;
-
-/// About what the protocol adds to each entry.
-const FRAMING: usize = 8;
+use crate::{
+    Bus, Bytes, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome, async_trait,
+};
 
 /// A store and bus on Redis or Valkey, over connections that it makes and replaces by itself.
 ///
-/// Its [`Epoch`] is the server's replication id, which changes at each restart and failover. Connecting
-/// fails if Redis cannot be reached, and warns of settings that can lose a call.
+/// Its epoch is the server's replication id, which changes at each restart and failover. Connecting fails if Redis
+/// cannot be reached or withholds a right, and warns of settings that can lose a call.
 ///
 /// ```no_run
 /// # use mrtr_store::{RedisStore, StoreError};
@@ -67,7 +67,10 @@ pub struct RedisStore {
     topology: Arc<Topology>,
     warnings: Arc<Warnings>,
     database: i64,
-    prefix: Arc<str>,
+    account: Arc<Account>,
+    layout: Arc<Layout>,
+    /// Set once Redis is known to allow all that the store does under this prefix.
+    has_rights: Arc<OnceCell<()>>,
 }
 
 impl RedisStore {
@@ -119,134 +122,96 @@ impl RedisStore {
         RedisConnector::new(Credentials::new(supply))
     }
 
-    /// Sets what every key and channel starts with. The default is `mrtr:`.
+    /// Sets what every key and channel starts with. The default is `mrtr:`. The rights to them are checked by the first
+    /// operation.
     #[must_use]
-    pub fn prefix(mut self, prefix: impl AsRef<str>) -> Self {
-        self.prefix = prefix.as_ref().into();
-        self
+    pub fn prefix(self, prefix: impl AsRef<str>) -> Self {
+        let layout = Arc::new(Layout::new(prefix.as_ref(), self.topology.is_cluster()));
+        Self { layout, has_rights: Arc::default(), ..self }
     }
 
-    async fn open(topology: Topology) -> Result<Self, StoreError> {
-        let (database, warnings) = (topology.database().await?, Arc::new(Warnings::default()));
-        warnings.check(&topology).await;
-        Ok(Self { topology: Arc::new(topology), warnings, database, prefix: "mrtr:".into() })
+    async fn open(account: Account, topology: Result<Topology, StoreError>) -> Result<Self, StoreError> {
+        let topology = topology.map_err(|error| account.explain(error))?;
+        let database = topology.database().await.map_err(|failure| account.explain(failure.into()))?;
+        let (layout, (warnings, has_rights)) = (Layout::new("mrtr:", topology.is_cluster()).into(), Default::default());
+        let store = Self { topology: topology.into(), warnings, database, account: account.into(), layout, has_rights };
+        match store.check_rights().await {
+            // A user who sets another prefix needs no right to this one.
+            Ok(()) | Err(Refusal::OfThePrefix(_)) => Ok(store),
+            Err(Refusal::Other(error)) => Err(error),
+        }
     }
 
-    fn key(&self, name: &str) -> String {
-        [&self.prefix, name].concat()
+    async fn check_rights(&self) -> Result<(), Refusal> {
+        let check = async || {
+            if self.topology.is_cluster() {
+                self.layout.check_for_cluster().map_err(Refusal::Other)?;
+            }
+            let reports = self.account.check(&self.topology, &self.layout).await?;
+            self.warnings.check(&self.topology, &reports).await;
+            Ok(())
+        };
+        self.has_rights.get_or_try_init(check).await.copied()
+    }
+
+    /// Redis does not undo a script that meets a denial midway, so nothing is sent until this has passed.
+    pub(crate) async fn require_rights(&self) -> Result<(), StoreError> {
+        if self.has_rights.initialized() { Ok(()) } else { Ok(self.check_rights().boxed().await?) }
     }
 
     /// Redis's channels belong to no database, so the name has to keep the databases apart.
     fn channel(&self, name: &str) -> String {
         match self.database {
-            0 => self.key(name),
-            database => format!("{}db{database}:{name}", self.prefix),
+            0 => [&self.layout.prefix, name].concat(),
+            database => format!("{}db{database}:{name}", self.layout.prefix),
         }
     }
 
-    /// Returns the entries, and the epoch as the scripts spell it.
-    ///
-    /// A reply's size is not known beforehand. So the script answers a large one with only its size, and
-    /// the whole read is made again as a transfer.
-    async fn read_log(&self, key: &str, from: u64, with_epoch: bool) -> Result<(Vec<Bytes>, String), Failure> {
-        // Redis takes a signed index.
-        let (key, from) = (self.key(key), i64::try_from(from).unwrap_or(i64::MAX));
-        let (mut size, mut most) = (0, LARGE);
-        loop {
-            let reply = self.topology.run(&scripts::READ, &key, size, |command| {
-                command.arg(from).arg(most).arg(with_epoch);
-            });
-            match parse(reply.await?)? {
-                (epoch, 0, entries) => return Ok((entries, epoch)),
-                (_, too_large, _) => (size, most) = (too_large, 0),
-            }
-        }
-    }
-
-    async fn append_log(
-        &self,
-        epoch: Option<Epoch>,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, Failure> {
-        let (key, epoch) = (self.key(key), epoch.map(|epoch| format!("{:032x}", epoch.get())).unwrap_or_default());
-        let ttl_ms = ttl.map_or(0, |ttl| ttl.as_millis().clamp(1, LONGEST_TTL_MS) as u64);
-        let size = entries.iter().map(|entry| entry.len() + FRAMING).sum();
-        let reply = self.topology.run(&scripts::APPEND, &key, size, |command| {
-            command.arg(&epoch).arg(expected_len).arg(ttl_ms);
-            for entry in entries {
-                command.arg(&entry[..]);
-            }
-        });
-        Ok(match reply.await? {
-            Value::Int(1) => Append::Written,
-            Value::Int(0) => Append::Conflict,
-            current => Append::OtherEpoch(self.epoch(&parse::<String>(current)?)),
-        })
-    }
-
-    fn epoch(&self, digits: &str) -> Option<Epoch> {
-        let epoch = u128::from_str_radix(digits, 16).ok().map(Epoch::new);
-        if epoch.is_none() {
+    fn warn_if_no_epoch(&self, now: Moment) {
+        if now.epoch().is_none() {
             self.warnings.no_epoch();
         }
-        epoch
     }
 }
 
 impl fmt::Debug for RedisStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RedisStore").field("prefix", &self.prefix).finish_non_exhaustive()
+        f.debug_struct("RedisStore").field("prefix", &self.layout.prefix).finish_non_exhaustive()
     }
 }
 
 #[async_trait]
 impl Store for RedisStore {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        Ok(self.read_log(key, from, false).await?.0)
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
+        self.require_rights().await?;
+        let record = operations::read(&self.topology, &self.layout.place(key), from).await;
+        record.inspect(|record| self.warn_if_no_epoch(record.now()))
     }
 
-    async fn append(
-        &self,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        Ok(self.append_log(None, key, expected_len, entries, ttl).await?)
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        write.check_groups(key)?;
+        self.require_rights().await?;
+        #[cfg(feature = "redis-cluster")]
+        let write = match self.layout.groups.is_empty() || write.limits().is_empty() {
+            true => write,
+            false => &cluster::groups::with_local_limits(&self.topology, &self.layout.groups, key, write).boxed().await,
+        };
+        let written = operations::write(&self.topology, (key, &self.layout.place(key)), write).await;
+        written.inspect(|(_, now)| self.warn_if_no_epoch(*now))
     }
 
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        let key = self.key(key);
-        self.topology.send(&key, Request::new(redis::cmd("DEL").arg(&key).take())).await?;
-        Ok(())
-    }
-
-    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
-        let (entries, epoch) = self.read_log(key, from, true).await?;
-        Ok((entries, self.epoch(&epoch)))
-    }
-
-    async fn append_in(
-        &self,
-        epoch: Epoch,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        Ok(self.append_log(Some(epoch), key, expected_len, entries, ttl).await?)
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        self.require_rights().await?;
+        #[cfg(feature = "redis-cluster")]
+        if !self.layout.groups.is_empty() {
+            return cluster::groups::find(&self.topology, &self.layout.groups, search).await;
+        }
+        operations::find(&self.topology, &self.layout.whole, search).await
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
-        self.topology.list(&Scan { store_prefix: &self.prefix, prefix }, cursor).await
-    }
-
-    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        let left: i64 = parse(self.topology.run(&scripts::TIME_LEFT, &self.key(key), 0, |_| ()).await?)?;
-        Ok(u64::try_from(left).ok().map(Duration::from_millis))
+        self.require_rights().await?;
+        self.topology.list(&Scan { layout: &self.layout, prefix }, cursor).await
     }
 }
 

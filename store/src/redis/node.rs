@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue, Value, aio::MultiplexedConnection};
 use tokio::time::Instant;
@@ -12,7 +13,7 @@ use super::{
     batch::Batcher,
     endpoint::{Endpoint, Messages},
     failure::Failure,
-    request::{Request, parse},
+    request::{Bundle, Request, parse},
     transfer::Transfers,
 };
 
@@ -59,7 +60,7 @@ impl Node {
         match self.current() {
             Some(link) => Ok(link),
             // Boxed, because a TLS handshake's future is large and would be part of every command's.
-            None => Box::pin(self.connect()).await,
+            None => self.connect().boxed().await,
         }
     }
 
@@ -119,11 +120,12 @@ impl Node {
             // serve the shared one.
             None => link.endpoint.connect().await?,
         };
-        let reply = turn.send(&connection, request).await;
+        let (size, alone) = (request.size, Bundle::of(request));
+        let reply = turn.send(&connection, &alone.command(), size).await;
         if reply.is_ok() {
             link.idle.lock().push(connection);
         }
-        let reply = reply.and_then(Value::extract_error).map_err(Failure::Command);
+        let reply = reply.map_err(Failure::Command).and_then(|reply| alone.split(reply).remove(0));
         reply.inspect_err(|failure| self.discard_if_spoiled(&link, failure))
     }
 

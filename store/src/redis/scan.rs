@@ -5,17 +5,16 @@ use std::{fmt, str::FromStr};
 use redis::Value;
 
 use super::{
-    node::Node,
+    layout::{Layout, Space, literal},
     request::{Request, parse},
     scripts,
+    topology::Topology,
 };
 use crate::{Keys, StoreError, keys::PAGE};
 
-const NOT_ALLOWED: &str = "Redis does not allow SCAN, so the store cannot list its keys. Allow `+scan` in the ACL";
-
 /// What a listing looks for.
 pub struct Scan<'a> {
-    pub store_prefix: &'a str,
+    pub layout: &'a Layout,
     pub prefix: &'a str,
 }
 
@@ -28,37 +27,29 @@ pub struct Position {
 }
 
 impl Scan<'_> {
-    /// A page of a store that has only this server.
-    pub async fn page(&self, node: &Node, cursor: Option<&str>) -> Result<Keys, StoreError> {
-        let position = cursor.map(str::parse).transpose()?.unwrap_or_default();
-        let (keys, next) = self.read(node.send(self.request(&position)).await?)?;
+    /// A page of a store that is all on one server.
+    pub async fn page(&self, topology: &Topology, cursor: Option<&str>) -> Result<Keys, StoreError> {
+        let (space, position) = (&self.layout.whole, cursor.map(str::parse).transpose()?.unwrap_or_default());
+        let (keys, next) = self.read(topology.send(space.as_str(), self.request(space, &position)).await?)?;
         Ok(Keys::new(keys, next.map(|next| next.to_string())))
     }
 
-    pub fn request(&self, from: &Position) -> Request {
-        let mut command = redis::cmd("EVAL");
-        command.arg(scripts::SCAN).arg(0).arg(from.cursor).arg(&from.epoch).arg(self.pattern()).arg(PAGE);
+    /// The next step on the server that has `space`.
+    pub fn request(&self, space: &Space, from: &Position) -> Request {
+        // The store's own names have a record's key after a start of their own.
+        let pattern = format!("{}*{}*", literal(&self.layout.prefix), literal(self.prefix));
+        let mut command = scripts::eval(scripts::SCAN, space);
+        command.arg(from.cursor).arg(&from.epoch).arg(pattern).arg(PAGE);
         Request::new(command)
     }
 
     /// Gives the keys in a reply, and where to go on unless the server has no more.
     pub fn read(&self, reply: Value) -> Result<(Vec<String>, Option<Position>), StoreError> {
-        let step: Option<(u64, String, Vec<Vec<u8>>)> = parse(reply)?;
-        let (cursor, epoch, keys) = step.ok_or_else(|| StoreError::unsupported(NOT_ALLOWED))?;
-        // A key that is not UTF-8 was written by something else.
-        let keys = keys.iter().filter_map(|key| str::from_utf8(key).ok()?.strip_prefix(self.store_prefix));
-        Ok((keys.map(String::from).collect(), (cursor != 0).then_some(Position { cursor, epoch })))
-    }
-
-    fn pattern(&self) -> String {
-        let mut pattern = String::new();
-        for character in self.store_prefix.chars().chain(self.prefix.chars()) {
-            if matches!(character, '*' | '?' | '[' | ']' | '\\') {
-                pattern.push('\\');
-            }
-            pattern.push(character);
-        }
-        pattern + "*"
+        let (cursor, epoch, names): (u64, String, Vec<Vec<u8>>) = parse(reply)?;
+        // A name that is not UTF-8 was written by something else.
+        let keys = names.iter().filter_map(|name| self.layout.key_of(str::from_utf8(name).ok()?));
+        let keys = keys.filter(|key| key.starts_with(self.prefix)).map(String::from);
+        Ok((keys.collect(), (cursor != 0).then_some(Position { cursor, epoch })))
     }
 }
 

@@ -2,17 +2,17 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use redis::{Cmd, FromRedisValue, Value};
+use redis::{FromRedisValue, Value};
 
 #[cfg(feature = "redis-cluster")]
 use super::cluster::{Cluster, listing};
 use super::{
     endpoint::{Endpoint, Messages},
     failure::Failure,
+    layout::{Layout, Space},
     node::{Location, Node},
-    request::{LARGE, Request},
+    request::Request,
     scan::Scan,
-    scripts::Script,
 };
 use crate::{Keys, StoreError};
 
@@ -53,11 +53,17 @@ impl Topology {
         }
     }
 
-    pub fn primaries(&self) -> Vec<Arc<Node>> {
+    pub fn is_cluster(&self) -> bool {
+        !matches!(self, Self::Single(_))
+    }
+
+    pub fn a_space_in_each_shard(&self, layout: &Layout) -> Vec<Space> {
         match self {
-            Self::Single(node) => vec![node.clone()],
             #[cfg(feature = "redis-cluster")]
-            Self::Cluster(cluster) => cluster.primaries(),
+            Self::Cluster(cluster) if !layout.groups.is_empty() => {
+                cluster.slots().quiet_slots().map(|slot| layout.in_slot(slot)).collect()
+            }
+            _ => vec![layout.whole.clone()],
         }
     }
 
@@ -71,35 +77,11 @@ impl Topology {
         }
     }
 
-    /// Runs a script on one key. `payload` is the size of the values that are sent, or that will come back.
-    pub async fn run(
-        &self,
-        script: &Script,
-        key: &str,
-        payload: usize,
-        arguments: impl Fn(&mut Cmd),
-    ) -> Result<Value, Failure> {
-        let request = |verb, text: &str| {
-            let mut command = Cmd::with_capacity(8, 512);
-            arguments(command.arg(verb).arg(text).arg(1).arg(key));
-            Request::of_size(command, text.len() + key.len() + payload)
-        };
-        // A large value goes with the source at once, so that it never has to be sent a second time.
-        if payload <= LARGE {
-            match self.send(key, request("EVALSHA", &script.hash)).await {
-                Err(failure) if failure.code() == Some("NOSCRIPT") => {}
-                reply => return reply,
-            }
-        }
-        // This also caches the script, on exactly the node that lacked it.
-        self.send(key, request("EVAL", script.source)).await
-    }
-
     pub async fn list(&self, scan: &Scan<'_>, cursor: Option<&str>) -> Result<Keys, StoreError> {
         match self {
-            Self::Single(node) => scan.page(node, cursor).await,
             #[cfg(feature = "redis-cluster")]
-            Self::Cluster(cluster) => listing::page(cluster, scan, cursor).await,
+            Self::Cluster(cluster) if !scan.layout.groups.is_empty() => listing::page(cluster, scan, cursor).await,
+            _ => scan.page(self, cursor).await,
         }
     }
 

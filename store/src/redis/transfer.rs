@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use redis::{
-    Pipeline, RedisResult, Value,
+    Cmd, RedisResult, Value,
     aio::{ConnectionLike, MultiplexedConnection},
 };
 use tokio::{
@@ -11,10 +11,7 @@ use tokio::{
     time::sleep,
 };
 
-use super::{
-    failure::{TIMEOUT, in_time, timed_out},
-    request::Request,
-};
+use super::failure::{TIMEOUT, in_time, timed_out};
 
 /// How many transfers run at once to one server. It takes several to fill a network that limits each connection, while
 /// too many would crowd out the small commands.
@@ -48,14 +45,16 @@ impl Transfers {
 impl Turn<'_> {
     /// A `PING` goes just ahead of the request, so that a connection that was already silent is found
     /// as soon as it would be by a small command, however large this one is.
-    pub async fn send(&self, connection: &MultiplexedConnection, request: Request) -> RedisResult<Value> {
-        let size = request.size;
-        let ping = in_time(send(connection, Request::new(redis::cmd("PING"))));
+    ///
+    /// A server's refusal is a value.
+    pub async fn send(&self, connection: &MultiplexedConnection, command: &Cmd, size: usize) -> RedisResult<Value> {
+        let send = async |command| connection.clone().req_packed_command(command).await;
+        let ping = redis::cmd("PING");
         tokio::select! {
             // The order of polling is the order on the wire.
             biased;
-            Err(error) = ping => Err(error),
-            reply = send(connection, request) => reply,
+            Err(error) = in_time(send(&ping)) => Err(error),
+            reply = send(command) => reply,
             () = self.overdue(size) => Err(timed_out(format!("a value of {size} bytes did not get through in time"))),
         }
     }
@@ -68,12 +67,4 @@ impl Turn<'_> {
         }
         sleep(TIMEOUT).await;
     }
-}
-
-/// Sends at once, and waits without a limit. A server's refusal is a value.
-async fn send(connection: &MultiplexedConnection, request: Request) -> RedisResult<Value> {
-    let mut pipeline = Pipeline::new();
-    request.into_commands().for_each(|command| _ = pipeline.add_command(command));
-    let mut replies = connection.clone().req_packed_commands(&pipeline, 0, pipeline.len()).await?;
-    Ok(replies.pop().unwrap_or(Value::Nil))
 }

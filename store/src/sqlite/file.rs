@@ -14,10 +14,10 @@ use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
 use super::error::is_busy;
 use crate::StoreError;
 
-const SCHEMA: &str = include_str!("schema.sql");
-/// `schema.sql` sets both `APPLICATION_ID` and `VERSION`, at its end.
+/// Each makes a schema from the one before, and sets its number. The first also sets `APPLICATION_ID`.
+const SCHEMAS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"mrtr");
-const VERSION: i32 = 1;
+const VERSION: i32 = SCHEMAS.len() as i32;
 
 /// A wait for another process's lock is this many pauses. Two such waits fit in the engine's patience.
 const BUSY_PAUSES: i32 = 1500;
@@ -29,7 +29,7 @@ const OPEN_WITHIN: Duration = Duration::from_secs(10);
 enum Unusable {
     #[error("it is not a store of mrtr's, and was left as it is; name a file that does not exist yet")]
     Foreign,
-    #[error("it has schema {0}, and this version of mrtr knows only schema {VERSION}; upgrade mrtr")]
+    #[error("it has schema {0}, and this version of mrtr knows none after {VERSION}; upgrade mrtr")]
     Version(i32),
     #[error("it can be read but not written")]
     ReadOnly,
@@ -82,11 +82,11 @@ fn try_to_open(path: &Path) -> Result<[Connection; 2], Unusable> {
     let path = std::path::absolute(path)?;
     create_if_absent(&path)?;
     let mut connection = connect(&path)?;
-    if is_blank(&connection)? {
+    if !missing_schemas(&connection)?.is_empty() {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // Another process may have got the lock first.
-        if is_blank(&transaction)? {
-            transaction.execute_batch(SCHEMA)?;
+        for schema in missing_schemas(&transaction)? {
+            transaction.execute_batch(schema)?;
         }
         transaction.commit()?;
     }
@@ -123,6 +123,7 @@ fn connect(path: &Path) -> Result<Connection, Unusable> {
     if connection.is_readonly(MAIN_DB)? {
         return Err(Unusable::ReadOnly);
     }
+    connection.set_prepared_statement_cache_capacity(32);
     // SQLite's own handler backs off to 100 ms, and then a busier process nearly always wins the lock.
     connection.busy_handler(Some(|pauses| {
         thread::sleep(BUSY_PAUSE);
@@ -136,13 +137,13 @@ fn connect(path: &Path) -> Result<Connection, Unusable> {
     Ok(connection)
 }
 
-/// Whether the database has nothing in it yet. It is an error if it has anything but our schema.
-fn is_blank(connection: &Connection) -> Result<bool, Unusable> {
+/// The scripts that the database has yet to run. It is an error if it has anything but one of our schemas.
+fn missing_schemas(connection: &Connection) -> Result<&'static [&'static str], Unusable> {
     let query = "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
         FROM pragma_application_id, pragma_user_version";
     match connection.query_row(query, [], |row| <(i32, i32, bool)>::try_from(row))? {
-        (0, 0, false) => Ok(true),
-        (APPLICATION_ID, VERSION, _) => Ok(false),
+        (0, 0, false) => Ok(&SCHEMAS),
+        (APPLICATION_ID, version @ 1..=VERSION, _) => Ok(&SCHEMAS[version as usize..]),
         (APPLICATION_ID, version, _) => Err(Unusable::Version(version)),
         _ => Err(Unusable::Foreign),
     }

@@ -1,27 +1,39 @@
-//! Logs and messages as rows of one SQLite file, which several processes can share.
+//! Records and messages as rows of one SQLite file, which several processes can share.
 
 mod error;
 mod file;
+mod messages;
 mod reader;
-mod tables;
+mod records;
 mod writer;
 
 use std::{
     fmt,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
+    time::SystemTime,
 };
 
 use self::{
     reader::Reader,
     writer::{Change, Writer},
 };
-use crate::{Append, Bus, Bytes, Keys, Store, StoreError, Subscription, async_trait, sorted};
+use crate::{
+    Bus, Bytes, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome, async_trait,
+    numbers, sorted,
+};
+
+/// How many rows one sweep deletes from a table, which bounds how long it holds the lock.
+const SWEEP_ROWS: i64 = 200;
+
+/// Milliseconds of the system's clock, the only one that processes share across restarts.
+fn now() -> i64 {
+    numbers::unix_ms(SystemTime::now())
+}
 
 /// A store and bus in one file, for any number of processes on one machine.
 ///
-/// An append is on the disk before it is acknowledged, so there is no epoch. Clones share two
+/// A write is on the disk before it is acknowledged, so there is no epoch. Clones share two
 /// threads, which end with the last clone and the last subscription.
 ///
 /// ```no_run
@@ -42,7 +54,8 @@ struct Database {
 impl SqliteStore {
     /// Opens the file, or creates it for its owner alone. Its folder must exist, on a local disk.
     ///
-    /// A file that holds anything else, or a later version's schema, is refused and left as it is.
+    /// An earlier version's schema is brought up to date. A file that holds anything else, or a later version's
+    /// schema, is refused and left as it is.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         let path = path.as_ref().to_owned();
         let opening = tokio::task::spawn_blocking(move || {
@@ -64,34 +77,26 @@ impl fmt::Debug for SqliteStore {
 
 #[async_trait]
 impl Store for SqliteStore {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
         let key = key.to_owned();
-        self.0.reader.read(move |connection| tables::read(connection, &key, from)).await
+        self.0.reader.read(move |connection| records::read(connection, &key, from)).await
     }
 
-    async fn append(
-        &self,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.0.writer.write(Change::Append { key: key.into(), expected_len, entries: entries.into(), ttl }).await
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        write.check_groups(key)?;
+        let written = self.0.writer.write(Change::Write { key: key.into(), write: Box::new(write.clone()) }).await?;
+        Ok(written.expect("a write has an outcome"))
     }
 
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        self.0.writer.write(Change::Remove { key: key.into() }).await.map(drop)
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        let search = search.clone();
+        self.0.reader.read(move |connection| records::find(connection, &search)).await
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
         let start = sorted::start(prefix, cursor)?.to_owned();
-        let rows = self.0.reader.read(move |connection| tables::keys_from(connection, &start)).await?;
+        let rows = self.0.reader.read(move |connection| records::keys_from(connection, &start)).await?;
         Ok(sorted::page(prefix, rows))
-    }
-
-    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        let key = key.to_owned();
-        self.0.reader.read(move |connection| tables::time_left(connection, &key)).await
     }
 }
 
@@ -105,12 +110,12 @@ impl Bus for SqliteStore {
     async fn subscribe(&self, channel: &str) -> Result<Subscription, StoreError> {
         let (database, channel) = (self.0.clone(), Arc::<str>::from(channel));
         let mut news = database.reader.news();
-        let mut reached = database.reader.read(tables::last_message).await?;
+        let mut reached = database.reader.read(messages::last_message).await?;
         Ok(Subscription::new(async_stream::stream! {
             let mut has_more = false;
             while has_more || news.changed().await.is_ok() {
                 let channel = channel.clone();
-                let page = database.reader.read(move |file| tables::messages_after(file, &channel, reached)).await;
+                let page = database.reader.read(move |file| messages::messages_after(file, &channel, reached)).await;
                 let page = page.inspect_err(|error| tracing::warn!(%error, "cannot read the bus"));
                 let Ok(Some(page)) = page else { break };
                 (reached, has_more) = (page.reached, page.has_more);

@@ -10,7 +10,7 @@ use std::{
 use rusqlite::Connection;
 use tokio::sync::{oneshot, watch};
 
-use super::{error, tables};
+use super::{error, messages};
 use crate::StoreError;
 
 /// How often to look for messages while the store is in use, and once it has gone unread for a while.
@@ -41,7 +41,7 @@ impl Reader {
         let (reply, result) = oneshot::channel();
         let job = move |connection: &Connection| {
             if !reply.is_closed() {
-                reply.send(query(connection)).ok();
+                reply.send(in_one_snapshot(connection, query)).ok();
             }
         };
         self.jobs.send(Box::new(job)).map_err(error::thread_gone)?;
@@ -57,6 +57,14 @@ impl Reader {
     pub fn announce(&self) {
         self.news.send_replace(());
     }
+}
+
+fn in_one_snapshot<T>(
+    connection: &Connection,
+    query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+) -> rusqlite::Result<T> {
+    let snapshot = connection.unchecked_transaction()?;
+    query(&snapshot)
 }
 
 fn serve(connection: &Connection, jobs: &mpsc::Receiver<Job>, news: &watch::Sender<()>) {
@@ -77,7 +85,7 @@ fn serve(connection: &Connection, jobs: &mpsc::Receiver<Job>, news: &watch::Send
         }
         if !news.is_closed() && Instant::now() >= next_poll {
             // Subscribers are woken after a failure too, so that they meet it themselves and end.
-            let last = tables::last_message(connection).ok();
+            let last = messages::last_message(connection).ok();
             if last.is_none() || last != known {
                 news.send_replace(());
             }

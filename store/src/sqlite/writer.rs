@@ -9,8 +9,8 @@ use std::{
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::oneshot;
 
-use super::{error, tables};
-use crate::{Append, Bytes, StoreError};
+use super::{error, messages, records};
+use crate::{Bytes, Moment, StoreError, Write, WriteOutcome};
 
 const BATCH: usize = 256;
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
@@ -18,14 +18,16 @@ const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const SWEEP_PAUSE: Duration = Duration::from_millis(10);
 
 pub enum Change {
-    Append { key: String, expected_len: u64, entries: Vec<Bytes>, ttl: Option<Duration> },
-    Remove { key: String },
+    Write { key: String, write: Box<Write> },
     Publish { channel: String, message: Bytes },
 }
 
+/// What became of a write. A message has no outcome.
+type Reply = Option<(WriteOutcome, Moment)>;
+
 struct Job {
     change: Change,
-    reply: oneshot::Sender<Result<Append, StoreError>>,
+    reply: oneshot::Sender<Result<Reply, StoreError>>,
 }
 
 /// The thread ends when this is dropped.
@@ -38,8 +40,8 @@ impl Writer {
         Ok(Self(sender))
     }
 
-    /// Returns once the change is committed. Only an append can have an outcome other than `Written`.
-    pub async fn write(&self, change: Change) -> Result<Append, StoreError> {
+    /// Returns once the change is committed.
+    pub async fn write(&self, change: Change) -> Result<Reply, StoreError> {
         let (reply, outcome) = oneshot::channel();
         self.0.send(Job { change, reply }).map_err(error::thread_gone)?;
         outcome.await.map_err(error::thread_gone)?
@@ -47,15 +49,11 @@ impl Writer {
 }
 
 impl Change {
-    fn apply(&self, connection: &Connection) -> rusqlite::Result<Append> {
+    fn apply(&self, connection: &Connection) -> rusqlite::Result<Reply> {
         match self {
-            Self::Append { key, expected_len, entries, ttl } => {
-                return tables::append(connection, key, *expected_len, entries, *ttl);
-            }
-            Self::Remove { key } => tables::remove(connection, key)?,
-            Self::Publish { channel, message } => tables::publish(connection, channel, message)?,
+            Self::Write { key, write } => records::write(connection, key, write).map(Some),
+            Self::Publish { channel, message } => messages::publish(connection, channel, message).map(|()| None),
         }
-        Ok(Append::Written)
     }
 
     /// A power loss ends every subscriber too, so a message need not outlast one.
@@ -126,11 +124,12 @@ fn fail(jobs: Vec<Job>, error: impl Fn() -> StoreError) {
 }
 
 fn sweep(connection: &Connection) -> rusqlite::Result<bool> {
-    if !tables::needs_sweeping(connection)? {
+    // These only read, so that an idle store takes no lock and writes nothing.
+    if !records::need_sweeping(connection)? && !messages::need_sweeping(connection)? {
         return Ok(false);
     }
     let transaction = begin(connection, false)?;
-    let has_more = tables::sweep(&transaction)?;
+    let has_more = records::sweep(&transaction)? | messages::sweep(&transaction)?;
     transaction.commit()?;
     Ok(has_more)
 }
@@ -139,10 +138,10 @@ fn sweep(connection: &Connection) -> rusqlite::Result<bool> {
 mod tests {
     use super::{super::file, *};
 
-    fn job(key: &str, size: usize) -> (Job, oneshot::Receiver<Result<Append, StoreError>>) {
+    fn job(key: &str, size: usize) -> (Job, oneshot::Receiver<Result<Reply, StoreError>>) {
         let (reply, outcome) = oneshot::channel();
         let change =
-            Change::Append { key: key.into(), expected_len: 0, entries: vec![vec![7; size].into()], ttl: None };
+            Change::Write { key: key.into(), write: Box::new(Write::append_at(0, [vec![7; size].into()], None)) };
         (Job { change, reply }, outcome)
     }
 
@@ -157,10 +156,10 @@ mod tests {
         commit(&connection, jobs);
 
         let outcomes: Vec<_> = outcomes.into_iter().map(|outcome| outcome.blocking_recv().unwrap()).collect();
-        assert!(matches!(outcomes[..], [Ok(Append::Written), Err(_), Ok(Append::Written)]), "{outcomes:?}");
+        assert!(matches!(outcomes[..], [Ok(_), Err(_), Ok(_)]), "{outcomes:?}");
         let refusal = outcomes[1].as_ref().unwrap_err();
         assert!(refusal.is_full() && refusal.to_string().contains("limit"), "{refusal}");
-        assert_eq!(["a", "large", "b"].map(|key| tables::read(&reader, key, 0).unwrap().len()), [1, 0, 1]);
+        assert_eq!(["a", "large", "b"].map(|key| records::read(&reader, key, 0).unwrap().entries().len()), [1, 0, 1]);
     }
 
     #[test]

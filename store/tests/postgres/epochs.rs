@@ -1,7 +1,7 @@
-use mrtr_store::{Append, Store, conformance};
-use test_servers::{Traces, postgres::Postgres, proxy::Proxy};
+use mrtr_store::{WriteOutcome, conformance};
+use test_servers::{Logs, Traces, postgres::Postgres, proxy::Proxy};
 
-use crate::{LONG, connect, epoch, second_try, write};
+use crate::{connect, epoch, second_try, write};
 
 const ROLE: &str = "CREATE ROLE app LOGIN; GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO app";
 
@@ -15,7 +15,7 @@ async fn a_crash_leaves_the_epoch_as_it_was() {
     postgres.sql("VACUUM ANALYZE mrtr_logs").await;
     postgres.kill();
     postgres.restart().await;
-    assert_eq!(second_try(async || store.read_with_epoch("k", 0).await).await, (vec!["e".into()], Some(before)));
+    assert_eq!(second_try(async || store.entries_and_epoch("k").await).await, (vec!["e".into()], Some(before)));
 }
 
 #[tokio::test]
@@ -35,7 +35,7 @@ async fn a_promotion_changes_the_epoch_at_once_even_for_a_plain_role() {
         address.repoint(standby.port);
     })
     .await;
-    assert_eq!(store.read("k", 0).await.unwrap(), ["question"]);
+    assert_eq!(store.entries("k", 0).await.unwrap(), ["question"]);
 }
 
 #[tokio::test]
@@ -53,11 +53,11 @@ async fn a_restore_from_a_dump_changes_the_epoch() {
 
     write(&store, "k", 1, "claim").await;
     conformance::check_forgetting(&store, async || {
-        postgres.sql("TRUNCATE mrtr_schema, mrtr_logs, mrtr_entries").await;
+        postgres.sql("TRUNCATE mrtr_schema, mrtr_logs, mrtr_entries, mrtr_labels, mrtr_counts").await;
         postgres.client_program("pg_restore", &["--data-only", "--disable-triggers", "dump"]).await;
     })
     .await;
-    assert_eq!(store.read("k", 0).await.unwrap(), ["question"]);
+    assert_eq!(store.entries("k", 0).await.unwrap(), ["question"]);
 }
 
 #[tokio::test]
@@ -66,7 +66,7 @@ async fn an_operator_can_change_the_epoch_and_lose_nothing() {
     let store = connect(postgres.url()).await;
     write(&store, "k", 0, "e").await;
     conformance::check_forgetting(&store, async || drop(postgres.sql("VACUUM FULL mrtr_logs").await)).await;
-    assert_eq!(store.read("k", 0).await.unwrap(), ["e"]);
+    assert_eq!(store.entries("k", 0).await.unwrap(), ["e"]);
 }
 
 #[tokio::test]
@@ -80,13 +80,23 @@ async fn a_role_that_may_not_read_the_epoch_warns_once_and_reports_none() {
     postgres.sql("REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC").await;
 
     let later = connect(&url).await;
-    assert_eq!(later.read_with_epoch("k", 0).await.unwrap().1, None);
+    assert_eq!(later.entries_and_epoch("k").await.unwrap().1, None);
     conformance::check_store(&later).await;
     assert_eq!(traces.text().matches("cannot read Postgres's epoch").count(), 1);
 
-    let outcome = second_try(async || earlier.append_in(known, "k", 0, &["e".into()], LONG).await).await;
-    assert_eq!(outcome, Append::OtherEpoch(None));
+    let outcome = second_try(async || earlier.append_in(known, "k", 0, &["e".into()]).await).await;
+    assert_eq!(outcome, WriteOutcome::OtherEpoch);
     assert_eq!(traces.text().matches("cannot read Postgres's epoch").count(), 2);
+}
+
+#[tokio::test]
+async fn a_restore_on_neon_changes_the_epoch() {
+    // Neon's own extension gives this setting. Elsewhere it is absent, or empty once it has been reset.
+    let postgres = Postgres::start(&[]).await;
+    let with = async |id| epoch(&connect(format!("{}?options=-cneon.timeline_id%3D{id}", postgres.url())).await).await;
+    let (plain, first) = (epoch(&connect(postgres.url()).await).await, with("4f1c").await);
+    assert!(first.is_some() && first != plain && first == with("4f1c").await && first != with("9b07").await);
+    assert_eq!(with("").await, plain);
 }
 
 #[tokio::test]
@@ -100,5 +110,5 @@ async fn a_standby_is_never_read() {
     let refusal = mrtr_store::PostgresStore::connect(standby.url()).await.unwrap_err();
     assert!(refusal.to_string().contains("does not allow writes"), "{refusal}");
     let both = connect(format!("postgres://mrtr@127.0.0.1:{},127.0.0.1:{}/postgres", standby.port, primary.port)).await;
-    assert_eq!(both.read("k", 0).await.unwrap(), ["e"]);
+    assert_eq!(both.entries("k", 0).await.unwrap(), ["e"]);
 }

@@ -1,8 +1,7 @@
 use std::time::Duration;
 
 use futures::{FutureExt, future::join_all};
-use mrtr_store::{Append, Store};
-use test_servers::{postgres::Postgres, proxy::Proxy, until};
+use test_servers::{Logs, postgres::Postgres, proxy::Proxy, until};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -19,7 +18,7 @@ async fn a_server_that_is_down_refuses_and_is_used_again_when_it_is_back() {
     let store = connect(postgres.url()).await;
     join_all((0..20).map(async |key| write(&store, &key.to_string(), 0, "e").await)).await;
     postgres.kill();
-    store.read("0", 0).await.unwrap_err();
+    store.entries("0", 0).await.unwrap_err();
     let refusal = store.append("0", 1, &["lost".into()], LONG).await.unwrap_err();
     assert!(!refusal.is_uncertain() && refusal.is_worth_retrying(), "{refusal}");
     postgres.restart().await;
@@ -44,7 +43,7 @@ async fn a_silent_connection_is_replaced_even_if_every_caller_gives_up_first() {
     let proxy = Proxy::to(postgres.port).await;
     let store = connect(format!("{}?pool_max_conns=1", Postgres::url_at(proxy.port))).await;
     proxy.silence();
-    until(async || matches!(timeout(Duration::from_millis(500), store.read("k", 0)).await, Ok(Ok(_)))).await;
+    until(async || matches!(timeout(Duration::from_millis(500), store.entries("k", 0)).await, Ok(Ok(_)))).await;
 }
 
 #[tokio::test]
@@ -62,7 +61,7 @@ async fn dropped_appends_are_whole_or_absent_and_leave_no_transaction_open() {
             tokio::task::yield_now().await;
         }
         drop(append);
-        let found = store.read(&key, 0).await.unwrap();
+        let found = store.entries(&key, 0).await.unwrap();
         assert!(found.is_empty() || found == entries);
         written += found.len();
     }
@@ -80,7 +79,7 @@ async fn a_log_that_stays_locked_is_refused_and_others_are_not_held_up() {
     let refusal = store.append("k", 1, &["f".into()], LONG).await.unwrap_err();
     assert!(!refusal.is_uncertain() && refusal.is_worth_retrying(), "{refusal}");
     session.sql("COMMIT").await;
-    assert_eq!(store.read("k", 0).await.unwrap(), ["e"]);
+    assert_eq!(store.entries("k", 0).await.unwrap(), ["e"]);
 }
 
 #[tokio::test]
@@ -88,14 +87,14 @@ async fn an_append_that_waited_for_a_sweep_starts_a_clean_log() {
     let postgres = Postgres::start(&[]).await;
     let (store, session) = (connect(postgres.url()).await, postgres.session().await);
     let entries = ["a".into(), "b".into()];
-    assert_eq!(store.append("k", 0, &entries, LONG).await.unwrap(), Append::Written);
+    assert!(store.append("k", 0, &entries, LONG).await.unwrap());
     let watcher = postgres.session().await;
     session.sql("BEGIN; DELETE FROM mrtr_logs").await;
     tokio::join!(write(&store, "k", 0, "anew"), async {
         until(async || watcher.sql(WAITING).await == "1").await;
         session.sql("COMMIT").await;
     });
-    assert_eq!(store.read("k", 0).await.unwrap(), ["anew"]);
+    assert_eq!(store.entries("k", 0).await.unwrap(), ["anew"]);
 }
 
 /// Carries one connection until the `COMMIT` that follows the word `doomed`, and then stays open and
@@ -125,7 +124,7 @@ async fn a_replica_that_is_cut_off_before_its_commit_does_not_keep_the_log_locke
     tokio::spawn(cut_off_before_commit(listener, postgres.port));
     let (doomed, sound) = (connect(url).await, connect(postgres.url()).await);
     assert!(doomed.append("k", 0, &["doomed".into()], LONG).await.unwrap_err().is_uncertain());
-    assert_eq!(second_try(async || sound.append("k", 0, &["sound".into()], LONG).await).await, Append::Written);
+    assert!(second_try(async || sound.append("k", 0, &["sound".into()], LONG).await).await);
 }
 
 #[tokio::test]
@@ -151,7 +150,7 @@ async fn a_commit_that_is_cut_short_is_uncertain() {
         }) => unreachable!(),
     };
     assert!(failure.is_uncertain(), "{failure}");
-    until(async || second_try(async || store.read("k", len).await).await == entry).await;
+    until(async || second_try(async || store.entries("k", len).await).await == entry).await;
 }
 
 #[tokio::test]

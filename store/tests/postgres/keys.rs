@@ -1,17 +1,20 @@
-use mrtr_store::{Append, Store, conformance};
-use test_servers::postgres::{PgBouncer, Postgres};
+use mrtr_store::{Store, conformance};
+use test_servers::{
+    Logs,
+    postgres::{PgBouncer, Postgres},
+};
 
 use crate::{
     connect,
-    listing::{fill, listed, lists_and_tells_the_time_left},
+    listing::{fill, listed, lists_each_key_once},
     write,
 };
 
 #[tokio::test]
-async fn it_lists_and_tells_the_time_left_even_behind_a_pooler() {
+async fn it_lists_each_key_once_even_behind_a_pooler() {
     let postgres = Postgres::start(&[]).await;
     let pooler = PgBouncer::before(&postgres).await;
-    lists_and_tells_the_time_left(&connect(pooler.url()).await).await;
+    lists_each_key_once(&connect(pooler.url()).await).await;
 }
 
 #[tokio::test]
@@ -42,7 +45,7 @@ async fn a_key_that_is_stored_as_a_digest_has_its_time_left_and_is_not_listed() 
     let (store, longest, digested) = (connect(postgres.url()).await, "k".repeat(1024), "k".repeat(1025));
     write(&store, &longest, 0, "e").await;
     let outcome = store.append(&digested, 0, &["e".into()], Some(std::time::Duration::MAX)).await;
-    assert_eq!(outcome.unwrap(), Append::Written);
+    assert!(outcome.unwrap());
     assert!(store.time_left(&digested).await.unwrap().is_some());
     assert_eq!(listed(&store, "", None).await, [longest].into());
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use mrtr_store::{Append, Bus, Store};
-use test_servers::{postgres::Postgres, proxy::Proxy, until};
+use mrtr_store::Bus;
+use test_servers::{Logs, postgres::Postgres, proxy::Proxy, until};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -31,10 +31,10 @@ async fn any_text_is_a_key_whatever_the_encoding_of_the_database() {
     let long: String = std::iter::repeat_with(fastrand::alphanumeric).take(20_000).collect();
     let keys = ["", "a", "a\0", "a\0b", "\\x61", "ключ", &long, &format!("{long}!")];
     for key in keys {
-        assert_eq!(store.append(key, 0, &[key.to_owned().into()], LONG).await.unwrap(), Append::Written);
+        assert!(store.append(key, 0, &[key.to_owned().into()], LONG).await.unwrap());
     }
     for key in keys {
-        assert!(store.read(key, 0).await.unwrap() == [key.to_owned()]);
+        assert!(store.entries(key, 0).await.unwrap() == [key.to_owned()]);
         let mut subscription = store.subscribe(key).await.unwrap();
         store.publish(key, "m".into()).await.unwrap();
         assert_eq!(crate::next(&mut subscription).await.unwrap(), "m");
@@ -45,13 +45,13 @@ async fn any_text_is_a_key_whatever_the_encoding_of_the_database() {
 async fn extreme_numbers_are_taken_at_their_word() {
     let postgres = Postgres::start(&[]).await;
     let (store, entry) = (connect(postgres.url()).await, ["e".into(), "f".into()]);
-    assert_eq!(store.append("k", 0, &entry, Some(Duration::MAX)).await.unwrap(), Append::Written);
-    assert_eq!(store.append("k", u64::MAX, &entry, None).await.unwrap(), Append::Conflict);
-    assert!(store.read("k", u64::MAX).await.unwrap().is_empty());
-    assert_eq!(store.append("k", 2, &entry, Some(Duration::ZERO)).await.unwrap(), Append::Written);
-    assert!(store.read("k", 0).await.unwrap().is_empty());
+    assert!(store.append("k", 0, &entry, Some(Duration::MAX)).await.unwrap());
+    assert!(!store.append("k", u64::MAX, &entry, None).await.unwrap());
+    assert!(store.entries("k", u64::MAX).await.unwrap().is_empty());
+    assert!(store.append("k", 2, &entry, Some(Duration::ZERO)).await.unwrap());
+    assert!(store.entries("k", 0).await.unwrap().is_empty());
     write(&store, "k", 0, "anew").await;
-    assert_eq!(store.read("k", 0).await.unwrap(), ["anew"]);
+    assert_eq!(store.entries("k", 0).await.unwrap(), ["anew"]);
 }
 
 #[tokio::test]
@@ -69,7 +69,7 @@ async fn expired_logs_and_old_messages_are_swept() {
     let counts =
         "SELECT count(*) FROM mrtr_logs; SELECT count(*) FROM mrtr_entries; SELECT count(*) FROM mrtr_messages";
     until(async || session.sql(counts).await == "1\n1\n1").await;
-    assert_eq!(store.read("live", 0).await.unwrap(), ["e"]);
+    assert_eq!(store.entries("live", 0).await.unwrap(), ["e"]);
 }
 
 #[tokio::test]
@@ -81,7 +81,7 @@ async fn an_acknowledged_append_survives_a_crash_with_synchronous_commit_off() {
     }
     postgres.kill();
     postgres.restart().await;
-    assert_eq!(second_try(async || store.read("k", 0).await).await.len(), 3);
+    assert_eq!(second_try(async || store.entries("k", 0).await).await.len(), 3);
 }
 
 #[tokio::test]
@@ -146,13 +146,13 @@ async fn an_append_commits_without_waiting_for_any_reply() {
         (connect(format!("{}?pool_max_conns=1", Postgres::url_at(port))).await, postgres.session().await);
     let (epoch, entry) = (epoch(&store).await.unwrap(), ["e".into()]);
     // This lets the first sweep have the connection and be done with it.
-    store.read("k", 0).await.unwrap();
+    store.entries("k", 0).await.unwrap();
     gate.send_replace(false);
-    let (outcome, ()) = tokio::join!(store.append_in(epoch, "k", 0, &entry, LONG), async {
+    let (outcome, ()) = tokio::join!(store.append_in(epoch, "k", 0, &entry), async {
         until(async || session.sql("SELECT count(*) FROM mrtr_entries").await == "1").await;
         gate.send_replace(true);
     });
-    assert_eq!(outcome.unwrap(), Append::Written);
+    assert!(outcome.unwrap().is_written());
 }
 
 #[tokio::test]
@@ -161,6 +161,6 @@ async fn a_large_entry_on_a_slow_link_is_not_taken_for_silence() {
     let proxy = Proxy::to(postgres.port).await;
     let (store, entry) = (connect(Postgres::url_at(proxy.port)).await, [vec![7; 4 << 20].into()]);
     proxy.throttle(2.2e6);
-    assert_eq!(store.append("k", 0, &entry, LONG).await.unwrap(), Append::Written);
-    assert!(store.read("k", 0).await.unwrap() == entry);
+    assert!(store.append("k", 0, &entry, LONG).await.unwrap());
+    assert!(store.entries("k", 0).await.unwrap() == entry);
 }

@@ -4,7 +4,10 @@ mod bus;
 mod connecting;
 mod epochs;
 mod faults;
+#[path = "../support/golden.rs"]
+mod golden;
 mod keys;
+mod labels;
 #[path = "../support/listing.rs"]
 mod listing;
 mod logs;
@@ -13,7 +16,8 @@ mod schema;
 
 use std::time::Duration;
 
-use mrtr_store::{Append, Bytes, Epoch, PostgresStore, Store, StoreError, Subscription, conformance};
+use mrtr_store::{Bytes, Epoch, PostgresStore, StoreError, Subscription, conformance};
+use test_servers::Logs;
 use tokio::time::timeout;
 
 const LONG: Option<Duration> = Some(Duration::from_secs(600));
@@ -31,11 +35,11 @@ async fn check_everything(url: &str) {
 }
 
 async fn write(store: &PostgresStore, key: &str, len: u64, entry: &'static str) {
-    assert_eq!(store.append(key, len, &[entry.into()], LONG).await.unwrap(), Append::Written);
+    assert!(store.append(key, len, &[entry.into()], LONG).await.unwrap());
 }
 
 async fn epoch(store: &PostgresStore) -> Option<Epoch> {
-    second_try(async || store.read_with_epoch("k", 0).await).await.1
+    second_try(async || store.entries_and_epoch("k").await).await.1
 }
 
 /// One try may be spent on finding out that the connections are of no use, and no more.

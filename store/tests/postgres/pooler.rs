@@ -1,6 +1,6 @@
-use mrtr_store::{Bus, Store};
+use mrtr_store::Bus;
 use test_servers::{
-    Traces,
+    Logs, Traces,
     postgres::{PgBouncer, Postgres},
     until,
 };
@@ -42,8 +42,8 @@ async fn a_standby_that_a_pooler_has_moved_to_is_not_read() {
     // The pooler may first give errors of its own, if it tried the server while that was down.
     // The store then reconnects, and finds out at that point.
     let is_refusal = |text: String| text.contains("standby") || text.contains("does not allow writes");
-    until(async || is_refusal(store.read("k", 0).await.unwrap_err().to_string())).await;
+    until(async || is_refusal(store.entries("k", 0).await.unwrap_err().to_string())).await;
 
     primary.promote().await;
-    until(async || store.read("k", 0).await.is_ok_and(|entries| entries == ["e"])).await;
+    until(async || store.entries("k", 0).await.is_ok_and(|entries| entries == ["e"])).await;
 }

@@ -44,7 +44,7 @@ async fn survives_a_rotation(servers: &[&Redis], connect: impl AsyncFn(&Vault) -
     assert_eq!(subscription.next().await, None);
     let mut said = format!("{store:?}");
     for _ in 0..2 {
-        said += &format!("{:?}", store.read("k", 0).await.unwrap_err());
+        said += &format!("{:?}", store.entries("k", 0).await.unwrap_err());
     }
     said += &format!("{:?}", store.subscribe("c").await.unwrap_err());
 

@@ -3,19 +3,18 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    listing::{fill, listed, lists_and_tells_the_time_left},
+    listing::{fill, listed, lists_each_key_once},
     support::*,
 };
 
 #[tokio::test]
-async fn one_server_lists_and_tells_the_time_left() {
+async fn one_server_lists_each_key_once_even_when_it_is_full() {
     for program in PROGRAMS {
         let redis = Redis::run(program, &[], &[]).await;
         let store = store_on(&redis).await;
-        lists_and_tells_the_time_left(&store).await;
+        lists_each_key_once(&store).await;
         redis.command("CONFIG SET maxmemory 1").await;
         assert_eq!(listed(&store, "listed:", None).await.len(), 500, "a full Redis still lists");
-        assert!(store.time_left("listed:0").await.unwrap().is_some());
     }
 }
 
@@ -28,7 +27,6 @@ async fn a_store_lists_only_logs_under_its_own_prefix_however_odd() {
         for (number, prefix) in prefixes.iter().enumerate() {
             write(&store.clone().prefix(prefix), &number.to_string(), 0, "e").await;
         }
-        redis.command("SET a:string e").await;
         redis.command(r"EVAL redis.call('RPUSH','a:\255','e') 0").await;
         for (number, prefix) in prefixes.iter().enumerate() {
             assert_eq!(listed(&store.clone().prefix(prefix), "", None).await, [number.to_string()].into(), "{prefix}");
@@ -69,7 +67,7 @@ async fn finish(store: &RedisStore, (mut keys, cursor): (BTreeSet<String>, Strin
 async fn a_listing_misses_nothing_through_a_sentinel_failover() {
     let mut group = Sentinel::start().await;
     let store = RedisStore::connect_sentinel(group.urls(), Sentinel::SERVICE_URL).await.unwrap();
-    lists_and_tells_the_time_left(&store).await;
+    lists_each_key_once(&store).await;
     let keys = fill(&store, "k", 1000).await;
     let begun = begin(&store, |_| true).await;
     group.lag().await;
@@ -78,11 +76,11 @@ async fn a_listing_misses_nothing_through_a_sentinel_failover() {
 }
 
 #[tokio::test]
-async fn a_demoted_primary_neither_lists_nor_tells_the_time_left() {
+async fn a_demoted_primary_neither_lists_nor_finds() {
     let (primary, demoted) = (Redis::start(&[]).await, Redis::start(&[]).await);
     let store = store_on(&demoted).await;
     demoted.follow(&primary).await;
-    for refusal in [store.list("", None).await.unwrap_err(), store.time_left("k").await.unwrap_err()] {
+    for refusal in [store.list("", None).await.unwrap_err(), store.find(&Search::new("l")).await.unwrap_err()] {
         assert!(refusal.is_worth_retrying() && refusal.to_string().contains("replica"), "{refusal}");
     }
 }
@@ -92,8 +90,8 @@ async fn a_cluster_lists_every_shard_and_a_prefix_with_a_hash_tag() {
     for program in PROGRAMS {
         let cluster = Cluster::run(program, false).await;
         let store = store_on_cluster(&cluster).await;
-        lists_and_tells_the_time_left(&store).await;
-        lists_and_tells_the_time_left(&store.prefix("{shop}:")).await;
+        lists_each_key_once(&store).await;
+        lists_each_key_once(&store.prefix("{shop}:")).await;
     }
 }
 

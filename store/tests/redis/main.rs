@@ -8,6 +8,7 @@ mod keys;
 #[path = "../support/listing.rs"]
 mod listing;
 mod one_server;
+mod records;
 mod sentinel;
 mod slow_links;
 mod support;

@@ -13,17 +13,6 @@ async fn redis_and_valkey_conform() {
 }
 
 #[tokio::test]
-async fn a_log_is_a_list_of_its_entries_and_nothing_else_is_stored() {
-    let redis = Redis::start(&[]).await;
-    let store = store_on(&redis).await;
-    write(&store, "k", 0, "a").await;
-    let epoch = store.read_with_epoch("k", 0).await.unwrap().1.unwrap();
-    assert_eq!(store.append_in(epoch, "k", 1, &["b".into()], HOUR).await.unwrap(), Append::Written);
-    assert_eq!([redis.command("KEYS *").await, redis.command("LRANGE mrtr:k 0 -1").await], ["mrtr:k", "a\nb"]);
-    assert!(store.read("k", u64::MAX).await.unwrap().is_empty());
-}
-
-#[tokio::test]
 async fn a_full_redis_refuses_new_logs_and_lets_live_ones_grow() {
     for program in PROGRAMS {
         let redis = Redis::run(program, &[], &[]).await;
@@ -32,15 +21,15 @@ async fn a_full_redis_refuses_new_logs_and_lets_live_ones_grow() {
         redis.command("CONFIG SET maxmemory 1").await;
         redis.command("SCRIPT FLUSH").await;
 
-        let epoch = store.read_with_epoch("live", 0).await.unwrap().1.unwrap();
+        let epoch = store.entries_and_epoch("live").await.unwrap().1.unwrap();
         for entry in [filled(1), filled(100_000)] {
-            let refusal = store.append_in(epoch, "new", 0, &[entry], HOUR).await.unwrap_err();
+            let refusal = store.append_in(epoch, "new", 0, &[entry]).await.unwrap_err();
             assert!(refusal.is_full() && refusal.to_string().contains("maxmemory"), "{refusal}");
         }
-        assert_eq!(store.append_in(epoch, "live", 1, &["claim".into()], HOUR).await.unwrap(), Append::Written);
+        assert!(store.append_in(epoch, "live", 1, &["claim".into()]).await.unwrap().is_written());
         write(&store, "live", 2, filled(100_000)).await;
-        assert_eq!(store.append("live", 3, &[], HOUR).await.unwrap(), Append::Written);
-        assert_eq!(store.read("live", 0).await.unwrap().len(), 3);
+        assert!(store.append("live", 3, &[], HOUR).await.unwrap());
+        assert_eq!(store.entries("live", 0).await.unwrap().len(), 3);
         bus_works(&store_on(&redis).await, "c").await;
         store.remove("live").await.unwrap();
         assert_eq!(redis.command("DBSIZE").await, "0");

@@ -13,7 +13,7 @@ async fn behind_a_proxy() -> (Redis, Proxy, RedisStore) {
     let proxy = Proxy::to(redis.port).await;
     let store = RedisStore::connect(&proxy.url).await.unwrap();
     write(&store, "warm", 0, "a").await;
-    store.read("warm", 0).await.unwrap();
+    store.entries("warm", 0).await.unwrap();
     (redis, proxy, store)
 }
 
@@ -28,7 +28,7 @@ async fn large_values_fail_nobody_and_hold_up_nobody(store: &RedisStore, proxies
             let (key, value) = (format!("{{shard}}{number}"), value.slice(..if number < 30 { MEGABYTE } else { 10 }));
             match reading {
                 false => write(store, &key, 0, value).await,
-                true => assert!(store.read(&key, 0).await.unwrap() == [value]),
+                true => assert!(store.entries(&key, 0).await.unwrap() == [value]),
             }
             finished.fetch_add(1, Ordering::Relaxed)
         };
@@ -78,7 +78,7 @@ async fn one_value_can_take_longer_than_the_timeout_each_way() {
     proxy.throttle(2e6);
     let value = filled(4 * MEGABYTE);
     write(&store, "k", 0, value.clone()).await;
-    assert!(store.read("k", 0).await.unwrap() == [value]);
+    assert!(store.entries("k", 0).await.unwrap() == [value]);
 }
 
 #[tokio::test]
@@ -87,7 +87,7 @@ async fn many_small_values_can_take_longer_than_the_timeout_each_way() {
     proxy.throttle(5e6);
     let (value, keys) = (filled(20_000), (0..500).map(|number| number.to_string()).collect::<Vec<_>>());
     join_all(keys.iter().map(|key| write(&store, key, 0, value.clone()))).await;
-    let read = join_all(keys.iter().map(|key| store.read(key, 0))).await;
+    let read = join_all(keys.iter().map(|key| store.entries(key, 0))).await;
     assert!(read.into_iter().all(|entries| entries.unwrap() == [value.clone()]));
 }
 

@@ -1,8 +1,10 @@
 use std::time::Duration;
 
-pub use mrtr_store::{Append, Bus, Bytes, Epoch, RedisStore, Store, StoreError, conformance, redis_1};
+pub use mrtr_store::{
+    Bus, Bytes, Card, Epoch, RedisStore, Search, Store, StoreError, Version, Write, WriteOutcome, conformance, redis_1,
+};
 pub use test_servers::{
-    Traces,
+    Logs, Traces,
     proxy::Proxy,
     redis::{Cluster, Redis, Sentinel},
     until,
@@ -11,9 +13,9 @@ pub use test_servers::{
 pub const PROGRAMS: [&str; 2] = ["redis-server", "valkey-server"];
 pub const HOUR: Option<Duration> = Some(Duration::from_secs(3600));
 
-/// The rights that version 0.1.0 documented.
-pub const RELEASED_ACL: &str = "ACL SETUSER mrtr on >secret ~mrtr:* &mrtr:* +ping +eval +evalsha +llen +lrange \
-                                +ltrim +rpush +pexpire +persist +del +publish +subscribe";
+/// The rights that the last release documented.
+pub const RELEASED_ACL: &str = "ACL SETUSER mrtr on >PASSWORD ~mrtr:* &mrtr:* +ping +eval +evalsha +llen +lrange \
+    +ltrim +rpush +pexpire +persist +del +publish +subscribe +info|replication +info|persistence +info|memory";
 
 pub fn as_user(url: &str, user_and_password: &str) -> String {
     url.replace("://", &format!("://{user_and_password}@"))
@@ -34,14 +36,26 @@ pub fn filled(size: usize) -> Bytes {
 }
 
 pub async fn write(store: &RedisStore, key: &str, len: u64, entry: impl Into<Bytes>) {
-    assert_eq!(store.append(key, len, &[entry.into()], HOUR).await.unwrap(), Append::Written);
+    assert!(store.append(key, len, &[entry.into()], HOUR).await.unwrap());
+}
+
+pub async fn put(store: &RedisStore, key: &str, write: Write) -> Version {
+    match store.write(key, &write).await.unwrap().0 {
+        WriteOutcome::Written(version) => version,
+        refusal => panic!("{key}: {refusal:?}"),
+    }
+}
+
+/// A write of a record that has only this label.
+pub fn labelled(label: &str, rank: u64, ttl: Option<Duration>) -> Write {
+    Write::replace(None, [], None).with_card(Card::new("card", ttl).label(label, rank))
 }
 
 /// Reads again, as the engine does, until the store has replaced a connection that is of no use.
 pub async fn read_patiently(store: &RedisStore, key: &str) -> (Vec<Bytes>, Option<Epoch>) {
     let mut read = None;
     until(async || {
-        read = store.read_with_epoch(key, 0).await.ok();
+        read = store.entries_and_epoch(key).await.ok();
         read.is_some()
     })
     .await;
@@ -54,13 +68,17 @@ pub async fn bus_works(store: &RedisStore, channel: &str) {
     assert_eq!(subscription.next().await.unwrap(), "hello");
 }
 
-/// Uses every command that the store has, and each kind of connection.
+/// Uses each kind of operation and of connection.
 pub async fn works(store: &RedisStore, key: &str) {
     let large = filled(100_000);
     write(store, key, 0, "small").await;
-    assert_eq!(store.append(key, 1, std::slice::from_ref(&large), None).await.unwrap(), Append::Written);
-    assert!(store.read(key, 0).await.unwrap() == ["small".into(), large]);
+    assert!(store.append(key, 1, std::slice::from_ref(&large), None).await.unwrap());
+    assert!(store.entries(key, 0).await.unwrap() == ["small".into(), large]);
     store.remove(key).await.unwrap();
+    let (grouped, label) = (format!("0:{}", fastrand::u64(..)), fastrand::u64(..).to_string());
+    put(store, &grouped, labelled(&label, 0, HOUR).if_fewer_than(1, &*label)).await;
+    assert_eq!(store.find(&Search::new(label)).await.unwrap().total(), 1);
+    store.remove(&grouped).await.unwrap();
     bus_works(store, key).await;
 }
 

@@ -44,7 +44,7 @@ async fn refusal(url: &str) -> String {
 
 async fn is_written(url: &str) -> bool {
     let store = open(url).await.unwrap_or_else(|error| panic!("{url}: {error}"));
-    store.append(&fastrand::u64(..).to_string(), 0, &["e".into()], HOUR).await.unwrap() == Append::Written
+    store.append(&fastrand::u64(..).to_string(), 0, &["e".into()], HOUR).await.unwrap()
 }
 
 #[tokio::test]
@@ -63,7 +63,7 @@ async fn the_database_and_the_login_can_be_parameters() {
     redis.command("ACL SETUSER ada on >p@ss ~* &* +@all").await;
     assert!(is_written(&format!("{}?db=3&username=ada&password=p%40ss&protocol=3", redis.url())).await);
     assert!(is_written(&format!("{}/3?db=3", redis.url())).await);
-    assert_eq!((&redis.info("db3").await[..7], &*redis.info("db0").await), ("keys=2,", ""));
+    assert_eq!((&redis.info("db3").await[..7], &*redis.info("db0").await), ("keys=4,", ""));
     assert!(refusal(&format!("{}?username=ada&password=hunter2", redis.url())).await.contains("cannot connect"));
 }
 
@@ -149,7 +149,7 @@ async fn sentinels_their_primary_and_a_clusters_nodes_get_the_same_trust() {
         assert!(is_written(&format!("{url}ssl_cert_reqs=none")).await);
         assert!(refusal(&url).await.contains("certificate"), "{url}");
     }
-    assert!(primary.info("db2").await.starts_with("keys=2,"));
+    assert!(primary.info("db2").await.starts_with("keys=4,"));
 }
 
 #[tokio::test]

@@ -1,15 +1,14 @@
 //! A memory store that can lose its latest writes, as a primary does whose replica lags.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, pin::pin};
 
 use futures::FutureExt;
 use mrtr::{
     MemoryStore,
-    store::{Append, Bytes, Epoch, Keys, Store, StoreError, async_trait},
+    store::{Epoch, Found, Keys, Moment, Record, Search, Store, StoreError, Write, WriteOutcome, async_trait},
 };
 use parking_lot::Mutex;
 
-#[derive(Default)]
 pub struct Forgetful {
     pub memory: MemoryStore,
     /// Locked throughout each operation, so that a failover cannot happen in the middle of one.
@@ -19,19 +18,22 @@ pub struct Forgetful {
 #[derive(Default)]
 struct History {
     epoch: u128,
-    /// The time to live that each log's last append set.
-    ttls: HashMap<String, Option<Duration>>,
-    /// Present while the store lags: each log that has changed since the lag began, as it was before.
-    replicated: Option<HashMap<String, Log>>,
+    /// Present while the store lags: each record that has changed since the lag began, as it was before.
+    replicated: Option<HashMap<String, Record>>,
 }
 
-struct Log {
-    entries: Vec<Bytes>,
-    ttl: Option<Duration>,
+/// The memory store waits for nothing. It only yields between the pieces of a long sweep.
+fn now<T>(operation: impl Future<Output = T>) -> T {
+    let mut operation = pin!(operation);
+    std::iter::repeat_with(|| operation.as_mut().now_or_never()).flatten().next().expect("the repetition never ends")
 }
 
-fn now<T>(operation: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
-    operation.now_or_never().expect("the memory store never waits")
+impl Default for Forgetful {
+    fn default() -> Self {
+        let memory = MemoryStore::new();
+        memory.set_epoch(Epoch::new(0));
+        Self { memory, history: Mutex::default() }
+    }
 }
 
 impl Forgetful {
@@ -42,86 +44,36 @@ impl Forgetful {
     pub fn fail_over(&self) -> Result<(), StoreError> {
         let mut history = self.history.lock();
         history.epoch += 1;
-        for (key, Log { entries, ttl }) in history.replicated.take().unwrap_or_default() {
-            now(self.memory.remove(&key))?;
-            _ = now(self.memory.append(&key, 0, &entries, ttl))?;
-            history.ttls.insert(key, ttl);
+        self.memory.set_epoch(Epoch::new(history.epoch));
+        for (key, record) in history.replicated.take().unwrap_or_default() {
+            let restore = Write::replace(None, record.entries(), record.log_ttl()).with_card(record.card().cloned());
+            _ = now(self.memory.write(&key, &restore))?;
         }
         Ok(())
-    }
-
-    fn before_change(&self, history: &mut History, key: &str) -> Result<(), StoreError> {
-        if let Some(replicated) = history.replicated.as_mut().filter(|replicated| !replicated.contains_key(key)) {
-            let ttl = history.ttls.get(key).copied().flatten();
-            replicated.insert(key.into(), Log { entries: now(self.memory.read(key, 0))?, ttl });
-        }
-        Ok(())
-    }
-
-    fn write(
-        &self,
-        epoch: Option<Epoch>,
-        key: &str,
-        len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        let mut history = self.history.lock();
-        if epoch.is_some_and(|epoch| epoch.get() != history.epoch) {
-            return Ok(Append::OtherEpoch(Some(Epoch::new(history.epoch))));
-        }
-        self.before_change(&mut history, key)?;
-        let outcome = now(self.memory.append(key, len, entries, ttl))?;
-        if outcome == Append::Written {
-            history.ttls.insert(key.into(), ttl);
-        }
-        Ok(outcome)
     }
 }
 
 #[async_trait]
 impl Store for Forgetful {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        Ok(self.read_with_epoch(key, from).await?.0)
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
+        let _history = self.history.lock();
+        now(self.memory.read(key, from))
     }
 
-    async fn append(
-        &self,
-        key: &str,
-        len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.write(None, key, len, entries, ttl)
-    }
-
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
         let mut history = self.history.lock();
-        self.before_change(&mut history, key)?;
-        now(self.memory.remove(key))
+        if let Some(replicated) = history.replicated.as_mut().filter(|replicated| !replicated.contains_key(key)) {
+            replicated.insert(key.into(), now(self.memory.read(key, 0))?);
+        }
+        now(self.memory.write(key, write))
+    }
+
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        let _history = self.history.lock();
+        now(self.memory.find(search))
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
         self.memory.list(prefix, cursor).await
-    }
-
-    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        self.memory.time_left(key).await
-    }
-
-    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
-        let history = self.history.lock();
-        Ok((now(self.memory.read(key, from))?, Some(Epoch::new(history.epoch))))
-    }
-
-    async fn append_in(
-        &self,
-        epoch: Epoch,
-        key: &str,
-        len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.write(Some(epoch), key, len, entries, ttl)
     }
 }

@@ -165,7 +165,7 @@ impl<'a> Fleet<'a> {
         loop {
             let page = store.list(&format!("{DEADLINES}:"), cursor.as_deref()).await.expect("the store lists");
             for key in page.keys() {
-                store.remove(key).await.expect("the store removes a key");
+                _ = store.write(key, &mrtr::store::Write::remove(None)).await.expect("the store removes a key");
             }
             let Some(next) = page.next() else { return };
             cursor = Some(next.to_owned());

@@ -1,15 +1,15 @@
 //! One replica's view of the fleet: its hooks, and its connection to the store.
 
-use std::{
-    sync::{Arc, Weak, atomic::Ordering},
-    time::Duration,
-};
+use std::sync::{Arc, Weak, atomic::Ordering};
 
 use futures::{FutureExt, future::BoxFuture};
 use mrtr::{
     __private::{CrashHook, StepPoint, gives_up_a_lease},
     EventKind,
-    store::{Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait},
+    store::{
+        Bus, Bytes, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome,
+        async_trait,
+    },
 };
 use tokio_util::sync::CancellationToken;
 
@@ -33,12 +33,12 @@ impl Life {
 
     /// A halted runner gives up its lease, which a process that is really killed never gets to do.
     /// Only that entry is let through, and so no test waits out a lease.
-    async fn end_lease(&self, key: &str, entries: &[Bytes], ttl: Option<Duration>) -> Result<(), StoreError> {
-        let last = entries.last().filter(|entry| self.ended.is_cancelled() && gives_up_a_lease(entry));
+    async fn end_lease(&self, key: &str, write: &Write) -> Result<(), StoreError> {
+        let last = write.entries().last().filter(|entry| self.ended.is_cancelled() && gives_up_a_lease(entry));
         let (Some(last), Some(fleet)) = (last, self.fleet.upgrade()) else { return Ok(()) };
-        let len = fleet.store.read(key, 0).await?.len() as u64;
+        let len = fleet.store.read(key, u64::MAX).await?.version().log_len();
         if len > 0 {
-            _ = fleet.store.append(key, len, std::slice::from_ref(last), ttl).await?;
+            _ = fleet.store.write(key, &Write::append_at(len, [last.clone()], write.log_ttl())).await?;
         }
         Ok(())
     }
@@ -78,47 +78,21 @@ impl CrashHook for Life {
 
 #[async_trait]
 impl Store for Life {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
         self.reach()?.store.read(key, from).await
     }
 
-    async fn append(
-        &self,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.end_lease(key, entries, ttl).await?;
-        self.reach()?.store.append(key, expected_len, entries, ttl).await
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        self.end_lease(key, write).await?;
+        self.reach()?.store.write(key, write).await
     }
 
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        self.reach()?.store.remove(key).await
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        self.reach()?.store.find(search).await
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
         self.reach()?.store.list(prefix, cursor).await
-    }
-
-    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        self.reach()?.store.time_left(key).await
-    }
-
-    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
-        self.reach()?.store.read_with_epoch(key, from).await
-    }
-
-    async fn append_in(
-        &self,
-        epoch: Epoch,
-        key: &str,
-        expected_len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.end_lease(key, entries, ttl).await?;
-        self.reach()?.store.append_in(epoch, key, expected_len, entries, ttl).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! Real servers on loopback, and what tests need to watch them and to get in their way.
 
+mod logs;
 pub mod postgres;
 pub mod proxy;
 pub mod redis;
@@ -10,7 +11,7 @@ use std::{collections::BTreeSet, net::TcpListener, time::Duration};
 
 use parking_lot::Mutex;
 
-pub use self::traces::Traces;
+pub use self::{logs::Logs, traces::Traces};
 
 /// Below the range from which the system picks, so that no other connection takes it meanwhile.
 pub fn free_port() -> u16 {

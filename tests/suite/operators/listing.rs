@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use mrtr::store::{Append, Bytes, Store, StoreError, async_trait};
+use mrtr::store::{Found, Keys, Moment, Record, Search, Store, StoreError, Write, WriteOutcome, async_trait};
 
 use super::*;
 
@@ -132,27 +132,25 @@ async fn another_servers_call_and_a_damaged_log_are_left_out() {
     assert_eq!(only_call(&on_call(&fleet, 0)).await.tool(), "slow");
 }
 
-/// A store as one was written for the first release.
+/// A store that is not allowed to list its keys.
 struct Plain(MemoryStore);
 
 #[async_trait]
 impl Store for Plain {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
         self.0.read(key, from).await
     }
 
-    async fn append(
-        &self,
-        key: &str,
-        len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.0.append(key, len, entries, ttl).await
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        self.0.write(key, write).await
     }
 
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        self.0.remove(key).await
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        self.0.find(search).await
+    }
+
+    async fn list(&self, _: &str, _: Option<&str>) -> Result<Keys, StoreError> {
+        Err(StoreError::unsupported("this store cannot list its keys"))
     }
 }
 
@@ -172,6 +170,7 @@ async fn a_store_that_cannot_list_says_so_and_does_all_the_rest() {
     at_review(&ada_on(&fleet, MODERN), "payout").await;
     assert_eq!(open_reviews(&console.inbox(&Principal::new("bea").with_groups(["finance"]))).await.len(), 1);
     fleet.fail_store();
+    sleep(Duration::from_secs(60)).await;
     assert_eq!(ops.settle(&id, "It did not run").await.unwrap().outcome(), Some(CallOutcome::Settled));
 }
 
@@ -183,7 +182,7 @@ async fn an_ordinary_confirmation_stores_and_reads_no_more_on_a_server_with_revi
         let fleet = backend.fleet(extend);
         let client = ada_on(&fleet, MODERN);
         let (trips, bytes) = backend.store.cost_of(client.call("delete", table(), [Answer::yes()])).await;
-        let entries = backend.store.inner.read(&backend.store.key(""), 0).await.unwrap();
+        let entries = backend.store.inner.entries(&backend.store.key(""), 0).await.unwrap();
         costs.push((trips, bytes, entries.len()));
     }
     assert!(costs[0] == costs[1] && (costs[0].0, costs[0].2) == (4, 4), "{costs:?}");

@@ -1,7 +1,5 @@
 //! Expiry, and how long a task under review is kept.
 
-use mrtr::store::Store;
-
 use super::*;
 
 on_every_store!(

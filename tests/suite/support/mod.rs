@@ -21,7 +21,7 @@ pub use schemars::JsonSchema;
 pub use serde::{Deserialize, Serialize};
 pub use serde_json::{Value, json};
 pub use test_servers::{
-    Traces, free_port,
+    Logs, Traces, free_port,
     postgres::Postgres,
     proxy::Proxy,
     redis::{Cluster, Redis, Sentinel},

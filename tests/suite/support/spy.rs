@@ -1,8 +1,16 @@
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use futures::StreamExt;
-use mrtr::store::{Append, Bus, Bytes, Epoch, Keys, Store, StoreError, Subscription, async_trait};
+use mrtr::store::{
+    Bus, Bytes, Epoch, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome,
+    async_trait,
+};
 use parking_lot::{Mutex, MutexGuard};
+use test_servers::Logs;
 use tokio_util::sync::CancellationToken;
 
 use super::StoreAndBus;
@@ -55,17 +63,13 @@ impl Spy {
         }
     }
 
-    async fn watch_append(
-        &self,
-        key: &str,
-        append: impl Future<Output = Result<Append, StoreError>>,
-    ) -> Result<Append, StoreError> {
+    async fn watch_append(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
         self.reach(key)?;
         self.state().keys.insert(key.into());
         if self.state().hang_appends {
             return std::future::pending().await;
         }
-        let outcome = append.await;
+        let outcome = self.inner.write(key, write).await;
         let delay = self.state().append_takes;
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
@@ -119,81 +123,60 @@ impl Spy {
     pub async fn dump(&self) -> String {
         let (keys, mut dump) = (self.state().keys.clone(), String::new());
         for key in keys {
-            dump += &(key.clone() + &String::from_utf8_lossy(&self.inner.read(&key, 0).await.unwrap().concat()));
+            dump += &(key.clone() + &String::from_utf8_lossy(&self.inner.entries(&key, 0).await.unwrap().concat()));
         }
         dump
     }
 
     pub async fn rewrite(&self, key: &str, change: impl FnOnce(&mut Vec<Bytes>)) {
-        let mut entries = self.inner.read(key, 0).await.unwrap();
+        let mut entries = self.inner.entries(key, 0).await.unwrap();
         change(&mut entries);
-        self.inner.remove(key).await.unwrap();
-        assert_eq!(self.inner.append(key, 0, &entries, None).await.unwrap(), Append::Written);
+        assert!(self.inner.write(key, &Write::replace(None, entries, None)).await.unwrap().0.is_written());
     }
 }
 
 #[async_trait]
 impl Store for Spy {
-    async fn read(&self, key: &str, from: u64) -> Result<Vec<Bytes>, StoreError> {
-        Ok(self.read_with_epoch(key, from).await?.0)
-    }
-
-    async fn read_with_epoch(&self, key: &str, from: u64) -> Result<(Vec<Bytes>, Option<Epoch>), StoreError> {
+    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
         self.reach(key)?;
-        let (entries, epoch) = self.inner.read_with_epoch(key, from).await?;
-        let epoch = self.state().epoch.or(epoch);
-        self.state().bytes_read += entries.iter().map(Bytes::len).sum::<usize>();
+        let read = self.inner.read(key, from).await?;
+        let now = Moment::new(read.now().time(), self.state().epoch.or(read.now().epoch()));
+        self.state().bytes_read += read.entries().iter().map(Bytes::len).sum::<usize>();
         let delay = self.state().read_takes;
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
-        Ok((entries, epoch))
+        let record = Record::new(now, read.version(), read.written_at());
+        Ok(record.with_log(read.entries().into(), read.log_ttl()).with_card(read.card().cloned()))
     }
 
-    async fn append(
-        &self,
-        key: &str,
-        len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
-        self.watch_append(key, self.inner.append(key, len, entries, ttl)).await
-    }
-
-    async fn append_in(
-        &self,
-        epoch: Epoch,
-        key: &str,
-        len: u64,
-        entries: &[Bytes],
-        ttl: Option<Duration>,
-    ) -> Result<Append, StoreError> {
+    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        if write.removes() && write.expected_len().is_none() {
+            self.reach(key)?;
+            return self.inner.write(key, write).await;
+        }
         let set_epoch = self.state().epoch;
-        match set_epoch {
-            Some(set) if set == epoch => return self.append(key, len, entries, ttl).await,
-            Some(set) => return self.reach(key).map(|()| Append::OtherEpoch(Some(set))),
-            None => {}
+        match (write.epoch(), set_epoch) {
+            (Some(epoch), Some(set)) if epoch == set => self.watch_append(key, &write.clone().if_in(None)).await,
+            (Some(_), Some(_)) => {
+                self.reach(key).map(|()| (WriteOutcome::OtherEpoch, Moment::new(SystemTime::now(), set_epoch)))
+            }
+            // The write by which a replica learns that a store has no epoch is not counted, and meets no fault.
+            (Some(_), None) if self.inner.read(key, u64::MAX).await.is_ok_and(|read| read.now().epoch().is_none()) => {
+                self.inner.write(key, write).await
+            }
+            _ => self.watch_append(key, write).await,
         }
-        // A store with no epoch says so without a round trip, and so meets no fault.
-        if self.inner.read_with_epoch(key, u32::MAX.into()).await.is_ok_and(|(_, epoch)| epoch.is_none()) {
-            return self.inner.append_in(epoch, key, len, entries, ttl).await;
-        }
-        self.watch_append(key, self.inner.append_in(epoch, key, len, entries, ttl)).await
+    }
+
+    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+        self.reach(search.label())?;
+        self.inner.find(search).await
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
         self.reach(prefix)?;
         self.inner.list(prefix, cursor).await
-    }
-
-    async fn time_left(&self, key: &str) -> Result<Option<Duration>, StoreError> {
-        self.reach(key)?;
-        self.inner.time_left(key).await
-    }
-
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        self.reach(key)?;
-        self.inner.remove(key).await
     }
 }
 

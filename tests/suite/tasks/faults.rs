@@ -128,8 +128,6 @@ async fn a_task_that_is_stored_and_cannot_start_is_given_out_and_started_by_a_po
 
 #[tokio::test(start_paused = true)]
 async fn a_running_task_lives_through_a_store_that_is_full() {
-    use store::Store;
-
     async fn chatty(ctx: Context) -> &'static str {
         for done in 0..100 {
             ctx.report_progress(done.into(), None, None).await;
@@ -142,7 +140,7 @@ async fn a_running_task_lives_through_a_store_that_is_full() {
         Fleet::with_store(2, store.clone(), || Server::builder("s", "1").tool(Tool::new("chatty", chatty).task()));
     let task = polling(&fleet).on(0).begin("chatty", none()).await.on(1);
     for (len, bytes) in [(0, 1), (1, 200_000)] {
-        assert_eq!(store.append("filler", len, &[vec![0; bytes].into()], None).await.unwrap(), store::Append::Written);
+        assert!(store.append("filler", len, &[vec![0; bytes].into()], None).await.unwrap());
     }
     assert!(store.append("another", 0, &["x".into()], None).await.unwrap_err().is_full());
     assert_eq!(task.follow().await.text(), "done");

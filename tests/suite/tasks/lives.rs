@@ -213,7 +213,7 @@ async fn only_a_tasks_log_is_beyond_a_released_replica() {
         let fleet = backend.fleet(tasks);
         let answers = (!is_task).then(Answer::yes);
         fleet.client(MODERN).call(tool, if tool == "delete" { table() } else { none() }, answers).await.text();
-        let entries = backend.store.inner.read(&backend.store.key("call"), 0).await.unwrap();
+        let entries = backend.store.inner.entries(&backend.store.key("call"), 0).await.unwrap();
         let is_new = |entry: &store::Bytes| entry[9..13] == [0; 4] && entry[13] >= 10;
         assert_eq!(entries.iter().any(is_new), is_task, "{tool}");
     }

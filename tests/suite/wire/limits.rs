@@ -122,11 +122,9 @@ async fn a_clients_icons_are_taken_and_not_stored() {
 
 #[tokio::test(start_paused = true)]
 async fn a_session_whose_log_is_full_takes_no_more_changes_and_still_serves() {
-    use mrtr::store::Store;
-
     let backend = Backend::memory();
     let caller = limited(&backend, Limits::default().session_bytes(2000), LEGACY).await;
-    let stored = async || backend.store.read(&backend.store.key("session"), 0).await.unwrap().concat().len();
+    let stored = async || backend.store.entries(&backend.store.key("session"), 0).await.unwrap().concat().len();
     let mut subscribed = 0;
     while stored().await < 2000 {
         caller.subscribe(&format!("note://{subscribed}")).await.assert_done();

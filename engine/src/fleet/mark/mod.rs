@@ -8,7 +8,7 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use mrtr_store::{Append, Store, StoreError};
+use mrtr_store::{Store, StoreError};
 use serde_json::json;
 use tokio::{
     sync::Mutex,
@@ -24,7 +24,7 @@ use crate::{
         format::{self, Entrant, MarkEvent},
     },
     principal::Principal,
-    storage::{PATIENCE, deadline, parse, retry},
+    storage::{PATIENCE, append, deadline, parse, read_entries, retry},
     subject::Subject,
     timing::unix_ms,
 };
@@ -148,12 +148,13 @@ impl Mark {
 
     /// The events, and the log's length.
     async fn read(&self, by: Instant) -> Result<(Vec<MarkEvent>, u64), StoreError> {
-        let contents = parse(&retry(by, || self.marks.store.read(&self.key, 0)).await?).map_err(StoreError::lasting)?;
+        let contents =
+            parse(&retry(by, || read_entries(&*self.marks.store, &self.key, 0)).await?).map_err(StoreError::lasting)?;
         Ok((contents.events, contents.len))
     }
 
     async fn append(&self, len: u64, entries: &[Bytes], ttl: Duration, by: Instant) -> Result<bool, StoreError> {
-        Ok(retry(by, || self.marks.store.append(&self.key, len, entries, Some(ttl))).await? == Append::Written)
+        retry(by, || append(&*self.marks.store, &self.key, len, entries, Some(ttl))).await
     }
 
     /// Appends what `decide` makes of the call's last event, and renews the mark.

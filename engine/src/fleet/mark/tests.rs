@@ -30,7 +30,7 @@ async fn only_the_same_arguments_unseal_a_secret() {
     let (store, secret) = (MemoryStore::new(), log::random());
     let right = mark(&store, 1);
     right.enter(&CallId::fresh(), secret).await.unwrap();
-    assert!(store.read(&right.key, 0).await.unwrap().concat().windows(16).all(|stored| stored != secret));
+    assert!(store.read(&right.key, 0).await.unwrap().entries().concat().windows(16).all(|stored| stored != secret));
     assert_eq!(secrets(&right).await, [secret]);
     assert_ne!(secrets(&Mark { key: right.key.clone(), ..mark(&store, 2) }).await, [secret]);
 }
@@ -52,8 +52,8 @@ async fn a_busy_mark_stays_short_and_keeps_just_the_calls_that_have_not_left() {
     };
     join_all((0..10).map(come_and_go)).await;
     assert_eq!(secrets(&mark).await, [[7; 16]]);
-    assert!(store.read(&mark.key, 0).await.unwrap().len() <= LONGEST);
+    assert!(store.read(&mark.key, 0).await.unwrap().entries().len() <= LONGEST);
     mark.leave(&stayer).await.unwrap();
     sleep(KEPT_EMPTY).await;
-    assert!(store.read(&mark.key, 0).await.unwrap().is_empty());
+    assert!(store.read(&mark.key, 0).await.unwrap().entries().is_empty());
 }

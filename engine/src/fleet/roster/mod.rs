@@ -8,7 +8,7 @@ mod index;
 
 use std::{sync::Arc, time::Duration};
 
-use mrtr_store::{Append, StoreError};
+use mrtr_store::StoreError;
 use serde_json::Value;
 use tokio::{
     sync::Mutex,
@@ -23,7 +23,7 @@ use crate::{
         self,
         format::{self, Epoch, Pointer, RosterEvent},
     },
-    storage::{Logs, PATIENCE, parse, retry},
+    storage::{Append, Logs, PATIENCE, parse, retry},
     timing::milliseconds,
 };
 

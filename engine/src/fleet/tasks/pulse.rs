@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use mrtr_store::{Append, Store, StoreError};
+use mrtr_store::{Store, StoreError};
 use tokio::time::{Instant, timeout};
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
         self, CallId,
         format::{self, Attempt, Beat, PulseEvent},
     },
-    storage::{BRIEFLY, deadline, retry},
+    storage::{BRIEFLY, append, deadline, read_entries, remove, retry},
 };
 
 /// A log cannot be trimmed, so at this length the pulse is removed and started afresh.
@@ -49,7 +49,7 @@ impl<'a> Pulse<'a> {
         // The main key is read again last. The spare is briefly missing too while it is replaced, but only while the
         // main key exists.
         for key in [&self.key, &self.spare_key, &self.key] {
-            let entries = retry(by, || self.store.read(key, 0)).await?;
+            let entries = retry(by, || read_entries(self.store, key, 0)).await?;
             if !entries.is_empty() {
                 // A beat that this replica cannot read shows life all the same.
                 let event = entries.iter().rev().find_map(|entry| format::decode(entry).ok()?.1);
@@ -90,7 +90,7 @@ impl PulseWriter<'_> {
                 (self.len, self.last) = (self.len + entries.len() as u64, Some(entry));
                 return Ok(());
             }
-            let mut stored = retry(by, || self.pulse.store.read(&self.pulse.key, 0)).await?;
+            let mut stored = retry(by, || read_entries(self.pulse.store, &self.pulse.key, 0)).await?;
             (self.len, self.last) = (stored.len() as u64, stored.pop());
         }
         Err(StoreError::refused("a task's pulse keeps changing"))
@@ -100,20 +100,20 @@ impl PulseWriter<'_> {
     /// until the next beat if a delayed removal deletes the new main key.
     async fn start_afresh(&mut self, entry: &Bytes, by: Instant) -> Result<(), StoreError> {
         let Pulse { store, key, spare_key, .. } = &self.pulse;
-        retry(by, || store.remove(spare_key)).await?;
+        retry(by, || remove(*store, spare_key)).await?;
         self.append(spare_key, 0, std::slice::from_ref(entry), by).await?;
-        retry(by, || store.remove(key)).await?;
+        retry(by, || remove(*store, key)).await?;
         (self.len, self.last) = (0, None);
         Ok(())
     }
 
     async fn append(&self, key: &str, len: u64, entries: &[Bytes], by: Instant) -> Result<bool, StoreError> {
-        Ok(retry(by, || self.pulse.store.append(key, len, entries, Some(self.lease))).await? == Append::Written)
+        retry(by, || append(self.pulse.store, key, len, entries, Some(self.lease))).await
     }
 
     /// Removes the pulse. It tries once and briefly, since both keys expire within a lease anyway.
     pub async fn discard(self) {
         let Pulse { store, key, spare_key, .. } = &self.pulse;
-        timeout(BRIEFLY, futures::future::join(store.remove(key), store.remove(spare_key))).await.ok();
+        timeout(BRIEFLY, futures::future::join(remove(*store, key), remove(*store, spare_key))).await.ok();
     }
 }

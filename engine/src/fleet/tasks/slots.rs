@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use mrtr_store::{Append, Store, StoreError};
+use mrtr_store::{Store, StoreError};
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
@@ -16,7 +16,7 @@ use crate::{
         format::{self, SlotEvent},
     },
     principal::Principal,
-    storage::{BRIEFLY, retry},
+    storage::{BRIEFLY, append, read_entries, remove, retry},
 };
 
 /// The sizes of the successive batches in which a search reads slots. It gives up after the last, so that a refusal is
@@ -53,7 +53,7 @@ impl<'a> Slots<'a> {
 
     async fn entries(&self, slot: u64, by: Instant) -> Result<Vec<bytes::Bytes>, StoreError> {
         let key = self.key(slot);
-        retry(by, || self.store.read(&key, 0)).await
+        retry(by, || read_entries(self.store, &key, 0)).await
     }
 
     async fn is_held_by(&self, slot: u64, call: &CallId, by: Instant) -> Result<bool, StoreError> {
@@ -78,9 +78,9 @@ impl<'a> Slots<'a> {
         for wave in self.waves() {
             for slot in self.free_among(wave, by).await? {
                 let key = self.key(slot);
-                let outcome = retry(by, || self.store.append(&key, 0, &entry, Some(ttl))).await?;
+                let is_written = retry(by, || append(self.store, &key, 0, &entry, Some(ttl))).await?;
                 // A try whose reply was lost conflicts with the next.
-                if outcome == Append::Written || self.is_held_by(slot, call, by).await? {
+                if is_written || self.is_held_by(slot, call, by).await? {
                     return Ok(Ok(slot));
                 }
             }
@@ -92,7 +92,7 @@ impl<'a> Slots<'a> {
     /// failure.
     pub(super) async fn hold(&self, slot: u64, call: &CallId, ttl: Duration) {
         if let Ok(true) = self.is_held_by(slot, call, Instant::now() + BRIEFLY).await {
-            timeout(BRIEFLY, self.store.append(&self.key(slot), 1, &[], Some(ttl))).await.ok();
+            timeout(BRIEFLY, append(self.store, &self.key(slot), 1, &[], Some(ttl))).await.ok();
         }
     }
 
@@ -102,7 +102,7 @@ impl<'a> Slots<'a> {
         let key = self.key(slot);
         // Each try checks afresh, since the last may have freed the slot for another task.
         let release =
-            || async { if self.is_held_by(slot, call, by).await? { self.store.remove(&key).await } else { Ok(()) } };
+            || async { if self.is_held_by(slot, call, by).await? { remove(self.store, &key).await } else { Ok(()) } };
         retry(by, release).await.ok();
     }
 }

@@ -58,7 +58,8 @@ pub async fn page(cluster: &Cluster, scan: &Scan<'_>, cursor: Option<&str>) -> R
 
     let mut shards = now.shards.iter().filter(|shard| shard.first >= cursor.slot);
     let Some(shard) = shards.next() else { return Ok(Keys::new(Vec::new(), Some(now.start().to_string()))) };
-    let (keys, position) = scan.read(cluster.node(&shard.primary)?.send(scan.request(&cursor.position)).await?)?;
+    let request = scan.request(&scan.layout.in_slot(shard.quiet_slot()), &cursor.position);
+    let (keys, position) = scan.read(cluster.node(&shard.primary)?.send(request).await?)?;
     let next = match (position, shards.next()) {
         (Some(position), _) => Some(Cursor { layout, slot: shard.first, position }),
         (None, Some(following)) => Some(Cursor { layout, slot: following.first, position: Position::default() }),

@@ -2,10 +2,11 @@
 //!
 //! The `redis` crate's cluster client does not fit. While it refreshes its slot map, which a dead shard
 //! makes it do again and again, it holds up the commands of every shard. It also sends a command again
-//! after a broken connection, which an append must not do, and it keeps one password for life.
+//! after a broken connection, which a write must not do, and it keeps one password for life.
 
+pub mod groups;
 pub mod listing;
-mod slots;
+pub mod slots;
 
 use std::{
     collections::HashMap,
@@ -18,7 +19,7 @@ use parking_lot::Mutex;
 use redis::{Client, ConnectionInfo, Value};
 use tokio::{sync::mpsc, time::sleep};
 
-use self::slots::{Range, Redirect, SlotMap};
+use self::slots::{Range, SlotMap};
 use super::{
     aliases::Aliases,
     credentials::Credentials,
@@ -30,7 +31,7 @@ use super::{
 };
 use crate::StoreError;
 
-/// A `MOVED` and then an `ASK` is the longest chain that a settled cluster gives.
+/// A settled cluster gives one redirect at most.
 const MOST_REDIRECTS: usize = 5;
 
 /// The least time between two readings of the slot map.
@@ -74,13 +75,13 @@ impl Cluster {
         self.settings.redis_settings().db()
     }
 
-    pub fn primaries(&self) -> Vec<Arc<Node>> {
+    fn primaries(&self) -> Vec<Arc<Node>> {
         self.slots().primaries().filter_map(|address| self.node(address).ok()).collect()
     }
 
     /// Sends a command to the shard that has `key`. It follows redirects, since a redirected command has not run, and
     /// retries nothing else.
-    pub async fn send(&self, key: &str, mut request: Request) -> Result<Value, Failure> {
+    pub async fn send(&self, key: &str, request: Request) -> Result<Value, Failure> {
         let Some(mut address) = self.slots().owner(key).cloned() else {
             self.refresh_soon();
             return Err(Failure::Connect("no shard of the cluster serves this key's slot".into()));
@@ -93,8 +94,7 @@ impl Cluster {
             if failure.spoils_the_link() || matches!(failure.code(), Some("MOVED" | "CLUSTERDOWN")) {
                 self.refresh_soon();
             }
-            let Some(redirect) = Redirect::read(&failure, &address) else { return Err(failure) };
-            (address, request.asking) = (redirect.to, redirect.asking);
+            address = slots::moved_to(&failure, &address).ok_or(failure)?;
         }
         Err(Failure::Connect("the cluster's nodes disagree about which of them serves this key's slot".into()))
     }
@@ -124,7 +124,7 @@ impl Cluster {
         [connected, unconnected].concat()
     }
 
-    fn slots(&self) -> Arc<SlotMap> {
+    pub fn slots(&self) -> Arc<SlotMap> {
         self.slots.lock().clone()
     }
 

@@ -1,10 +1,33 @@
 //! What a cluster says about where its keys are.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::LazyLock,
+};
 
 use redis::{Value, cluster_routing::Slot, from_redis_value_ref};
 
 use crate::redis::{failure::Failure, url::Address};
+
+const SLOTS: u16 = 16384;
+const GROUPS: u16 = 16;
+
+/// The slot of each group. They are evenly spaced, so shards with equal ranges get equal shares.
+pub fn of_groups() -> impl Iterator<Item = Slot> {
+    (0..GROUPS).filter_map(|group| Slot::new(SLOTS / GROUPS * group + SLOTS / GROUPS / 2))
+}
+
+/// The least number whose digits, as a hash tag, lead to this slot.
+pub fn tag_of(slot: Slot) -> u32 {
+    static TAGS: LazyLock<HashMap<Slot, u32>> = LazyLock::new(|| {
+        let (mut tags, mut numbers) = (HashMap::new(), 0_u32..);
+        while let Some(number) = numbers.next().filter(|_| tags.len() < SLOTS.into()) {
+            tags.entry(Slot::for_key(number.to_string())).or_insert(number);
+        }
+        tags
+    });
+    TAGS[&slot]
+}
 
 /// One entry of `CLUSTER SLOTS`.
 #[derive(Debug, PartialEq)]
@@ -13,6 +36,13 @@ pub struct Range {
     pub last: u16,
     pub primary: Address,
     replicas: Vec<Address>,
+}
+
+impl Range {
+    /// A slot by which to reach its primary. A resharding starts with the lowest, so this is the highest.
+    pub fn quiet_slot(&self) -> Slot {
+        Slot::new(self.last.min(SLOTS - 1)).expect("the slot exists")
+    }
 }
 
 #[derive(Default)]
@@ -42,6 +72,12 @@ impl SlotMap {
 
     pub fn primaries(&self) -> impl Iterator<Item = &Address> {
         self.primaries.iter()
+    }
+
+    /// A slot of each primary.
+    pub fn quiet_slots(&self) -> impl Iterator<Item = Slot> {
+        let last_of = |primary: &Address| self.ranges.iter().rfind(|range| range.primary == *primary);
+        self.primaries().filter_map(last_of).map(Range::quiet_slot)
     }
 
     /// Every node's address. A replica is repeated for each range of its shard.
@@ -80,19 +116,11 @@ fn address(host: &str, port: u16, asked: &Address) -> Option<Address> {
     }
 }
 
-/// A `MOVED` or an `ASK`.
-#[derive(Debug, PartialEq)]
-pub struct Redirect {
-    pub to: Address,
-    pub asking: bool,
-}
-
-impl Redirect {
-    pub fn read(failure: &Failure, asked: &Address) -> Option<Self> {
-        let Failure::Command(error) = failure else { return None };
-        let (host, port) = error.redirect_node()?.0.rsplit_once(':')?;
-        Some(Self { to: address(host, port.parse().ok()?, asked)?, asking: error.code() == Some("ASK") })
-    }
+/// Where a `MOVED` points. An `ASK` is not followed: the node that it names has only some of its slot's keys.
+pub fn moved_to(failure: &Failure, asked: &Address) -> Option<Address> {
+    let Failure::Command(error) = failure else { return None };
+    let (host, port) = error.redirect_node().filter(|_| error.code() == Some("MOVED"))?.0.rsplit_once(':')?;
+    address(host, port.parse().ok()?, asked)
 }
 
 #[cfg(test)]
@@ -120,9 +148,10 @@ mod tests {
 
     #[test]
     fn a_redirect_can_name_an_ipv6_address_or_only_a_port() {
-        let read = |text| Redirect::read(&Failure::Command(reply(text).extract_error().unwrap_err()), &asked());
-        assert_eq!(read("-MOVED 3 ::1:7000"), Some(Redirect { to: ("::1".into(), 7000), asking: false }));
-        assert_eq!(read("-ASK 3 :7001"), Some(Redirect { to: ("seed".into(), 7001), asking: true }));
+        let read = |text| moved_to(&Failure::Command(reply(text).extract_error().unwrap_err()), &asked());
+        assert_eq!(read("-MOVED 3 ::1:7000"), Some(("::1".into(), 7000)));
+        assert_eq!(read("-MOVED 3 :7001"), Some(("seed".into(), 7001)));
+        assert_eq!(read("-ASK 3 :7001"), None);
         assert_eq!(read("-CLUSTERDOWN The cluster is down"), None);
     }
 }

@@ -1,26 +1,37 @@
 //! The Lua scripts, which make each operation atomic and one round trip.
+//!
+//! Each is run with one key, since some services refuse a script that names none. That key never exists. So a cluster
+//! runs no script in a slot that is being migrated, where it would find only some of a record's keys.
 
 use std::sync::LazyLock;
 
+use redis::Cmd;
+
+use super::layout::Space;
+
 macro_rules! script {
-    ($file:literal) => {
-        concat!(include_str!("info.lua"), include_str!($file))
+    ($($file:literal),+) => {
+        concat!(include_str!("info.lua"), $(include_str!($file)),+)
     };
 }
 
-pub static READ: LazyLock<Script> = LazyLock::new(|| Script::new(script!("read.lua")));
-pub static APPEND: LazyLock<Script> = LazyLock::new(|| Script::new(script!("append.lua")));
-pub static TIME_LEFT: LazyLock<Script> = LazyLock::new(|| Script::new(script!("time_left.lua")));
+pub const RECORDS: &str = script!("labels.lua", "records.lua");
 pub const SCAN: &str = script!("scan.lua");
-pub const SETTINGS: &str = script!("settings.lua");
+pub const START: &str = script!("start.lua");
 
-pub struct Script {
-    pub source: &'static str,
-    pub hash: String,
+/// The start of a command that runs a script, and that caches it on the server.
+pub fn eval(source: &str, space: &Space) -> Cmd {
+    command("EVAL", source, space)
 }
 
-impl Script {
-    fn new(source: &'static str) -> Self {
-        Self { source, hash: redis::Script::new(source).get_hash().into() }
-    }
+/// The start of a command that runs [`RECORDS`] from the server's cache.
+pub fn cached_records(space: &Space) -> Cmd {
+    static HASH: LazyLock<String> = LazyLock::new(|| redis::Script::new(RECORDS).get_hash().into());
+    command("EVALSHA", &HASH, space)
+}
+
+fn command(verb: &str, script: &str, space: &Space) -> Cmd {
+    let mut command = Cmd::with_capacity(64, 4096);
+    command.arg(verb).arg(script).arg(1).arg(space.absent_key());
+    command
 }

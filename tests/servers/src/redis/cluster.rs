@@ -108,11 +108,15 @@ impl Cluster {
         to
     }
 
-    /// Gives the key's slot to the shard `to`, so that the old one answers with `MOVED`.
+    /// Gives the key's slot and the rest of its keys to the shard `to`, so that the old one answers with `MOVED`.
     pub async fn finish_migration(&self, key: &str, to: usize) {
         let target = &self.shards[to].primary;
         let (slot, id) =
             (target.command(&format!("CLUSTER KEYSLOT {key}")).await, target.command("CLUSTER MYID").await);
+        let source = &self.shards[(to + self.shards.len() - 1) % self.shards.len()].primary;
+        for left in source.command(&format!("CLUSTER GETKEYSINSLOT {slot} 10000")).await.lines() {
+            source.command(&format!("MIGRATE 127.0.0.1 {} {left} 0 5000", target.port)).await;
+        }
         for shard in self.shards.iter().cycle().skip(to).take(self.shards.len()) {
             shard.primary.command(&format!("CLUSTER SETSLOT {slot} NODE {id}")).await;
         }

@@ -7,7 +7,19 @@ use std::{
 
 use futures::future::join_all;
 
-use super::{failure::Failure, node::Node, scripts, topology::Topology};
+use super::{
+    layout::Space,
+    request::{Request, parse},
+    topology::Topology,
+};
+
+/// What a shard says of itself at the start.
+pub struct Report {
+    pub space: Space,
+    pub epoch_is_hidden: bool,
+    pub info: String,
+    pub may_read_config: bool,
+}
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Concern {
@@ -20,15 +32,19 @@ enum Concern {
 /// What one store has warned of.
 #[derive(Default)]
 pub struct Warnings {
+    of_settings: AtomicBool,
     of_no_epoch: AtomicBool,
 }
 
 impl Warnings {
-    /// Looks at every primary, and says each thing once.
-    pub async fn check(&self, topology: &Topology) {
-        let primaries = topology.primaries();
-        let found = join_all(primaries.iter().map(|node| concerns(node))).await;
-        let found: BTreeSet<_> = found.into_iter().flat_map(|one| one.unwrap_or(vec![Concern::Unreadable])).collect();
+    /// Says each thing once. A shard that did not answer has no report.
+    pub async fn check(&self, topology: &Topology, reports: &[Option<Report>]) {
+        if self.of_settings.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let found = join_all(reports.iter().flatten().map(|report| concerns(topology, report))).await;
+        let unreadable = reports.iter().any(Option::is_none).then_some(Concern::Unreadable);
+        let found: BTreeSet<_> = found.into_iter().flatten().chain(unreadable).collect();
         let loss = match found.contains(&Concern::NoEpoch) {
             true => "a resent approval can then run a second time",
             false => "each call that was waiting is then confirmed a second time",
@@ -64,14 +80,14 @@ impl Warnings {
     }
 }
 
-async fn concerns(node: &Node) -> Result<Vec<Concern>, Failure> {
-    let script = redis::cmd("EVAL").arg(scripts::SETTINGS).arg(0).take();
-    let (epoch_is_hidden, info, may_read_config): (bool, String, bool) = node.ask(script).await?;
+async fn concerns(topology: &Topology, report: &Report) -> Vec<Concern> {
+    let Report { space, epoch_is_hidden, info, may_read_config } = report;
     let field = |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
     // `CONFIG GET` also shows passwords, so no documented ACL has it, and it is tried only where it is allowed.
     let setting = async |name: &str| {
         let command = may_read_config.then(|| redis::cmd("CONFIG").arg("GET").arg(name).take())?;
-        node.ask::<HashMap<String, String>>(command).await.ok()?.remove(name)
+        let reply = topology.send(space.as_str(), Request::new(command)).await.ok()?;
+        parse::<HashMap<String, String>>(reply).ok()?.remove(name)
     };
 
     let has_append_only_file = match field("aof_enabled") {
@@ -84,7 +100,7 @@ async fn concerns(node: &Node) -> Result<Vec<Concern>, Failure> {
     };
 
     let mut concerns = Vec::new();
-    if epoch_is_hidden {
+    if *epoch_is_hidden {
         concerns.push(Concern::NoEpoch);
     }
     if has_append_only_file.is_none() || policy.is_none() {
@@ -95,5 +111,5 @@ async fn concerns(node: &Node) -> Result<Vec<Concern>, Failure> {
         concerns.push(Concern::NoAppendOnlyFile);
     }
     concerns.extend(policy.filter(|policy| policy != "noeviction").map(Concern::Eviction));
-    Ok(concerns)
+    concerns
 }
