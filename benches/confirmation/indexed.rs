@@ -12,12 +12,13 @@ use mrtr::store::{
 use parking_lot::Mutex;
 
 const DAY: Duration = Duration::from_secs(86_400);
-/// The sizes of the card while the call waits, while it runs, and when it has ended.
-const CARD: [usize; 3] = [250, 280, 320];
+/// The sizes of the card while the call waits, while it runs, and when it has ended. They are about what this call's
+/// id, names, arguments, message, times and outcome take in the log's encoding.
+const CARD: [usize; 3] = [180, 180, 200];
 
 pub struct Indexed {
     store: AnyStore,
-    /// The server's calls, the caller's, the caller's open ones, and what is due.
+    /// The server's calls, the caller's, the caller's open ones, and what is due. Each is as long as a digest.
     labels: [Arc<str>; 4],
     /// For each call that has not ended: how many writes it has had, its version, and its time of creation.
     open: Mutex<HashMap<String, (usize, Version, u64)>>,
@@ -29,7 +30,7 @@ fn grouped(key: &str) -> String {
 
 impl Indexed {
     pub fn new(store: AnyStore) -> Self {
-        let labels = ["calls", "user", "open", "due"].map(|kind| format!("{kind}:qf3Jd0sXk7ZrT1mVb8LwYg").into());
+        let labels = ["C", "U", "O", "D"].map(|start| format!("{start}f3Jd0sXk7ZrT1mVb8LwYg").into());
         Self { store, labels, open: Mutex::default() }
     }
 }
@@ -44,7 +45,7 @@ impl Store for Indexed {
         let (key, now, [calls, user, open, due]) = (grouped(key), SystemTime::now(), self.labels.clone());
         let now_us = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
         let (stage, version, created) = self.open.lock().remove(&key).unwrap_or((0, Version::ABSENT, now_us));
-        let (twins, has_ended) = (key.replacen("call", "same", 1), stage == 2);
+        let (twins, has_ended) = (key.replacen("call:", "", 1), stage == 2);
         let kept = Some(if has_ended { DAY * 7 } else { DAY * 30 });
         let mut card = Card::new(vec![b'c'; CARD[stage]], kept).label(calls, created).label(user, created);
         if !has_ended {

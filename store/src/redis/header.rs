@@ -1,10 +1,16 @@
 //! The string that holds all of a record but its log, as docs/format.md describes it.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    io::Write as _,
+    time::{Duration, SystemTime},
+};
 
 use bytes::{Buf, BufMut};
 
 use crate::{Bytes, Card, Label, Write, numbers};
+
+/// The digits of a rank. Redis takes a score as text.
+const RANK_LEN: usize = 16;
 
 pub struct Header {
     pub written_at: SystemTime,
@@ -36,13 +42,9 @@ fn take(bytes: &mut Bytes, len: usize) -> Option<Bytes> {
     (len <= bytes.len()).then(|| bytes.split_to(len))
 }
 
-fn take_texts(bytes: &mut Bytes) -> Option<Vec<String>> {
+fn take_long(bytes: &mut Bytes) -> Option<Bytes> {
     let len = bytes.try_get_u32_le().ok()?;
-    let (mut all, mut texts) = (take(bytes, len as usize)?, Vec::new());
-    while let Ok(len) = all.try_get_u8() {
-        texts.push(String::from_utf8(take(&mut all, len.into())?.into()).ok()?);
-    }
-    Some(texts)
+    take(bytes, len as usize)
 }
 
 impl Header {
@@ -53,7 +55,7 @@ impl Header {
         body.put_u64_le(nonce);
         body.put_f64_le(ttl_ms(write.record_ttl()) as f64);
         put_long(&mut body, |names| labels.iter().for_each(|label| put_short(names, label.name())));
-        put_long(&mut body, |ranks| labels.iter().for_each(|label| put_short(ranks, label.rank.to_string())));
+        put_long(&mut body, |ranks| labels.iter().for_each(|label| _ = write!(ranks, "{:0RANK_LEN$}", label.rank)));
         if let Some(card) = write.card() {
             body.put_u8(1);
             body.put_slice(&card.value);
@@ -65,9 +67,13 @@ impl Header {
     pub fn read(mut bytes: Bytes, now: SystemTime) -> Option<Self> {
         let written_at = numbers::time(bytes.try_get_f64_le().ok()? as i64);
         let (nonce, ttl) = (bytes.try_get_u64_le().ok()?, bytes.try_get_f64_le().ok()? as i64);
-        let (names, ranks) = (take_texts(&mut bytes)?, take_texts(&mut bytes)?);
-        let label = |(name, rank): (String, String)| Some(Label { name: name.into(), rank: rank.parse().ok()? });
-        let labels = names.into_iter().zip(ranks).map(label).collect::<Option<_>>()?;
+        let (mut names, ranks) = (take_long(&mut bytes)?, take_long(&mut bytes)?);
+        let label = |rank| {
+            let len = names.try_get_u8().ok()?;
+            let name = str::from_utf8(&take(&mut names, len.into())?).ok()?.into();
+            Some(Label { name, rank: str::from_utf8(rank).ok()?.parse().ok()? })
+        };
+        let labels = ranks.chunks(RANK_LEN).map(label).collect::<Option<_>>()?;
         let expiry = (ttl < numbers::LONGEST_TTL_MS).then(|| written_at + numbers::duration(ttl));
         let ttl = expiry.map(|expiry| expiry.duration_since(now).unwrap_or_default());
         Some(Self { written_at, nonce, card: take(&mut bytes, 1).map(|_| Card { value: bytes, labels, ttl }) })

@@ -1,59 +1,104 @@
 -- The index: a sorted set of keys for each label, and one of the records that have labels, by their expiry. Redis
 -- expires a record's own keys, and that last set remembers which labels it leaves behind.
 
-local call, ARGV, unpack_from = redis.call, ARGV, struct.unpack
+local call, ARGV, unpack_from, sub = redis.call, ARGV, struct.unpack, string.sub
 local LOGS, CARDS, LABELS, EXPIRIES = ARGV[1] .. 'log:', ARGV[1] .. 'card:', ARGV[1] .. 'label:', ARGV[1] .. 'expiry'
 -- The start of a header: the time of the write, the nonce, the time to live, the labels' names, and their ranks.
-local HEADER = '<dc8dI4c0I4c0'
-local CLEARED_AT_ONCE = 128
+local HEADER, RANK_LEN = '<dc8dI4c0I4c0', 16
+local CLEARED_AT_ONCE, DAY = 128, 86400000
 
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
--- Each label's rank by its name. Both are sequences of texts, each with its length in a byte before it.
-local function ranks_by_name(names, ranks)
-  local labels, name_at, rank_at, name, rank = {}, 1, 1, nil, nil
-  while name_at <= #names do
-    name, name_at = unpack_from('Bc0', names, name_at)
-    rank, rank_at = unpack_from('Bc0', ranks, rank_at)
-    labels[name] = rank
-  end
-  return labels
+-- Redis turns a number into text slowly, and a script's writes mostly have the same few.
+local digits_of = {}
+local function digits(number)
+  digits_of[number] = digits_of[number] or string.format('%d', number)
+  return digits_of[number]
 end
 
--- The time that each label's set must still last, which is seen to once, at the script's end.
-local must_last = {}
-
--- `old` has the ranks that the record had, and is used up. `outlives` says that its expiry has moved on.
-local function relabel(key, old, names, ranks, ttl, outlives)
-  local name_at, rank_at, name, rank = 1, 1, nil, nil
-  while name_at <= #names do
-    name, name_at = unpack_from('Bc0', names, name_at)
-    rank, rank_at = unpack_from('Bc0', ranks, rank_at)
-    local old_rank = old[name]
-    if rank ~= old_rank then call('ZADD', LABELS .. name, rank, key) end
-    if (outlives or not old_rank) and (must_last[name] or 0) < ttl then must_last[name] = ttl end
-    if old_rank then old[name] = nil end
-  end
-  for dropped in pairs(old) do call('ZREM', LABELS .. dropped, key) end
+-- Whether a label is among `names`, in which each has its length in a byte before it.
+local function has(names, wanted)
+  local at, name = 1, nil
+  while at <= #names and name ~= wanted do name, at = unpack_from('Bc0', names, at) end
+  return name == wanted
 end
 
--- Sets expire too, so that a store which is abandoned leaves nothing. Doubling makes this rare. The set of expiries
--- must outlast every label, or what has expired would stay under one.
-local function renew_sets()
-  local function renew(set, ttl)
-    if call('PTTL', set) < ttl then call('PEXPIRE', set, ttl * 2) end
+-- Changes to the sets wait here, so that several callers' share a command. For each label: the arguments of a ZADD and
+-- of a ZREM, how long it must still last, and the size that it had. Those of EXPIRIES are under `true`.
+local adds, drops, must_last, sizes = {}, {}, {}, {}
+
+local function add(name, rank, key)
+  local list = adds[name]
+  if list then
+    local len = #list
+    list[len + 1], list[len + 2] = rank, key
+  else
+    adds[name] = {rank, key}
   end
+end
+
+local function drop(name, key)
+  local list = drops[name]
+  if list then list[#list + 1] = key else drops[name] = {key} end
+end
+
+local function flush()
+  -- Additions come first. A set that is emptied for a moment loses its own expiry.
+  for name, list in pairs(adds) do call('ZADD', name == true and EXPIRIES or LABELS .. name, unpack(list)) end
+  for name, list in pairs(drops) do call('ZREM', name == true and EXPIRIES or LABELS .. name, unpack(list)) end
+  -- Sets expire too, so that a store which is abandoned leaves nothing. A label lasts a day longer than its records,
+  -- and the set of expiries longer than any label, or what has expired would stay under one.
   local longest = 0
   for name, ttl in pairs(must_last) do
-    renew(LABELS .. name, ttl + 1000)
+    local set = LABELS .. name
+    if sizes[name] == 0 or call('PTTL', set) < ttl + DAY then call('PEXPIRE', set, digits(ttl + 2 * DAY)) end
     if ttl > longest then longest = ttl end
   end
-  if longest > 0 then renew(EXPIRIES, longest * 2 + 3000) end
+  if longest > 0 and call('PTTL', EXPIRIES) < longest + 3 * DAY then call('PEXPIRE', EXPIRIES, longest + 4 * DAY) end
+  adds, drops, must_last, sizes = {}, {}, {}, {}
+end
+
+-- At least as many as the records that have this label.
+local function size_at_most(name)
+  sizes[name] = sizes[name] or call('ZCARD', LABELS .. name)
+  return adds[name] and sizes[name] + #adds[name] / 2 or sizes[name]
 end
 
 local function expiry_of(key, names)
   return string.char(#key) .. key .. names
+end
+
+local function rank_at(ranks, index)
+  return sub(ranks, (index - 1) * RANK_LEN + 1, index * RANK_LEN)
+end
+
+-- The index of each label that the record at hand had, and has not kept so far. It is empty between writes.
+local unkept = {}
+
+local function relabel(key, old_names, old_ranks, old_expiry, names, ranks, expiry)
+  -- Labels have a day to spare, so they are renewed only when the expiry moves into a later day.
+  local ttl, is_renewed = expiry - now, expiry - expiry % DAY > old_expiry
+  local are_same, at, name = names == old_names, 1, nil
+  for i = 1, are_same and 0 or #old_ranks / RANK_LEN do
+    name, at = unpack_from('Bc0', old_names, at)
+    unkept[name] = i
+  end
+  at = 1
+  for i = 1, #ranks / RANK_LEN do
+    name, at = unpack_from('Bc0', names, at)
+    local rank, before = rank_at(ranks, i), are_same and i or unkept[name]
+    if not before or rank ~= rank_at(old_ranks, before) then add(name, rank, key) end
+    if (is_renewed or not before) and (must_last[name] or -1) < ttl then must_last[name] = ttl end
+    if before and not are_same then unkept[name] = nil end
+  end
+  if names ~= '' and (not are_same or expiry < old_expiry) then add(true, digits(expiry), expiry_of(key, names)) end
+  if are_same or old_names == '' then return end
+  for dropped in pairs(unkept) do
+    drop(dropped, key)
+    unkept[dropped] = nil
+  end
+  drop(true, expiry_of(key, old_names))
 end
 
 -- Takes some of the expired records out of their labels, and says whether that was all.
@@ -61,31 +106,24 @@ end
 -- A record is filed under a time that is never after its expiry, and a renewal leaves that alone. So one that is still
 -- there is filed again. Its key may also have been used anew, with other labels.
 local function clear_expired()
+  flush()
   local due = call('ZCOUNT', EXPIRIES, '-inf', now)
   if due == 0 then return true end
-  local drops, cleared = {}, {}
   for _, member in ipairs(call('ZRANGE', EXPIRIES, 0, math.min(due, CLEARED_AT_ONCE) - 1)) do
     local key, at = unpack_from('Bc0', member)
-    local header, live, is_current = call('GET', CARDS .. key), {}, false
-    if header then
-      local written, _, ttl, names, ranks = unpack_from(HEADER, header)
-      live, is_current = ranks_by_name(names, ranks), expiry_of(key, names) == member
-      if is_current then call('ZADD', EXPIRIES, math.max(written + ttl, now + 1), member) end
-    end
-    if not is_current then
-      cleared[#cleared + 1] = member
+    local header, written, _, ttl, names, name = call('GET', CARDS .. key), 0, '', 0, '', nil
+    if header then written, _, ttl, names = unpack_from(HEADER, header) end
+    if sub(member, at) == names then
+      add(true, math.max(written + ttl, now + 1), member)
+    else
+      drop(true, member)
       while at <= #member do
-        local name
         name, at = unpack_from('Bc0', member, at)
-        if not live[name] then
-          drops[name] = drops[name] or {}
-          table.insert(drops[name], key)
-        end
+        if not has(names, name) then drop(name, key) end
       end
     end
   end
-  for name, keys in pairs(drops) do call('ZREM', LABELS .. name, unpack(keys)) end
-  if #cleared > 0 then call('ZREM', EXPIRIES, unpack(cleared)) end
+  flush()
   return due <= CLEARED_AT_ONCE
 end
 

@@ -52,20 +52,20 @@ function operations.find(at)
 end
 
 -- The first limit that has been reached, as an outcome. The plain count can only be too high, and is usually enough.
-local function check_limits(limits, own_labels)
+local function check_limits(limits, own_names)
   local at, index, name, fewer_than = 1, 0, nil, nil
   while at <= #limits do
     name, fewer_than, at = unpack_from('<Bc0d', limits, at)
-    local refused_at = own_labels[name] and fewer_than + 1 or fewer_than
-    if call('ZCARD', LABELS .. name) >= refused_at then
+    if size_at_most(name) >= fewer_than then
       if not clear_expired() then return AGAIN end
-      if call('ZCARD', LABELS .. name) >= refused_at then return AT_LIMIT + index end
+      if size_at_most(name) - (has(own_names, name) and 1 or 0) >= fewer_than then return AT_LIMIT + index end
     end
     index = index + 1
   end
 end
 
-local is_to_clear = false
+local is_to_clear, written = false, {}
+local stamp = struct.pack('<d', now)
 local NO_NONCE = string.rep('\0', 8)
 
 function operations.write(at, last)
@@ -82,8 +82,7 @@ function operations.write(at, last)
   if expected_len >= 0 and expected_len ~= len then return CONFLICT end
   if expected_nonce ~= '' and expected_nonce ~= (exists and old_nonce or NO_NONCE) then return CONFLICT end
   if now > deadline then return TOO_LATE end
-  local old_labels = ranks_by_name(old_names, old_ranks)
-  local refusal = check_limits(limits, old_labels)
+  local refusal = limits ~= '' and check_limits(limits, old_names)
   if refusal then return refusal end
   if is_full and not exists and body ~= '' then return probe end
 
@@ -96,21 +95,24 @@ function operations.write(at, last)
   if body == '' then
     call('DEL', header)
   else
-    local new, nonce = struct.pack('<d', now) .. body, nil
+    local new, _, nonce = stamp .. body, nil, nil
     if header_ttl == '' then call('SET', header, new) else call('SET', header, new, 'PX', header_ttl) end
-    nonce, ttl, names, ranks = select(2, unpack_from(HEADER, new))
+    _, nonce, ttl, names, ranks = unpack_from(HEADER, new)
     -- One in 32 writes that have labels clears away the expired, which is cheaper for many at once.
     if names ~= '' and string.byte(nonce) < 8 then is_to_clear = true end
   end
 
-  local moved_by = now + ttl - old_written - old_ttl
-  relabel(key, old_labels, names, ranks, ttl, moved_by > 0)
-  -- The new member comes first. A set that is emptied for a moment loses its own expiry.
-  if names ~= '' and (names ~= old_names or moved_by < 0) then
-    call('ZADD', EXPIRIES, now + ttl, expiry_of(key, names))
+  if names ~= '' or old_names ~= '' then
+    -- A flush makes its changes in no order, so it has those of only one write for each key.
+    if written[key] then flush() end
+    written[key] = true
+    relabel(key, old_names, old_ranks, old_written + old_ttl, names, ranks, now + ttl)
   end
-  if old_names ~= '' and names ~= old_names then call('ZREM', EXPIRIES, expiry_of(key, old_names)) end
   return WRITTEN
+end
+
+local function failed(code, failure)
+  return {err = code .. (type(failure) == 'table' and failure.err or failure)}
 end
 
 local replies, at = {now, current_epoch}, 2
@@ -119,11 +121,11 @@ while ARGV[at] do
   local is_done, reply = pcall(operations[name], at + 1, last)
   if not is_done then
     -- Redis undoes nothing, so a write that fails may have been made in part.
-    reply = {err = (name == 'write' and 'UNCERTAIN ' or 'ERR ') .. (type(reply) == 'table' and reply.err or reply)}
+    reply = failed(name == 'write' and 'UNCERTAIN ' or 'ERR ', reply)
   end
   replies[#replies + 1], at = reply, last + 1
 end
 -- A failure here must not pass for a refusal of the writes above.
-pcall(renew_sets)
-if is_to_clear then pcall(clear_expired) end
+local is_done, failure = pcall(is_to_clear and clear_expired or flush)
+if not is_done then return failed('UNCERTAIN ', failure) end
 return replies
