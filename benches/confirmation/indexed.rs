@@ -53,13 +53,13 @@ impl Store for Indexed {
             card = card.label(open.clone(), created).label(&*twins, created).label(due, now_us + wait);
         }
         let log_ttl = if has_ended { plain.log_ttl() } else { kept };
-        let mut write = Write::append(version, plain.entries(), log_ttl).with_card(card).if_in(plain.epoch());
+        let mut write = Write::append(&version, plain.entries(), log_ttl).with_card(card).if_in(plain.epoch());
         if stage == 0 {
             write =
                 write.if_fewer_than(1, twins).if_fewer_than(10_000, open).if_not_after(now + Duration::from_secs(4));
         }
         let reply = self.store.write(&key, &write).await?;
-        if let (WriteOutcome::Written(version), false) = (reply.0, has_ended) {
+        if let (WriteOutcome::Written(version), false) = (reply.0.clone(), has_ended) {
             self.open.lock().insert(key, (stage + 1, version, created));
         }
         Ok(reply)

@@ -47,8 +47,8 @@ impl Record {
     }
 
     /// The version, which has the whole log's length wherever the read started.
-    pub fn version(&self) -> Version {
-        self.version
+    pub fn version(&self) -> &Version {
+        &self.version
     }
 
     /// The store's time at the last write. `None` if the record is absent, or was last written in format 1.
@@ -81,10 +81,19 @@ impl Record {
 ///
 /// A key never has the same nonce twice, even after its record was removed or lost. A random one will do. When a log
 /// expires before its card, the length becomes 0 and the nonce stays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Eq)]
 pub struct Version {
     log_len: u64,
     nonce: u64,
+    /// The labels that the record has at this version, if its store can use them to spare the next write a lookup.
+    #[cfg(feature = "redis")]
+    labels: Option<Arc<[Label]>>,
+}
+
+impl PartialEq for Version {
+    fn eq(&self, other: &Self) -> bool {
+        (self.log_len, self.nonce) == (other.log_len, other.nonce)
+    }
 }
 
 impl Version {
@@ -93,17 +102,32 @@ impl Version {
 
     /// A write never gives the nonce 0, which is for absent records and for logs of format 1.
     pub const fn new(log_len: u64, nonce: u64) -> Self {
-        Self { log_len, nonce }
+        Self {
+            log_len,
+            nonce,
+            #[cfg(feature = "redis")]
+            labels: None,
+        }
     }
 
     /// How many entries the log has.
-    pub const fn log_len(self) -> u64 {
+    pub const fn log_len(&self) -> u64 {
         self.log_len
     }
 
     /// What tells it from other versions of the same length.
-    pub const fn nonce(self) -> u64 {
+    pub const fn nonce(&self) -> u64 {
         self.nonce
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn with_labels(self, labels: &[Label]) -> Self {
+        Self { labels: (!labels.is_empty()).then(|| labels.into()), ..self }
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn labels(&self) -> &[Label] {
+        self.labels.as_deref().unwrap_or_default()
     }
 }
 

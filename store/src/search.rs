@@ -154,8 +154,8 @@ impl Hit {
     }
 
     /// Its version.
-    pub fn version(&self) -> Version {
-        self.version
+    pub fn version(&self) -> &Version {
+        &self.version
     }
 
     /// The store's time at its last write.

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use crate::{Bytes, Card, Epoch, Moment, StoreError, Version, record::group_of};
+use crate::{Bytes, Card, Epoch, Label, Moment, StoreError, Version, record::group_of};
 
 /// A change to one record, which is made whole or not at all.
 ///
@@ -16,7 +16,7 @@ use crate::{Bytes, Card, Epoch, Moment, StoreError, Version, record::group_of};
 /// # use std::time::Duration;
 /// # use mrtr_store::{Card, Version, Write};
 /// let (hour, week) = (Duration::from_secs(3600), Duration::from_secs(7 * 86400));
-/// let create = Write::append(Version::ABSENT, ["asked".into()], Some(hour))
+/// let create = Write::append(&Version::ABSENT, ["asked".into()], Some(hour))
 ///     .with_card(Card::new("waiting", Some(week)).label("open:ada", 0))
 ///     .if_fewer_than(10_000, "open:ada");
 /// ```
@@ -24,7 +24,7 @@ use crate::{Bytes, Card, Epoch, Moment, StoreError, Version, record::group_of};
 #[must_use]
 pub struct Write {
     expected_len: Option<u64>,
-    expected_nonce: Option<u64>,
+    expected_version: Option<Version>,
     epoch: Option<Epoch>,
     deadline: Option<SystemTime>,
     pub(crate) limits: Vec<Limit>,
@@ -44,7 +44,7 @@ pub struct Limit {
 /// What became of a write. Only `Written` changes anything.
 ///
 /// If several conditions fail, it is the first of them in the order given here.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 #[non_exhaustive]
 pub enum WriteOutcome {
@@ -62,15 +62,15 @@ pub enum WriteOutcome {
 
 impl WriteOutcome {
     /// Whether the write was made.
-    pub fn is_written(self) -> bool {
+    pub fn is_written(&self) -> bool {
         matches!(self, Self::Written(_))
     }
 }
 
 impl Write {
     /// Adds `entries`, which may be none, if the record has this version. The log then expires after `ttl`, or never.
-    pub fn append(version: Version, entries: impl Into<Vec<Bytes>>, ttl: Option<Duration>) -> Self {
-        Self { expected_nonce: Some(version.nonce()), ..Self::append_at(version.log_len(), entries, ttl) }
+    pub fn append(version: &Version, entries: impl Into<Vec<Bytes>>, ttl: Option<Duration>) -> Self {
+        Self { expected_version: Some(version.clone()), ..Self::append_at(version.log_len(), entries, ttl) }
     }
 
     /// As [`append`](Self::append), at any version whose log has this length. It suits a log without a card, whose
@@ -80,10 +80,10 @@ impl Write {
     }
 
     /// Puts `entries` in place of the whole log, if the record has this version, or at any for `None`.
-    pub fn replace(version: Option<Version>, entries: impl Into<Vec<Bytes>>, ttl: Option<Duration>) -> Self {
+    pub fn replace(version: Option<&Version>, entries: impl Into<Vec<Bytes>>, ttl: Option<Duration>) -> Self {
         Self {
             expected_len: version.map(Version::log_len),
-            expected_nonce: version.map(Version::nonce),
+            expected_version: version.cloned(),
             epoch: None,
             deadline: None,
             limits: Vec::new(),
@@ -95,7 +95,7 @@ impl Write {
     }
 
     /// Removes the record if it has this version, or at any for `None`.
-    pub fn remove(version: Option<Version>) -> Self {
+    pub fn remove(version: Option<&Version>) -> Self {
         Self::replace(version, [], None)
     }
 
@@ -125,11 +125,11 @@ impl Write {
 impl Write {
     /// The first condition that fails, for a record that has `version`. `others` counts the records that have a
     /// label, leaving out this one.
-    pub fn refusal(&self, now: Moment, version: Version, mut others: impl FnMut(&str) -> u64) -> Option<WriteOutcome> {
+    pub fn refusal(&self, now: Moment, version: &Version, mut others: impl FnMut(&str) -> u64) -> Option<WriteOutcome> {
         let differs = |expected: Option<u64>, actual| expected.is_some_and(|expected| expected != actual);
         if self.epoch.is_some() && self.epoch != now.epoch() {
             Some(WriteOutcome::OtherEpoch)
-        } else if differs(self.expected_len, version.log_len()) || differs(self.expected_nonce, version.nonce()) {
+        } else if differs(self.expected_len, version.log_len()) || differs(self.expected_nonce(), version.nonce()) {
             Some(WriteOutcome::Conflict)
         } else if self.deadline.is_some_and(|deadline| now.time() > deadline) {
             Some(WriteOutcome::TooLate)
@@ -150,7 +150,7 @@ impl Write {
 
     /// The nonce that the record's version must have.
     pub fn expected_nonce(&self) -> Option<u64> {
-        self.expected_nonce
+        self.expected_version.as_ref().map(Version::nonce)
     }
 
     /// The latest time at which it may be made.
@@ -202,6 +202,16 @@ impl Write {
         if self.removes() { Version::ABSENT } else { Version::new(self.new_len(), nonce) }
     }
 
+    #[cfg(feature = "redis")]
+    pub(crate) fn expected_version(&self) -> Option<&Version> {
+        self.expected_version.as_ref()
+    }
+
+    /// The labels that the record will have.
+    pub fn labels(&self) -> &[Label] {
+        self.card.as_ref().map_or(&[], Card::labels)
+    }
+
     pub(crate) fn new_len(&self) -> u64 {
         self.position.saturating_add(self.entries.len() as u64)
     }
@@ -215,7 +225,7 @@ impl Write {
     /// Refuses what the rules of groups forbid. Every store here does, so that a test on one holds for all.
     pub(crate) fn check_groups(&self, key: &str) -> Result<(), StoreError> {
         const LONGEST: usize = 255;
-        let given = self.card.iter().flat_map(|card| &card.labels).map(|label| &label.name);
+        let given = self.labels().iter().map(|label| &label.name);
         let mut labels = given.chain(self.limits.iter().map(|limit| &limit.label));
         let rule = match group_of(key) {
             _ if self.card.is_none() && self.limits.is_empty() => return Ok(()),

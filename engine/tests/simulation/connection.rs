@@ -96,8 +96,8 @@ impl Store for Process {
             }
             match world.weather.flaw {
                 Flaw::LengthsIgnored => {
-                    let actual = store.read(primary, &key, u64::MAX).version();
-                    write = Write::append(actual, write.entries(), write.log_ttl()).if_in(write.epoch());
+                    let actual = store.read(primary, &key, u64::MAX);
+                    write = Write::append(actual.version(), write.entries(), write.log_ttl()).if_in(write.epoch());
                 }
                 Flaw::MarksLost if key.starts_with("mark:") => return (WriteOutcome::Written(Version::ABSENT), clock),
                 _ => {}

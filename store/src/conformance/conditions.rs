@@ -23,8 +23,10 @@ pub async fn a_failed_condition_changes_nothing(store: &dyn Store) {
         let before = record.read().await;
         let (version, now, [wrong, far_off]) = (before.version(), before.now(), others(before.now().epoch()));
         let (len, past) = (version.log_len(), now.time() - Duration::from_millis(2));
-        let at = |version| Write::append(version, numbered(1), None).with_card(Card::new("no", None).label(STRAY, 1));
-        let stale = || at(Version::new(len, version.nonce() ^ 1));
+        let at = |version: &Version| {
+            Write::append(version, numbered(1), None).with_card(Card::new("no", None).label(STRAY, 1))
+        };
+        let stale = || at(&Version::new(len, version.nonce() ^ 1));
         let at_a_limit = |write: Write| write.if_fewer_than(0, STRAY);
         for (write, wanted, rule) in [
             (at(version).if_in(wrong), WriteOutcome::OtherEpoch, "a wrong epoch is refused"),
@@ -32,7 +34,7 @@ pub async fn a_failed_condition_changes_nothing(store: &dyn Store) {
             (Write::remove(None).if_in(wrong), WriteOutcome::OtherEpoch, "a wrong epoch is refused"),
             (stale().if_in(wrong), WriteOutcome::OtherEpoch, "the epoch is checked first"),
             (stale().if_in(now.epoch()), WriteOutcome::Conflict, "a wrong nonce is refused"),
-            (at(Version::new(len + 1, version.nonce())), WriteOutcome::Conflict, "a wrong length is refused"),
+            (at(&Version::new(len + 1, version.nonce())), WriteOutcome::Conflict, "a wrong length is refused"),
             (Write::append_at(len + 1, [], None), WriteOutcome::Conflict, "a wrong length is refused"),
             (Write::append_at(u64::MAX, numbered(1), None), WriteOutcome::Conflict, "a wrong length is refused"),
             (at_a_limit(stale().if_not_after(past)), WriteOutcome::Conflict, "the version is checked second"),
@@ -100,7 +102,7 @@ pub async fn forgetting_changes_the_epoch(store: &dyn Store, forget: impl AsyncF
     forget().await;
 
     // The write comes first, since a read could refresh an epoch that the store had wrongly cached.
-    let late = Write::append(lost, entry.clone(), LONG).if_in(before);
+    let late = Write::append(&lost, entry.clone(), LONG).if_in(before);
     let answered = async {
         loop {
             match store.write(&record.key, &late).await {

@@ -32,12 +32,12 @@ pub async fn the_last_write_sets_the_expiry(store: &dyn Store) {
     }
     refused.log_expires().await;
     for (record, (_, _, then)) in records.iter().zip(cases) {
-        let is_there = record.read().await.version() != Version::ABSENT;
+        let is_there = record.read().await.version() != &Version::ABSENT;
         assert_eq!(is_there, then != short, "{:?} has the expiry of its last write", record.key);
     }
     let late = refused.try_write(Write::append_at(1, numbered(1), LONG)).await;
     assert_eq!(late, WriteOutcome::Conflict, "an expired record is absent");
-    refused.write(Write::append(Version::ABSENT, ["anew".into()], LONG)).await;
+    refused.write(Write::append(&Version::ABSENT, ["anew".into()], LONG)).await;
     assert_eq!(refused.read().await.entries(), ["anew"], "nothing is left of an expired log");
     remove_all(&records).await;
 }
@@ -51,13 +51,13 @@ pub async fn a_log_expires_before_its_card(store: &dyn Store) {
     outlast_short(store, "clock of the log").await;
 
     assert_eq!(keys_under(store, LABEL).await, [&*covered.key, &*record.key], "labels last as long as either part");
-    let late = record.try_write(Write::append(whole, numbered(1), LONG)).await;
+    let late = record.try_write(Write::append(&whole, numbered(1), LONG)).await;
     assert_eq!(late, WriteOutcome::Conflict, "a log's expiry changes the version");
     let read = record.read().await;
     assert!(read.entries().is_empty() && read.log_ttl().is_none(), "a log expires at its own time");
     assert!(read.card().is_some() && read.written_at().is_some(), "a card outlives its log");
-    assert_eq!(read.version(), Version::new(0, whole.nonce()), "an expired log has length 0");
-    let create = record.try_write(Write::append(Version::ABSENT, numbered(1), LONG)).await;
+    assert_eq!(read.version(), &Version::new(0, whole.nonce()), "an expired log has length 0");
+    let create = record.try_write(Write::append(&Version::ABSENT, numbered(1), LONG)).await;
     assert_eq!(create, WriteOutcome::Conflict, "a record that has only a card is not absent");
     record.write(Write::append(read.version(), ["anew".into()], LONG)).await;
     assert_eq!(record.read().await.entries(), ["anew"], "nothing is left of an expired log");
@@ -76,7 +76,7 @@ pub async fn an_expired_record_is_under_no_label(store: &dyn Store) {
     last.write(brief(LONG)).await;
     outlast_short(store, "clock of the labels").await;
 
-    let again = Write::append(Version::ABSENT, [], None).with_card(Card::new("again", LONG).label(reused, 1));
+    let again = Write::append(&Version::ABSENT, [], None).with_card(Card::new("again", LONG).label(reused, 1));
     records[1].write(again.clone()).await;
     assert!(
         records[2].try_write(again.if_fewer_than(2, limited)).await.is_written(),

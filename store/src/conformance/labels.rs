@@ -41,7 +41,7 @@ pub async fn a_write_replaces_the_labels(store: &dyn Store) {
             assert_eq!(found.total(), ranks.len() as u64, "the total follows the labels");
             for hit in found.hits() {
                 assert_eq!((hit.key(), hit.card().ok()), (&*record.key, Some(card.value())), "a hit has its card");
-                assert_eq!((hit.version(), Some(hit.written_at())), (version, read.written_at()), "a hit is current");
+                assert_eq!((hit.version(), Some(hit.written_at())), (&version, read.written_at()), "a hit is current");
                 assert!(hit.now().time() >= read.now().time(), "a hit has the store's time");
             }
         }

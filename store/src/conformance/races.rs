@@ -16,9 +16,9 @@ pub async fn handles_see_the_same_records(one: &dyn Store, other: &dyn Store) {
         let (writer, reader) = if len % 2 == 0 { (&here, &there) } else { (&there, &here) };
         assert_eq!(reader.read().await.entries(), &entries[..len], "a handle sees its own writes");
         let card = Card::new("card", LONG).label(LABEL, 0);
-        version = writer.write(Write::append(version, &entries[len..=len], LONG).with_card(card)).await;
+        version = writer.write(Write::append(&version, &entries[len..=len], LONG).with_card(card)).await;
         let read = reader.read().await;
-        assert_eq!((read.entries(), read.version()), (&entries[..=len], version), "a handle sees another's write");
+        assert_eq!((read.entries(), read.version()), (&entries[..=len], &version), "a handle sees another's write");
     }
     assert_eq!(here.read().await.now().epoch(), there.read().await.now().epoch(), "handles agree on the epoch");
     assert_eq!(keys_under(one, LABEL).await, [&*here.key], "a handle finds what another has labelled");

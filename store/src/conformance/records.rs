@@ -1,6 +1,6 @@
 //! The rules of reading and writing one record.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::time::sleep;
@@ -17,10 +17,10 @@ pub async fn reads_see_appends_in_order(store: &dyn Store) {
         assert_eq!(record.write(Write::append_at(0, [], LONG)).await, Version::ABSENT, "nothing makes no record");
         let absent = record.read().await;
         assert!(absent.entries().is_empty() && absent.card().is_none(), "an absent record is empty");
-        assert_eq!((absent.version(), absent.written_at(), absent.log_ttl()), (Version::ABSENT, None, None));
+        assert_eq!((absent.version(), absent.written_at(), absent.log_ttl()), (&Version::ABSENT, None, None));
 
-        let first = record.write(Write::append(Version::ABSENT, &entries[..2], LONG)).await;
-        let second = record.write(Write::append(first, &entries[2..], LONG)).await;
+        let first = record.write(Write::append(&Version::ABSENT, &entries[..2], LONG)).await;
+        let second = record.write(Write::append(&first, &entries[2..], LONG)).await;
         assert_eq!([first.log_len(), second.log_len()], [2, 10_000], "a version has the log's length");
         for from in [0, 9_999, 10_000, 20_000, u64::MAX] {
             let read = record.read_from(from).await;
@@ -28,15 +28,15 @@ pub async fn reads_see_appends_in_order(store: &dyn Store) {
                 read.entries() == &entries[from.min(10_000) as usize..],
                 "a read starts at {from}, and is in order"
             );
-            assert_eq!(read.version(), second, "a read gives the whole record's version, wherever it starts");
+            assert_eq!(read.version(), &second, "a read gives the whole record's version, wherever it starts");
         }
         assert_eq!(
-            record.try_write(Write::remove(Some(first))).await,
+            record.try_write(Write::remove(Some(&first))).await,
             WriteOutcome::Conflict,
             "a removal heeds a version"
         );
-        record.write(Write::remove(Some(second))).await;
-        assert_eq!(record.read().await.version(), Version::ABSENT, "a removed record is absent");
+        record.write(Write::remove(Some(&second))).await;
+        assert_eq!(record.read().await.version(), &Version::ABSENT, "a removed record is absent");
     }
 }
 
@@ -56,23 +56,22 @@ pub async fn a_write_replaces_the_card_and_can_replace_the_log(store: &dyn Store
         let (version, read) = (record.write(write).await, record.read().await);
         assert_eq!(read.entries(), log, "an append keeps the log, and a replacement does not");
         assert_eq!(read.card().map(|card| card.value().clone()), value.map(Bytes::from), "a write replaces the card");
-        assert_eq!(read.version(), version, "a read gives the version that the write gave");
+        assert_eq!(read.version(), &version, "a read gives the version that the write gave");
     }
-    assert_eq!(record.read().await.version(), Version::ABSENT, "a record with no entries and no card is absent");
+    assert_eq!(record.read().await.version(), &Version::ABSENT, "a record with no entries and no card is absent");
 }
 
 pub async fn no_version_comes_back(store: &dyn Store) {
     for record in [Probe::new(store, 2, "versions").await, Probe::without_group(store, "versions").await] {
-        let mut seen = HashSet::from([Version::ABSENT]);
+        let mut seen = vec![Version::ABSENT];
         for _ in 0..2 {
             let entry = || numbered(1);
             for write in
                 [Write::append_at(0, entry(), LONG), Write::append_at(1, [], LONG), Write::replace(None, entry(), LONG)]
             {
-                assert!(
-                    seen.insert(record.write(write).await),
-                    "every write gives a new version, even after a removal"
-                );
+                let version = record.write(write).await;
+                assert!(!seen.contains(&version), "every write gives a new version, even after a removal");
+                seen.push(version);
             }
             record.remove().await;
         }
@@ -87,7 +86,7 @@ pub async fn keys_entries_and_cards_are_opaque(store: &dyn Store) {
         let entries = |name: &'static str| [name.into(), Bytes::new(), bytes(if name == "k" { 300_000 } else { 256 })];
         let card = start.starts_with('3').then(|| Card::new(bytes(5000), None));
         for (record, name) in records.iter().zip(names) {
-            record.write(Write::append(Version::ABSENT, entries(name), LONG).with_card(card.clone())).await;
+            record.write(Write::append(&Version::ABSENT, entries(name), LONG).with_card(card.clone())).await;
         }
         for (record, name) in records.iter().zip(names) {
             let read = record.read().await;

@@ -15,7 +15,7 @@ impl<S: Store> Encrypted<S> {
         for _ in 0..TRIES {
             let record = self.read(key, 0).await?;
             let (len, epoch) = (record.entries.len(), record.now.epoch());
-            let write = Write::replace(Some(record.version), record.entries, record.log_ttl);
+            let write = Write::replace(Some(&record.version), record.entries, record.log_ttl);
             if self.write(key, &write.with_card(record.card).if_in(epoch)).await?.0.is_written() {
                 return Ok(len);
             }

@@ -117,7 +117,7 @@ impl Records {
             let own = labels(old.and_then(|old| old.card.as_ref())).iter().filter(|label| label.name() == name);
             (self.by_label.get(name).map_or(0, BTreeSet::len) - own.count()) as u64
         };
-        if let Some(refusal) = write.refusal(moment, old.map_or(Version::ABSENT, Stored::version), others) {
+        if let Some(refusal) = write.refusal(moment, &old.map_or(Version::ABSENT, Stored::version), others) {
             return Ok((refusal, moment));
         }
         if write.removes() {
@@ -149,7 +149,7 @@ impl Records {
         self.bytes -= weight(&stored.entries[kept..], stored.card.as_ref());
         stored.entries.truncate(kept);
         stored.entries.extend_from_slice(write.entries());
-        relabel(&mut self.by_label, &stored.key, labels(stored.card.as_ref()), labels(write.card()));
+        relabel(&mut self.by_label, &stored.key, labels(stored.card.as_ref()), write.labels());
         self.writes += 1;
         (stored.card, stored.nonce, stored.written) = (write.card().cloned(), self.writes, now);
         let after = |ttl: Option<Duration>| now.checked_add(ttl?);

@@ -101,12 +101,6 @@ pub struct Writing {
     pub nonce: u64,
 }
 
-impl Writing {
-    fn labels(&self) -> &[Label] {
-        self.write.card().map_or(&[], Card::labels)
-    }
-}
-
 impl Operation for Writing {
     type Reply = (WriteOutcome, Moment);
 
@@ -120,7 +114,7 @@ impl Operation for Writing {
 
     async fn run(pool: &Pool, all: &[&Self]) -> Result<Vec<Self::Reply>, Failure> {
         let entries = all.iter().flat_map(|one| one.write.entries());
-        let labels: Vec<_> = all.iter().flat_map(|one| one.labels()).collect();
+        let labels: Vec<_> = all.iter().flat_map(|one| one.write.labels()).collect();
         let limits: Vec<_> = all.iter().flat_map(|one| one.write.limits()).collect();
         let locks: BTreeSet<_> = limits.iter().map(|limit| lock_of(limit.label())).collect();
         let seconds = |ttl: Option<Duration>| ttl.map(|ttl| numbers::duration(numbers::ttl_ms(ttl)).as_secs_f64());
@@ -140,7 +134,7 @@ impl Operation for Writing {
             .bind(Type::BYTEA_ARRAY, each(all, |one| one.write.card().map(|card| card.value.to_vec())))
             .bind(Type::INT4_ARRAY, each(all, |one| one.write.entries().len() as i32))
             .bind(Type::BYTEA_ARRAY, entries.map(|entry| entry.to_vec()).collect::<Vec<_>>())
-            .bind(Type::INT4_ARRAY, each(all, |one| one.labels().len() as i32))
+            .bind(Type::INT4_ARRAY, each(all, |one| one.write.labels().len() as i32))
             .bind(Type::BYTEA_ARRAY, each(&labels, |label| stored(label.name())))
             .bind(Type::INT8_ARRAY, each(&labels, |label| saturated(label.rank)))
             .bind(Type::INT4_ARRAY, each(all, |one| one.write.limits().len() as i32))
@@ -165,8 +159,9 @@ fn lock_of(label: &str) -> i64 {
     i64::from_le_bytes(std::array::from_fn(|index| digest.as_bytes()[index]))
 }
 
+/// A time that a `timestamptz` can hold.
 fn within_range(time: SystemTime) -> SystemTime {
-    time.clamp(SystemTime::UNIX_EPOCH, numbers::time(1 << 46))
+    numbers::time(numbers::unix_ms(time).min(1 << 46))
 }
 
 pub async fn find(pool: &Pool, search: &Search) -> Result<Found, Failure> {

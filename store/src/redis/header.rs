@@ -1,20 +1,14 @@
 //! The string that holds all of a record but its log, as docs/format.md describes it.
 
-use std::{
-    io::Write as _,
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use bytes::{Buf, BufMut};
 
-use crate::{Bytes, Card, Label, Write, numbers};
-
-/// The digits of a rank. Redis takes a score as text.
-const RANK_LEN: usize = 16;
+use crate::{Bytes, Card, Label, Version, Write, numbers};
 
 pub struct Header {
     pub written_at: SystemTime,
-    pub nonce: u64,
+    nonce: u64,
     pub card: Option<Card>,
 }
 
@@ -38,28 +32,28 @@ pub fn put_long(bytes: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
     bytes[start..start + 4].copy_from_slice(&len.to_le_bytes());
 }
 
+pub fn put_names(bytes: &mut Vec<u8>, labels: &[Label]) {
+    labels.iter().for_each(|label| put_short(bytes, label.name()));
+}
+
 fn take(bytes: &mut Bytes, len: usize) -> Option<Bytes> {
     (len <= bytes.len()).then(|| bytes.split_to(len))
 }
 
-fn take_long(bytes: &mut Bytes) -> Option<Bytes> {
-    let len = bytes.try_get_u32_le().ok()?;
-    take(bytes, len as usize)
-}
-
 impl Header {
-    /// The header that a write leaves, without the time that the script puts before it.
+    /// The header that a write leaves, without the time that the script puts before it. A removal leaves none.
     pub fn body(write: &Write, nonce: u64) -> Vec<u8> {
-        let labels = write.card().map_or(&[][..], Card::labels);
-        let mut body = Vec::with_capacity(32 + labels.len() * 48 + write.card().map_or(0, |card| card.value.len()));
+        if write.removes() {
+            return Vec::new();
+        }
+        let (labels, value) = (write.labels(), write.card().map(Card::value));
+        let mut body = Vec::with_capacity(32 + labels.len() * 40 + value.map_or(0, Bytes::len));
         body.put_u64_le(nonce);
         body.put_f64_le(ttl_ms(write.record_ttl()) as f64);
-        put_long(&mut body, |names| labels.iter().for_each(|label| put_short(names, label.name())));
-        put_long(&mut body, |ranks| labels.iter().for_each(|label| _ = write!(ranks, "{:0RANK_LEN$}", label.rank)));
-        if let Some(card) = write.card() {
-            body.put_u8(1);
-            body.put_slice(&card.value);
-        }
+        body.put_u8(value.is_some().into());
+        put_long(&mut body, |names| put_names(names, labels));
+        labels.iter().for_each(|label| body.put_u64_le(label.rank));
+        body.put_slice(value.map_or(&[], |value| value));
         body
     }
 
@@ -67,15 +61,18 @@ impl Header {
     pub fn read(mut bytes: Bytes, now: SystemTime) -> Option<Self> {
         let written_at = numbers::time(bytes.try_get_f64_le().ok()? as i64);
         let (nonce, ttl) = (bytes.try_get_u64_le().ok()?, bytes.try_get_f64_le().ok()? as i64);
-        let (mut names, ranks) = (take_long(&mut bytes)?, take_long(&mut bytes)?);
-        let label = |rank| {
-            let len = names.try_get_u8().ok()?;
+        let (has_card, names_len) = (bytes.try_get_u8().ok()? == 1, bytes.try_get_u32_le().ok()?);
+        let (mut names, mut labels) = (take(&mut bytes, names_len as usize)?, Vec::new());
+        while let Ok(len) = names.try_get_u8() {
             let name = str::from_utf8(&take(&mut names, len.into())?).ok()?.into();
-            Some(Label { name, rank: str::from_utf8(rank).ok()?.parse().ok()? })
-        };
-        let labels = ranks.chunks(RANK_LEN).map(label).collect::<Option<_>>()?;
+            labels.push(Label { name, rank: bytes.try_get_u64_le().ok()? });
+        }
         let expiry = (ttl < numbers::LONGEST_TTL_MS).then(|| written_at + numbers::duration(ttl));
         let ttl = expiry.map(|expiry| expiry.duration_since(now).unwrap_or_default());
-        Some(Self { written_at, nonce, card: take(&mut bytes, 1).map(|_| Card { value: bytes, labels, ttl }) })
+        Some(Self { written_at, nonce, card: has_card.then_some(Card { value: bytes, labels, ttl }) })
+    }
+
+    pub fn version(&self, log_len: u64) -> Version {
+        Version::new(log_len, self.nonce).with_labels(self.card.as_ref().map_or(&[], Card::labels))
     }
 }

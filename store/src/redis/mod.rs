@@ -19,6 +19,7 @@ mod header;
 mod layout;
 mod node;
 mod operations;
+mod plan;
 mod request;
 mod rights;
 mod scan;

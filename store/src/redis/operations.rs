@@ -1,14 +1,12 @@
 //! The arguments and the replies of the operations in `records.lua`.
 
-use std::time::Duration;
-
-use bytes::BufMut;
 use redis::{Cmd, Value};
 
 use super::{
     failure::Failure,
-    header::{Header, put_long, put_short},
+    header::Header,
     layout::{Place, Space},
+    plan::Plan,
     request::{LARGE, Request, parse},
     topology::Topology,
 };
@@ -66,15 +64,18 @@ fn damaged(key: &str) -> StoreError {
     StoreError::lasting(format!("Redis holds something under {key:?} that is no record of this version of mrtr"))
 }
 
+/// The script gives no bytes for a header that is absent.
+fn header(bytes: Vec<u8>, now: Moment, key: &str) -> Result<Option<Header>, StoreError> {
+    (!bytes.is_empty()).then(|| Header::read(bytes.into(), now.time()).ok_or_else(|| damaged(key))).transpose()
+}
+
 pub async fn read(topology: &Topology, place: &Place, from: u64) -> Result<Record, StoreError> {
     let arguments = |command: &mut Cmd| _ = command.arg(&place.log).arg(&place.header).arg(saturated(from));
     let (now, reply) = fetch(topology, ("read", &place.space), arguments).await?;
     let (len, log_ttl, mut values): (u64, i64, Vec<Vec<u8>>) = parse(reply)?;
-    let header = values.pop().filter(|header| !header.is_empty());
-    let header = header.map(|bytes| Header::read(bytes.into(), now.time()).ok_or_else(|| damaged(&place.header)));
-    let record = match header.transpose()? {
-        Some(Header { written_at, nonce, card }) if len > 0 || card.is_some() => {
-            Record::new(now, Version::new(len, nonce), Some(written_at)).with_card(card)
+    let record = match header(values.pop().unwrap_or_default(), now, &place.header)? {
+        Some(header) if len > 0 || header.card.is_some() => {
+            Record::new(now, header.version(len), Some(header.written_at)).with_card(header.card)
         }
         _ => Record::new(now, Version::new(len, 0), None),
     };
@@ -88,34 +89,20 @@ pub async fn write(
     write: &Write,
 ) -> Result<(WriteOutcome, Moment), StoreError> {
     let nonce = numbers::new_nonce();
-    let (terms, body) = (terms(write), if write.removes() { Vec::new() } else { Header::body(write, nonce) });
-    let arguments = |command: &mut Cmd| {
-        command.arg(&terms).arg(&place.log).arg(&place.header).arg(key).arg(&body);
-        write.entries().iter().for_each(|entry| _ = command.arg(&entry[..]));
-    };
-    let (now, code) = run(topology, ("write", &place.space), 0, arguments).await?;
-    Ok((numbers::outcome(parse(code)?, write.new_version(nonce)), now))
-}
-
-/// A write's conditions, position and expiries. They are one argument, since each costs Redis several allocations.
-fn terms(write: &Write) -> Vec<u8> {
-    let mut terms = Vec::with_capacity(192);
-    put_short(&mut terms, write.epoch().map(|epoch| format!("{:032x}", epoch.get())).unwrap_or_default());
-    terms.put_f64_le(write.expected_len().map_or(-1.0, |len| len as f64));
-    put_short(&mut terms, write.expected_nonce().map(u64::to_le_bytes).as_ref().map_or(&[][..], |nonce| nonce));
-    terms.put_f64_le(write.deadline().map_or(f64::INFINITY, |deadline| numbers::unix_ms(deadline) as f64));
-    put_long(&mut terms, |limits| {
-        for limit in write.limits() {
-            put_short(limits, limit.label());
-            limits.put_f64_le(limit.fewer_than() as f64);
+    let basis = write.expected_version().cloned().unwrap_or(Version::ABSENT);
+    let mut plan = Plan { key, place, write, body: Header::body(write, nonce), basis };
+    loop {
+        match run(topology, ("write", &place.space), 0, |command| plan.add_to(command)).await? {
+            // Nothing was written, since the record has other labels than the plan took it to have.
+            (now, Value::BulkString(bytes)) => {
+                plan.basis = header(bytes, now, key)?.map_or(Version::ABSENT, |header| header.version(0));
+            }
+            (now, code) => {
+                let version = write.new_version(nonce).with_labels(write.labels());
+                return Ok((numbers::outcome(parse(code)?, version), now));
+            }
         }
-    });
-    terms.put_f64_le(write.position() as f64);
-    // Redis refuses a time to live of 0.
-    let text = |ttl: Option<Duration>| ttl.map(|ttl| numbers::ttl_ms(ttl).max(1).to_string()).unwrap_or_default();
-    put_short(&mut terms, text(write.log_ttl()));
-    put_short(&mut terms, text(write.record_ttl()));
-    terms
+    }
 }
 
 pub async fn find(topology: &Topology, space: &Space, search: &Search) -> Result<Found, StoreError> {
@@ -131,15 +118,9 @@ pub async fn find(topology: &Topology, space: &Space, search: &Search) -> Result
     for len in lens {
         let key = String::from_utf8(found.next().unwrap_or_default()).map_err(StoreError::lasting)?;
         let hit = Header::read(found.next().unwrap_or_default().into(), now.time()).and_then(|header| {
-            let card = header.card?;
+            let (version, card) = (header.version(len), header.card?);
             let rank = card.labels.iter().find(|label| label.name() == search.label())?.rank;
-            Some(Hit::new(
-                Cursor::new(rank, &*key),
-                card.value,
-                Version::new(len, header.nonce),
-                header.written_at,
-                now,
-            ))
+            Some(Hit::new(Cursor::new(rank, &*key), card.value, version, header.written_at, now))
         });
         hits.push(hit.ok_or_else(|| damaged(&key))?);
     }

@@ -14,8 +14,9 @@ use super::{
 use crate::StoreError;
 
 /// What `start.lua` asks about, with `eval` for running it, and the sections of `INFO`, which may be withheld.
-const COMMANDS: &str = "+ping +eval +evalsha +time +get +set +del +pexpire +persist +pttl +llen +lrange +rpush +zadd \
-    +zrem +zcard +zcount +zrange +scan +publish +subscribe +info|replication +info|persistence +info|memory";
+const COMMANDS: &str = "+ping +eval +evalsha +time +get +getrange +set +del +pexpire +persist +pttl +llen +lrange \
+    +rpush +zadd +zrem +zcard +zcount +zrange +scan +publish +subscribe +info|replication +info|persistence \
+    +info|memory";
 
 /// Who connects, and what they need beyond [`COMMANDS`].
 pub struct Account {

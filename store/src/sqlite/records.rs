@@ -97,7 +97,7 @@ pub fn write(connection: &Connection, key: &str, write: &Write) -> Result<(Write
         let all = count(connection, name, now).map_err(|error| failure = Err(error)).unwrap_or_default();
         all.saturating_sub(old_labels.iter().filter(|label| label.name() == name).count() as u64)
     };
-    let refusal = write.refusal(moment(now), old.as_ref().map_or(Version::ABSENT, |old| old.version), others);
+    let refusal = write.refusal(moment(now), old.as_ref().map_or(&Version::ABSENT, |old| &old.version), others);
     failure?;
     if let Some(refusal) = refusal {
         return Ok((refusal, moment(now)));
@@ -108,7 +108,7 @@ pub fn write(connection: &Connection, key: &str, write: &Write) -> Result<(Write
         connection.prepare_cached("DELETE FROM logs WHERE key = ?1")?.execute([key])?;
     }
     if !write.removes() {
-        let log = put(connection, key, write, version, now)?;
+        let log = put(connection, key, write, &version, now)?;
         if old.is_some() && write.position() == 0 {
             connection.prepare_cached("DELETE FROM entries WHERE log = ?1")?.execute([log])?;
         }
@@ -116,13 +116,13 @@ pub fn write(connection: &Connection, key: &str, write: &Write) -> Result<(Write
         for (entry, position) in write.entries().iter().zip(saturated(write.position())..) {
             insert.execute((log, position, &entry[..]))?;
         }
-        relabel(connection, (key, log), old_labels, write.card().map_or(&[], Card::labels))?;
+        relabel(connection, (key, log), old_labels, write.labels())?;
     }
     Ok((WriteOutcome::Written(version), moment(now)))
 }
 
 /// Writes the row of `logs`, and returns its id.
-fn put(connection: &Connection, key: &str, write: &Write, version: Version, now: i64) -> Result<i64> {
+fn put(connection: &Connection, key: &str, write: &Write, version: &Version, now: i64) -> Result<i64> {
     let after = |ttl: Option<Duration>| ttl.map(|ttl| now + numbers::ttl_ms(ttl));
     let mut upsert = connection.prepare_cached(
         "INSERT INTO logs (key, len, nonce, written_at, log_expires_at, expires_at, card)

@@ -73,7 +73,7 @@ async fn schema_1_opens_whole_in_its_old_epoch_and_becomes_what_is_created() {
     assert_eq!(layout().await, created);
 
     let live = store.read("live", 0).await.unwrap();
-    assert_eq!((live.version(), live.written_at(), live.card()), (Version::new(2, 0), None, None));
+    assert_eq!((live.version(), live.written_at(), live.card()), (&Version::new(2, 0), None, None));
     assert_eq!(format!("{:032x}", live.now().epoch().unwrap().get()), old_epoch[..32]);
     assert_eq!(store.entries("live", 0).await.unwrap(), [Bytes::from_static(b"\x01\x00\xff"), Bytes::new()]);
     assert_eq!(store.entries("permanent", 0).await.unwrap(), ["p"]);

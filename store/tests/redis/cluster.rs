@@ -50,7 +50,7 @@ async fn a_slot_is_refused_while_it_is_half_migrated_and_is_whole_afterward() {
     }
     put(&store, "1:k", whole).await;
     cluster.finish_migration(&log, to).await;
-    assert_eq!(store.read("0:k", 0).await.unwrap().version(), version);
+    assert_eq!(store.read("0:k", 0).await.unwrap().version(), &version);
     assert_eq!(store.find(&Search::new("l")).await.unwrap().total(), 2);
 }
 

@@ -19,8 +19,8 @@ async fn keys(redis: &Redis) -> Vec<String> {
 /// Never change these bytes. Later versions must open them.
 #[tokio::test]
 async fn format_2_opens_and_is_what_is_written() {
-    const AFTER_THE_NONCE: &[u8] = b"\0\0\0\0\0\0\xc0\x42\x05\0\0\0\x01a\x02bc\x20\0\0\0\
-        00000000000000070000000000000010\x01card";
+    const AFTER_THE_NONCE: &[u8] =
+        b"\0\0\0\0\0\0\xc0\x42\x01\x05\0\0\0\x01a\x02bc\x07\0\0\0\0\0\0\0\x0a\0\0\0\0\0\0\0card";
     let redis = Redis::start(&[]).await;
     let (store, card) = (store_on(&redis).await, Card::new("card", None).label("bc", 10).label("a", 7));
     put(&store, "0:k", Write::append_at(0, ["e".into()], None).with_card(card.clone())).await;
@@ -37,7 +37,7 @@ async fn format_2_opens_and_is_what_is_written() {
     let golden = [&1000_f64.to_le_bytes()[..], &5_u64.to_le_bytes(), AFTER_THE_NONCE].concat();
     redis::cmd("SET").arg(&own[0]).arg(golden).exec_async(&mut connection).await.unwrap();
     let record = store.read("0:k", 0).await.unwrap();
-    assert_eq!((record.version(), record.card()), (Version::new(1, 5), Some(&card)));
+    assert_eq!((record.version(), record.card()), (&Version::new(1, 5), Some(&card)));
     assert_eq!(record.written_at(), Some(std::time::UNIX_EPOCH + Duration::from_secs(1)));
 }
 
@@ -54,14 +54,14 @@ async fn a_log_of_format_1_opens_where_it_is_and_an_old_replicas_append_changes_
             let old = store.read("call:k", 0).await.unwrap();
             assert_eq!(
                 (old.entries(), old.version(), old.written_at()),
-                (&["a".into(), "b".into()][..], Version::new(2, 0), None)
+                (&["a".into(), "b".into()][..], &Version::new(2, 0), None)
             );
             assert!(old.log_ttl().unwrap() > Duration::from_secs(500));
             assert_eq!(crate::listing::listed(&store, "call:", None).await, ["call:k".into()].into());
 
             let version = put(&store, "call:k", Write::append(old.version(), ["c".into()], HOUR)).await;
             assert_eq!(server.command(&format!("RPUSH {key} d")).await, "4");
-            let (outcome, _) = store.write("call:k", &Write::remove(Some(version))).await.unwrap();
+            let (outcome, _) = store.write("call:k", &Write::remove(Some(&version))).await.unwrap();
             assert_eq!(outcome, WriteOutcome::Conflict);
         }
     }
@@ -82,13 +82,45 @@ async fn concurrent_operations_share_a_script_and_one_that_fails_fails_alone() {
 }
 
 #[tokio::test]
+async fn a_write_at_a_version_from_redis_is_one_script_and_any_other_finds_the_labels_out() {
+    let redis = Redis::start(&[]).await;
+    let (one, other) = (store_on(&redis).await, store_on(&redis).await);
+    let at = |version: &Version, label| Write::append(version, [], None).with_card(Card::new("", HOUR).label(label, 0));
+    let scripts = async |write: Write| {
+        redis.command("CONFIG RESETSTAT").await;
+        let version = put(&other, "0:k", write).await;
+        assert_eq!(redis.command("KEYS *label*").await.lines().count(), 1);
+        (version, redis.command("INFO commandstats").await.contains("cmdstat_evalsha:calls=1,"))
+    };
+    put(&one, "0:k", labelled("a", 0, HOUR)).await;
+    let (written, is_one) = scripts(at(one.read("0:k", 0).await.unwrap().version(), "b")).await;
+    assert!(is_one && scripts(at(&written, "c")).await.1);
+    let (written, is_one) = scripts(at(one.find(&Search::new("c")).await.unwrap().hits()[0].version(), "d")).await;
+    assert!(is_one && !scripts(at(&Version::new(0, written.nonce()), "e")).await.1);
+    assert!(!scripts(labelled("f", 0, HOUR)).await.1);
+}
+
+#[tokio::test]
+async fn writes_at_any_version_that_race_leave_only_the_last_ones_labels() {
+    let redis = Redis::start(&[]).await;
+    let stores = [store_on(&redis).await, store_on(&redis).await];
+    let write = |racer: usize| if racer % 5 == 4 { Write::remove(None) } else { labelled(&racer.to_string(), 0, HOUR) };
+    join_all((0..40).map(|racer| put(&stores[racer % 2], "0:k", write(racer)))).await;
+    let card = stores[0].read("0:k", 0).await.unwrap().card().cloned();
+    let wanted = card.map(|card| format!("mrtr:#label:{}", card.labels()[0].name())).unwrap_or_default();
+    assert_eq!(redis.command("KEYS *label*").await, wanted);
+    assert_eq!(redis.command("ZCARD mrtr:#expiry").await, u8::from(!wanted.is_empty()).to_string());
+}
+
+#[tokio::test]
 async fn a_full_redis_refuses_a_new_record_whatever_shares_its_script() {
     for program in PROGRAMS {
         let redis = Redis::run(program, &[], &[]).await;
         let store = store_on(&redis).await;
-        put(&store, "0:live", labelled("old", 0, HOUR)).await;
+        let version = put(&store, "0:live", labelled("old", 0, HOUR)).await;
         redis.command("CONFIG SET maxmemory 1").await;
-        let (change, create, all) = (labelled("new", 0, HOUR), labelled("new", 1, HOUR), Search::new("new"));
+        let change = Write::append(&version, [], None).with_card(Card::new("card", HOUR).label("new", 0));
+        let (create, all) = (labelled("new", 1, HOUR), Search::new("new"));
         let (changed, created, found) =
             tokio::join!(store.write("0:live", &change), store.write("0:new", &create), store.find(&all));
         assert!(changed.unwrap().0.is_written() && created.unwrap_err().is_full());
@@ -101,8 +133,8 @@ async fn every_key_expires_and_a_label_outlasts_its_records() {
     let redis = Redis::start(&[]).await;
     let (store, left) = (store_on(&redis).await, async |key: &str| redis.command(&format!("TTL {key}")).await);
     let left = async |key: &str| left(key).await.parse::<i64>().unwrap();
-    for seconds in [100, 10_000, 100] {
-        put(&store, "0:k", labelled("l", seconds, Some(Duration::from_secs(seconds)))).await;
+    for seconds in [100, 1_000_000, 100] {
+        put(&store, "0:k", labelled("l", 0, Some(Duration::from_secs(seconds)))).await;
         let [card, label, expiries] =
             [left("mrtr:#card:0:k").await, left("mrtr:#label:l").await, left("mrtr:#expiry").await];
         assert!(0 < card && card <= label && label <= expiries, "{card} {label} {expiries}");

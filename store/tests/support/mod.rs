@@ -144,7 +144,7 @@ impl Model {
             }
             _ => (now, actual),
         };
-        write.refusal(now, actual, others)
+        write.refusal(now, &actual, others)
     }
 
     fn apply(&self, key: &str, write: &Write) -> Version {
@@ -194,7 +194,7 @@ impl Store for Model {
         let refusal = self.refusal(key, write, self.now());
         tokio::task::yield_now().await;
         if let (Some(_), true, Some(stored)) =
-            (refusal, self.has(Flaw::RenewsWhenItRefuses), self.state.lock().records.get_mut(key))
+            (&refusal, self.has(Flaw::RenewsWhenItRefuses), self.state.lock().records.get_mut(key))
         {
             (stored.log_expiry, stored.expiry) = (None, None);
         }

@@ -146,7 +146,7 @@ impl Store for Spy {
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
-        let record = Record::new(now, read.version(), read.written_at());
+        let record = Record::new(now, read.version().clone(), read.written_at());
         Ok(record.with_log(read.entries().into(), read.log_ttl()).with_card(read.card().cloned()))
     }
 

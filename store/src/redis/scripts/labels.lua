@@ -3,8 +3,9 @@
 
 local call, ARGV, unpack_from, sub = redis.call, ARGV, struct.unpack, string.sub
 local LOGS, CARDS, LABELS, EXPIRIES = ARGV[1] .. 'log:', ARGV[1] .. 'card:', ARGV[1] .. 'label:', ARGV[1] .. 'expiry'
--- The start of a header: the time of the write, the nonce, the time to live, the labels' names, and their ranks.
-local HEADER, RANK_LEN = '<dc8dI4c0I4c0', 16
+-- The start of a header: the time of the write, the nonce, the time to live, whether there is a card, and the length of
+-- the labels' names, which follow.
+local HEADER, HEADER_END = '<dc8dBI4', '28'
 local CLEARED_AT_ONCE, DAY = 128, 86400000
 
 local clock = call('TIME')
@@ -65,40 +66,32 @@ local function size_at_most(name)
   return adds[name] and sizes[name] + #adds[name] / 2 or sizes[name]
 end
 
-local function expiry_of(key, names)
-  return string.char(#key) .. key .. names
+local function keep(name, ttl)
+  if (must_last[name] or -1) < ttl then must_last[name] = ttl end
 end
 
-local function rank_at(ranks, index)
-  return sub(ranks, (index - 1) * RANK_LEN + 1, index * RANK_LEN)
-end
-
--- The index of each label that the record at hand had, and has not kept so far. It is empty between writes.
-local unkept = {}
-
-local function relabel(key, old_names, old_ranks, old_expiry, names, ranks, expiry)
-  -- Labels have a day to spare, so they are renewed only when the expiry moves into a later day.
-  local ttl, is_renewed = expiry - now, expiry - expiry % DAY > old_expiry
-  local are_same, at, name = names == old_names, 1, nil
-  for i = 1, are_same and 0 or #old_ranks / RANK_LEN do
-    name, at = unpack_from('Bc0', old_names, at)
-    unkept[name] = i
+-- `filing` is the record's member of EXPIRIES. `old_filing` is the one that it replaces, if that differs.
+local function relabel(key, changes, filing, old_filing, expiry, old_expiry)
+  local at, name, rank = 1, nil, nil
+  while at <= #changes do
+    name, rank, at = unpack_from('Bc0Bc0', changes, at)
+    if rank == '' then
+      drop(name, key)
+    else
+      add(name, rank, key)
+      keep(name, expiry - now)
+    end
   end
-  at = 1
-  for i = 1, #ranks / RANK_LEN do
-    name, at = unpack_from('Bc0', names, at)
-    local rank, before = rank_at(ranks, i), are_same and i or unkept[name]
-    if not before or rank ~= rank_at(old_ranks, before) then add(name, rank, key) end
-    if (is_renewed or not before) and (must_last[name] or -1) < ttl then must_last[name] = ttl end
-    if before and not are_same then unkept[name] = nil end
+  -- Labels have a day to spare, so the others are renewed only when the expiry moves into a later day.
+  at = old_expiry and expiry - expiry % DAY > old_expiry and #key + 2 or math.huge
+  while at <= #filing do
+    name, at = unpack_from('Bc0', filing, at)
+    keep(name, expiry - now)
   end
-  if names ~= '' and (not are_same or expiry < old_expiry) then add(true, digits(expiry), expiry_of(key, names)) end
-  if are_same or old_names == '' then return end
-  for dropped in pairs(unkept) do
-    drop(dropped, key)
-    unkept[dropped] = nil
+  if old_filing ~= '' then drop(true, old_filing) end
+  if filing ~= '' and (not old_expiry or old_filing ~= '' or expiry < old_expiry) then
+    add(true, digits(expiry), filing)
   end
-  drop(true, expiry_of(key, old_names))
 end
 
 -- Takes some of the expired records out of their labels, and says whether that was all.
@@ -112,7 +105,7 @@ local function clear_expired()
   for _, member in ipairs(call('ZRANGE', EXPIRIES, 0, math.min(due, CLEARED_AT_ONCE) - 1)) do
     local key, at = unpack_from('Bc0', member)
     local header, written, _, ttl, names, name = call('GET', CARDS .. key), 0, '', 0, '', nil
-    if header then written, _, ttl, names = unpack_from(HEADER, header) end
+    if header then written, _, ttl, _, names = unpack_from(HEADER .. 'c0', header) end
     if sub(member, at) == names then
       add(true, math.max(written + ttl, now + 1), member)
     else

@@ -1,6 +1,6 @@
 -- Runs several callers' operations in turn. KEYS[1] is a key that never exists. ARGV[1] is what the names of the
 -- store's own keys start with. Then comes each operation: its name, how many arguments it has, and those, as
--- operations.rs makes them. Returns the time, the epoch, and a reply for each.
+-- operations.rs and plan.rs make them. Returns the time, the epoch, and a reply for each.
 
 local WRITTEN, OTHER_EPOCH, CONFLICT, TOO_LATE, AT_LIMIT = 0, 1, 2, 3, 4
 -- A backlog of expired records is in the way. Some of it was cleared, and the caller is to ask again.
@@ -52,61 +52,63 @@ function operations.find(at)
 end
 
 -- The first limit that has been reached, as an outcome. The plain count can only be too high, and is usually enough.
-local function check_limits(limits, own_names)
+local function check_limits(limits)
   local at, index, name, fewer_than = 1, 0, nil, nil
   while at <= #limits do
     name, fewer_than, at = unpack_from('<Bc0d', limits, at)
     if size_at_most(name) >= fewer_than then
       if not clear_expired() then return AGAIN end
-      if size_at_most(name) - (has(own_names, name) and 1 or 0) >= fewer_than then return AT_LIMIT + index end
+      if size_at_most(name) >= fewer_than then return AT_LIMIT + index end
     end
     index = index + 1
   end
 end
 
-local is_to_clear, written = false, {}
+local is_to_clear, relabelled = false, {}
 local stamp = struct.pack('<d', now)
 local NO_NONCE = string.rep('\0', 8)
 
 function operations.write(at, last)
   local log, header, key, body = ARGV[at + 2], ARGV[at + 3], ARGV[at + 4], ARGV[at + 5]
-  local in_epoch, expected_len, expected_nonce, deadline, limits, position, log_ttl, header_ttl =
-    unpack_from('<Bc0dBc0dI4c0dBc0Bc0', ARGV[at + 1])
+  local in_epoch, expected_len, expected_nonce, planned_from, deadline, limits, position, log_ttl, header_ttl =
+    unpack_from('<Bc0dBc0Bc0dI4c0dBc0Bc0', ARGV[at + 1])
   if in_epoch ~= '' and in_epoch ~= current_epoch then return OTHER_EPOCH end
 
-  local len, old = call('LLEN', log), call('GET', header)
-  local old_written, old_nonce, old_ttl, old_names, old_ranks, card_at = 0, NO_NONCE, 0, '', '', 0
-  if old then old_written, old_nonce, old_ttl, old_names, old_ranks, card_at = unpack_from(HEADER, old) end
+  local len, old = call('LLEN', log), call('GETRANGE', header, '0', HEADER_END)
+  local old_written, old_nonce, old_ttl, has_card, names_len = 0, NO_NONCE, 0, 0, 0
+  if old ~= '' then old_written, old_nonce, old_ttl, has_card, names_len = unpack_from(HEADER, old) end
   -- A log can expire a millisecond before its header.
-  local exists = len > 0 or old and #old >= card_at
+  local exists, had_labels = len > 0 or has_card == 1, names_len > 0
   if expected_len >= 0 and expected_len ~= len then return CONFLICT end
   if expected_nonce ~= '' and expected_nonce ~= (exists and old_nonce or NO_NONCE) then return CONFLICT end
   if now > deadline then return TOO_LATE end
-  local refusal = limits ~= '' and check_limits(limits, old_names)
+  if planned_from ~= (had_labels and old_nonce or '') then return call('GET', header) or '' end
+  local refusal = limits ~= '' and check_limits(limits)
   if refusal then return refusal end
   if is_full and not exists and body ~= '' then return probe end
 
   if position < len then call('DEL', log) end
   -- Lua's `unpack` is limited to a few thousand values.
-  for i = at + 6, last, 1000 do call('RPUSH', log, unpack(ARGV, i, math.min(i + 999, last))) end
+  for i = at + 9, last, 1000 do call('RPUSH', log, unpack(ARGV, i, math.min(i + 999, last))) end
   if log_ttl ~= '' then call('PEXPIRE', log, log_ttl) elseif position > 0 then call('PERSIST', log) end
-
-  local ttl, names, ranks = 0, '', ''
   if body == '' then
     call('DEL', header)
+  elseif header_ttl == '' then
+    call('SET', header, stamp .. body)
   else
-    local new, _, nonce = stamp .. body, nil, nil
-    if header_ttl == '' then call('SET', header, new) else call('SET', header, new, 'PX', header_ttl) end
-    _, nonce, ttl, names, ranks = unpack_from(HEADER, new)
-    -- One in 32 writes that have labels clears away the expired, which is cheaper for many at once.
-    if names ~= '' and string.byte(nonce) < 8 then is_to_clear = true end
+    call('SET', header, stamp .. body, 'PX', header_ttl)
   end
 
-  if names ~= '' or old_names ~= '' then
+  local changes, filing, old_filing = ARGV[at + 6], ARGV[at + 7], ARGV[at + 8]
+  if had_labels or filing ~= '' then
     -- A flush makes its changes in no order, so it has those of only one write for each key.
-    if written[key] then flush() end
-    written[key] = true
-    relabel(key, old_names, old_ranks, old_written + old_ttl, names, ranks, now + ttl)
+    if relabelled[key] then flush() end
+    relabelled[key] = true
+    local random, ttl = 255, 0
+    if body ~= '' then random, ttl = unpack_from('<Bxxxxxxxd', body) end
+    relabel(key, changes, filing, old_filing, now + ttl, had_labels and old_written + old_ttl)
+    -- One in 32 such writes clears away the expired, which is cheaper for many at once.
+    if random < 8 then is_to_clear = true end
   end
   return WRITTEN
 end
