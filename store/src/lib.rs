@@ -79,8 +79,8 @@ pub use self::{
 /// # Groups
 ///
 /// Only a key that starts with a *group* can have a card or limits; any other is for a log alone. A group is one of
-/// `0:` to `9:` and `a:` to `f:`. A store with shards keeps each group on one shard, with its own part of each label, so
-/// that a record and its labels fail over together. A label that itself starts with a group is only for that group's
+/// `0:` to `9:` and `a:` to `f:`. A store with shards keeps each group on one shard, with its own part of each label,
+/// so that a record and its labels fail over together. A label that itself starts with a group is only for that group's
 /// keys. Labels, and keys that have a card, are at most 255 bytes long.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {

@@ -1,7 +1,8 @@
 -- This comes first, so that replicas which start at once take turns.
 UPDATE mrtr_schema SET version = 2;
 -- What is new goes beside the tables, which need not be in the search path's first schema.
-SELECT set_config('search_path', relnamespace::regnamespace::text, true) FROM pg_class WHERE oid = 'mrtr_logs'::regclass;
+SELECT set_config('search_path', relnamespace::regnamespace::text, true)
+FROM pg_class WHERE oid = 'mrtr_logs'::regclass;
 
 -- A row of mrtr_logs is now a whole record, and expires_at is the record's expiry. These defaults do not rewrite the
 -- table, so the epoch stays.
@@ -43,7 +44,8 @@ SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$ BEGIN
         )) RETURNING label, records
     )
     INSERT INTO mrtr_counts SELECT label, sum(records)
-    FROM (TABLE taken UNION ALL SELECT * FROM unnest(changed, changes)) AS parts GROUP BY label HAVING sum(records) <> 0;
+    FROM (TABLE taken UNION ALL SELECT * FROM unnest(changed, changes)) AS parts
+    GROUP BY label HAVING sum(records) <> 0;
 END $$;
 
 -- How many live records other than `except_key` have a label. It looks at those that have expired since the last
@@ -118,8 +120,9 @@ RETURNS TABLE (
 END $$;
 
 -- A label's live records, from (from_rank, from_key) up to before to_rank, or from before that place down to to_rank.
-CREATE FUNCTION mrtr_find(wanted bytea, is_descending boolean, from_rank bigint, from_key bytea, to_rank bigint, most int)
-RETURNS TABLE (len bigint, nonce bigint, written_at timestamptz, card bytea, rank bigint, key bytea)
+CREATE FUNCTION mrtr_find(
+    wanted bytea, is_descending boolean, from_rank bigint, from_key bytea, to_rank bigint, most int
+) RETURNS TABLE (len bigint, nonce bigint, written_at timestamptz, card bytea, rank bigint, key bytea)
 LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
@@ -216,7 +219,8 @@ BEGIN
                 WHERE key = keys[i];
             ELSE
                 INSERT INTO mrtr_logs (key, len, nonce, written_at, card, log_expires_at, expires_at, labels, ranks)
-                VALUES (keys[i], new_len, nonces[i], instant, cards[i], new_log_expiry, new_expiry, new_labels, new_ranks)
+                VALUES (keys[i], new_len, nonces[i], instant, cards[i], new_log_expiry, new_expiry,
+                    new_labels, new_ranks)
                 ON CONFLICT DO NOTHING;
                 CONTINUE WHEN NOT FOUND;
             END IF;

@@ -15,8 +15,8 @@ const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const MOST_ROWS: i64 = 500;
 
 /// The order makes the planner use the index on the expiry, whatever its statistics say. A
-/// subscriber that is a minute behind has a gap. Writes that raced can leave an empty label with counts that cancel out,
-/// and one of those is below zero.
+/// subscriber that is a minute behind has a gap. Writes that raced can leave an empty label with counts that cancel
+/// out, and one of those is below zero.
 const SWEEP: &str = "WITH records AS (
         DELETE FROM mrtr_logs WHERE key = ANY (ARRAY(
             SELECT key FROM mrtr_logs WHERE expires_at <= now() ORDER BY expires_at LIMIT $1 FOR UPDATE SKIP LOCKED

@@ -108,8 +108,8 @@ impl Account {
     }
 }
 
-/// Whether a command was denied, and not a key. The `redis` crate keeps only the text of an error that it meets while it
-/// connects.
+/// Whether a command was denied, and not a key. The `redis` crate keeps only the text of an error that it meets while
+/// it connects.
 fn is_denial(text: &str) -> bool {
     text.contains("no permissions to run")
 }

@@ -162,10 +162,11 @@ async fn writes_alone_clear_expired_records_out_of_their_labels() {
 async fn a_record_that_was_evicted_leaves_no_hole_in_a_page() {
     let redis = Redis::start(&[]).await;
     let store = store_on(&redis).await;
-    join_all((0..5).map(async |rank| put(&store, &format!("0:{rank}"), labelled("l", rank, HOUR)).await)).await;
-    redis.command("DEL mrtr:#card:0:1").await;
+    join_all((0..6).map(async |rank| put(&store, &format!("0:{rank}"), labelled("l", rank, HOUR)).await)).await;
+    redis.command("DEL mrtr:#card:0:1 mrtr:#card:0:2").await;
+    put(&store, "0:2", labelled("other", 0, HOUR)).await;
     let found = store.find(&Search::new("l").at_most(2)).await.unwrap();
-    assert_eq!(Vec::from_iter(found.hits().iter().map(|hit| hit.rank())), [0, 2]);
+    assert_eq!(Vec::from_iter(found.hits().iter().map(|hit| hit.rank())), [0, 3]);
     assert_eq!((found.total(), found.next().is_some()), (4, true));
 }
 

@@ -72,8 +72,9 @@ end
 
 -- `filing` is the record's member of EXPIRIES. `old_filing` is the one that it replaces, if that differs.
 local function relabel(key, changes, filing, old_filing, expiry, old_expiry)
-  local at, name, rank = 1, nil, nil
+  local at = 1
   while at <= #changes do
+    local name, rank
     name, rank, at = unpack_from('Bc0Bc0', changes, at)
     if rank == '' then
       drop(name, key)
@@ -83,8 +84,10 @@ local function relabel(key, changes, filing, old_filing, expiry, old_expiry)
     end
   end
   -- Labels have a day to spare, so the others are renewed only when the expiry moves into a later day.
-  at = old_expiry and expiry - expiry % DAY > old_expiry and #key + 2 or math.huge
-  while at <= #filing do
+  local is_renewed = old_expiry and expiry - expiry % DAY > old_expiry
+  at = #key + 2
+  while is_renewed and at <= #filing do
+    local name
     name, at = unpack_from('Bc0', filing, at)
     keep(name, expiry - now)
   end
@@ -104,13 +107,14 @@ local function clear_expired()
   if due == 0 then return true end
   for _, member in ipairs(call('ZRANGE', EXPIRIES, 0, math.min(due, CLEARED_AT_ONCE) - 1)) do
     local key, at = unpack_from('Bc0', member)
-    local header, written, _, ttl, names, name = call('GET', CARDS .. key), 0, '', 0, '', nil
+    local header, written, _, ttl, names = call('GET', CARDS .. key), 0, '', 0, ''
     if header then written, _, ttl, _, names = unpack_from(HEADER .. 'c0', header) end
     if sub(member, at) == names then
       add(true, math.max(written + ttl, now + 1), member)
     else
       drop(true, member)
       while at <= #member do
+        local name
         name, at = unpack_from('Bc0', member, at)
         if not has(names, name) then drop(name, key) end
       end

@@ -40,10 +40,12 @@ function operations.find(at)
   local low, high = index_of(set, ARGV[at + 3], ARGV[at + 4]), index_of(set, ARGV[at + 5], ARGV[at + 6])
   if ARGV[at + 7] == '1' then low = math.max(low, high - most) else high = math.min(high, low + most) end
   local keys, lens, values, is_whole = low < high and call('ZRANGE', set, low, high - 1) or {}, {}, {}, true
+  local name = struct.pack('Bc0', #ARGV[at + 2], ARGV[at + 2])
   for i, key in ipairs(keys) do
-    lens[i], values[i * 2 - 1], values[i * 2] = call('LLEN', LOGS .. key), key, call('GET', CARDS .. key)
-    -- Only an eviction, someone else's DEL or a jump of the clock leaves a label like this.
-    if not values[i * 2] then
+    local header = call('GET', CARDS .. key) or ''
+    lens[i], values[i * 2 - 1], values[i * 2] = call('LLEN', LOGS .. key), key, header
+    -- Only an eviction, someone else's DEL or a jump of the clock leaves a label that its record does not have.
+    if not string.find(header, name, HEADER_END + 2, true) then
       call('ZREM', set, key)
       is_whole = false
     end
@@ -53,8 +55,9 @@ end
 
 -- The first limit that has been reached, as an outcome. The plain count can only be too high, and is usually enough.
 local function check_limits(limits)
-  local at, index, name, fewer_than = 1, 0, nil, nil
+  local at, index = 1, 0
   while at <= #limits do
+    local name, fewer_than
     name, fewer_than, at = unpack_from('<Bc0d', limits, at)
     if size_at_most(name) >= fewer_than then
       if not clear_expired() then return AGAIN end
@@ -117,17 +120,17 @@ local function failed(code, failure)
   return {err = code .. (type(failure) == 'table' and failure.err or failure)}
 end
 
-local replies, at = {now, current_epoch}, 2
-while ARGV[at] do
-  local name, last = ARGV[at], at + 1 + ARGV[at + 1]
-  local is_done, reply = pcall(operations[name], at + 1, last)
+local replies, first = {now, current_epoch}, 2
+while ARGV[first] do
+  local name, last = ARGV[first], first + 1 + ARGV[first + 1]
+  local is_done, reply = pcall(operations[name], first + 1, last)
   if not is_done then
     -- Redis undoes nothing, so a write that fails may have been made in part.
     reply = failed(name == 'write' and 'UNCERTAIN ' or 'ERR ', reply)
   end
-  replies[#replies + 1], at = reply, last + 1
+  replies[#replies + 1], first = reply, last + 1
 end
 -- A failure here must not pass for a refusal of the writes above.
-local is_done, failure = pcall(is_to_clear and clear_expired or flush)
-if not is_done then return failed('UNCERTAIN ', failure) end
+local is_flushed, failure = pcall(is_to_clear and clear_expired or flush)
+if not is_flushed then return failed('UNCERTAIN ', failure) end
 return replies
