@@ -77,9 +77,15 @@ function operations.write(at, last)
     unpack_from('<Bc0dBc0Bc0dI4c0dBc0Bc0', ARGV[at + 1])
   if in_epoch ~= '' and in_epoch ~= current_epoch then return OTHER_EPOCH end
 
-  local len, old = call('LLEN', log), call('GETRANGE', header, '0', HEADER_END)
+  local old = call('GETRANGE', header, '0', HEADER_END)
   local old_written, old_nonce, old_ttl, has_card, names_len = 0, NO_NONCE, 0, 0, 0
   if old ~= '' then old_written, old_nonce, old_ttl, has_card, names_len = unpack_from(HEADER, old) end
+  -- An append at the version that Redis last gave has the right length, unless the log has expired. If nothing else can
+  -- refuse it, renewing the log shows that, and spares an LLEN. Under a second, a renewal could itself expire the log.
+  local is_current = position > 0 and planned_from == old_nonce and expected_nonce == old_nonce
+  local is_renewed = is_current and limits == '' and now <= deadline and #log_ttl > 3
+    and call('PEXPIRE', log, log_ttl) == 1
+  local len = is_renewed and position or call('LLEN', log)
   -- A log can expire a millisecond before its header.
   local exists, had_labels = len > 0 or has_card == 1, names_len > 0
   if expected_len >= 0 and expected_len ~= len then return CONFLICT end
@@ -93,7 +99,8 @@ function operations.write(at, last)
   if position < len then call('DEL', log) end
   -- Lua's `unpack` is limited to a few thousand values.
   for i = at + 9, last, 1000 do call('RPUSH', log, unpack(ARGV, i, math.min(i + 999, last))) end
-  if log_ttl ~= '' then call('PEXPIRE', log, log_ttl) elseif position > 0 then call('PERSIST', log) end
+  if log_ttl ~= '' and not is_renewed then call('PEXPIRE', log, log_ttl) end
+  if log_ttl == '' and position > 0 then call('PERSIST', log) end
   if body == '' then
     call('DEL', header)
   elseif header_ttl == '' then
