@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use redis::{Cmd, FromRedisValue, Value, aio::MultiplexedConnection};
+use redis::{Value, aio::MultiplexedConnection};
 use tokio::time::Instant;
 
 #[cfg(feature = "redis-sentinel")]
@@ -13,7 +13,7 @@ use super::{
     batch::Batcher,
     endpoint::{Endpoint, Messages},
     failure::Failure,
-    request::{Bundle, Request, parse},
+    request::{Bundle, Request},
     transfer::Transfers,
 };
 
@@ -100,11 +100,6 @@ impl Node {
         }
         let link = self.link().await?;
         link.shared.send(request).await.inspect_err(|failure| self.discard_if_spoiled(&link, failure))
-    }
-
-    /// Sends a command that concerns no key, and parses its reply.
-    pub async fn ask<T: FromRedisValue>(&self, command: Cmd) -> Result<T, Failure> {
-        parse(self.send(Request::new(command)).await?)
     }
 
     /// Sends a large request on a connection of its own. If this future is dropped, that connection closes, so the

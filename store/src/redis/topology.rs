@@ -11,7 +11,7 @@ use super::{
     failure::Failure,
     layout::{Layout, Space},
     node::{Location, Node},
-    request::Request,
+    request::{Request, parse},
     scan::Scan,
 };
 use crate::{Keys, StoreError};
@@ -29,7 +29,8 @@ impl Topology {
         let node = Node::new(Location::Fixed(endpoint));
         node.link().await?;
         // Every user may send `HELLO`, whatever its ACL. A proxy may not know it, and is then let through.
-        let hello = node.ask::<HashMap<String, Value>>(redis::cmd("HELLO")).await.unwrap_or_default();
+        let hello = node.send(Request::new(redis::cmd("HELLO"))).await;
+        let hello: HashMap<String, Value> = hello.and_then(parse).unwrap_or_default();
         match hello.get("mode").and_then(|mode| String::from_redis_value_ref(mode).ok()).as_deref() {
             Some("cluster") => Err(StoreError::refused(
                 "this Redis is a node of a cluster; use `connect_cluster`, with the feature `redis-cluster`",
