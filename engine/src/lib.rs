@@ -37,6 +37,7 @@ mod report;
 mod request;
 mod runner;
 mod schema;
+mod secrets;
 mod server;
 #[doc(hidden)]
 mod storage;

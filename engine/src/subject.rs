@@ -1,6 +1,6 @@
 //! The subject of a call: its tool, prompt or resource, and its arguments.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use serde_json::Value;
 
@@ -13,6 +13,7 @@ use crate::{
         format::{Header, Method},
     },
     quote::quote,
+    secrets::{Places, SecretValues, Secrets, mask_at, mask_value},
     timing::Timing,
 };
 
@@ -39,6 +40,7 @@ pub struct Terms {
     pub review_ttl: Option<Duration>,
     /// The names of its resolvers' and guards' questions, which its handler may not use.
     pub reserved_names: Vec<String>,
+    pub secrets: Secrets,
 }
 
 /// Whether a call becomes a task before its handler starts.
@@ -88,6 +90,7 @@ impl Terms {
             is_unattended: false,
             review_ttl: None,
             reserved_names: Vec::new(),
+            secrets: Secrets::default(),
         }
     }
 
@@ -149,7 +152,11 @@ impl Subject {
 
     /// The message of a guard that asks whether the call may run.
     pub fn question(&self) -> String {
-        self.show_after(&format!("Run {}?", quote(&self.target)))
+        self.show_after(&self.may_it_run())
+    }
+
+    fn may_it_run(&self) -> String {
+        format!("Run {}?", quote(&self.target))
     }
 
     /// The message of the engine's own confirmation, for a call that is in doubt.
@@ -157,10 +164,78 @@ impl Subject {
         self.show_after(&format!("{} {DOUBT} Go on with it anyway?", quote(&self.target)))
     }
 
-    /// The question, and then all that the call is bound to.
+    /// The question, and then all that the call is bound to, with its secrets masked.
     fn show_after(&self, question: &str) -> String {
-        let arguments = self.arguments_text().parse().expect("the arguments are JSON");
-        with_arguments(question, &arguments, self.extras().as_ref())
+        let extras = self.extras_and_their_secrets().map(|(extras, places)| mask_at(places.as_ref(), extras));
+        with_arguments(question, &self.shown_arguments().parse().expect("the arguments are JSON"), extras.as_ref())
+    }
+
+    /// The arguments as JSON text, with their secrets masked.
+    pub fn shown_arguments(&self) -> String {
+        match self.secret_places() {
+            Some(places) => mask_at(Some(&places), self.arguments_json()).text().into(),
+            None => self.arguments_text(),
+        }
+    }
+
+    /// The same as a value, for an audit record.
+    pub fn masked_arguments(&self) -> Value {
+        mask_value(self.secret_places(), self.arguments.clone())
+    }
+
+    /// What a task must store for a replica that lacks its tool to mask its arguments, if anything.
+    pub fn secrets_note(&self) -> Option<String> {
+        self.terms.secrets.note(&self.arguments)
+    }
+
+    /// An author's message, with the secrets that it [quotes](SecretValues::mask_message) masked.
+    pub fn mask<'a>(&self, message: &'a str) -> Cow<'a, str> {
+        self.secret_values().map_or(message.into(), |values| values.mask_message(message))
+    }
+
+    /// The message as it would be if the [question](Self::question) in it masked nothing. It is only for fingerprints,
+    /// which must not change with what is secret.
+    pub fn unmask_question(&self, message: &str) -> String {
+        let unmasked = with_arguments(&self.may_it_run(), &self.arguments_json(), self.extras().as_ref());
+        message.replace(&self.question(), &unmasked)
+    }
+
+    /// Masks the secrets in [text that nobody approves](SecretValues::scrub_text).
+    pub fn scrub_text(&self, text: &mut String) {
+        if let Some(values) = self.secret_values() {
+            values.scrub_text(text);
+        }
+    }
+
+    /// Facts or a form's values as an audit record holds them. Any secrets of the call are masked by name and by value.
+    pub fn scrub(&self, facts: Value) -> Value {
+        let Some(values) = self.secret_values() else { return facts };
+        values.scrub(mask_value(self.terms.secrets.by_name(&facts), facts))
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        self.secret_places().is_some() || self.extras_and_their_secrets().is_some_and(|(_, places)| places.is_some())
+    }
+
+    fn secret_places(&self) -> Option<Places> {
+        self.terms.secrets.in_arguments(&self.arguments)
+    }
+
+    fn extras_and_their_secrets(&self) -> Option<(RawJson, Option<Places>)> {
+        let extras = self.extras()?;
+        let places = self.terms.secrets.by_name(&extras.read().expect("extras are checked when they come"));
+        Some((extras, places))
+    }
+
+    fn secret_values(&self) -> Option<SecretValues> {
+        self.has_secrets().then(|| {
+            let arguments = (self.arguments_json(), self.secret_places());
+            SecretValues::new(&self.target, [arguments].into_iter().chain(self.extras_and_their_secrets()))
+        })
+    }
+
+    fn arguments_json(&self) -> RawJson {
+        self.arguments_text().parse().expect("the arguments are JSON")
     }
 
     /// The arguments as JSON text, which is how a task stores them.

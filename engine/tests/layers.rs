@@ -9,6 +9,7 @@ const MODULES: &[&str] = &[
     "json",
     "schema",
     "quote",
+    "secrets",
     "error",
     "limits",
     "timing",

@@ -47,6 +47,7 @@ mod repeats;
 mod replay;
 mod reviews;
 mod schemas;
+mod secrets;
 mod steps;
 mod stuck;
 mod tasks;

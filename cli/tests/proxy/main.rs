@@ -7,6 +7,7 @@ mod children;
 mod failures;
 mod fixture;
 mod manual;
+mod masking;
 mod names;
 mod passing;
 mod questions;

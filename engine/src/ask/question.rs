@@ -94,6 +94,16 @@ impl Question {
         hasher.finish()
     }
 
+    /// Replaces what a person is shown.
+    pub fn reword(&mut self, message: String) {
+        if let QuestionKind::Raw(_, request) = &mut self.kind
+            && let Some(Value::String(written)) = request.pointer_mut("/params/message")
+        {
+            written.clone_from(&message);
+        }
+        self.message = message;
+    }
+
     /// The bytes that asking or settling the question adds to the log, not counting its form.
     pub fn size(&self) -> usize {
         let carried = match &self.kind {

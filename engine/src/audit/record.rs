@@ -120,7 +120,8 @@ impl Record {
         self.tenant.as_deref()
     }
 
-    /// The call's arguments. Every approval, answer and denial has them.
+    /// The call's arguments, with [secrets](crate::Tool::secret_argument) masked. Every approval, answer and denial has
+    /// them.
     pub fn arguments(&self) -> Option<&Value> {
         self.details.arguments.as_ref()
     }

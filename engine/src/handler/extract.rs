@@ -198,6 +198,7 @@ impl ToolCall {
 
     /// A message for a confirmation: `Run "TOOL"?`, and then the whole of every argument, and of any other
     /// [parameter](Self::params) that is bound. No text in them can pass for the message's own, or hide.
+    /// [Secrets](crate::Tool::secret_argument) are masked.
     pub fn question(&self) -> String {
         self.0.question()
     }

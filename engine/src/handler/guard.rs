@@ -65,7 +65,7 @@ impl Resolver {
 /// A guard that confirms every tool that [may be destructive](crate::Item::is_destructive), which by the
 /// specification includes those with no annotation.
 ///
-/// Its message is the call's [`question`](ToolCall::question), which shows the whole of every argument.
+/// Its message is the call's [`question`](ToolCall::question), which shows the whole of every argument but a secret.
 ///
 /// ```
 /// let server = mrtr::Server::builder("ops", "1.0").guard("operator", mrtr::confirm_destructive());

@@ -113,8 +113,13 @@ impl Resolving<'_> {
     }
 
     fn cause_of(&self, index: usize, error: Error) -> Cause {
-        let failure = self.round.expose(error);
-        if index < self.plan.guard_nodes { Cause::Denied(failure) } else { Cause::ResolverFailed(failure) }
+        let mut failure = self.round.expose(error);
+        if index >= self.plan.guard_nodes {
+            return Cause::ResolverFailed(failure);
+        }
+        // The audit records a denial's reason.
+        self.subject.scrub_text(&mut failure.message);
+        Cause::Denied(failure)
     }
 }
 

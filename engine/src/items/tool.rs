@@ -216,6 +216,22 @@ impl Tool {
         self
     }
 
+    /// Masks the argument with this name in questions, audit records and the console. The handler gets its value, and
+    /// an approval is bound to that. The name matches at any depth, whatever its case and separators.
+    ///
+    /// An argument is secret without this if its schema has `writeOnly` or the format `password`, or if its name leaves
+    /// no doubt, as `password` and `api_key` do. A message of your own has it masked only where it
+    /// [quotes](crate::quote) the whole of a value that has 8 or more characters and is in no other argument.
+    ///
+    /// ```
+    /// # let unlock = || async {};
+    /// let tool = mrtr::Tool::new("unlock", unlock).secret_argument("pin");
+    /// ```
+    pub fn secret_argument(mut self, name: impl Into<String>) -> Self {
+        self.0.secret_names.push(name.into());
+        self
+    }
+
     /// Registers it as off, until [`Server::switch_tool`](crate::Server::switch_tool) turns it on
     /// for the whole fleet.
     pub fn switched_off(mut self) -> Self {

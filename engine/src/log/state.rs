@@ -40,6 +40,8 @@ pub struct CallState {
     pub caller: Option<Arc<Caller>>,
     /// The parameters that a task has stored beside its arguments. An outline leaves them out.
     pub extras: Option<String>,
+    /// Where a task's arguments have secrets that their names do not show. An outline leaves it out.
+    pub secrets: Option<String>,
     /// The entries that a replay needs, in order. Heartbeats and replies are left out.
     pub history: Vec<Entry>,
     /// `len` counts the folded entries, `bytes` is their total size, and `last` is the newest of them.
@@ -153,6 +155,7 @@ impl CallState {
             is_settled: false,
             caller: None,
             extras: None,
+            secrets: None,
             history: Vec::new(),
             len,
             bytes: first.len(),
@@ -223,6 +226,7 @@ impl CallState {
             (_, Some(task), Entry::Note(Note::Reprieved(epoch))) => task.reprieved_in = Some(epoch),
             (_, _, Entry::Note(Note::Caller(caller))) => self.caller = Some(caller.into()),
             (_, _, Entry::Note(Note::Extras(extras))) => self.extras = Some(extras),
+            (_, _, Entry::Note(Note::Secrets(places))) => self.secrets = Some(places),
             (_, _, Entry::Note(Note::Settled(_))) => self.is_settled = true,
             (_, _, Entry::Note(Note::Revoked(revocation))) => {
                 self.revocation = Some(revocation.clone().into());
@@ -335,6 +339,7 @@ impl CallState {
             revocation: self.revocation.clone(),
             caller: self.caller.clone(),
             extras: None,
+            secrets: None,
             history: Vec::new(),
             // A store may return entries as slices of one buffer, and a clone would keep that whole buffer alive.
             last: Bytes::copy_from_slice(&self.last),

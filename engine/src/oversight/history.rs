@@ -82,7 +82,7 @@ impl Historian {
                 self.operator = Some(attempt);
                 self.add_at(format!("{} settled it: {}", quote_briefly(by), quote(&text)), unix_ms);
             }
-            Note::Caller(_) | Note::Extras(_) | Note::Reprieved(_) => {}
+            Note::Caller(_) | Note::Extras(_) | Note::Secrets(_) | Note::Reprieved(_) => {}
             Note::MemoSettled(_)
             | Note::Epoch(_)
             | Note::OutcomeUnknown

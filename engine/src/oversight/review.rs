@@ -111,7 +111,7 @@ impl Review {
         &self.caller
     }
 
-    /// The exact arguments that the tool will get.
+    /// The exact arguments that the tool will get, with [secrets](crate::Tool::secret_argument) masked.
     pub fn arguments(&self) -> &Value {
         &self.arguments
     }

@@ -19,6 +19,7 @@ use crate::{
     principal::Principal,
     replay::Memory,
     report::Witness,
+    secrets,
     storage::{PATIENCE, deadline, retry},
     subject::Terms,
 };
@@ -86,9 +87,9 @@ impl Stored {
         }))
     }
 
-    /// The call's arguments, which only a task stores.
+    /// The call's arguments, which only a task stores, with their secrets masked.
     pub fn arguments(&self) -> Option<Value> {
-        serde_json::from_str(self.log.task.as_ref()?.arguments.as_deref()?).ok()
+        Some(secrets::masked(self.log.task.as_ref()?.arguments.as_deref()?, self.log.secrets.as_deref()))
     }
 
     /// How long it is kept once it is done.

@@ -114,14 +114,14 @@ impl Replay {
         if let Some(outcome) = self.final_outcome(asking)? {
             return Ok(Standing::Decided(outcome));
         }
-        let question = match source {
+        let mut question = match source {
             Source::Ask(question) => question.map_err(|why| asking.unaskable(why))?,
             Source::Ready(value) => {
                 self.pass_over(asking);
                 return Ok(Standing::Decided(Outcome::Accepted(value)));
             }
         };
-        let fingerprint = question.fingerprint();
+        let fingerprint = self.identify_and_mask(&mut question);
         if self.memory.pages.get(asking.name).is_some_and(|page| page.fingerprint != fingerprint) {
             self.memory.pages.remove(asking.name);
         }
@@ -155,6 +155,20 @@ impl Replay {
                 }
             }
         }
+    }
+
+    /// Returns the fingerprint of the question with the call's secrets in it, and masks them in its message. So an
+    /// answer counts on a replica that takes other arguments for secret, as it does after an upgrade.
+    fn identify_and_mask(&self, question: &mut Question) -> Digest {
+        let subject = &self.setting.subject;
+        if !subject.has_secrets() {
+            return question.fingerprint();
+        }
+        let shown = subject.mask(&question.message).into_owned();
+        question.message = subject.unmask_question(&question.message);
+        let fingerprint = question.fingerprint();
+        question.reword(shown);
+        fingerprint
     }
 
     /// Records a warning to append to the first question that a person sees. The warning is no part of the question's

@@ -45,7 +45,7 @@ use crate::{
     },
     principal::Principal,
     protocol::{Capability, ProtocolVersion},
-    subject::Terms,
+    subject::Subject,
 };
 
 /// What can be put to the client of this round.
@@ -74,7 +74,7 @@ impl Client {
 
 /// What is fixed for one round.
 pub struct Setting {
-    pub terms: Arc<Terms>,
+    pub subject: Arc<Subject>,
     pub limits: Limits,
     pub client: Client,
     pub seed: [u8; 16],
@@ -178,7 +178,7 @@ impl Replay {
         if let Some(cause) = self.obstacle(name) {
             return Err(cause);
         }
-        let is_reserved = self.setting.terms.reserved_names.iter().any(|reserved| reserved == name);
+        let is_reserved = self.setting.subject.terms.reserved_names.iter().any(|reserved| reserved == name);
         if is_reserved || !self.names.insert(name.into()) {
             return Err(Cause::NameUsedTwice(name.into()));
         }

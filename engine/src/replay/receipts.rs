@@ -151,7 +151,13 @@ impl Replay {
         }
         receipt.settlement = Some(json);
         self.outdate_memos_from_before(asking);
-        Standing::Counting(value, receipt.into())
+        Standing::Counting(value, self.without_secrets(receipt).into())
+    }
+
+    /// Masks the call's secrets in what goes to the audit. The settlement keeps them, since the handler gets it.
+    fn without_secrets(&self, receipt: Receipt) -> Receipt {
+        let scrub = |value| self.setting.subject.scrub(value);
+        Receipt { facts: scrub(receipt.facts), fields: receipt.fields.map(scrub), ..receipt }
     }
 
     /// Lets a grant stand in for the answer. Each round must find the grant again, until a step makes the answer final.
@@ -175,7 +181,7 @@ impl Replay {
             ..self.memory.bare_receipt(asking.name, fingerprint, fingerprint, basis)
         };
         self.outdate_memos_from_before(asking);
-        Ok(Standing::Counting(value, receipt.into()))
+        Ok(Standing::Counting(value, self.without_secrets(receipt).into()))
     }
 
     /// The receipts for approvals that let a call in doubt go on, and that the handler will never ask for. These are
@@ -188,7 +194,7 @@ impl Replay {
             let Some(Settlement::Accepted(facts)) = &asked.settled else { return None };
             asked.given.as_ref().filter(|given| !given.has_counted && given.answer.is_of_reviewers())?;
             let facts = serde_json::from_str(facts).unwrap_or_default();
-            Some(Receipt { facts, ..memory.receipt(name, Basis::Answer) })
+            Some(self.without_secrets(Receipt { facts, ..memory.receipt(name, Basis::Answer) }))
         });
         doubt.map(|name| memory.bare_receipt(name, [0; 16], "", Basis::Doubt)).chain(reviews).collect()
     }

@@ -24,7 +24,7 @@ impl Replay {
         Reviewers { group, quorum }: &Reviewers,
         has_changed: bool,
     ) -> Result<ReviewTerms, Cause> {
-        let (terms, memory) = (&self.setting.terms, &self.memory);
+        let (terms, memory) = (&self.setting.subject.terms, &self.memory);
         let lasts = match terms.review_ttl {
             _ if terms.item.kind != ItemKind::Tool => Err("it is a review, which only a tool can have"),
             None => Err("it is a review, and the server has none turned on (see `ServerBuilder::reviews`)"),

@@ -33,11 +33,11 @@ impl Replay {
             }
             // The step started and never finished. Only a resumable tool runs it again, since its steps use their
             // idempotency keys.
-            Some((_, None)) if work == Work::Step && !self.setting.terms.resumable => {
+            Some((_, None)) if work == Work::Step && !self.setting.subject.terms.resumable => {
                 return Ok(Start::Reuse(Err(stored(Failure::new(format!(
                     "The step `{name}` of {} was dropped before it finished, so its outcome is unknown. It was not \
                      run again; check whether it took effect.",
-                    self.setting.terms.item
+                    self.setting.subject.terms.item
                 ))))));
             }
             _ => {}
@@ -77,9 +77,10 @@ impl Replay {
     pub fn finish(&mut self, name: &str, work: Work, result: Result<String, Failure>) -> StepResult {
         let size = result.as_ref().map_or_else(|failure| failure.message.len(), String::len);
         let result = match self.setting.limits.excess(size, self.log_bytes) {
-            Some(excess) => {
-                Err(Failure::new(format!("`{name}` of {} ran, but its result {excess}.", self.setting.terms.item)))
-            }
+            Some(excess) => Err(Failure::new(format!(
+                "`{name}` of {} ran, but its result {excess}.",
+                self.setting.subject.terms.item
+            ))),
             None => result,
         };
         let result = result.map_err(stored);

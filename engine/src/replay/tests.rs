@@ -11,6 +11,7 @@ use super::*;
 use crate::{
     ask::{Completed, Elicit, Outcome, Reviewers, Source},
     log::format::{Answered, OpenKind},
+    subject::Terms,
 };
 
 type Table = &'static [(&'static str, &'static str, &'static str)];
@@ -69,7 +70,7 @@ impl Call {
         };
         let (version, capabilities) = (ProtocolVersion::V2026_07_28, Capability::ALL.into());
         let setting = Setting {
-            terms: Arc::new(terms),
+            subject: Subject::bare(terms.into(), "t".into()).into(),
             limits: Limits::default(),
             client: Client { version, capabilities, may_open_pages: true, has_principal: true },
             is_audited: self.is_audited,

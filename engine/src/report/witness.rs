@@ -18,6 +18,7 @@ use crate::{
     observe::{Event, EventKind, ReviewStage},
     principal::Principal,
     replay::Refused,
+    subject::Subject,
     timing::system_time,
 };
 
@@ -29,8 +30,8 @@ pub struct Witness<'a> {
     pub caller: Option<&'a Principal>,
     /// A reviewer or an operator, if the request is not the caller's.
     pub visitor: Option<&'a Principal>,
-    /// The call's arguments, if the code that reports has them.
-    pub arguments: Option<&'a Value>,
+    /// The subject with the call's arguments, if the code that reports has them.
+    pub arguments: Option<&'a Subject>,
 }
 
 /// How a call ended.
@@ -95,7 +96,7 @@ impl Witness<'_> {
             user: self.caller.map(|caller| caller.user.clone()),
             client: self.caller.and_then(|caller| caller.client.clone()),
             tenant: self.caller.and_then(|caller| caller.tenant.clone()),
-            details: Details { arguments: self.arguments.cloned(), ..details },
+            details: Details { arguments: self.arguments.map(Subject::masked_arguments), ..details },
         }
     }
 

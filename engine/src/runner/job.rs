@@ -116,7 +116,7 @@ impl Job {
     }
 
     pub fn witness<'a>(&'a self, call: Option<&'a CallId>) -> Witness<'a> {
-        let (item, arguments) = (&self.subject.terms.item, Some(&self.subject.arguments));
+        let (item, arguments) = (&self.subject.terms.item, Some(&*self.subject));
         Witness { reporter: &self.env.reporter, call, item, caller: self.principal.as_ref(), visitor: None, arguments }
     }
 

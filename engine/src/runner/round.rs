@@ -85,12 +85,11 @@ impl Round {
         memory: Memory,
         log_bytes: usize,
     ) -> Self {
-        let terms = job.subject.terms.clone();
         // Before the second round there is no handle with which to take a call over.
-        let writes_as_it_goes = terms.resumable && number > 0;
+        let writes_as_it_goes = job.subject.terms.resumable && number > 0;
         let (limits, client) = (job.env.limits.clone(), job.client.clone());
         let setting = Setting {
-            terms,
+            subject: job.subject.clone(),
             limits,
             client,
             seed: id.seed,

@@ -16,7 +16,7 @@ use self::shape::Shapes;
 pub use self::{
     plain::{plain_input, portable_output},
     spelling::{boolean_of, number_of},
-    walk::subschemas,
+    walk::{descendants, referred, subschemas},
 };
 
 /// Every validator is built from these. By default `jsonschema` fetches a `$ref` from the network or a file as

@@ -119,6 +119,7 @@ impl Gateway {
         let tool = Tool::from_json(definition.json.clone(), handler)
             .revision(&definition.revision)
             .notice_repeats(is_task || self.policy.may_ask(definition.subject()));
+        let tool = self.policy.secrets_of(&definition.name).fold(tool, Tool::secret_argument);
         if is_task { tool.task() } else { tool }
     }
 

@@ -46,7 +46,10 @@ fn course(policy: &Policy, tool: &Listed, reason: impl Fn(&Branch<'_>) -> String
         format!("{}{}{}", action(policy, branch.action), when(branch.conditions()), reason(branch))
     };
     let branches: Vec<_> = policy.branches(tool.subject()).iter().map(describe).collect();
-    branches.join(", otherwise ") + if policy.makes_task(&tool.name) { ", as a task" } else { "" }
+    let as_task = if policy.makes_task(&tool.name) { ", as a task" } else { "" };
+    let secrets: Vec<_> = policy.secrets_of(&tool.name).map(quote).collect();
+    let masking = if secrets.is_empty() { String::new() } else { format!(", masking {}", secrets.join(" and ")) };
+    format!("{}{as_task}{masking}", branches.join(", otherwise "))
 }
 
 /// A line for each tool, with the reason for each action.

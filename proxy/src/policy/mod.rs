@@ -50,9 +50,11 @@ pub struct Rule {
     pub line: usize,
     pub tools: Vec<WildMatch>,
     pub conditions: Vec<Condition>,
-    /// A rule that only makes a task has none, and decides nothing.
+    /// A rule that only makes a task or names secrets has none, and decides nothing.
     pub action: Option<Action>,
     pub is_task: bool,
+    /// The names of the arguments to mask.
+    pub secrets: Vec<String>,
 }
 
 /// What happens to a call. The variants are ordered from the laxest to the strictest.
@@ -129,6 +131,11 @@ impl Policy {
 
     pub fn makes_task(&self, tool: &str) -> bool {
         self.rules.iter().any(|rule| rule.is_task && rule.names(tool))
+    }
+
+    /// The arguments that any rule for the tool names as secret, whichever rule decides its calls.
+    pub fn secrets_of(&self, tool: &str) -> impl Iterator<Item = &String> {
+        self.rules.iter().filter(move |rule| rule.names(tool)).flat_map(|rule| &rule.secrets)
     }
 
     pub fn has_tasks(&self) -> bool {

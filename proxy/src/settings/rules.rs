@@ -30,7 +30,7 @@ pub fn read(source: &Source, file: &File, people: Option<&People>) -> Result<Vec
 }
 
 fn rule_of(source: &Source, written: &Spanned<shape::Rule>) -> Result<Rule, Error> {
-    let shape::Rule { tools, when, task, .. } = written.get_ref();
+    let shape::Rule { tools, when, task, secrets, .. } = written.get_ref();
     let patterns: Vec<_> = tools.get_ref().0.iter().map(|pattern| pattern.trim()).collect();
     if patterns.is_empty() || patterns.contains(&"") {
         return Err(source.mistake(tools, "name a tool, or write \"*\" for all"));
@@ -40,6 +40,7 @@ fn rule_of(source: &Source, written: &Spanned<shape::Rule>) -> Result<Rule, Erro
         conditions.push(Condition::new(argument, tests_of(source, tests)?));
     }
     let task = task.as_ref().filter(|task| *task.get_ref());
+    let secret_names = secret_names_of(source, written)?;
     match (when, task) {
         (Some(when), _) if conditions.is_empty() => Err(source.mistake(when, "it is empty")),
         (Some(_), Some(task)) => {
@@ -50,13 +51,28 @@ fn rule_of(source: &Source, written: &Spanned<shape::Rule>) -> Result<Rule, Erro
             line: source.line(written.span().start),
             tools: patterns.into_iter().map(WildMatch::new).collect(),
             conditions,
-            action: action_of(source, written, task.is_some())?,
+            action: action_of(source, written, task.is_some() || secrets.is_some())?,
             is_task: task.is_some(),
+            secrets: secret_names,
         }),
     }
 }
 
-fn action_of(source: &Source, written: &Spanned<shape::Rule>, is_task: bool) -> Result<Option<Action>, Error> {
+fn secret_names_of(source: &Source, written: &Spanned<shape::Rule>) -> Result<Vec<String>, Error> {
+    let shape::Rule { secrets: Some(secrets), when, .. } = written.get_ref() else { return Ok(Vec::new()) };
+    let names: Vec<String> = secrets.get_ref().0.iter().map(|name| name.trim().into()).collect();
+    if names.is_empty() || names.iter().any(String::is_empty) {
+        Err(source.mistake(secrets, "name an argument"))
+    } else if names.iter().any(|name| name.starts_with('/') || name.contains(['*', '?'])) {
+        Err(source.mistake(secrets, "write a plain name, with no pointer or pattern; it matches at any depth"))
+    } else if when.is_some() {
+        Err(source.mistake(secrets, "an argument is secret in every call, so give this a rule with no `when`"))
+    } else {
+        Ok(names)
+    }
+}
+
+fn action_of(source: &Source, written: &Spanned<shape::Rule>, is_optional: bool) -> Result<Option<Action>, Error> {
     let shape::Rule { action, reviewers, quorum, remember, reason, .. } = written.get_ref();
     let kind = action.as_ref().map(|action| *action.get_ref());
     // A key that is silently unused could leave someone believing that a tool is reviewed.
@@ -72,7 +88,7 @@ fn action_of(source: &Source, written: &Spanned<shape::Rule>, is_task: bool) -> 
         return Err(place.mistake(format!("this goes with action = \"{word}\"")));
     }
     let Some(action) = action else {
-        return if is_task {
+        return if is_optional {
             Ok(None)
         } else {
             Err(source.mistake(written, "it needs an `action`: allow, confirm, review or deny"))

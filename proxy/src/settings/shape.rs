@@ -76,6 +76,7 @@ pub struct Rule {
     pub remember: Option<Spanned<Time>>,
     pub reason: Option<Text>,
     pub task: Option<Spanned<bool>>,
+    pub secrets: Option<Spanned<Texts>>,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]

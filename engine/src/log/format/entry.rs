@@ -47,6 +47,8 @@ pub enum Note {
     Caller(Caller),
     /// The parameters that a task's request had beside its arguments, as a JSON object.
     Extras(String),
+    /// Where a task's arguments have secrets, as JSON, if their names alone do not say.
+    Secrets(String),
 }
 
 /// What an operator did.
@@ -87,6 +89,7 @@ impl Entry {
             Self::Note(Note::Settled(settlement)) => ("settled", packed(settlement)),
             Self::Note(Note::Caller(caller)) => ("caller", packed(caller)),
             Self::Note(Note::Extras(extras)) => ("extras", extras.as_str().into()),
+            Self::Note(Note::Secrets(places)) => ("secrets", places.as_str().into()),
         };
         encode_skippable(attempt, tag, data)
     }
@@ -119,6 +122,7 @@ impl Entry {
                 "settled" => Some(Self::Note(Note::Settled(decode_whole(&data)?))),
                 "caller" => Some(Self::Note(Note::Caller(decode_whole(&data)?))),
                 "extras" => Some(Self::Note(Note::Extras(text(data)?))),
+                "secrets" => Some(Self::Note(Note::Secrets(text(data)?))),
                 _ => None,
             },
         };

@@ -184,6 +184,7 @@ fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
         (Note::Revoked(intervention.clone()), "revoked", &of_intervention),
         (Note::Settled(intervention), "settled", &of_intervention),
         (Note::Extras("{}".into()), "extras", "{}"),
+        (Note::Secrets("{}".into()), "secrets", "{}"),
         (Note::Caller(caller), "caller", &[number(1), text("s"), number(0), text("v"), text("c")].concat()),
     ] {
         let note = Entry::Note(note);

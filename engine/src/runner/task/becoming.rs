@@ -94,7 +94,7 @@ impl Round {
         let caller =
             job.subject.terms.is_unattended.then(|| Note::Caller(job.client.as_caller(job.principal.as_ref())));
         let extras = job.subject.extras().map(|extras| Note::Extras(extras.text().into()));
-        caller.into_iter().chain(extras).map(Entry::from)
+        caller.into_iter().chain(extras).chain(job.subject.secrets_note().map(Note::Secrets)).map(Entry::from)
     }
 
     /// The ending for an unattended task whose log may have been stored. Such a task may start by itself, although its
