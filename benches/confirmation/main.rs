@@ -1,11 +1,9 @@
 //! Whole two-round confirmations, tasks, inboxes, stores and the proxy, against real server processes. `scripts/bench`
 //! runs it, and docs/benchmark.md gives the method. It reads `/proc`, so it needs Linux.
 
-mod aging;
 mod contestant;
 mod handwritten;
 mod inbox;
-mod indexed;
 mod load;
 mod measures;
 mod process;
@@ -36,7 +34,7 @@ enum Role {
     Tasks,
     /// Only measure a reviewer's inbox
     Inbox,
-    /// Only measure what an index costs the stores
+    /// Only measure what a confirmation costs the stores
     Stores,
     /// Only measure the proxy
     Proxy,

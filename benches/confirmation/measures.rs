@@ -21,15 +21,14 @@ pub async fn compare() -> Result<()> {
     let (testbed, python) = (setting("MRTR_TESTBED")?, setting("MRTR_PYTHON")?);
     let testbed = |store: &str| Process::start(&testbed, &["--listen", "ADDRESS", "--store", store]);
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../interop/python_server.py");
-    let mrtr_with = |flag| move |store: &str| Process::role(&["mrtr", "ADDRESS", store, flag]);
+    let encrypted = |store: &str| Process::role(&["mrtr", "ADDRESS", store, "--encrypt"]);
     let plain = |store: &str| Process::role(&["mrtr", "ADDRESS", store]);
     let on_sqlite = |_: &str| Process::role(&["mrtr", "ADDRESS", "sqlite:calls.db"]);
     let mut all = [
         Contestant::new("Hand-written rmcp", false, |_| Process::role(&["rmcp", "ADDRESS"]))?,
         Contestant::mrtr("mrtr, memory", false)?,
         Contestant::mrtr("mrtr, Redis", true)?,
-        Contestant::new("mrtr, Redis, encrypted", true, mrtr_with("--encrypt"))?,
-        Contestant::new("mrtr, Redis, noticing repeats", true, mrtr_with("--notice-repeats"))?,
+        Contestant::new("mrtr, Redis, encrypted", true, encrypted)?,
         Contestant { per_turn: 600, ..Contestant::new("mrtr, SQLite", false, on_sqlite)? },
         Contestant { per_turn: 600, ..Contestant::on_postgres("mrtr, Postgres", plain).await? },
         Contestant::new("Testbed, memory", false, testbed)?,

@@ -1,14 +1,12 @@
 //! The tools on mrtr.
 
-use std::{net::SocketAddr, time::Duration};
+use std::net::SocketAddr;
 
 use mrtr::{
     Args, Confirmed, Context, Elicit, Resolve, Result, Server, ServerBuilder, State, Tool,
     store::{self, Encrypted},
 };
 use tokio_util::sync::CancellationToken;
-
-use crate::indexed::Indexed;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Records {
@@ -44,7 +42,7 @@ struct Steps {
     steps: u32,
 }
 
-/// Runs its steps, says so, and then reports progress for ever.
+/// Runs its steps, says so, and never ends.
 async fn endless(
     Args(args): Args<Steps>,
     State(has_run_its_steps): State<CancellationToken>,
@@ -54,11 +52,8 @@ async fn endless(
         ctx.step(format!("step {step}"), |_| async { Ok(step) }).await?;
     }
     has_run_its_steps.cancel();
-    for row in 0_u32.. {
-        ctx.report_progress(row.into(), None, Some(&format!("Copying row {row:08}"))).await;
-        tokio::time::sleep(Duration::from_millis(1)).await;
-    }
-    Ok(())
+    ctx.report_progress(1.0, None, Some("Copying row 00000001")).await;
+    std::future::pending().await
 }
 
 pub fn builder(has_run_its_steps: CancellationToken) -> ServerBuilder {
@@ -78,20 +73,13 @@ pub struct Options {
     /// Encrypt the store
     #[arg(long)]
     encrypt: bool,
-    /// Give each call a card, labels and limits
-    #[arg(long)]
-    indexed: bool,
-    /// Have every tool notice repeats
-    #[arg(long)]
-    notice_repeats: bool,
 }
 
 pub async fn serve(options: Options) -> Result<()> {
     let store = store::open(&options.store).await?;
-    let builder = builder(CancellationToken::new()).notice_repeats(options.notice_repeats);
+    let builder = builder(CancellationToken::new());
     let builder = match options.encrypt {
         true => builder.store(Encrypted::new(store, "1".repeat(64).parse()?)),
-        false if options.indexed => builder.store_and_bus(Indexed::new(store.clone()), store),
         false => builder.store(store),
     };
     Ok(mrtr::serve_http(builder.build()?, options.address).await?)

@@ -15,19 +15,19 @@ use crate::{
     process::Process,
 };
 
-/// The database's own CPU for a confirmation with an index, against the last release's with none.
+/// The database's own CPU for a confirmation, against the last release's.
 pub async fn confirmations() -> Result<()> {
     let released = setting("MRTR_RELEASED_TESTBED")?;
     let released = |store: &str| Process::start(&released, &["--listen", "ADDRESS", "--store", store]);
-    let indexed = |store: &str| Process::role(&["mrtr", "ADDRESS", store, "--indexed"]);
+    let today = |store: &str| Process::role(&["mrtr", "ADDRESS", store]);
     let on_postgres = async |start: &dyn Fn(&str) -> Result<Process>| {
         Result::<_>::Ok(Contestant { per_turn: 600, ..Contestant::on_postgres("Postgres", start).await? })
     };
     println!("\n| Database | Its CPU per confirmation | With the last release | Against that | Per second |");
     println!("|---|---|---|---|---|");
     for mut pair in [
-        [Contestant::new("Redis", true, indexed)?, Contestant::new("Redis", true, released)?],
-        [on_postgres(&indexed).await?, on_postgres(&released).await?],
+        [Contestant::new("Redis", true, today)?, Contestant::new("Redis", true, released)?],
+        [on_postgres(&today).await?, on_postgres(&released).await?],
     ] {
         for contestant in &pair {
             contestant.load.confirm(contestant.per_turn).await?;

@@ -1,32 +1,45 @@
 //! What is measured of tasks. Each function prints a Markdown table.
 
-use mrtr::Result;
+use mrtr::{ProtocolVersion, RedisStore, Result};
+use mrtr_testing::Fleet;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    aging,
     contestant::{Contestant, TURNS, median, setting},
     process::Process,
+    server,
 };
 
+/// A running task with so many recorded steps: the replica in this process that runs it, and its id.
+async fn running_task(redis: String, steps: u32) -> Result<(Fleet<'static>, String)> {
+    let has_run_its_steps = CancellationToken::new();
+    let signal = has_run_its_steps.clone();
+    let fleet = Fleet::with_store(1, RedisStore::connect(redis).await?, move || server::builder(signal.clone()));
+    let task = fleet.client(ProtocolVersion::V2026_07_28).with_tasks().begin("endless", json!({"steps": steps})).await;
+    let id = task.task_id().ok_or_else(|| format!("no task: {task:?}"))?.into();
+    has_run_its_steps.cancelled().await;
+    Ok((fleet, id))
+}
+
 pub async fn polls() -> Result<()> {
-    let mut all = Vec::new();
-    for (heartbeats, steps) in [(10, 0), (10_000, 0), (10_000, 10_000)] {
+    let (mut all, mut runners) = (Vec::new(), Vec::new());
+    for steps in [0, 10_000] {
         let contestant = Contestant::mrtr("Redis", true)?;
         let redis = contestant.redis.as_ref().ok_or("it is on Redis")?.redis_url();
-        let task = aging::task(redis, heartbeats, steps).await?;
+        let (runner, task) = running_task(redis, steps).await?;
+        runners.push(runner);
         contestant.load.poll(contestant.per_turn, &task).await?;
-        all.push((contestant, task, format!("{heartbeats} | {steps}")));
+        all.push((contestant, task, steps));
     }
     for _ in 0..TURNS {
         for (contestant, task, _) in &mut all {
             contestant.turn(async |load, count| load.poll(count, task).await).await?;
         }
     }
-    println!(
-        "\n| Heartbeats | Recorded steps | CPU per poll | Against the first | Redis's own CPU |\n|---|---|---|---|---|"
-    );
-    for (each, _, age) in &all {
-        println!("| {age} | {:.0} µs | {:.2}× | {} |", median(&each.cpu), each.times(&all[0].0), each.database_cpu());
+    println!("\n| Recorded steps | CPU per poll | Against the first | Redis's own CPU |\n|---|---|---|---|");
+    for (each, _, steps) in &all {
+        println!("| {steps} | {:.0} µs | {:.2}× | {} |", median(&each.cpu), each.times(&all[0].0), each.database_cpu());
     }
     Ok(())
 }

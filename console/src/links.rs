@@ -46,7 +46,8 @@ impl Links {
 
     /// Another page of a list, with the same filters.
     pub fn page(&self, name: &str, fields: &Fields, cursor: Option<&str>) -> String {
-        let filters = ["state", "tool", "user"].into_iter().filter_map(|name| Some((name, fields.get(name)?)));
+        let filters =
+            ["state", "outcome", "tool", "user"].into_iter().filter_map(|name| Some((name, fields.get(name)?)));
         let pairs = filters.chain(cursor.map(|cursor| ("cursor", cursor)));
         match form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish().as_str() {
             "" => self.list(name),

@@ -99,7 +99,6 @@ impl From<OperatorError> for Problem {
         let (status, title) = match &error {
             OperatorError::Unknown => (StatusCode::NOT_FOUND, "Not found"),
             OperatorError::WrongState(_) => (StatusCode::CONFLICT, "The call has moved on"),
-            OperatorError::CannotList(_) => (StatusCode::NOT_IMPLEMENTED, "This store cannot list"),
             OperatorError::Invalid(_) => return Self::invalid(sentence(&error)),
             _ => return Self::unavailable(error),
         };

@@ -78,6 +78,9 @@ impl Visit<'_> {
             let unknown = |_| Problem::invalid("A call's state is waiting, running, interrupted or done.");
             filter = filter.state(state.parse().map_err(unknown)?);
         }
+        if let Some(outcome) = self.fields.get("outcome") {
+            filter = filter.outcome(outcome.parse()?);
+        }
         if let Some(tool) = self.fields.get("tool") {
             filter = filter.tool(tool);
         }

@@ -1,7 +1,13 @@
 //! How much a replica takes on at once, and the tasks that a shutdown waits for.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::Duration,
+};
 
+use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     task::JoinHandle,
@@ -12,7 +18,7 @@ use tokio_util::{
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-use crate::{ending::NoRoom, limits::Limits, storage::PATIENCE};
+use crate::{ending::NoRoom, limits::Limits, principal::Principal, storage::PATIENCE};
 
 #[derive(Debug)]
 pub struct Admission {
@@ -28,68 +34,83 @@ pub struct Admission {
 struct Places {
     free: Arc<Semaphore>,
     limit: usize,
+    /// How many one principal may hold, and how many each does. Those that hold none are left out.
+    share: usize,
+    held: Arc<Mutex<HashMap<u64, usize>>>,
+    hasher: RandomState,
 }
 
+/// One of a principal's places.
+#[derive(Debug)]
+struct Held(Arc<Mutex<HashMap<u64, usize>>>, u64);
+
 impl Places {
-    fn new(limit: usize) -> Self {
-        Self { free: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))), limit }
+    fn new(limit: usize, share: f64) -> Self {
+        let (free, (held, hasher)) = (Semaphore::new(limit.min(Semaphore::MAX_PERMITS)).into(), Default::default());
+        Self { free, limit, share: ((limit as f64 * share) as usize).max(1), held, hasher }
+    }
+
+    /// Counts a place towards its principal's share, or gives the size of a share that is used up.
+    fn hold(&self, principal: Option<&Principal>) -> Result<Option<Held>, usize> {
+        let Some(principal) = principal.map(|principal| self.hasher.hash_one(principal)) else { return Ok(None) };
+        match self.held.lock().entry(principal).or_default() {
+            count if *count >= self.share => return Err(self.share),
+            count => *count += 1,
+        }
+        Ok(Some(Held(self.held.clone(), principal)))
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if let Entry::Occupied(mut count) = self.0.lock().entry(self.1) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
     }
 }
 
 /// The place of a round, which a shutdown waits for.
 #[derive(Debug)]
 pub struct RoundPlace {
-    _place: OwnedSemaphorePermit,
+    _place: (OwnedSemaphorePermit, Option<Held>),
     _awaited: TaskTrackerToken,
 }
 
 /// The place of a request that only waits: a listener, a duplicate, or a legacy call that has asked.
 #[derive(Debug)]
 pub struct StreamPlace {
-    _place: OwnedSemaphorePermit,
+    _place: (OwnedSemaphorePermit, Option<Held>),
 }
 
 impl Admission {
     pub fn new(limits: &Limits) -> Self {
         let halted = CancellationToken::new();
         Self {
-            rounds: Places::new(limits.running_rounds),
-            streams: Places::new(limits.streams),
+            rounds: Places::new(limits.running_rounds, limits.share_of_replica),
+            streams: Places::new(limits.streams, limits.share_of_replica),
             tasks: TaskTracker::new(),
             closing: halted.child_token(),
             halted,
         }
     }
 
-    pub fn round(&self) -> Result<RoundPlace, NoRoom> {
-        self.admit(self.rounds.free.clone().try_acquire_owned().ok())
-    }
-
-    /// Waits up to `wait` for a place, for a round that its client could not send again. It gives up when `cancel`
-    /// fires or the replica shuts down.
-    pub async fn round_within(&self, wait: Duration, cancel: &CancellationToken) -> Result<RoundPlace, NoRoom> {
-        let place = tokio::select! {
-            biased;
-            place = self.rounds.free.clone().acquire_owned() => place.ok(),
-            () = cancel.cancelled() => None,
-            () = self.closing.cancelled() => None,
-            () = tokio::time::sleep(wait) => None,
-        };
-        self.admit(place)
-    }
-
-    fn admit(&self, place: Option<OwnedSemaphorePermit>) -> Result<RoundPlace, NoRoom> {
+    pub fn round(&self, principal: Option<&Principal>) -> Result<RoundPlace, NoRoom> {
         // Taken before the check, so that a shutdown either refuses this round or waits for it.
         let awaited = self.delay_shutdown();
         if self.has_shut_down() {
             return Err(NoRoom::ShuttingDown);
         }
-        Ok(RoundPlace { _place: place.ok_or(NoRoom::RunningRounds(self.rounds.limit))?, _awaited: awaited })
+        let place = self.rounds.free.clone().try_acquire_owned().or(Err(NoRoom::RunningRounds(self.rounds.limit)))?;
+        let held = self.rounds.hold(principal).map_err(NoRoom::ShareOfRounds)?;
+        Ok(RoundPlace { _place: (place, held), _awaited: awaited })
     }
 
-    pub fn stream(&self) -> Result<StreamPlace, NoRoom> {
-        let place = self.streams.free.clone().try_acquire_owned();
-        Ok(StreamPlace { _place: place.map_err(|_| NoRoom::Streams(self.streams.limit))? })
+    pub fn stream(&self, principal: Option<&Principal>) -> Result<StreamPlace, NoRoom> {
+        let place = self.streams.free.clone().try_acquire_owned().or(Err(NoRoom::Streams(self.streams.limit)))?;
+        Ok(StreamPlace { _place: (place, self.streams.hold(principal).map_err(NoRoom::ShareOfStreams)?) })
     }
 
     /// A shutdown waits for this to be dropped, up to its deadline.

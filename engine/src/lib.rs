@@ -14,6 +14,8 @@ mod context;
 #[doc(hidden)]
 mod crash;
 #[doc(hidden)]
+mod driver;
+#[doc(hidden)]
 mod ending;
 mod error;
 mod fleet;
@@ -25,6 +27,8 @@ mod json;
 mod limits;
 #[doc(hidden)]
 mod log;
+#[doc(hidden)]
+mod machine;
 mod observe;
 pub mod oversight;
 mod principal;
@@ -44,6 +48,7 @@ mod storage;
 mod subject;
 mod timing;
 mod trace;
+mod upgrade;
 pub mod upstream;
 
 pub use self::{
@@ -71,9 +76,11 @@ pub use self::{
 /// What mrtr's other crates need from this one. No promise.
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(feature = "crash-hook")]
+    pub use crate::crash::{CrashHook, StepPoint, call_of_task, gives_up_a_lease};
     pub use crate::{
         ask::{InputRequest, InputRequests},
-        call::{Response, Resume},
+        call::Resume,
         ending::Interruption,
         error::Failure,
         fleet::{
@@ -86,19 +93,15 @@ pub mod __private {
         json::{Excess, Hasher, Lazy, count_values},
         limits::WireLimits,
         log::{
-            format::{Change, Grants, MailEvent, Method, Owner, SessionEvent, Signal, TurnEvent},
+            format::{Change, MailEvent, Method, Owner, Rights, SessionEvent, Signal, TurnEvent},
             key, printable, random,
         },
+        machine::{Response, is_refusal},
         protocol::{Declared, TASKS},
         quote::quote_briefly,
         reply::{CallResult, Final, Reply, TaskReport, TaskStatus},
         request::{Hello, Introduction, KEEP_ALIVE, Link, Request},
         server::{Demands, LegacyCall, Offer, Replica, Target, lack_of_scopes, lack_of_tasks},
         storage::{Contents, SharedLog, Update, deadline, parse, trouble},
-    };
-    #[cfg(feature = "crash-hook")]
-    pub use crate::{
-        crash::{CrashHook, StepPoint, call_of_task, gives_up_a_lease},
-        fleet::reviews::DEADLINES,
     };
 }

@@ -29,7 +29,10 @@ pub struct Limits {
     pub(crate) rounds: u32,
     pub(crate) streams: usize,
     pub(crate) running_rounds: usize,
+    pub(crate) share_of_replica: f64,
+    pub(crate) open_calls: usize,
     pub(crate) open_tasks: usize,
+    pub(crate) large_calls: usize,
     pub(crate) task_arguments_bytes: usize,
 }
 
@@ -57,7 +60,10 @@ impl Default for Limits {
             rounds: 100,
             streams: 10_000,
             running_rounds: 10_000,
+            share_of_replica: 0.25,
+            open_calls: 10_000,
             open_tasks: 1000,
+            large_calls: 64,
             task_arguments_bytes: 1 << 20,
         }
     }
@@ -116,6 +122,25 @@ impl Limits {
     /// Rounds running at once on a replica. The default is 10,000.
     pub fn running_rounds(self, running_rounds: usize) -> Self {
         Self { running_rounds, ..self }
+    }
+
+    /// The part of a replica's [streams](Self::streams), and of its [running rounds](Self::running_rounds), that one
+    /// principal may hold, which is at least one of each. Callers with no principal are not counted. The default is
+    /// 0.25.
+    pub fn share_of_replica(self, share_of_replica: f64) -> Self {
+        Self { share_of_replica, ..self }
+    }
+
+    /// The stored calls of one principal that are waiting or running, tasks included, on all replicas together.
+    /// Callers with no principal are not counted. The default is 10,000.
+    pub fn open_calls(self, open_calls: usize) -> Self {
+        Self { open_calls, ..self }
+    }
+
+    /// How many of a principal's [open calls](Self::open_calls) may wait with more than 64 KiB stored. The default is
+    /// 64.
+    pub fn large_calls(self, large_calls: usize) -> Self {
+        Self { large_calls, ..self }
     }
 
     /// The [tasks](crate::Tool::task) of one principal that have not ended, on all replicas together.

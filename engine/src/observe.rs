@@ -87,7 +87,7 @@ pub enum EventKind<'a> {
     },
     /// A guard denied the call, or failed.
     Denied,
-    /// A legacy call ended with its question open: it was cancelled, or lost its stream, session or replica.
+    /// A call ended while it waited for its client: its time to live was over, or its legacy request had ended.
     Abandoned,
     /// The audit sink would not take a record.
     AuditFailed,

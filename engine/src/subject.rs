@@ -10,11 +10,10 @@ use crate::{
     json::{self, Digest, Hasher, RawJson, RawMembers},
     log::{
         Handle,
-        format::{Header, Method},
+        format::{Method, Summary},
     },
     quote::quote,
     secrets::{Places, SecretValues, Secrets, mask_at, mask_value},
-    timing::Timing,
 };
 
 /// The settings of a tool, prompt or resource, without its code.
@@ -25,9 +24,8 @@ pub struct Terms {
     /// Whether its code takes the text of its parameters, and not only their values.
     pub is_raw: bool,
     pub resumable: bool,
+    /// It is false for an item whose calls are never stored.
     pub notices_repeats: bool,
-    /// Whether a call notices repeats once it is a task. Any call can become one by reaching a review.
-    pub notices_repeats_as_task: bool,
     pub keeps_result: bool,
     /// How long a question waits for its answer, and a reply is kept.
     pub ttl: Duration,
@@ -57,22 +55,15 @@ impl Terms {
         self.tasking != Tasking::No
     }
 
-    /// The longest that a call's log is kept after a round.
-    pub fn longest_ttl(&self) -> Duration {
-        match self.review_ttl {
-            None if !self.is_task() => self.ttl,
-            review_ttl => self.ttl.max(self.task_ttl + review_ttl.unwrap_or_default()),
-        }
-    }
-
-    /// Default terms for a stored call whose item this replica does not have.
-    pub fn of_stranger(header: &Header, timing: &Timing) -> Self {
-        let kind = match header.method {
+    /// Default terms for a stored call, for code that does not have its item.
+    pub fn of_stored(call: &Summary) -> Self {
+        let kind = match call.method {
             Method::CallTool => ItemKind::Tool,
             Method::GetPrompt => ItemKind::Prompt,
             Method::ReadResource => ItemKind::Resource,
         };
-        Self::unset(kind, &header.name, timing.ttl, timing.task_ttl)
+        let ttl = Duration::from_millis(call.ttl_ms);
+        Self::unset(kind, &call.name, ttl, ttl)
     }
 
     fn unset(kind: ItemKind, name: &str, ttl: Duration, task_ttl: Duration) -> Self {
@@ -82,7 +73,6 @@ impl Terms {
             is_raw: false,
             resumable: false,
             notices_repeats: false,
-            notices_repeats_as_task: false,
             keeps_result: true,
             ttl,
             tasking: Tasking::No,
@@ -117,6 +107,7 @@ impl Terms {
 }
 
 /// An item with one request's arguments.
+#[derive(Clone)]
 pub struct Subject {
     pub terms: Arc<Terms>,
     /// The name or URI as the request gave it.

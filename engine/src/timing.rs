@@ -31,11 +31,6 @@ pub fn milliseconds(time: Duration) -> u64 {
     time.as_millis().min(1 << 53) as u64
 }
 
-/// The current Unix time. It is for display and scheduling, and must decide nothing, since replicas' clocks differ.
-pub fn unix_ms() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, milliseconds)
-}
-
 impl Timing {
     pub fn lease_ms(&self) -> u64 {
         milliseconds(self.lease)

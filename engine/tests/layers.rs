@@ -29,10 +29,12 @@ const MODULES: &[&str] = &[
     "reply",
     "ending",
     "replay",
+    "machine",
     "storage",
     "admission",
     "report",
     "fleet",
+    "driver",
     "runner",
     "call",
     "oversight",
@@ -40,6 +42,7 @@ const MODULES: &[&str] = &[
     "handler",
     "items",
     "upstream",
+    "upgrade",
     "server",
 ];
 
@@ -84,11 +87,11 @@ fn each_module_uses_only_those_before_it() {
 }
 
 #[test]
-fn the_log_and_the_replay_are_synchronous_and_a_runner_has_no_request() {
-    let impure = ["async ", ".await", "tokio", "Mutex", "RwLock", "mrtr_store", "Instant", "SystemTime"];
+fn the_log_the_replay_and_the_machine_are_synchronous_and_a_runner_has_no_request() {
+    let impure = ["async ", "Future", "tokio", "Mutex", "RwLock", "mrtr_store", "Instant", "SystemTime"];
     let modules = modules();
     let code = |name: &str| &modules.iter().find(|(module, _)| module == name).unwrap().1;
-    for (name, word) in ["log", "replay"].into_iter().flat_map(|name| impure.map(|word| (name, word))) {
+    for (name, word) in ["log", "replay", "machine"].into_iter().flat_map(|name| impure.map(|word| (name, word))) {
         assert!(!code(name).contains(word), "{name} has `{word}`");
     }
     assert!(!uses(code("runner")).contains(&"request".into()));

@@ -28,7 +28,6 @@ pub fn server(database: Database) -> ServerBuilder {
     let tool = Tool::new("delete_rows", delete_rows)
         .description("Deletes every row of a table, such as `orders`")
         .destructive(true)
-        .notice_repeats(true)
         .resolver("approval", approval);
     Server::builder("delete-rows", "1.0").state(database).tool(tool)
 }

@@ -53,7 +53,7 @@ struct Options {
     /// Take the store never to lose a write
     #[arg(long)]
     trust_store: bool,
-    /// Have every tool notice repeats
+    /// Have every tool notice repeats, as it does anyway
     #[arg(long)]
     notice_repeats: bool,
 }
@@ -93,7 +93,7 @@ async fn main() -> Result<()> {
     if options.token.is_empty() {
         builder = builder.allow_anonymous_url_completion();
     }
-    let server = builder.notice_repeats(options.notice_repeats).build()?;
+    let server = builder.build()?;
     match options.listen {
         Some(address) => web::serve(server, address, web::principals(&options.token, &options.role)).await,
         None => Ok(mrtr::serve_stdio(server).await?),

@@ -188,8 +188,8 @@ impl Found {
     }
 
     /// Joins the pages of a store's shards, which may be shorter than the search's. It fails only if all of them did.
-    #[cfg(feature = "redis-cluster")]
-    pub(crate) fn merge(search: &Search, pages: Vec<Result<Self, StoreError>>) -> Result<Self, StoreError> {
+    #[doc(hidden)]
+    pub fn merge(search: &Search, pages: Vec<Result<Self, StoreError>>) -> Result<Self, StoreError> {
         let order = |one: &Cursor, other: &Cursor| if search.is_descending { other.cmp(one) } else { one.cmp(other) };
         let mut all = Self { hits: Vec::new(), next: None, total: 0, shards: Vec::new() };
         for page in pages {

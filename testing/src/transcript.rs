@@ -27,9 +27,9 @@ fn name(question: &Question) -> String {
 fn message(question: &Question) -> String {
     let around_time = question
         .message()
-        .rsplit_once("answered at ")
+        .rsplit_once("call began at ")
         .and_then(|(before, rest)| Some((before, rest.split_once(" UTC")?.1)));
-    around_time.map_or(question.message().into(), |(before, after)| format!("{before}answered at TIME UTC{after}"))
+    around_time.map_or(question.message().into(), |(before, after)| format!("{before}call began at TIME UTC{after}"))
 }
 
 pub fn question(question: &Question) -> String {

@@ -114,7 +114,7 @@ on_every_store!(
     }
 
     async fn no_question_costs_no_round_trip_and_one_costs_four(backend: &Backend) {
-        let fleet = backend.with_tool(|| Tool::new("noticing", |_: Resolve<Confirmed>| async {}).notice_repeats(true));
+        let fleet = backend.fleet(|server| server);
         backend.world.set_rows(0);
         let cost = async |tool, answers: &[Answer]| {
             backend.store.state().round_trips = 0;
@@ -122,15 +122,13 @@ on_every_store!(
             backend.store.state().round_trips
         };
         assert_eq!(cost("pay_once", &[]).await, 0);
-        assert_eq!(cost("noticing", &[]).await, 1);
         backend.world.set_rows(10);
         // A replica's first question may have to learn the store's epoch.
         assert!(cost("pay_once", &[Answer::yes()]).await <= 5);
         assert_eq!(cost("pay_once", &[Answer::yes()]).await, 4);
-        assert_eq!(cost("noticing", &[Answer::yes()]).await, 9);
     }
 
-    async fn the_store_holds_neither_arguments_nor_the_handle_nor_a_secret_result(backend: &Backend) {
+    async fn the_store_holds_neither_the_handle_nor_a_secret_result(backend: &Backend) {
         let mint = |_: Args<Table>, _: Resolve<Confirmed>, ctx: Context| async move {
             ctx.step("mint", |_| async { Ok("hunter2".to_owned()) }).await
         };
@@ -143,8 +141,8 @@ on_every_store!(
         assert_eq!(asked.answer([Answer::yes()]).await.text(), "hunter2");
         assert_has(asked.answer([Answer::yes()]).await.failure(), &["already ran", "succeeded"]);
         let stored = backend.store.dump().await;
-        assert_has(&stored, &["mint", "ada"]);
-        assert!(["salaries", "hunter2", &asked.handle().unwrap()[..20]].iter().all(|secret| !stored.contains(secret)));
+        assert_has(&stored, &["mint", "ada", "salaries"]);
+        assert!(["hunter2", &asked.handle().unwrap()[..20]].iter().all(|secret| !stored.contains(secret)));
     }
 
     async fn a_disconnect_shows_in_the_context_and_drops_nothing(backend: &Backend) {

@@ -48,28 +48,23 @@ async fn a_live_call_goes_on_while_encryption_is_turned_on() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_inbox_in_steady_use_outlives_its_first_key_once_it_is_rewritten() {
+async fn waiting_calls_and_history_outlive_their_first_key_once_they_are_rewritten() {
     let (world, store) = (World::default(), MemoryStore::new());
     let fleet = |store: Encrypted<MemoryStore>| Fleet::with_store(1, store, || reviews(world.server()));
-    let open_review = async |fleet: &Fleet<'_>, table: u32| {
-        ada_on(fleet, MODERN).begin("payout", json!({"table": table.to_string()})).await.follow().await
-    };
-    let both = || Encrypted::new(store.clone(), key("2")).also_read_with([key("1")]);
-    open_review(&fleet(Encrypted::new(store.clone(), key("1"))), 0).await.review();
-    for table in 1..=10 {
-        tokio::time::advance(Duration::from_hours(20)).await;
-        open_review(&fleet(both()), table).await.review();
-    }
+    let old = fleet(Encrypted::new(store.clone(), key("1")));
+    ada_on(&old, MODERN).call("delete", table(), [Answer::yes()]).await.text();
+    let review = at_review(&ada_on(&old, MODERN), "payout").await.review().id().to_owned();
+    drop(old);
+    pass(Duration::from_hours(1)).await;
     let new = fleet(Encrypted::new(store.clone(), key("2")));
-    assert!(inbox_of(&new, 0, "bea").list(None).await.is_err());
+    assert!(listed(&on_call(&new, 0), Default::default()).await.is_empty());
 
-    for prefix in ["roster:", "sheet:"] {
-        for log in store.list(prefix, None).await.unwrap().keys() {
-            let time_left = store.time_left(log).await.unwrap();
-            both().rewrite_log(log).await.unwrap();
-            assert!(time_left.is_some() && store.time_left(log).await.unwrap() == time_left);
-        }
+    let both = Encrypted::new(store.clone(), key("2")).also_read_with([key("1")]);
+    for key in store.list("", None).await.unwrap().keys() {
+        let time_left = store.time_left(key).await.unwrap();
+        both.rewrite_log(key).await.unwrap();
+        assert_eq!(store.time_left(key).await.unwrap(), time_left);
     }
-    open_review(&new, 11).await.review();
-    assert_eq!(open_reviews(&inbox_of(&new, 0, "bea")).await.len(), 3);
+    assert_eq!(listed(&on_call(&new, 0), Default::default()).await.len(), 2);
+    assert_eq!(open_reviews(&inbox_of(&new, 0, "bea")).await[0].id(), review);
 }

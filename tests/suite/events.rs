@@ -53,13 +53,13 @@ async fn each_stage_of_a_task_and_of_its_reviews_is_reported() {
     let task = at_review(&ada, "payout").await;
     backend.world.set_rows(11);
     task.finish([both(), Answer::rejected_by("bea", "")]).await;
-    let expected = "BecameTask opened voted voted approved TaskRoundStarted Stale replaced opened voted rejected TaskRoundStarted Finished TaskResultFetched";
+    let expected = "BecameTask opened voted voted approved TaskRoundStarted Stale replaced opened voted rejected Finished TaskResultFetched";
     assert_eq!(story(&backend.world), expected);
 
     let task = at_review(&ada, "payout").await;
     fleet.expire_reviews().await;
     task.poll().await;
-    assert_eq!(story(&backend.world), "BecameTask opened expired TaskRoundStarted Finished TaskResultFetched");
+    assert_eq!(story(&backend.world), "BecameTask opened expired Finished TaskResultFetched");
     on_call(&fleet, 0).revoke(at_review(&ada, "payout").await.review().call_id(), "Stop").await.unwrap();
     assert_eq!(story(&backend.world), "BecameTask opened Revoked Finished");
 }

@@ -14,7 +14,7 @@ async fn answer_patiently(round: &Round, answer: Answer) -> Round {
     reply.unwrap()
 }
 
-/// Approves a call between `lag` and `fail_over`, which are given its key in Redis, and resends the approval after.
+/// Approves a call between `lag` and `fail_over`, which are given its key, and resends the approval after.
 async fn loses_a_claim_and_runs_nothing_twice<Servers>(
     mut servers: Servers,
     store: impl StoreAndBus,
@@ -24,7 +24,7 @@ async fn loses_a_claim_and_runs_nothing_twice<Servers>(
     let (store, world) = (Spy::new(store), World::default());
     let fleet = Fleet::with_store(2, store.clone(), || world.server());
     let asked = fleet.client(MODERN).begin("delete", table()).await;
-    let key = format!("mrtr:{}", store.key("call"));
+    let key = store.key("call");
     lag(&servers, &key).await;
     assert_eq!(asked.answer([Answer::yes()]).await.text(), "deleted 10");
     fail_over(&mut servers, &key).await;
@@ -62,8 +62,9 @@ async fn under_sentinel() {
 async fn on_a_cluster() {
     let servers = Cluster::with_replicas().await;
     let store = RedisStore::connect_cluster(servers.urls()).await.unwrap();
-    let lag = async |servers: &Cluster, key: &str| servers.lag(servers.shard_of(key).await).await;
-    let fail_over = async |servers: &mut Cluster, key: &str| servers.fail_over(servers.shard_of(key).await).await;
+    let shard_of = async |servers: &Cluster, key: &str| servers.shard_of(&servers.name_of_log(key).await).await;
+    let lag = async |servers: &Cluster, key: &str| servers.lag(shard_of(servers, key).await).await;
+    let fail_over = async |servers: &mut Cluster, key: &str| servers.fail_over(shard_of(servers, key).await).await;
     loses_a_claim_and_runs_nothing_twice(servers, store, lag, fail_over).await;
 }
 

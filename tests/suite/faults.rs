@@ -55,7 +55,7 @@ on_every_store!(
         assert_eq!(asked.answer([Answer::yes()]).await.fault(), Some(&Fault::Closed));
         assert_has(asked.answer([Answer::yes()]).await.failure(), &["unknown", "not run again"]);
         assert_eq!(backend.world.steps(), ["reserve", "charge"]);
-        assert_eq!(backend.world.take_events().last().unwrap(), "Interrupted");
+        assert_eq!(backend.world.take_events().iter().filter(|event| *event == "Interrupted").count(), 1);
     }
 
     async fn a_resumable_round_is_taken_over_at_any_point_with_the_same_key(backend: &Backend) {
@@ -91,7 +91,7 @@ on_every_store!(
         let (fleet, world) = (backend.fleet(|server| server), &backend.world);
         backend.store.state().lose_replies = 1;
         let asked = fleet.client(MODERN).begin("slow", none()).await;
-        assert_eq!(backend.store.state().keys.len(), 2, "creation is retried under a fresh secret");
+        assert_eq!(backend.store.state().keys.len(), 1, "a creation is sent again under the same key");
         backend.store.state().lose_replies = 2;
         let runner = in_background(&asked, Answer::yes());
         world.has_logged("begin").await;
@@ -238,11 +238,11 @@ async fn a_silent_round_is_interrupted_after_a_lease_and_can_still_record_its_re
     let backend = Backend::memory();
     let fleet = backend.fleet(|server| server);
     let (asked, runner) = running(&backend, &fleet).await;
-    backend.store.state().hang_appends = true;
+    backend.store.state().silences_runners = true;
     let since = Instant::now();
     assert_has(asked.answer([Answer::yes()]).await.failure(), &["unknown"]);
     assert_eq!(since.elapsed().as_secs(), LEASE.as_secs());
-    backend.store.state().hang_appends = false;
+    backend.store.state().silences_runners = false;
     backend.world.open_gate();
     assert_eq!([runner.await.unwrap().text(), asked.answer([Answer::yes()]).await.text()], ["done"; 2]);
     assert_eq!(backend.world.effects(), ["begin", "end"]);
@@ -273,21 +273,6 @@ async fn a_shutdown_drops_what_still_runs_at_its_deadline() {
     assert_has(runner.await.unwrap().failure(), &["unknown"]);
     assert_has(asked.answer([Answer::yes()]).await.failure(), &["unknown"]);
     assert_eq!(backend.world.effects(), ["begin"]);
-}
-
-#[tokio::test]
-async fn a_retry_after_a_death_in_the_first_round_is_a_new_call() {
-    for tool in ["pay_once", "pay"] {
-        let backend = Backend::memory();
-        let (fleet, world) = (backend.fleet(|server| server), &backend.world);
-        // With no rows nothing is asked, so the steps are in the first round.
-        world.set_rows(0);
-        fleet.kill_at("charge", Crash::BeforeRecord);
-        assert_eq!(fleet.client(MODERN).on(0).begin(tool, none()).await.fault(), Some(&Fault::Closed));
-        assert_eq!(fleet.client(MODERN).on(1).begin(tool, none()).await.text(), "paid");
-        assert_eq!(world.steps(), ["reserve", "charge", "reserve", "charge", "ship"]);
-        assert_ne!(world.effects()[1], world.effects()[3]);
-    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -421,4 +406,20 @@ async fn a_full_disk_is_named_and_leaves_the_handle_usable() {
     assert_eq!(world.effects(), NOTHING);
     postgres.sql("DROP TRIGGER no_room ON mrtr_entries").await;
     assert_eq!(asked.answer([Answer::yes()]).await.text(), "deleted 10");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_after_a_death_in_the_first_round_finishes_a_resumable_call_and_otherwise_is_a_new_one() {
+    let again = ["reserve", "charge", "reserve", "charge", "ship"];
+    for (tool, steps) in [("pay_once", &again[..]), ("pay", &["reserve", "charge", "charge", "ship"])] {
+        let backend = Backend::memory();
+        let (fleet, world) = (backend.fleet(|server| server), &backend.world);
+        // With no rows nothing is asked, so the steps are in the first round.
+        world.set_rows(0);
+        fleet.kill_at("charge", Crash::BeforeRecord);
+        assert_eq!(fleet.client(MODERN).on(0).begin(tool, none()).await.fault(), Some(&Fault::Closed));
+        assert!(fleet.client(MODERN).on(1).begin(tool, none()).await.text().starts_with("paid"));
+        assert_eq!(world.steps(), steps);
+        assert_eq!(world.effects()[1] == world.effects()[steps.len() - 2], tool == "pay");
+    }
 }

@@ -361,13 +361,13 @@ async fn a_doubt_closes_the_page_and_the_next_has_a_new_id() {
 }
 
 #[tokio::test]
-async fn a_legacy_call_is_in_doubt_only_if_its_log_is_in_the_store() {
+async fn a_legacy_call_falls_into_doubt_or_is_lost_like_any_other() {
     let world = World::default();
     let fleet = fleet(&world);
-    for (tool, answers) in [("pay_once", 1), ("pay", 2)] {
+    for tool in ["pay_once", "pay"] {
         let asked = fleet.client(LEGACY).begin(tool, none()).await;
         fleet.fail_over();
-        assert_eq!(asked.finish(vec![Answer::yes(); answers]).await.text(), "paid");
+        assert_eq!(asked.finish(vec![Answer::yes(); 2]).await.text(), "paid");
         assert_eq!(world.take_effects().len(), 3);
     }
     let client = fleet.client(LEGACY);

@@ -36,8 +36,7 @@ async fn the_matrix_passes_a_careful_tool_in_every_case() {
         let tool = || if resumable { Tool::new("t", careful).resumable() } else { Tool::new("t", careful) };
         let report = matrix(vec![Answer::yes(), Answer::accept("ok")], tool).await;
         assert!(report.cases().iter().all(|case| case.verdict() == Verdict::Pass), "{report}");
-        let repeats = 1 + usize::from(resumable);
-        assert_eq!(report.cases().len(), 2 * (16 + 10 + 10 + 3 * repeats + 1 + 1));
+        assert_eq!(report.cases().len(), 2 * (16 + 10 + 10 + 3 * 2 + 1 + 1));
     }
 }
 
@@ -212,7 +211,9 @@ async fn the_matrix_fails_a_script_that_does_not_fit_the_call() {
 async fn the_matrix_says_what_it_could_not_try() {
     let effects = async |world: &World| world.effects();
     let matrix = Matrix::new("delete", table(), [Answer::yes()]);
-    let report = matrix.run(async || World::default(), |world| world.server().trust_store(), effects).await;
+    let report = matrix
+        .run(async || World::default(), |world| world.server().trust_store().notice_repeats(false), effects)
+        .await;
     report.assert_passed();
     let case = |name: &str| report.cases().iter().find(|case| case.name() == name).unwrap();
     assert_eq!(case("forget approval").verdict(), Verdict::Skipped);
@@ -222,13 +223,13 @@ async fn the_matrix_says_what_it_could_not_try() {
 #[tokio::test]
 async fn a_transcript_has_neither_a_doubts_id_nor_a_repeats_time() {
     let world = World::default();
-    let fleet = Fleet::new(2, || world.server().notice_repeats(true));
+    let fleet = Fleet::new(2, || world.server());
     let client = fleet.client(MODERN);
     let asked = client.begin("delete", table()).await;
     fleet.fail_over();
     assert!(asked.answer([Answer::yes()]).await.is_waiting());
     assert!(client.begin("delete", table()).await.is_waiting());
-    assert_has(client.transcript(), &["<- question mrtr-doubt-ID: ", "answered at TIME UTC, "]);
+    assert_has(client.transcript(), &["<- question mrtr-doubt-ID: ", "began at TIME UTC, "]);
 }
 
 #[tokio::test]

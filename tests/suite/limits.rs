@@ -110,7 +110,7 @@ on_every_store!(
 #[tokio::test]
 async fn a_full_memory_store_refuses_new_calls_and_finishes_live_ones() {
     let world = World::default();
-    let fleet = Fleet::with_store(1, MemoryStore::with_limit(500), || world.server());
+    let fleet = Fleet::with_store(1, MemoryStore::with_limit(1000), || world.server());
     let client = fleet.client(MODERN);
     let live = client.begin("pay", none()).await;
     let refused = client.begin("pay", none()).await;

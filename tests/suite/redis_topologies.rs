@@ -143,7 +143,7 @@ async fn a_running_call_survives_the_migration_of_its_slot_in_a_cluster() {
 
     // The duplicate is refused while the slot moves. Then it meets MOVED, a node that has never seen the script, and a
     // new epoch.
-    let key = format!("mrtr:{}", store.key("call"));
+    let key = cluster.name_of_log(&store.key("call")).await;
     let to = cluster.begin_migration(&key).await;
     let duplicate = in_background(&asked, Answer::yes());
     until(async || !cluster.shards[(to + 2) % 3].primary.info("errorstat_ASK").await.is_empty()).await;
@@ -161,7 +161,7 @@ async fn a_waiting_call_is_confirmed_again_after_the_migration_of_its_slot() {
     let store = Spy::new(RedisStore::connect_cluster(cluster.urls()).await.unwrap());
     let fleet = Fleet::with_store(2, store.clone(), || world.server());
     let asked = fleet.client(MODERN).begin("delete", table()).await;
-    let key = format!("mrtr:{}", store.key("call"));
+    let key = cluster.name_of_log(&store.key("call")).await;
     let to = cluster.begin_migration(&key).await;
     cluster.finish_migration(&key, to).await;
     let doubt = asked.answer([Answer::yes()]).await;

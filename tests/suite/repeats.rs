@@ -34,7 +34,7 @@ async fn order(State(world): State<World>, ctx: Context) -> Result<String> {
 
 fn tools(server: ServerBuilder) -> ServerBuilder {
     server
-        .tool(Tool::new("charge", charge).notice_repeats(true))
+        .tool(Tool::new("charge", charge))
         .tool(Tool::new("gated", gated).resumable())
         .tool(Tool::new("order", order).resumable())
 }
@@ -149,7 +149,7 @@ on_every_store!(
         assert_eq!(world.steps(), ["reserve", "charge", "charge", "ship"]);
     }
 
-    async fn many_identical_calls_keep_the_mark_short_and_lose_no_warning(backend: &Backend) {
+    async fn many_identical_calls_lose_no_warning(backend: &Backend) {
         let fleet = backend.fleet(tools);
         let client = fleet.client(MODERN);
         interrupt(&fleet, &client, "charge", Answer::yes()).await;
@@ -157,7 +157,6 @@ on_every_store!(
             let calls = futures::future::join_all((0..4).map(|_| client.call("charge", table(), [Answer::yes()])));
             assert!(calls.await.iter().all(Round::is_success));
         }
-        assert!(backend.store.entries(&backend.store.key("mark"), 0).await.unwrap().len() < 64);
         assert_has(first_message(&client, "charge").await, &[MAY_HAVE_RUN]);
     }
 
@@ -266,7 +265,7 @@ async fn identical_calls_at_once_cost_round_trips_in_proportion() {
     backend.store.state().read_takes = Duration::from_millis(1);
     let replies = futures::future::join_all(asked.iter().map(|asked| asked.answer([Answer::yes()]))).await;
     assert!(replies.iter().all(Round::is_success));
-    assert_eq!(backend.store.state().round_trips, 50 * 7);
+    assert_eq!(backend.store.state().round_trips, 50 * 3);
 }
 
 #[tokio::test(start_paused = true)]
@@ -345,32 +344,27 @@ async fn a_repeat_of_a_call_in_doubt_asks_before_it_takes_over() {
 }
 
 #[tokio::test]
-async fn an_expired_call_is_not_warned_of() {
+async fn a_call_is_warned_of_for_a_day() {
     let world = World::default();
     let fleet = Fleet::new(2, || tools(world.server()));
     interrupt(&fleet, &fleet.client(MODERN), "charge", Answer::yes()).await;
     assert_has(first_message(&fleet.client(MODERN), "charge").await, &[MAY_HAVE_RUN]);
-    fleet.pass_ttl();
+    pass(Duration::from_hours(23)).await;
+    assert_has(first_message(&fleet.client(MODERN), "charge").await, &[MAY_HAVE_RUN, "23 hours before"]);
+    pass(Duration::from_hours(2)).await;
     assert_eq!(first_message(&fleet.client(MODERN), "charge").await, PLAIN);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_mark_that_cannot_be_read_makes_a_new_call() {
+async fn an_earlier_call_that_cannot_be_read_is_warned_of_and_not_taken_over() {
     let backend = Backend::memory();
     let fleet = backend.fleet(tools);
     let client = fleet.client(MODERN);
     interrupt(&fleet, &client, "pay", Answer::yes()).await;
     backend.world.take_effects();
-    backend.store.state().refuse = Some("mark");
-    let asked = client.begin("pay", table()).await;
-    assert_eq!(asked.question().message(), PLAIN);
-    assert_has(asked.answer([Answer::yes()]).await.failure(), &["unavailable", "ran nothing"]);
+    backend.store.rewrite(&backend.store.key("call"), |entries| entries.push(Bytes::from("damage"))).await;
+    assert_has(first_message(&client, "pay").await, &[MAY_HAVE_RUN]);
     assert_eq!(backend.world.effects(), NOTHING);
-
-    backend.store.state().refuse = None;
-    backend.store.rewrite(&backend.store.key("mark"), |entries| entries.push(Bytes::from("damage"))).await;
-    assert_eq!(asked.answer([Answer::yes()]).await.text(), "paid");
-    assert_eq!(first_message(&client, "pay").await, PLAIN);
 
     backend.store.state().refuse = Some("");
     let since = Instant::now();
@@ -399,7 +393,7 @@ async fn a_legacy_call_in_the_store_outlives_its_question_and_closes_its_pages()
 async fn a_repeat_that_is_a_new_call_runs_the_tool_again_under_other_keys() {
     for (tool, is_warned) in [("blind", false), ("charge", true)] {
         let backend = Backend::memory();
-        let fleet = backend.fleet(|server| tools(server).tool(Tool::new("blind", charge)));
+        let fleet = backend.fleet(|server| tools(server).tool(Tool::new("blind", charge).notice_repeats(false)));
         let client = fleet.client(MODERN);
         interrupt(&fleet, &client, tool, Answer::yes()).await;
         let asked = client.begin(tool, table()).await;
@@ -420,23 +414,4 @@ async fn a_call_whose_whole_log_is_lost_is_unknown_to_a_resend_and_to_a_repeat()
     assert_eq!(asked.answer([Answer::yes()]).await.error_code(), Some(-32602));
     assert_eq!(first_message(&client, "charge").await, PLAIN);
     assert_eq!(backend.world.steps(), ["charge"]);
-}
-
-#[tokio::test]
-async fn a_call_whose_mark_does_not_fit_runs_and_its_repeat_goes_unnoticed() {
-    const ROOM: usize = 10_000;
-    let (store, world) = (MemoryStore::with_limit(ROOM), World::default());
-    let fleet = Fleet::with_store(2, store.clone(), || tools(world.server()));
-    let client = fleet.client(MODERN);
-    let asked = client.on(0).begin("charge", table()).await;
-    // Only a log that exists can grow past the limit.
-    for (len, size) in [(0, 1), (1, ROOM)] {
-        _ = store.append("filler", len, &[vec![0; size].into()], None).await.unwrap();
-    }
-    fleet.kill_before_result();
-    assert!(asked.answer([Answer::yes()]).await.fault().is_some());
-    store.remove("filler").await.unwrap();
-    assert_eq!(first_message(&client.on(1), "charge").await, PLAIN);
-    assert_eq!(asked.on(1).answer([Answer::yes()]).await.text(), "charged");
-    assert_eq!(world.steps(), ["charge"]);
 }

@@ -9,8 +9,8 @@ use std::{
 use futures::FutureExt;
 use mrtr_engine::{
     __private::{
-        Final, Grants, InputRequest, InputRequests, Interruption, KEEP_ALIVE, LegacyCall, Offer, Reply, Response,
-        Resume, Target,
+        Final, InputRequest, InputRequests, Interruption, KEEP_ALIVE, LegacyCall, Offer, Reply, Response, Resume,
+        Rights, Target, is_refusal,
     },
     ProtocolVersion,
 };
@@ -38,7 +38,7 @@ pub trait Askable: Sync {
 pub enum Heard {
     /// The client's response. If it came in an HTTP request of its own, the scopes and groups of that request come with
     /// it.
-    Response(Response, Option<Grants>),
+    Response(Response, Option<Rights>),
     Nothing(Interruption),
 }
 
@@ -52,10 +52,12 @@ pub async fn call(offer: Offer<'_>, client: &impl Askable, target: Target) -> Fi
             Reply::InputRequired { handle, requests } => (handle, requests),
             Reply::Task(_) => unreachable!("a legacy client is given no task"),
         };
-        let responses =
-            if requests.is_empty() { bridge.await_pages().await } else { bridge.ask_in_turn(requests).await };
-        reply = match responses {
-            Ok(responses) => Box::pin(bridge.call.resume(Resume { handle, responses })).await,
+        let heard = match requests.is_empty() {
+            true => bridge.await_pages().await.map(|times_out| (Vec::new(), times_out)),
+            false => bridge.ask_in_turn(requests).await.map(|responses| (responses, false)),
+        };
+        reply = match heard {
+            Ok((responses, times_out)) => Box::pin(bridge.call.resume(Resume { handle, responses, times_out })).await,
             Err(why) => return Box::pin(bridge.call.interrupt(why)).await,
         };
     }
@@ -66,7 +68,7 @@ struct Bridge<'a, C> {
     client: &'a C,
     call: LegacyCall<'a>,
     /// Bounds the wait for the pages of URL questions to be completed. It starts at the last answer.
-    page_timeout: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    page_timeout: Option<Pin<Box<dyn Future<Output = Interruption> + Send>>>,
 }
 
 impl<C: Askable> Bridge<'_, C> {
@@ -78,7 +80,7 @@ impl<C: Askable> Bridge<'_, C> {
         let ttl = self.call.ttl();
         let questions = requests.into_iter().map(|(name, asked)| (name, synchronous(&asked, request.version, ttl)));
         for (name, question) in questions.collect::<Vec<_>>() {
-            let timeout = self.call.question_timeout();
+            let timeout = self.call.end_of_wait();
             let waiting = pin!(async {
                 let keeping_alive = async {
                     loop {
@@ -94,48 +96,51 @@ impl<C: Askable> Bridge<'_, C> {
             });
             let response = match client.ask(question, waiting).await {
                 _ if request.cancel.is_cancelled() => return Err(Interruption::Cancelled),
-                Heard::Response(response, grants) => {
-                    grants.into_iter().for_each(|grants| self.call.regrant(grants));
+                Heard::Response(response, rights) => {
+                    rights.into_iter().for_each(|rights| self.call.set_rights(rights));
                     response
                 }
                 Heard::Nothing(Interruption::TimedOut) => Response::TimedOut,
                 Heard::Nothing(why) => return Err(why),
             };
-            let is_refusal = self.call.is_refusal(&name, &response);
+            let is_refusal = is_refusal(&response);
             responses.push((name, response));
             if is_refusal {
                 break;
             }
         }
-        self.page_timeout = Some(Box::pin(self.call.question_timeout()));
+        self.page_timeout = Some(Box::pin(self.call.end_of_wait()));
         Ok(responses)
     }
 
     /// Handles a round that asks nothing, and only waits for the pages of URL questions to be completed. The engine
-    /// does the waiting, a few seconds in each round, so this only checks for an interruption.
-    async fn await_pages(&mut self) -> Result<Responses, Interruption> {
+    /// does the waiting, a few seconds in each round, so this only checks for an interruption. Returns whether the time
+    /// for the pages is over.
+    async fn await_pages(&mut self) -> Result<bool, Interruption> {
         // A call that has taken over another can await a page that it never asked about.
-        let timeout = self.page_timeout.get_or_insert_with(|| Box::pin(self.call.question_timeout()));
+        let timeout = self.page_timeout.get_or_insert_with(|| Box::pin(self.call.end_of_wait()));
         match interruption(self.offer, self.client, timeout).now_or_never() {
-            Some(Interruption::TimedOut) => {
-                Ok(self.call.open_questions().into_iter().map(|name| (name, Response::TimedOut)).collect())
-            }
+            Some(Interruption::TimedOut) => Ok(true),
             Some(why) => Err(why),
             None => {
                 self.offer.request.report_waiting().await;
-                Ok(Vec::new())
+                Ok(false)
             }
         }
     }
 }
 
-async fn interruption(offer: Offer<'_>, client: &impl Askable, timeout: impl Future<Output = ()>) -> Interruption {
+async fn interruption(
+    offer: Offer<'_>,
+    client: &impl Askable,
+    timeout: impl Future<Output = Interruption>,
+) -> Interruption {
     tokio::select! {
         biased;
         () = offer.request.cancel.cancelled() => Interruption::Cancelled,
         () = offer.replica.env.admission.closing().cancelled() => Interruption::ShuttingDown,
         () = client.session_lost() => Interruption::SessionLost,
-        () = timeout => Interruption::TimedOut,
+        why = timeout => why,
     }
 }
 

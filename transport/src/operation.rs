@@ -156,7 +156,11 @@ fn responses(Object(results): Object<BTreeMap<String, Value>>) -> Vec<(String, R
 /// Responses that come with no handle answer no question that was asked, and are dropped here.
 fn resume(params: &Params<'_>) -> Result<Option<Resume>, Rejection> {
     let responses = optional(params.input_responses, RESPONSES)?.map(responses).unwrap_or_default();
-    Ok(optional(params.request_state, "params.requestState")?.map(|handle| Resume { handle, responses }))
+    Ok(optional(params.request_state, "params.requestState")?.map(|handle| Resume {
+        handle,
+        responses,
+        times_out: false,
+    }))
 }
 
 /// Some clients start with an empty cursor.

@@ -54,7 +54,7 @@ pub fn tool_router<S: Send + Sync + 'static>(server: &Server) -> ToolRouter<S> {
             };
             let responses = call.input_responses.into_iter().flatten();
             let responses = responses.map(|(name, result)| (name, Response::Result(result))).collect();
-            let resume = call.request_state.map(|handle| Resume { handle, responses });
+            let resume = call.request_state.map(|handle| Resume { handle, responses, times_out: false });
             Box::pin(call_tool(replica.clone(), call.request_context, target, resume))
         }))
     })

@@ -38,11 +38,10 @@ pub async fn settle(options: &Settle) -> Result<bool, Stop> {
 }
 
 async fn list(options: &Calls) -> Result<bool, Stop> {
-    let filters = [("state", &options.state), ("tool", &options.tool), ("user", &options.user)];
+    let filters =
+        [("state", &options.state), ("outcome", &options.outcome), ("tool", &options.tool), ("user", &options.user)];
     let filters: Vec<_> = filters.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))).collect();
-    let mut listing = Listing::<Call>::gather(&Api::for_list(&options.console, Kind::Call)?, &filters).await?;
-    // The API gives them in no order. Its times are all in UTC and of one length, so they sort as text.
-    listing.items.sort_by(|a, b| (&b.fields.created_at, &b.fields.id).cmp(&(&a.fields.created_at, &a.fields.id)));
+    let listing = Listing::<Call>::gather(&Api::for_list(&options.console, Kind::Call)?, &filters).await?;
     let if_empty = if filters.is_empty() { "There are no stored calls." } else { "No stored call matches." };
     Ok(listing.print(options.console.json, if_empty, tabulate))
 }
@@ -73,9 +72,10 @@ fn tabulate(calls: &[Document<Call>]) -> String {
             time::exact(call.created_at.as_deref()),
             text::name(&call.tool),
             call.user.as_deref().map_or_else(|| "-".into(), text::name),
+            call.arguments.as_ref().map_or_else(|| "-".into(), |it| text::count_gaps(&text::escape_hidden(it.get()))),
         ]
     });
-    table(["ID", "STATE", "BEGAN", "TOOL", "USER"], rows)
+    table(["ID", "STATE", "BEGAN", "TOOL", "USER", "ARGUMENTS"], rows)
 }
 
 fn sheet(call: &Call) -> Sheet {
@@ -98,7 +98,7 @@ fn sheet(call: &Call) -> Sheet {
     }
     match &call.arguments {
         Some(arguments) => sheet.arguments(arguments),
-        None => sheet.heading("Arguments: only a task's are stored"),
+        None => sheet.heading("Arguments: not stored"),
     }
     add_sections(&mut sheet, call);
     sheet

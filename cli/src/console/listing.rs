@@ -42,7 +42,7 @@ impl<T: Item> Listing<T> {
             query.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));
             let page: Page<T> = api.page(&query).await?;
             groups = page.groups;
-            // A walk over a store's keys can meet one twice.
+            // A console that repeats a page must not have its items printed twice.
             items.extend(page.items.into_iter().filter(|item| ids.insert(item.fields.id().to_owned())));
             let Some(next) = page.next else { break None };
             if !cursors.insert(next.clone()) {

@@ -18,7 +18,7 @@ pub enum Command {
     Calls(Calls),
     /// End a call, or ask one that is running to stop
     Revoke(Revoke),
-    /// End an interrupted call, and say what became of it
+    /// Say what became of a call whose outcome is unknown
     Settle(Settle),
 }
 
@@ -84,11 +84,16 @@ pub struct Reject {
 #[derive(Args)]
 pub struct Calls {
     /// A call's id, or the URL of its page
-    #[arg(conflicts_with_all = ["state", "tool", "user"])]
+    #[arg(conflicts_with_all = ["state", "outcome", "tool", "user"])]
     pub id: Option<String>,
     /// List only the calls in this state
     #[arg(long, ignore_case = true, value_parser = ["waiting", "running", "interrupted", "done"])]
     pub state: Option<String>,
+    /// List only the calls with this outcome; `unknown` gives all that await an operator
+    #[arg(long, ignore_case = true, value_parser = [
+        "unknown", "succeeded", "failed", "refused", "cancelled", "revoked", "abandoned", "settled", "joined",
+    ])]
+    pub outcome: Option<String>,
     /// List only the calls of this tool
     #[arg(long)]
     pub tool: Option<String>,

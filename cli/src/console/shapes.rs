@@ -86,8 +86,8 @@ pub struct Call {
     pub in_doubt: bool,
     pub revoked: bool,
     pub created_at: Option<String>,
-    // The rest come only with a call that is asked for by its id.
     pub arguments: Option<Box<RawValue>>,
+    // The rest come only with a call that is asked for by its id.
     pub progress: Option<String>,
     #[serde(default)]
     pub questions: Vec<Question>,
@@ -105,7 +105,7 @@ impl Call {
         let was_asked_to_stop = self.revoked && self.outcome.as_deref() != Some("revoked");
         let parts = [
             Some(text::name(&self.state)),
-            self.outcome.as_deref().map(text::name),
+            self.outcome.as_deref().filter(|_| self.state == "done").map(text::name),
             was_asked_to_stop.then(|| "asked to stop".into()),
             self.in_doubt.then(|| "in doubt".into()),
         ];

@@ -50,6 +50,7 @@ pub fn call(call: &Call) -> Value {
         "user": call.caller().map(Principal::user),
         "client": call.caller().and_then(Principal::client),
         "tenant": call.caller().and_then(Principal::tenant),
+        "arguments": call.arguments(),
         "state": call.state().as_str(),
         "outcome": call.outcome().map(|outcome| outcome.as_str()),
         "task": call.is_task(),

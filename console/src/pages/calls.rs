@@ -2,22 +2,26 @@
 
 use askama::Template;
 use http::StatusCode;
-use mrtr_engine::oversight::{Call, CallDetails, CallOutcome, CallState, OpenQuestion, OperatorError, QuestionKind};
+use mrtr_engine::oversight::{Call, CallDetails, CallOutcome, CallState, OpenQuestion, QuestionKind};
 
 use super::{Frame, Refused, Served, listing::Listing, reviews::approvals};
 use crate::{
     html::{Arguments, Text, count},
-    problem::Problem,
     visit::Visit,
 };
 
 const STATES: [CallState; 4] = [CallState::Waiting, CallState::Running, CallState::Interrupted, CallState::Done];
+const OUTCOMES: [&str; 9] =
+    ["unknown", "succeeded", "failed", "refused", "cancelled", "revoked", "abandoned", "settled", "joined"];
+
+/// How many characters of a call's arguments its row shows.
+const ARGUMENTS_IN_ROW: usize = 120;
 
 #[derive(Template)]
 #[template(path = "calls.html")]
 struct CallsPage<'a> {
     visit: &'a Visit<'a>,
-    listing: Result<Listing<Call>, Problem>,
+    listing: Listing<Call>,
 }
 
 #[derive(Template)]
@@ -35,7 +39,7 @@ impl CallPage<'_> {
     }
 
     fn can_settle(&self) -> bool {
-        self.call.state() == CallState::Interrupted
+        self.call.outcome() == Some(CallOutcome::Unknown)
     }
 
     /// Whether the field that a refused text came from is still on the page.
@@ -54,24 +58,22 @@ impl CallPage<'_> {
 
 /// One word for how a call stands, which is also its badge's class.
 fn standing(call: &Call) -> &'static str {
-    match call.outcome() {
-        Some(outcome) => outcome.as_str(),
-        None => call.state().as_str(),
+    call.outcome().filter(|_| call.state() == CallState::Done).map_or(call.state().as_str(), |it| it.as_str())
+}
+
+/// The start of a call's arguments, as JSON, if it has any.
+fn brief_arguments(call: &Call) -> Option<String> {
+    let mut json = call.arguments().as_object().filter(|all| !all.is_empty()).map(|_| call.arguments().to_string())?;
+    if let Some((end, _)) = json.char_indices().nth(ARGUMENTS_IN_ROW) {
+        json.replace_range(end.., "…");
     }
+    Some(json)
 }
 
 pub async fn list(frame: &Frame<'_>, visit: &Visit<'_>) -> Served {
     let (operator, filter) = (visit.operator()?, visit.call_filter()?);
-    let (status, listing) = match operator.calls(&filter, visit.cursor()).await {
-        Ok(page) => (StatusCode::OK, Ok(Listing::new(visit, "calls", page))),
-        // The page is still of use, for finding a call by its id.
-        Err(error @ OperatorError::CannotList(_)) => {
-            let problem = Problem::from(error);
-            (problem.status, Err(problem))
-        }
-        Err(error) => return Err(error.into()),
-    };
-    Ok(frame.page(status, "Calls", CallsPage { visit, listing }))
+    let listing = Listing::new(visit, "calls", operator.calls(&filter, visit.cursor()).await?);
+    Ok(frame.page(StatusCode::OK, "Calls", CallsPage { visit, listing }))
 }
 
 pub async fn show(frame: &Frame<'_>, visit: &Visit<'_>, id: &str, refused: Option<&Refused<'_>>) -> Served {

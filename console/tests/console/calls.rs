@@ -1,17 +1,10 @@
 use std::{collections::HashSet, time::Duration};
 
-use mrtr::{
-    MemoryStore,
-    store::{
-        Bus, Bytes, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome,
-        async_trait,
-    },
-};
 use mrtr_console::Console;
-use mrtr_testing::{Answer, Crash, Fleet};
+use mrtr_testing::{Answer, Crash};
 use serde_json::json;
 
-use crate::support::{Bank, server};
+use crate::support::Bank;
 
 #[tokio::test]
 async fn only_operators_reach_calls_and_grants() {
@@ -151,52 +144,4 @@ async fn paging_keeps_the_filter_and_reaches_every_call() {
     let linked: HashSet<_> = pages.iter().flat_map(|page| page.after("href=\"/console/calls/")).collect();
     assert!(pages.len() > 1);
     assert_eq!((linked.len(), ops.all("calls?user=ada").await.len()), (300, 300));
-}
-
-/// A store that is not allowed to list its keys.
-#[derive(Default)]
-struct Unlisted(MemoryStore);
-
-#[async_trait]
-impl Store for Unlisted {
-    async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
-        self.0.read(key, from).await
-    }
-
-    async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
-        self.0.write(key, write).await
-    }
-
-    async fn find(&self, search: &Search) -> Result<Found, StoreError> {
-        self.0.find(search).await
-    }
-
-    async fn list(&self, _: &str, _: Option<&str>) -> Result<Keys, StoreError> {
-        Err(StoreError::unsupported("this store cannot list its keys"))
-    }
-}
-
-#[async_trait]
-impl Bus for Unlisted {
-    async fn publish(&self, channel: &str, message: Bytes) -> Result<(), StoreError> {
-        self.0.publish(channel, message).await
-    }
-
-    async fn subscribe(&self, channel: &str) -> Result<Subscription, StoreError> {
-        self.0.subscribe(channel).await
-    }
-}
-
-#[tokio::test]
-async fn a_store_that_cannot_list_says_so_and_the_rest_works() {
-    let fleet = Fleet::with_store(2, Unlisted::default(), || server(Default::default()));
-    let bank = Bank::over(fleet, Default::default());
-    let (_, review) = bank.payment(json!({})).await;
-    let ops = bank.visitor("ops");
-    ops.get("api/calls").await.is_refusal(501);
-    ops.get("api/grants").await.is_refusal(501);
-    ops.get("calls").await.has(501, ["This store cannot list", "name=\"id\""]);
-
-    let voted = bank.visitor("bea").post(&format!("api/reviews/{review}/approve"), "").await.has(200, []).json();
-    ops.get(&format!("calls?id={}", voted["call"].as_str().unwrap())).await.has(200, ["1 of 2 approvals"]);
 }

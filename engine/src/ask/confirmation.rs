@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Map, Value, json};
 
-use super::{Question, QuestionKind, Reviewers};
+use super::{InputRequests, Question, QuestionKind, Reviewers};
 use crate::{
     form::{Form, Invalid, SINGLE_FIELD},
     json::Hasher,
@@ -139,9 +139,17 @@ impl Confirmation {
     }
 }
 
+/// The name of the engine's own question. It includes the branch, so that a yes to a doubt that the store lost cannot
+/// count for a later one.
+pub fn doubt_name(branch: u64) -> String {
+    format!("mrtr-doubt-{branch:016x}")
+}
+
 /// The engine's own confirmation, of a call that is in doubt.
-pub fn doubt(message: String) -> Question {
-    Question::new(message, QuestionKind::Confirmation(Confirmation::of(Value::Null)))
+pub fn doubt(message: String, version: ProtocolVersion, branch: u64) -> InputRequests {
+    let question = Question::new(message, QuestionKind::Confirmation(Confirmation::of(Value::Null)));
+    let request = question.request(version, "", "", &Map::new()).ok().flatten();
+    InputRequests::from([(doubt_name(branch), request.expect("every version can show a confirmation"))])
 }
 
 /// Whether an accept's content, as JSON text, is a valid yes to the engine's own confirmation.

@@ -33,6 +33,13 @@ pub enum InputRequest {
 
 impl InputRequest {
     /// What a person is shown.
+    pub(crate) fn message(&self) -> Option<&str> {
+        match self {
+            Self::Form { message, .. } | Self::Url { message, .. } => Some(message),
+            Self::Written(_) => None,
+        }
+    }
+
     pub(crate) fn message_mut(&mut self) -> Option<&mut String> {
         match self {
             Self::Form { message, .. } | Self::Url { message, .. } => Some(message),

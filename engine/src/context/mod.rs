@@ -163,20 +163,20 @@ impl Context {
     /// A [task](crate::Tool::task) is not cancelled when its client disconnects. A task that is not resumable is also
     /// cancelled when its replica shuts down.
     pub fn is_cancelled(&self) -> bool {
-        self.request.cancel.is_cancelled() || self.round.as_ref().is_some_and(|round| round.revoked.initialized())
+        self.request.cancel.is_cancelled() || self.round.as_ref().is_some_and(|round| round.stop.is_cancelled())
     }
 
     /// Waits until [`is_cancelled`](Self::is_cancelled) holds. Cancel-safe.
     pub async fn cancelled(&self) {
         match &self.round {
-            Some(round) => _ = self.request.cancel.run_until_cancelled(round.revoked.wait()).await,
+            Some(round) => _ = self.request.cancel.run_until_cancelled(round.stop.cancelled()).await,
             None => self.request.cancel.cancelled().await,
         }
     }
 
     /// Whether the call has become a [task](crate::Tool::task).
     pub fn is_task(&self) -> bool {
-        self.round.as_ref().is_some_and(|round| round.job.task.is_some())
+        self.round.as_ref().is_some_and(|round| round.is_task())
     }
 
     /// Whether the replica has begun to shut down. A task can tell by this why it [is cancelled](Self::is_cancelled),
@@ -190,8 +190,8 @@ impl Context {
     ///
     /// A [task](crate::Tool::task) needs no token: its latest report is its `statusMessage`.
     pub async fn report_progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
-        if let Some(task) = self.round.as_ref().and_then(|round| round.job.task.as_ref()) {
-            task.report_progress(progress, total, message);
+        if let Some(round) = &self.round {
+            round.note_progress(progress, total, message);
         }
         self.request.report_progress(progress, total, message).await;
     }
@@ -218,8 +218,8 @@ impl Context {
                 let members = params.members();
                 let number = |key| members.text(key)?.parse().ok();
                 let (Some(progress), total) = (number("progress"), number("total")) else { return };
-                if let Some(task) = self.round.as_ref().and_then(|round| round.job.task.as_ref()) {
-                    task.report_progress(progress, total, members.string("message").as_deref());
+                if let Some(round) = self.round.as_ref().filter(|round| round.is_task()) {
+                    round.note_progress(progress, total, members.string("message").as_deref());
                 }
                 request.relay_progress(progress, total, &params).await;
             }

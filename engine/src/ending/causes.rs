@@ -51,6 +51,7 @@ impl Cause {
                 "The {item} changed while its question was open, so the answer was not used and the call stopped."
             ),
             Self::DoubtNotApproved => format!("This call of {item} was not approved to go on, so it stopped."),
+            Self::Abandoned => format!("This call of {item} was left waiting, so it stopped."),
             Self::LogLost => format!("The server's store has lost this call of {item}, so it stopped."),
             Self::TaskCancelled { .. } => format!("This task of {item} was cancelled."),
             Self::Revoked { reason, .. } => {
@@ -90,7 +91,7 @@ impl Cause {
                 "The question `{question}` of {item} is asked inside a resolver, step or memo, which cannot be \
                  suspended. Ask before the step, or return an `Elicit` from the resolver."
             ),
-            Self::SettledUnanswered { question } => format!("The question `{question}` of {item} has no answer."),
+            Self::FinalUnanswered { question } => format!("The question `{question}` of {item} has no answer."),
             Self::AnswerNoLongerFits { question, why } => format!(
                 "The recorded answer to `{question}` no longer fits its type ({why}). If {item} has changed, give it \
                  a new `revision`."
@@ -117,7 +118,7 @@ impl Cause {
                 format!("The answer to `{question}` {excess}. It was not recorded, and a shorter one is needed.")
             }
             Self::StoreFailed(trouble) => trouble.clone(),
-            Self::ClaimUnsettled(trouble) => format!("{trouble} The answer may have been recorded."),
+            Self::ClaimUnconfirmed(trouble) => format!("{trouble} The answer may have been recorded."),
             Self::UnreadableLog(why) => format!("This replica cannot read the call's log ({why})."),
             Self::RoundNotRecorded(trouble) => format!("{trouble} So this round of {item} could not be recorded."),
             Self::StoreFailedWhileWaiting(trouble) => format!("{trouble} The answer is recorded."),
@@ -194,6 +195,18 @@ impl fmt::Display for NoRoom {
             Self::OpenTasks(limit) => {
                 write!(f, "This caller is at its limit of {limit} open tasks (Limits::open_tasks).")
             }
+            Self::OpenCalls(limit) => {
+                write!(f, "This caller is at its limit of {limit} open calls (Limits::open_calls).")
+            }
+            Self::LargeCalls(limit) => {
+                write!(f, "This caller is at its limit of {limit} open calls of over 64 KiB (Limits::large_calls).")
+            }
+            Self::ShareOfRounds(limit) => {
+                write!(f, "This caller is at its limit of {limit} running rounds here (Limits::share_of_replica).")
+            }
+            Self::ShareOfStreams(limit) => {
+                write!(f, "This caller is at its limit of {limit} open streams here (Limits::share_of_replica).")
+            }
         }
     }
 }
@@ -211,6 +224,7 @@ impl fmt::Display for Interruption {
             Self::Cancelled => "The call was cancelled",
             Self::ShuttingDown => "The server is shutting down",
             Self::TimedOut => "The question timed out",
+            Self::Ended => "The call has been ended",
             Self::SessionLost => "The session ended",
             Self::StoreFailed(trouble) => trouble,
         })

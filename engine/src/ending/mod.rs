@@ -5,7 +5,7 @@ mod causes;
 mod steps;
 mod words;
 
-pub use self::words::Hearer;
+pub use self::words::Addressee;
 use crate::{
     error::Failure,
     log::format::{Answered, Intervention, Unreadable},
@@ -75,11 +75,13 @@ pub enum Cause {
     Interrupted(Interruption),
     /// The item of a legacy call got another revision while its question was open.
     ItemChanged,
-    /// A legacy call has a question, and no place to wait for its answer.
+    /// The call has a question, and no place to wait for its answer.
     NoRoomToAsk(NoRoom),
     /// The call was in doubt, and either a question was refused or the doubt was not answered with a yes.
     DoubtNotApproved,
     DoubtUnaskable,
+    /// The call was waiting for its client, which left or did not come back in time.
+    Abandoned,
     /// The store no longer has a legacy call's log.
     LogLost,
     TaskCancelled {
@@ -100,7 +102,7 @@ pub enum Cause {
     /// The store failed, and may have stored an unattended task all the same. Holds what a client may know of the
     /// error.
     TaskMayStart(String),
-    /// Another task took its caller's last slot while the round ran.
+    /// Its caller has reached a limit while the round ran.
     NoRoomForTask(NoRoom),
     ArgumentsOverLimit {
         bytes: usize,
@@ -116,7 +118,7 @@ pub enum Cause {
         question: String,
     },
     /// The question is required now, but an earlier round made final an outcome that is not an answer.
-    SettledUnanswered {
+    FinalUnanswered {
         question: String,
     },
     AnswerNoLongerFits {
@@ -145,7 +147,7 @@ pub enum Cause {
     },
     /// Here and below, the text is what a client may know of the store's error.
     StoreFailed(String),
-    ClaimUnsettled(String),
+    ClaimUnconfirmed(String),
     UnreadableLog(Unreadable),
 
     // The request cannot say how its round went, and a resend may learn that.
@@ -178,6 +180,10 @@ pub enum NoRoom {
     RunningRounds(usize),
     Streams(usize),
     OpenTasks(usize),
+    OpenCalls(usize),
+    LargeCalls(usize),
+    ShareOfRounds(usize),
+    ShareOfStreams(usize),
 }
 
 /// Why a legacy call stops waiting for an answer.
@@ -186,6 +192,8 @@ pub enum Interruption {
     Cancelled,
     ShuttingDown,
     TimedOut,
+    /// Someone else has ended the call, as an operator does.
+    Ended,
     /// The store no longer has the session, so no answer can come.
     SessionLost,
     StoreFailed(String),

@@ -4,7 +4,7 @@ use super::{Cause, Ending, Ran};
 use crate::{log::CallId, protocol::ProtocolVersion, reply::Final, subject::Subject};
 
 /// The request that an ending is worded for.
-pub struct Hearer<'a> {
+pub struct Addressee<'a> {
     pub subject: &'a Subject,
     pub version: ProtocolVersion,
     pub call: Option<&'a CallId>,
@@ -23,28 +23,28 @@ enum Reach {
 }
 
 impl Ending {
-    pub fn tell(self, hearer: &Hearer<'_>) -> Final {
-        let (reach, is_legacy) = (self.cause.reach(), hearer.version.is_legacy());
-        let mut failure = self.cause.describe(&hearer.subject.terms.item, hearer.version);
+    pub fn tell(self, addressee: &Addressee<'_>) -> Final {
+        let (reach, is_legacy) = (self.cause.reach(), addressee.version.is_legacy());
+        let mut failure = self.cause.describe(&addressee.subject.terms.item, addressee.version);
         // An operator knows better than the log what had run.
         if !matches!(self.cause, Cause::ResolverFailed(_) | Cause::Settled(_)) {
-            let advice = (reach != Reach::CallEnded).then(|| self.advice(hearer).into());
-            for sentence in self.what_ran(hearer).into_iter().chain(advice) {
+            let advice = (reach != Reach::CallEnded).then(|| self.advice(addressee).into());
+            for sentence in self.what_ran(addressee).into_iter().chain(advice) {
                 let gap = if failure.message.ends_with(['.', '!', '?']) { " " } else { ". " };
                 failure.message.extend([gap, &sentence]);
             }
         }
         // A legacy call cannot be resumed, so the model has to read what it has done.
         if reach == Reach::CallEnded || (is_legacy && self.ran != Ran::Nothing) {
-            Final::of_failure(hearer.subject, failure)
+            Final::of_failure(addressee.subject, failure)
         } else {
             Final::Error(failure.into())
         }
     }
 
-    fn what_ran(&self, hearer: &Hearer<'_>) -> Option<String> {
+    fn what_ran(&self, addressee: &Addressee<'_>) -> Option<String> {
         let reach = match self.cause.reach() {
-            Reach::RequestTurnedAway if hearer.has_run_a_round => Reach::RequestCutShort,
+            Reach::RequestTurnedAway if addressee.has_run_a_round => Reach::RequestCutShort,
             reach => reach,
         };
         Some(match (&self.ran, reach) {
@@ -56,7 +56,7 @@ impl Ending {
                      or may not have taken effect."
                         .into(),
                 );
-                sentences.extend((reach == Reach::CallEnded).then(|| hearer.check_first()));
+                sentences.extend((reach == Reach::CallEnded).then(|| addressee.check_first()));
                 sentences.join(" ")
             }
             (Ran::Everything { failed }, _) => {
@@ -75,8 +75,10 @@ impl Ending {
             },
             (Ran::Nothing, Reach::RequestTurnedAway) => "This request ran nothing.".into(),
             // Another request may have taken the round further.
-            (Ran::Nothing, _) if hearer.can_resend() => return None,
-            (Ran::Nothing, _) if hearer.is_resuming && hearer.can_be_adopted() => "This request ran no step.".into(),
+            (Ran::Nothing, _) if addressee.can_resend() => return None,
+            (Ran::Nothing, _) if addressee.is_resuming && addressee.can_be_adopted() => {
+                "This request ran no step.".into()
+            }
             (Ran::Nothing, _) => "No step has run.".into(),
             (Ran::Unknown, Reach::RequestTurnedAway) => {
                 "This request ran nothing, and cannot tell what earlier ones did.".into()
@@ -84,16 +86,16 @@ impl Ending {
             (Ran::Unknown, Reach::RequestCutShort) => "So far the outcome is unknown.".into(),
             (Ran::Unknown, Reach::CallEnded) => format!(
                 "Its outcome is unknown: it may or may not have taken effect. It was not run again. {}",
-                hearer.check_first()
+                addressee.check_first()
             ),
         })
     }
 
-    fn advice(&self, hearer: &Hearer<'_>) -> &'static str {
+    fn advice(&self, addressee: &Addressee<'_>) -> &'static str {
         match self.ran {
-            _ if hearer.can_resend() => "Send it again with the same requestState.",
+            _ if addressee.can_resend() => "Send it again with the same requestState.",
             Ran::Nothing => "Try again later.",
-            _ if hearer.can_be_adopted() => {
+            _ if addressee.can_be_adopted() => {
                 "Calling again with the same arguments finishes this call if it can be taken over. Otherwise that \
                  starts a new call, which would repeat what this one did."
             }
@@ -102,7 +104,7 @@ impl Ending {
     }
 }
 
-impl Hearer<'_> {
+impl Addressee<'_> {
     fn can_resend(&self) -> bool {
         self.is_resuming && !self.version.is_legacy()
     }
@@ -124,7 +126,7 @@ impl Cause {
             Self::NoRoom(_)
             | Self::AnswerOverLimit { .. }
             | Self::StoreFailed(_)
-            | Self::ClaimUnsettled(_)
+            | Self::ClaimUnconfirmed(_)
             | Self::UnreadableLog(_) => Reach::RequestTurnedAway,
             Self::QuestionNotStored(_)
             | Self::TaskNotStored(_)

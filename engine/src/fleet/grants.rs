@@ -1,8 +1,8 @@
-//! Remembered approvals. Each is a key that expires, and revoking it removes the key.
+//! Remembered approvals. Each is a card that expires, and revoking it removes the record.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use mrtr_store::{Store, StoreError};
+use mrtr_store::{Card, StoreError, Write, WriteOutcome};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -11,18 +11,19 @@ use crate::{
     json::{Digest, Hasher},
     log::{
         self,
-        format::{self, GrantEvent, Owner, StoredGrant},
+        format::{self, Epoch, GrantEvent, Owner, StoredGrant},
     },
     principal::Principal,
-    storage::{Logs, create_log, deadline, parse, remove, retry},
+    storage::{ClockedStore, deadline, remove, retry},
     subject::Terms,
-    timing::{milliseconds, unix_ms},
+    timing::milliseconds,
 };
 
 pub struct Grants {
-    server: String,
-    store: Arc<dyn Store>,
-    logs: Arc<dyn Logs>,
+    pub server: String,
+    pub store: Arc<ClockedStore>,
+    /// The label of the server's grants, which are ranked by when they were given.
+    pub label: Arc<str>,
 }
 
 /// Everything that a grant is bound to.
@@ -33,55 +34,63 @@ pub struct Scope<'a> {
     pub offer: &'a Remembering,
 }
 
+fn key(id: &Digest) -> String {
+    log::grouped_key("grant", id)
+}
+
 impl Grants {
-    /// What the key of every grant starts with.
-    pub const PREFIX: &str = "grant:";
-
-    pub fn new(server: String, store: Arc<dyn Store>, logs: Arc<dyn Logs>) -> Self {
-        Self { server, store, logs }
-    }
-
     pub fn id_of(&self, Scope { principal, tool, question, offer }: &Scope<'_>) -> Digest {
         Hasher::new("grant")
             .json(&json!([self.server, principal.identity(), tool.item.name, tool.revision, question, offer.key]))
             .finish()
     }
 
-    /// Returns the grant if it is in force and belongs to this server.
+    /// The grant that is stored in these bytes, if it is in force in this epoch and belongs to this server.
+    pub fn in_force(&self, stored: &[u8], epoch: Option<Epoch>) -> Option<StoredGrant> {
+        let GrantEvent::Given(grant) = format::decode(stored).ok()?.1?;
+        (grant.server == self.server && grant.epoch.zip(epoch).is_none_or(|(given, now)| given == now)).then_some(grant)
+    }
+
     pub async fn find(&self, id: &Digest, by: Instant) -> Result<Option<StoredGrant>, StoreError> {
-        let key = log::key("grant", id);
-        let tail = retry(by, || self.logs.read(&key, 0)).await?;
-        let grant = parse(&tail.entries)?.events.pop().map(|GrantEvent::Given(grant)| grant);
-        let is_of_this_epoch =
-            |grant: &StoredGrant| grant.epoch.zip(tail.epoch).is_none_or(|(given, now)| given == now);
-        Ok(grant.filter(|grant| grant.server == self.server && is_of_this_epoch(grant)))
+        let key = key(id);
+        let record = retry(by, || self.store.read(&key, 0)).await?;
+        Ok(record.card().and_then(|card| self.in_force(card.value(), self.store.epoch_of(record.now()))))
     }
 
     /// Stores a grant, in place of any earlier one with the same scope.
     pub async fn give(&self, scope: &Scope<'_>, by: Instant) -> Result<(), StoreError> {
-        let key = log::key("grant", &self.id_of(scope));
-        let entries = |epoch| {
-            let grant = StoredGrant {
-                server: self.server.clone(),
-                owner: Owner::of(Some(scope.principal)).expect("there is a principal"),
-                tool: scope.tool.item.name.clone(),
-                question: scope.question.into(),
-                key: scope.offer.key.clone(),
-                epoch,
-                given_unix_ms: unix_ms(),
-                lasts_ms: milliseconds(scope.offer.time),
-            };
-            vec![format::encode(0, &GrantEvent::Given(grant))]
+        let id = self.id_of(scope);
+        let grant = StoredGrant {
+            server: self.server.clone(),
+            owner: Owner::of(Some(scope.principal)).expect("there is a principal"),
+            tool: scope.tool.item.name.clone(),
+            question: scope.question.into(),
+            key: scope.offer.key.clone(),
+            epoch: None,
+            given_unix_ms: self.store.now_ms(&key(&id)),
+            lasts_ms: milliseconds(scope.offer.time),
         };
-        let give = || async {
-            remove(&*self.store, &key).await?;
-            create_log(&*self.logs, &key, scope.offer.time, entries).await
+        self.put(&id, &grant, scope.offer.time, by).await
+    }
+
+    /// Stores a grant for the epoch that it is written in.
+    pub async fn put(&self, id: &Digest, grant: &StoredGrant, ttl: Duration, by: Instant) -> Result<(), StoreError> {
+        let key = key(id);
+        let put = || async {
+            let epoch = self.store.likely_epoch(&key);
+            let value = format::encode(0, &GrantEvent::Given(StoredGrant { epoch, ..grant.clone() }));
+            let card = Card::new(value, Some(ttl)).label(self.label.clone(), grant.given_unix_ms);
+            let write = Write::replace(None, [], Some(ttl)).with_card(card).if_in(epoch.map(mrtr_store::Epoch::new));
+            match self.store.write(&key, &write).await? {
+                WriteOutcome::Written(_) => Ok(()),
+                _ => Err(StoreError::refused("the store's epoch has changed")),
+            }
         };
-        retry(by, give).await.map(drop)
+        retry(by, put).await
     }
 
     pub async fn revoke(&self, id: &Digest) -> Result<(), StoreError> {
-        let key = log::key("grant", id);
-        retry(deadline(), || remove(&*self.store, &key)).await
+        let key = key(id);
+        retry(deadline(), || remove(&*self.store.inner, &key)).await
     }
 }

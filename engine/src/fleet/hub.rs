@@ -50,12 +50,12 @@ pub struct Watch {
 impl Watch {
     /// Returns at once if there was a change since it last returned, and after `poll` at the latest.
     pub async fn changed(&self, poll: Duration) {
-        self.has_changed_within(poll).await;
+        timeout(poll, self.signalled()).await.ok();
     }
 
-    /// Like [`changed`](Self::changed), but returns whether there was a change. Cancel-safe.
-    pub async fn has_changed_within(&self, time: Duration) -> bool {
-        timeout(time, self.changed.notified()).await.is_ok()
+    /// Like [`changed`](Self::changed), with no limit.
+    pub async fn signalled(&self) {
+        self.changed.notified().await;
     }
 }
 

@@ -198,7 +198,7 @@ impl Listeners {
         connection: Option<Arc<str>>,
         filter: Filter,
     ) -> Result<Listening, Failure> {
-        let stream = self.admission.stream()?;
+        let stream = self.admission.stream(principal)?;
         let audience = audience(principal, connection.as_deref()).unwrap_or_default();
         let listener = Arc::new(Listener {
             connection,

@@ -4,14 +4,9 @@
 pub mod grants;
 pub mod hub;
 pub mod listener;
-pub mod mark;
 pub mod pages;
 pub mod registry;
-pub mod reviews;
-pub mod roster;
 pub mod switches;
-pub mod takeover;
-pub mod tasks;
 pub mod watchers;
 
 use std::time::Duration;

@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use futures::future::join_all;
 use mrtr_store::{Store, StoreError};
 use serde::Serialize;
 use tokio::{
@@ -188,9 +189,29 @@ impl Pages {
         timeout(BRIEFLY, self.close(ids)).await.ok();
     }
 
-    /// The page's completion or refusal, if there is one and the store can be read. A later look will find
-    /// what a failing store hides from this one.
-    pub async fn completion(&self, id: &str) -> Option<Answered> {
+    /// The completions and refusals of these pages, by id. A later look will find what a failing store hides from this
+    /// one.
+    pub async fn completions(&self, ids: &[&String]) -> Vec<(String, Answered)> {
+        let read: Vec<_> = ids.iter().map(|id| self.completion(id)).collect();
+        ids.iter().zip(join_all(read).await).filter_map(|(id, answer)| Some(((*id).clone(), answer?))).collect()
+    }
+
+    /// Waits until every page is completed or `enough` resolves, and returns the completions that have come by then.
+    pub async fn await_completions(
+        self: &Arc<Self>,
+        ids: Vec<String>,
+        enough: impl Future<Output = ()>,
+    ) -> Vec<(String, Answered)> {
+        let watched: Vec<_> = ids.iter().map(|id| self.watch(id)).collect();
+        tokio::select! {
+            biased;
+            _ = join_all(watched.clone()) => {}
+            () = enough => {}
+        }
+        ids.into_iter().zip(watched).filter_map(|(id, it)| Some((id, it.peek()?.clone().ok()?))).collect()
+    }
+
+    async fn completion(&self, id: &str) -> Option<Answered> {
         match self.log(id).read().await.ok()?.events.pop()? {
             UrlEvent::Completed(value) => Some(Answered::Accepted(value)),
             UrlEvent::Refused(reason) => Some(Answered::PageRefused(reason)),
@@ -199,7 +220,7 @@ impl Pages {
     }
 
     /// Waits for the page's completion or refusal. Requests that wait for one page share a watcher.
-    pub fn watch(self: &Arc<Self>, id: &str) -> Finding<Answered> {
+    fn watch(self: &Arc<Self>, id: &str) -> Finding<Answered> {
         let (pages, page) = (self.clone(), id.to_owned());
         self.watchers.join(id, (), async move {
             let watch = pages.hub.watch(pages.log(&page).key);

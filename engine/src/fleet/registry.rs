@@ -53,15 +53,6 @@ impl<T> Registry<T> {
     }
 }
 
-impl<T: Clone + Default> Registry<T> {
-    /// Registers a clone of the value that is under this key, or a new value if there is none. Two callers that find
-    /// none at the same moment each get their own.
-    pub fn share(&self, key: String) -> (T, Registration<T>) {
-        let value = self.find(&key, |value| Some(value.clone())).unwrap_or_default();
-        (value.clone(), self.register(key, value))
-    }
-}
-
 impl<T> Drop for Registration<T> {
     fn drop(&mut self) {
         self.entries.lock().values.remove(&self.slot);

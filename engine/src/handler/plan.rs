@@ -12,8 +12,8 @@ pub struct Provisions {
     pub guards: Vec<Arc<Resolver>>,
     /// A test's stand-ins, which win over both the server's resolvers and a handler's own.
     pub replacements: Vec<Arc<Resolver>>,
-    /// Whether a tool notices repeats unless it says otherwise.
-    pub notices_repeats: bool,
+    /// Whether a tool notices no repeats unless it says otherwise.
+    pub ignores_repeats: bool,
     pub has_strict_arguments: bool,
     pub has_reviews: bool,
     /// The most JSON values that arguments may have once text in them is parsed.

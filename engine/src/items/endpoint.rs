@@ -199,11 +199,10 @@ impl Draft {
         }
         let Self { revision, resumable, keeps_result, tasking, .. } = self;
         let is_task = tasking != Tasking::No;
-        // A tool that is no task, takes no context and has no resolver that asks can never be answered, so there would
-        // be no mark to look for.
+        // A tool that is no task, takes no context and has no resolver that asks has nothing to store.
         let notices_repeats = is_tool
             && (plan.sees_caller || is_task)
-            && self.notices_repeats.unwrap_or(resumable || is_task || server.notices_repeats);
+            && self.notices_repeats.unwrap_or(resumable || is_task || !server.ignores_repeats);
         Ok(Endpoint {
             listing: self.definition.clone().unwrap_or_else(|| item.listed()),
             header_arguments: annotations.arguments,
@@ -214,7 +213,6 @@ impl Draft {
                 is_raw: self.definition.is_some(),
                 resumable,
                 notices_repeats,
-                notices_repeats_as_task: self.notices_repeats.unwrap_or(true),
                 keeps_result,
                 ttl: self.ttl.unwrap_or(timing.ttl),
                 tasking,

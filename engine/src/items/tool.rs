@@ -135,8 +135,8 @@ impl Tool {
     /// Lets another replica take over an interrupted round: finished steps are skipped, and the
     /// interrupted one runs again with the same [key](crate::Step::key).
     ///
-    /// Every effect must then be in a step, and safe to repeat under its key. The tool also
-    /// [notices repeats](Self::notice_repeats), unless it is told not to.
+    /// Every effect must then be in a step, and safe to repeat under its key. A call is stored at its
+    /// first step, so that a [repeat](Self::notice_repeats) can finish it even if it asks nothing.
     pub fn resumable(mut self) -> Self {
         self.0.resumable = true;
         self
@@ -147,7 +147,7 @@ impl Tool {
     /// Guards and resolvers ask their questions as usual, and the call is stored as a task before its
     /// handler starts. A client with the Tasks extension polls it. Any other gets the result if it comes
     /// within the [wait](crate::ServerBuilder::task_wait), and is otherwise told to call the built-in tool
-    /// `wait_for_task`. The tool also [notices repeats](Self::notice_repeats), unless it is told not to.
+    /// `wait_for_task`.
     ///
     /// ```
     /// # use mrtr::{Context, Result, Tool};
@@ -183,16 +183,14 @@ impl Tool {
         self.task()
     }
 
-    /// Sets whether a call looks for an earlier one with the same principal and arguments, which was
-    /// answered and whose client never got a result. Models call again when a connection breaks.
+    /// Sets whether a call looks for an earlier one with the same principal and arguments, which may have
+    /// run and whose client never got a result. Models call again when a connection breaks.
     ///
     /// If that call is a [task](Self::task), the new one joins it. If it is interrupted and
     /// [resumable](Self::resumable), the new one finishes it. Otherwise the new call's first question says
     /// that the tool may already have run.
     ///
-    /// It costs five more round trips to the store for a call with one question. The default is on for
-    /// a resumable tool, for a task, and on a server that
-    /// [notices repeats](crate::ServerBuilder::notice_repeats). Any other tool looks only when it reaches a review.
+    /// It is on unless the [server](crate::ServerBuilder::notice_repeats) turns it off.
     pub fn notice_repeats(mut self, notices: bool) -> Self {
         self.0.notices_repeats = Some(notices);
         self

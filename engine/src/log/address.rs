@@ -12,11 +12,13 @@ use crate::json::Digest;
 pub struct Address(pub Digest);
 
 impl Address {
-    /// What the key of every call's log starts with.
-    pub const PREFIX: &str = "call:";
-
     pub fn key(self) -> String {
-        super::key("call", &self.0)
+        super::grouped_key("call", &self.0)
+    }
+
+    /// The address that a key ends with.
+    pub fn in_key(key: &str) -> Option<Self> {
+        digest_in(key.rsplit(':').next()?).map(Self)
     }
 
     /// Ignores surrounding punctuation and spaces, since people often copy an id out of a message.
@@ -66,7 +68,7 @@ mod tests {
         assert_eq!(id.to_string(), text);
         assert_eq!(ReviewId::parse(&format!(" <{}>.\n", text.to_uppercase())), Some(id));
         assert_eq!(Address::parse(&format!("{}).", &text[..32])), Some(id.address));
-        assert_eq!(digest_in(&id.address.key()[Address::PREFIX.len()..]), Some(id.address.0));
+        assert_eq!(Address::in_key(&id.address.key()), Some(id.address));
         for wrong in ["", "-", &text[..32], &text[1..], &format!("{text}00000000000000000"), "é-é"] {
             assert_eq!(ReviewId::parse(wrong), None, "{wrong}");
         }

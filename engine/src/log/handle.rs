@@ -1,11 +1,11 @@
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 
-use super::{Address, format::Attempt};
-use crate::json::Hasher;
+use super::{Address, format::Attempt, group_of};
+use crate::json::{Digest, Hasher};
 
 /// Identifies a round of a call. The number alone does not, since a store that loses writes can give two rounds the
 /// same number.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, bincode::Encode, bincode::Decode)]
 pub struct RoundId {
     pub number: u32,
     /// The branch that the last doubt before this round started, if there was a doubt.
@@ -21,13 +21,17 @@ pub struct Handle {
 }
 
 impl Handle {
-    /// The handle that a new call's first round gives out.
-    pub fn fresh() -> Self {
-        Self::first_of(super::random())
+    /// The handle of a new call's first round, which no client is given. Its secret is drawn until the call's key is in
+    /// the group of `identity`, so that identical calls are on one shard and cannot miss each other.
+    pub fn fresh(identity: Option<&Digest>) -> Self {
+        let first = u128::from_le_bytes(super::random());
+        let mut drawn = (0..).map(|tries| Self::first_of(first.wrapping_add(tries).to_le_bytes()));
+        let fits = |handle: &Self| identity.is_none_or(|it| group_of(&handle.address().0) == group_of(it));
+        drawn.find(fits).expect("one in sixteen fits")
     }
 
     pub fn first_of(secret: [u8; 16]) -> Self {
-        Self { secret, round: RoundId { number: 1, branch: None } }
+        Self { secret, round: RoundId::default() }
     }
 
     pub fn next(self) -> Self {
@@ -44,8 +48,7 @@ impl Handle {
 
     /// Encrypts another call's secret with this handle's secret. Applying it a second time decrypts.
     pub fn toggle_seal(&self, secret: [u8; 16]) -> [u8; 16] {
-        let pad = Hasher::keyed("joined", &self.secret).finish();
-        std::array::from_fn(|index| secret[index] ^ pad[index])
+        super::toggle_seal(secret, Hasher::keyed("joined", &self.secret).finish())
     }
 
     fn to_bytes(self) -> Vec<u8> {
@@ -68,7 +71,7 @@ impl Handle {
         let (number, rest) = rest.split_first_chunk()?;
         let branch = rest.first_chunk().copied().map(Attempt::from_le_bytes);
         let handle = Self { secret: *secret, round: RoundId { number: u32::from_le_bytes(*number), branch } };
-        (handle.to_bytes() == buffer[..len]).then_some(handle)
+        (handle.round.number > 0 && handle.to_bytes() == buffer[..len]).then_some(handle)
     }
 }
 
@@ -78,7 +81,7 @@ mod tests {
 
     #[test]
     fn a_handle_keeps_its_text_and_no_changed_text_is_a_handle() {
-        let plain = Handle::first_of([1; 16]);
+        let plain = Handle::first_of([1; 16]).next();
         for (handle, text) in [
             (plain, "AQEBAQEBAQEBAQEBAQEBAQEAAAAzVWEE"),
             (plain.next_in(Some(3)), "AQEBAQEBAQEBAQEBAQEBAQIAAAADAAAAAAAAAMvitNA"),

@@ -33,3 +33,22 @@ pub fn key(kind: &str, digest: &Digest) -> String {
     BASE64.encode_string(digest, &mut key);
     key
 }
+
+/// Which of the store's sixteen groups a digest belongs to.
+pub fn group_of(digest: &Digest) -> u8 {
+    digest[0] >> 4
+}
+
+/// A key that can have a card, or a label that only the keys of its group can have.
+pub fn grouped_key(kind: &str, digest: &Digest) -> String {
+    let mut key = String::with_capacity(kind.len() + 25);
+    key.extend(char::from_digit(group_of(digest).into(), 16));
+    key.extend([":", kind, ":"]);
+    BASE64.encode_string(digest, &mut key);
+    key
+}
+
+/// Encrypts a secret with a pad that is used for nothing else. Applying it a second time decrypts.
+pub fn toggle_seal(secret: [u8; 16], pad: Digest) -> [u8; 16] {
+    std::array::from_fn(|index| secret[index] ^ pad[index])
+}

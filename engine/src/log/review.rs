@@ -8,9 +8,9 @@
 //!
 //! A review is never opened again. A later one of the same question, under a new number, replaces it.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use super::format::{Answered, Attempt, Epoch, Open, OpenKind, ReviewTerms, Unreadable, Vote};
+use super::format::{Answered, Epoch, Open, OpenKind, ReviewTerms, Unreadable, Vote};
 use crate::{
     ask::DOUBT,
     json::{Digest, Hasher},
@@ -39,8 +39,7 @@ pub struct Review {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Decision {
     Open,
-    /// Holds the attempt of the deciding vote, which identifies the deadline for using the approval.
-    Approved(Attempt),
+    Approved,
     Rejected,
     Expired,
 }
@@ -65,8 +64,8 @@ pub fn edit_reviews(open: &mut [Open], edit: impl Fn(&mut ReviewTerms)) {
 }
 
 /// The longest time that any review among these questions stays open, or zero if there is no review.
-pub fn longest_review(open: &[Open]) -> Duration {
-    open.iter().filter_map(Open::review).map(|review| review.lasts()).max().unwrap_or_default()
+pub fn longest_review_ms(open: &[Open]) -> u64 {
+    open.iter().filter_map(Open::review).map(|review| review.lasts_ms).max().unwrap_or_default()
 }
 
 impl Review {
@@ -86,26 +85,26 @@ impl Review {
 
     /// Whether it is open, or holds an approval that the call could go on with.
     fn is_live(&self) -> bool {
-        !self.is_void
-            && (matches!(self.decision, Decision::Approved(_)) || (self.decision == Decision::Open && self.is_awaited))
+        !self.is_void && (self.decision == Decision::Approved || (self.decision == Decision::Open && self.is_awaited))
     }
 
-    /// The id of the deadline that still applies: the one for voting while the review is open, and the one for using
-    /// the approval after that.
-    pub fn deadline(&self) -> Option<u64> {
-        match self.decision {
-            _ if !self.is_live() || self.is_final => None,
-            Decision::Approved(vote) => Some(vote),
-            _ => Some(self.terms.number),
-        }
+    /// The deadline that still applies: the one for voting while the review is open, and the one for using the approval
+    /// after that.
+    pub fn deadline_ms(&self) -> Option<u64> {
+        let since = match (self.decision, self.votes.last()) {
+            _ if !self.is_live() || self.is_final => return None,
+            (Decision::Approved, Some(deciding)) => deciding.unix_ms,
+            _ => self.terms.opened_unix_ms,
+        };
+        Some(since.saturating_add(self.terms.lasts_ms))
     }
 
-    pub fn is_decided_by_one_more(&self) -> bool {
+    fn is_decided_by_one_more(&self) -> bool {
         self.votes.len() as u64 + 1 >= u64::from(self.terms.quorum)
     }
 
     /// The review that replaces this one when the call is found in doubt in `epoch`. Epochs never repeat, so the new
-    /// number is unique, and an inbox can derive and show it before anything is written.
+    /// number is unique.
     ///
     /// The new review decides whether the call goes on at all. It is therefore `required`, even if the handler takes an
     /// `Outcome`.
@@ -124,7 +123,7 @@ impl Review {
         let users = || self.votes.iter().map(|vote| vote.user.clone());
         Some(match self.decision {
             Decision::Open => return None,
-            Decision::Approved(_) => Answered::Approved { review: self.terms.number, approvers: users().collect() },
+            Decision::Approved => Answered::Approved { review: self.terms.number, approvers: users().collect() },
             Decision::Rejected => {
                 Answered::Rejected { by: users().next_back()?, reason: self.votes.last()?.rejection.clone()? }
             }
@@ -134,6 +133,8 @@ impl Review {
 }
 
 impl Reviews {
+    pub const NONE: Self = Self(Vec::new());
+
     pub fn all(&self) -> &[Review] {
         &self.0
     }
@@ -168,14 +169,6 @@ impl Reviews {
         self.live().map(|review| review.renewed(epoch)).collect()
     }
 
-    /// The reviews as they will stand once a doubt has been raised in `epoch`.
-    pub fn after_doubt(&self, epoch: Epoch) -> Self {
-        let mut after = self.clone();
-        after.start_round();
-        after.open(&self.renewals(epoch));
-        after
-    }
-
     pub(super) fn open(&mut self, open: &[Open]) {
         for review in open.iter().filter_map(Review::of) {
             self.void(&review.question);
@@ -200,13 +193,13 @@ impl Reviews {
     }
 
     /// Applies a vote. `caller` is the user who made the call, and who may not vote on it.
-    pub(super) fn vote(&mut self, number: u64, vote: Vote, by: Attempt, caller: &str) -> Result<&Review, Unreadable> {
+    pub(super) fn vote(&mut self, number: u64, vote: Vote, caller: &str) -> Result<&Review, Unreadable> {
         let review = self.live_mut(number)?;
         let has_no_vote = vote.user == caller || review.votes.iter().any(|earlier| earlier.user == vote.user);
         review.decision = match &vote.rejection {
             _ if review.decision != Decision::Open || has_no_vote => return Err(Unreadable::Order),
             Some(_) => Decision::Rejected,
-            None if review.is_decided_by_one_more() => Decision::Approved(by),
+            None if review.is_decided_by_one_more() => Decision::Approved,
             None => Decision::Open,
         };
         review.votes.push(vote);

@@ -1,12 +1,12 @@
 //! The extra state of a call that has become a task, and the ids by which clients refer to a task and its questions.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use uuid::Uuid;
 
 use super::{
     Address, Handle, RoundId,
-    format::{Answered, Epoch, Open, OpenKind, TaskHeader, Unreadable},
+    format::{Answered, Open, OpenKind, TaskHeader, Unreadable},
     review::Reviews,
 };
 
@@ -22,10 +22,6 @@ impl TaskId {
         let text = text.trim_matches(|c: char| !c.is_alphanumeric());
         let prefixed = text.split_at_checked(PREFIX.len()).filter(|(start, _)| start.eq_ignore_ascii_case(PREFIX));
         Some(Self(Uuid::try_parse(prefixed.map_or(text, |(_, digits)| digits)).ok()?.into_bytes()))
-    }
-
-    pub fn handle(self, round: RoundId) -> Handle {
-        Handle { secret: self.0, round }
     }
 
     pub fn address(self) -> Address {
@@ -47,20 +43,17 @@ pub fn question_key(name: &str, round: RoundId) -> String {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct TaskState {
-    /// The call's arguments as JSON. An [outline](super::state::CallState::outline) leaves them out.
-    pub arguments: Option<String>,
-    pub ttl: Duration,
-    pub slot: Option<u64>,
+    /// The call's arguments as JSON.
+    pub arguments: Arc<str>,
+    pub ttl_ms: u64,
     pub created_unix_ms: u64,
-    pub updated_unix_ms: u64,
     /// The number of the round in which the call became a task.
     pub since: u32,
     /// Whether its handler may have been called.
     pub has_started: bool,
     pub is_cancelled: bool,
-    pub reprieved_in: Option<Epoch>,
     pub reviews: Reviews,
     /// What has come so far for the open questions, by name.
     given: BTreeMap<String, Given>,
@@ -85,30 +78,9 @@ impl Given {
 }
 
 impl TaskState {
-    pub(super) fn new(header: TaskHeader, since: u32) -> Self {
-        let TaskHeader { arguments, ttl_ms, slot, created_unix_ms } = header;
-        Self {
-            arguments: Some(arguments),
-            ttl: Duration::from_millis(ttl_ms),
-            slot,
-            created_unix_ms,
-            updated_unix_ms: created_unix_ms,
-            since,
-            has_started: false,
-            is_cancelled: false,
-            reprieved_in: None,
-            reviews: Reviews::default(),
-            given: BTreeMap::new(),
-        }
-    }
-
-    pub(super) fn outline(&self) -> Self {
-        Self { arguments: None, reviews: self.reviews.clone(), given: self.given.clone(), ..*self }
-    }
-
-    /// How long the log is kept after a write. The time of any awaited review is added, so that the log outlasts it.
-    pub fn kept_for(&self) -> Duration {
-        self.ttl + self.reviews.waited_for().map(|review| review.terms.lasts()).max().unwrap_or_default()
+    pub(super) fn new(TaskHeader { arguments, ttl_ms, created_unix_ms, .. }: TaskHeader, since: u32) -> Self {
+        let (arguments, reviews, given) = (arguments.into(), Reviews::default(), BTreeMap::new());
+        Self { arguments, ttl_ms, created_unix_ms, since, has_started: false, is_cancelled: false, reviews, given }
     }
 
     /// Records an answer. The first one wins, except that a page's completion may follow the consent to open the page.
@@ -155,11 +127,6 @@ impl TaskState {
         (open.iter().all(has_come) && self.reviews.undecided().next().is_none())
             || open.iter().any(|question| question.required && given(question) == Some(Given::Refusal))
             || self.reviews.new_refusals().any(|review| review.required)
-    }
-
-    /// Whether the client or a page has refused an open question. Reviewers' rejections are not counted.
-    pub fn has_refusal(&self, open: &[Open], new: &[(String, Answered)]) -> bool {
-        open.iter().any(|question| self.given_with(new, question) == Some(Given::Refusal))
     }
 }
 

@@ -4,43 +4,38 @@ use std::{str::FromStr, time::SystemTime};
 
 use serde_json::Value;
 
-use super::{CallState, Happening, OperatorError, Review, named, stored::Stored};
-use crate::{log::state::Closed, principal::Principal, quote::quote_briefly, reply::Final, timing::system_time};
+use super::{CallOutcome, CallState, Happening, OperatorError, Review, named};
+use crate::{
+    driver::Driver,
+    log::format::{Owner, Stage},
+    principal::Principal,
+    quote::quote_briefly,
+};
+
+/// Finds the one that is named, as people type it.
+fn one_of<T: Copy + std::fmt::Display>(text: &str, all: &[T]) -> Result<T, OperatorError> {
+    let names: Vec<_> = all.iter().map(T::to_string).collect();
+    names.iter().position(|name| name.eq_ignore_ascii_case(text.trim())).map(|at| all[at]).ok_or_else(|| {
+        let (last, others) = names.split_last().expect("there are several");
+        OperatorError::Invalid(format!("{} is not one of {} and {last}", quote_briefly(text), others.join(", ")))
+    })
+}
 
 impl FromStr for CallState {
     type Err = OperatorError;
 
     fn from_str(text: &str) -> Result<Self, OperatorError> {
-        let mut all = [Self::Waiting, Self::Running, Self::Interrupted, Self::Done].into_iter();
-        all.find(|state| state.as_str().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-            OperatorError::Invalid(format!(
-                "{} is not one of waiting, running, interrupted and done",
-                quote_briefly(text)
-            ))
-        })
+        one_of(text, &[Self::Waiting, Self::Running, Self::Interrupted, Self::Done])
     }
 }
 
-/// How a [`Call`] ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum CallOutcome {
-    /// It ended with a result that is not an error.
-    Succeeded,
-    /// It ended with an error, or a guard denied it.
-    Failed,
-    /// A question was refused or timed out, or a review was rejected or expired.
-    Refused,
-    /// Its client cancelled its task.
-    Cancelled,
-    /// An operator revoked it.
-    Revoked,
-    /// It was interrupted, and an operator has said what happened.
-    Settled,
-    /// It repeated the call of an existing task, and joined that task.
-    Joined,
-    /// It may or may not have taken effect.
-    Unknown,
+impl FromStr for CallOutcome {
+    type Err = OperatorError;
+
+    fn from_str(text: &str) -> Result<Self, OperatorError> {
+        use CallOutcome::*;
+        one_of(text, &[Succeeded, Failed, Refused, Cancelled, Revoked, Abandoned, Joined, Settled, Unknown])
+    }
 }
 
 named!(CallOutcome {
@@ -52,6 +47,7 @@ named!(CallOutcome {
     Settled: "settled",
     Joined: "joined",
     Unknown: "unknown",
+    Abandoned: "abandoned",
 });
 
 /// Which calls to [list](super::Operator::calls). The default is all.
@@ -65,6 +61,7 @@ named!(CallOutcome {
 #[must_use]
 pub struct CallFilter {
     pub(super) state: Option<CallState>,
+    pub(super) outcome: Option<CallOutcome>,
     pub(super) tool: Option<String>,
     pub(super) user: Option<String>,
 }
@@ -73,6 +70,11 @@ impl CallFilter {
     /// Lists only the calls in this state.
     pub fn state(self, state: CallState) -> Self {
         Self { state: Some(state), ..self }
+    }
+
+    /// Lists only the calls with this outcome. `Unknown` gives all that await an operator, interrupted ones included.
+    pub fn outcome(self, outcome: CallOutcome) -> Self {
+        Self { outcome: Some(outcome), ..self }
     }
 
     /// Lists only the calls of this tool.
@@ -92,6 +94,7 @@ pub struct Call {
     id: String,
     tool: String,
     caller: Option<Principal>,
+    arguments: Value,
     state: CallState,
     outcome: Option<CallOutcome>,
     created_at: SystemTime,
@@ -100,42 +103,32 @@ pub struct Call {
     is_revoked: bool,
 }
 
-fn outcome_of(Stored { log, memory, .. }: &Stored) -> Option<CallOutcome> {
-    let (kept, knows_outcome, is_cancelled) = match log.last_reply() {
-        Closed::Finished { kept, knows_outcome, is_cancelled } => (kept, *knows_outcome, *is_cancelled),
-        Closed::Joined { .. } => return Some(CallOutcome::Joined),
-        _ => return None,
-    };
-    Some(match () {
-        () if log.is_settled => CallOutcome::Settled,
-        () if Final::is_kept_success(kept) => CallOutcome::Succeeded,
-        () if !knows_outcome => CallOutcome::Unknown,
-        () if log.revocation.is_some() => CallOutcome::Revoked,
-        () if is_cancelled => CallOutcome::Cancelled,
-        () if memory.refusal().is_some() => CallOutcome::Refused,
-        () => CallOutcome::Failed,
-    })
-}
-
 impl Call {
-    pub(super) fn of(stored: &Stored, state: CallState) -> Self {
-        let log = &stored.log;
+    pub(super) fn of(driver: &Driver) -> Self {
+        let (call, summary) = (&driver.call, driver.summary());
+        let stage =
+            if driver.runs_here() { summary.state.stage } else { summary.stage_at(driver.now_ms(), call.read_in) };
+        let (state, outcome) = match stage {
+            Stage::Waiting => (CallState::Waiting, summary.awaits_an_operator().then_some(CallOutcome::Unknown)),
+            Stage::Running => (CallState::Running, None),
+            Stage::Interrupted => (CallState::Interrupted, Some(CallOutcome::Unknown)),
+            Stage::Done(outcome) => (CallState::Done, Some(outcome)),
+        };
         Self {
-            id: stored.address.to_string(),
-            tool: log.header.name.clone(),
-            caller: stored.caller.clone(),
+            id: call.address.to_string(),
+            tool: summary.name.clone(),
+            caller: summary.owner.as_ref().map(Owner::to_principal),
+            arguments: serde_json::from_str(&summary.arguments).unwrap_or_default(),
             state,
-            outcome: outcome_of(stored),
-            created_at: system_time(log.header.created_unix_ms),
-            is_task: log.task.is_some(),
-            is_in_doubt: log.is_in_doubt(),
-            is_revoked: log.revocation.is_some(),
+            outcome,
+            created_at: SystemTime::UNIX_EPOCH + std::time::Duration::from_micros(summary.created_us),
+            is_task: summary.task().is_some(),
+            is_in_doubt: call.is_in_doubt() || summary.task().is_some_and(|task| task.is_at_doubt),
+            is_revoked: summary.state.is_revoked,
         }
     }
 
-    /// The call's id, as traces, events, audit records and errors give it. A call that version 0.1.0 began, or that was
-    /// stored only at a second try, has a different id in those places. Its [history](CallDetails::history) gives that
-    /// one.
+    /// The call's id, as traces, events, audit records and errors give it.
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -150,17 +143,23 @@ impl Call {
         self.caller.as_ref()
     }
 
+    /// Its arguments, with secrets masked. Beyond about 1,500 bytes, the long ones are texts that have been cut. They
+    /// are `null` for a call that was stored in format 1, unless it is a task.
+    pub fn arguments(&self) -> &Value {
+        &self.arguments
+    }
+
     /// How it stands.
     pub fn state(&self) -> CallState {
         self.state
     }
 
-    /// How it ended, if it is done.
+    /// How it ended, if it is done. It is `Unknown` for every call that awaits an operator, done or not.
     pub fn outcome(&self) -> Option<CallOutcome> {
         self.outcome
     }
 
-    /// When the call was first stored, by the clock of the replica that stored it.
+    /// When the call was first stored, by the store's clock.
     pub fn created_at(&self) -> SystemTime {
         self.created_at
     }
@@ -199,7 +198,7 @@ impl CallDetails {
         &self.call
     }
 
-    /// The call's arguments, if it is a task. Other calls do not store them.
+    /// The call's [arguments](Call::arguments). A task's are whole for as long as its result is kept.
     pub fn arguments(&self) -> Option<&Value> {
         self.arguments.as_ref()
     }
@@ -214,13 +213,13 @@ impl CallDetails {
         &self.questions
     }
 
-    /// The recorded steps, oldest first. Unless the tool is resumable, a round records its steps only when it ends with
-    /// a question.
+    /// The recorded steps, oldest first. Unless the tool is resumable, a round records its steps only when it ends.
     pub fn steps(&self) -> &[StepSummary] {
         &self.steps
     }
 
-    /// Every review that the call has had, oldest first.
+    /// Every review that the call has had, oldest first, for as long as its result is kept. Its history has them after
+    /// that.
     pub fn reviews(&self) -> &[Review] {
         &self.reviews
     }
@@ -250,7 +249,7 @@ impl OpenQuestion {
         self.kind
     }
 
-    /// The question's text. For a call's first round, only a server with an audit sink stores it.
+    /// The question's text. A long one of a call's first round is cut, unless the server has an audit sink.
     pub fn message(&self) -> Option<&str> {
         self.message.as_deref()
     }

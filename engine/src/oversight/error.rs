@@ -36,13 +36,10 @@ pub enum OperatorError {
     /// There is no such call or grant, it is no longer kept, or it is another tenant's.
     #[error("there is nothing with that id, or it is no longer kept")]
     Unknown,
-    /// Only an interrupted call can be settled, and none that is done can be revoked.
+    /// Only a call whose outcome is unknown can be settled, and none that is done can be revoked.
     #[error("that cannot be done to a call that is {0}")]
     WrongState(CallState),
-    /// The store cannot list, for this reason. Calls can still be found by their ids.
-    #[error("{0}")]
-    CannotList(String),
-    /// The reason, the note, the state or the cursor cannot be used.
+    /// The reason, the note, the state, the outcome or the cursor cannot be used.
     #[error("{0}")]
     Invalid(String),
     /// The store failed. Look at the call before you try again, since this try may have gone through.

@@ -45,12 +45,12 @@ impl Grant {
         &self.stored.key
     }
 
-    /// When it was given, by the clock of the replica that stored it.
+    /// When it was given, by the store's clock.
     pub fn given_at(&self) -> SystemTime {
         system_time(self.stored.given_unix_ms)
     }
 
-    /// About when it ends. The store's clock decides.
+    /// When it ends.
     pub fn expires_at(&self) -> SystemTime {
         system_time(self.stored.given_unix_ms.saturating_add(self.stored.lasts_ms))
     }

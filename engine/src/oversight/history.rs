@@ -1,10 +1,12 @@
-//! A call's log, in words for an operator.
+//! A call's history, in words for an operator.
 
 use std::time::SystemTime;
 
-use super::stored::Stored;
 use crate::{
-    log::format::{Answered, Attempt, CallEvent, Entry, Intervention, Note, Open, OpenKind, Vote},
+    log::{
+        format::{Fate, Happened, Summary},
+        printable,
+    },
     quote::{quote, quote_briefly},
     timing::system_time,
 };
@@ -13,7 +15,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Happening {
     text: String,
-    at: Option<SystemTime>,
+    at: SystemTime,
 }
 
 impl Happening {
@@ -22,150 +24,80 @@ impl Happening {
         &self.text
     }
 
-    /// When it happened, if that is stored. A task stores most times, and other calls store few.
+    /// When it was recorded, by the store's clock. Unless the tool is resumable, that is the end of the round for a step.
     pub fn at(&self) -> Option<SystemTime> {
-        self.at
+        Some(self.at)
     }
 }
 
-#[derive(Default)]
-struct Historian {
-    happenings: Vec<Happening>,
-    /// The time from the last `Note::Time`, which precedes the entries that it dates.
-    stamp: Option<u64>,
-    /// The attempt of an operator's act. Its events are left out, since the claim or takeover with which an operator
-    /// ends a call runs nothing.
-    operator: Option<Attempt>,
-    memo: Option<String>,
+pub(super) fn history(call: &Summary) -> Vec<Happening> {
+    let caller = call.owner.as_ref().map(|owner| format!(" by {}", quote_briefly(&owner.user))).unwrap_or_default();
+    let told = call.history.0.iter().map(|(after_ms, happened)| (*after_ms, in_words(happened, &caller)));
+    let all = [(0, "The call began.".into())].into_iter().chain(told);
+    all.map(|(after_ms, text)| Happening { text, at: system_time(call.created_us / 1000 + after_ms) }).collect()
 }
 
-pub(super) fn history(stored: &Stored) -> Vec<Happening> {
-    let mut historian = Historian::default();
-    for (attempt, entry) in stored.entries.iter().filter_map(|entry| Entry::decode(entry).ok()) {
-        match entry {
-            Some(Entry::Note(note)) => historian.note(attempt, note),
-            Some(Entry::Event(CallEvent::Created(header))) => {
-                let alias =
-                    (header.id != stored.address.0).then(|| format!(" Its id in traces is {}.", stored.id.as_str()));
-                historian.add_at(format!("The call began.{}", alias.unwrap_or_default()), header.created_unix_ms);
-            }
-            Some(Entry::Event(_)) if historian.operator == Some(attempt) => {}
-            Some(Entry::Event(event)) => historian.event(event),
-            None => {}
-        }
-    }
-    historian.happenings
+/// The end of a sentence that may quote a text.
+fn showing(text: &str) -> String {
+    if text.is_empty() { ".".into() } else { format!(": {}", quote(text)) }
 }
 
-impl Historian {
-    fn add(&mut self, text: impl Into<String>) {
-        self.happenings.push(Happening { text: text.into(), at: self.stamp.take().map(system_time) });
-    }
-
-    fn add_at(&mut self, text: String, unix_ms: u64) {
-        self.stamp = Some(unix_ms);
-        self.add(text);
-    }
-
-    fn note(&mut self, attempt: Attempt, note: Note) {
-        match note {
-            Note::Time(unix_ms) => self.stamp = Some(unix_ms),
-            Note::Memo(name) => self.memo = Some(name),
-            Note::LeaseGivenUp => self.add("Its replica stopped."),
-            Note::Repeats(_) => self.add("It was found to repeat an earlier call."),
-            Note::Adopted => self.add("An identical call took it over."),
-            Note::Revoked(Intervention { by, text, unix_ms }) => {
-                self.operator = Some(attempt);
-                self.add_at(format!("{} revoked it: {}", quote_briefly(by), quote(&text)), unix_ms);
-            }
-            Note::Settled(Intervention { by, text, unix_ms }) => {
-                self.operator = Some(attempt);
-                self.add_at(format!("{} settled it: {}", quote_briefly(by), quote(&text)), unix_ms);
-            }
-            Note::Caller(_) | Note::Extras(_) | Note::Secrets(_) | Note::Reprieved(_) => {}
-            Note::MemoSettled(_)
-            | Note::Epoch(_)
-            | Note::OutcomeUnknown
-            | Note::Shown { .. }
-            | Note::Counted { .. } => {}
+fn in_words(happened: &Happened, by_caller: &str) -> String {
+    let name = |name: &String| quote_briefly(name);
+    match happened {
+        Happened::Asked { question, .. } if question.starts_with("mrtr-doubt-") => {
+            "The client was asked whether to go on.".into()
         }
-    }
-
-    fn event(&mut self, event: CallEvent) {
-        match event {
-            CallEvent::Created(_) | CallEvent::Heartbeat | CallEvent::Settled { .. } => {}
-            CallEvent::Claimed { answers, .. } => {
-                self.stamp = None;
-                answers.iter().for_each(|(name, answer)| self.answer(name, answer));
-                self.add("A round started.");
-            }
-            CallEvent::Doubted { answers, .. } => {
-                self.stamp = None;
-                answers.iter().for_each(|(name, answer)| self.answer(name, answer));
-                self.add("The store may have lost part of its record.");
-            }
-            CallEvent::Answered { name, answer } => self.answer(&name, &answer),
-            CallEvent::TakenOver { .. } => self.add("Its round was interrupted, and was taken over."),
-            CallEvent::StepStarted { name } => self.add(format!("The step {} started.", quote_briefly(name))),
-            CallEvent::StepFinished { name, .. } if self.memo.take_if(|memo| *memo == name).is_some() => {}
-            CallEvent::StepFinished { name, result } => {
-                self.add(format!(
-                    "The step {} {}.",
-                    quote_briefly(name),
-                    if result.is_ok() { "succeeded" } else { "failed" }
-                ));
-            }
-            CallEvent::Reopened { name, changed: true } => {
-                self.add(format!("The question {} had changed, so its answer was dropped.", quote_briefly(name)));
-            }
-            CallEvent::Reopened { name, .. } => self.add(format!("The answer to {} was invalid.", quote_briefly(name))),
-            CallEvent::Suspended { open, .. } if open.is_empty() => self.add("It paused for its replica's shutdown."),
-            CallEvent::Suspended { open, .. } => open.iter().for_each(|question| self.question(question)),
-            CallEvent::BecameTask(task) => self.add_at("It became a task.".into(), task.created_unix_ms),
-            CallEvent::BecameTaskAtReviews(task, open) => {
-                self.add_at("It became a task.".into(), task.created_unix_ms);
-                open.iter().for_each(|question| self.question(question));
-            }
-            CallEvent::Voted { vote: Vote { user, rejection, unix_ms }, .. } => {
-                let verb = rejection.map_or("approved.".into(), |reason| format!("rejected it: {}", quote(&reason)));
-                self.add_at(format!("{} {verb}", quote_briefly(user)), unix_ms);
-            }
-            CallEvent::Expired { .. } => self.add("A review was found to have expired."),
-            CallEvent::Cancelled => self.add("Its client cancelled it."),
-            CallEvent::Joined { .. } => self.add("It joined the task of an identical call."),
-            CallEvent::Finished(_) | CallEvent::Ended { .. } => self.add("It ended."),
+        Happened::Asked { question, text } => format!("The client was asked {}{}", name(question), showing(text)),
+        Happened::AwaitedPage { question } => format!("It waited for the page of {}.", name(question)),
+        Happened::Answered { question, fate } => {
+            let fate = match fate {
+                Fate::Accepted => &format!("was answered{by_caller}"),
+                Fate::Consented => "was opened in a browser",
+                Fate::Declined => &format!("was declined{by_caller}"),
+                Fate::Cancelled => "was dismissed",
+                Fate::TimedOut => "timed out",
+                Fate::Refused => "was refused",
+                Fate::Failed => "got an error in place of an answer",
+            };
+            format!("The question {} {fate}.", name(question))
         }
-    }
-
-    fn question(&mut self, Open { name, kind, .. }: &Open) {
-        match kind {
-            OpenKind::Doubt => self.add("The client was asked whether to go on."),
-            OpenKind::Url { consented: true, .. } => {
-                self.add(format!("It waited for the page of {}.", quote_briefly(name)))
-            }
-            OpenKind::Review(terms) => {
-                let text = format!(
-                    "The review {} opened, for {} of {}.",
-                    quote_briefly(name),
-                    terms.quorum,
-                    quote_briefly(&terms.group)
-                );
-                self.add_at(text, terms.opened_unix_ms);
-            }
-            _ => self.add(format!("The client was asked {}.", quote_briefly(name))),
+        Happened::Expired { question } => format!("The question {} expired with no answer.", name(question)),
+        Happened::Remembered { question, text } => {
+            format!("A remembered approval stood in for {}{}", name(question), showing(text))
         }
-    }
-
-    fn answer(&mut self, name: &str, answer: &Answered) {
-        let fate = match answer {
-            Answered::Accepted(_) | Answered::Approved { .. } => "was answered",
-            Answered::Consented => "was opened in a browser",
-            Answered::Declined | Answered::ChoseNo => "was declined",
-            Answered::Cancelled => "was dismissed",
-            Answered::TimedOut | Answered::Expired { .. } => "timed out",
-            Answered::PageRefused(_) | Answered::Rejected { .. } => "was refused",
-            Answered::Malformed | Answered::ClientError(_) => "got an error in place of an answer",
-        };
-        self.add(format!("The question {} {fate}.", quote_briefly(name)));
+        Happened::Reopened { question, changed: true } => {
+            format!("The question {} had changed, so its answer was dropped.", name(question))
+        }
+        Happened::Reopened { question, .. } => format!("The answer to {} was invalid.", name(question)),
+        Happened::RoundStarted => "A round started.".into(),
+        Happened::StepStarted { step } => format!("The step {} started.", name(step)),
+        Happened::StepFinished { step, succeeded: true } => format!("The step {} succeeded.", name(step)),
+        Happened::StepFinished { step, .. } => format!("The step {} failed.", name(step)),
+        Happened::Paused => "It paused for its replica's shutdown.".into(),
+        Happened::Interrupted { is_final: true } => "Its round was interrupted, and will not be taken over.".into(),
+        Happened::Interrupted { .. } => "Its round was interrupted.".into(),
+        Happened::CameBack => "Its replica came back.".into(),
+        Happened::TakenOver => "Its round was taken over.".into(),
+        Happened::Warned => "It was found to repeat an earlier call.".into(),
+        Happened::Adopted => "An identical call took it over.".into(),
+        Happened::InDoubt => "The store may have lost part of its record.".into(),
+        Happened::BecameTask => "It became a task.".into(),
+        Happened::ReviewOpened { question, group, quorum, text, .. } => {
+            format!("The review {} opened, for {quorum} of {}{}", name(question), name(group), showing(text))
+        }
+        Happened::Voted { user, rejection: None, .. } => format!("{} approved.", name(user)),
+        Happened::Voted { user, rejection: Some(reason), .. } => {
+            format!("{} rejected it{}", name(user), showing(reason))
+        }
+        Happened::ReviewExpired { .. } => "A review expired.".into(),
+        Happened::Cancelled => "Its client cancelled it.".into(),
+        Happened::Revoked { by, reason } => format!("{} revoked it{}", name(by), showing(reason)),
+        Happened::Settled { by, note } => format!("{} settled it{}", name(by), showing(note)),
+        Happened::Ended(outcome) => format!("It ended, with the outcome {outcome}."),
+        Happened::EndedLate(outcome) => format!("Its replica came back, and reported the outcome {outcome}."),
+        Happened::Cut { count, digest } => {
+            format!("{count} more things are left out. Their digest is {}.", printable(digest))
+        }
     }
 }

@@ -1,54 +1,71 @@
-//! Walks the store's keys of one kind, a page at a time. Nothing is kept for this, so no call pays for it.
+//! Pages through the records under some labels, newest first.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use mrtr_store::{Store, StoreError};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use futures::future::try_join_all;
+use mrtr_store::{Cursor, Found, Hit, Search, StoreError};
 
-use super::{AT_ONCE, MOST_LOOKS, OperatorError, PAGE, Page};
-use crate::storage::{deadline, retry};
+use super::Page;
+use crate::{
+    driver::Environment,
+    storage::{deadline, retry},
+};
 
-/// Each of the store's pages counts as at least this many looks, so that a run of empty pages also reaches
-/// `MOST_LOOKS`.
-const LOOKS_PER_PAGE: usize = 10;
+/// A page ends once it has this many items, or once this many records have been looked at for it.
+const PAGE: usize = 50;
+const MOST_LOOKS: usize = 20_000;
 
-/// Builds one page from the keys that start with `prefix`. `look` is given the rest of each key.
-pub async fn list<T, F: Future<Output = Result<Option<T>, StoreError>>>(
-    store: &dyn Store,
-    prefix: &str,
-    cursor: Option<&str>,
-    look: impl Fn(String) -> F,
-) -> Result<Page<T>, OperatorError> {
-    let (mut page, mut seen, mut looks) =
-        (Page { items: Vec::new(), next: cursor.map(Into::into) }, BTreeSet::new(), 0);
-    loop {
-        let keys =
-            retry(deadline(), || store.list(prefix, page.next.as_deref())).await.map_err(|error| match error {
-                error if error.is_unsupported() => OperatorError::CannotList(error.to_string()),
-                error if !error.is_worth_retrying() && looks == 0 && cursor.is_some() => {
-                    OperatorError::Invalid("that is not a cursor of this list".into())
-                }
-                error => error.into(),
-            })?;
-        let names = keys.keys().iter().filter_map(|key| Some(key.strip_prefix(prefix)?.to_owned()));
-        let looking: Vec<_> = names.filter(|name| seen.insert(name.clone())).map(|name| tolerant(look(name))).collect();
-        looks += looking.len().max(LOOKS_PER_PAGE);
-        let found: Vec<_> = stream::iter(looking).buffer_unordered(AT_ONCE).try_collect().await?;
-        page.items.extend(found.into_iter().flatten());
-        page.next = keys.next().map(Into::into);
-        if page.next.is_none() || page.items.len() >= PAGE || looks >= MOST_LOOKS {
-            return Ok(page);
-        }
-    }
+/// Reads a cursor that a page has given.
+pub fn cursor_in(text: &str) -> Option<Cursor> {
+    let (rank, key) = text.trim().split_once('.')?;
+    Some(Cursor::new(rank.parse().ok()?, String::from_utf8(BASE64.decode(key).ok()?).ok()?))
 }
 
-/// Turns a lasting failure into `None`, so that one unreadable log does not hide the others in a list.
-pub async fn tolerant<T>(look: impl Future<Output = Result<Option<T>, StoreError>>) -> Result<Option<T>, StoreError> {
-    look.await.or_else(|error| {
-        if error.is_worth_retrying() {
-            return Err(error);
+pub async fn find(env: &Environment, search: Search) -> Result<Found, StoreError> {
+    let found = retry(deadline(), || env.store.find(&search)).await?;
+    for error in found.shards().iter().filter_map(|shard| shard.as_ref().err()) {
+        tracing::warn!(%error, "a shard that does not answer is left out of a list");
+    }
+    Ok(found)
+}
+
+/// Builds one page. `others` are records that belong in the list at these places, although they lack its labels.
+pub async fn list<T, F: Future<Output = Result<Vec<T>, StoreError>>>(
+    env: &Environment,
+    labels: &[Arc<str>],
+    others: &[(Cursor, &Hit)],
+    mut cursor: Option<Cursor>,
+    look: impl Fn(&Hit) -> F,
+) -> Result<Page<T>, StoreError> {
+    let (mut items, mut looks) = (Vec::new(), 0);
+    loop {
+        // Most pages need no more records than they show.
+        let size = if looks == 0 { PAGE } else { 1000 };
+        let search =
+            |label: &Arc<str>| cursor.iter().fold(Search::new(label.clone()).descending().at_most(size), Search::after);
+        let pages = try_join_all(labels.iter().map(|label| find(env, search(label))).collect::<Vec<_>>()).await?;
+        // Beyond this place, some label may have records that have not been found yet.
+        let end = pages.iter().filter_map(Found::next).max().cloned();
+        let found = pages.iter().flat_map(Found::hits).map(|hit| (Cursor::new(hit.rank(), hit.key()), hit));
+        let mut hits: Vec<_> = found.chain(others.iter().cloned()).collect();
+        hits.retain(|(place, _)| {
+            cursor.as_ref().is_none_or(|it| place < it) && end.as_ref().is_none_or(|it| place >= it)
+        });
+        hits.sort_by(|(left, _), (right, _)| left.cmp(right));
+        hits.dedup_by(|(left, _), (right, _)| left == right);
+        while !hits.is_empty() && items.len() < PAGE {
+            let newest = hits.split_off(hits.len().saturating_sub(PAGE - items.len()));
+            (cursor, looks) = (Some(newest[0].0.clone()), looks + newest.len());
+            let looking: Vec<_> = newest.into_iter().rev().map(|(_, hit)| look(hit)).collect();
+            items.extend(try_join_all(looking).await?.into_iter().flatten());
         }
-        tracing::error!(%error, "something that cannot be read is left out of a list");
-        Ok(None)
-    })
+        if hits.is_empty() {
+            (cursor, looks) = (end, looks + 1);
+        }
+        if cursor.is_none() || items.len() >= PAGE || looks >= MOST_LOOKS {
+            let next = cursor.map(|place| format!("{}.{}", place.rank(), BASE64.encode(place.key())));
+            return Ok(Page { items, next });
+        }
+    }
 }

@@ -2,26 +2,22 @@
 //! [`Operator`]. The console is built on these alone.
 
 mod call;
+mod details;
 mod error;
 mod grant;
 mod history;
 mod inbox;
-mod intervene;
 mod listing;
 mod operator;
 mod review;
 mod state;
-mod stored;
-mod vote;
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
-use mrtr_store::Store;
+use mrtr_store::StoreError;
 
-pub(crate) use self::inbox::ClosedReviews;
 pub use self::{
-    call::{Call, CallDetails, CallFilter, CallOutcome, OpenQuestion, QuestionKind, StepState, StepSummary},
+    call::{Call, CallDetails, CallFilter, OpenQuestion, QuestionKind, StepState, StepSummary},
     error::{OperatorError, ReviewError},
     grant::Grant,
     history::Happening,
@@ -30,35 +26,80 @@ pub use self::{
     review::{Review, ReviewState, Vote},
     state::CallState,
 };
-pub use crate::report::{Notice, Notifier};
 use crate::{
-    log::{Address, format::Header},
-    runner::Environment,
-    subject::Terms,
+    driver::{Actor, Driver, Environment, Part, Trouble},
+    log::Address,
+    machine::Input,
+    principal::Principal,
+    storage::deadline,
+};
+pub use crate::{
+    log::format::CallOutcome,
+    report::{Notice, Notifier},
 };
 
-/// A page ends once it has about this many items.
-const PAGE: usize = 50;
+impl From<Trouble> for StoreError {
+    fn from(trouble: Trouble) -> Self {
+        match trouble {
+            Trouble::Store(error) => Arc::try_unwrap(error).unwrap_or_else(Self::uncertain),
+            Trouble::Unreadable(why) => Self::lasting(format!("this replica cannot read the call's log ({why})")),
+            Trouble::Gone | Trouble::AtLimit(_) => Self::lasting("the store has lost the call"),
+        }
+    }
+}
 
-/// A page also ends once this many calls have been looked at for it.
-const MOST_LOOKS: usize = 5000;
+/// Reads a whole call for someone who has no handle. `None` if there is no such call, or it is another server's.
+async fn load(env: &Arc<Environment>, address: Address, visitor: &Principal) -> Result<Option<Driver>, StoreError> {
+    match Driver::load(env, address, Part::Whole, Actor::Visitor(visitor.clone()), deadline()).await {
+        Ok(driver) => Ok(Some(driver).filter(|driver| env.labels.is_own(driver.summary()))),
+        Err(Trouble::Gone) => Ok(None),
+        Err(trouble) => Err(trouble.into()),
+    }
+}
 
-/// How many calls are read at once.
-const AT_ONCE: usize = 16;
+/// Does what the waker is about to, so that nobody is shown a review that has expired or is in doubt. It runs no code.
+async fn catch_up(mut driver: Driver) -> Result<Driver, StoreError> {
+    if driver.decide(Input::Time, None).is_some_and(|decision| !decision.writes()) {
+        return Ok(driver);
+    }
+    let (env, visitor) = (driver.env.clone(), std::mem::replace(&mut driver.actor, Actor::Nobody));
+    let catching_up = async move {
+        driver.apply(Input::Time).await?;
+        if driver.call.log.is_none() {
+            driver.read(Part::Whole, deadline()).await?;
+        }
+        driver.actor = visitor;
+        Ok(driver)
+    };
+    detached(&env, catching_up).await?
+}
 
-/// What reviewers and operators need of a server. The server's module implements it.
-pub(crate) trait Premises: Send + Sync + 'static {
-    fn env(&self) -> &Environment;
+/// Runs `work` in a spawned task, so that a write and its follow-up both happen even if the visitor's request is
+/// dropped.
+async fn detached<T: Send + 'static>(
+    env: &Environment,
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T, StoreError> {
+    env.admission.spawn(work).await.ok().flatten().ok_or_else(|| StoreError::uncertain("the replica stopped"))
+}
 
-    fn store(&self) -> &dyn Store;
-
-    fn closed_reviews(&self) -> &ClosedReviews;
-
-    /// The terms of the call's tool, prompt or resource, if this replica has it.
-    fn terms_of(&self, header: &Header) -> Option<Arc<Terms>>;
-
-    /// Does what an unattended task is waiting for.
-    fn attend(self: Arc<Self>, task: Address) -> BoxFuture<'static, ()>;
+#[cfg(feature = "crash-hook")]
+pub(crate) async fn expire_reviews(env: &Arc<Environment>) -> Result<(), StoreError> {
+    let expire = |hit: &mrtr_store::Hit| {
+        let task = Driver::of_hit(env, hit, Actor::Nobody).filter(|it| it.summary().task().is_some());
+        async {
+            if let Some(mut task) = task {
+                task.apply(Input::ExpireReviews).await?;
+            }
+            Ok(Vec::<()>::new())
+        }
+    };
+    let mut cursor = None;
+    loop {
+        let page = listing::list(env, std::slice::from_ref(&env.labels.open), &[], cursor, expire).await?;
+        let Some(next) = page.next() else { return Ok(()) };
+        cursor = listing::cursor_in(next);
+    }
 }
 
 /// Part of a list. A page can be short, or empty, and still be followed by another.

@@ -1,30 +1,22 @@
-use std::{cmp::Reverse, fmt, sync::Arc};
+use std::{fmt, future::ready, sync::Arc};
 
-use mrtr_store::StoreError;
+use mrtr_store::{Cursor, Found, Hit, Search, StoreError};
 use serde_json::Value;
 
 use super::{
-    Call, CallDetails, CallFilter, CallState, Grant, OpenQuestion, OperatorError, Page, Premises, QuestionKind,
-    StepState, StepSummary,
-    history::history,
-    intervene::Deed,
-    listing::list,
-    review::Docket,
-    stored::{Stored, detached},
+    Call, CallDetails, CallFilter, CallOutcome, CallState, Grant, OperatorError, Page, catch_up, detached, details,
+    listing, load,
 };
 use crate::{
     audit::{Details, RecordKind},
-    fleet::grants::Grants,
+    call::waker::Toolbox,
+    driver::{Actor, Driver},
     item::{Item, ItemKind},
     limits::clean_reason,
-    log::{
-        Address, digest_in,
-        format::{Open, OpenKind},
-        state::Closed,
-    },
+    log::{Address, digest_in, format::Stage},
+    machine::{Input, Then},
     principal::Principal,
-    replay::StepResult,
-    report::Witness,
+    report::CallReporter,
     storage::deadline,
 };
 
@@ -49,7 +41,7 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Operator {
-    pub(crate) premises: Arc<dyn Premises>,
+    pub(crate) server: Arc<dyn Toolbox>,
     pub(crate) principal: Principal,
 }
 
@@ -61,63 +53,60 @@ impl fmt::Debug for Operator {
 
 /// # Calls
 impl Operator {
-    fn sees(&self, owner: Option<&Principal>) -> bool {
-        self.principal.tenant().is_none_or(|own| owner.and_then(Principal::tenant) == Some(own))
+    fn sees(&self, tenant: Option<&str>) -> bool {
+        self.principal.tenant().is_none_or(|own| tenant == Some(own))
     }
 
-    pub(super) async fn read(&self, address: Address) -> Result<Option<Stored>, StoreError> {
-        Ok(Stored::read(&*self.premises, address).await?.filter(|stored| self.sees(stored.caller.as_ref())))
+    fn sees_call(&self, driver: &Driver) -> bool {
+        self.sees(driver.summary().owner.as_ref().and_then(|owner| owner.tenant.as_deref()))
     }
 
-    /// Lists stored calls. Each page is newest first, and the pages are in no order.
+    async fn load(&self, id: &str) -> Result<Driver, OperatorError> {
+        let driver =
+            load(self.server.env(), Address::parse(id).ok_or(OperatorError::Unknown)?, &self.principal).await?;
+        driver.filter(|driver| self.sees_call(driver)).ok_or(OperatorError::Unknown)
+    }
+
+    /// Lists stored calls, newest first.
     ///
-    /// A call is stored once it has asked, or is a task. A legacy client's call is in its own process alone, and
-    /// is not listed, unless it is a task or its tool [notices repeats](crate::Tool::notice_repeats).
+    /// A call is stored once it has asked, used a grant, become a task, started a step of a resumable tool, or ended with
+    /// an unknown outcome. It is listed for [some time](crate::ServerBuilder::history_ttl) after it has ended.
     pub async fn calls(&self, filter: &CallFilter, cursor: Option<&str>) -> Result<Page<Call>, OperatorError> {
-        let look = |name: String| async move {
-            match digest_in(&name) {
-                Some(digest) => self.call_if(filter, Address(digest)).await,
-                None => Ok(None),
-            }
+        let (env, labels) = (self.server.env(), &self.server.env().labels);
+        let is_unknown = filter.outcome == Some(CallOutcome::Unknown) || filter.state == Some(CallState::Interrupted);
+        let labels = match (filter.state, filter.outcome) {
+            _ if is_unknown => vec![&labels.unknown],
+            (_, Some(_)) => vec![&labels.ended],
+            (Some(CallState::Done), _) => vec![&labels.unknown, &labels.ended],
+            (Some(_), _) => vec![&labels.open, &labels.unknown],
+            (None, None) => vec![&labels.open, &labels.unknown, &labels.ended],
         };
-        let mut page = list(self.premises.store(), Address::PREFIX, cursor, look).await?;
-        page.items.sort_by_key(|call| Reverse(call.created_at()));
-        Ok(page)
-    }
-
-    async fn call_if(&self, filter: &CallFilter, address: Address) -> Result<Option<Call>, StoreError> {
-        let Some(stored) = self.read(address).await? else { return Ok(None) };
-        let is_wanted = filter.tool.as_ref().is_none_or(|tool| *tool == stored.log.header.name)
-            && filter.user.as_deref().is_none_or(|user| stored.caller.as_ref().is_some_and(|it| it.user == user))
-            // Telling a running round from an interrupted one costs more reads, so it is skipped if the filter wants
-            // neither.
-            && !(stored.log.writer().is_some() && matches!(filter.state, Some(CallState::Waiting | CallState::Done)));
-        if !is_wanted {
-            return Ok(None);
-        }
-        let state = stored.standing(&*self.premises).await?.state;
-        Ok(filter.state.is_none_or(|wanted| wanted == state).then(|| Call::of(&stored, state)))
-    }
-
-    /// One call, with its questions, steps and history. This works on a store that cannot list.
-    pub async fn call(&self, id: &str) -> Result<CallDetails, OperatorError> {
-        let address = Address::parse(id).ok_or(OperatorError::Unknown)?;
-        let stored = self.read(address).await?.ok_or(OperatorError::Unknown)?;
-        let (standing, lapsed) = (stored.standing(&*self.premises).await?, stored.lapsed(&*self.premises).await?);
-        let arguments = stored.arguments();
-        let reviews = Docket::of(&stored, &lapsed).filter(|docket| !docket.reviews.all().is_empty()).map(|docket| {
-            let arguments = Arc::new(arguments.clone().unwrap_or_default());
-            docket.reviews.all().iter().map(|review| docket.show(review, arguments.clone())).collect()
+        let look = |hit: &Hit| {
+            let is_wanted = |driver: &Driver| {
+                let (summary, user) = (driver.summary(), driver.summary().owner.as_ref().map(|owner| &owner.user));
+                self.sees_call(driver)
+                    && filter.tool.as_ref().is_none_or(|tool| *tool == summary.name)
+                    && filter.user.as_ref().is_none_or(|wanted| user == Some(wanted))
+            };
+            let call = Driver::of_hit(env, hit, Actor::Nobody).filter(is_wanted).map(|driver| Call::of(&driver));
+            let call = call.filter(|call| filter.state.is_none_or(|state| state == call.state()));
+            ready(Ok(Vec::from_iter(call.filter(|call| filter.outcome.is_none() || filter.outcome == call.outcome()))))
+        };
+        // A call whose lease is over is under its old label until the waker comes to it.
+        let due = Search::new(env.labels.due.clone()).ranks(..=env.store.now_ms("")).descending().at_most(1000);
+        let due = if is_unknown { Some(listing::find(env, due).await?) } else { None };
+        let just_interrupted = due.iter().flat_map(Found::hits).filter_map(|hit| {
+            let driver =
+                Driver::of_hit(env, hit, Actor::Nobody).filter(|it| it.summary().state.stage == Stage::Running)?;
+            Some((Cursor::new(driver.summary().created_us, hit.key()), hit))
         });
-        Ok(CallDetails {
-            call: Call::of(&stored, standing.state),
-            progress: standing.beat.and_then(|beat| beat.progress).map(|progress| progress.to_string()),
-            questions: questions(&stored),
-            steps: stored.memory.steps().into_iter().map(step).collect(),
-            reviews: reviews.unwrap_or_default(),
-            history: history(&stored),
-            arguments,
-        })
+        let (labels, others): (Vec<_>, Vec<_>) = (labels.into_iter().cloned().collect(), just_interrupted.collect());
+        Ok(listing::list(env, &labels, &others, read_cursor(cursor)?, look).await?)
+    }
+
+    /// One call, with its questions, steps and history.
+    pub async fn call(&self, id: &str) -> Result<CallDetails, OperatorError> {
+        Ok(details::of(&catch_up(self.load(id).await?).await?))
     }
 
     /// Ends a call that is waiting or interrupted, and asks a running one to stop, through
@@ -125,53 +114,75 @@ impl Operator {
     ///
     /// A running handler is never dropped. If it succeeds anyway, that is the call's result.
     pub async fn revoke(&self, id: &str, reason: &str) -> Result<Call, OperatorError> {
-        self.intervene_with(id, Deed::Revoke, "reason", reason).await
+        self.intervene(id, clean("reason", reason)?, |by, reason| Input::Revoke { by, reason }).await
     }
 
-    /// Ends an interrupted call with a note of what really happened, which its client is told.
+    /// Records what really happened to a call whose outcome is unknown, and ends it if it is interrupted. A client that
+    /// resends its answer is told the note, and so is the person who is asked about an identical call.
     pub async fn settle(&self, id: &str, note: &str) -> Result<Call, OperatorError> {
-        self.intervene_with(id, Deed::Settle, "note", note).await
+        self.intervene(id, clean("note", note)?, |by, note| Input::Settle { by, note }).await
     }
 
-    async fn intervene_with(&self, id: &str, deed: Deed, what: &str, text: &str) -> Result<Call, OperatorError> {
-        let text = clean_reason(text).and_then(|text| if text.is_empty() { Err("is empty".into()) } else { Ok(text) });
-        let text = text.map_err(|fault| OperatorError::Invalid(format!("the {what} {fault}")))?;
-        let (operator, address) = (self.clone(), Address::parse(id).ok_or(OperatorError::Unknown)?);
-        detached(&*self.premises, async move { operator.intervene(address, deed, text).await }).await?
+    async fn intervene(
+        &self,
+        id: &str,
+        text: String,
+        act: for<'a> fn(&'a str, &'a str) -> Input<'a>,
+    ) -> Result<Call, OperatorError> {
+        let (mut driver, by) = (self.load(id).await?, self.principal.user.clone());
+        let acting = async move {
+            match driver.apply(act(&by, &text)).await.map_err(StoreError::from)? {
+                Then::Done => Ok(Call::of(&driver)),
+                _ => Err(OperatorError::WrongState(Call::of(&driver).state())),
+            }
+        };
+        detached(self.server.env(), acting).await?
     }
+}
+
+fn clean(what: &str, text: &str) -> Result<String, OperatorError> {
+    let text = clean_reason(text).and_then(|text| if text.is_empty() { Err("is empty".into()) } else { Ok(text) });
+    text.map_err(|fault| OperatorError::Invalid(format!("the {what} {fault}")))
+}
+
+fn read_cursor(cursor: Option<&str>) -> Result<Option<Cursor>, OperatorError> {
+    let invalid = || OperatorError::Invalid("that is not a cursor of this list".into());
+    cursor.map(|text| listing::cursor_in(text).ok_or_else(invalid)).transpose()
 }
 
 /// # Grants
 impl Operator {
-    /// Lists the remembered approvals that are in force: everyone's, or one user's.
+    /// Lists the remembered approvals that are in force, newest first: everyone's, or one user's.
     pub async fn grants(&self, user: Option<&str>, cursor: Option<&str>) -> Result<Page<Grant>, OperatorError> {
-        let look = |id: String| async move {
-            Ok(self.grant(&id).await?.filter(|grant| user.is_none_or(|user| grant.principal().user == user)))
+        let (env, grants) = (self.server.env(), &self.server.env().grants);
+        let look = |hit: &Hit| {
+            let stored = hit.card().ok().and_then(|card| grants.in_force(card, env.store.epoch_of(hit.now())));
+            let grant = stored.zip(Address::in_key(hit.key())).map(|(stored, Address(id))| Grant::of(&id, stored));
+            let is_wanted = |who: &Principal| self.sees(who.tenant()) && user.is_none_or(|user| who.user == user);
+            ready(Ok(Vec::from_iter(grant.filter(|grant| is_wanted(grant.principal())))))
         };
-        let mut page = list(self.premises.store(), Grants::PREFIX, cursor, look).await?;
-        page.items.sort_by_key(|grant| Reverse(grant.given_at()));
-        Ok(page)
+        Ok(listing::list(env, std::slice::from_ref(&grants.label), &[], read_cursor(cursor)?, look).await?)
     }
 
     async fn grant(&self, id: &str) -> Result<Option<Grant>, StoreError> {
         let Some(id) = digest_in(id) else { return Ok(None) };
-        let grant = self.premises.env().grants.find(&id, deadline()).await?.map(|stored| Grant::of(&id, stored));
-        Ok(grant.filter(|grant| self.sees(Some(grant.principal()))))
+        let grant = self.server.env().grants.find(&id, deadline()).await?.map(|stored| Grant::of(&id, stored));
+        Ok(grant.filter(|grant| self.sees(grant.principal().tenant())))
     }
 
     /// Revokes a grant, so that the person is asked again from now on.
     pub async fn revoke_grant(&self, id: &str) -> Result<(), OperatorError> {
         let (operator, grant) = (self.clone(), self.grant(id.trim()).await?.ok_or(OperatorError::Unknown)?);
-        detached(&*self.premises, async move { operator.remove(&grant).await }).await?
+        detached(self.server.env(), async move { operator.remove(&grant).await }).await?
     }
 
     async fn remove(&self, grant: &Grant) -> Result<(), OperatorError> {
-        let env = self.premises.env();
+        let env = self.server.env();
         env.grants.revoke(&digest_in(grant.id()).expect("it was found by that id")).await?;
         let item = &Item { kind: ItemKind::Tool, name: grant.tool().into(), listing: Value::Null };
         let (caller, visitor) = (Some(grant.principal()), Some(&self.principal));
-        let witness = Witness { reporter: &env.reporter, call: None, item, caller, visitor, arguments: None };
-        witness.audit(RecordKind::Revoked, format!("{} {:?}", grant.id(), grant.given_at()), || Details {
+        let reporter = CallReporter { reporter: &env.reporter, call: None, item, caller, visitor, arguments: None };
+        reporter.audit(RecordKind::Revoked, format!("{} {:?}", grant.id(), grant.given_at()), || Details {
             question: Some(grant.question().into()),
             by: vec![self.principal.user.clone()],
             grant: Some(grant.id().into()),
@@ -179,39 +190,4 @@ impl Operator {
         });
         Ok(())
     }
-}
-
-fn step((name, result): (&String, Option<&StepResult>)) -> StepSummary {
-    let state = match result {
-        None => StepState::Started,
-        Some(Ok(_)) => StepState::Succeeded,
-        Some(Err(_)) => StepState::Failed,
-    };
-    StepSummary { name: name.clone(), state }
-}
-
-fn questions(Stored { log, memory, .. }: &Stored) -> Vec<OpenQuestion> {
-    let requests: Value = match log.last_reply() {
-        Closed::Suspended { requests, .. } => serde_json::from_str(requests).unwrap_or_default(),
-        _ => Value::Null,
-    };
-    let describe = |Open { name, kind, .. }: &Open| {
-        let sent = || requests[name]["params"]["message"].as_str().or(memory.shown(name)).map(Into::into);
-        let (kind, message) = match kind {
-            OpenKind::Form => (QuestionKind::Form, sent()),
-            OpenKind::Confirmation => (QuestionKind::Confirmation, sent()),
-            OpenKind::Url { .. } => (QuestionKind::Url, sent()),
-            OpenKind::Request => (QuestionKind::Request, None),
-            OpenKind::Doubt => (QuestionKind::Doubt, None),
-            OpenKind::Review(terms) => (QuestionKind::Review, Some(terms.message())),
-        };
-        OpenQuestion { name: name.clone(), kind, message }
-    };
-    let is_awaited = |question: &&Open| {
-        log.task.as_ref().is_none_or(|task| {
-            task.reviews.undecided().any(|review| review.question == question.name)
-                || !task.unanswered(std::slice::from_ref(question)).is_empty()
-        })
-    };
-    log.open().iter().filter(is_awaited).map(describe).collect()
 }

@@ -1,17 +1,20 @@
 //! A review as people see it.
 
-use std::{borrow::Cow, sync::Arc, time::SystemTime};
+use std::{sync::Arc, time::SystemTime};
 
 use serde_json::Value;
 
-use super::{named, stored::Stored};
+use super::named;
 use crate::{
     log::{
         ReviewId,
-        format::{self, Epoch},
-        review::{self, Decision, Reviews},
+        format::{self, Owner},
+        review::{self, Decision},
+        state::Log,
     },
+    machine::CallRecord,
     principal::Principal,
+    secrets,
     timing::system_time,
 };
 
@@ -84,7 +87,7 @@ impl Vote {
         self.0.rejection.as_deref().filter(|reason| !reason.is_empty())
     }
 
-    /// When, by the clock of the replica that took it.
+    /// When, by the store's clock.
     pub fn at(&self) -> SystemTime {
         system_time(self.0.unix_ms)
     }
@@ -156,89 +159,65 @@ impl Review {
         self.replaced_by.as_deref()
     }
 
-    /// When it opened, by the clock of the replica that opened it.
+    /// When it opened, by the store's clock.
     pub fn opened_at(&self) -> SystemTime {
         self.opened_at
     }
 
-    /// About when it stops taking votes. The store's clock decides.
+    /// When it stops taking votes.
     pub fn expires_at(&self) -> SystemTime {
         self.expires_at
     }
 }
 
-/// A call's reviews, as reviewers are shown them.
-pub(super) struct Docket<'a> {
-    stored: &'a Stored,
-    lapsed: &'a [u64],
-    pub reviews: Cow<'a, Reviews>,
-    /// Present if the call is in a doubt that nobody has recorded yet. `reviews` then shows the reviews that the doubt
-    /// will open in this epoch. That way nobody votes on a review that is about to be void, and reading still writes
-    /// nothing.
-    pub unraised_doubt: Option<Epoch>,
+/// A task's whole arguments, with secrets masked, if its log is still there.
+pub(super) fn arguments_of(call: &CallRecord) -> Option<Value> {
+    let log = call.log.as_ref()?;
+    Some(secrets::masked(&log.task.as_ref()?.arguments, log.secrets.as_deref()))
 }
 
-impl<'a> Docket<'a> {
-    /// `None` unless the call is a task.
-    pub fn of(stored: &'a Stored, lapsed: &'a [u64]) -> Option<Self> {
-        let (log, task) = (&stored.log, stored.log.task.as_ref()?);
-        let goes_on = !task.is_cancelled && lapsed.is_empty() && task.reviews.new_refusals().next().is_none();
-        let awaits_reviews = log.open().iter().any(|question| question.review().is_some());
-        let unraised_doubt = log.read_in.filter(|_| log.is_in_doubt() && awaits_reviews && goes_on);
-        let reviews =
-            unraised_doubt.map_or(Cow::Borrowed(&task.reviews), |epoch| Cow::Owned(task.reviews.after_doubt(epoch)));
-        Some(Self { stored, lapsed, reviews, unraised_doubt })
-    }
+fn successor(log: &Log, review: &review::Review) -> Option<u64> {
+    let latest = log.reviews().latest_of(&review.question)?.terms.number;
+    (latest != review.terms.number).then_some(latest)
+}
 
-    fn successor(&self, review: &review::Review) -> Option<u64> {
-        let latest = self.reviews.latest_of(&review.question)?.terms.number;
-        (latest != review.terms.number).then_some(latest)
+pub(super) fn state_of(log: &Log, review: &review::Review) -> ReviewState {
+    match review.decision {
+        Decision::Rejected => ReviewState::Rejected,
+        Decision::Expired => ReviewState::Expired,
+        _ if successor(log, review).is_some() => ReviewState::Replaced,
+        _ if review.is_void => ReviewState::Withdrawn,
+        Decision::Approved => ReviewState::Approved,
+        Decision::Open if log.is_done() || !review.is_awaited => ReviewState::Withdrawn,
+        Decision::Open => ReviewState::Open,
     }
+}
 
-    pub fn state(&self, review: &review::Review) -> ReviewState {
-        let log = &self.stored.log;
-        let has_lapsed = |review: &review::Review| self.lapsed.contains(&review.terms.number);
-        let is_doomed = self
-            .reviews
-            .new_refusals()
-            .chain(self.reviews.live().filter(|other| has_lapsed(other)))
-            .any(|other| other.required);
-        let is_stopped = log.is_done() || is_doomed || log.task.as_ref().is_some_and(|task| task.is_cancelled);
-        match review.decision {
-            Decision::Rejected => ReviewState::Rejected,
-            Decision::Expired => ReviewState::Expired,
-            _ if self.successor(review).is_some() => ReviewState::Replaced,
-            _ if has_lapsed(review) => ReviewState::Expired,
-            _ if review.is_void => ReviewState::Withdrawn,
-            Decision::Approved(_) => ReviewState::Approved,
-            Decision::Open if is_stopped || !review.is_awaited => ReviewState::Withdrawn,
-            Decision::Open => ReviewState::Open,
-        }
-    }
-
-    /// The public view of a review, given its call's `arguments`.
-    pub fn show(&self, review: &review::Review, arguments: Arc<Value>) -> Review {
-        let (stored, terms, state) = (self.stored, &review.terms, self.state(review));
-        let id = |number| ReviewId { address: stored.address, number }.to_string();
-        Review {
-            id: id(terms.number),
-            call_id: stored.address.to_string(),
-            tool: stored.log.header.name.clone(),
-            caller: stored.caller.clone().unwrap_or_else(|| Principal::new("")),
-            arguments,
-            message: terms.message(),
-            question_len: terms.text.len(),
-            group: terms.group.clone(),
-            quorum: terms.quorum,
-            votes: review.votes.iter().cloned().map(Vote).collect(),
-            state,
-            replaced_by: self.successor(review).filter(|_| state == ReviewState::Replaced).map(id),
-            opened_at: system_time(terms.opened_unix_ms),
-            expires_at: system_time(terms.opened_unix_ms) + terms.lasts(),
-        }
-    }
-
-    pub fn show_alone(&self, review: &review::Review) -> Review {
-        self.show(review, self.stored.arguments().unwrap_or_default().into())
+impl Review {
+    /// The call's reviews that are `wanted`, oldest first.
+    pub(super) fn all_of(call: &CallRecord, wanted: impl Fn(&Log, &review::Review) -> bool) -> Vec<Self> {
+        let Some(log) = &call.log else { return Vec::new() };
+        let arguments = std::cell::LazyCell::new(|| Arc::new(arguments_of(call).unwrap_or_default()));
+        let id = |number| ReviewId { address: call.address, number }.to_string();
+        let show = |review: &review::Review| {
+            let (terms, state) = (&review.terms, state_of(log, review));
+            Self {
+                id: id(terms.number),
+                call_id: call.address.to_string(),
+                tool: log.header.name.clone(),
+                caller: log.header.principal.as_ref().map_or_else(|| Principal::new(""), Owner::to_principal),
+                arguments: arguments.clone(),
+                message: terms.message(),
+                question_len: terms.text.len(),
+                group: terms.group.clone(),
+                quorum: terms.quorum,
+                votes: review.votes.iter().cloned().map(Vote).collect(),
+                state,
+                replaced_by: successor(log, review).filter(|_| state == ReviewState::Replaced).map(id),
+                opened_at: system_time(terms.opened_unix_ms),
+                expires_at: system_time(terms.opened_unix_ms) + terms.lasts(),
+            }
+        };
+        log.reviews().all().iter().filter(|review| wanted(log, review)).map(show).collect()
     }
 }

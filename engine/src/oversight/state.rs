@@ -12,7 +12,7 @@ pub enum CallState {
     Running,
     /// Its round has been silent for a lease. It may or may not have taken effect.
     Interrupted,
-    /// It has ended, and its reply is still kept.
+    /// It has ended.
     Done,
 }
 

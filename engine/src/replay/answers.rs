@@ -4,17 +4,18 @@ use serde_json::{Map, Value};
 
 use super::{Finding, Receipt, Replay, memory::first_for_a_person};
 use crate::{
-    ask::{AnswerJson, Confirmation, Decode, InputRequest, Outcome, Question, QuestionKind, Source},
+    ask::{AnswerJson, Confirmation, Decode, InputRequest, InputRequests, Outcome, Question, QuestionKind, Source},
     ending::Cause,
     form::Invalid,
     json::{self, Digest, Hasher},
     log::{
         self,
-        format::{Answered, CallEvent, Note, Open, OpenKind, Settlement},
+        format::{Answered, CallEvent, FinalOutcome, Note, Open, OpenKind},
+        review::edit_reviews,
     },
 };
 
-const MOST_REPEATS: u32 = 3;
+const MOST_RETRIES: u32 = 3;
 const CHANGED: &str = "Things have changed since you last answered, so please answer again.";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,11 +42,38 @@ pub enum Standing<T> {
     Open,
 }
 
-pub struct OpenQuestion {
+pub(super) struct OpenQuestion {
     pub open: Open,
     /// `None` for a review, and while only a URL's completion is awaited.
     pub request: Option<InputRequest>,
     pub page: Option<OpenPage>,
+}
+
+/// The questions at which a round has halted, as the log, the client and the store's pages each need them. With none,
+/// it has paused.
+#[derive(Default)]
+pub struct Suspension {
+    pub open: Vec<Open>,
+    pub requests: InputRequests,
+    pub pages: Vec<OpenPage>,
+}
+
+impl Suspension {
+    pub(super) fn of(questions: Vec<OpenQuestion>) -> Self {
+        let mut suspension = Self::default();
+        for OpenQuestion { open, request, page } in questions {
+            suspension.requests.extend(request.map(|request| (open.name.clone(), request)));
+            suspension.pages.extend(page);
+            suspension.open.push(open);
+        }
+        suspension
+    }
+
+    /// Whether the round has no question for the client. It has then paused or reached reviews, and only a task can
+    /// wait for those.
+    pub fn needs_task(&self) -> bool {
+        self.open.iter().all(|question| question.review().is_some())
+    }
 }
 
 pub struct OpenPage {
@@ -82,15 +110,15 @@ impl Replay {
         let Some(asked) = self.memory.questions.get(asking.name) else { return Ok(None) };
         let question = || asking.name.to_owned();
         let refusal = asked.given.as_ref().map(|given| &given.answer).filter(|answer| answer.is_refusal());
-        let outcome = match (&asked.settled, refusal) {
-            (Some(Settlement::Accepted(json)), _) => {
+        let outcome = match (&asked.final_outcome, refusal) {
+            (Some(FinalOutcome::Accepted(json)), _) => {
                 let value = serde_json::from_str(json).map_err(|error| error.to_string());
                 let value = value.and_then(|value| (asking.decode)(AnswerJson(&value, asked.approvers())));
                 Outcome::Accepted(value.map_err(|why| Cause::AnswerNoLongerFits { question: question(), why })?)
             }
-            (Some(_), _) if asking.required => return Err(Cause::SettledUnanswered { question: question() }),
-            (Some(Settlement::Unsupported), _) => Outcome::Unsupported,
-            (Some(Settlement::Invalid(reason)), _) => Outcome::Invalid(reason.clone()),
+            (Some(_), _) if asking.required => return Err(Cause::FinalUnanswered { question: question() }),
+            (Some(FinalOutcome::Unsupported), _) => Outcome::Unsupported,
+            (Some(FinalOutcome::Invalid(reason)), _) => Outcome::Invalid(reason.clone()),
             (None, None) => return Ok(None),
             (None, Some(answer)) if asking.required => {
                 return Err(Cause::Refused { question: question(), answer: answer.clone() });
@@ -131,7 +159,7 @@ impl Replay {
                 Err(Cause::NoValidAnswer { question: asking.name.into(), reason })
             }
             Judgement::Invalid(reason) => {
-                Ok(self.hand_over(asking, Outcome::Invalid(reason.clone()), Settlement::Invalid(reason)))
+                Ok(self.hand_over(asking, Outcome::Invalid(reason.clone()), FinalOutcome::Invalid(reason)))
             }
             Judgement::AwaitsCompletion => {
                 let kind = OpenKind::Url { id: self.page_id(asking.name, fingerprint), consented: true };
@@ -174,15 +202,25 @@ impl Replay {
     /// Records a warning to append to the first question that a person sees. The warning is no part of the question's
     /// fingerprint, so it makes no answer stale.
     pub fn warn(&mut self, warning: String) {
-        self.record(Note::Repeats(warning));
+        self.record(Note::Warning(warning));
     }
 
-    pub(super) fn add_warning(&mut self) {
+    /// Like [`warn`](Self::warn), for a round that has already halted at these questions.
+    pub fn warn_at(&mut self, questions: &mut Suspension, warning: String) {
+        edit_reviews(&mut questions.open, |review| review.notes.push(warning.clone()));
+        self.warn(warning);
+        self.add_warning(questions);
+        self.keep_messages(questions);
+    }
+
+    pub fn is_warned(&self) -> bool {
+        self.memory.warning.is_some()
+    }
+
+    pub(super) fn add_warning(&self, Suspension { open, requests, .. }: &mut Suspension) {
         let Some(warning) = &self.memory.warning else { return };
-        let first_now = || first_for_a_person(self.open.iter().map(|question| &question.open)).map(Into::into);
-        let first = self.memory.first_question.clone().or_else(first_now);
-        let question = self.open.iter_mut().find(|question| Some(&question.open.name) == first.as_ref());
-        if let Some(message) = question.and_then(|question| question.request.as_mut()?.message_mut()) {
+        let first = self.memory.first_question.as_deref().or_else(|| first_for_a_person(&*open));
+        if let Some(message) = first.and_then(|name| requests.get_mut(name)?.message_mut()) {
             message.extend(["\n\n", warning]);
         }
     }
@@ -225,7 +263,7 @@ impl Replay {
             self.record(CallEvent::Reopened { name: name.into(), changed: true });
             return Ok(ask(CHANGED));
         }
-        let (Invalid { reason, valid }, can_repeat) = match &given.answer {
+        let (Invalid { reason, valid }, can_retry) = match &given.answer {
             Answered::Consented if self.memory.pages.contains_key(name) => return Ok(Judgement::AwaitsCompletion),
             // The page that the client agreed to open has closed since.
             Answered::Consented => return Ok(ask("")),
@@ -245,7 +283,7 @@ impl Replay {
         if given.run == self.memory.run {
             self.findings.push(Finding::Invalid(name.into()));
         }
-        if !can_repeat || asked.repeats >= MOST_REPEATS {
+        if !can_retry || asked.retries >= MOST_RETRIES {
             return Ok(Judgement::Invalid(reason));
         }
         self.record(CallEvent::Reopened { name: name.into(), changed: false });
@@ -298,12 +336,12 @@ impl Replay {
             (None, Some(fallback)) => {
                 let value = (asking.decode)(AnswerJson(fallback, &[]))
                     .map_err(|why| asking.unaskable(format!("its fallback is unreadable ({why})")))?;
-                Ok(self.hand_over(asking, Outcome::Accepted(value), Settlement::Accepted(json::text(fallback))))
+                Ok(self.hand_over(asking, Outcome::Accepted(value), FinalOutcome::Accepted(json::text(fallback))))
             }
             (None, None) if asking.required => {
                 Err(Cause::Unsupported { question: asking.name.into(), capability, declared })
             }
-            (None, None) => Ok(self.hand_over(asking, Outcome::Unsupported, Settlement::Unsupported)),
+            (None, None) => Ok(self.hand_over(asking, Outcome::Unsupported, FinalOutcome::Unsupported)),
         }
     }
 
@@ -352,9 +390,9 @@ impl Replay {
         &mut self,
         asking: &Asking<'_, T>,
         outcome: Outcome<T>,
-        settlement: Settlement,
+        final_value: FinalOutcome,
     ) -> Standing<T> {
-        self.handed_over.push(CallEvent::Settled { name: asking.name.into(), outcome: settlement }.into());
+        self.handed_over.push(CallEvent::MadeFinal { name: asking.name.into(), outcome: final_value }.into());
         self.outdate_memos_from_before(asking);
         Standing::Decided(outcome)
     }

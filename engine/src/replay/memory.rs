@@ -8,8 +8,7 @@ use std::{
 use crate::{
     ending::{Cause, Ran},
     json::Digest,
-    log::format::{Answered, Attempt, CallEvent, Entry, Note, Open, OpenKind, Settlement, StoredError, Unreadable},
-    log::state::CallState,
+    log::format::{Answered, Attempt, CallEvent, Entry, FinalOutcome, Note, Open, OpenKind, StoredError, Unreadable},
 };
 
 /// The number of one run of the handler from the top. There is a run for each round, and another for each takeover. A
@@ -19,7 +18,7 @@ pub type Run = u32;
 /// A step's or memo's value as JSON, or its error.
 pub type StepResult = Result<String, StoredError>;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Memory {
     pub(super) run: Run,
     /// Steps and memos, by name.
@@ -45,8 +44,6 @@ pub struct Memory {
     is_doubt_open: bool,
     /// The last answer to a doubt: the question's name, the answer, and the first run that had it.
     pub(super) doubt_answer: Option<(String, Answered, Run)>,
-    /// The reason, if an operator has revoked the call.
-    revocation: Option<String>,
     /// Whether the store may have lost entries, so that more may have happened than is remembered.
     may_be_incomplete: bool,
     /// What the person is told of an earlier, identical call.
@@ -59,24 +56,24 @@ pub struct Memory {
     pub is_adopted: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Done {
     /// `None` for a step that started and did not finish.
     pub result: Option<StepResult>,
     pub run: Run,
     pub is_memo: bool,
-    pub is_settled: bool,
+    pub is_final: bool,
     position: usize,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Asked {
     pub given: Option<Given>,
-    pub settled: Option<Settlement>,
-    /// `changes` counts how often the question was asked again because it had changed, and `repeats` how often because
+    pub final_outcome: Option<FinalOutcome>,
+    /// `changes` counts how often the question was asked again because it had changed, and `retries` how often because
     /// an answer was invalid.
     pub changes: u32,
-    pub repeats: u32,
+    pub retries: u32,
     /// The run in which this question last lost its answer because an earlier question had changed.
     pub fell_in: Option<Run>,
     /// The message as it was last sent. It is kept for reviews, and otherwise only by a server with an audit sink.
@@ -94,7 +91,7 @@ impl Asked {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Given {
     pub answer: Answered,
     pub required: bool,
@@ -107,7 +104,7 @@ pub(super) struct Given {
     pub has_counted: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Page {
     pub id: String,
     pub fingerprint: Digest,
@@ -124,13 +121,6 @@ pub(super) fn first_for_a_person<'a>(open: impl IntoIterator<Item = &'a Open>) -
 }
 
 impl Memory {
-    /// Builds the memory from the log's history, which it leaves empty.
-    pub fn of(log: &mut CallState) -> Result<Self, Unreadable> {
-        let mut memory = Self { may_be_incomplete: log.is_in_doubt(), ..Self::default() };
-        log.history.drain(..).try_for_each(|entry| memory.apply(entry))?;
-        Ok(memory)
-    }
-
     pub fn apply(&mut self, entry: Entry) -> Result<(), Unreadable> {
         match entry {
             Entry::Event(CallEvent::Suspended { open, .. }) => self.suspend(open),
@@ -140,11 +130,10 @@ impl Memory {
                 (self.branch, self.is_doubt_open, self.may_be_incomplete) = (Some(branch), true, true);
             }
             Entry::Event(CallEvent::Answered { name, answer }) => self.answer_early(name, answer),
-            Entry::Event(CallEvent::TakenOver { .. }) => self.run += 1,
+            Entry::Event(CallEvent::TakenOver { .. }) => self.start_run(),
             Entry::Event(CallEvent::StepStarted { name }) => self.step(name).result = None,
             Entry::Event(CallEvent::StepFinished { name, result }) => self.step(name).result = Some(result),
-            Entry::Note(Note::Repeats(warning)) => self.warning = Some(warning),
-            Entry::Note(Note::Revoked(revocation)) => self.revocation = Some(revocation.text),
+            Entry::Note(Note::Warning(warning)) => self.warning = Some(warning),
             Entry::Note(Note::Shown { question, message }) => {
                 self.questions.entry(question).or_default().shown = Some(message);
             }
@@ -154,9 +143,9 @@ impl Memory {
             },
             Entry::Note(Note::Adopted) => self.is_adopted = true,
             Entry::Note(Note::Memo(name)) => self.step(name).is_memo = true,
-            Entry::Note(Note::MemoSettled(name)) => self.step(name).is_settled = true,
-            Entry::Event(CallEvent::Settled { name, outcome }) => {
-                self.questions.entry(name).or_default().settled = Some(outcome);
+            Entry::Note(Note::MemoMadeFinal(name)) => self.step(name).is_final = true,
+            Entry::Event(CallEvent::MadeFinal { name, outcome }) => {
+                self.questions.entry(name).or_default().final_outcome = Some(outcome);
             }
             Entry::Event(CallEvent::Reopened { name, changed }) => {
                 let asked = self.questions.get_mut(&name).ok_or(Unreadable::Order)?;
@@ -166,7 +155,7 @@ impl Memory {
                     self.pages.remove(&name);
                     self.drop_what_was_built_since(dropped.run);
                 } else {
-                    asked.repeats += 1;
+                    asked.retries += 1;
                 }
             }
             _ => return Err(Unreadable::Order),
@@ -248,11 +237,15 @@ impl Memory {
                 asked.shown = Some(review.message());
             }
         }
+        self.start_run();
+        Ok(())
+    }
+
+    fn start_run(&mut self) {
         self.run += 1;
         if let Some(since) = self.expired_since.take() {
             self.drop_what_was_built_since(since);
         }
-        Ok(())
     }
 
     /// Called when an answer that came in the run `since` no longer counts. Drops the later answers, pages and memos,
@@ -269,12 +262,9 @@ impl Memory {
         self.outdated_runs.push(since..self.run);
     }
 
-    /// What ends the call before any code runs: a revocation, a doubt that got no yes, or the refusal of a
-    /// required question, whether or not that would be asked again.
+    /// What ends the call before any code runs: a doubt that got no yes, or the refusal of a required question, whether
+    /// or not that would be asked again.
     pub fn refusal(&self) -> Option<Cause> {
-        if let Some(reason) = &self.revocation {
-            return Some(Cause::Revoked { reason: reason.clone(), was_running: false });
-        }
         if self.is_doubt_open {
             return Some(Cause::DoubtNotApproved);
         }
@@ -284,8 +274,13 @@ impl Memory {
         })
     }
 
-    pub fn into_uncompleted_pages(self) -> Vec<String> {
-        self.uncompleted_pages
+    pub fn uncompleted_pages(&self) -> &[String] {
+        &self.uncompleted_pages
+    }
+
+    /// Whether [`ran`](Self::ran) would be `Nothing`. It costs the same however many steps there are.
+    pub fn has_run_nothing(&self) -> bool {
+        !self.may_be_incomplete && self.steps.values().all(|done| done.is_memo)
     }
 
     /// Each step's name and result, in the order in which the steps were recorded. Memos are left out.

@@ -28,9 +28,9 @@ use std::{
 
 use bytes::Bytes;
 
-use self::memory::Run;
+use self::{answers::OpenQuestion, memory::Run};
 pub use self::{
-    answers::{Asker, Asking, OpenPage, OpenQuestion, Standing},
+    answers::{Asker, Asking, OpenPage, Standing, Suspension},
     memory::{Memory, StepResult},
     receipts::{Basis, Finding, Receipt, Refused},
     steps::{Start, Work},
@@ -124,7 +124,7 @@ enum Phase {
 
 /// How a round ends when the engine stops it, in place of the handler returning.
 pub enum Halt {
-    Suspended(Vec<OpenQuestion>),
+    Suspended(Suspension),
     Ended(Cause),
 }
 
@@ -270,11 +270,10 @@ impl Replay {
             self.write(&CallEvent::StepStarted { name }.into());
         }
         self.defer_reviews();
-        self.add_warning();
-        if self.setting.is_audited {
-            self.keep_messages();
-        }
-        Halt::Suspended(std::mem::take(&mut self.open))
+        let mut questions = Suspension::of(std::mem::take(&mut self.open));
+        self.add_warning(&mut questions);
+        self.keep_messages(&questions);
+        Halt::Suspended(questions)
     }
 
     /// Takes the ids of the pages whose questions this round has found to be open no longer.

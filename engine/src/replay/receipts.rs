@@ -4,12 +4,12 @@
 
 use serde_json::Value;
 
-use super::{Asking, Memory, Replay, Standing};
+use super::{Asking, Memory, Replay, Standing, Suspension};
 use crate::{
     ask::{AnswerJson, Confirmation, Outcome, Question, QuestionKind, Remembering},
     ending::Cause,
     json::{self, Digest, Hasher},
-    log::format::{Answered, CallEvent, Note, Settlement},
+    log::format::{Answered, CallEvent, FinalOutcome, Note},
 };
 
 /// What a round has made of an answer. Each variant holds the question's name.
@@ -26,7 +26,7 @@ pub struct Receipt {
     pub question: String,
     fingerprint: Digest,
     /// The value as JSON, unless a step has made it final already.
-    settlement: Option<String>,
+    final_value: Option<String>,
     /// Tells this receipt from the call's others. A replica that takes the round over derives the same digest, and so
     /// the same id for the audit record.
     pub distinction: Digest,
@@ -103,7 +103,7 @@ impl Memory {
         Receipt {
             question: question.into(),
             fingerprint,
-            settlement: None,
+            final_value: None,
             distinction: self.distinction(question, origin),
             message: String::new(),
             facts: Value::Null,
@@ -131,7 +131,7 @@ impl Replay {
             if given.run == self.memory.run && !given.has_counted {
                 self.findings.push(Finding::Counted(asking.name.into()));
             }
-            return self.hand_over(asking, Outcome::Accepted(value), Settlement::Accepted(json));
+            return self.hand_over(asking, Outcome::Accepted(value), FinalOutcome::Accepted(json));
         }
         let interpreted = || serde_json::from_str(&json).unwrap_or_default();
         let mut receipt = match &question.kind {
@@ -149,7 +149,7 @@ impl Replay {
         if receipt.message.is_empty() {
             receipt.message.clone_from(&question.message);
         }
-        receipt.settlement = Some(json);
+        receipt.final_value = Some(json);
         self.outdate_memos_from_before(asking);
         Standing::Counting(value, self.without_secrets(receipt).into())
     }
@@ -171,11 +171,11 @@ impl Replay {
         let value = (asking.decode)(AnswerJson(facts, &[]))
             .map_err(|why| asking.unaskable(format!("its facts are unreadable ({why})")))?;
         if self.memory.questions.get(asking.name).is_some_and(|asked| asked.counted_as == Some(fingerprint)) {
-            return Ok(self.hand_over(asking, Outcome::Accepted(value), Settlement::Accepted(json::text(facts))));
+            return Ok(self.hand_over(asking, Outcome::Accepted(value), FinalOutcome::Accepted(json::text(facts))));
         }
         let basis = Basis::Grant(grant.clone().expect("a grant covers it"));
         let receipt = Receipt {
-            settlement: Some(json::text(facts)),
+            final_value: Some(json::text(facts)),
             message: message.into(),
             facts: facts.clone(),
             ..self.memory.bare_receipt(asking.name, fingerprint, fingerprint, basis)
@@ -191,7 +191,7 @@ impl Replay {
         let is_new = |name: &&String| memory.questions.get(*name).is_none_or(|asked| asked.counted_as.is_none());
         let doubt = memory.doubt_answer.iter().map(|(name, ..)| name).filter(is_new);
         let reviews = memory.questions.iter().filter_map(|(name, asked)| {
-            let Some(Settlement::Accepted(facts)) = &asked.settled else { return None };
+            let Some(FinalOutcome::Accepted(facts)) = &asked.final_outcome else { return None };
             asked.given.as_ref().filter(|given| !given.has_counted && given.answer.is_of_reviewers())?;
             let facts = serde_json::from_str(facts).unwrap_or_default();
             Some(self.without_secrets(Receipt { facts, ..memory.receipt(name, Basis::Answer) }))
@@ -201,24 +201,25 @@ impl Replay {
 
     /// Records that the receipt has been dealt with, so that no later round repeats the work. The next step makes its
     /// answer final.
-    pub fn acknowledge(&mut self, Receipt { question, fingerprint, settlement, basis, .. }: Receipt) {
+    pub fn acknowledge(&mut self, Receipt { question, fingerprint, final_value, basis, .. }: Receipt) {
         let finding = if matches!(basis, Basis::Grant(_)) { Finding::Remembered } else { Finding::Counted };
         self.findings.push(finding(question.clone()));
-        if let Some(json) = settlement {
-            let settled = CallEvent::Settled { name: question.clone(), outcome: Settlement::Accepted(json) };
-            self.handed_over.push(settled.into());
+        if let Some(json) = final_value {
+            let made_final = CallEvent::MadeFinal { name: question.clone(), outcome: FinalOutcome::Accepted(json) };
+            self.handed_over.push(made_final.into());
         }
         self.record(Note::Counted { question, fingerprint });
     }
 
     /// Stores the open questions' messages. The audit record needs the text that was shown, and a question may be
     /// worded differently by the time that its answer counts.
-    pub(super) fn keep_messages(&mut self) {
-        let shown = self.open.iter_mut().filter_map(|question| {
-            let message = question.request.as_mut()?.message_mut()?.clone();
-            Some(Note::Shown { question: question.open.name.clone(), message })
-        });
-        shown.collect::<Vec<_>>().into_iter().for_each(|note| self.record(note));
+    pub(super) fn keep_messages(&mut self, questions: &Suspension) {
+        let is_audited = self.setting.is_audited;
+        for (question, request) in questions.requests.iter().filter(|_| is_audited) {
+            if let Some(message) = request.message() {
+                self.record(Note::Shown { question: question.clone(), message: message.into() });
+            }
+        }
     }
 
     pub fn take_findings(&mut self) -> Vec<Finding> {

@@ -16,7 +16,7 @@ use crate::{
 const CHANGED: &str = "Note: things have changed since this was last approved, so it needs a new review.";
 
 impl Replay {
-    /// The terms of a new review. Replay has no clock, so the runner fills in `opened_unix_ms`.
+    /// The terms of a new review. Replay has no clock, so the machine fills in `opened_unix_ms`.
     pub(super) fn review<T>(
         &self,
         asking: &Asking<'_, T>,

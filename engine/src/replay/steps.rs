@@ -58,7 +58,7 @@ impl Replay {
         // The handler starts after its resolvers. So if a resolver was answered after the handler made this memo, the
         // memo was made from an earlier value of that resolver.
         let predates_a_resolver = work == Work::Memo && memo.run < self.resolved_in;
-        !memo.is_settled && (predates_a_resolver || outdated_runs.any(|runs| runs.contains(&memo.run)))
+        !memo.is_final && (predates_a_resolver || outdated_runs.any(|runs| runs.contains(&memo.run)))
     }
 
     /// Where steps are written only with the round's reply, a start matters only if no finish
@@ -99,8 +99,8 @@ impl Replay {
     }
 
     fn hand_over_memo(&mut self, name: &str, work: Work) {
-        if work != Work::Step && self.memory.steps.get(name).is_some_and(|memo| !memo.is_settled) {
-            self.handed_over.push(Note::MemoSettled(name.into()).into());
+        if work != Work::Step && self.memory.steps.get(name).is_some_and(|memo| !memo.is_final) {
+            self.handed_over.push(Note::MemoMadeFinal(name.into()).into());
         }
     }
 }

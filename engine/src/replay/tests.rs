@@ -157,19 +157,18 @@ impl Call {
             };
             story.push(result.unwrap_or_else(|cause| name_of(&cause)));
         }
-        let open = match replay.halt() {
+        let Suspension { open, pages, .. } = match replay.halt() {
             Halt::Ended(cause) => {
                 story.push(format!("ends: {}", name_of(&cause)));
-                Vec::new()
+                Suspension::default()
             }
-            Halt::Suspended(open) => open,
+            Halt::Suspended(suspension) => suspension,
         };
-        let kept: Vec<_> = open.iter().filter_map(|question| Some(question.page.as_ref()?.id.clone())).collect();
+        let kept: Vec<_> = pages.into_iter().map(|page| page.id).collect();
         let closed = [replay.take_outdated_pages(), replay.take_pages_except(&kept)].concat();
         story.extend(closed.iter().map(|id| format!("closes page {}", self.page_number(id))));
         self.log.extend(replay.take_unwritten());
         if !dies {
-            let open = open.into_iter().map(|question| question.open).collect();
             self.write(CallEvent::Suspended { open, requests: String::new() });
         }
         story.join("; ")

@@ -53,7 +53,7 @@ impl std::fmt::Debug for Reply {
 }
 
 /// A reply that asks nothing: a JSON-RPC result of the request's method, or a JSON-RPC error.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Final {
     Result(CallResult),
     Error(ErrorData),

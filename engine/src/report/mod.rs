@@ -1,10 +1,10 @@
 //! Where events, audit records, notices and errors go: the trace, and the user's own code.
 
+mod call;
 mod courier;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod notice;
-mod witness;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -12,9 +12,9 @@ use std::{
 };
 
 pub use self::{
+    call::CallReporter,
     courier::{Courier, Recipient},
     notice::{Notice, Notifier},
-    witness::{Outcome, Witness},
 };
 use crate::{
     audit::Record,

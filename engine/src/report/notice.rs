@@ -47,7 +47,7 @@ impl Notice {
         self.quorum
     }
 
-    /// When the review opened, by the clock of the replica that opened it.
+    /// When the review opened, by the store's clock.
     pub fn opened_at(&self) -> SystemTime {
         self.opened_at
     }

@@ -1,38 +1,140 @@
-//! One round, as a task of its own: the handler, the journal and the lease.
+//! One round, the first included, as a tokio task of its own: its handler, its writes and its lease.
 //!
-//! A request starts a runner and waits for its reply. Dropping that wait stops nothing, and a runner
-//! knows nothing of the request's connection.
+//! A request starts a runner and waits for its report. Dropping that wait stops nothing, and a runner knows nothing of
+//! the request's connection.
 //!
 //! | File | Job |
 //! |---|---|
-//! | `job.rs` | What a runner is given |
-//! | `first.rs`, `claimed.rs`, `replies.rs` | A round from its start to its recorded reply |
-//! | `lease.rs` | What a claimed round writes while its handler runs |
-//! | `counting.rs` | Grants and audit records, on an answer's way to the handler |
-//! | `task/` | Becoming a task, and what a task's round does besides |
-//! | `drive.rs` | Polls the handler until it returns or can only wait |
-//! | `round.rs`, `step.rs`, `question.rs` | What a running handler calls |
-//! | `worker.rs` | The steps, memos and resolvers that a round waits for |
+//! | This one | How a round starts, and what its request hears |
+//! | `run/` | A round from its start to its recorded reply |
+//! | `round/` | What a running handler calls |
 
-mod claimed;
-mod counting;
-mod drive;
-mod first;
-mod job;
-mod lease;
-mod question;
-mod replies;
 mod round;
-mod step;
-mod task;
-mod worker;
+mod run;
 
-pub use self::{
-    claimed::{Attempted, Claim, Grounds, run_claimed},
-    first::{Begun, Opening, run_first, screen},
-    job::{Environment, Job},
-    lease::{LISTENS_AFTER, bell_of},
-    round::Round,
-    step::Step,
-    task::TaskPart,
+use std::{pin::pin, sync::Arc};
+
+use futures::future::BoxFuture;
+use tokio::{sync::oneshot, time::Instant};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+pub use self::round::{Round, Step};
+use self::{round::Conclusion, run::Runner};
+use crate::{
+    admission::RoundPlace,
+    ask::InputRequests,
+    driver::{Driver, Job, Trouble},
+    ending::{Cause, NoRoom, Ran},
+    error::Result,
+    json::Digest,
+    log::{
+        Handle, RoundId,
+        format::{CallOutcome, Stage},
+    },
+    machine::{Input, Then, Visit},
+    reply::Final,
 };
+
+/// Runs an item's guards in a round and, unless that [only screens](Round::only_screens), its resolvers and handler.
+pub type Program = Arc<dyn Fn(Arc<Round>) -> BoxFuture<'static, Result<Final>> + Send + Sync>;
+
+/// All that is needed to run a call's rounds.
+#[derive(Clone)]
+pub struct Code {
+    pub job: Arc<Job>,
+    pub program: Program,
+}
+
+/// What a request hears of the work that it has started.
+pub enum Report {
+    /// No round gives it a reply, and the machine has decided this. `Again` follows a round that has run.
+    Decided(Box<Driver>, Result<Then, Trouble>),
+    /// The round has closed at these questions, having run this.
+    Asked {
+        round: RoundId,
+        requests: InputRequests,
+        ran: Ran,
+    },
+    Final(Final),
+    /// The call is a repeat of the task with this secret.
+    Joined([u8; 16]),
+    /// The replica has stopped.
+    Stopped,
+}
+
+/// What a new call starts with.
+#[derive(Default)]
+pub struct Start {
+    /// The key and the digest of its identity, if it notices repeats.
+    pub identity: Option<(Digest, Digest)>,
+    /// Whether it has looked for identical calls and found some, and its warning of them.
+    pub has_seen_identical_calls: bool,
+    pub warning: Option<String>,
+    /// Whether the store has failed it already, so that it is not waited for as long again.
+    pub has_waited: bool,
+}
+
+/// Runs a call's first round.
+pub async fn begin(code: Code, handle: Handle, start: Start, place: RoundPlace) -> Report {
+    let (request, report) = oneshot::channel();
+    let runner = Runner::first(code, handle, start, place, request);
+    let span = runner.round.span();
+    tokio::spawn(Box::pin(run_to_its_end(runner).instrument(span)));
+    report.await.unwrap_or(Report::Stopped)
+}
+
+/// Gives the machine a visit, or else the time, and runs the round that this claims. The claim is written in the
+/// runner's own tokio task, so that a dropped request cannot leave a claim that nobody runs. Nobody waits for a task's
+/// round, so its report comes as soon as it has started.
+pub async fn go_on(mut driver: Box<Driver>, code: &Code, visit: Option<(Arc<Visit>, [u8; 16])>, by: Instant) -> Report {
+    let is_only_a_look = driver.call.log.is_none() || driver.summary().state.stage != Stage::Waiting;
+    let look =
+        visit.as_ref().filter(|_| is_only_a_look).and_then(|(visit, _)| driver.decide(Input::Visit(visit), None));
+    if let Some(decision) = look.filter(|it| !it.writes() && !matches!(it.then, Then::ReadLog)) {
+        return Report::Decided(driver, Ok(decision.then));
+    }
+    if driver.env.admission.halted().is_cancelled() {
+        return Report::Decided(driver, Ok(Then::NoRoom(NoRoom::ShuttingDown)));
+    }
+    let ((request, report), code) = (oneshot::channel(), code.clone());
+    let awaited = driver.env.admission.delay_shutdown();
+    tokio::spawn(Box::pin(async move {
+        let (env, signal) = (driver.env.clone(), CancellationToken::new());
+        // The runner listens from before its claim, since an operator can see that before the runner does.
+        let _held = (awaited, env.hub.cancel_on_signal(driver.key.to_string(), signal.clone()));
+        let input = visit.as_ref().map_or(Input::Time, |(visit, _)| Input::Visit(visit));
+        match env.admission.unless_halted(driver.apply_by(input, by)).await {
+            Some(Ok((_, Some(place)))) => {
+                let runner = Runner::claimed(code, driver, visit.map(|(_, secret)| secret), signal, place, request);
+                let span = runner.round.span();
+                run_to_its_end(runner).instrument(span).await;
+            }
+            Some(decided) => _ = request.send(Report::Decided(driver, decided.map(|(then, _)| then))),
+            None => {}
+        }
+    }));
+    report.await.unwrap_or(Report::Stopped)
+}
+
+async fn run_to_its_end(mut runner: Runner) {
+    let admission = runner.round.job.env.admission.clone();
+    if admission.unless_halted(pin!(runner.run())).await.flatten().is_none() {
+        Box::pin(runner.halt()).await;
+    }
+}
+
+/// Runs the guards alone, in a round that is never stored, and returns their refusal. A guard that only asks has not
+/// refused.
+pub async fn screen(code: &Code, place: RoundPlace) -> Option<Final> {
+    let round = Arc::new(Round::unstored(code.clone(), true));
+    let span = round.span();
+    let running = async move {
+        let _place = place;
+        let Conclusion::Failed(reply) = round.clone().drive().await else { return None };
+        round.reporter().observe_ending(CallOutcome::Failed);
+        Some(reply)
+    };
+    let stopped = || Some(code.job.tell(None, Cause::ReplicaStopped, Ran::Unknown));
+    code.job.env.admission.spawn(running.instrument(span)).await.ok().flatten().unwrap_or_else(stopped)
+}

@@ -4,45 +4,38 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
 
-use super::{Follower, Offer, Target, offer::Found, results::to_wire};
+use super::{Offer, Target, offer::Found, results::to_wire};
 use crate::{
-    call::{Reached, Resume},
+    call::{self, Reached, Resume},
     context::{Context, Host},
+    driver::Job,
     ending::NoRoom,
     error::{Error, Failure, Result},
     items::Endpoint,
+    json::RawJson,
     log::CallId,
     protocol::Capability,
     replay::Client,
     reply::{Final, Reply},
-    runner::{Job, Round},
-    storage::Logs,
+    runner::{Code, Round},
     subject::Subject,
     trace::TraceContext,
 };
 
-/// What has come of a request so far.
-pub(super) enum Served {
-    Reply(Reply),
-    Task(Box<Follower>),
-}
-
 impl Offer<'_> {
     /// Serves one request of a modern call. Dropping this stops no round that has started.
     pub async fn call(self, target: Target, resume: Option<Resume>) -> Reply {
-        let served = match self.is_for_wait_tool(&target).await {
-            true => self
-                .call_wait_tool(target, resume)
-                .map_or_else(|refusal| Served::Reply((*refusal).into()), Served::Task),
+        let reached = match self.is_for_wait_tool(&target).await {
+            true => match Box::pin(self.call_wait_tool(target, resume)).await {
+                Reached::Task(mut poll) => Box::pin(poll.wait()).await,
+                refusal => refusal,
+            },
             false => match self.start_and_find(target, resume.is_none()).await {
-                Ok((endpoint, subject)) => self.serve(endpoint, subject, resume, self.replica.env.logs.clone()).await,
-                Err(failure) => return Final::Error(failure.into()).into(),
+                Ok((endpoint, subject)) => self.serve(endpoint, subject, resume).await,
+                Err(failure) => Final::Error(failure.into()).into(),
             },
         };
-        match served {
-            Served::Reply(reply) => reply,
-            Served::Task(mut follower) => Box::pin(follower.reply()).await,
-        }
+        reached.reply().await
     }
 
     pub(super) async fn start_and_find(self, target: Target, is_new_call: bool) -> Result<Found, Failure> {
@@ -54,54 +47,36 @@ impl Offer<'_> {
         self.find(target, relayed)
     }
 
-    pub(super) async fn serve(
-        self,
-        endpoint: Arc<Endpoint>,
-        subject: Arc<Subject>,
-        resume: Option<Resume>,
-        logs: Arc<dyn Logs>,
-    ) -> Served {
+    pub(super) async fn serve(self, endpoint: Arc<Endpoint>, subject: Arc<Subject>, resume: Option<Resume>) -> Reached {
         if !subject.terms.is_task() {
-            return self.serve_here(endpoint, subject, resume, logs).await;
+            return self.serve_here(endpoint, subject, resume).await;
         }
         // A task's call is served in a spawned task. Otherwise a client that disconnected between its approval and the
         // task's first round would leave a task that nobody has started, and whose id nobody has.
         let (replica, request) = (self.replica.clone(), self.request.clone());
         let serving = tokio::spawn(Box::pin(async move {
-            Offer { replica: &replica, request: &request }.serve_here(endpoint, subject, resume, logs).await
+            Offer { replica: &replica, request: &request }.serve_here(endpoint, subject, resume).await
         }));
-        serving.await.unwrap_or_else(|_| Served::Reply(Final::Error(Failure::from(NoRoom::ShuttingDown).into()).into()))
+        serving.await.unwrap_or_else(|_| Final::Error(Failure::from(NoRoom::ShuttingDown).into()).into())
     }
 
-    async fn serve_here(
-        self,
-        endpoint: Arc<Endpoint>,
-        subject: Arc<Subject>,
-        resume: Option<Resume>,
-        logs: Arc<dyn Logs>,
-    ) -> Served {
-        let (calls, terms) = (&self.replica.calls, subject.terms.clone());
+    async fn serve_here(self, endpoint: Arc<Endpoint>, subject: Arc<Subject>, resume: Option<Resume>) -> Reached {
         let serving = async {
-            match resume {
+            let reached = match resume {
                 // The arguments need no check: they are the first round's, or the handle is refused.
-                Some(resume) => {
-                    Box::pin(calls.resume(self.job(endpoint, subject, true).into(), logs, self.request, resume)).await
-                }
+                Some(resume) => Box::pin(call::resume(self.code(endpoint, subject, true), self.request, resume)).await,
                 None => match endpoint.arguments.check(&subject.terms.item, &subject.arguments) {
-                    Ok(()) => calls.begin(self.job(endpoint, subject, false).into(), logs, self.request).await,
+                    Ok(()) => call::begin(self.code(endpoint, subject, false), self.request).await,
                     Err(failure) => Final::of_failure(&subject, failure).into(),
                 },
-            }
+            };
+            if let Reached::Task(poll) = reached { Reached::Task(Box::pin(poll.start()).await) } else { reached }
         };
         // A runner catches its handler's panics. This catches the others, such as one in the user's `Deserialize`,
         // which would leave the client without a response.
-        let reached = AssertUnwindSafe(serving).catch_unwind().await.unwrap_or_else(|panic| {
+        AssertUnwindSafe(serving).catch_unwind().await.unwrap_or_else(|panic| {
             Final::Error(self.replica.env.reporter.expose(&CallId::fresh(), Error::from_panic(&*panic)).into()).into()
-        });
-        match reached {
-            Reached::Reply(reply) => Served::Reply(reply),
-            Reached::Task(arrival) => Served::Task(Box::pin(Follower::of_call(self, &terms, arrival)).await),
-        }
+        })
     }
 
     pub(super) fn client(self) -> Client {
@@ -114,30 +89,35 @@ impl Offer<'_> {
         }
     }
 
-    pub(super) fn job(self, endpoint: Arc<Endpoint>, subject: Arc<Subject>, is_resuming: bool) -> Job {
+    pub(super) fn code(self, endpoint: Arc<Endpoint>, subject: Arc<Subject>, is_resuming: bool) -> Code {
         let (replica, request, client) = (self.replica.clone(), self.request.clone(), self.client());
-        let (env, principal) = (replica.env.clone(), request.principal.clone());
-        let mark = subject.terms.notices_repeats.then(|| Arc::new(env.marks.of(principal.as_ref(), &subject)));
-        let is_same_for_all = self.is_same_for_all();
-        let trace = TraceContext::in_meta(&request.meta);
-        let program = Box::new(move |round: Arc<Round>| {
-            let (endpoint, context) =
-                (endpoint.clone(), Context::new(replica.clone(), request.clone(), Some(round.clone())));
+        let (env, principal, client_gone) = (replica.env.clone(), request.principal.clone(), request.cancel.clone());
+        let (is_same_for_all, trace) = (self.is_same_for_all(), TraceContext::in_meta(&request.meta));
+        let program = Arc::new(move |round: Arc<Round>| {
+            let (mut request, mut subject) = (request.clone(), round.job.subject.clone());
+            // A task is not cancelled when its client leaves. It has the `_meta` of the request that starts its round.
+            if round.is_task() {
+                if let Some(params) = &subject.params {
+                    let params = Some(params.with("_meta", request.meta.text().parse::<RawJson>().ok()));
+                    subject = Arc::new(Subject { params, ..Subject::clone(&subject) });
+                }
+                request = request.cancelled_by(round.stop.clone()).into();
+            }
+            let (endpoint, context) = (endpoint.clone(), Context::new(replica.clone(), request, Some(round.clone())));
             async move {
-                let subject = &round.job.subject;
                 if round.only_screens {
-                    Box::pin(endpoint.plan.run_guards(&context, subject)).await?;
+                    Box::pin(endpoint.plan.run_guards(&context, &subject)).await?;
                     return Ok(Final::empty(false));
                 }
-                if round.job.precedes_task() {
-                    Box::pin(endpoint.plan.run_resolvers(&context, subject)).await?;
+                if subject.terms.is_task() && !round.is_task() {
+                    Box::pin(endpoint.plan.run_resolvers(&context, &subject)).await?;
                     return round.pause().await;
                 }
-                let returned = endpoint.plan.run(&endpoint.handler, &context, subject).await?;
-                Ok(to_wire(returned, &endpoint, subject, round.number == 0, is_same_for_all))
+                let returned = endpoint.plan.run(&endpoint.handler, &context, &subject).await?;
+                Ok(to_wire(returned, &endpoint, &subject, round.number == 0, is_same_for_all))
             }
             .boxed()
         });
-        Job { env, subject, principal, client, is_resuming, mark, task: None, trace, program }
+        Code { job: Arc::new(Job { env, subject, principal, client, is_resuming, client_gone, trace }), program }
     }
 }

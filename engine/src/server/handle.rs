@@ -40,7 +40,7 @@ impl Server {
         &self.0.env.name
     }
 
-    /// Starts lifespans, loads switches and joins the bus, unless that is done. The `serve`
+    /// Starts lifespans, upgrades what an earlier release stored, loads switches and joins the bus, unless that is done. The `serve`
     /// functions call it, and so does the first request; call it yourself before you mount the
     /// service, to fail early.
     pub async fn start(&self) -> Result<(), ServerError> {
@@ -53,7 +53,7 @@ impl Server {
         if self.0.env.admission.closing().is_cancelled() {
             return Err(ServerError("the server is shutting down".into()));
         }
-        let read = retry(deadline(), || self.0.store.read("ready", 0)).await;
+        let read = retry(deadline(), || self.0.env.store.read("ready", 0)).await;
         read.map(drop).map_err(|error| ServerError(format!("the store is unavailable: {error}")))
     }
 

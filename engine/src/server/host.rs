@@ -11,7 +11,7 @@ use crate::{
     error::{Failure, Result},
     fleet::hub::Hub,
     items::Returned,
-    log::{Handle, format::Method},
+    log::format::Method,
     protocol::Capability,
     request::Request,
     runner::Round,
@@ -49,9 +49,7 @@ impl Host for Replica {
             let (endpoint, subject) = offer.find(target, None).map_err(Failure::into_error)?;
             endpoint.arguments.check(&subject.terms.item, &subject.arguments).map_err(Failure::into_error)?;
             // A completion has no round, so its read gets one that is never stored.
-            let unstored = |_| {
-                Arc::new(Round::first(offer.job(endpoint.clone(), subject.clone(), false).into(), &Handle::fresh()))
-            };
+            let unstored = |_| Arc::new(Round::unstored(offer.code(endpoint.clone(), subject.clone(), false), false));
             let round = reader.round().cloned().unwrap_or_else(unstored);
             let (endpoint, subject) = (&endpoint, &subject);
             let code = |context| async move { endpoint.plan.run(&endpoint.handler, &context, subject).await };

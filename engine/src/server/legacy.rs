@@ -1,22 +1,24 @@
 //! A whole call of a legacy client, whose rounds the transport plays on one request.
 
-use std::{sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
-use tokio::runtime;
+use tokio::{runtime, task::JoinHandle, time::timeout};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Follower, Offer, Replica, Target, dispatch::Served};
+use super::{Offer, Replica, Target, task::keyed};
 use crate::{
     admission::StreamPlace,
-    call::{LegacyLog, Response, Resume},
-    ending::{Cause, Ending, Hearer, Interruption, Ran},
+    call::{Poll, Reached, Resume},
+    driver::{Actor, Driver, Part},
+    ending::{Addressee, Cause, Ending, Interruption, Ran},
+    fleet::hub::Watch,
     json,
-    log::format::Grants,
-    observe::EventKind,
+    log::{Handle, format::Rights},
+    machine::{Input, Response, Visit},
     reply::{Final, Reply},
-    report::{Outcome, Witness},
     request::Request,
+    storage::{BRIEFLY, deadline},
     subject::Subject,
 };
 
@@ -27,181 +29,202 @@ use crate::{
 pub struct LegacyCall<'a> {
     replica: &'a Arc<Replica>,
     request: Arc<Request>,
-    log: Arc<LegacyLog>,
     /// The call's subject without its arguments. It is known once the call has had a round.
     subject: Option<Subject>,
     /// The arguments are kept as text, since parsed values can take a hundred times the memory and the call may wait
     /// long.
     arguments: String,
+    /// Present while the call waits for this request's answers.
+    waiting: Option<Waiting>,
+    /// What had run when it last asked.
+    ran: Ran,
     stream: Option<StreamPlace>,
-    /// Held while it has pages open, so that a shutdown lets it close them.
-    awaited: Option<TaskTrackerToken>,
     /// Present once the call has led to a task, which then has all the questions.
-    task: Option<Box<Follower>>,
+    task: Option<Box<Poll>>,
+}
+
+struct Waiting {
+    handle: Handle,
+    /// Hears when an operator ends the call.
+    bus: Arc<Watch>,
+    /// A shutdown waits until the call has been ended.
+    _awaited: TaskTrackerToken,
 }
 
 impl Drop for LegacyCall<'_> {
     fn drop(&mut self) {
         if runtime::Handle::try_current().is_ok() {
-            self.note_abandonment();
+            self.abandon();
         }
     }
 }
 
 impl<'a> LegacyCall<'a> {
-    pub fn new(offer: Offer<'a>) -> Self {
-        let (replica, request, log) =
-            (offer.replica, offer.request.clone(), LegacyLog::new(offer.replica.env.pages.clone()));
-        Self { replica, request, log, subject: None, arguments: String::new(), stream: None, awaited: None, task: None }
+    pub fn new(Offer { replica, request }: Offer<'a>) -> Self {
+        let (subject, arguments, waiting, stream, task) = Default::default();
+        Self { replica, request: request.clone(), subject, arguments, waiting, ran: Ran::Nothing, stream, task }
+    }
+
+    fn offer(&self) -> Offer<'_> {
+        Offer { replica: self.replica, request: &self.request }
     }
 
     pub async fn begin(&mut self, target: Target) -> Reply {
-        let offer = Offer { replica: self.replica, request: &self.request };
-        if !offer.is_for_wait_tool(&target).await {
+        if !self.offer().is_for_wait_tool(&target).await {
             return self.round(target, None).await;
         }
-        match offer.call_wait_tool(target, None) {
-            Ok(follower) => self.follow(follower).await,
-            Err(refusal) => (*refusal).into(),
-        }
+        let reached = Box::pin(self.offer().call_wait_tool(target, None)).await;
+        self.follow(reached).await
     }
 
-    async fn follow(&mut self, follower: Box<Follower>) -> Reply {
-        (self.arguments, self.stream, self.awaited) = (String::new(), None, None);
-        Box::pin(self.task.insert(follower).reply()).await
+    /// Waits for the task, if the request has reached one.
+    async fn follow(&mut self, reached: Reached) -> Reply {
+        let Reached::Task(mut poll) = reached else { return reached.reply().await };
+        (self.arguments, self.stream, self.waiting) = (String::new(), None, None);
+        self.task.take().into_iter().for_each(|mut earlier| poll.take_place_of(&mut earlier));
+        Box::pin(self.task.insert(poll).wait()).await.reply().await
     }
 
     pub async fn resume(&mut self, resume: Resume) -> Reply {
-        if let Some(task) = &mut self.task {
-            // A timeout is not recorded as a refusal, since the task's question can still be answered by a later
-            // request.
-            if resume.responses.iter().any(|(_, response)| matches!(response, Response::TimedOut)) {
-                return Box::pin(task.leave_question(Interruption::TimedOut.to_string())).await.into();
-            }
-            task.respond(self.request.clone(), resume);
-            return Box::pin(task.reply()).await;
+        let Some(task) = &self.task else {
+            let Subject { terms, target, .. } = self.subject();
+            let arguments = serde_json::from_str(&self.arguments).unwrap_or_default();
+            return self.round(Target { method: terms.method(), name: target.clone(), arguments }, Some(resume)).await;
+        };
+        // A timeout is not recorded as a refusal, since the task's question can still be answered by a later request.
+        if resume.times_out || resume.responses.iter().any(|(_, response)| matches!(response, Response::TimedOut)) {
+            return leave_question(task, &Interruption::TimedOut).into();
         }
-        let Subject { terms, target, .. } = self.subject();
-        let arguments = serde_json::from_str(&self.arguments).unwrap_or_default();
-        self.round(Target { method: terms.method(), name: target.clone(), arguments }, Some(resume)).await
+        let handle = Handle::parse(&resume.handle).expect("the handle is the engine's own");
+        // The task is found afresh, since the request now has the scopes that came with the answer.
+        let visit = Visit { responses: keyed(resume.responses, handle), ..Visit::default() };
+        let reached = Box::pin(self.offer().wait_for(task.id(), visit)).await;
+        self.follow(reached).await
     }
 
     /// Gives later rounds the scopes and groups of the request that brought an answer.
-    pub fn regrant(&mut self, grants: Grants) {
-        if let Some(principal) = self.request.principal.as_ref().filter(|who| Grants::of(Some(who)) != grants) {
-            self.request = Arc::new(self.request.renewed(grants.give(principal)));
+    pub fn set_rights(&mut self, rights: Rights) {
+        if let Some(principal) = self.request.principal.as_ref().filter(|who| Rights::of(Some(who)) != rights) {
+            self.request = Arc::new(self.request.renewed(rights.give(principal)));
         }
     }
 
     fn subject(&self) -> &Subject {
-        self.subject.as_ref().expect("a call that has a log has had a round")
+        self.subject.as_ref().expect("a call that has asked has had a round")
     }
 
     async fn round(&mut self, target: Target, resume: Option<Resume>) -> Reply {
-        let (offer, admission) = (Offer { replica: self.replica, request: &self.request }, &self.replica.env.admission);
-        // Taken before the round runs. Otherwise a shutdown could finish between the round's end, which
-        // may leave pages open, and this call's turn to close them.
-        let awaited = admission.delay_shutdown();
-        let reply = match offer.start_and_find(target, resume.is_none()).await {
-            Ok((endpoint, subject)) => {
-                if resume.is_none() && (subject.terms.notices_repeats || subject.terms.is_task()) {
-                    self.log.keep_in(&self.replica.env.logs);
-                }
-                // The engine would refuse the handle with a message about `requestState`, which a legacy client has
-                // never seen.
-                if self.subject.as_ref().is_some_and(|earlier| earlier.terms.revision != subject.terms.revision) {
-                    return self.end(Cause::ItemChanged).await.into();
-                }
-                let (terms, target) = (subject.terms.clone(), subject.target.clone());
-                self.subject = Some(Subject::bare(terms, target));
-                self.arguments = json::text(&subject.arguments);
-                match offer.serve(endpoint, subject, resume, self.log.clone()).await {
-                    Served::Reply(reply) => reply,
-                    Served::Task(follower) => {
-                        drop(awaited);
-                        self.log.close().await;
-                        return self.follow(follower).await;
-                    }
-                }
+        let env = &self.replica.env;
+        // Taken before the round runs. Otherwise a shutdown could finish between the round's question and this call's
+        // turn to withdraw it.
+        let awaited = env.admission.delay_shutdown();
+        let (endpoint, subject) = match self.offer().start_and_find(target, resume.is_none()).await {
+            Ok(found) => found,
+            Err(failure) if self.ran == Ran::Nothing => {
+                self.leave().await;
+                return Final::Error(failure.into()).into();
             }
-            Err(failure) if self.log.ran() == Ran::Nothing => {
-                self.note_abandonment();
-                Final::Error(failure.into()).into()
+            Err(failure) => return self.end(Cause::Denied(failure)).await.into(),
+        };
+        // The engine would refuse the handle with a message about `requestState`, which a legacy client has never seen.
+        if self.subject.as_ref().is_some_and(|earlier| earlier.terms.revision != subject.terms.revision) {
+            return self.end(Cause::ItemChanged).await.into();
+        }
+        self.subject = Some(Subject::bare(subject.terms.clone(), subject.target.clone()));
+        self.arguments = json::text(&subject.arguments);
+        let (handle, requests) = match self.offer().serve(endpoint, subject, resume).await {
+            Reached::Questions { handle, requests, ran } => {
+                self.ran = ran;
+                (handle, requests)
             }
-            Err(failure) => self.end(Cause::Denied(failure)).await.into(),
+            reached => {
+                // A request that was turned away leaves the call waiting, and nobody else can go on with it.
+                match &reached {
+                    Reached::Final(reply) if reply.is_failure() => self.leave().await,
+                    _ => self.waiting = None,
+                }
+                drop(awaited);
+                return self.follow(reached).await;
+            }
         };
-        let Reply::InputRequired { requests, .. } = &reply else {
-            self.log.close().await;
-            return reply;
-        };
-        self.awaited = self.log.has_open_pages().then_some(awaited);
-        match self.stream.take().map_or_else(|| admission.stream(), Ok) {
+        let bus = self.waiting.take().map_or_else(|| env.hub.watch(handle.address().key()).into(), |it| it.bus);
+        self.waiting = Some(Waiting { handle, bus, _awaited: awaited });
+        match self.stream.take().map_or_else(|| env.admission.stream(self.request.principal.as_ref()), Ok) {
             Ok(stream) => self.stream = Some(stream),
             Err(no_room) => return self.end(Cause::NoRoomToAsk(no_room)).await.into(),
         }
-        // The log must outlast the questions, which are put one at a time with a time to live each, and one more time
-        // to live for any pages.
-        self.log.renew(self.ttl().saturating_mul(requests.len() as u32 + 1) + self.replica.env.timing.lease).await;
-        reply
-    }
-
-    /// The names of the open questions.
-    pub fn open_questions(&self) -> Vec<String> {
-        self.log.open().into_iter().map(|question| question.name).collect()
-    }
-
-    /// Whether this response to an open question refuses it.
-    pub fn is_refusal(&self, question: &str, response: &Response) -> bool {
-        self.log.is_refusal(question, response)
+        Reply::InputRequired { handle: handle.to_text(), requests }
     }
 
     /// How long each question waits for its answer.
     pub fn ttl(&self) -> Duration {
-        self.task.as_ref().map_or_else(|| self.subject().terms.ttl, |task| task.question_ttl())
+        self.task.as_ref().map_or_else(|| self.subject(), |task| &task.code().job.subject).terms.ttl
     }
 
-    /// Ends when a question that is sent now has waited long enough.
-    pub fn question_timeout(&self) -> impl Future<Output = ()> + use<> {
-        let env = &self.replica.env;
-        let timeout = tokio::time::sleep(self.ttl());
+    /// Ends when a question that is sent now has waited long enough, or someone else has ended the call.
+    pub fn end_of_wait(&self) -> impl Future<Output = Interruption> + use<> {
+        let (env, timeout) = (self.replica.env.clone(), tokio::time::sleep(self.ttl()));
         let hurried_by_a_test = OptionFuture::from(env.crash_hook.get().map(|hook| hook.question_timeout()));
+        let waiting = self.waiting.as_ref().map(|waiting| (waiting.handle.address(), waiting.bus.clone()));
+        let ended = async move {
+            let Some((address, bus)) = waiting else { return pending().await };
+            loop {
+                bus.signalled().await;
+                let call = Box::pin(Driver::load(&env, address, Part::Card, Actor::Nobody, deadline())).await;
+                if call.is_ok_and(|call| call.summary().is_done()) {
+                    return;
+                }
+            }
+        };
         async {
             tokio::select! {
                 biased;
-                Some(()) = hurried_by_a_test => {}
-                () = timeout => {}
+                Some(()) = hurried_by_a_test => Interruption::TimedOut,
+                () = timeout => Interruption::TimedOut,
+                () = ended => Interruption::Ended,
             }
         }
     }
 
     /// Ends a call whose question is open, or only the wait for its task.
-    pub async fn interrupt(self, why: Interruption) -> Final {
-        match &self.task {
-            Some(task) => task.leave_question(why.to_string()).await,
-            None => self.end(Cause::Interrupted(why)).await,
+    pub async fn interrupt(mut self, why: Interruption) -> Final {
+        match (&self.task, &why, &self.waiting) {
+            (Some(task), ..) => leave_question(task, &why),
+            (_, Interruption::Ended, Some(Waiting { handle, .. })) => {
+                let resume = Resume { handle: handle.to_text(), responses: Vec::new(), times_out: false };
+                match self.resume(resume).await {
+                    Reply::Final(reply) => reply,
+                    _ => self.end(Cause::Interrupted(why)).await,
+                }
+            }
+            _ => self.end(Cause::Interrupted(why)).await,
         }
     }
 
-    /// Does nothing unless the call has a question open, which only this request could have answered.
-    fn note_abandonment(&self) {
-        let Some(id) = self.log.waiting_call() else { return };
-        let (reporter, item, caller) =
-            (&self.replica.env.reporter, &self.subject().terms.item, self.request.principal.as_ref());
-        let witness = Witness { reporter, call: Some(&id), item, caller, visitor: None, arguments: None };
-        witness.observe(EventKind::Abandoned);
-        witness.audit_ending(0, Outcome::Abandoned);
+    /// Starts to end the call if it has a question open, which only this request could have answered. If the store
+    /// fails, the waker ends it later.
+    fn abandon(&mut self) -> Option<JoinHandle<Option<()>>> {
+        let (Waiting { handle, .. }, env) = (self.waiting.take()?, self.replica.env.clone());
+        Some(self.replica.env.admission.spawn(async move {
+            if let Ok(mut call) = Driver::load(&env, handle.address(), Part::Whole, Actor::Nobody, deadline()).await {
+                call.apply(Input::Abandon(handle.round)).await.ok();
+            }
+        }))
     }
 
-    async fn end(&self, cause: Cause) -> Final {
-        let ending = Ending { cause, ran: self.log.ran() };
-        self.note_abandonment();
-        self.log.close().await;
-        ending.tell(&Hearer {
-            subject: self.subject(),
-            version: self.request.version,
-            call: None,
-            is_resuming: true,
-            has_run_a_round: true,
-        })
+    async fn leave(&mut self) {
+        timeout(BRIEFLY, OptionFuture::from(self.abandon())).await.ok();
     }
+
+    async fn end(&mut self, cause: Cause) -> Final {
+        self.leave().await;
+        let (subject, version) = (self.subject(), self.request.version);
+        let addressee = Addressee { subject, version, call: None, is_resuming: true, has_run_a_round: true };
+        Ending { cause, ran: self.ran.clone() }.tell(&addressee)
+    }
+}
+
+/// Ends a legacy request whose question stays open in its task.
+fn leave_question(task: &Poll, why: &Interruption) -> Final {
+    task.pending(Some(format!("{}. The question will be asked again.", why.to_string().trim_end_matches('.'))))
 }

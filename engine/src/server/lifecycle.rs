@@ -2,15 +2,20 @@
 
 use std::sync::Arc;
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join},
+};
 use tokio::sync::OnceCell;
 
 use super::Replica;
 use crate::{
+    call::waker,
     error::{Failure, Result, ServerError},
     handler::{AnyValue, Type},
     item::ItemKind,
     storage::deadline,
+    upgrade,
 };
 
 type CleanUp = Box<dyn Fn(&AnyValue) -> BoxFuture<'static, ()> + Send + Sync>;
@@ -78,12 +83,14 @@ impl Replica {
                 })?;
             }
             // The bus is joined first, so that no switch is set unheard after it has been read.
-            let (subscription, following_switches) = (self.hub.subscribe().await, self.switches.clone().follow());
+            let (subscription, rest_of_upgrade) = join(self.hub.subscribe(), upgrade::at_start(&self.env)).await;
+            let following_switches = self.switches.clone().follow();
             let loaded = self.switches.refresh(deadline()).await;
             loaded.map_err(|error| ServerError(format!("the tools' switches cannot be read: {error}")))?;
             admission.spawn_until_halted(self.hub.clone().follow(subscription));
             admission.spawn_until_halted(following_switches);
-            admission.spawn_until_halted(self.sweep());
+            admission.spawn_until_halted(rest_of_upgrade);
+            admission.spawn_until_halted(waker::run(Arc::<Self>::downgrade(self)));
             self.warn_of_unknown_tools();
             Ok(())
         };

@@ -28,24 +28,17 @@ pub use self::{
     offer::{Offer, Target},
     task::lack_of_tasks,
 };
-use self::{
-    catalog::Catalog,
-    lifecycle::Lifecycle,
-    relay::Relay,
-    task::{Follower, WaitTool},
-};
+use self::{catalog::Catalog, lifecycle::Lifecycle, relay::Relay, task::WaitTool};
 use crate::{
-    call::{Calls, Sights},
     context::Context,
+    driver::Environment,
     error::{Error, Failure, Result},
     fleet::{hub::Hub, switches::Switches},
     handler::{AnyValue, Provisions},
     item::{Item, ItemKind},
     json::RawJson,
     log::CallId,
-    oversight::ClosedReviews,
     protocol::Capability,
-    runner::Environment,
 };
 
 type Visibility = Box<dyn Fn(&Item, &Context) -> bool + Send + Sync>;
@@ -62,10 +55,7 @@ pub struct Replica {
     pub store: Arc<dyn Store>,
     pub hub: Arc<Hub>,
     pub trusts_store: bool,
-    closed_reviews: ClosedReviews,
     switches: Arc<Switches>,
-    calls: Calls,
-    sights: Arc<Sights>,
     wait_tool: WaitTool,
     lifecycle: Lifecycle,
     provisions: Provisions,
@@ -114,10 +104,6 @@ impl Replica {
 
     pub fn notices_repeats(&self, tool: &str) -> bool {
         self.catalog.read().get(ItemKind::Tool, tool).is_some_and(|tool| tool.terms.notices_repeats)
-    }
-
-    pub fn notices_repeats_as_task(&self, tool: &str) -> bool {
-        self.catalog.read().get(ItemKind::Tool, tool).is_some_and(|tool| tool.terms.notices_repeats_as_task)
     }
 
     /// The longest time to live that a question can have.

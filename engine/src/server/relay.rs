@@ -103,7 +103,7 @@ impl Offer<'_> {
             return Err(Failure::new("This server has no upstream.").code(ErrorCode::METHOD_NOT_FOUND).into());
         };
         self.replica.ensure_started().await?;
-        let _place = self.replica.env.admission.round().map_err(Failure::from)?;
+        let _place = self.replica.env.admission.round(self.request.principal.as_ref()).map_err(Failure::from)?;
         let (params, ctx) = (self.request.params.clone().unwrap_or_else(|| json!({}).into()), self.context());
         Ok(self.replica.exposing(async { upstream.request(method, params, &ctx).await }).await?)
     }

@@ -1,7 +1,6 @@
 //! Reading and writing logs in a store that can fail, and can lose its replies.
 
-mod journal;
-mod logs;
+mod clock;
 mod shared;
 
 use std::time::Duration;
@@ -11,8 +10,7 @@ use mrtr_store::{Store, StoreError, Write};
 use tokio::time::{Instant, sleep, timeout_at};
 
 pub use self::{
-    journal::{Journal, Stop, is_written},
-    logs::{Append, Logs, StoredLogs, Tail, Unseen, create_log, create_log_once, read_log},
+    clock::ClockedStore,
     shared::{Contents, SharedLog, Update, parse},
 };
 
@@ -71,12 +69,6 @@ pub async fn append(
 
 pub async fn remove(store: &dyn Store, key: &str) -> Result<(), StoreError> {
     store.write(key, &Write::remove(None)).await.map(drop)
-}
-
-/// Turns an uncertain error into a refusal. It is for the failure of a write that only prepares another, which was
-/// then certainly not sent.
-pub fn as_refusal(error: StoreError) -> StoreError {
-    if error.is_uncertain() { StoreError::refused(error) } else { error }
 }
 
 /// What a client may know of a store's error.

@@ -8,15 +8,18 @@ use serde_json::Value;
 use tracing::Span;
 
 use self::parent::Parent;
+use std::sync::Arc;
+
 use crate::json::Lazy;
 
 /// The `_meta` of a request that seems to name a parent span. It stays text until a span wants it.
-pub struct TraceContext(Box<Lazy>);
+#[derive(Clone)]
+pub struct TraceContext(Arc<Lazy>);
 
 impl TraceContext {
     /// Only searches the text, so that a request without a trace pays for no parsing.
     pub fn in_meta(meta: &Lazy) -> Option<Self> {
-        meta.text().contains("\"traceparent\"").then(|| Self(Box::new(Lazy::new(meta.text()))))
+        meta.text().contains("\"traceparent\"").then(|| Self(Arc::new(Lazy::new(meta.text()))))
     }
 
     /// Puts a span under the client's. It must not have been entered, since that fixes its parent.

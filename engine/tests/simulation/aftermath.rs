@@ -6,12 +6,12 @@ use std::{
     time::Duration,
 };
 
-use mrtr::oversight::{CallDetails, CallState, ReviewState};
+use mrtr::oversight::{Call, CallDetails, CallFilter, CallState, ReviewState};
 use tokio::time::{Instant, sleep};
 
 use crate::{
     REPLICAS, World,
-    faults::{Host, LEASE},
+    faults::{Host, LEASE, TTL},
     inboxes,
     operators::{on_call, open_calls},
 };
@@ -20,7 +20,7 @@ use crate::{
 const TAKEN_UP_WITHIN: Duration = Duration::from_secs(30);
 
 pub async fn run(world: &Arc<World>) {
-    // The last fault leaves whatever was running to the sweeps of new replicas.
+    // The last fault leaves whatever was running to the wakers of new replicas.
     if world.weather.kill > 0.0 {
         world.hosts.lock().iter().for_each(|host| host.kill());
     }
@@ -32,7 +32,7 @@ pub async fn run(world: &Arc<World>) {
     // Since when each unattended call has needed a runner, and had none.
     let mut neglected = BTreeMap::new();
     for pass in 0.. {
-        // A replica that was shutting down may only now have stopped, and one that has not started does not sweep.
+        // A replica that was shutting down may only now have stopped, and one that has not started wakes nothing.
         for index in 0..REPLICAS {
             Host::at(world, index).server.start().await.ok();
         }
@@ -61,6 +61,31 @@ pub async fn run(world: &Arc<World>) {
     }
 }
 
+/// Lets every time to live pass, and notes what operators are then told of each call.
+pub async fn let_every_call_end(world: &Arc<World>) {
+    // Each pass ends one wait. An unattended task can go from one review on to the next, and so needs several.
+    for _ in 0..12 {
+        for index in 0..REPLICAS {
+            Host::at(world, index).server.start().await.ok();
+        }
+        let operator = Host::pick(world).server.operator(&on_call());
+        let Ok(page) = operator.calls(&CallFilter::default(), None).await else { continue };
+        let has_ended = |call: &Call| matches!(call.state(), CallState::Done | CallState::Interrupted);
+        let is_running = page.items().iter().any(|call| call.state() == CallState::Running);
+        let mut last = Vec::new();
+        for call in page.items().iter().filter(|_| page.items().iter().all(has_ended)) {
+            last.extend(operator.call(call.id()).await);
+        }
+        if last.len() == page.items().len() {
+            return world.record.lock().oversight.last_seen = last;
+        } else if !is_running {
+            world.store.lock().all.iter_mut().for_each(|shard| shard.jump(TTL * 10, true));
+        }
+        sleep(if is_running { LEASE * 4 } else { LEASE }).await;
+    }
+    world.record.lock().wrongs.push("with the faults over and every time to live past, a call had not ended".into());
+}
+
 async fn details_of_open_calls(world: &Arc<World>) -> Vec<(usize, CallDetails)> {
     let mut all = Vec::new();
     for (index, call) in open_calls(world, &on_call()).await.unwrap_or_default() {
@@ -78,8 +103,7 @@ fn needs_a_runner(world: &World, index: usize, details: &CallDetails) -> bool {
     let waits_for_someone = !details.questions().is_empty() || is_open || (call.is_in_doubt() && !is_approved);
     let record = world.record.lock();
     let is_cancelled = record.events.iter().any(|(of, _, event)| *of == Some(index) && event == "TaskCancelled");
-    call.is_task()
-        && matches!(call.state(), CallState::Waiting | CallState::Interrupted)
-        && !waits_for_someone
-        && !is_cancelled
+    let is_final = details.history().last().is_some_and(|last| last.text().contains("will not be taken over"));
+    let can_be_taken_over = call.state() == CallState::Interrupted && !is_final;
+    call.is_task() && (call.state() == CallState::Waiting || can_be_taken_over) && !waits_for_someone && !is_cancelled
 }

@@ -13,7 +13,11 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::{World, handlers, primaries::Moment, reviewers, sink};
+use crate::{
+    World, handlers, reviewers,
+    shards::{MOST_SHARDS, Moment},
+    sink,
+};
 
 pub const LEASE: Duration = Duration::from_secs(3);
 pub const TTL: Duration = Duration::from_secs(60);
@@ -23,9 +27,9 @@ pub const REVIEW_TTL: Duration = Duration::from_secs(15);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flaw {
     None,
-    LengthsIgnored,
+    VersionsIgnored,
     EpochsOff,
-    MarksLost,
+    LabelsLost,
 }
 
 /// One seed's chances of each fault.
@@ -38,9 +42,13 @@ pub struct Weather {
     /// That a fact changes while a question is open.
     pub change: f64,
     pub store_fault: f64,
-    /// This is tried at each use of the store, and while a person reads.
+    /// These two are tried at each use of the store, and while a person reads.
     failover: f64,
-    /// That one comes at the worst time: just after a write that points to a log. It is eight times that just
+    clock_jump: f64,
+    pub shards: usize,
+    /// Whether the last replica lacks the first tool, and so only wakes its calls and serves other people.
+    pub is_uneven: bool,
+    /// That one comes at the worst time: just after a call is created. It is eight times that just
     /// after an effect, a rejection or an operator's act, which are rarer.
     pub untimely_failover: f64,
     /// These are tried at each use of the store, and before and after each effect.
@@ -58,10 +66,14 @@ impl Weather {
         // No flaw needs them to show, and they make a seed slower.
         let is_overseen = random.bool() && flaw == Flaw::None;
         let is_audited = is_overseen && random.u8(..4) > 0;
+        let (shards, is_uneven) = (if random.u8(..3) == 0 { MOST_SHARDS } else { 1 }, random.u8(..3) == 0);
         let mut one_of = |chances: [f64; 3]| if is_calm { 0.0 } else { random.choice(chances).unwrap() };
         Self {
             is_overseen,
             is_audited,
+            shards,
+            is_uneven,
+            clock_jump: one_of([0.0, 0.0, 0.02]),
             sink_fault: one_of([0.0, 0.0, 0.15]),
             store_fault: one_of([0.0, 0.05, 0.4]),
             failover: one_of([0.0, 0.005, 0.04]),
@@ -80,11 +92,15 @@ impl Weather {
     }
 
     pub fn is_store_dependable(&self) -> bool {
-        self.store_fault + self.failover + self.untimely_failover + self.pause == 0.0
+        self.store_fault + self.failover + self.clock_jump + self.untimely_failover + self.pause == 0.0
     }
 }
 
 impl World {
+    pub fn has_tool(&self, replica: usize, tool: usize) -> bool {
+        !(self.weather.is_uneven && replica == crate::REPLICAS - 1 && tool == 0)
+    }
+
     /// Whether a fault with this chance strikes now.
     pub fn suffers(&self, chance: f64) -> bool {
         !self.are_faults_over.load(Relaxed) && self.chance(chance)
@@ -103,6 +119,9 @@ impl World {
         if self.suffers(self.weather.failover) {
             self.store.lock().fail_over(&mut self.random.lock());
         }
+        if self.suffers(self.weather.clock_jump) {
+            self.store.lock().jump(&mut self.random.lock());
+        }
     }
 }
 
@@ -118,24 +137,24 @@ pub struct Process {
     host: OnceLock<Weak<Host>>,
     pub killed: CancellationToken,
     paused_until: Mutex<Instant>,
-    pub primary: AtomicUsize,
+    /// The primary that it last used, in each shard.
+    pub primaries: [AtomicUsize; MOST_SHARDS],
 }
 
 impl Host {
-    pub fn boot(world: &Arc<World>) -> Arc<Self> {
+    pub fn boot(world: &Arc<World>, index: usize) -> Arc<Self> {
         let process = Arc::new(Process {
             world: Arc::downgrade(world),
             number: world.boots.fetch_add(1, Relaxed),
             host: OnceLock::new(),
             killed: CancellationToken::new(),
             paused_until: Instant::now().into(),
-            primary: AtomicUsize::new(0),
+            primaries: Default::default(),
         });
         let observed = Arc::downgrade(world);
-        // A task picks its slot at random. With only one, or with countless, that changes nothing.
         let (rounds, tasks) = if world.weather.crowded { (1, 1) } else { (100, usize::MAX) };
-        let limits = Limits::default().running_rounds(rounds).open_tasks(tasks);
-        let server = handlers::server(process.clone(), &world.scripts)
+        let limits = Limits::default().running_rounds(rounds).open_tasks(tasks).share_of_replica(1.0);
+        let server = handlers::server(process.clone(), &world.scripts, |tool| world.has_tool(index, tool))
             .store_and_bus(process.clone(), world.bus.clone())
             .limits(limits)
             .lease(LEASE)
@@ -162,6 +181,9 @@ impl Host {
         });
         let host = Arc::new(Self { server: server.build().unwrap(), process });
         host.process.host.get_or_init(|| Arc::downgrade(&host));
+        // A replica wakes calls from its start, whether or not it gets a request.
+        let server = host.server.clone();
+        tokio::spawn(async move { server.start().await.ok() });
         host
     }
 
@@ -170,11 +192,17 @@ impl Host {
         Self::at(world, world.roll(|random| random.usize(..crate::REPLICAS)))
     }
 
+    /// A replica that has the tool.
+    pub fn pick_for(world: &Arc<World>, tool: usize) -> Arc<Self> {
+        let able: Vec<_> = (0..crate::REPLICAS).filter(|index| world.has_tool(*index, tool)).collect();
+        Self::at(world, world.roll(|random| random.choice(able).unwrap()))
+    }
+
     pub fn at(world: &Arc<World>, index: usize) -> Arc<Self> {
         let mut hosts = world.hosts.lock();
         let host = &mut hosts[index];
         if host.server.__replica().env.admission.halted().is_cancelled() {
-            *host = Self::boot(world);
+            *host = Self::boot(world, index);
         }
         host.clone()
     }
@@ -230,6 +258,10 @@ impl Process {
             let length = Duration::from_millis(world.roll(|random| random.u64(1..9000)));
             *self.paused_until.lock() = Instant::now() + length;
         }
+        self.sit_out_pause().await;
+    }
+
+    pub async fn sit_out_pause(&self) {
         let paused_until = *self.paused_until.lock();
         if paused_until > Instant::now() {
             sleep_until(paused_until).await;

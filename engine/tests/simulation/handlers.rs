@@ -303,7 +303,7 @@ async fn resource(Args(uri): Args<Value>, Resolve(scene): Resolve<Scene>, ctx: C
     ctx.step(name, |step| scene.act(name, Some(step.key()), &basis)).await.map(|()| "")
 }
 
-pub fn server(process: Arc<Process>, scripts: &[Script]) -> ServerBuilder {
+pub fn server(process: Arc<Process>, scripts: &[Script], has_tool: impl Fn(usize) -> bool) -> ServerBuilder {
     let server = Server::builder("simulated", "1")
         .state(process)
         .resolver("scene", scene)
@@ -311,10 +311,10 @@ pub fn server(process: Arc<Process>, scripts: &[Script]) -> ServerBuilder {
         .resolver(PLAN, plan)
         .guard(GUARD, guard)
         .resource(Resource::template("effect://{name}", "effect", resource));
-    scripts.iter().enumerate().fold(server, |server, (index, script)| {
+    scripts.iter().enumerate().filter(|(index, _)| has_tool(*index)).fold(server, |server, (index, script)| {
         let mut tool = Tool::new(index.to_string(), handler);
-        if !script.notices_repeats_at_a_review {
-            tool = tool.notice_repeats(script.notices_repeats);
+        if !script.notices_repeats {
+            tool = tool.notice_repeats(false);
         }
         if script.is_unattended {
             tool = tool.unattended();

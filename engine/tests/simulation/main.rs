@@ -1,5 +1,6 @@
 //! Real engines in virtual time, running handlers that are made from the seed, over facts that
-//! change. The store delays, fails, loses replies and forgets. Replicas are killed, paused and shut down.
+//! change. The store delays, fails, loses replies and forgets, and its clock jumps. It may have two shards. Replicas
+//! are killed, paused and shut down, and one may lack a tool.
 //! Two principals call, in both eras, with duplicate and conflicting answers, and call again.
 //! A third of the tools are tasks, which clients follow and cancel. In half of the seeds, reviewers
 //! vote, operators revoke and settle, tools run unattended, and most often a sink keeps an audit trail.
@@ -19,6 +20,7 @@ mod promises;
 mod record;
 mod reviewers;
 mod scripts;
+mod shards;
 mod sink;
 
 use std::{
@@ -35,9 +37,9 @@ use parking_lot::Mutex;
 
 use self::{
     faults::{Flaw, Host, Weather},
-    primaries::Primaries,
     record::Record,
     scripts::Script,
+    shards::Shards,
 };
 
 const REPLICAS: usize = 3;
@@ -49,7 +51,7 @@ struct World {
     are_faults_over: AtomicBool,
     /// One for each tool, which is named after its index.
     scripts: Vec<Script>,
-    store: Mutex<Primaries>,
+    store: Mutex<Shards>,
     bus: MemoryStore,
     hosts: Mutex<Vec<Arc<Host>>>,
     /// How many replicas there have been.
@@ -70,25 +72,24 @@ impl World {
 fn simulate(seed: u64, flaw: Flaw) -> Arc<World> {
     let mut random = Rng::with_seed(seed);
     let weather = Weather::new(&mut random, flaw);
-    let scripts = (0..TOOLS).map(|_| Script::new(&mut random, weather.is_overseen)).collect();
+    let scripts = (0..TOOLS).map(|_| Script::new(&mut random, &weather)).collect();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    let store = runtime.block_on(async { Primaries::new().into() });
+    let store = runtime.block_on(async { Shards::new(weather.shards).into() });
     let (are_faults_over, bus, hosts, boots, record) = Default::default();
     let world =
         Arc::new(World { random: random.into(), weather, are_faults_over, scripts, store, bus, hosts, boots, record });
     runtime.block_on(async {
-        let hosts = (0..REPLICAS).map(|_| Host::boot(&world)).collect();
+        let hosts = (0..REPLICAS).map(|index| Host::boot(&world, index)).collect();
         *world.hosts.lock() = hosts;
         if world.weather.is_overseen {
             tokio::spawn(reviewers::patrol(world.clone()));
             tokio::spawn(operators::run(world.clone()));
         }
         clients::run(&world).await;
-        if world.weather.is_overseen {
-            aftermath::run(&world).await;
-        }
+        aftermath::run(&world).await;
         // A round that nobody waits for any more may still have effects.
         tokio::time::sleep(faults::LEASE * 5).await;
+        aftermath::let_every_call_end(&world).await;
         world.hosts.lock().clear();
     });
     world
@@ -155,6 +156,9 @@ fn the_promises_hold_under_every_seed() {
         "a cancelled task",
         "an interrupted task",
         "a task stopped by a shutdown",
+        "Abandoned",
+        "an unknown outcome shown to operators",
+        "a result that came after its call had been ended",
     ];
     // An empty record names every sight of oversight, so none can be left out of this list.
     let of_oversight = Record::default().oversight_sightings(&[]).into_iter().map(|(sight, _)| sight);
@@ -182,7 +186,7 @@ fn breaks(flaw: Flaw, promise: &str) -> bool {
 
 #[test]
 fn a_store_that_lets_two_claims_through_breaks_the_promise() {
-    assert!(breaks(Flaw::LengthsIgnored, "repeated"));
+    assert!(breaks(Flaw::VersionsIgnored, "repeated"));
 }
 
 #[test]
@@ -191,6 +195,6 @@ fn with_epochs_turned_off_a_store_that_forgets_breaks_the_promise() {
 }
 
 #[test]
-fn with_marks_lost_a_repeat_goes_unnoticed() {
-    assert!(breaks(Flaw::MarksLost, "no warning"));
+fn with_labels_lost_a_repeat_goes_unnoticed() {
+    assert!(breaks(Flaw::LabelsLost, "no warning"));
 }

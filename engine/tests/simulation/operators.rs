@@ -7,7 +7,7 @@ use std::{
 
 use mrtr::{
     Principal,
-    oversight::{Call, CallFilter, CallState, OperatorError},
+    oversight::{Call, CallFilter, CallOutcome, CallState, OperatorError},
 };
 use tokio::time::sleep;
 
@@ -22,7 +22,7 @@ pub fn on_call() -> Principal {
     Principal::new("otto").with_tenant(TENANT)
 }
 
-/// The calls that are not done, each with its index, in that order. `None` if they could not be listed.
+/// The calls that are not done, or whose outcome is unknown, each with its index, in that order. `None` if they could not be listed.
 pub async fn open_calls(world: &Arc<World>, operator: &Principal) -> Option<Vec<(usize, Call)>> {
     let host = Host::pick(world);
     let page = host.unless_killed(host.server.operator(operator).calls(&CallFilter::default(), None)).await?.ok()?;
@@ -34,11 +34,12 @@ pub async fn open_calls(world: &Arc<World>, operator: &Principal) -> Option<Vec<
     if world.weather.is_calm() && page.items().iter().any(|call| call.state() == CallState::Interrupted) {
         record.wrongs.push("with no fault, an operator was told that a call was interrupted".into());
     }
-    let open = page.items().iter().filter(|call| call.state() != CallState::Done);
-    let mut calls: Vec<_> = open.map(|call| (record.call_at(call.id()).unwrap(), call.clone())).collect();
-    // A call that was stored at a second try can have two logs, and nothing but chance would order those.
-    let all = calls.clone();
-    calls.retain(|(index, _)| all.iter().filter(|(other, _)| other == index).count() == 1);
+    let open = page
+        .items()
+        .iter()
+        .filter(|call| call.state() != CallState::Done || call.outcome() == Some(CallOutcome::Unknown));
+    let mut calls: Vec<_> =
+        open.map(|call| (record.call_with(call.id(), call.tool().parse().unwrap()), call.clone())).collect();
     calls.sort_by_key(|(index, _)| *index);
     Some(calls)
 }
@@ -52,9 +53,9 @@ pub async fn run(world: Arc<World>) {
         }
         let operator = if world.chance(0.05) { on_call().with_tenant("rival") } else { on_call() };
         let calls = open_calls(&world, &operator).await.unwrap_or_default();
-        // Few calls are ever interrupted, so those come first.
-        let interrupted = calls.iter().find(|(_, call)| call.state() == CallState::Interrupted);
-        let chosen = interrupted.or_else(|| world.roll(|random| random.choice(&calls)).filter(|_| world.chance(zeal)));
+        // Few calls ever have an unknown outcome, so those come first.
+        let unknown = calls.iter().find(|(_, call)| call.outcome() == Some(CallOutcome::Unknown));
+        let chosen = unknown.or_else(|| world.roll(|random| random.choice(&calls)).filter(|_| world.chance(zeal)));
         if let Some((index, call)) = chosen {
             intervene(&world, *index, call).await;
         }
@@ -63,11 +64,8 @@ pub async fn run(world: Arc<World>) {
 
 async fn intervene(world: &Arc<World>, call: usize, listed: &Call) {
     let (host, found) = (Host::pick(world), listed.state());
-    let deed = if world.chance(if found == CallState::Interrupted { 0.6 } else { 0.15 }) {
-        Deed::Settle
-    } else {
-        Deed::Revoke
-    };
+    let deed =
+        if world.chance(if listed.outcome().is_some() { 0.6 } else { 0.15 }) { Deed::Settle } else { Deed::Revoke };
     let operator = host.server.operator(&on_call());
     let intervening = async {
         match deed {

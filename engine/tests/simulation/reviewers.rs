@@ -53,14 +53,14 @@ pub fn serve(server: ServerBuilder, world: &Arc<World>) -> ServerBuilder {
     })
 }
 
-/// A notice can be lost with its replica, and a review that a doubt has yet to open has none.
+/// A notice can be lost with its replica.
 pub async fn patrol(world: Arc<World>) {
     let is_needed = !world.weather.is_calm() && world.scripts.iter().any(|script| script.has_reviews());
     while is_needed && !world.are_faults_over.load(Relaxed) {
         sleep(LEASE * 3).await;
         let visitor = world.roll(|random| member(random.choice([COLLEAGUES[0], PRINCIPALS[0]]).unwrap()));
         let mut ids = inboxes::list(&world, &visitor).await.unwrap_or_default();
-        // An inbox is in the order of the wall clock, and ids are random.
+        // An inbox is in the order of time and then of ids, which are random.
         ids.sort_by_key(|(_, message)| message.clone());
         ids.iter().for_each(|(id, _)| hear_of(&world, id, None));
     }
@@ -169,12 +169,11 @@ async fn cast(world: &Arc<World>, index: usize, review: &oversight::Review, Vote
                 sent_at,
                 answered: None,
                 answered_at: None,
-                saw_one_epoch: false,
                 fate,
             });
             ballots.len() - 1
         };
-        let (host, epoch) = (Host::pick(world), world.store.lock().agreed_epoch());
+        let host = Host::pick(world);
         let before = world.store.lock().latest();
         let inbox = host.server.inbox(&voter);
         let voting =
@@ -189,12 +188,10 @@ async fn cast(world: &Arc<World>, index: usize, review: &oversight::Review, Vote
             Some(Err(ReviewError::Unknown)) => Fate::Unknown,
             Some(Err(other)) => unreachable!("a vote got {other:?}"),
         };
-        let saw_one_epoch = epoch.is_some() && epoch == world.store.lock().agreed_epoch();
         let mut record = world.record.lock();
         let now = record.tick();
         let ballot = &mut record.oversight.reviews[index].ballots[nth];
         (ballot.fate, ballot.answered, ballot.answered_at) = (fate, Some(now), Some(Instant::now()));
-        ballot.saw_one_epoch = saw_one_epoch;
         drop(record);
         if fate == Fate::Counted(ReviewState::Rejected) {
             world.maybe_go_back_to(before);

@@ -2,6 +2,8 @@
 
 use fastrand::Rng;
 
+use crate::faults::Weather;
+
 #[derive(Clone, Debug)]
 pub struct Script {
     pub resumable: bool,
@@ -11,8 +13,6 @@ pub struct Script {
     /// Whether a task's handler fails once it is cancelled.
     pub heeds_cancellation: bool,
     pub notices_repeats: bool,
-    /// Whether the tool says nothing of repeats, and so looks for one only at a review.
-    pub notices_repeats_at_a_review: bool,
     pub secret_result: bool,
     pub guard_asks: bool,
     /// Here and below, the quorum of a question that goes to reviewers.
@@ -64,7 +64,8 @@ fn quorum(random: &mut Rng, review_chance: f64) -> Option<u8> {
 }
 
 impl Script {
-    pub fn new(random: &mut Rng, is_overseen: bool) -> Self {
+    pub fn new(random: &mut Rng, Weather { is_overseen, shards, .. }: &Weather) -> Self {
+        let is_overseen = *is_overseen;
         let review_chance = if is_overseen { random.choice([0.0, 0.5, 0.5, 1.0]).unwrap() } else { 0.0 };
         let most_moves = if review_chance > 0.0 { 4 } else { 6 };
         let mut moves: Vec<_> = (0..random.usize(1..=most_moves)).map(|_| Move::new(random, review_chance)).collect();
@@ -75,7 +76,8 @@ impl Script {
         let resolver = random.choice(resolvers).unwrap();
         let is_unattended = is_overseen && random.u8(..4) == 0;
         let is_task = is_unattended || random.u8(..if is_overseen { 5 } else { 3 }) == 0;
-        let notices_repeats = random.u8(..4) < if resumable { 3 } else { 2 };
+        // A call that notices no repeats is in a random group, so on two shards its seed would not decide its fate.
+        let notices_repeats = random.u8(..4) < 3 || *shards > 1;
         let guard_asks = random.u8(..3) == 0;
         Self {
             resumable,
@@ -83,7 +85,6 @@ impl Script {
             is_unattended,
             heeds_cancellation: random.bool(),
             notices_repeats,
-            notices_repeats_at_a_review: !notices_repeats && !resumable && !is_task && random.bool(),
             secret_result: random.u8(..5) == 0,
             guard_asks,
             guard_quorum: quorum(random, review_chance).filter(|_| guard_asks),

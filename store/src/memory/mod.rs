@@ -61,11 +61,10 @@ impl MemoryStore {
         self.0.records.lock().epoch = Some(epoch);
     }
 
-    /// Frees all that would have expired `time` from now.
+    /// Sets its clock forward.
     #[doc(hidden)]
-    pub fn expire_within(&self, time: Duration) {
-        let (mut records, then) = (self.0.records.lock(), Instant::now() + time);
-        while !records.sweep(then) {}
+    pub fn skip(&self, time: Duration) {
+        self.0.records.lock().skipped += time;
     }
 }
 
@@ -87,7 +86,8 @@ impl Contents {
     async fn swept(&self) -> (MutexGuard<'_, Records>, Instant) {
         loop {
             {
-                let (mut records, now) = (self.records.lock(), Instant::now());
+                let mut records = self.records.lock();
+                let now = Instant::now() + records.skipped;
                 if records.sweep(now) {
                     return (records, now);
                 }

@@ -24,6 +24,8 @@ pub struct Records {
     bytes: usize,
     /// The store's clock starts at the system's time and then follows tokio's, so that a test can pause it.
     started: (SystemTime, Instant),
+    /// How far a test has set the clock forward.
+    pub skipped: Duration,
     /// The count of writes, which is the last one's nonce.
     writes: u64,
     by_key: HashMap<Arc<str>, Stored>,
@@ -81,7 +83,19 @@ impl Records {
     pub fn new(limit: usize) -> Self {
         let (by_key, by_label, by_expiry, roll) = Default::default();
         let started = (SystemTime::now(), Instant::now());
-        Self { limit, bytes: 0, started, writes: 0, by_key, by_label, by_expiry, epoch: None, roll, sweeper: None }
+        Self {
+            limit,
+            bytes: 0,
+            started,
+            skipped: Duration::ZERO,
+            writes: 0,
+            by_key,
+            by_label,
+            by_expiry,
+            epoch: None,
+            roll,
+            sweeper: None,
+        }
     }
 
     pub fn bytes(&self) -> usize {

@@ -9,7 +9,6 @@ use std::{
 };
 
 use mrtr::{
-    __private::DEADLINES,
     HttpService, ProtocolVersion, Server, ServerBuilder,
     store::{Bus, Store},
 };
@@ -123,7 +122,8 @@ impl<'a> Fleet<'a> {
         *self.state.planned_crash.lock() = Some((step.into(), crash));
     }
 
-    /// Kills whichever replica next finishes a call, once that is recorded and before its client hears.
+    /// Kills whichever replica next finishes a call, once that is recorded and before its client hears. The
+    /// record says that the client had gone.
     pub fn kill_before_result(&self) {
         self.state.loses_next_result.store(true, Ordering::SeqCst);
     }
@@ -159,17 +159,10 @@ impl<'a> Fleet<'a> {
     ///
     /// # Panics
     ///
-    /// If the store cannot list its keys, or fails.
+    /// If the store fails, or every replica is dead.
     pub async fn expire_reviews(&self) {
-        let (store, mut cursor) = (&self.state.store, None);
-        loop {
-            let page = store.list(&format!("{DEADLINES}:"), cursor.as_deref()).await.expect("the store lists");
-            for key in page.keys() {
-                _ = store.write(key, &mrtr::store::Write::remove(None)).await.expect("the store removes a key");
-            }
-            let Some(next) = page.next() else { return };
-            cursor = Some(next.to_owned());
-        }
+        let alive = (0..self.state.count()).find(|replica| self.state.is_up(*replica)).expect("a replica is alive");
+        self.server(alive).__replica().expire_reviews().await.expect("the store works");
     }
 
     /// From now on a request waits for reviewers as it would in production, for up to the server's `task_wait`.
@@ -180,7 +173,7 @@ impl<'a> Fleet<'a> {
     fn pass(&self, time: Duration) {
         let memory = &self.own_store.as_ref().expect("only the store of `Fleet::new` can skip time").memory;
         self.state.questions_time_out.notify_waiters();
-        memory.expire_within(time + self.server(0).__replica().env.timing.lease);
+        memory.skip(time + self.server(0).__replica().env.timing.lease);
     }
 
     /// Makes the store and the bus refuse everything, until [`restore_store`](Self::restore_store).

@@ -73,7 +73,7 @@ impl Matrix {
             Err(Early(verdict, detail)) => (verdict, detail),
         };
         if !play.seen.reviews.is_empty() {
-            (play.seen.is_task, play.seen.notices_repeats) = (true, replica.notices_repeats_as_task(&self.tool));
+            play.seen.is_task = true;
         }
         let verdict = match verdict {
             (Verdict::Fail, problem) if *twist == Twist::None && replicas == 1 => {

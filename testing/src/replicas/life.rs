@@ -31,16 +31,10 @@ impl Life {
         }
     }
 
-    /// A halted runner gives up its lease, which a process that is really killed never gets to do.
-    /// Only that entry is let through, and so no test waits out a lease.
-    async fn end_lease(&self, key: &str, write: &Write) -> Result<(), StoreError> {
-        let last = write.entries().last().filter(|entry| self.ended.is_cancelled() && gives_up_a_lease(entry));
-        let (Some(last), Some(fleet)) = (last, self.fleet.upgrade()) else { return Ok(()) };
-        let len = fleet.store.read(key, u64::MAX).await?.version().log_len();
-        if len > 0 {
-            _ = fleet.store.write(key, &Write::append_at(len, [last.clone()], write.log_ttl())).await?;
-        }
-        Ok(())
+    /// A halted runner gives up its lease, which a process that is really killed never gets to do. Only that write is let
+    /// through, with the read that it may need, and so no test waits out a lease.
+    fn after_death(&self) -> Option<Arc<FleetState>> {
+        self.fleet.upgrade().filter(|_| self.ended.is_cancelled())
     }
 
     fn reach(&self) -> Result<Arc<FleetState>, StoreError> {
@@ -71,6 +65,10 @@ impl CrashHook for Life {
         self.fleet.upgrade().map(|fleet| fleet.questions_time_out.clone()).unwrap_or_default().notified_owned().boxed()
     }
 
+    fn loses_result(&self) -> bool {
+        self.fleet.upgrade().is_some_and(|fleet| fleet.loses_next_result.load(Ordering::SeqCst))
+    }
+
     fn waits_for_reviewers(&self) -> bool {
         self.fleet.upgrade().is_some_and(|fleet| fleet.waits_for_reviewers.load(Ordering::SeqCst))
     }
@@ -79,12 +77,12 @@ impl CrashHook for Life {
 #[async_trait]
 impl Store for Life {
     async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
-        self.reach()?.store.read(key, from).await
+        self.after_death().map_or_else(|| self.reach(), Ok)?.store.read(key, from).await
     }
 
     async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
-        self.end_lease(key, write).await?;
-        self.reach()?.store.write(key, write).await
+        let gives_up = matches!(write.entries(), [only] if gives_up_a_lease(only));
+        self.after_death().filter(|_| gives_up).map_or_else(|| self.reach(), Ok)?.store.write(key, write).await
     }
 
     async fn find(&self, search: &Search) -> Result<Found, StoreError> {

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use mrtr::store::{Found, Keys, Moment, Record, Search, Store, StoreError, Write, WriteOutcome, async_trait};
+use mrtr::store::{Card, Found, Keys, Moment, Record, Search, Store, StoreError, Write, WriteOutcome, async_trait};
 
 use super::*;
 
@@ -41,11 +41,12 @@ on_every_store!(
         let _running = in_background(&asked, Answer::yes());
         backend.world.has_logged("begin").await;
         fleet.fail_store();
+        // Each of these servers has served nothing, so it has no waker.
         let fresh = || copies(backend.world.server()).store(backend.store.clone()).build().unwrap();
-        let key = backend.store.key("call");
-        until(async || backend.store.time_left(&key).await.unwrap().unwrap() < Duration::from_secs(15 * 60)).await;
-        let call = only_one(&fresh().operator(&Principal::new("ops")), CallState::Interrupted).await;
-        assert_eq!((call.tool(), call.outcome()), ("copy", None));
+        let fresh = || fresh().operator(&Principal::new("ops"));
+        until(async || in_state(&fresh(), CallState::Running).await.is_empty()).await;
+        let call = only_one(&fresh(), CallState::Interrupted).await;
+        assert_eq!((call.tool(), call.outcome()), ("copy", Some(CallOutcome::Unknown)));
     }
 );
 
@@ -76,7 +77,7 @@ async fn a_call_is_found_by_its_id_in_events_and_shows_its_questions_steps_and_h
     let [question] = shown.questions() else { panic!("{shown:?}") };
     assert_eq!(
         (shown.call().id(), question.name(), question.kind(), shown.arguments()),
-        (&*id, "approval", oversight::QuestionKind::Confirmation, None)
+        (&*id, "approval", oversight::QuestionKind::Confirmation, Some(&table()))
     );
 
     let task = asked.answer([Answer::yes()]).await;
@@ -94,22 +95,21 @@ async fn a_call_is_found_by_its_id_in_events_and_shows_its_questions_steps_and_h
     let shown = ops.call(&id).await.unwrap();
     let story = [
         "The call began.",
-        r#"The client was asked "approval"."#,
-        r#"The question "approval" was answered."#,
+        r#"The client was asked "approval": "Delete 10 rows?""#,
+        r#"The question "approval" was answered by "ada"."#,
         "A round started.",
         r#"The step "hold" succeeded."#,
         "It became a task.",
-        r#"The review "manager" opened, for 1 of "finance"."#,
+        r#"The review "manager" opened, for 1 of "finance": "Refund?""#,
         r#""bea" rejected it: "No\nway""#,
-        "A round started.",
-        "It ended.",
+        "It ended, with the outcome refused.",
     ];
     assert_eq!(shown.history().iter().map(|happening| happening.text()).collect::<Vec<_>>(), story);
     assert!(shown.questions().is_empty() && shown.call().outcome() == Some(CallOutcome::Refused));
 }
 
 #[tokio::test]
-async fn a_legacy_call_is_listed_only_if_it_is_a_task_or_notices_repeats() {
+async fn a_legacy_call_that_asks_is_listed() {
     let backend = Backend::memory();
     let fleet = backend.fleet(copies);
     let mut open = Vec::new();
@@ -117,17 +117,21 @@ async fn a_legacy_call_is_listed_only_if_it_is_a_task_or_notices_repeats() {
         open.push(ada_on(&fleet, LEGACY).begin(tool, table()).await);
     }
     let calls = listed(&on_call(&fleet, 0), CallFilter::default()).await;
-    assert_eq!(calls.iter().map(Call::tool).collect::<BTreeSet<_>>(), ["copy_resumably", "payout"].into());
+    assert_eq!(calls.iter().map(Call::tool).collect::<BTreeSet<_>>(), ["copy", "copy_resumably", "payout"].into());
 }
 
 #[tokio::test]
-async fn another_servers_call_and_a_damaged_log_are_left_out() {
+async fn another_servers_call_and_a_damaged_card_are_left_out() {
     let backend = Backend::memory();
     let fleet = backend.fleet(|server| server);
     fleet.client(MODERN).begin("delete", table()).await;
     let other = Server::builder("other", "1.0").store(backend.store.clone()).build().unwrap();
     assert!(listed(&other.operator(&Principal::new("ops")), CallFilter::default()).await.is_empty());
-    backend.store.rewrite(&backend.store.key("call"), |entries| entries[0] = "junk".into()).await;
+    let key = backend.store.key("call");
+    let record = backend.store.read(&key, 0).await.unwrap();
+    let labels = record.card().unwrap().labels().iter();
+    let junk = labels.fold(Card::new("junk", None), |card, label| card.label(label.name(), label.rank()));
+    backend.store.put_back(&key, &record.with_card(Some(junk))).await;
     fleet.client(MODERN).begin("slow", none()).await;
     assert_eq!(only_call(&on_call(&fleet, 0)).await.tool(), "slow");
 }
@@ -155,17 +159,15 @@ impl Store for Plain {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_store_that_cannot_list_says_so_and_does_all_the_rest() {
+async fn a_store_that_cannot_list_its_keys_does_everything() {
     let (memory, backend) = (MemoryStore::new(), Backend::memory());
     let fleet = Fleet::with_store(2, memory.clone(), || copies(backend.world.server()));
     let console = copies(backend.world.server()).store_and_bus(Plain(memory.clone()), memory).build().unwrap();
     let ops = console.operator(&Principal::new("ops"));
-    let refusal = ops.calls(&CallFilter::default(), None).await.unwrap_err();
-    assert!(matches!(&refusal, OperatorError::CannotList(why) if why.contains("cannot list")), "{refusal}");
-    assert!(matches!(ops.grants(None, None).await, Err(OperatorError::CannotList(_))));
+    assert!(ops.grants(None, None).await.unwrap().items().is_empty());
 
     let _running = start(&backend, &fleet, "copy").await;
-    let id = only_call(&on_call(&fleet, 1)).await.id().to_owned();
+    let id = only_call(&ops).await.id().to_owned();
     assert_eq!(ops.call(&id).await.unwrap().call().state(), CallState::Running);
     at_review(&ada_on(&fleet, MODERN), "payout").await;
     assert_eq!(open_reviews(&console.inbox(&Principal::new("bea").with_groups(["finance"]))).await.len(), 1);

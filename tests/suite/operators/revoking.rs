@@ -81,8 +81,7 @@ async fn a_handler_that_pays_no_heed_keeps_its_success_but_asks_nothing_more() {
         backend.world.open_gate();
         match (asks, running.await.unwrap()) {
             (false, end) => assert_eq!(end.text(), "done"),
-            (true, end) if heartbeats > 0 => assert_has(end.failure(), &["Stop"]),
-            (true, asked) => assert_has(asked.answer([Answer::yes()]).await.failure(), &["Stop"]),
+            (true, end) => assert_has(end.failure(), &["Stop"]),
         }
         assert!(only_call(&ops).await.is_revoked() && backend.world.effects() == ["begin"]);
     }

@@ -19,7 +19,7 @@ on_every_store!(
                 in_state(&ops, CallState::Interrupted).await.is_empty() && backend.world.effects() == ["lock", "begin"]
             );
             assert_eq!(
-                ops.call(&id).await.unwrap().history().last().unwrap().text(),
+                ops.call(&id).await.unwrap().history().iter().nth_back(1).unwrap().text(),
                 r#""ops" settled it: "No row was copied""#
             );
         }
@@ -27,7 +27,7 @@ on_every_store!(
 );
 
 #[tokio::test(start_paused = true)]
-async fn a_runner_that_comes_back_after_its_settlement_changes_nothing() {
+async fn a_runner_that_comes_back_after_its_settlement_tells_operators_its_result_unless_it_was_stopped() {
     for tool in COPIES {
         let backend = Backend::memory();
         let fleet = backend.fleet(copies);
@@ -45,7 +45,8 @@ async fn a_runner_that_comes_back_after_its_settlement_changes_nothing() {
         backend.world.open_gate();
         sleep(LEASE).await;
         assert_has(asked.answer([Answer::yes()]).await.failure(), &["It hung"]);
-        assert_eq!(only_call(&ops).await.outcome(), Some(CallOutcome::Settled), "{tool}");
+        let outcome = if tool == "copy" { CallOutcome::Succeeded } else { CallOutcome::Settled };
+        assert_eq!(only_call(&ops).await.outcome(), Some(outcome), "{tool}");
     }
 }
 

@@ -101,14 +101,3 @@ async fn a_task_under_review_counts_against_its_callers_limit_until_it_ends() {
     task.finish([both()]).await.text();
     client.begin("payout", json!({"table": "u"})).await.review();
 }
-
-#[tokio::test]
-async fn a_review_whose_deadline_the_store_has_lost_has_expired() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(reviews);
-    let task = at_review(&ada_on(&fleet, MODERN), "payout").await;
-    backend.store.remove(&backend.store.key("deadline")).await.unwrap();
-    assert_eq!(state_of(&fleet, task.review().id()).await, ReviewState::Expired);
-    assert_has(task.poll().await.failure(), &["expired before it was approved"]);
-    assert_eq!(backend.world.effects(), NOTHING);
-}

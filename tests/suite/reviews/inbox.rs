@@ -36,7 +36,7 @@ async fn a_page_costs_the_same_however_many_calls_and_reviews_wait() {
     open(&client, "payout", 100..1380).await;
     let (later_trips, later_bytes) = backend.store.cost_of(bea.list(None)).await;
     assert!(
-        trips == 102 && later_trips == trips && later_bytes < bytes * 21 / 20,
+        trips == 50 && later_trips == trips && later_bytes < bytes * 21 / 20,
         "{trips} {later_trips} {bytes} {later_bytes}"
     );
 }
@@ -61,7 +61,7 @@ async fn an_inbox_that_has_long_been_in_use_costs_no_more_and_can_start_again() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_closed_review_is_read_once_and_an_expired_sheet_never() {
+async fn a_closed_review_is_never_read() {
     let backend = Backend::memory();
     let fleet = backend.fleet(reviews);
     let (client, bea) = (ada_on(&fleet, MODERN).with_tasks(), inbox_of(&fleet, 0, "bea"));
@@ -73,7 +73,7 @@ async fn a_closed_review_is_read_once_and_an_expired_sheet_never() {
         advance(20 * HOUR).await;
     }
     assert!(open_reviews(&bea).await.is_empty());
-    assert_eq!(backend.store.cost_of(bea.list(None)).await.0, 1 + 2 + 3);
+    assert_eq!(backend.store.cost_of(bea.list(None)).await, (0, 0));
 }
 
 #[tokio::test(start_paused = true)]

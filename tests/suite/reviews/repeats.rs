@@ -29,13 +29,14 @@ async fn it_reads_a_rejection_before_it_can_ask_again() {
 }
 
 #[tokio::test]
-async fn one_that_reaches_its_review_in_a_later_round_joins_there_and_so_does_its_resend() {
+async fn one_that_began_before_the_review_opened_joins_there_and_so_does_its_resend() {
     for version in BOTH_ERAS {
         let backend = Backend::memory();
         let fleet = backend.fleet(reviews);
         let client = ada_on(&fleet, version);
-        let first = client.begin("refund", table()).await.answer([Answer::yes()]).await;
         let asked = client.begin("refund", table()).await;
+        let first = client.begin("refund", table()).await.answer([Answer::yes()]).await;
+        assert_eq!(client.begin("refund", table()).await.task_id(), first.task_id());
         for _ in 0..2 {
             assert_eq!(asked.answer([Answer::yes()]).await.task_id(), first.task_id());
         }

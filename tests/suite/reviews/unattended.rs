@@ -153,7 +153,7 @@ async fn an_answer_that_comes_while_there_is_no_room_needs_no_further_poll() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn its_expiry_is_recorded_with_no_poll_and_until_then_a_sweep_does_not_read_it() {
+async fn its_expiry_is_recorded_with_no_poll_and_until_then_it_is_not_read() {
     let (backend, trail) = (Backend::memory(), Trail::default());
     let fleet = Fleet::with_store(1, backend.store.clone(), || {
         backend.world.server().reviews().audit(trail.clone()).tool(payout_tool("payout").unattended())
@@ -162,7 +162,7 @@ async fn its_expiry_is_recorded_with_no_poll_and_until_then_a_sweep_does_not_rea
         ada_on(&fleet, MODERN).begin("payout", json!({"table": table})).await;
     }
     sleep(MINUTE).await;
-    assert_eq!(backend.store.cost_of(sleep(MINUTE)).await.0, 6 * 2);
+    assert_eq!(backend.store.cost_of(sleep(MINUTE)).await, (0, 0));
     advance(24 * HOUR).await;
     assert!(trail.awaited::<20>("refused").await.iter().all(|record| record["outcome"] == "expired"));
     trail.awaited::<20>("ended").await;

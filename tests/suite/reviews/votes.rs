@@ -93,41 +93,6 @@ async fn a_review_opens_once_and_a_vote_counts_once_whichever_replies_are_lost()
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_review_that_cannot_be_put_in_an_inbox_or_given_a_deadline_is_not_opened() {
-    for kind in ["roster", "sheet", "deadline"] {
-        let backend = Backend::memory();
-        let fleet = backend.fleet(reviews);
-        let client = ada_on(&fleet, MODERN);
-        backend.store.state().refuse = Some(kind);
-        let refused = client.begin("payout", table()).await;
-        assert_eq!(refused.error_code(), Some(-32603));
-        assert_has(refused.failure(), &["store is unavailable", "was not started"]);
-        backend.store.state().refuse = None;
-        assert!(listed(&on_call(&fleet, 0), Default::default()).await.is_empty());
-        assert!(open_reviews(&inbox_of(&fleet, 0, "bea")).await.is_empty());
-        assert_eq!(client.call("payout", table(), [both()]).await.text(), "paid by bea cal");
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_review_that_cannot_be_opened_after_a_step_costs_a_resend() {
-    for kind in ["roster", "sheet", "deadline"] {
-        let backend = Backend::memory();
-        let fleet = backend.fleet(reviews);
-        let asked = ada_on(&fleet, MODERN).begin("refund", table()).await;
-        backend.store.state().refuse = Some(kind);
-        let refused = asked.answer([Answer::yes()]).await;
-        assert_eq!(refused.error_code(), Some(-32603));
-        assert_has(refused.failure(), &["`hold`", "same requestState"]);
-        let operator = on_call(&fleet, 0);
-        assert!(operator.call(only_call(&operator).await.id()).await.unwrap().reviews().is_empty());
-        backend.store.state().refuse = None;
-        assert_eq!(asked.finish([Answer::yes(), Answer::approved_by(["bea"])]).await.text(), "refunded");
-        assert_eq!(backend.world.effects(), ["hold", "refund"]);
-    }
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_deciding_vote_outlives_the_replica_that_took_it() {
     for is_unattended in [false, true] {
         let backend = Backend::memory();
@@ -149,4 +114,19 @@ async fn a_deciding_vote_outlives_the_replica_that_took_it() {
         assert_eq!(task.poll().await.text(), "paid by bea cal");
         assert_eq!(backend.world.effects(), ["paid 10"]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_review_that_cannot_be_stored_is_not_opened() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(reviews);
+    let client = ada_on(&fleet, MODERN);
+    backend.store.state().refuse = Some("call");
+    let refused = client.begin("payout", table()).await;
+    assert_eq!(refused.error_code(), Some(-32603));
+    assert_has(refused.failure(), &["store is unavailable", "was not started"]);
+    backend.store.state().refuse = None;
+    assert!(listed(&on_call(&fleet, 0), Default::default()).await.is_empty());
+    assert!(open_reviews(&inbox_of(&fleet, 0, "bea")).await.is_empty());
+    assert_eq!(client.call("payout", table(), [both()]).await.text(), "paid by bea cal");
 }

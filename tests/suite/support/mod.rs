@@ -271,6 +271,12 @@ pub fn in_background(round: &Round, answer: Answer) -> tokio::task::JoinHandle<R
     tokio::spawn(async move { round.answer([answer]).await })
 }
 
+/// Moves paused time on at one stroke, since a long sleep would play every tick of the wakers. They then get their turn.
+pub async fn pass(time: Duration) {
+    tokio::time::advance(time - Duration::from_secs(1)).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+}
+
 /// For paused time, in which a wait that would never end takes no time to fail.
 pub async fn before_long<T>(waiting: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(120), waiting).await.expect("it never ended")

@@ -6,8 +6,8 @@ use std::{
 
 use futures::StreamExt;
 use mrtr::store::{
-    Bus, Bytes, Epoch, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome,
-    async_trait,
+    Bus, Bytes, Cursor, Epoch, Found, Hit, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write,
+    WriteOutcome, async_trait,
 };
 use parking_lot::{Mutex, MutexGuard};
 use test_servers::Logs;
@@ -24,10 +24,12 @@ pub struct Spy {
 
 #[derive(Default)]
 pub struct State {
+    /// Searches of a server's own labels, which the waker makes all the time, are counted apart.
     pub round_trips: usize,
+    pub searches: usize,
     pub bytes_read: usize,
     pub keys: BTreeSet<String>,
-    /// Whatever concerns a key that starts with this is refused.
+    /// Whatever concerns a key or a label that starts with this, after its group, is refused.
     pub refuse: Option<&'static str>,
     /// The next appends are made, and their replies lost.
     pub lose_replies: usize,
@@ -36,6 +38,8 @@ pub struct State {
     pub refuses_after_loss: bool,
     /// Appends never answer, and are not made.
     pub hang_appends: bool,
+    /// Refuses a write that adds no entry, as a heartbeat does.
+    pub silences_runners: bool,
     /// How long the reply to an append, or to a read, is on its way.
     pub append_takes: Duration,
     pub read_takes: Duration,
@@ -43,6 +47,10 @@ pub struct State {
     /// The epoch to report and to hold appends to, in place of the store's own.
     pub epoch: Option<Epoch>,
     gap: CancellationToken,
+}
+
+fn is_of_kind(key: &str, kind: &str) -> bool {
+    if key.get(1..2) == Some(":") { &key[2..] } else { key }.starts_with(kind)
 }
 
 impl Spy {
@@ -56,26 +64,37 @@ impl Spy {
 
     fn reach(&self, key: &str) -> Result<(), StoreError> {
         let mut state = self.state();
-        state.round_trips += 1;
+        match key {
+            _ if key.starts_with("upgraded:") || key.ends_with(':') => {}
+            _ if key.starts_with(char::is_uppercase) => state.searches += 1,
+            _ => state.round_trips += 1,
+        }
         match state.refuse {
-            Some(start) if key.starts_with(start) => Err(StoreError::refused("the test refuses this key")),
+            Some(start) if is_of_kind(key, start) => Err(StoreError::refused("the test refuses this key")),
             _ => Ok(()),
         }
+    }
+
+    fn reported(&self, now: Moment) -> Moment {
+        Moment::new(now.time(), self.state().epoch.or(now.epoch()))
     }
 
     async fn watch_append(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
         self.reach(key)?;
         self.state().keys.insert(key.into());
+        if self.state().silences_runners && write.entries().is_empty() {
+            return Err(StoreError::refused("the test refuses heartbeats"));
+        }
         if self.state().hang_appends {
             return std::future::pending().await;
         }
-        let outcome = self.inner.write(key, write).await;
+        let outcome = self.inner.write(key, write).await.map(|(outcome, now)| (outcome, self.reported(now)));
         let delay = self.state().append_takes;
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
         let mut state = self.state();
-        if let Some(start) = state.lose_reply_at.take_if(|start| key.starts_with(*start)) {
+        if let Some(start) = state.lose_reply_at.take_if(|start| is_of_kind(key, start)) {
             state.refuse = state.refuses_after_loss.then_some(start);
             state.lose_replies += 1;
         }
@@ -114,24 +133,33 @@ impl Spy {
 
     /// The key of the one log of this kind.
     pub fn key(&self, kind: &str) -> String {
-        let keys: Vec<_> = self.state().keys.iter().filter(|key| key.starts_with(kind)).cloned().collect();
+        let keys: Vec<_> = self.state().keys.iter().filter(|key| is_of_kind(key, kind)).cloned().collect();
         assert_eq!(keys.len(), 1, "{keys:?}");
         keys[0].clone()
     }
 
-    /// Every key and entry, as text.
+    /// Every key, entry and card, as text.
     pub async fn dump(&self) -> String {
         let (keys, mut dump) = (self.state().keys.clone(), String::new());
         for key in keys {
-            dump += &(key.clone() + &String::from_utf8_lossy(&self.inner.entries(&key, 0).await.unwrap().concat()));
+            let record = self.inner.read(&key, 0).await.unwrap();
+            let values = record.entries().iter().chain(record.card().map(|card| card.value()));
+            dump += &(key + &values.map(|value| String::from_utf8_lossy(value)).collect::<String>());
         }
         dump
     }
 
     pub async fn rewrite(&self, key: &str, change: impl FnOnce(&mut Vec<Bytes>)) {
-        let mut entries = self.inner.entries(key, 0).await.unwrap();
+        let record = self.inner.read(key, 0).await.unwrap();
+        let mut entries = record.entries().to_vec();
         change(&mut entries);
-        assert!(self.inner.write(key, &Write::replace(None, entries, None)).await.unwrap().0.is_written());
+        self.put_back(key, &record.with_log(entries, None)).await;
+    }
+
+    /// Makes a record what it was when it was read, as a failover can.
+    pub async fn put_back(&self, key: &str, record: &Record) {
+        let write = Write::replace(None, record.entries(), None).with_card(record.card().cloned());
+        assert!(self.inner.write(key, &write).await.unwrap().0.is_written());
     }
 }
 
@@ -140,7 +168,7 @@ impl Store for Spy {
     async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
         self.reach(key)?;
         let read = self.inner.read(key, from).await?;
-        let now = Moment::new(read.now().time(), self.state().epoch.or(read.now().epoch()));
+        let now = self.reported(read.now());
         self.state().bytes_read += read.entries().iter().map(Bytes::len).sum::<usize>();
         let delay = self.state().read_takes;
         if !delay.is_zero() {
@@ -171,7 +199,15 @@ impl Store for Spy {
 
     async fn find(&self, search: &Search) -> Result<Found, StoreError> {
         self.reach(search.label())?;
-        self.inner.find(search).await
+        let found = self.inner.find(search).await?;
+        let epoch = self.state().epoch;
+        let ([Ok(now)], Some(_)) = (found.shards(), epoch) else { return Ok(found) };
+        let now = self.reported(*now);
+        let in_epoch = |hit: &Hit| {
+            let (place, card) = (Cursor::new(hit.rank(), hit.key()), hit.card().unwrap().clone());
+            Hit::new(place, card, hit.version().clone(), hit.written_at(), now)
+        };
+        Ok(Found::new(search, found.hits().iter().map(in_epoch).collect(), found.total(), now))
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {

@@ -21,7 +21,7 @@ async fn a_poll_costs_as_much_in_the_third_hour_as_in_the_first() {
             sleep(HOUR + Duration::from_secs(3)).await;
             task.poll().await;
             let (round_trips, bytes) = backend.store.cost_of(task.poll()).await;
-            assert!(round_trips == 2 && bytes < 4000, "{round_trips} round trips, {bytes} bytes");
+            assert!(round_trips == 1 && bytes == 0, "{round_trips} round trips, {bytes} bytes");
         }
     }
 }
@@ -65,7 +65,7 @@ async fn a_pulse_is_never_missing_while_it_is_started_afresh() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_waiting_task_does_nothing_and_is_polled_with_one_short_read() {
+async fn a_waiting_task_does_nothing_and_is_polled_with_short_reads() {
     let backend = Backend::memory();
     let fleet = backend.fleet(tasks);
     let task = start(&backend, &polling(&fleet).with_principal(ada()), "migrate").await;
@@ -74,7 +74,7 @@ async fn a_waiting_task_does_nothing_and_is_polled_with_one_short_read() {
     sleep(LEASE).await;
     assert_eq!(backend.store.cost_of(sleep(HOUR)).await, (0, 0));
     let (round_trips, bytes) = backend.store.cost_of(asked.poll()).await;
-    assert!(round_trips == 1 && bytes < 1024, "{round_trips} round trips, {bytes} bytes");
+    assert!(round_trips == 2 && bytes < 1024, "{round_trips} round trips, {bytes} bytes");
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,9 +2,9 @@
 
 use super::*;
 
-/// Keeps the runner from renewing its pulse for a lease, as if its replica had died or stood still.
+/// Keeps the runner from renewing its lease for a lease, as if its replica had died or stood still.
 async fn silence(backend: &Backend) {
-    backend.store.state().refuse = Some("pulse");
+    backend.store.state().refuse = Some("call");
     sleep(LEASE + Duration::from_millis(1)).await;
     backend.store.state().refuse = None;
 }
@@ -23,13 +23,13 @@ on_every_store!(
         }
     }
 
-    async fn a_lease_runs_out_by_the_stores_own_expiry(backend: &Backend) {
+    async fn a_lease_runs_out_by_the_stores_own_clock(backend: &Backend) {
         let fleet = backend.fleet(|server| tasks(server).lease(Duration::from_millis(600)));
         let task = start(backend, &polling(&fleet), "export").await.on(1);
         // Its store refuses the note with which a halted runner gives up its lease.
         backend.store.state().refuse = Some("call");
         fleet.kill(0);
-        until(async || !backend.store.dump().await.contains("No step has run")).await;
+        until(async || only_call(&on_call(&fleet, 1)).await.state() == oversight::CallState::Interrupted).await;
         backend.store.state().refuse = None;
         assert_has(task.follow().await.failure(), &["outcome is unknown"]);
     }
@@ -89,6 +89,7 @@ async fn takeovers_are_limited_only_while_no_step_finishes() {
         sleep(LEASE).await;
         if takeover <= 6 {
             backend.world.open_gate();
+            sleep(Duration::from_millis(1)).await;
         }
         silence(&backend).await;
         assert_eq!(task.on(takeover % 2).poll().await.status(), Some("working"), "{takeover}");
@@ -102,7 +103,7 @@ async fn takeovers_are_limited_only_while_no_step_finishes() {
 async fn a_task_that_cannot_be_stored_gets_no_id_and_does_not_start() {
     let backend = Backend::memory();
     let fleet = backend.fleet(tasks);
-    for kind in ["call", "mark", "slot"] {
+    for kind in ["call", ""] {
         backend.store.state().refuse = Some(kind);
         let refused = polling(&fleet).with_principal(ada()).begin("quick", none()).await;
         assert_eq!(refused.error_code(), Some(-32603));
@@ -110,20 +111,6 @@ async fn a_task_that_cannot_be_stored_gets_no_id_and_does_not_start() {
     }
     sleep(LEASE).await;
     assert_eq!(backend.world.effects(), NOTHING);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_task_that_is_stored_and_cannot_start_is_given_out_and_started_by_a_poll() {
-    let backend = Backend::memory();
-    let fleet = backend.fleet(tasks);
-    for client in every_client(&fleet) {
-        backend.store.state().refuse = Some("pulse");
-        let task = client.begin("quick", none()).await;
-        assert_eq!(backend.world.take_effects(), NOTHING);
-        backend.store.state().refuse = None;
-        assert_eq!(task.follow().await.text(), "quick");
-        assert_eq!(backend.world.take_effects(), ["quick"]);
-    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -276,7 +263,7 @@ async fn a_log_that_cannot_be_read_runs_nothing_and_ends_nothing() {
     let asked = polling(&fleet).begin("survey", none()).await.follow().await;
     let key = backend.store.key("call");
     backend.store.rewrite(&key, |entries| entries.push("damaged".into())).await;
-    assert_has(asked.poll().await.failure(), &["cannot read"]);
+    assert_has(raw(&polling(&fleet), "cancel", &asked, none()).await.failure(), &["cannot read"]);
     backend.store.rewrite(&key, |entries| drop(entries.pop())).await;
     assert_eq!(asked.finish([Answer::accept("a"), Answer::accept("b")]).await.text(), "a b");
 }

@@ -32,7 +32,7 @@ async fn every_way_to_end_makes_room_at_once() {
     let client = polling(&fleet).with_principal(ada());
     for way in 0..6 {
         let asked = open(&client, way).await.follow().await;
-        sleep(HOUR * 23).await;
+        pass(HOUR * 23).await;
         let refused = open(&client, 99).await;
         assert_eq!(refused.error_code(), Some(-32603));
         assert_has(refused.failure(), &["open_tasks", "ran nothing", "Try again later"]);
@@ -59,7 +59,7 @@ async fn a_task_that_runs_for_longer_than_its_time_to_live_keeps_its_place() {
     let fleet = backend.fleet(|server| tasks(server).task_ttl(HOUR).limits(Limits::default().open_tasks(1)));
     let client = polling(&fleet).with_principal(ada());
     start(&backend, &client, "export").await;
-    sleep(HOUR * 3).await;
+    pass(HOUR * 3).await;
     assert_has(open(&client, 0).await.failure(), &["open_tasks"]);
 }
 

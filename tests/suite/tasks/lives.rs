@@ -158,7 +158,7 @@ async fn it_runs_for_longer_than_its_time_to_live_and_is_kept_that_long_after() 
     let backend = Backend::memory();
     let fleet = backend.with_tool(|| Tool::new("export", export).task().ttl(HOUR));
     let task = start(&backend, &polling(&fleet), "export").await.on(1);
-    sleep(HOUR * 3).await;
+    pass(HOUR * 3).await;
     assert_eq!(task.poll().await.status(), Some("working"));
     backend.world.open_gate();
     sleep(HOUR - LEASE).await;
@@ -202,19 +202,5 @@ async fn a_client_that_leaves_neither_strands_nor_cancels_its_task() {
                 "{leaves_after:?}"
             );
         }
-    }
-}
-
-/// Version 0.1.0 knows the first ten variants of a call's events, and refuses a log with any other.
-#[tokio::test]
-async fn only_a_tasks_log_is_beyond_a_released_replica() {
-    for (tool, is_task) in [("delete", false), ("pay", false), ("quick", true)] {
-        let backend = Backend::memory();
-        let fleet = backend.fleet(tasks);
-        let answers = (!is_task).then(Answer::yes);
-        fleet.client(MODERN).call(tool, if tool == "delete" { table() } else { none() }, answers).await.text();
-        let entries = backend.store.inner.entries(&backend.store.key("call"), 0).await.unwrap();
-        let is_new = |entry: &store::Bytes| entry[9..13] == [0; 4] && entry[13] >= 10;
-        assert_eq!(entries.iter().any(is_new), is_task, "{tool}");
     }
 }

@@ -117,7 +117,7 @@ async fn a_legacy_question_that_times_out_or_is_cancelled_can_be_answered_tomorr
     let pending = pending.answer([Answer::silent()]).await;
     assert_has(pending.status_message().unwrap(), &["waiting for an answer", "timed out", "asked again"]);
     assert!(pending.poll().await.cancel().await.fault().is_some());
-    sleep(HOUR * 23).await;
+    pass(HOUR * 23).await;
     let asked = fleet.client(LEGACY).task(pending.task_id().unwrap()).await;
     assert_eq!(asked.answer([Answer::accept("tomorrow")]).await.text(), "today tomorrow");
 }
@@ -130,10 +130,10 @@ async fn a_page_stays_open_as_long_as_its_task_and_any_later_poll_finds_its_comp
         let asked = client.with_principal(ada()).begin("connect", none()).await.follow().await;
         let waiting = asked.answer([Answer::accept(())]).await;
         assert_has(waiting.status_message().unwrap(), &["web page"]);
-        sleep(HOUR * 10).await;
+        pass(HOUR * 10).await;
         let page = fleet.server(1).url_question(asked.question().url_id().unwrap(), Some(&ada())).await.unwrap();
         page.complete("key").await.unwrap();
-        sleep(HOUR * 10).await;
+        pass(HOUR * 10).await;
         assert_eq!(waiting.poll().await.follow().await.text(), "key");
     }
 }

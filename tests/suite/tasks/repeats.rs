@@ -10,7 +10,7 @@ async fn it_joins_the_task_until_someone_has_fetched_the_result() {
         let task = start(&backend, &client, "export").await;
         assert_eq!(client.on(1).begin("export", none()).await.task_id(), task.task_id());
         backend.world.open_gate();
-        sleep(HOUR * 23).await;
+        pass(HOUR * 23).await;
         let joined = client.on(1).call("export", none(), []).await;
         assert_has(
             joined.text(),

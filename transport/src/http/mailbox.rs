@@ -10,7 +10,7 @@ use std::{
 };
 
 use mrtr_engine::__private::{
-    self as engine, Grants, Hasher, MailEvent, POLL, Registration, Replica, Response, SharedLog, Signal, Update, Watch,
+    self as engine, Hasher, MailEvent, POLL, Registration, Replica, Response, Rights, SharedLog, Signal, Update, Watch,
     parse, printable, random,
 };
 use mrtr_store::StoreError;
@@ -78,7 +78,7 @@ impl Mailbox {
 
     /// Waits for the answer, and returns it with the scopes and groups of the request that brought it. A cancellation
     /// fires the `cancel` token instead, and then this never returns.
-    pub async fn response(&self, id: &str) -> (Response, Option<Grants>) {
+    pub async fn response(&self, id: &str) -> (Response, Option<Rights>) {
         loop {
             self.watch.changed(POLL).await;
             // A store that is down only delays the answer; the question's timeout bounds that.
@@ -92,7 +92,7 @@ impl Mailbox {
                     let result = |json: String| Response::Result(serde_json::from_str(&json).unwrap_or_default());
                     return (
                         response.clone().map_or_else(Response::Error, result),
-                        Some(Grants::of_last_answer(&entries)),
+                        Some(Rights::of_last_answer(&entries)),
                     );
                 }
                 Some(_) => self.cancel.cancel(),
@@ -133,7 +133,7 @@ pub async fn post_response(
     session: &str,
     id: &RequestId,
     response: Result<String, String>,
-    grants: Grants,
+    grants: Rights,
 ) -> Result<(), Rejection> {
     let id = id.to_string();
     let Some((address, _)) = id.split_once('.') else { return Ok(()) };

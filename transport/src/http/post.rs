@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::join_all};
 use http::request::Parts;
-use mrtr_engine::__private::Grants;
+use mrtr_engine::__private::Rights;
 use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
@@ -107,7 +107,7 @@ impl Post<'_> {
         id: &RequestId,
         response: Result<String, String>,
     ) -> Result<(), Rejection> {
-        let grants = Grants::of(self.parts.extensions.get());
+        let grants = Rights::of(self.parts.extensions.get());
         mailbox::post_response(self.endpoint.server.__replica(), &session.key, id, response, grants).await
     }
 

@@ -1,92 +1,43 @@
-//! A request's part in a task. There is no queue: each poll does whatever the task is waiting for and that
-//! request can do, and then says how the task stands.
+//! A request that has reached a task. There is no queue: each poll gives the machine a visit, and then says how the task
+//! stands.
 //!
 //! | File | Job |
 //! |---|---|
-//! | `sight.rs` | Reads how a task stands, at a cost that does not grow with its age |
-//! | `advance.rs`, `acts.rs` | Decide what a poll does, and do it |
 //! | `report.rs` | Puts the task to a client with the extension |
 //! | `wait.rs` | Waits for it on behalf of any other |
 
-mod acts;
-mod advance;
 mod report;
-mod sight;
 mod wait;
 
 use std::sync::Arc;
 
-use mrtr_store::StoreError;
 use rmcp::model::ErrorCode;
-use tokio::time::timeout;
 
-pub use self::sight::{Sight, Sights};
-use super::{Response, doubt::doubt_question};
+use super::{Reached, note_delivery, read_pages};
 use crate::{
     admission::StreamPlace,
-    ask::InputRequests,
-    ending::{Cause, Ending, Hearer, NoRoom, Ran},
+    ask::{self, InputRequests},
+    driver::{Actor, Driver, Part, Trouble, Waiter},
+    ending::{Cause, NoRoom, Ran},
     error::Failure,
     log::{
-        Address, CallId, Handle, TaskId,
-        format::{Kept, OpenKind, Unreadable},
-        state::{CallState, Closed},
-        task::{TaskState, question_key},
+        TaskId,
+        format::{End, Stage, TaskSummary, Unreadable},
+        state::Closed,
     },
-    observe::EventKind,
-    replay::Client,
+    machine::{Then, Visit},
+    observe::{EventKind, Refusal},
     reply::Final,
-    report::Witness,
     request::Request,
-    runner::{Environment, Job, TaskPart},
-    storage::{BRIEFLY, Unseen, deadline, read_log, trouble},
-    subject::Subject,
+    runner::{self, Code, Report},
+    storage::{deadline, trouble},
 };
 
 /// The key in a result's `_meta` of the task that is still to be waited for.
 const PENDING_KEY: &str = "mrtr/task";
 
-/// A request that has reached a task, with what it wants of that task.
-pub struct Arrival {
-    pub id: TaskId,
-    pub wishes: Wishes,
-    /// Whether the request came to it by repeating its call.
-    is_joining: bool,
-}
-
-/// What a request brings to a task.
-#[derive(Default)]
-pub struct Wishes {
-    /// Keyed by [`question_key`], so that each response can answer only the round that it was meant for.
-    pub responses: Vec<(String, Response)>,
-    /// Whether the request asks for a cancellation that has yet to be recorded.
-    pub cancels: bool,
-}
-
-impl Arrival {
-    pub fn at(id: TaskId) -> Self {
-        Self { id, wishes: Wishes::default(), is_joining: false }
-    }
-
-    pub fn with(handle: Handle, responses: Vec<(String, Response)>) -> Self {
-        let mut arrival = Self::at(TaskId(handle.secret));
-        arrival.respond(handle, responses);
-        arrival
-    }
-
-    pub(super) fn joining(id: TaskId) -> Self {
-        Self { is_joining: true, ..Self::at(id) }
-    }
-
-    /// Takes responses by their questions' names, for the handle's round.
-    pub fn respond(&mut self, handle: Handle, responses: Vec<(String, Response)>) {
-        let keyed = responses.into_iter().map(|(name, response)| (question_key(&name, handle.round), response));
-        self.wishes.responses = keyed.collect();
-    }
-}
-
 /// Why a poll cannot say how a task stands. None of these ends the task.
-pub enum Trouble {
+pub enum TaskTrouble {
     /// The task does not exist, or is someone else's. The caller is not told which.
     Unknown,
     /// The caller may not use the task's tool now.
@@ -95,32 +46,24 @@ pub enum Trouble {
     HeldUp(Failure),
 }
 
-impl From<Unseen> for Trouble {
-    fn from(unseen: Unseen) -> Self {
-        match unseen {
-            Unseen::Vanished => Self::Unknown,
-            Unseen::Unreadable(why) => {
-                tracing::error!(%why, "a task's log cannot be read");
+impl From<Trouble> for TaskTrouble {
+    fn from(why: Trouble) -> Self {
+        match why {
+            Trouble::Gone => Self::Unknown,
+            Trouble::Unreadable(why) => {
                 Self::HeldUp(Failure::new(format!("This replica cannot read the task's log ({why}).")))
             }
-            Unseen::StoreFailed(trouble) => Self::HeldUp(Failure::new(trouble)),
+            Trouble::Store(error) => Self::HeldUp(Failure::new(trouble(&error))),
+            Trouble::AtLimit(limit) => unreachable!("no write of a poll has the limit {limit:?}"),
         }
     }
 }
 
-impl From<StoreError> for Trouble {
-    fn from(error: StoreError) -> Self {
-        Self::HeldUp(Failure::new(trouble(&error)))
+impl TaskTrouble {
+    fn damaged(_: serde_json::Error) -> Self {
+        Trouble::from(Unreadable::Damaged).into()
     }
-}
 
-impl From<Unreadable> for Trouble {
-    fn from(why: Unreadable) -> Self {
-        Unseen::Unreadable(why).into()
-    }
-}
-
-impl Trouble {
     pub fn into_failure(self) -> Failure {
         match self {
             Self::Refused(failure) | Self::HeldUp(failure) => failure,
@@ -133,141 +76,200 @@ impl Trouble {
     }
 }
 
-/// Makes the job for one of a task's rounds from its whole subject, with the polling request's credentials.
-type JobMaker = Box<dyn Fn(Subject, TaskPart) -> Arc<Job> + Send + Sync>;
-
-/// What the server gives a poll, once it has found that the request may use the task.
-pub struct Polling {
-    pub env: Arc<Environment>,
-    pub sights: Arc<Sights>,
-    pub request: Arc<Request>,
-    pub client: Client,
-    /// The task's tool, without the call's arguments.
-    pub subject: Subject,
-    pub job: JobMaker,
-}
-
-/// One request's poll of a task. Its futures can be dropped at any point, and whatever they have begun for the task
-/// goes on.
+/// One request's dealings with one task. Its futures can be dropped at any point, and whatever they have begun for the
+/// task goes on.
 pub struct Poll {
-    polling: Arc<Polling>,
-    /// Absent if no client polls, and the replica attends to the task by itself.
-    id: Option<TaskId>,
-    address: Address,
-    key: String,
-    call: CallId,
-    sight: Arc<Sight>,
-    /// Whether the task has to be looked at again before anything is decided.
-    is_stale: bool,
-    /// Why the round that is due could not be claimed here.
+    code: Code,
+    request: Arc<Request>,
+    id: TaskId,
+    driver: Box<Driver>,
+    visit: Arc<Visit>,
+    /// Whether the request came to the task by repeating its call.
+    is_joining: bool,
+    /// Whether a round was running at the last look.
+    is_running: bool,
+    /// Why the round that is due could not start here.
     no_room: Option<NoRoom>,
+    /// Present if the request waits for the task's result. It is registered before any round starts, so that it cannot
+    /// miss the result.
+    waiter: Option<Waiter>,
     /// The place among the replica's streams, taken when the poll first has to wait.
     stream: Option<StreamPlace>,
+    /// Whether another poll goes on with the same request.
+    keeps_way_back: bool,
+}
+
+/// The round that this request has started may go on for hours, and must send it nothing more.
+impl Drop for Poll {
+    fn drop(&mut self) {
+        if !self.keeps_way_back {
+            self.request.close_way_back();
+        }
+    }
 }
 
 impl Poll {
-    pub fn new(polling: Arc<Polling>, id: Option<TaskId>, address: Address, sight: Arc<Sight>) -> Self {
-        let (key, call) = (address.key(), CallId::of(&sight.log.header));
-        Self { polling, id, address, key, call, sight, is_stale: false, no_room: None, stream: None }
-    }
-
-    fn clients_id(&self) -> TaskId {
-        self.id.expect("only a client is told of a task")
-    }
-
-    pub fn subject(&self) -> &Subject {
-        &self.polling.subject
-    }
-
-    fn log(&self) -> &CallState {
-        &self.sight.log
-    }
-
-    fn task(&self) -> &TaskState {
-        self.sight.task()
-    }
-
-    fn witness(&self) -> Witness<'_> {
-        let Polling { env, request, subject, .. } = &*self.polling;
-        let (call, item, caller) = (Some(&self.call), &subject.terms.item, request.principal.as_ref());
-        Witness { reporter: &env.reporter, call, item, caller, visitor: None, arguments: None }
-    }
-
-    fn observe(&self, kind: EventKind<'_>) {
-        self.witness().observe(kind);
-    }
-
-    fn tell(&self, cause: Cause, ran: Ran) -> Final {
-        let (subject, version) = (&self.polling.subject, self.polling.client.version);
-        Ending { cause, ran }.tell(&Hearer {
-            subject,
-            version,
-            call: Some(&self.call),
-            is_resuming: true,
-            has_run_a_round: true,
+    /// The request must have been found to be the task's own.
+    pub fn new(code: Code, request: &Arc<Request>, id: TaskId, mut driver: Box<Driver>, mut visit: Visit) -> Box<Self> {
+        let job = &code.job;
+        visit.caller = driver.summary().is_unattended().then(|| job.client.as_caller(job.principal.as_ref()));
+        driver.actor = Actor::Client(job.clone());
+        let (request, visit, (is_joining, is_running, no_room, waiter, stream)) =
+            (request.clone(), visit.into(), Default::default());
+        Box::new(Self {
+            code,
+            request,
+            id,
+            driver,
+            visit,
+            is_joining,
+            is_running,
+            no_room,
+            waiter,
+            stream,
+            keeps_way_back: false,
         })
     }
 
-    /// The log with all that an outline leaves out.
-    async fn whole_log(&self) -> Result<Box<CallState>, Trouble> {
-        Ok(read_log(&*self.polling.sights.logs, &self.key, deadline()).await?)
-    }
-
-    /// The subject with the call's arguments, which may need a read of the whole log.
-    async fn whole_subject(&self) -> Result<Subject, Trouble> {
-        match self.task().arguments {
-            Some(_) => self.subject_in(self.log()),
-            None => self.subject_in(&*self.whole_log().await?),
-        }
-    }
-
-    fn subject_in(&self, log: &CallState) -> Result<Subject, Trouble> {
-        let text = log.task.as_ref().and_then(|task| task.arguments.as_deref()).ok_or(Trouble::Unknown)?;
-        Ok(self.subject().with_stored(text, log.extras.as_deref()).map_err(|_| Unreadable::Damaged)?)
-    }
-
-    /// By name, the questions that a client has yet to answer.
-    async fn questions(&self) -> Result<InputRequests, Trouble> {
-        let (log, task) = (self.log(), self.task());
-        if self.sight.beat().is_some() || task.can_go_on(log.open(), &[]) {
-            return Ok(InputRequests::new());
-        }
-        let mut requests = match log.last_reply() {
-            Closed::Suspended { requests, .. } => serde_json::from_str(requests).map_err(|_| Unreadable::Damaged)?,
-            Closed::Doubted { branch } => {
-                doubt_question(&self.whole_subject().await?, self.polling.client.version, *branch)
+    /// Goes to the task of an identical call.
+    pub(super) async fn join(code: Code, request: &Arc<Request>, id: TaskId) -> Reached {
+        match Driver::load(&code.job.env, id.address(), Part::Card, Actor::Nobody, deadline()).await {
+            Ok(driver) if driver.summary().task().is_some() => {
+                let mut poll = Self::new(code, request, id, driver.into(), Visit::default());
+                poll.is_joining = true;
+                Reached::Task(poll)
             }
-            Closed::BecameTask | Closed::Joined { .. } | Closed::Finished { .. } => InputRequests::new(),
-        };
-        let mut awaited = task.unanswered(log.open());
-        awaited.retain(|question| !matches!(question.kind, OpenKind::Url { consented: true, .. }));
-        requests.retain(|name, _| awaited.iter().any(|question| question.name == *name));
-        Ok(requests)
-    }
-
-    fn kept_result(&self, kept: &Kept) -> Result<Final, Trouble> {
-        let not_kept = |failed| self.tell(Cause::TaskResultNotKept, Ran::Everything { failed });
-        Ok(Final::of_kept(kept, not_kept).map_err(|_| Unreadable::Damaged)?)
-    }
-
-    /// Called just before the client is given the task's result. The call leaves its mark only if the client is still
-    /// connected, since a client that misses the result may call again. A slow store holds the result up only briefly.
-    async fn fetch(&self, mut reply: Final, knows_outcome: bool) -> Final {
-        let Polling { env, request, subject: Subject { terms, .. }, .. } = &*self.polling;
-        self.observe(EventKind::TaskResultFetched);
-        if knows_outcome && terms.notices_repeats_as_task && !request.cancel.is_cancelled() {
-            let leaving = async {
-                let subject = self.whole_subject().await.ok()?;
-                let (mark, call) = (env.marks.of(request.principal.as_ref(), &subject), self.call);
-                env.admission.spawn(async move { mark.leave(&call).await }).await.ok()
-            };
-            timeout(BRIEFLY, leaving).await.ok();
+            Ok(_) => TaskTrouble::Unknown.tell(id, false).into(),
+            Err(trouble) => TaskTrouble::from(trouble).tell(id, false).into(),
         }
+    }
+
+    /// Has the request wait for the result, or else send nothing more to its client.
+    pub fn waits(mut self: Box<Self>, waits: bool) -> Box<Self> {
+        match waits {
+            true => self.waiter = Some(self.driver.env.waiters.register(&self.driver.key)),
+            false => self.request.close_way_back(),
+        }
+        self
+    }
+
+    /// Starts the round of the task that a tool's call has become or joined. A failure is ignored, since the client
+    /// must get its task's id in any case, and its next poll will meet the same trouble.
+    pub async fn start(self: Box<Self>) -> Box<Self> {
+        // A result that is not kept can only be waited for.
+        let waits = !self.request.takes_tasks || !self.code.job.subject.terms.keeps_result;
+        let mut poll = self.waits(waits);
+        poll.advance().await.ok();
+        poll
+    }
+
+    pub fn id(&self) -> TaskId {
+        self.id
+    }
+
+    pub fn code(&self) -> &Code {
+        &self.code
+    }
+
+    /// Whether the request has a cancellation that is not recorded.
+    pub fn has_yet_to_cancel(&self) -> bool {
+        self.visit.cancels
+    }
+
+    fn task(&self) -> &TaskSummary {
+        self.driver.summary().task().expect("only a task is polled")
+    }
+
+    /// Goes on until the task needs nothing more that this request can do.
+    pub async fn advance(&mut self) -> Result<(), TaskTrouble> {
+        let has_pages = self.task().awaits_pages || !self.visit.responses.is_empty();
+        if has_pages && self.driver.call.log.is_none() {
+            self.driver.read(Part::Whole, deadline()).await?;
+        }
+        read_pages(&self.driver, &self.request, &mut self.visit).await;
+        let visit = Some((self.visit.clone(), self.id.0));
+        let Report::Decided(driver, decided) = runner::go_on(self.driver.clone(), &self.code, visit, deadline()).await
+        else {
+            return Err(TaskTrouble::HeldUp(NoRoom::ShuttingDown.into()));
+        };
+        if driver.summary().task().is_none() {
+            return Err(TaskTrouble::Unknown);
+        }
+        self.driver = driver;
+        if self.driver.is_up_to_date() && (self.task().is_stopping || self.driver.summary().is_done()) {
+            Arc::make_mut(&mut self.visit).cancels = false;
+        }
+        let (job, id) = (&self.code.job, self.driver.call.id());
+        let refuse = |reason, failure| {
+            job.observe(Some(&id), EventKind::Refused(reason));
+            Err(TaskTrouble::HeldUp(failure))
+        };
+        (self.is_running, self.no_room) = match decided? {
+            Then::Again => return Box::pin(self.advance()).await,
+            Then::Wait => (true, None),
+            Then::NoRoom(no_room) => (false, Some(no_room)),
+            Then::OverLimit(cause) => {
+                return refuse(Refusal::Limit, cause.describe(&job.subject.terms.item, job.client.version));
+            }
+            Then::OtherRevision => {
+                let message = format!(
+                    "This task was started by another revision of {}, so this replica cannot go on with it. If no \
+                     replica can, cancel it to learn what has run.",
+                    job.subject.terms.item
+                );
+                return refuse(Refusal::OtherRevision, Failure::new(message).code(ErrorCode::INVALID_PARAMS));
+            }
+            Then::Gone => return Err(TaskTrouble::Unknown),
+            _ => (false, None),
+        };
+        self.visit = Visit { caller: self.visit.caller.clone(), ..Visit::default() }.into();
+        Ok(())
+    }
+
+    /// What there is for the client, beyond the card.
+    async fn news(&mut self) -> Result<TaskNews, TaskTrouble> {
+        let has_news = self.driver.summary().is_done() || (!self.task().questions.is_empty() && !self.is_running);
+        let reply = if has_news { self.driver.last_reply().await? } else { None };
+        let (job, summary) = (&self.code.job, self.driver.summary());
+        let Some(task) = summary.task() else { return Err(TaskTrouble::Unknown) };
+        let mut requests = match (reply, &self.driver.call.log) {
+            (Some(Closed::Ended(end)), _) => return Ok(TaskNews::Ended(end)),
+            (Some(Closed::Suspended { requests, .. }), _) if summary.state.stage == Stage::Waiting => {
+                serde_json::from_str(&requests).map_err(TaskTrouble::damaged)?
+            }
+            (Some(Closed::Doubted { branch }), Some(log)) if let Some(stored) = &log.task => {
+                let subject = job.subject.with_stored(&stored.arguments, log.extras.as_deref());
+                ask::doubt(subject.map_err(TaskTrouble::damaged)?.doubt(), job.client.version, branch)
+            }
+            _ => InputRequests::new(),
+        };
+        requests.retain(|name, _| task.questions.contains(name));
+        Ok(if requests.is_empty() { TaskNews::None } else { TaskNews::Questions(requests) })
+    }
+
+    fn kept_result(&self, end: &End) -> Result<Final, TaskTrouble> {
+        let not_kept = |failed| {
+            self.code.job.tell(Some(&self.driver.call.id()), Cause::TaskResultNotKept, Ran::Everything { failed })
+        };
+        Final::of_kept(&end.kept, not_kept).map_err(TaskTrouble::damaged)
+    }
+
+    /// Called just before the client is given the task's result.
+    async fn fetch(&self, mut reply: Final) -> Final {
+        self.code.job.observe(Some(&self.driver.call.id()), EventKind::TaskResultFetched);
+        note_delivery(&self.driver, &self.request).await;
         // A handler may pass on another server's reply that has `PENDING_KEY`. It is removed, so that a final result
         // never looks like a pending one.
-        if let (true, Final::Result(result)) = (Self::is_pending(&reply), &mut reply) {
+        if let (true, Final::Result(result)) = (wait::is_pending(&reply), &mut reply) {
             result.set_meta(PENDING_KEY, None);
         }
         reply
     }
+}
+
+enum TaskNews {
+    None,
+    /// By name, the questions that the client has yet to answer.
+    Questions(InputRequests),
+    Ended(Arc<End>),
 }

@@ -10,49 +10,30 @@ use crate::{ask::chose_yes, json::Digest, principal::Principal};
 /// The number of a store's epoch, which changes whenever the store may have lost writes.
 pub type Epoch = u128;
 
-#[derive(Debug, Encode, Decode)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub enum CallEvent {
     /// Opens the log and its first round.
     Created(Header),
-    /// Opens the next round. A round that is not `resumable` records no step until it closes, so it
-    /// can never be taken over.
-    Claimed {
-        answers: Vec<(String, Answered)>,
-        resumable: bool,
-        lease_ms: u64,
-    },
+    /// Opens the next round. A round that is not `resumable` records no step until it closes, so it can never be taken
+    /// over. The lease is only a record: the card has the one that counts.
+    Claimed { answers: Vec<(String, Answered)>, resumable: bool, lease_ms: u64 },
+    /// The writer of a round that was found interrupted is alive after all.
     Heartbeat,
     /// This entry's attempt is now the round's writer.
-    TakenOver {
-        lease_ms: u64,
-    },
+    TakenOver { lease_ms: u64 },
     /// With no `StepFinished` after it, the step was dropped or interrupted.
-    StepStarted {
-        name: String,
-    },
+    StepStarted { name: String },
     /// Of a step or a memo.
-    StepFinished {
-        name: String,
-        result: Result<String, StoredError>,
-    },
+    StepFinished { name: String, result: Result<String, StoredError> },
     /// The answer no longer counts: its question has `changed`, or else it was invalid.
-    Reopened {
-        name: String,
-        changed: bool,
-    },
+    Reopened { name: String, changed: bool },
     /// A step has started since this outcome was handed over, so it is final.
-    Settled {
-        name: String,
-        outcome: Settlement,
-    },
-    /// Closes the round with questions. No handle leads to the first round's reply, so there
-    /// `requests` is empty.
-    Suspended {
-        open: Vec<Open>,
-        requests: String,
-    },
-    /// Closes the round and the call.
-    Finished(Kept),
+    MadeFinal { name: String, outcome: FinalOutcome },
+    /// Closes the round with questions. In the write that creates the log `requests` is empty, since no handle leads to
+    /// that round's reply.
+    Suspended { open: Vec<Open>, requests: String },
+    /// Only in format 1, whose upgrade turns it into `Ended`.
+    Format1Finished(Kept),
     /// Stands for the claim or takeover of a round that is in doubt. No code runs in that round: the
     /// same append closes it, with the engine's own question or with the call's end.
     Doubted {
@@ -63,35 +44,66 @@ pub enum CallEvent {
     /// Closes the round with no question, and the call is a task from here on.
     BecameTask(TaskHeader),
     /// One answer to a waiting task, which its next claim takes up. Any attempt may write it.
-    Answered {
-        name: String,
-        answer: Answered,
-    },
+    Answered { name: String, answer: Answered },
     /// No claim, takeover or doubt follows this. Any attempt may write it, and a running round goes on.
     Cancelled,
-    /// Closes a task, whether it is waiting or running. Any attempt may write it.
-    Ended {
-        kept: Kept,
-        knows_outcome: bool,
-        /// Whether a cancellation kept it from succeeding.
-        is_cancelled: bool,
-    },
+    /// Only in format 1, whose upgrade turns it into `Ended`.
+    Format1Ended { kept: Kept, knows_outcome: bool, is_cancelled: bool },
     /// Closes the round with reviews and no other question, and the call is a task from here on.
     BecameTaskAtReviews(TaskHeader, Vec<Open>),
     /// Any attempt may write it, while the review is open.
-    Voted {
-        review: u64,
-        vote: Vote,
-    },
+    Voted { review: u64, vote: Vote },
     /// The review, or its unused approval, was found past its deadline. Any attempt may write it.
-    Expired {
-        review: u64,
-    },
+    Expired { review: u64 },
     /// Closes the round and the call, which has reached a review and is a repeat of a task.
     Joined {
         /// That task's secret, which only a holder of this call's handle can unseal.
         sealed_secret: [u8; 16],
     },
+    /// Closes the call, whether it is waiting or running. Any attempt may write it.
+    Ended(End),
+    /// The running round's lease is over. Any attempt may write it, and the round's writer may still come back.
+    Interrupted {
+        /// Whether it is certain that nobody will take the round over.
+        is_final: bool,
+    },
+    /// The result of a round whose call was ended by someone else. Operators get it, and the client does not.
+    EndedLate(CallOutcome),
+    /// Seals a log of format 1, in this epoch, before it moves. The replicas that wrote it refuse this event.
+    Format1Sealed(Option<Epoch>),
+}
+
+/// How a call has ended.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct End {
+    pub kept: Kept,
+    pub outcome: CallOutcome,
+    /// Whether a task's client is told that it was cancelled. Its outcome can be unknown all the same.
+    pub is_cancelled: bool,
+}
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[non_exhaustive]
+pub enum CallOutcome {
+    /// It ended with a result that is not an error.
+    Succeeded,
+    /// It ended with an error, or a guard denied it.
+    Failed,
+    /// A question was refused or timed out, or a review was rejected or expired.
+    Refused,
+    /// Its client cancelled its task.
+    Cancelled,
+    /// An operator revoked it.
+    Revoked,
+    /// Its outcome was unknown, and an operator has said what happened.
+    Settled,
+    /// It repeated the call of an existing task, and joined that task.
+    Joined,
+    /// It may or may not have taken effect.
+    Unknown,
+    /// It was waiting for its client, which left or did not come back in time.
+    Abandoned,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -100,13 +112,14 @@ pub struct TaskHeader {
     pub arguments: String,
     /// How long the log is kept after each round.
     pub ttl_ms: u64,
-    /// Which of its principal's slots it holds, if it counts against a limit.
+    /// Only format 1 has one, and nothing reads it.
     pub slot: Option<u64>,
     pub created_unix_ms: u64,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Header {
+    /// What the keys of its steps are derived from. It is the call's address, except in some calls of format 1.
     pub id: [u8; 16],
     /// The secret behind the ids of URL questions.
     pub seed: [u8; 16],
@@ -229,7 +242,7 @@ impl Answered {
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
-pub enum Settlement {
+pub enum FinalOutcome {
     Accepted(String),
     Unsupported,
     Invalid(String),

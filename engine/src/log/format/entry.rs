@@ -7,7 +7,7 @@ use super::{Attempt, Body, CallEvent, Epoch, Unreadable, decode_whole, encode, e
 use crate::json::Digest;
 
 /// An entry of a call's log.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Entry {
     Event(CallEvent),
     Note(Note),
@@ -15,33 +15,29 @@ pub enum Entry {
 
 /// What a call's log holds in skippable entries, so that a replica which does not know it still
 /// reads the log.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Note {
     /// The `StepFinished` under this name is a memo's, and so stands for no effect.
     Memo(String),
     /// A step has started since this memo's value was handed over, so it is final.
-    MemoSettled(String),
+    MemoMadeFinal(String),
     /// The round's writer has stopped, so nobody need wait out its lease.
     LeaseGivenUp,
     /// Nothing of this round, or after it, can have been lost while the store is in this epoch.
     Epoch(Epoch),
-    /// The ending that follows cannot say all that has run.
-    OutcomeUnknown,
+    /// The first round is resumable. A later round says so in its claim.
+    Resumable,
     /// This call repeats an earlier one, and its first question for a person ends with this text.
-    Repeats(String),
+    Warning(String),
     /// An identical call has taken this one over, which its result will say.
     Adopted,
-    /// When a task last changed, in Unix milliseconds. Only ever shown.
-    Time(u64),
-    /// A task's pulse was missing in this epoch, and its writer has been given a lease to come back.
-    Reprieved(Epoch),
     /// The whole message of a question, as it is about to be sent. Only a server with an audit sink keeps it.
     Shown { question: String, message: String },
     /// The audit sink has the record of this question's answer, and any grant that came with it is stored.
     Counted { question: String, fingerprint: Digest },
     /// No round starts any code after this. Any attempt may write it, and a running round goes on.
     Revoked(Intervention),
-    /// The ending that follows is an operator's.
+    /// An operator's account of a call whose outcome was unknown.
     Settled(Intervention),
     /// What an unattended task's rounds run with when no request starts them.
     Caller(Caller),
@@ -75,14 +71,12 @@ impl Entry {
         let (tag, data): (_, Vec<u8>) = match self {
             Self::Event(event) => return encode(attempt, event),
             Self::Note(Note::Memo(name)) => ("memo", name.as_str().into()),
-            Self::Note(Note::MemoSettled(name)) => ("memo-settled", name.as_str().into()),
+            Self::Note(Note::MemoMadeFinal(name)) => ("memo-settled", name.as_str().into()),
             Self::Note(Note::LeaseGivenUp) => ("lease-given-up", Vec::new()),
             Self::Note(Note::Epoch(epoch)) => ("epoch", epoch.to_le_bytes().into()),
-            Self::Note(Note::OutcomeUnknown) => ("outcome-unknown", Vec::new()),
-            Self::Note(Note::Repeats(warning)) => ("repeats", warning.as_str().into()),
+            Self::Note(Note::Resumable) => ("resumable", Vec::new()),
+            Self::Note(Note::Warning(warning)) => ("repeats", warning.as_str().into()),
             Self::Note(Note::Adopted) => ("adopted", Vec::new()),
-            Self::Note(Note::Time(unix_ms)) => ("time", unix_ms.to_le_bytes().into()),
-            Self::Note(Note::Reprieved(epoch)) => ("reprieved", epoch.to_le_bytes().into()),
             Self::Note(Note::Shown { question, message }) => ("shown", packed((question, message))),
             Self::Note(Note::Counted { question, fingerprint }) => ("counted", packed((question, fingerprint))),
             Self::Note(Note::Revoked(revocation)) => ("revoked", packed(revocation)),
@@ -102,14 +96,12 @@ impl Entry {
             Body::Event(event) => Some(Self::Event(event)),
             Body::Skippable { tag, data } => match tag.as_str() {
                 "memo" => Some(Self::Note(Note::Memo(text(data)?))),
-                "memo-settled" => Some(Self::Note(Note::MemoSettled(text(data)?))),
+                "memo-settled" => Some(Self::Note(Note::MemoMadeFinal(text(data)?))),
                 "lease-given-up" => Some(Self::Note(Note::LeaseGivenUp)),
                 "epoch" => Some(Self::Note(Note::Epoch(Epoch::from_le_bytes(array(data)?)))),
-                "outcome-unknown" => Some(Self::Note(Note::OutcomeUnknown)),
-                "repeats" => Some(Self::Note(Note::Repeats(text(data)?))),
+                "resumable" => Some(Self::Note(Note::Resumable)),
+                "repeats" => Some(Self::Note(Note::Warning(text(data)?))),
                 "adopted" => Some(Self::Note(Note::Adopted)),
-                "time" => Some(Self::Note(Note::Time(u64::from_le_bytes(array(data)?)))),
-                "reprieved" => Some(Self::Note(Note::Reprieved(Epoch::from_le_bytes(array(data)?)))),
                 "shown" => {
                     let (question, message) = decode_whole(&data)?;
                     Some(Self::Note(Note::Shown { question, message }))

@@ -1,6 +1,6 @@
 //! The small logs that any replica may write, and the bus.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use bincode::{Decode, Encode};
 use bytes::Bytes;
@@ -53,12 +53,12 @@ pub enum MailEvent {
 
 /// What the request that brought an answer was allowed. It is a skippable entry, written with its `Answered`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Grants {
+pub struct Rights {
     scopes: Vec<String>,
     groups: Vec<String>,
 }
 
-impl Grants {
+impl Rights {
     const TAG: &str = "grants";
 
     pub fn of(principal: Option<&Principal>) -> Self {
@@ -78,7 +78,7 @@ impl Grants {
         encode_skippable(attempt, Self::TAG, json::text(self).into())
     }
 
-    /// Those that follow a mailbox's last answer. A replica of 0.1.0 writes none, and so grants nothing.
+    /// Those that follow a mailbox's last answer. An answer that has none has no rights.
     pub fn of_last_answer(entries: &[Bytes]) -> Self {
         let found = entries.iter().rev().find_map(|entry| match unseal(entry).ok()?.1 {
             Body::Skippable { tag, data } if tag == Self::TAG => serde_json::from_slice(&data).ok(),
@@ -100,61 +100,7 @@ pub enum SwitchEvent {
     Set { tool: String, on: bool },
 }
 
-/// The comings and goings of identical calls.
-#[derive(Debug, Encode, Decode)]
-pub enum MarkEvent {
-    Entered(Entrant),
-    Left { call: [u8; 16] },
-}
-
-#[derive(Clone, Debug, Encode, Decode)]
-pub struct Entrant {
-    pub call: [u8; 16],
-    /// The secret of its handles, which only a caller who has its arguments can unseal.
-    pub sealed_secret: [u8; 16],
-    /// Only ever shown to a person.
-    pub answered_unix_ms: u64,
-}
-
-/// How a task's running round stands. Its log expires a lease after its writer last renewed it.
-#[derive(Debug, Encode, Decode)]
-pub enum PulseEvent {
-    Beat(Beat),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-pub struct Beat {
-    pub progress: Option<Progress>,
-    /// In words, the steps that have run and are running.
-    pub steps: String,
-    /// When either last changed. Only ever shown.
-    pub changed_unix_ms: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub struct Progress {
-    pub done: f64,
-    pub total: Option<f64>,
-    pub message: Option<String>,
-}
-
-impl fmt::Display for Progress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self { message: Some(message), .. } => f.write_str(message),
-            Self { done, total: Some(total), .. } => write!(f, "{done} of {total}"),
-            Self { done, .. } => write!(f, "{done}"),
-        }
-    }
-}
-
-/// One of the places for a principal's open tasks.
-#[derive(Debug, Encode, Decode)]
-pub enum SlotEvent {
-    Taken { call: [u8; 16] },
-}
-
-/// A remembered approval. Its log expires with it.
+/// A remembered approval, as the value of a card that expires with it.
 #[derive(Debug, Encode, Decode)]
 pub enum GrantEvent {
     Given(StoredGrant),
@@ -179,8 +125,8 @@ pub struct StoredGrant {
 pub enum Signal {
     /// The log under this key has changed.
     Wake(String),
-    /// The legacy request whose mailbox has this key is cancelled, or every request of the session that has it,
-    /// or the task whose log has it.
+    /// The legacy request whose mailbox has this key is cancelled, or every request of the session that has it. With a
+    /// call's key, its running round is to stop.
     Cancel(String),
     Changed {
         change: Change,

@@ -5,8 +5,10 @@
 //! Users' values are JSON text.
 
 mod call;
+mod card;
 mod entry;
 mod fleet;
+mod history;
 mod review;
 #[cfg(test)]
 mod tests;
@@ -14,7 +16,7 @@ mod tests;
 use bincode::{Decode, Encode, config};
 use bytes::Bytes;
 
-pub use self::{call::*, entry::*, fleet::*, review::*};
+pub use self::{call::*, card::*, entry::*, fleet::*, history::*, review::*};
 
 const VERSION: u8 = 1;
 const LONGEST_ENTRY: usize = 1 << 30;
@@ -35,7 +37,7 @@ enum Body<E> {
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum Unreadable {
-    #[error("an entry is in format {0}, and this replica reads format {VERSION}")]
+    #[error("a part of it is in format {0}, which this replica does not read")]
     Version(u8),
     #[error("an entry is damaged")]
     Damaged,
@@ -56,22 +58,34 @@ fn encode_skippable(attempt: Attempt, tag: &str, data: Vec<u8>) -> Bytes {
 }
 
 fn seal(entry: impl Encode) -> Bytes {
-    let mut size = bincode::enc::write::SizeWriter::default();
-    bincode::encode_into_writer(&entry, &mut size, config::legacy()).expect("counting cannot fail");
-    let mut bytes = Vec::with_capacity(size.bytes_written + 4);
-    bincode::encode_into_std_write(&entry, &mut bytes, config::legacy()).expect("a vector takes every write");
+    seal_in(entry, config::legacy())
+}
+
+fn seal_in(value: impl Encode, encoding: impl config::Config) -> Bytes {
+    let mut bytes = Vec::with_capacity(size_in(&value, encoding) + 4);
+    bincode::encode_into_std_write(&value, &mut bytes, encoding).expect("a vector takes every write");
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     bytes.into()
 }
 
+fn size_in(value: &impl Encode, encoding: impl config::Config) -> usize {
+    let mut size = bincode::enc::write::SizeWriter::default();
+    bincode::encode_into_writer(value, &mut size, encoding).expect("counting cannot fail");
+    size.bytes_written
+}
+
+/// What stands between the version byte and the checksum, if both are right.
+fn checked(sealed: &[u8], version: u8) -> Result<&[u8], Unreadable> {
+    let (checked, checksum) = sealed.split_last_chunk().ok_or(Unreadable::Damaged)?;
+    match checked.split_first() {
+        Some((&other, _)) if other != version => Err(Unreadable::Version(other)),
+        Some((_, body)) if crc32fast::hash(checked) == u32::from_le_bytes(*checksum) => Ok(body),
+        _ => Err(Unreadable::Damaged),
+    }
+}
+
 fn unseal<E: Decode<()>>(entry: &[u8]) -> Result<(Attempt, Body<E>), Unreadable> {
-    let (checked, checksum) = entry.split_last_chunk().ok_or(Unreadable::Damaged)?;
-    let body = match checked.split_first() {
-        Some((&VERSION, body)) if crc32fast::hash(checked) == u32::from_le_bytes(*checksum) => body,
-        Some((&VERSION, _)) | None => return Err(Unreadable::Damaged),
-        Some((&other, _)) => return Err(Unreadable::Version(other)),
-    };
-    decode_whole(body)
+    decode_whole(checked(entry, VERSION)?)
 }
 
 fn decode_whole<T: Decode<()>>(bytes: &[u8]) -> Result<T, Unreadable> {
@@ -79,6 +93,11 @@ fn decode_whole<T: Decode<()>>(bytes: &[u8]) -> Result<T, Unreadable> {
         Ok((decoded, read)) if read == bytes.len() => Ok(decoded),
         _ => Err(Unreadable::UnknownEvent),
     }
+}
+
+/// The tag and the bytes of a skippable entry, whether or not it is known.
+pub fn skippable(entry: &[u8]) -> Option<(String, Vec<u8>)> {
+    if let (_, Body::Skippable { tag, data }) = unseal::<()>(entry).ok()? { Some((tag, data)) } else { None }
 }
 
 /// The entry's attempt, and its event unless it is one to skip.

@@ -1,10 +1,8 @@
-//! What is stored of reviews, in their calls' logs and beside them.
+//! What is stored of reviews, in their calls' logs.
 
 use std::time::Duration;
 
 use bincode::{Decode, Encode};
-
-use crate::json::Digest;
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct ReviewTerms {
@@ -17,7 +15,7 @@ pub struct ReviewTerms {
     pub notes: Vec<String>,
     /// How long it stays open, and how long its approval can then be used.
     pub lasts_ms: u64,
-    /// Only ever shown.
+    /// By the store's clock, as all times in a log are.
     pub opened_unix_ms: u64,
 }
 
@@ -36,30 +34,5 @@ pub struct Vote {
     pub user: String,
     /// The reason, if it is a rejection.
     pub rejection: Option<String>,
-    /// Only ever shown.
     pub unix_ms: u64,
-}
-
-/// The one entry of a key whose expiry is a deadline.
-#[derive(Debug, Encode, Decode)]
-pub enum DeadlineEvent {
-    Set,
-}
-
-/// A roster's index names its sheets, and each sheet's log points to calls.
-#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub enum RosterEvent {
-    /// The sheet is kept for this long after each write.
-    Sheet {
-        id: u64,
-        ttl_ms: u64,
-    },
-    Entered(Pointer),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
-pub struct Pointer {
-    pub address: Digest,
-    /// A review's number in an inbox, and otherwise random.
-    pub number: u64,
 }

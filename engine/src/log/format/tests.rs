@@ -1,6 +1,6 @@
 //! Golden bytes. If one of these changes, stored logs no longer open: add a variant instead.
 
-use std::fmt::{Debug, Write};
+use std::fmt::Debug;
 
 use super::*;
 
@@ -13,10 +13,13 @@ fn lines<E: Encode + Decode<()> + Debug>(events: impl IntoIterator<Item = E>) ->
     for event in events {
         let entry = encode(ATTEMPT, &event);
         assert_eq!(format!("{:?}", decode::<E>(&entry).unwrap()), format!("{:?}", (ATTEMPT, Some(event))));
-        entry.iter().for_each(|byte| write!(text, "{byte:02x}").unwrap());
-        text.push('\n');
+        text += &hexadecimal(&entry);
     }
     text
+}
+
+fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).chain(["\n".into()]).collect()
 }
 
 fn call_events() -> Vec<CallEvent> {
@@ -59,9 +62,11 @@ fn call_events() -> Vec<CallEvent> {
         CallEvent::Suspended { open: open.into(), requests: json() },
     ];
     events.extend([Method::CallTool, Method::GetPrompt, Method::ReadResource].map(created));
-    let outcomes = [Settlement::Accepted(json()), Settlement::Unsupported, Settlement::Invalid("e".into())];
-    events.extend(outcomes.map(|outcome| CallEvent::Settled { name: name(), outcome }));
-    events.extend([Kept::Result(json()), Kept::Error(json()), Kept::Marker { failed: true }].map(CallEvent::Finished));
+    let outcomes = [FinalOutcome::Accepted(json()), FinalOutcome::Unsupported, FinalOutcome::Invalid("e".into())];
+    events.extend(outcomes.map(|outcome| CallEvent::MadeFinal { name: name(), outcome }));
+    events.extend(
+        [Kept::Result(json()), Kept::Error(json()), Kept::Marker { failed: true }].map(CallEvent::Format1Finished),
+    );
     events
 }
 
@@ -79,12 +84,116 @@ fn review_events() -> Vec<CallEvent> {
     ]
 }
 
+fn endings() -> Vec<CallEvent> {
+    use CallOutcome::*;
+    let end = End { kept: Kept::Marker { failed: true }, outcome: Unknown, is_cancelled: true };
+    let outcomes = [Succeeded, Failed, Refused, Cancelled, Revoked, Settled, Joined, Unknown, Abandoned];
+    let events = [CallEvent::Ended(end), CallEvent::Interrupted { is_final: true }, CallEvent::Format1Sealed(Some(1))];
+    events.into_iter().chain(outcomes.map(CallEvent::EndedLate)).collect()
+}
+
+fn happenings() -> Vec<Happened> {
+    use Fate::*;
+    let (question, step, text, by) = (|| "q".to_owned(), || "s".to_owned(), || "t".to_owned(), || "b".to_owned());
+    let fates = [Accepted, Consented, Declined, Refused, Cancelled, TimedOut, Failed];
+    let mut all = vec![
+        Happened::Asked { question: question(), text: text() },
+        Happened::AwaitedPage { question: question() },
+        Happened::Expired { question: question() },
+        Happened::Remembered { question: question(), text: text() },
+        Happened::Reopened { question: question(), changed: true },
+        Happened::RoundStarted,
+        Happened::StepStarted { step: step() },
+        Happened::StepFinished { step: step(), succeeded: true },
+        Happened::Paused,
+        Happened::Interrupted { is_final: true },
+        Happened::CameBack,
+        Happened::TakenOver,
+        Happened::Warned,
+        Happened::Adopted,
+        Happened::InDoubt,
+        Happened::BecameTask,
+        Happened::ReviewOpened { number: 1, question: question(), group: "g".into(), quorum: 2, text: text() },
+        Happened::Voted { review: 1, user: by(), rejection: Some(text()) },
+        Happened::ReviewExpired { review: 1 },
+        Happened::Cancelled,
+        Happened::Revoked { by: by(), reason: text() },
+        Happened::Settled { by: by(), note: text() },
+        Happened::Ended(CallOutcome::Unknown),
+        Happened::EndedLate(CallOutcome::Succeeded),
+        Happened::Cut { count: 1, digest: [2; 16] },
+    ];
+    all.extend(fates.map(|fate| Happened::Answered { question: question(), fate }));
+    all
+}
+
+/// A line for a card with every part, and one for each other stage.
+fn cards() -> String {
+    let progress = Some(Progress { done: 1.0, total: Some(2.0), message: Some("m".into()) });
+    let task = TaskSummary {
+        created_ms: 1,
+        is_ready: true,
+        is_stopping: false,
+        caller: Some([2; 8]),
+        questions: vec!["q".into()],
+        is_at_doubt: true,
+        awaits_pages: false,
+        open_reviews: vec![OpenReview { group: "g".into(), approvals: 3, quorum: 4, opened_ms: 5 }],
+        has_live_reviews: true,
+        reply_at: 6,
+        activity: Activity { progress, steps: "s".into(), changed_ms: 7 },
+    };
+    let state = LogSummary {
+        stage: Stage::Running,
+        round: crate::log::RoundId { number: 1, branch: Some(2) },
+        written_in: Some(3),
+        due_ms: Some(4),
+        is_revoked: true,
+        operators_words: Some("w".into()),
+        may_have_run: false,
+        can_be_continued: true,
+        has_personal_answers: false,
+        task: Some(task.into()),
+    };
+    let whole = Summary {
+        server: [1; 8],
+        method: Method::CallTool,
+        name: "n".into(),
+        revision: Some("r".into()),
+        owner: owner(),
+        arguments: "{}".into(),
+        created_us: 2,
+        updated_ms: 3,
+        expires_ms: 4,
+        ttl_ms: 5,
+        lease: Some(Lease { until_ms: 6, renewed_in: Some(7) }),
+        identity: Some(Identity { digest: [8; 16], sealed_secret: Some([9; 16]) }),
+        is_delivered: true,
+        is_large: false,
+        is_forgotten: true,
+        history: History((1..).zip(happenings()).collect()),
+        state,
+    };
+    let at = |stage| Summary {
+        history: History::default(),
+        state: LogSummary { stage, ..Default::default() },
+        ..whole.clone()
+    };
+    let others = [Stage::Waiting, Stage::Interrupted, Stage::Done(CallOutcome::Failed)].map(at);
+    let line = |summary: &Summary| {
+        let card = summary.encode();
+        assert_eq!(format!("{:?}", Summary::decode(&card).unwrap()), format!("{summary:?}"));
+        hexadecimal(&card)
+    };
+    [&whole].into_iter().chain(&others).map(line).collect()
+}
+
 fn owner() -> Option<Owner> {
     Some(Owner { user: "u".into(), client: None, tenant: Some("t".into()) })
 }
 
 #[test]
-fn every_event_keeps_its_bytes() {
+fn every_event_and_card_keeps_its_bytes() {
     let changes = [Change::Tools, Change::Prompts, Change::Resources, Change::Resource("u".into())];
     let all = [
         lines(call_events()),
@@ -113,27 +222,15 @@ fn every_event_keeps_its_bytes() {
                 requests: String::new(),
             },
         ]),
-        lines([
-            MarkEvent::Entered(Entrant { call: [1; 16], sealed_secret: [2; 16], answered_unix_ms: 3 }),
-            MarkEvent::Left { call: [1; 16] },
-        ]),
         lines([TurnEvent::Taken { stream: [1; 16] }]),
         lines([
             CallEvent::BecameTask(TaskHeader { arguments: "{}".into(), ttl_ms: 1, slot: Some(2), created_unix_ms: 3 }),
             CallEvent::Answered { name: "n".into(), answer: Answered::Declined },
             CallEvent::Cancelled,
-            CallEvent::Ended { kept: Kept::Result("{}".into()), knows_outcome: true, is_cancelled: false },
+            CallEvent::Format1Ended { kept: Kept::Result("{}".into()), knows_outcome: true, is_cancelled: false },
         ]),
-        lines([PulseEvent::Beat(Beat {
-            progress: Some(Progress { done: 1.0, total: Some(2.0), message: Some("m".into()) }),
-            steps: "s".into(),
-            changed_unix_ms: 3,
-        })]),
-        lines([SlotEvent::Taken { call: [1; 16] }]),
         lines(review_events()),
         lines([UrlEvent::Refused("r".into())]),
-        lines([DeadlineEvent::Set]),
-        lines([RosterEvent::Sheet { id: 1, ttl_ms: 2 }, RosterEvent::Entered(Pointer { address: [1; 16], number: 2 })]),
         lines([GrantEvent::Given(StoredGrant {
             server: "s".into(),
             owner: owner().unwrap(),
@@ -144,6 +241,8 @@ fn every_event_keeps_its_bytes() {
             given_unix_ms: 2,
             lasts_ms: 3,
         })]),
+        lines(endings()),
+        cards(),
     ];
     let all = all.join("\n");
     assert!(all == GOLDEN, "the bytes are now:\n{all}");
@@ -171,14 +270,12 @@ fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
     let caller = Caller { scopes: vec!["s".into()], groups: Vec::new(), version: "v".into(), capabilities: "c".into() };
     for (note, tag, data) in [
         (Note::Memo("n".into()), "memo", "n"),
-        (Note::MemoSettled("n".into()), "memo-settled", "n"),
+        (Note::MemoMadeFinal("n".into()), "memo-settled", "n"),
         (Note::LeaseGivenUp, "lease-given-up", ""),
         (Note::Epoch(0x0201), "epoch", "\x01\x02\0\0\0\0\0\0\0\0\0\0\0\0\0\0"),
-        (Note::OutcomeUnknown, "outcome-unknown", ""),
-        (Note::Repeats("w".into()), "repeats", "w"),
+        (Note::Resumable, "resumable", ""),
+        (Note::Warning("w".into()), "repeats", "w"),
         (Note::Adopted, "adopted", ""),
-        (Note::Time(0x0201), "time", "\x01\x02\0\0\0\0\0\0"),
-        (Note::Reprieved(0x0201), "reprieved", "\x01\x02\0\0\0\0\0\0\0\0\0\0\0\0\0\0"),
         (Note::Shown { question: "q".into(), message: "m".into() }, "shown", &[text("q"), text("m")].concat()),
         (Note::Counted { question: "q".into(), fingerprint: [1; 16] }, "counted", &(text("q") + &"\x01".repeat(16))),
         (Note::Revoked(intervention.clone()), "revoked", &of_intervention),
@@ -196,13 +293,13 @@ fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
 }
 
 #[test]
-fn grants_keep_their_bytes_and_belong_to_the_answer_before_them() {
-    let grants = Grants::of(Some(&crate::principal::Principal::new("u").with_scopes(["s"]).with_groups(["g"])));
+fn rights_keep_their_bytes_and_belong_to_the_answer_before_them() {
+    let grants = Rights::of(Some(&crate::principal::Principal::new("u").with_scopes(["s"]).with_groups(["g"])));
     let answered = encode(ATTEMPT, &MailEvent::Answered { id: "i".into(), response: Ok("1".into()) });
     let (entry, cancelled) = (grants.encode(ATTEMPT), encode(ATTEMPT, &MailEvent::Cancelled));
     assert_eq!(entry, seal((VERSION, ATTEMPT, 1_u32, "grants", r#"{"scopes":["s"],"groups":["g"]}"#)));
-    assert_eq!(Grants::of_last_answer(&[answered.clone(), entry.clone(), cancelled]), grants);
-    assert_eq!(Grants::of_last_answer(&[answered.clone(), entry, answered]), Grants::default());
+    assert_eq!(Rights::of_last_answer(&[answered.clone(), entry.clone(), cancelled]), grants);
+    assert_eq!(Rights::of_last_answer(&[answered.clone(), entry, answered]), Rights::default());
 }
 
 #[test]

@@ -7,20 +7,17 @@ use serde_json::json;
 use super::ServerBuilder;
 use crate::{
     admission::Admission,
-    call::{Calls, Sights},
+    driver::Environment,
     error::BuildError,
-    fleet::{
-        grants::Grants, hub::Hub, mark::Marks, pages::Pages, reviews::ReviewDesk, roster::Rosters, switches::Switches,
-        tasks::Tasks,
-    },
+    fleet::{grants::Grants, hub::Hub, pages::Pages, switches::Switches},
     handler::Provisions,
     item::ItemKind,
-    oversight::ClosedReviews,
+    machine::Labels,
     report::{Courier, Reporter},
-    runner::Environment,
     server::{Replica, Server, WaitTool, catalog::Catalog, lifecycle::Lifecycle, relay::Relay},
-    storage::StoredLogs,
+    storage::ClockedStore,
     timing::{self, Timing},
+    upgrade,
 };
 
 /// # Building
@@ -34,6 +31,10 @@ impl ServerBuilder {
     /// type that cannot be a form, an invalid input schema, or a scope that OAuth does not allow.
     pub fn build(mut self) -> Result<Server, BuildError> {
         self.check_timing()?;
+        if !(self.limits.share_of_replica > 0.0 && self.limits.share_of_replica <= 1.0) {
+            let share = self.limits.share_of_replica;
+            return Err(BuildError(format!("`share_of_replica` is {share}, and must be above 0 and at most 1")));
+        }
         self.provisions.request_values = self.limits.request_values;
         let states = &self.provisions.states;
         if let Some((_, twice)) =
@@ -70,7 +71,7 @@ impl ServerBuilder {
         if catalog.has_switches() {
             switches.put_in_use();
         }
-        let tools_ttls = catalog.all(ItemKind::Tool).map(|tool| tool.terms.longest_ttl());
+        let tools_ttls = catalog.all(ItemKind::Tool).map(|tool| tool.terms.ttl.max(tool.terms.task_ttl));
         let pages = Arc::new(Pages {
             server: name.clone(),
             store: store.clone(),
@@ -81,11 +82,9 @@ impl ServerBuilder {
             limits: limits.clone(),
             watchers: Default::default(),
         });
-        let marks = Marks::new(name.clone(), store.clone(), timing.lease);
-        let tasks = Tasks::new(name.clone(), store.clone(), hub.clone(), limits.open_tasks);
-        let logs = Arc::new(StoredLogs::new(store.clone(), !self.is_store_trusted));
-        let reviews = ReviewDesk::new(store.clone(), Rosters::new(name.clone(), logs.clone()));
-        let grants = Grants::new(name.clone(), store.clone(), logs.clone());
+        let (clocked, labels) =
+            (Arc::new(ClockedStore::new(store.clone(), !self.is_store_trusted)), Labels::new(&name));
+        let grants = Grants { server: name.clone(), store: clocked.clone(), label: labels.grants.clone() };
         let reporter = Reporter {
             server: name.clone(),
             observers: self.observers.into(),
@@ -96,7 +95,6 @@ impl ServerBuilder {
         let signature = json!({"io.modelcontextprotocol/serverInfo": {"name": name, "version": self.version}}).into();
         let crash_hook = Default::default();
         Ok(Server(Arc::new(Replica {
-            sights: Sights::new(logs.clone(), tasks.clone(), reviews.clone()),
             wait_tool: WaitTool::new(self.provisions.tool_reading()),
             env: Arc::new(Environment {
                 name,
@@ -104,15 +102,18 @@ impl ServerBuilder {
                 limits,
                 admission,
                 crash_hook,
-                logs,
-                marks,
-                reviews,
+                retention: self.retention,
+                store: clocked,
+                labels,
+                hub: hub.clone(),
                 grants,
                 pages,
-                tasks,
+                watchers: Default::default(),
+                running_tasks: Default::default(),
+                waiters: Default::default(),
+                upgrade: |env, address| Box::pin(upgrade::when_touched(env, address)),
                 reporter,
             }),
-            closed_reviews: ClosedReviews::new(),
             version: self.version,
             signature,
             instructions: self.instructions,
@@ -120,7 +121,6 @@ impl ServerBuilder {
             store,
             hub,
             switches,
-            calls: Calls::default(),
             lifecycle: Lifecycle::new(self.lifespans),
             catalog: catalog.into(),
             upstream,

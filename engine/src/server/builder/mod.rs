@@ -13,10 +13,11 @@ use crate::{
     item::Item,
     items::{Draft, Prompt, Resource, Tool},
     limits::Limits,
+    machine::Retention,
     observe::Event,
     protocol::Capability,
     report::{ErrorMap, Notice, Notifier, Observer, Recipient},
-    timing::Timing,
+    timing::{Timing, milliseconds},
     upstream::{AnyUpstream, Upstream},
 };
 
@@ -31,6 +32,7 @@ pub struct ServerBuilder {
     is_store_trusted: bool,
     timing: Timing,
     limits: Limits,
+    retention: Retention,
     anonymous_urls: bool,
     drafts: Vec<Draft>,
     upstream: Option<Arc<dyn AnyUpstream>>,
@@ -74,6 +76,7 @@ impl ServerBuilder {
                 list_cache: Duration::ZERO,
             },
             limits: Limits::default(),
+            retention: Retention { history_ms: 7 * 24 * 60 * 60 * 1000, history_calls: 10_000 },
             anonymous_urls: false,
             drafts: Vec::new(),
             upstream: None,
@@ -215,10 +218,10 @@ impl ServerBuilder {
         self
     }
 
-    /// With `true`, every tool [notices repeats](Tool::notice_repeats) unless it is told not to. With `false`, the
-    /// default, only resumable tools and tasks do.
+    /// With `true`, the default, every tool [notices repeats](Tool::notice_repeats) unless it is told not to. With
+    /// `false`, only resumable tools and tasks do.
     pub fn notice_repeats(mut self, of_every_tool: bool) -> Self {
-        self.provisions.notices_repeats = of_every_tool;
+        self.provisions.ignores_repeats = !of_every_tool;
         self
     }
 
@@ -333,6 +336,20 @@ impl ServerBuilder {
     /// result. Keep it below your clients' and proxies' timeouts. The default is 25 seconds.
     pub fn task_wait(mut self, wait: Duration) -> Self {
         self.timing.task_wait = wait;
+        self
+    }
+
+    /// How long [operators](crate::oversight::Operator) see a call after it has ended. The default is 7 days. A call
+    /// whose outcome is unknown stays for 30 days, or until it is settled.
+    pub fn history_ttl(mut self, ttl: Duration) -> Self {
+        self.retention.history_ms = milliseconds(ttl).min(1 << 40);
+        self
+    }
+
+    /// How many of the newest ended calls operators see. The default is 10,000. Those that began within the
+    /// [time to live](Self::ttl) are shown beyond that.
+    pub fn history_calls(mut self, calls: usize) -> Self {
+        self.retention.history_calls = calls as u64;
         self
     }
 

@@ -3,15 +3,15 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Follower;
 use crate::{
-    call::{Arrival, Resume, bad_handle},
+    call::{Reached, Resume, bad_handle},
+    driver::Trouble,
     handler::{Arguments, Reading},
     item::{Item, ItemKind},
-    log::{Handle, TaskId, format::Method},
+    log::{Handle, TaskId, format::Method, task::question_key},
+    machine::{Response, Visit},
     reply::Final,
     server::{Offer, Target},
-    storage::Unseen,
 };
 
 pub const WAIT_FOR_TASK: &str = "wait_for_task";
@@ -55,7 +55,7 @@ impl Offer<'_> {
         let Some(upstream) = &self.replica.upstream else { return true };
         let deciding = async {
             if let Some(id) = target.arguments.get("task_id").and_then(|id| TaskId::parse(id.as_str()?))
-                && !matches!(self.replica.sights.look(id.address()).await, Err(Unseen::Vanished))
+                && !matches!(self.load_task(id).await, Err(Trouble::Gone))
             {
                 return true;
             }
@@ -64,11 +64,8 @@ impl Offer<'_> {
         Box::pin(deciding).await
     }
 
-    pub(in crate::server) fn call_wait_tool(
-        self,
-        target: Target,
-        resume: Option<Resume>,
-    ) -> Result<Box<Follower>, Box<Final>> {
+    /// Gives the task to wait for, or a refusal.
+    pub(in crate::server) async fn call_wait_tool(self, target: Target, resume: Option<Resume>) -> Reached {
         #[derive(Deserialize)]
         struct Wish {
             task_id: String,
@@ -78,17 +75,34 @@ impl Offer<'_> {
 
         let WaitTool { item, arguments: accepted } = &self.replica.wait_tool;
         let arguments = accepted.normalize(target.arguments);
-        accepted.check(item, &arguments).map_err(|failure| Final::tool_error(failure.message))?;
+        if let Err(failure) = accepted.check(item, &arguments) {
+            return Final::tool_error(failure.message).into();
+        }
         let Wish { task_id, cancel } = Wish::deserialize(arguments).expect("they fit the schema");
-        let id = self.read_task_id(&task_id).map_err(|unknown| Final::tool_error(unknown.into_failure().message))?;
-        let mut arrival = match resume {
-            None => Arrival::at(id),
-            Some(Resume { handle, responses }) => {
-                let handle = Handle::parse(&handle).filter(|handle| handle.secret == id.0);
-                Arrival::with(handle.ok_or_else(bad_handle)?, responses)
-            }
+        let id = match self.read_task_id(&task_id) {
+            Ok(id) => id,
+            Err(unknown) => return Final::tool_error(unknown.into_failure().message).into(),
         };
-        arrival.wishes.cancels = cancel;
-        Ok(Follower::new(self, arrival, true))
+        let mut visit = Visit { cancels: cancel, ..Visit::default() };
+        if let Some(Resume { handle, responses, .. }) = resume {
+            let Some(handle) = Handle::parse(&handle).filter(|handle| handle.secret == id.0) else {
+                return bad_handle().into();
+            };
+            visit.responses = keyed(responses, handle);
+        }
+        self.wait_for(id, visit).await
     }
+
+    pub(in crate::server) async fn wait_for(self, id: TaskId, visit: Visit) -> Reached {
+        let cancels = visit.cancels;
+        match self.find_task(id, visit).await {
+            Ok(poll) => Reached::Task(poll.waits(true)),
+            Err(trouble) => trouble.tell(id, cancels).into(),
+        }
+    }
+}
+
+/// Files responses under the keys that their questions have in the handle's round.
+pub fn keyed(responses: Vec<(String, Response)>, handle: Handle) -> Vec<(String, Response)> {
+    responses.into_iter().map(|(name, response)| (question_key(&name, handle.round), response)).collect()
 }

@@ -120,7 +120,8 @@ impl Client {
         request.principal = Some(self.principal(by_owner));
         let own_tool = Target { method: Method::CallTool, name: self.tool.to_string(), arguments: Default::default() };
         let target = visit.as_ref().map_or(own_tool, tasks::Visit::waiting);
-        let (host, request, handle) = (Host::pick(world), Arc::new(request), resume.as_ref().map(|r| r.handle.clone()));
+        let (host, request, handle) =
+            (Host::pick_for(world, self.tool), Arc::new(request), resume.as_ref().map(|r| r.handle.clone()));
         let offer = Offer { replica: host.server.__replica(), request: &request };
         let serving = async {
             match visit.filter(|_| self.has_extension) {
@@ -196,22 +197,22 @@ impl Client {
         answers.len() - 1
     }
 
-    /// The response to send, and for a yes to a tool's confirmation its index.
-    fn respond(&self, asking: &Asking, asked_at: Tick, by_owner: bool) -> (Value, Option<usize>) {
+    /// The response to send.
+    fn respond(&self, asking: &Asking, asked_at: Tick, by_owner: bool) -> Value {
         match (self.world.roll(|random| random.u8(..24)), asking) {
-            (0, _) | (2..8, Asking::Doubt(_)) => (json!({"action": "decline"}), None),
-            (_, Asking::Own(OwnQuestion { page: Some(_), .. })) => (json!({"action": "accept"}), None),
-            (1, _) => (json!({"action": "accept", "content": {"confirm": "no"}}), None),
+            (0, _) | (2..8, Asking::Doubt(_)) => json!({"action": "decline"}),
+            (_, Asking::Own(OwnQuestion { page: Some(_), .. })) => json!({"action": "accept"}),
+            (1, _) => json!({"action": "accept", "content": {"confirm": "no"}}),
             (_, Asking::Own(own)) => {
                 let sender = self.enter_answer(own, asked_at, by_owner);
-                (json!({"action": "accept", "content": {"confirm": "yes", "sender": sender}}), Some(sender))
+                json!({"action": "accept", "content": {"confirm": "yes", "sender": sender}})
             }
             (_, Asking::Doubt(name)) => {
                 let (approved, doubt) = (&mut self.world.record.lock().doubts_approved, (self.tool, name.clone()));
                 if by_owner && (name.is_none() || !approved.contains(&doubt)) {
                     approved.push(doubt);
                 }
-                (json!({"action": "accept", "content": {"confirm": "yes"}}), None)
+                json!({"action": "accept", "content": {"confirm": "yes"}})
             }
         }
     }
@@ -254,11 +255,11 @@ impl Client {
             let sender = async |nth: usize, delay_ms: u64, by_owner: bool| {
                 sleep(Duration::from_millis(delay_ms)).await;
                 let response = asked.filter(|_| self.world.chance(0.96));
-                let response = response.map(|(asking, at)| (asking.name(), self.respond(asking, at, by_owner).0));
+                let response = response.map(|(asking, at)| (asking.name(), self.respond(asking, at, by_owner)));
                 for _ in 0..4 {
                     let responses =
                         response.iter().map(|(name, result)| (name.to_string(), Response::Result(result.clone())));
-                    let resume = Resume { handle: handle.clone(), responses: responses.collect() };
+                    let resume = Resume { handle: handle.clone(), responses: responses.collect(), times_out: false };
                     let heard = self.send(task.clone().map(tasks::Visit::to), Some(resume), by_owner).await;
                     let is_new = self.is_new(&heard);
                     match heard {
@@ -307,13 +308,7 @@ impl Askable for Client {
         tokio::select! {
             biased;
             why = interruption => transport::Heard::Nothing(why),
-            (result, sender) = answering => {
-                // A log in the process has one answer to each question, so that is the one that counts.
-                let script = &self.world.scripts[self.tool];
-                let is_in_process = !script.notices_repeats && !script.is_task;
-                sender.filter(|_| is_in_process).inspect(|sender| self.world.record.lock().win(*sender));
-                transport::Heard::Response(Response::Result(result), None)
-            }
+            result = answering => transport::Heard::Response(Response::Result(result), None),
         }
     }
 

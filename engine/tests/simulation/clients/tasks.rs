@@ -59,7 +59,7 @@ impl Visit {
                 let now = record.tick();
                 record.cancellations.push((self.id.clone(), now));
             }
-            if let Some(Resume { handle, responses }) = resume {
+            if let Some(Resume { handle, responses, .. }) = resume {
                 let key = handle.split_once(' ').unwrap().1;
                 offer
                     .update_task(&self.id, responses.into_iter().map(|(_, response)| (key.into(), response)).collect())

@@ -35,6 +35,8 @@ struct Call<'a> {
     tool: usize,
     /// If so, the call may have more than one history.
     has_failed_over: bool,
+    /// If so, a deadline may have come early or late.
+    has_clock_jumped: bool,
     script: &'a Script,
     effects: Vec<&'a Effect>,
     exchanges: Vec<&'a Exchange>,
@@ -44,12 +46,14 @@ struct Call<'a> {
 pub fn check(world: &World) -> Verdict {
     let record = &*world.record.lock();
     let has_failed_over = world.store.lock().have_failed_over();
+    let has_clock_jumped = world.store.lock().has_clock_jumped;
     for (index, &(_, tool)) in record.calls.iter().enumerate() {
         let effects = record.effects.iter().filter(|effect| effect.call == index).collect();
         let exchanges = record.exchanges.iter().filter(|exchange| record.call_of(exchange) == Some(index)).collect();
         let reviews = record.oversight.reviews.iter().filter(|review| review.call == index).collect();
         let script = &world.scripts[tool];
-        let call = Call { world, record, index, tool, has_failed_over, script, effects, exchanges, reviews };
+        let call =
+            Call { world, record, index, tool, has_failed_over, has_clock_jumped, script, effects, exchanges, reviews };
         call.check().map_err(|broken| format!("in call {index}, {broken}"))?;
     }
     record.exchanges.iter().try_for_each(|exchange| reply_suits_its_request(world, record, exchange))?;
@@ -100,6 +104,7 @@ impl Call<'_> {
     fn check(&self) -> Verdict {
         self.keeps_the_promises_of_reviews()?;
         self.an_operator_stops_it()?;
+        self.its_outcome_is_told_truly()?;
         self.keeps_the_promises_of_the_audit()?;
         self.effects_do_not_repeat()?;
         let is_barred = self.script.admins_only && owner_of(self.tool) != PRINCIPALS[0];
@@ -241,7 +246,7 @@ impl Call<'_> {
                 && (text.contains("This request ran no") || text.contains("if it can be taken over"));
             // A task whose storing was never confirmed can be started by a repeat.
             let may_go_on = may_go_on || (self.script.can_be_task() && text.contains("Try again later"));
-            // But a sweep needs no repeat, so a client that is not told of its task must be told that it may run.
+            // But the waker needs no repeat, so a client that is not told of its task must be told that it may run.
             let is_repeated = self.exchanges.iter().any(|other| other.request > exchange.request)
                 || self.event(self.index, "Repeated").is_some();
             let may_go_on = may_go_on && (is_repeated || !self.script.is_unattended);
@@ -286,10 +291,7 @@ impl Call<'_> {
             };
             let is_founded =
                 (0..self.index).any(|call| is_sibling(call) && (!warning.contains("already ran") || has_ended(call)));
-            ensure!(
-                (self.script.notices_repeats || self.script.notices_repeats_at_a_review) && is_founded,
-                "{warning:?} was false"
-            );
+            ensure!(self.script.notices_repeats && is_founded, "{warning:?} was false");
             return Ok(());
         }
         // An effect of an earlier call that was answered first, has not expired and never came to an end.

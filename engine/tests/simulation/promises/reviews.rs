@@ -37,12 +37,16 @@ impl Call<'_> {
     /// The users whose yes was sent before then, by right and in time, and may have counted.
     pub(super) fn approvers<'r>(&self, review: &'r Review, before: Tick) -> BTreeSet<&'r str> {
         let may_have_counted = |ballot: &&Ballot| {
-            let is_in_time = review.noticed.is_none_or(|noticed| ballot.sent_at <= noticed + REVIEW_TTL);
+            let is_in_time = self.is_in_time(review, ballot);
             // A vote can count in one epoch, and lose its reply, and then be turned away in the next.
             let was_taken = matches!(ballot.fate, Fate::Counted(_) | Fate::Uncertain) || self.has_failed_over;
             ballot.approves && ballot.is_eligible && ballot.sent < before && is_in_time && was_taken
         };
         review.ballots.iter().filter(may_have_counted).map(|ballot| ballot.voter.user()).collect()
+    }
+
+    fn is_in_time(&self, review: &Review, ballot: &Ballot) -> bool {
+        self.has_clock_jumped || review.noticed.is_none_or(|noticed| ballot.sent_at <= noticed + REVIEW_TTL)
     }
 
     pub(super) fn has_quorum(&self, review: &Review, before: Tick) -> bool {
@@ -72,7 +76,7 @@ impl Call<'_> {
             ensure!(ballot.fate != Fate::Uncertain || !self.world.weather.is_calm(), "with no fault, a vote failed");
             if let Fate::Counted(_) = ballot.fate {
                 ensure!(voters.insert(ballot.voter.user()) || self.is_split(), "a second vote counted: {ballot:?}");
-                let is_in_time = review.noticed.is_none_or(|noticed| ballot.sent_at <= noticed + REVIEW_TTL);
+                let is_in_time = self.is_in_time(review, ballot);
                 ensure!(is_in_time, "a vote counted after its review had expired: {ballot:?}");
             }
         }
@@ -167,13 +171,11 @@ impl Call<'_> {
 
     /// A deadline is set after code has come to the question.
     fn no_review_expires_early(&self) -> Verdict {
-        for review in &self.reviews {
+        for review in self.reviews.iter().filter(|_| !self.has_clock_jumped) {
             let is_of_it =
                 |it: &&Reading| (it.call, &it.question, it.fact) == (self.index, &review.question, review.fact);
             let soonest = self.record.readings.iter().find(is_of_it).map(|first| first.at + REVIEW_TTL);
-            // A voter can read the review on one primary, and miss its deadline on another that has neither.
-            let ballots = review.ballots.iter().filter(|ballot| ballot.saw_one_epoch);
-            let mut late = ballots.filter(|ballot| ballot.fate == Fate::Closed(ReviewState::Expired));
+            let mut late = review.ballots.iter().filter(|ballot| ballot.fate == Fate::Closed(ReviewState::Expired));
             ensure!(late.all(|ballot| ballot.answered_at >= soonest), "{:?} expired early", review.message);
         }
         Ok(())

@@ -9,12 +9,13 @@ use std::{
     fmt,
 };
 
-use mrtr_engine::__private::{Hasher, key};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use mrtr_engine::__private::Hasher;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use self::oversight::Oversight;
-use crate::primaries::Moment;
+use crate::shards::Moment;
 
 /// Orders everything that is recorded.
 pub type Tick = usize;
@@ -24,8 +25,6 @@ pub struct Record {
     now: Tick,
     /// Each call's id and tool. Everywhere else a call is its index here.
     pub calls: Vec<(String, usize)>,
-    /// The id of each log's call, by its key.
-    pub logs: BTreeMap<String, String>,
     /// Each time that a handler succeeded, its call.
     pub successes: Vec<usize>,
     /// The id of each task whose cancellation was acknowledged, and when that was.
@@ -206,14 +205,6 @@ pub struct OwnQuestion {
     pub warning: Option<String>,
 }
 
-fn bytes_of(hex: &str) -> Option<[u8; 16]> {
-    u128::from_str_radix(hex, 16).ok().map(u128::to_be_bytes)
-}
-
-fn log_of_task(id: &str) -> Option<String> {
-    Some(key("call", &Hasher::keyed("key", &bytes_of(id.strip_prefix("task_")?)?).finish()))
-}
-
 impl Record {
     pub fn call_with(&mut self, id: &str, tool: usize) -> usize {
         self.calls.iter().position(|(known, _)| known == id).unwrap_or_else(|| {
@@ -222,18 +213,18 @@ impl Record {
         })
     }
 
+    fn call_at(&self, address: [u8; 16]) -> Option<usize> {
+        let id = format!("{:032x}", u128::from_be_bytes(address));
+        self.calls.iter().position(|(known, _)| *known == id)
+    }
+
     pub fn call_of_task(&self, id: &str) -> Option<usize> {
-        self.call_of_log(&log_of_task(id)?)
+        let secret = u128::from_str_radix(id.strip_prefix("task_")?, 16).ok()?.to_be_bytes();
+        self.call_at(Hasher::keyed("key", &secret).finish())
     }
 
-    /// By the id that reviewers and operators know it by.
-    pub fn call_at(&self, address: &str) -> Option<usize> {
-        self.call_of_log(&key("call", &bytes_of(address)?))
-    }
-
-    pub fn call_of_log(&self, key: &str) -> Option<usize> {
-        let call = self.logs.get(key)?;
-        self.calls.iter().position(|(known, _)| known == call)
+    pub fn call_of_key(&self, key: &str) -> Option<usize> {
+        self.call_at(BASE64_URL_SAFE_NO_PAD.decode(key.split_once(":call:")?.1).ok()?.try_into().ok()?)
     }
 
     /// The call of its task, or of the last round that the request ran, or else of its handle.

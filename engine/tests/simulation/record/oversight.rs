@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use mrtr::{
     Principal, audit,
-    oversight::{CallState, ReviewState},
+    oversight::{CallDetails, CallState, ReviewState},
 };
 use tokio::time::Instant;
 
@@ -24,6 +24,8 @@ pub struct Oversight {
     pub inboxes_searched: usize,
     /// How many unattended calls had no runner when the faults ended, and then got one or an end.
     pub recoveries: usize,
+    /// Each stored call as operators saw it in the end.
+    pub last_seen: Vec<CallDetails>,
 }
 
 /// A review as its reviewers were shown it.
@@ -49,8 +51,6 @@ pub struct Ballot {
     pub sent_at: Instant,
     pub answered: Option<Tick>,
     pub answered_at: Option<Instant>,
-    /// Whether the store had one primary from its sending to its answer.
-    pub saw_one_epoch: bool,
     pub fate: Fate,
 }
 
@@ -120,6 +120,10 @@ impl fmt::Display for Oversight {
             }
         }
         self.interventions.iter().try_for_each(|intervention| writeln!(f, "{intervention:?}"))?;
+        for seen in &self.last_seen {
+            let history: Vec<_> = seen.history().iter().map(|happening| happening.text()).collect();
+            writeln!(f, "{} {:?}: {}", seen.call().id(), seen.call().outcome(), history.join(" "))?;
+        }
         self.deliveries.iter().try_for_each(|delivery| writeln!(f, "{delivery:?}"))
     }
 }

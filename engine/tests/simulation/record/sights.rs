@@ -1,6 +1,6 @@
 //! The situations that came up, so that a test can see that the seeds reach them all.
 
-use mrtr::oversight::{CallState, ReviewState};
+use mrtr::oversight::{CallOutcome, CallState, ReviewState};
 
 use super::{
     Effect, Heard, Record,
@@ -21,6 +21,7 @@ impl Record {
             let mut polls = self.exchanges.iter().filter(|exchange| exchange.task.is_some());
             polls.any(|poll| poll.has_extension == has_extension && matches!(poll.heard, Heard::Done(..)))
         };
+        let last_seen = || self.oversight.last_seen.iter();
         let grounds = || self.effects.iter().flat_map(|effect| &effect.basis.used);
         let warned = |words: &str| {
             self.openings.iter().any(|opening| opening.warning.as_ref().is_some_and(|warning| warning.contains(words)))
@@ -53,6 +54,14 @@ impl Record {
             ("a cancelled task", self.exchanges.iter().any(|exchange| matches!(exchange.heard, Heard::Cancelled(_)))),
             ("an interrupted task", told(false, "was interrupted. Its outcome")),
             ("a task stopped by a shutdown", told(false, "because its replica was shutting down")),
+            (
+                "an unknown outcome shown to operators",
+                last_seen().any(|it| it.call().outcome() == Some(CallOutcome::Unknown)),
+            ),
+            (
+                "a result that came after its call had been ended",
+                last_seen().flat_map(|it| it.history()).any(|it| it.text().contains("came back, and reported")),
+            ),
         ];
         let sights = sights.into_iter().filter(|(_, seen)| *seen).map(|(sight, _)| sight.into());
         sights.chain(self.events.iter().map(|(.., event)| event.clone())).collect()

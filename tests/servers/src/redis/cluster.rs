@@ -77,6 +77,15 @@ impl Cluster {
         panic!("no shard serves {key}");
     }
 
+    /// The name in Redis of a record's log, which has a hash tag before it.
+    pub async fn name_of_log(&self, key: &str) -> String {
+        let mut names = String::new();
+        for shard in &self.shards {
+            names += &shard.primary.command(&format!("KEYS *log:{key}")).await;
+        }
+        names.trim().into()
+    }
+
     /// The shard's replica gets everything so far, and nothing more.
     pub async fn lag(&self, shard: usize) {
         let Shard { primary, replica } = &self.shards[shard];

@@ -1,0 +1,98 @@
+//! What the whole replica shares, and what one request brings.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+
+use super::{Trouble, watch::CallWatchers};
+use crate::{
+    admission::Admission,
+    crash::HookSlot,
+    ending::{Addressee, Cause, Ending, Ran},
+    fleet::{grants::Grants, hub::Hub, pages::Pages, registry::Registry},
+    limits::Limits,
+    log::{Address, CallId},
+    machine::{Labels, Retention},
+    observe::EventKind,
+    principal::Principal,
+    replay::Client,
+    reply::Final,
+    report::{CallReporter, Reporter},
+    storage::ClockedStore,
+    subject::Subject,
+    timing::Timing,
+    trace::TraceContext,
+};
+
+/// Brings a call that has no card from an older format, and says whether there was one.
+pub(crate) type Upgrade = for<'a> fn(&'a Arc<Environment>, Address) -> BoxFuture<'a, Result<bool, Trouble>>;
+
+#[expect(missing_debug_implementations)]
+#[doc(hidden)]
+pub struct Environment {
+    /// The server's name, to which everything stored is bound.
+    pub name: String,
+    pub timing: Timing,
+    pub limits: Limits,
+    pub admission: Arc<Admission>,
+    pub crash_hook: HookSlot,
+    pub(crate) retention: Retention,
+    pub(crate) store: Arc<ClockedStore>,
+    pub(crate) labels: Labels,
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) grants: Grants,
+    pub(crate) pages: Arc<Pages>,
+    pub(crate) reporter: Reporter,
+    pub(crate) watchers: CallWatchers,
+    /// The tasks that have a round running on this replica, and the requests that wait here for a task's result. Both
+    /// are filed under the call's key.
+    pub(crate) running_tasks: Registry<()>,
+    pub(crate) waiters: super::Waiters,
+    pub(crate) upgrade: Upgrade,
+}
+
+/// A client's request, joined to the item that it calls.
+#[derive(Clone)]
+pub struct Job {
+    pub env: Arc<Environment>,
+    /// A poll's has no arguments.
+    pub subject: Arc<Subject>,
+    pub principal: Option<Principal>,
+    pub client: Client,
+    /// Whether the job is for a round after the first.
+    pub is_resuming: bool,
+    /// Cancelled once the client has cancelled or left.
+    pub client_gone: CancellationToken,
+    /// Present if the request seems to name a parent for the round's span.
+    pub trace: Option<TraceContext>,
+}
+
+impl Job {
+    pub fn reporter<'a>(&'a self, call: Option<&'a CallId>) -> CallReporter<'a> {
+        let (item, arguments) = (&self.subject.terms.item, Some(&*self.subject).filter(|it| !it.arguments.is_null()));
+        let (reporter, caller) = (&self.env.reporter, self.principal.as_ref());
+        CallReporter { reporter, call, item, caller, visitor: None, arguments }
+    }
+
+    pub fn observe(&self, id: Option<&CallId>, kind: EventKind<'_>) {
+        self.reporter(id).observe(kind);
+    }
+
+    pub fn addressee<'a>(&'a self, call: Option<&'a CallId>) -> Addressee<'a> {
+        let (subject, version, is_resuming) = (&*self.subject, self.client.version, self.is_resuming);
+        // Every round of a legacy call is in one request.
+        Addressee { subject, version, call, is_resuming, has_run_a_round: is_resuming && version.is_legacy() }
+    }
+
+    pub fn tell(&self, call: Option<&CallId>, cause: Cause, ran: Ran) -> Final {
+        Ending { cause, ran }.tell(&self.addressee(call))
+    }
+
+    /// The cause for refusing the call as a task, if its arguments are too large to store.
+    pub fn excess_as_task(&self) -> Option<Cause> {
+        let extras = self.subject.extras().map_or(0, |extras| extras.text().len());
+        let (bytes, limit) = (self.subject.arguments_text().len() + extras, self.env.limits.task_arguments_bytes);
+        (bytes > limit).then_some(Cause::ArgumentsOverLimit { bytes, limit })
+    }
+}

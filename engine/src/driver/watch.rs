@@ -1,0 +1,138 @@
+//! Waiting for a call to change. All the requests on a replica that wait for the same thing share one watcher.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use mrtr_store::StoreError;
+use parking_lot::Mutex;
+use tokio::{sync::oneshot, time::timeout};
+
+use super::{Actor, Driver, Environment, Part, Trouble};
+use crate::{
+    fleet::{
+        registry::{Registration, Registry},
+        watchers::Watchers,
+    },
+    log::{Handle, RoundId, format::Stage},
+    machine::Input,
+    reply::Final,
+    storage::{BRIEFLY, deadline},
+};
+
+/// The first and the longest pause between reads of a running call's card.
+const POLL: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(100));
+
+/// Each watcher is filed with the call as it first saw it, so that a duplicate can join without reading the store.
+pub type CallWatchers = Watchers<Driver, Result<Changed, Trouble>>;
+
+/// What a watcher gives all who wait with it.
+#[derive(Clone)]
+pub struct Changed {
+    driver: Driver,
+    is_heard: Arc<AtomicBool>,
+}
+
+fn name_of_round(key: &str, stage: Stage, round: RoundId) -> String {
+    format!("{key} {stage:?} {round:?}")
+}
+
+impl Driver {
+    /// How often a task that is waited for is looked at. The bus says only when a round has closed.
+    pub const TICK: Duration = Duration::from_millis(400);
+
+    /// The call as a watcher of this handle's running round has seen it, if there is one.
+    pub fn of_watched(env: &Environment, handle: &Handle, actor: Actor) -> Option<Self> {
+        let (seen, _) = env.watchers.find(&name_of_round(&handle.address().key(), Stage::Running, handle.round))?;
+        Some(Self { actor, ..seen }).filter(|seen| seen.call.log.is_some())
+    }
+
+    /// A text that differs between any two states to which a waiter would react differently.
+    fn signature(&self, heeds_lease: bool) -> String {
+        let (summary, state) = (self.summary(), &self.summary().state);
+        let name = name_of_round(&self.key, state.stage, state.round);
+        match summary.task() {
+            // A running round may append continuously.
+            Some(task) => {
+                let position = if state.stage == Stage::Running { task.activity.changed_ms } else { self.call.log_len };
+                format!("{name} {position} {:?} {} {}", self.call.read_in, task.is_stopping, self.runs_here())
+            }
+            None if heeds_lease => format!("{name} {:?}", summary.lease),
+            None => name,
+        }
+    }
+
+    /// Waits until the call stands differently or, with `heeds_lease`, until its runner has shown that it lives.
+    /// Meanwhile the watcher does what comes due.
+    pub async fn wait_for_change(&mut self, heeds_lease: bool) -> Result<(), Trouble> {
+        let seen = self.signature(heeds_lease);
+        let watcher =
+            Self::of(self.env.clone(), self.key.clone(), self.call.clone(), self.version.clone(), Actor::Nobody);
+        let watching = watcher.clone().watch(seen.clone(), heeds_lease);
+        let found = self.env.watchers.join(&seen, watcher, watching).await;
+        let Changed { driver, is_heard } =
+            found.map_err(|_| StoreError::refused("the store's code has panicked"))??;
+        (self.call, self.version, self.is_stale) = (driver.call, driver.version, false);
+        // Only one takeover can win, so the others give the first a moment to write it.
+        let state = &self.summary().state;
+        if state.stage == Stage::Interrupted && state.can_be_continued && is_heard.swap(true, Relaxed) {
+            timeout(BRIEFLY, Box::pin(self.wait_for_change(false))).await.unwrap_or(Ok(()))?;
+        }
+        Ok(())
+    }
+
+    async fn watch(mut self, seen: String, heeds_lease: bool) -> Result<Changed, Trouble> {
+        let (bus, is_task) = (self.env.hub.watch(self.key.to_string()), self.summary().task().is_some());
+        let (mut pause, longest) = if is_task { (Duration::ZERO, Self::TICK) } else { POLL };
+        while self.signature(heeds_lease) == seen {
+            bus.changed(pause).await;
+            pause = if is_task { longest } else { (pause * 2).min(longest) };
+            self.read(Part::Card, deadline()).await?;
+            self.apply(Input::Time).await?;
+        }
+        // Every duplicate is about to need the round's reply.
+        if !is_task && self.summary().state.stage != Stage::Running {
+            self.read(Part::Whole, deadline()).await?;
+        }
+        Ok(Changed { driver: self, is_heard: Arc::default() })
+    }
+}
+
+/// The requests that wait for tasks' results. A result that the log does not have can reach one of them straight from
+/// its runner.
+#[derive(Default)]
+pub struct Waiters(Registry<Mutex<Option<oneshot::Sender<Final>>>>);
+
+pub struct Waiter {
+    result: oneshot::Receiver<Final>,
+    _registration: Registration<Mutex<Option<oneshot::Sender<Final>>>>,
+}
+
+impl Waiters {
+    pub fn register(&self, key: &Arc<str>) -> Waiter {
+        let (sender, result) = oneshot::channel();
+        Waiter { result, _registration: self.0.register(key.to_string(), Mutex::new(Some(sender))) }
+    }
+
+    /// Gives a task's result to the request that has waited longest for it on this replica, if there is one.
+    pub fn hand_over(&self, key: &str, result: Final) {
+        if let Some(waiter) = self.0.find(key, |waiter| waiter.lock().take()) {
+            waiter.send(result).ok();
+        }
+    }
+}
+
+impl Waiter {
+    /// Cancel-safe. It returns at most once.
+    pub async fn result(&mut self) -> Final {
+        (&mut self.result).await.expect("its sender is dropped only with its registration")
+    }
+
+    pub fn try_result(&mut self) -> Option<Final> {
+        self.result.try_recv().ok()
+    }
+}

@@ -1,0 +1,176 @@
+//! The value of a call's card. It is written with every change, so it is kept small.
+
+use std::fmt;
+
+use bincode::{Decode, Encode, config};
+use bytes::Bytes;
+
+use super::{CallOutcome, Epoch, History, Method, Owner, Unreadable};
+use crate::{json::Digest, log::RoundId};
+
+const VERSION: u8 = 2;
+const LONGEST: usize = 1 << 26;
+
+/// All that a list, the waker, a repeat and most polls need of a call. Times are by the store's clock, since 1970.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Summary {
+    /// The start of a digest of the server's name.
+    pub server: [u8; 8],
+    pub method: Method,
+    pub name: String,
+    pub revision: Option<String>,
+    pub owner: Option<Owner>,
+    /// As JSON, with secrets masked and long values cut.
+    pub arguments: String,
+    pub created_us: u64,
+    /// When its log last grew.
+    pub updated_ms: u64,
+    /// When its client can no longer go on with it, or get its reply.
+    pub expires_ms: u64,
+    /// How long a question waits, and a reply is kept.
+    pub ttl_ms: u64,
+    /// Present while a round runs.
+    pub lease: Option<Lease>,
+    /// Present if it notices repeats.
+    pub identity: Option<Identity>,
+    /// Whether a client that was still connected has been given its result.
+    pub is_delivered: bool,
+    /// Whether it has ever waited with a log that counts as large.
+    pub is_large: bool,
+    /// Whether so many calls have ended since that it is no longer listed.
+    pub is_forgotten: bool,
+    pub history: History,
+    pub state: LogSummary,
+}
+
+/// The part of a summary that is made from the log, and so stays as it is once the log has gone.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct LogSummary {
+    pub stage: Stage,
+    pub round: RoundId,
+    pub written_in: Option<Epoch>,
+    /// When time alone next changes it.
+    pub due_ms: Option<u64>,
+    pub is_revoked: bool,
+    /// The reason or the note, if an operator has revoked or settled it.
+    pub operators_words: Option<String>,
+    /// Whether an identical call could repeat something that this one did.
+    pub may_have_run: bool,
+    /// Whether an identical call can join it, if it is a task, and otherwise take over its round.
+    pub can_be_continued: bool,
+    pub has_personal_answers: bool,
+    pub task: Option<Box<TaskSummary>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+pub enum Stage {
+    #[default]
+    Running,
+    Waiting,
+    Interrupted,
+    Done(CallOutcome),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Lease {
+    /// It is 0 once the runner has given the lease up.
+    pub until_ms: u64,
+    /// The epoch in which it was last renewed, if that is not the one that the log records.
+    pub renewed_in: Option<Epoch>,
+}
+
+/// What identical calls find each other by.
+#[derive(Clone, Copy, Debug, Encode, Decode)]
+pub struct Identity {
+    /// A digest of the server's name, the principal, the tool, its revision and the arguments.
+    pub digest: Digest,
+    /// The call's secret, if a repeat may need it. Only a caller who has the exact arguments can unseal it.
+    pub sealed_secret: Option<[u8; 16]>,
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct TaskSummary {
+    pub created_ms: u64,
+    /// Whether a round could start now, if a replica with its code were asked.
+    pub is_ready: bool,
+    pub is_stopping: bool,
+    /// If it is unattended, a digest of the credentials and capabilities that it has stored.
+    pub caller: Option<[u8; 8]>,
+    /// The names of the questions that its client has yet to answer.
+    pub questions: Vec<String>,
+    pub is_at_doubt: bool,
+    pub awaits_pages: bool,
+    pub open_reviews: Vec<OpenReview>,
+    /// Whether any review is open or approved, so that a doubt goes to reviewers.
+    pub has_live_reviews: bool,
+    /// The position in the log of the event that closed its last round.
+    pub reply_at: u64,
+    pub activity: Activity,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct OpenReview {
+    pub group: String,
+    pub approvals: u32,
+    pub quorum: u32,
+    pub opened_ms: u64,
+}
+
+/// What a task's client is told of its work.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Activity {
+    pub progress: Option<Progress>,
+    /// In words, the steps that have run and are running.
+    pub steps: String,
+    /// When a running round last changed either.
+    pub changed_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Progress {
+    pub done: f64,
+    pub total: Option<f64>,
+    pub message: Option<String>,
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self { message: Some(message), .. } => f.write_str(message),
+            Self { done, total: Some(total), .. } => write!(f, "{done} of {total}"),
+            Self { done, .. } => write!(f, "{done}"),
+        }
+    }
+}
+
+impl Summary {
+    /// The version byte, the summary in bincode with integers of variable size, and a CRC-32 of all that.
+    pub fn encode(&self) -> Bytes {
+        super::seal_in((VERSION, self), config::standard())
+    }
+
+    pub fn decode(card: &[u8]) -> Result<Self, Unreadable> {
+        let body = super::checked(card, VERSION)?;
+        match bincode::decode_from_slice(body, config::standard().with_limit::<LONGEST>()) {
+            Ok((summary, read)) if read == body.len() => Ok(summary),
+            _ => Err(Unreadable::UnknownEvent),
+        }
+    }
+
+    pub fn task(&self) -> Option<&TaskSummary> {
+        self.state.task.as_deref()
+    }
+
+    pub fn is_done(&self) -> bool {
+        matches!(self.state.stage, Stage::Done(_))
+    }
+
+    pub fn is_unattended(&self) -> bool {
+        self.task().is_some_and(|task| task.caller.is_some())
+    }
+
+    /// Whether the store, which is now in `epoch`, may have lost a claim or a takeover that came after this.
+    pub fn is_in_doubt(&self, epoch: Option<Epoch>) -> bool {
+        !self.is_done() && self.state.written_in.zip(epoch).is_some_and(|(written, read)| written != read)
+    }
+}

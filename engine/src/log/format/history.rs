@@ -1,0 +1,294 @@
+//! What has happened to a call. Observers and the audit are told each thing, and the card keeps it for operators.
+
+use bincode::{Decode, Encode, config};
+use serde_json::Value;
+
+use super::{Answered, CallEvent, CallOutcome, Entry, Note, Open, OpenKind};
+use crate::{
+    json::{self, Digest, Hasher},
+    log::printable,
+};
+
+/// The most bytes of arguments in a card, and of happenings. Together they are 4 KiB.
+const LONGEST_ARGUMENTS: usize = 1536;
+const LONGEST_HISTORY: usize = 2560;
+/// The most bytes of one text in a history, and of one name.
+const LONGEST_TEXT: usize = 600;
+const LONGEST_NAME: usize = 100;
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum Happened {
+    Asked {
+        question: String,
+        text: String,
+    },
+    AwaitedPage {
+        question: String,
+    },
+    Answered {
+        question: String,
+        fate: Fate,
+    },
+    /// Its client never came back to answer it.
+    Expired {
+        question: String,
+    },
+    /// A grant stood in for the answer.
+    Remembered {
+        question: String,
+        text: String,
+    },
+    Reopened {
+        question: String,
+        changed: bool,
+    },
+    RoundStarted,
+    StepStarted {
+        step: String,
+    },
+    StepFinished {
+        step: String,
+        succeeded: bool,
+    },
+    Paused,
+    Interrupted {
+        is_final: bool,
+    },
+    CameBack,
+    TakenOver,
+    Warned,
+    Adopted,
+    InDoubt,
+    BecameTask,
+    ReviewOpened {
+        number: u64,
+        question: String,
+        group: String,
+        quorum: u32,
+        text: String,
+    },
+    Voted {
+        review: u64,
+        user: String,
+        rejection: Option<String>,
+    },
+    ReviewExpired {
+        review: u64,
+    },
+    Cancelled,
+    Revoked {
+        by: String,
+        reason: String,
+    },
+    Settled {
+        by: String,
+        note: String,
+    },
+    Ended(CallOutcome),
+    EndedLate(CallOutcome),
+    /// Stands for so many happenings that had no room, and has their digest.
+    Cut {
+        count: u32,
+        digest: Digest,
+    },
+}
+
+/// What came of a question, without the answer's content.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub enum Fate {
+    Accepted,
+    Consented,
+    Declined,
+    Refused,
+    Cancelled,
+    TimedOut,
+    Failed,
+}
+
+impl Fate {
+    fn of(answer: &Answered) -> Self {
+        match answer {
+            Answered::Accepted(_) | Answered::Approved { .. } => Self::Accepted,
+            Answered::Consented => Self::Consented,
+            Answered::Declined | Answered::ChoseNo => Self::Declined,
+            Answered::PageRefused(_) | Answered::Rejected { .. } => Self::Refused,
+            Answered::Cancelled => Self::Cancelled,
+            Answered::TimedOut | Answered::Expired { .. } => Self::TimedOut,
+            Answered::Malformed | Answered::ClientError(_) => Self::Failed,
+        }
+    }
+}
+
+/// Reads what has happened from a log's entries, in their order.
+#[derive(Default)]
+pub struct Happenings {
+    pub all: Vec<Happened>,
+    /// The memo whose `StepFinished` comes next.
+    memo: Option<String>,
+}
+
+impl Happenings {
+    pub fn read(&mut self, entry: &Entry) {
+        let happened = match entry {
+            Entry::Event(event) => return self.read_event(event),
+            Entry::Note(Note::Memo(name)) => return self.memo = Some(name.clone()),
+            Entry::Note(Note::Warning(_)) => Happened::Warned,
+            Entry::Note(Note::Adopted) => Happened::Adopted,
+            Entry::Note(Note::Revoked(it)) => Happened::Revoked { by: it.by.clone(), reason: it.text.clone() },
+            Entry::Note(Note::Settled(it)) => Happened::Settled { by: it.by.clone(), note: it.text.clone() },
+            Entry::Note(_) => return,
+        };
+        self.all.push(happened);
+    }
+
+    fn read_event(&mut self, event: &CallEvent) {
+        let answered = |name: &String, answer| Happened::Answered { question: name.clone(), fate: Fate::of(answer) };
+        if let CallEvent::Claimed { answers, .. } | CallEvent::Doubted { answers, .. } = event {
+            self.all.extend(answers.iter().map(|(name, answer)| answered(name, answer)));
+        }
+        self.all.push(match event {
+            CallEvent::Claimed { .. } => Happened::RoundStarted,
+            CallEvent::Doubted { .. } => Happened::InDoubt,
+            CallEvent::Answered { name, answer } => answered(name, answer),
+            CallEvent::Heartbeat => Happened::CameBack,
+            CallEvent::Interrupted { is_final } => Happened::Interrupted { is_final: *is_final },
+            CallEvent::TakenOver { .. } => Happened::TakenOver,
+            CallEvent::StepStarted { name } => Happened::StepStarted { step: name.clone() },
+            CallEvent::StepFinished { name, .. } if self.memo.take_if(|memo| memo == name).is_some() => return,
+            CallEvent::StepFinished { name, result } => {
+                Happened::StepFinished { step: name.clone(), succeeded: result.is_ok() }
+            }
+            CallEvent::Reopened { name, changed } => Happened::Reopened { question: name.clone(), changed: *changed },
+            CallEvent::Suspended { open, .. } if open.is_empty() => Happened::Paused,
+            CallEvent::Suspended { open, .. } => return self.all.extend(open.iter().map(asked)),
+            CallEvent::BecameTask(_) => Happened::BecameTask,
+            CallEvent::BecameTaskAtReviews(_, open) => {
+                return self.all.extend([Happened::BecameTask].into_iter().chain(open.iter().map(asked)));
+            }
+            CallEvent::Voted { review, vote } => {
+                Happened::Voted { review: *review, user: vote.user.clone(), rejection: vote.rejection.clone() }
+            }
+            CallEvent::Expired { review } => Happened::ReviewExpired { review: *review },
+            CallEvent::Cancelled => Happened::Cancelled,
+            CallEvent::Joined { .. } => Happened::Ended(CallOutcome::Joined),
+            CallEvent::Ended(end) => Happened::Ended(end.outcome),
+            CallEvent::EndedLate(outcome) => Happened::EndedLate(*outcome),
+            _ => return,
+        });
+    }
+
+    /// Adds the text of a question that has been asked. Most logs do not have it.
+    pub fn show(&mut self, name: &str, message: &str) {
+        for happened in self.all.iter_mut().rev() {
+            match happened {
+                Happened::Asked { question, text } if question == name => {
+                    return *text = shortened(message, LONGEST_TEXT);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn asked(Open { name, kind, .. }: &Open) -> Happened {
+    let question = name.clone();
+    match kind {
+        OpenKind::Url { consented: true, .. } => Happened::AwaitedPage { question },
+        OpenKind::Review(terms) => {
+            let (number, group, quorum) = (terms.number, terms.group.clone(), terms.quorum);
+            Happened::ReviewOpened { number, question, group, quorum, text: shortened(&terms.message(), LONGEST_TEXT) }
+        }
+        _ => Happened::Asked { question, text: String::new() },
+    }
+}
+
+/// Oldest first, each with the milliseconds since the call began.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct History(pub Vec<(u64, Happened)>);
+
+impl History {
+    /// Adds to the history. If it is then too long, steps go from its middle, and after them anything else.
+    pub fn extend(&mut self, after_ms: u64, happenings: &[Happened]) {
+        for happened in happenings {
+            self.0.push((after_ms, happened.clone().shortened()));
+            while self.0.len() > 4 && super::size_in(self, config::standard()) > LONGEST_HISTORY {
+                self.cut_one();
+            }
+        }
+    }
+
+    fn cut_one(&mut self) {
+        let is_step = |happened: &_| matches!(happened, Happened::StepStarted { .. } | Happened::StepFinished { .. });
+        let is_cut = |happened: &_| matches!(happened, Happened::Cut { .. });
+        let from_the_middle = || (self.0.len() / 2..self.0.len() - 1).chain((0..self.0.len() / 2).rev());
+        let step = from_the_middle().find(|at| is_step(&self.0[*at].1));
+        let at = step.or_else(|| from_the_middle().find(|at| !is_cut(&self.0[*at].1))).expect("only one is a cut");
+        let (after_ms, gone) = self.0.remove(at);
+        let cut = self.0.iter().position(|(_, happened)| is_cut(happened)).unwrap_or_else(|| {
+            self.0.insert(at, (after_ms, Happened::Cut { count: 0, digest: [0; 16] }));
+            at
+        });
+        if let Happened::Cut { count, digest } = &mut self.0[cut].1 {
+            let gone = bincode::encode_to_vec(gone, config::standard()).expect("a vector takes every write");
+            (*count, *digest) = (count.saturating_add(1), Hasher::keyed("cut", digest).part(gone).finish());
+        }
+    }
+}
+
+impl Happened {
+    fn shortened(mut self) -> Self {
+        let cut = |text: &mut String, most| {
+            if text.len() > most {
+                *text = shortened(text, most);
+            }
+        };
+        match &mut self {
+            Self::Remembered { question: name, text }
+            | Self::Revoked { by: name, reason: text }
+            | Self::Settled { by: name, note: text }
+            | Self::Voted { user: name, rejection: Some(text), .. } => {
+                cut(name, LONGEST_NAME);
+                cut(text, LONGEST_TEXT);
+            }
+            Self::Asked { question: name, .. }
+            | Self::Expired { question: name }
+            | Self::AwaitedPage { question: name }
+            | Self::Answered { question: name, .. }
+            | Self::Reopened { question: name, .. }
+            | Self::ReviewOpened { question: name, .. }
+            | Self::StepStarted { step: name }
+            | Self::StepFinished { step: name, .. } => cut(name, LONGEST_NAME),
+            _ => {}
+        }
+        self
+    }
+}
+
+/// The text in at most `most` bytes, which must leave room to say how much was cut and give the digest of that.
+fn shortened(text: &str, most: usize) -> String {
+    const NOTICE: usize = 64;
+    if text.len() <= most {
+        return text.into();
+    }
+    let (start, rest) = text.split_at(text.floor_char_boundary(most - NOTICE));
+    format!("{start}… ({} more bytes, digest {})", rest.len(), printable(&Hasher::new("cut").part(rest).finish()))
+}
+
+/// The arguments as a card has them. They stay JSON: a long argument becomes a text that is cut, and if that is not enough, all of it becomes
+/// one text that is cut.
+pub fn shortened_arguments(arguments: String) -> String {
+    if arguments.len() <= LONGEST_ARGUMENTS {
+        return arguments;
+    }
+    let mut members: serde_json::Map<_, Value> = serde_json::from_str(&arguments).unwrap_or_default();
+    let share = (LONGEST_ARGUMENTS * 3 / 4 / members.len().max(1)).max(LONGEST_NAME);
+    for member in members.values_mut() {
+        let text = member.as_str().map_or_else(|| json::text(member), Into::into);
+        if text.len() > share {
+            *member = shortened(&text, share).into();
+        }
+    }
+    Some(json::text(&members))
+        .filter(|text| text.len() <= LONGEST_ARGUMENTS && !members.is_empty())
+        .unwrap_or_else(|| json::text(&shortened(&arguments, LONGEST_ARGUMENTS / 2)))
+}

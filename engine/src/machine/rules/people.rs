@@ -1,0 +1,52 @@
+//! What reviewers and operators do to a call. Each act is one conditional write, so it and a claim cannot both win.
+
+use super::Rules;
+use crate::{
+    ending::Cause,
+    log::format::{CallEvent, Intervention, Note, Vote},
+    machine::{Decision, Then, Visit},
+    principal::Principal,
+};
+
+impl Rules<'_> {
+    /// Whether the voter is one of the review's reviewers has been checked, since that never changes.
+    pub(super) fn vote(&self, number: u64, voter: &Principal, rejection: Option<&str>) -> Decision {
+        let is_waiting = !self.log.is_done() && self.log.writer().is_none();
+        match self.log.reviews().undecided().find(|review| is_waiting && review.terms.number == number) {
+            // The vote was meant for a review that may have been decided already.
+            Some(_) if self.call.is_in_doubt() => self.raise_doubt(&Visit::default(), Vec::new()),
+            Some(review) if !review.votes.iter().any(|vote| voter.is_person(&vote.user)) => {
+                let vote =
+                    Vote { user: voter.user.clone(), rejection: rejection.map(Into::into), unix_ms: self.now_ms };
+                Decision::from(Then::Done).add(CallEvent::Voted { review: number, vote }).edit(self.wait_on())
+            }
+            _ => Then::Declined.into(),
+        }
+    }
+
+    /// A running round is only asked to stop. It ends the call itself, unless it is interrupted first.
+    pub(super) fn revoke(&self, by: &str, reason: &str) -> Decision {
+        let (revocation, writer) = (self.words(by, reason), self.log.writer());
+        let cause = Cause::revoked(&revocation, writer.is_some());
+        let recorded = Decision::from(Then::Done).add(Note::Revoked(revocation));
+        match writer {
+            _ if self.log.is_done() => Then::Declined.into(),
+            _ if self.log.revocation.is_some() => Then::Done.into(),
+            Some(writer) if !writer.is_interrupted => recorded,
+            _ => self.end_after(recorded, cause, self.call.ran()),
+        }
+    }
+
+    pub(super) fn settle(&self, by: &str, note: &str) -> Decision {
+        let recorded = Decision::from(Then::Done).add(Note::Settled(self.words(by, note)));
+        match self.call.summary.awaits_an_operator() {
+            false => Then::Declined.into(),
+            true if self.log.is_done() => recorded,
+            true => self.end_after(recorded, Cause::Settled(note.into()), self.call.ran()),
+        }
+    }
+
+    fn words(&self, by: &str, text: &str) -> Intervention {
+        Intervention { by: by.into(), text: text.into(), unix_ms: self.now_ms }
+    }
+}

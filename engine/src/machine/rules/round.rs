@@ -1,0 +1,137 @@
+//! What a runner writes. Its first write creates the call, if the round is the first.
+
+use bytes::Bytes;
+
+use super::Rules;
+use crate::{
+    ending::Ran,
+    json,
+    log::{
+        format::{CallEvent, CallOutcome, Note, TaskHeader},
+        review::edit_reviews,
+        state::Writer,
+    },
+    machine::{Decision, Edit, Limit, NewTask, News, Then},
+    replay::Suspension,
+};
+
+/// A call that waits with more than this many bytes of log counts towards `Limits::large_calls`.
+const LARGE: usize = 64 << 10;
+
+impl Rules<'_> {
+    pub(super) fn hear_runner(&self, recorded: &[Bytes], news: News<'_>) -> Decision {
+        let (log, attempt) = (self.log, self.with.attempt);
+        let Some(writer) = log.writer().filter(|writer| writer.attempt == attempt) else {
+            return self.hear_former_runner(news);
+        };
+        // After a lost reply or a failover the log can have more of the round's entries, or fewer, than were thought.
+        let missing = recorded.get(writer.recorded..).unwrap_or_default().to_vec();
+        let start = self.start_of_write(writer, news);
+        match news {
+            News::Alive { activity, also } => {
+                let back = writer.is_interrupted.then_some(CallEvent::Heartbeat);
+                let mut decision = Decision { recorded: missing, ..start }.add_all(back).edit(self.lease());
+                decision.edits.extend(activity.cloned().map(Edit::Activity));
+                decision.edits.extend(also.cloned().map(Edit::Also));
+                decision
+            }
+            News::Suspended { ran, .. } if let Some(cause) = self.call.cause_to_stop() => {
+                self.end_after(start.edit(Edit::Unlogged(missing)), cause, Ran::clone(ran))
+            }
+            News::Suspended { questions, task, .. } => {
+                self.suspend(Decision { recorded: missing, ..start }, writer, questions, task)
+            }
+            // Nothing replays a call that has ended, so the log gets none of the steps' values.
+            News::Ended { end, is_delivered } => start
+                .add(CallEvent::Ended(end.clone()))
+                .edit(Edit::Unlogged(missing))
+                .edit(Edit::Delivered(is_delivered))
+                .edit(Edit::ExpiresAt(self.now_ms + self.call.summary.ttl_ms)),
+            News::Joined(sealed_secret) => start
+                .add(CallEvent::Joined { sealed_secret })
+                .edit(Edit::Unlogged(missing))
+                .edit(Edit::ExpiresAt(self.now_ms + self.call.summary.ttl_ms)),
+            News::Halted if writer.is_interrupted || !self.call.is_stored => Then::Done.into(),
+            News::Halted => start.add(Note::LeaseGivenUp).edit(Edit::LeaseUntil(0)),
+        }
+    }
+
+    fn hear_former_runner(&self, news: News<'_>) -> Decision {
+        let (log, attempt) = (self.log, self.with.attempt);
+        let is_awaited = log.cut_short.is_some_and(|writer| writer.attempt == attempt) && log.late_outcome.is_none();
+        match news {
+            // The reply to its closing write was lost.
+            _ if log.was_closed_by(attempt) => Then::Done.into(),
+            News::Ended { end, .. } if is_awaited && end.outcome != CallOutcome::Unknown => {
+                Decision::from(Then::Ousted).add(CallEvent::EndedLate(end.outcome))
+            }
+            _ if log.was_written_by(attempt) => Then::Ousted.into(),
+            _ => Then::Gone.into(),
+        }
+    }
+
+    /// What a write has if it creates the call.
+    fn start_of_write(&self, writer: Writer, news: News<'_>) -> Decision {
+        let (mut decision, with) = (Decision::from(Then::Done), self.with);
+        let Some(code) = with.code.filter(|_| !self.call.is_stored) else { return decision };
+        // An unknown outcome is stored whatever the limits are.
+        if !matches!(news, News::Ended { .. }) {
+            decision.limits.extend((!with.has_seen_identical_calls).then_some((Limit::IdenticalCalls, 1)));
+            decision.limits.push((Limit::OpenCalls, with.limits.open_calls as u64));
+            // So nobody approves a task that cannot start.
+            decision.limits.extend(code.is_task().then_some((Limit::OpenTasks, with.limits.open_tasks as u64)));
+        }
+        // A try that landed may have been acted on, and then lost with its epoch. The call is then in doubt from its
+        // start.
+        let epoch = with.may_have_landed_in.unwrap_or(self.call.read_in);
+        let goes_on = code.resumable && !writer.resumable && matches!(news, News::Alive { .. });
+        decision.add_all(epoch.map(Note::Epoch)).add_all(goes_on.then_some(Note::Resumable))
+    }
+
+    fn suspend(&self, mut write: Decision, writer: Writer, at: &Suspension, task: Option<&NewTask>) -> Decision {
+        let (with, mut open) = (self.with, at.open.clone());
+        edit_reviews(&mut open, |review| review.opened_unix_ms = self.now_ms);
+        let ttl_ms = task.map_or(self.call.summary.ttl_ms, |task| task.header.ttl_ms);
+        write.edits.push(self.wait_at(&open, ttl_ms, task.is_some() || self.log.task.is_some()));
+        let texts = at.requests.iter().filter_map(|(name, asked)| Some((name.clone(), asked.message()?.into())));
+        write.edits.extend(texts.map(|(name, text)| Edit::Shown(name, text)));
+
+        let (closing, size) = match task {
+            None => {
+                let requests = if self.call.is_stored { json::text(&at.requests) } else { String::new() };
+                // A question belongs to the epoch in which it is written, unless the last one may have shown it:
+                //
+                //   this write, or a takeover, asks it  →  it is answered and claimed  →  a failover loses all that
+                let is_unseen = self.call.is_stored && !writer.resumable && with.may_have_landed_in.is_none();
+                write = write.add_all(self.stamp().filter(|_| is_unseen && !open.is_empty()));
+                let size =
+                    requests.len() + at.open.iter().filter_map(|it| it.review()).map(|it| it.text.len()).sum::<usize>();
+                (CallEvent::Suspended { open, requests }, size)
+            }
+            Some(NewTask { header, notes, sealed_secret }) => {
+                write.limits.insert(0, (Limit::IdenticalTasks, with.identical_tasks_seen + 1));
+                if !write.limits.iter().any(|(limit, _)| *limit == Limit::OpenTasks) {
+                    write.limits.push((Limit::OpenTasks, with.limits.open_tasks as u64));
+                }
+                write = write.add_all(notes.iter().cloned()).edit(Edit::SealedSecret(*sealed_secret));
+                let (header, size) =
+                    (TaskHeader { created_unix_ms: self.now_ms, ..header.clone() }, header.arguments.len());
+                (
+                    if open.is_empty() {
+                        CallEvent::BecameTask(header)
+                    } else {
+                        CallEvent::BecameTaskAtReviews(header, open)
+                    },
+                    size,
+                )
+            }
+        };
+        let size = size + self.call.log_bytes + write.recorded.iter().map(Bytes::len).sum::<usize>();
+        // A task that only pauses for a shutdown is not refused.
+        if size > LARGE && !self.call.summary.is_large && (task.is_some() || !at.open.is_empty()) {
+            write.limits.push((Limit::LargeCalls, with.limits.large_calls as u64));
+            write.edits.push(Edit::Large);
+        }
+        write.add(closing)
+    }
+}

@@ -1,0 +1,85 @@
+//! One call in full, from its card and from its log if that is still there.
+
+use serde_json::Value;
+
+use super::{
+    Call, CallDetails, OpenQuestion, QuestionKind, Review, StepState, StepSummary, history::history,
+    review::arguments_of,
+};
+use crate::{
+    driver::Driver,
+    log::{
+        format::{Happened, Open, OpenKind},
+        state::{Closed, Log},
+    },
+    machine::CallRecord,
+};
+
+pub(super) fn of(driver: &Driver) -> CallDetails {
+    let (record, call) = (&driver.call, Call::of(driver));
+    CallDetails {
+        arguments: arguments_of(record).or_else(|| Some(call.arguments().clone()).filter(|it| !it.is_null())),
+        progress: record.summary.task().and_then(|task| task.activity.progress.as_ref()).map(ToString::to_string),
+        questions: record.log.as_ref().map(|log| questions(record, log)).unwrap_or_default(),
+        steps: steps(record),
+        reviews: Review::all_of(record, |_, _| true),
+        history: history(&record.summary),
+        call,
+    }
+}
+
+/// The log has the steps that a long history leaves out, and the history those of a call's last round.
+fn steps(call: &CallRecord) -> Vec<StepSummary> {
+    let state = |succeeded| match succeeded {
+        None => StepState::Started,
+        Some(true) => StepState::Succeeded,
+        Some(false) => StepState::Failed,
+    };
+    let summary = |name: &String, succeeded| StepSummary { name: name.clone(), state: state(succeeded) };
+    let logged = call.memory.steps().into_iter().map(|(name, result)| summary(name, result.map(Result::is_ok)));
+    let mut steps: Vec<_> = logged.collect();
+    let logged = steps.len();
+    for (_, happened) in call.summary.history.0.iter().filter(|_| call.summary.is_done()) {
+        let step = match happened {
+            Happened::StepStarted { step } => summary(step, None),
+            Happened::StepFinished { step, succeeded } => summary(step, Some(*succeeded)),
+            _ => continue,
+        };
+        match steps.iter().position(|known| known.name == step.name) {
+            Some(at) if at >= logged => steps[at] = step,
+            Some(_) => {}
+            None => steps.push(step),
+        }
+    }
+    steps
+}
+
+fn questions(call: &CallRecord, log: &Log) -> Vec<OpenQuestion> {
+    let requests: Value = match log.last_reply() {
+        Some(Closed::Suspended { requests, .. }) => serde_json::from_str(requests).unwrap_or_default(),
+        _ => Value::Null,
+    };
+    let describe = |Open { name, kind, .. }: &Open| {
+        let in_history = call.summary.history.0.iter().rev().find_map(|(_, happened)| match happened {
+            Happened::Asked { question, text } if question == name && !text.is_empty() => Some(text.as_str()),
+            _ => None,
+        });
+        let sent =
+            || requests[name]["params"]["message"].as_str().or(call.memory.shown(name)).or(in_history).map(Into::into);
+        let (kind, message) = match kind {
+            OpenKind::Form => (QuestionKind::Form, sent()),
+            OpenKind::Confirmation => (QuestionKind::Confirmation, sent()),
+            OpenKind::Url { .. } => (QuestionKind::Url, sent()),
+            OpenKind::Request => (QuestionKind::Request, None),
+            OpenKind::Doubt => (QuestionKind::Doubt, None),
+            OpenKind::Review(terms) => (QuestionKind::Review, Some(terms.message())),
+        };
+        OpenQuestion { name: name.clone(), kind, message }
+    };
+    let unanswered = log.unanswered();
+    let is_awaited = |open: &&Open| {
+        log.reviews().undecided().any(|review| review.question == open.name)
+            || unanswered.iter().any(|it| it.name == open.name)
+    };
+    log.open().iter().filter(is_awaited).map(describe).collect()
+}

@@ -1,0 +1,106 @@
+//! What a runner writes while its handler runs: its steps, its progress and its lease. Each write also shows what
+//! others have added to the log.
+
+use std::{future::pending, time::Duration};
+
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{Runner, Unwritten, Word};
+use crate::{
+    driver::Part,
+    storage::{BRIEFLY, deadline},
+};
+
+/// A task's progress is written no more often than this, and a failed heartbeat is sent again this soon.
+const SOON: Duration = Duration::from_millis(500);
+
+impl Runner {
+    /// Returns only when the handler must be dropped. A round that is not resumable runs to its end whatever happens to
+    /// the store, because nobody else will run it.
+    pub(super) async fn keep_lease(&mut self) -> Unwritten {
+        let round = self.round.clone();
+        let (env, heartbeat) = (&round.job.env, round.job.env.timing.lease / 3);
+        let (mut renewed, mut next_look) = (Instant::now(), Instant::now());
+        let mut has_failed = false;
+        // A resumable task is not told of a shutdown, since it would fail when it should only move to another replica.
+        let stops_at_shutdown = round.is_task() && !round.writes_as_it_goes;
+        loop {
+            if next_look <= Instant::now() {
+                next_look =
+                    Instant::now() + if round.is_task() || has_failed { SOON.min(heartbeat) } else { heartbeat };
+            }
+            let activity = tokio::select! {
+                biased;
+                () = self.signal.cancelled(), if !self.has_made_room => {
+                    round.stop.cancel();
+                    Box::pin(self.make_room()).await;
+                    continue;
+                }
+                () = env.admission.closing().cancelled(), if stops_at_shutdown && !round.stop.is_cancelled() => {
+                    round.stop.cancel();
+                    continue;
+                }
+                () = sleep_until(next_look), if self.holds_lease => round.new_activity(self.driver().now_ms(), has_failed),
+                () = round.has_something_to_save() => None,
+            };
+            let wanted = round.start_saving();
+            if wanted.is_none()
+                && activity.is_none()
+                && !has_failed
+                && renewed.elapsed() + SOON.min(heartbeat) <= heartbeat
+            {
+                continue;
+            }
+            if self.listens.is_none() && !self.holds_lease {
+                self.listens = Some(env.hub.cancel_on_signal(round.address.key(), self.signal.clone()));
+            }
+            let (began, (ticket, also)) = (Instant::now(), wanted.unwrap_or_default());
+            let written = Box::pin(self.write(&mut Word::Alive(activity, also), self.first_deadline())).await;
+            has_failed = written.is_err();
+            match written {
+                Ok(()) => (self.holds_lease, renewed) = (true, began),
+                Err(why @ Unwritten::Repeats(_)) => return why,
+                Err(Unwritten::Store(_)) if ticket == 0 => {}
+                Err(why) if round.writes_as_it_goes => return why,
+                Err(Unwritten::Store(_) | Unwritten::AtLimit(_)) => {}
+                Err(why) => {
+                    // A poll has ended the task, so nobody will get its result.
+                    if round.is_task() && matches!(why, Unwritten::Ousted) {
+                        round.stop.cancel();
+                    }
+                    round.stop_saving();
+                    return pending().await;
+                }
+            }
+            round.finish_saving(ticket, !has_failed);
+            if self.driver().call.cause_to_stop().is_some() {
+                round.stop.cancel();
+            }
+        }
+    }
+
+    /// A first round that has waited for the store once already does not wait as long again.
+    pub(super) fn first_deadline(&self) -> Instant {
+        deadline()
+            - if self.start.has_waited && !self.holds_lease { crate::storage::PATIENCE / 2 } else { Duration::ZERO }
+    }
+
+    /// Writes nothing until the log says why the round is to stop. Otherwise:
+    ///
+    /// ```text
+    /// an operator reads the call  →  the runner records a step  →  the operator's write conflicts, again and again
+    /// ```
+    pub(super) async fn make_room(&mut self) {
+        let until = Instant::now() + BRIEFLY.min(self.round.job.env.timing.lease / 3);
+        let driver = self.driver();
+        while driver.read(Part::Card, Instant::now() + BRIEFLY).await.is_ok() {
+            let summary = driver.summary();
+            if summary.state.is_revoked || summary.task().is_some_and(|it| it.is_stopping) || Instant::now() >= until {
+                driver.read(Part::Whole, deadline()).await.ok();
+                break;
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+        self.has_made_room = true;
+    }
+}
