@@ -181,3 +181,29 @@ async fn a_store_that_cannot_keep_or_find_it_only_means_being_asked() {
         remember(&ada_on(&fleet, MODERN)).await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_killed_under_it_is_finished_by_its_repeat_or_else_asked_about() {
+    async fn pay(State(world): State<World>, ctx: Context) -> Result<&'static str> {
+        ctx.ask("approval", Elicit::confirm("Pay?").offer_to_remember("shop", HOUR)).await?;
+        ctx.step("charge", |step| world.act(step.key())).await.map(|()| "paid")
+    }
+    for is_resumable in [true, false] {
+        let backend = Backend::memory();
+        let fleet =
+            backend.with_tool(|| if is_resumable { Tool::new("t", pay).resumable() } else { Tool::new("t", pay) });
+        let ada = ada_on(&fleet, MODERN);
+        ada.call("t", none(), [Answer::yes_and_remember()]).await.text();
+        backend.world.take_effects();
+        fleet.kill_at("charge", Crash::BeforeRecord);
+        assert!(ada.on(0).begin("t", none()).await.fault().is_some());
+        let repeat = ada.on(1).begin("t", none()).await;
+        match &backend.world.effects()[..] {
+            [key, again] => assert!(is_resumable && key == again && repeat.text().starts_with("paid")),
+            once => {
+                assert!(!is_resumable && once.len() == 1);
+                assert_has(repeat.question().message(), &["may already have run"]);
+            }
+        }
+    }
+}

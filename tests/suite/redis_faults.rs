@@ -48,9 +48,12 @@ async fn flushed_scripts_and_killed_connections() {
 async fn an_idle_connection_that_redis_has_closed() {
     let (world, redis) = (World::default(), Redis::start(&["timeout 1"]).await);
     let store = store_on(&redis).await;
-    let asked = Fleet::with_store(1, store.clone(), || world.server()).client(MODERN).begin("delete", table()).await;
-    let asked = asked.by(&Fleet::with_store(1, store, || world.server()).client(MODERN));
+    let first = Fleet::with_store(1, store.clone(), || world.server());
+    let asked = first.client(MODERN).begin("delete", table()).await;
+    // Its waker would keep the connection busy.
+    first.kill(0);
     until(async || redis.command("CLIENT LIST TYPE normal").await.lines().count() == 1).await;
+    let asked = asked.by(&Fleet::with_store(1, store, || world.server()).client(MODERN));
     goes_unnoticed(&world, &asked).await;
 }
 
@@ -89,9 +92,10 @@ async fn a_full_redis_refuses_new_calls_and_lets_live_ones_finish() {
     redis.command("CONFIG SET maxmemory 1").await;
     assert_has(fleet.client(MODERN).begin("delete", table()).await.failure(), &["limit", "maxmemory"]);
 
-    let (duplicate, len) = (in_background(&running.on(1), Answer::yes()), store.entries(&key, 0).await.unwrap().len());
-    // More than a lease of heartbeats.
-    until(async || store.entries(&key, 0).await.unwrap().len() > len + 4).await;
+    let duplicate = in_background(&running.on(1), Answer::yes());
+    let written_at = async || store.inner.read(&key, 0).await.unwrap().written_at().unwrap();
+    let full_since = written_at().await;
+    until(async || written_at().await > full_since + lease).await;
     world.open_gate();
     assert_eq!([runner.await.unwrap().text(), duplicate.await.unwrap().text()], ["done"; 2]);
     assert_eq!(waiting.answer([Answer::yes()]).await.text(), "paid");

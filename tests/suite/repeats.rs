@@ -343,7 +343,7 @@ async fn a_repeat_of_a_call_in_doubt_asks_before_it_takes_over() {
     assert_eq!(world.effects()[1], world.effects()[2]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_call_is_warned_of_for_a_day() {
     let world = World::default();
     let fleet = Fleet::new(2, || tools(world.server()));

@@ -21,6 +21,8 @@ struct Page<T> {
     items: Vec<Document<T>>,
     next: Option<String>,
     groups: Option<Vec<String>>,
+    #[serde(default)]
+    partial: bool,
 }
 
 pub struct Listing<T> {
@@ -37,14 +39,15 @@ impl<T: Item> Listing<T> {
         let (name, mut items) = (api.kind.list(), Vec::new());
         let (mut ids, mut cursors, mut cursor) = (HashSet::new(), HashSet::new(), None::<String>);
         let mut groups;
+        let mut is_partial = false;
         let shortfall = loop {
             let mut query = filters.to_vec();
             query.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));
             let page: Page<T> = api.page(&query).await?;
-            groups = page.groups;
+            (groups, is_partial) = (page.groups, is_partial || page.partial);
             // A console that repeats a page must not have its items printed twice.
             items.extend(page.items.into_iter().filter(|item| ids.insert(item.fields.id().to_owned())));
-            let Some(next) = page.next else { break None };
+            let Some(next) = page.next else { break is_partial.then(|| "part of the store did not answer".into()) };
             if !cursors.insert(next.clone()) {
                 break Some("the console gave the same cursor twice".into());
             } else if cursors.len() == MOST_PAGES {

@@ -9,7 +9,11 @@ use mrtr_engine::{
 use serde_json::{Value, json};
 
 pub fn page<T>(name: &str, page: &Page<T>, shape: fn(&T) -> Value) -> Value {
-    json!({name: list(page.items(), shape), "next": page.next()})
+    let mut shape = json!({name: list(page.items(), shape), "next": page.next()});
+    if page.is_partial() {
+        shape["partial"] = true.into();
+    }
+    shape
 }
 
 fn list<T>(items: &[T], shape: fn(&T) -> Value) -> Value {

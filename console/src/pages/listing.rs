@@ -21,8 +21,12 @@ impl<T> Listing<T> {
         self.page.items()
     }
 
-    /// Whether this is the list's only page. Only then does an empty page mean an empty list.
+    pub fn is_partial(&self) -> bool {
+        self.page.is_partial()
+    }
+
+    /// Whether this is all of the list. Only then does an empty page mean an empty list.
     pub fn is_whole(&self) -> bool {
-        self.first.is_none() && self.next.is_none()
+        self.first.is_none() && self.next.is_none() && !self.is_partial()
     }
 }

@@ -28,7 +28,7 @@ async fn only_operators_reach_calls_and_grants() {
 }
 
 #[tokio::test]
-async fn calls_are_filtered_by_state_tool_and_user() {
+async fn calls_are_filtered_by_state_outcome_tool_and_user() {
     let bank = Bank::new();
     bank.agent("ada").begin("wipe", json!({})).await;
     bank.agent("bea").call("wipe", json!({}), [Answer::yes()]).await;
@@ -39,6 +39,8 @@ async fn calls_are_filtered_by_state_tool_and_user() {
         ("state=waiting", 2),
         ("state=done", 1),
         ("state=running", 0),
+        ("outcome=Succeeded", 1),
+        ("outcome=unknown", 0),
         ("tool=wipe", 2),
         ("user=+bea+", 2),
         ("state=waiting&tool=wipe&user=ada", 1),
@@ -49,7 +51,9 @@ async fn calls_are_filtered_by_state_tool_and_user() {
     }
     let done = &ops.all("calls?state=done").await[0];
     assert_eq!([&done["tool"], &done["user"], &done["outcome"]], ["wipe", "bea", "succeeded"]);
-    ops.get("calls?state=done&tool=wipe").await.has(200, ["selected>done", "value=\"wipe\"", "legacy client"]);
+    ops.get("calls?state=done&tool=wipe").await.has(200, ["selected>done", "value=\"wipe\"", "Newest first"]);
+    ops.get("calls?outcome=failed").await.has(200, ["selected>failed"]);
+    ops.get("api/calls?outcome=lost").await.is_refusal(400);
     ops.get("api/calls?state=asleep").await.is_refusal(400);
 }
 

@@ -171,9 +171,9 @@ impl<'a> Retry<'a> {
             Ok(driver) if driver.call.log.is_some() => Box::new(driver),
             Ok(_) => return self.tell_of_trouble(Trouble::Gone, None),
             Err(Trouble::Store(_)) if self.can_try_again() => {
- sleep(AGAIN_AFTER).await;
- return Next::Load;
-}
+                sleep(AGAIN_AFTER).await;
+                return Next::Load;
+            }
             Err(trouble) => return self.tell_of_trouble(trouble, None),
         };
         if let Some(refusal) = self.refuse_stranger(&driver) {

@@ -121,13 +121,11 @@ impl Driver {
     }
 
     /// The driver of a call that is not stored yet, for the attempt that runs its first round.
-    pub fn of_new(job: Arc<Job>, mut new: NewCall, attempt: Attempt) -> Self {
+    pub fn of_new(job: Arc<Job>, new: NewCall, attempt: Attempt) -> Self {
         let (env, key) = (job.env.clone(), new.address.key());
-        new.created_us = env.store.unique_now_us(&key);
-        new.header.created_unix_ms = new.created_us / 1000;
-        let call = CallRecord::new(new.clone(), attempt, env.store.likely_epoch(&key));
+        let (call, is_stale) = (env.begin_call(&key, &new, attempt), !env.store.has_been_heard(&key));
         let driver = Self::of(env, key.into(), call, Version::ABSENT, Actor::Client(job));
-        Self { attempt, new_call: Some(new.into()), ..driver }
+        Self { attempt, is_stale, new_call: Some(new.into()), ..driver }
     }
 
     pub fn summary(&self) -> &Summary {

@@ -118,9 +118,7 @@ impl Driver {
     /// Goes back to a call of which nothing is stored, unless it is known to have been.
     pub(super) fn start_afresh(&mut self) -> bool {
         let Some(new) = &self.new_call else { return false };
-        let mut new = new.as_ref().clone();
-        new.created_us = self.env.store.unique_now_us(&self.key);
-        self.call = CallRecord::new(new, self.attempt, self.env.store.likely_epoch(&self.key)).into();
+        self.call = self.env.begin_call(&self.key, new, self.attempt).into();
         (self.version, self.is_stale) = (Version::ABSENT, false);
         true
     }

@@ -19,7 +19,7 @@ use crate::{
         format::{Attempt, Happened, Signal, Stage},
         state::{Log, Writer},
     },
-    machine::{CREATED_WITHIN_MS, CallRecord, Decision, Input, News, Then},
+    machine::{CREATED_WITHIN_MS, CallRecord, Decision, Input, NewCall, News, Then},
     storage::retry,
     timing::system_time,
 };
@@ -45,6 +45,13 @@ impl Sent {
 }
 
 impl Environment {
+    /// A call that begins now, of which nothing is stored.
+    pub(super) fn begin_call(&self, key: &str, new: &NewCall, attempt: Attempt) -> CallRecord {
+        let mut new = NewCall { created_us: self.store.unique_now_us(key), ..new.clone() };
+        new.header.created_unix_ms = new.created_us / 1000;
+        CallRecord::new(new, attempt, self.store.likely_epoch(key))
+    }
+
     /// The write that adds `entries` to a record at `version`, and gives it this call's card and labels.
     pub(crate) fn write_of(&self, call: &CallRecord, version: &Version, entries: Vec<Bytes>, now_ms: u64) -> Write {
         let keeping = self.labels.keeping(call, now_ms, self.retention);

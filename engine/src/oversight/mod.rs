@@ -107,6 +107,7 @@ pub(crate) async fn expire_reviews(env: &Arc<Environment>) -> Result<(), StoreEr
 pub struct Page<T> {
     items: Vec<T>,
     next: Option<String>,
+    is_partial: bool,
 }
 
 impl<T> Page<T> {
@@ -118,6 +119,11 @@ impl<T> Page<T> {
     /// The cursor of the next page, which any replica takes.
     pub fn next(&self) -> Option<&str> {
         self.next.as_deref()
+    }
+
+    /// Whether a shard of the store did not answer, so that what it holds is left out.
+    pub fn is_partial(&self) -> bool {
+        self.is_partial
     }
 }
 

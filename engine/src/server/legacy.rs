@@ -204,11 +204,12 @@ impl<'a> LegacyCall<'a> {
     /// Starts to end the call if it has a question open, which only this request could have answered. If the store
     /// fails, the waker ends it later.
     fn abandon(&mut self) -> Option<JoinHandle<Option<()>>> {
-        let (Waiting { handle, .. }, env) = (self.waiting.take()?, self.replica.env.clone());
+        let (Waiting { handle, _awaited: awaited, .. }, env) = (self.waiting.take()?, self.replica.env.clone());
         Some(self.replica.env.admission.spawn(async move {
             if let Ok(mut call) = Driver::load(&env, handle.address(), Part::Whole, Actor::Nobody, deadline()).await {
                 call.apply(Input::Abandon(handle.round)).await.ok();
             }
+            drop(awaited);
         }))
     }
 

@@ -25,8 +25,9 @@ pub struct ClockedStore {
 #[derive(Default)]
 struct Readings {
     latest: Option<Reading>,
-    /// Each shard has its own clock and epoch. This is kept only once a search has shown that there are several.
-    by_group: Option<Box<[Option<Reading>; 16]>>,
+    /// Each shard has its own clock and epoch, so groups are kept apart until a search shows that there is only one.
+    by_group: [Option<Reading>; 16],
+    has_one_shard: bool,
     last_unique_us: u64,
 }
 
@@ -45,7 +46,7 @@ impl Reading {
 
 impl Readings {
     fn of(&self, key: &str) -> Option<Reading> {
-        self.by_group.as_ref().and_then(|groups| groups[group_in(key)?]).or(self.latest)
+        group_in(key).filter(|_| !self.has_one_shard).map_or(self.latest, |group| self.by_group[group])
     }
 }
 
@@ -74,6 +75,11 @@ impl ClockedStore {
         self.readings.lock().of(key).map_or(self.heeds_epochs.then_some(0), |reading| reading.epoch)
     }
 
+    /// Until the key's shard has replied once, its time and its epoch are only guesses.
+    pub fn has_been_heard(&self, key: &str) -> bool {
+        self.readings.lock().of(key).is_some()
+    }
+
     fn now(&self, key: &str) -> Duration {
         let reading = self.readings.lock().of(key);
         reading.map_or_else(|| since_1970(SystemTime::now()), |reading| reading.carried_to(Instant::now()))
@@ -98,9 +104,8 @@ impl ClockedStore {
         let carried = readings.of(key).map_or(earliest, |reading| reading.carried_to(now));
         let since_1970 = carried.clamp(earliest, earliest + (now - sent) + TICK);
         readings.latest = Some(Reading { since_1970, at: now, epoch: self.epoch_of(moment) });
-        let Readings { by_group, latest, .. } = &mut *readings;
-        if let Some((groups, group)) = by_group.as_mut().zip(group_in(key)) {
-            groups[group] = *latest;
+        if let Some(group) = group_in(key) {
+            readings.by_group[group] = readings.latest;
         }
     }
 
@@ -119,10 +124,12 @@ impl ClockedStore {
     pub async fn find(&self, search: &Search) -> Result<Found, StoreError> {
         let sent = Instant::now();
         let found = self.inner.find(search).await?;
+        if group_in(search.label()).is_none() {
+            self.readings.lock().has_one_shard = found.shards().len() == 1;
+        }
         match found.shards() {
             [Ok(moment)] => self.hear(search.label(), *moment, sent),
             shards => {
-                self.readings.lock().by_group.get_or_insert_default();
                 found.hits().iter().for_each(|hit| self.hear(hit.key(), hit.now(), sent));
                 // The waker's next search must reach the shard whose clock is furthest ahead.
                 let latest = shards.iter().flatten().max_by_key(|moment| moment.time());

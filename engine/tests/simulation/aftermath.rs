@@ -64,13 +64,18 @@ pub async fn run(world: &Arc<World>) {
 /// Lets every time to live pass, and notes what operators are then told of each call.
 pub async fn let_every_call_end(world: &Arc<World>) {
     // Each pass ends one wait. An unattended task can go from one review on to the next, and so needs several.
+    let mut left = String::new();
     for _ in 0..12 {
         for index in 0..REPLICAS {
             Host::at(world, index).server.start().await.ok();
         }
         let operator = Host::pick(world).server.operator(&on_call());
-        let Ok(page) = operator.calls(&CallFilter::default(), None).await else { continue };
+        let Some(page) = operator.calls(&CallFilter::default(), None).await.ok().filter(|page| !page.is_partial())
+        else {
+            continue;
+        };
         let has_ended = |call: &Call| matches!(call.state(), CallState::Done | CallState::Interrupted);
+        left = format!("{:?}", Vec::from_iter(page.items().iter().filter(|call| !has_ended(call))));
         let is_running = page.items().iter().any(|call| call.state() == CallState::Running);
         let mut last = Vec::new();
         for call in page.items().iter().filter(|_| page.items().iter().all(has_ended)) {
@@ -83,7 +88,11 @@ pub async fn let_every_call_end(world: &Arc<World>) {
         }
         sleep(if is_running { LEASE * 4 } else { LEASE }).await;
     }
-    world.record.lock().wrongs.push("with the faults over and every time to live past, a call had not ended".into());
+    world
+        .record
+        .lock()
+        .wrongs
+        .push(format!("with the faults over and every time to live past, these had not ended: {left}"));
 }
 
 async fn details_of_open_calls(world: &Arc<World>) -> Vec<(usize, CallDetails)> {

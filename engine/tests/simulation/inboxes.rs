@@ -21,7 +21,8 @@ pub async fn list(world: &Arc<World>, visitor: &Principal) -> Option<Vec<(String
     if let Some(review) = page.items().iter().find(|review| !is_eligible(visitor, review.caller().user())) {
         world.record.lock().wrongs.push(format!("{:?} was in the inbox of {visitor:?}", review.message()));
     }
-    Some(page.items().iter().map(|review| (review.id().into(), review.message().into())).collect())
+    let reviews = page.items().iter().map(|review| (review.id().into(), review.message().into()));
+    (!page.is_partial()).then(|| reviews.collect())
 }
 
 /// For a review that has just been seen open.

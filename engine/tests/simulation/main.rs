@@ -24,7 +24,7 @@ mod shards;
 mod sink;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize},
@@ -99,16 +99,19 @@ fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|number| number.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
-/// What the seeds came to, or the first of them that breaks a promise.
-fn try_seeds(seeds: impl Iterator<Item = u64>) -> Result<BTreeSet<String>, (u64, String)> {
-    let mut seen = BTreeSet::new();
+/// What the seeds came to, and the first few of them that break a promise.
+fn try_seeds(seeds: impl Iterator<Item = u64>) -> (BTreeSet<String>, Vec<(u64, String)>) {
+    let (mut seen, mut broken) = (BTreeSet::new(), Vec::new());
     for seed in seeds {
         let world = simulate(seed, Flaw::None);
-        promises::check(&world).map_err(|broken| (seed, broken))?;
+        broken.extend(promises::check(&world).err().map(|promise| (seed, promise)));
         let record = world.record.lock();
         seen.extend(record.sights().into_iter().chain(record.sights_of_oversight(&world.scripts)));
+        if broken.len() == 10 {
+            break;
+        }
     }
-    Ok(seen)
+    (seen, broken)
 }
 
 #[test]
@@ -119,14 +122,16 @@ fn the_promises_hold_under_every_seed() {
         return promises::check(&world).unwrap();
     }
     let (seeds, threads) = (setting("MRTR_SEEDS").unwrap_or(1000), std::thread::available_parallelism().unwrap().get());
+    let from = setting("MRTR_FIRST_SEED").unwrap_or(0);
     let results: Vec<_> = std::thread::scope(|scope| {
-        let shares = (0..threads).map(|first| scope.spawn(move || try_seeds((first as u64..seeds).step_by(threads))));
+        let share = |nth| scope.spawn(move || try_seeds((from + nth as u64..seeds).step_by(threads)));
+        let shares = (0..threads).map(share);
         shares.collect::<Vec<_>>().into_iter().map(|share| share.join().unwrap()).collect()
     });
-    if let Some((seed, broken)) = results.iter().filter_map(|result| result.as_ref().err()).min() {
-        panic!("seed {seed}: {broken}; MRTR_SEED={seed} shows how");
-    }
-    let seen: Vec<_> = results.into_iter().flatten().flatten().collect();
+    let broken: BTreeMap<_, _> = results.iter().flat_map(|(_, broken)| broken.clone()).collect();
+    let broken: Vec<_> = broken.iter().map(|(seed, promise)| format!("MRTR_SEED={seed}: {promise}")).collect();
+    assert!(broken.is_empty(), "{}", broken.join("\n"));
+    let seen: Vec<_> = results.into_iter().flat_map(|(seen, _)| seen).collect();
     let sights = [
         "Duplicate",
         "Interrupted",

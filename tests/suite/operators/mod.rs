@@ -1,5 +1,6 @@
 //! What someone on call can see and do.
 
+mod history;
 mod listing;
 mod revoking;
 mod settling;

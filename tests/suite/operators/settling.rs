@@ -27,7 +27,7 @@ on_every_store!(
 );
 
 #[tokio::test(start_paused = true)]
-async fn a_runner_that_comes_back_after_its_settlement_tells_operators_its_result_unless_it_was_stopped() {
+async fn a_runner_that_comes_back_after_its_settlement_tells_operators_its_result_unless_it_is_resumable() {
     for tool in COPIES {
         let backend = Backend::memory();
         let fleet = backend.fleet(copies);
@@ -45,7 +45,12 @@ async fn a_runner_that_comes_back_after_its_settlement_tells_operators_its_resul
         backend.world.open_gate();
         sleep(LEASE).await;
         assert_has(asked.answer([Answer::yes()]).await.failure(), &["It hung"]);
-        let outcome = if tool == "copy" { CallOutcome::Succeeded } else { CallOutcome::Settled };
+        let outcome = match tool {
+            "copy" => CallOutcome::Succeeded,
+            // It has heeded the request to stop.
+            "copy_as_task" => CallOutcome::Failed,
+            _ => CallOutcome::Settled,
+        };
         assert_eq!(only_call(&ops).await.outcome(), Some(outcome), "{tool}");
     }
 }

@@ -84,3 +84,16 @@ async fn it_still_joins_at_the_end_of_the_approvals_life() {
     advance(23 * HOUR).await;
     assert_has(ada_on(&fleet, MODERN).begin("payout", table()).await.text(), &["paid by bea cal"]);
 }
+
+on_every_store!(
+    async fn identical_calls_that_arrive_together_share_one_review_and_run_once(backend: &Backend) {
+        let fleet = backend.fleet(reviews);
+        let ada = ada_on(&fleet, MODERN).with_tasks();
+        let twins = (0..12).map(async |nth| ada.on(nth % 2).begin("payout", table()).await);
+        let tasks = futures::future::join_all(twins).await;
+        assert!(tasks.iter().all(|task| task.task_id().is_some() && task.task_id() == tasks[0].task_id()), "{tasks:?}");
+        assert_eq!(open_reviews(&inbox_of(&fleet, 0, "bea")).await.len(), 1);
+        assert_eq!(tasks[0].follow().await.finish([both()]).await.text(), "paid by bea cal");
+        assert_eq!(backend.world.effects(), ["paid 10"]);
+    }
+);

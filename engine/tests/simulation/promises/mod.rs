@@ -228,6 +228,8 @@ impl Call<'_> {
             Heard::Error(_) if exchange.task.is_some() => return Ok(()),
             // The operator's note stands in for the engine's account.
             Heard::ToolError(text) if text.contains("An operator has settled") => return Ok(()),
+            // The handler's own words stand alone if the store has lost the reason why it was told to stop.
+            Heard::ToolError(text) if text == "Stopped." && self.has_failed_over => return Ok(()),
             Heard::ToolError(text) | Heard::Cancelled(text) | Heard::Error(text) => text,
             _ => return Ok(()),
         };
@@ -244,8 +246,9 @@ impl Call<'_> {
             // An error that does not end the call speaks for its own request, since a repeat can take the call further.
             let may_go_on = self.takeovers() > 0
                 && (text.contains("This request ran no") || text.contains("if it can be taken over"));
-            // A task whose storing was never confirmed can be started by a repeat.
-            let may_go_on = may_go_on || (self.script.can_be_task() && text.contains("Try again later"));
+            // A call whose storing was never confirmed can be started or taken over by a repeat.
+            let can_be_continued = self.script.can_be_task() || self.takeovers() > 0;
+            let may_go_on = may_go_on || (can_be_continued && text.contains("Try again later"));
             // But the waker needs no repeat, so a client that is not told of its task must be told that it may run.
             let is_repeated = self.exchanges.iter().any(|other| other.request > exchange.request)
                 || self.event(self.index, "Repeated").is_some();
