@@ -31,7 +31,6 @@ pub trait CrashHook: Send + Sync + 'static {
 }
 
 #[derive(Default)]
-#[expect(missing_debug_implementations)]
 pub struct HookSlot(OnceLock<Arc<dyn CrashHook>>);
 
 impl HookSlot {

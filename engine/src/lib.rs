@@ -76,32 +76,47 @@ pub use self::{
 /// What mrtr's other crates need from this one. No promise.
 #[doc(hidden)]
 pub mod __private {
-    #[cfg(feature = "crash-hook")]
-    pub use crate::crash::{CrashHook, StepPoint, call_of_task, gives_up_a_lease};
     pub use crate::{
-        ask::{InputRequest, InputRequests},
-        call::Resume,
-        ending::Interruption,
-        error::Failure,
-        fleet::{
-            POLL,
-            hub::Watch,
-            listener::{Filter, Listening, News, resources_in, subscribe},
-            registry::Registration,
-        },
         items::{Annotations, HeaderArgument},
-        json::{Excess, Hasher, Lazy, count_values},
-        limits::WireLimits,
-        log::{
-            format::{Change, MailEvent, Method, Owner, Rights, SessionEvent, Signal, TurnEvent},
-            key, printable, random,
-        },
-        machine::{Response, is_refusal},
-        protocol::{Declared, TASKS},
+        protocol::TASKS,
         quote::quote_briefly,
-        reply::{CallResult, Final, Reply, TaskReport, TaskStatus},
-        request::{Hello, Introduction, KEEP_ALIVE, Link, Request},
-        server::{Demands, LegacyCall, Offer, Replica, Target, lack_of_scopes, lack_of_tasks},
-        storage::{Contents, SharedLog, Update, deadline, parse, trouble},
     };
+
+    /// How a transport serves a request: what it says of it, and what it gets back.
+    pub mod serving {
+        pub use crate::{
+            ask::InputRequests,
+            call::Resume,
+            ending::Interruption,
+            error::Failure,
+            json::{Excess, Lazy, count_values},
+            log::format::Method,
+            machine::Response,
+            protocol::Declared,
+            reply::{Final, Reply, TaskReport, TaskStatus},
+            request::{Hello, Introduction, KEEP_ALIVE, Link, Request},
+            server::{LegacyCall, Offer, Replica, Target, TransportSettings, lack_of_scopes, lack_of_tasks},
+        };
+    }
+
+    /// What a transport builds its sessions, mailboxes and listeners from; see `server/boundary.rs`.
+    pub mod sharing {
+        pub use crate::{
+            fleet::{
+                POLL,
+                hub::Watch,
+                listener::{Filter, Listening, News, resources_in, subscribe},
+            },
+            log::format::Change,
+            server::{Cancellable, key_of},
+            storage::{Contents, SharedLog, Update, deadline, trouble},
+        };
+    }
+
+    /// For the test kit and the simulation.
+    pub mod testing {
+        #[cfg(feature = "crash-hook")]
+        pub use crate::crash::{CrashHook, StepPoint, call_of_task, gives_up_a_lease};
+        pub use crate::json::Hasher;
+    }
 }

@@ -36,17 +36,6 @@ pub struct Limits {
     pub(crate) task_arguments_bytes: usize,
 }
 
-/// The limits that the transport enforces.
-#[derive(Clone, Copy, Debug)]
-#[doc(hidden)]
-pub struct WireLimits {
-    pub request_bytes: usize,
-    pub request_values: usize,
-    pub handshake_bytes: usize,
-    pub session_bytes: usize,
-    pub subscriptions: usize,
-}
-
 impl Default for Limits {
     fn default() -> Self {
         Self {
@@ -154,16 +143,9 @@ impl Limits {
         Self { task_arguments_bytes, ..self }
     }
 
-    #[doc(hidden)]
-    pub fn wire(&self) -> WireLimits {
-        let Self { request_bytes, request_values, handshake_bytes, session_bytes, subscriptions, .. } = *self;
-        WireLimits { request_bytes, request_values, handshake_bytes, session_bytes, subscriptions }
-    }
-
     /// Why a value of `bytes` cannot be added to a log of `log_bytes`, worded to follow the value's name. `None` if it
     /// can.
-    #[doc(hidden)]
-    pub fn excess(&self, bytes: usize, log_bytes: usize) -> Option<String> {
+    pub(crate) fn excess(&self, bytes: usize, log_bytes: usize) -> Option<String> {
         if bytes > self.value_bytes {
             Some(format!(
                 "has {bytes} bytes, over the limit of {} for one value (Limits::value_bytes)",

@@ -125,7 +125,7 @@ pub enum EventKind<'a> {
     },
     /// An operator revoked the call. If it is running, it may yet succeed.
     Revoked,
-    /// An operator settled an interrupted call.
+    /// An operator settled a call whose outcome was unknown.
     Settled,
     /// The call ended on this replica.
     #[non_exhaustive]

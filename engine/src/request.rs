@@ -79,10 +79,10 @@ pub struct Request {
     pub takes_tasks: bool,
     /// The transport's check of headers against arguments, for a tool that it could not find beforehand.
     pub check_mirrors: CheckMirrors,
-    way_back: Arc<WayBack<dyn Link>>,
+    client_channel: Arc<ClientChannel<dyn Link>>,
 }
 
-struct WayBack<L: ?Sized> {
+struct ClientChannel<L: ?Sized> {
     sent: Mutex<Sent>,
     link: L,
 }
@@ -124,7 +124,7 @@ impl Request {
             log_level: None,
             answerable: true,
             takes_tasks: false,
-            way_back: Arc::new(WayBack { sent: Mutex::default(), link }),
+            client_channel: Arc::new(ClientChannel { sent: Mutex::default(), link }),
         }
     }
 
@@ -151,14 +151,14 @@ impl Request {
             http: self.http.clone(),
             principal: self.principal.clone(),
             connection: self.connection.clone(),
-            way_back: self.way_back.clone(),
+            client_channel: self.client_channel.clone(),
             ..*self
         }
     }
 
     /// Stops all further notifications. None may follow the response, and a task's round outlasts that response.
-    pub(crate) fn close_way_back(&self) {
-        self.way_back.sent.lock().is_closed = true;
+    pub(crate) fn close_client_channel(&self) {
+        self.client_channel.sent.lock().is_closed = true;
     }
 
     pub(crate) fn meta(&self) -> &Map<String, Value> {
@@ -188,7 +188,7 @@ impl Request {
     }
 
     pub(crate) async fn notify(&self, method: &str, params: RawJson) {
-        let WayBack { sent, link } = &*self.way_back;
+        let ClientChannel { sent, link } = &*self.client_channel;
         // The specification allows no further message for a request that is cancelled.
         if sent.lock().is_closed || self.cancel.is_cancelled() {
             return;
@@ -201,7 +201,7 @@ impl Request {
     /// Records this progress and returns the client's progress token. Returns `None` if there is no token, or the value
     /// may not be sent.
     fn advance_progress(&self, progress: f64, total: Option<f64>) -> Option<&Value> {
-        let (token, mut sent) = (&self.meta.get()["progressToken"], self.way_back.sent.lock());
+        let (token, mut sent) = (&self.meta.get()["progressToken"], self.client_channel.sent.lock());
         // The specification wants every value greater than the one before, and each round
         // of a legacy request reports from the top again.
         if token.is_null() || !progress.is_finite() || sent.progress.is_some_and(|last| progress <= last) {
@@ -235,7 +235,7 @@ impl Request {
     /// handler's next report is still greater.
     pub async fn report_waiting(&self) {
         let (progress, total) = {
-            let sent = self.way_back.sent.lock();
+            let sent = self.client_channel.sent.lock();
             let last = sent.progress.unwrap_or(0.0);
             ((last + 1e-6).max(last.next_up()), sent.total)
         };

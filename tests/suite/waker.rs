@@ -110,7 +110,10 @@ async fn a_replica_that_lacks_a_tool_leaves_its_rounds_to_others_and_does_all_th
 
 #[tokio::test(start_paused = true)]
 async fn a_task_that_runs_through_a_failover_is_not_shown_as_interrupted_and_keeps_its_result() {
-    let slow = async |State(world): State<World>| world.act("begin").await.and(Ok(world.pass_gate().await));
+    let slow = async |State(world): State<World>| {
+        world.log("begin");
+        world.pass_gate().await
+    };
     let world = World::default();
     let fleet = Fleet::new(2, || world.server().tool(Tool::new("t", slow).task()));
     let task = fleet.client(MODERN).with_tasks().on(0).begin("t", none()).await;

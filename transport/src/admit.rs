@@ -2,7 +2,7 @@
 //! under.
 
 use mrtr_engine::{
-    __private::{Declared, Introduction, Lazy, Link, Replica, Request},
+    __private::serving::{Declared, Introduction, Lazy, Link, Replica, Request},
     LogLevel, ProtocolVersion,
 };
 use tokio_util::sync::CancellationToken;

@@ -8,13 +8,12 @@ use std::{
 
 use futures::FutureExt;
 use mrtr_engine::{
-    __private::{
-        Final, InputRequest, InputRequests, Interruption, KEEP_ALIVE, LegacyCall, Offer, Reply, Response, Resume,
-        Rights, Target, is_refusal,
+    __private::serving::{
+        Final, InputRequests, Interruption, KEEP_ALIVE, LegacyCall, Offer, Reply, Response, Resume, Target,
     },
-    ProtocolVersion,
+    Principal, ProtocolVersion,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{lower, message::Question};
@@ -32,6 +31,26 @@ pub trait Askable: Sync {
 
     /// Resolves when the client's session is gone, so that the client is still connected but can no longer answer.
     fn session_lost(&self) -> impl Future<Output = ()> + Send;
+}
+
+/// What a request is allowed.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rights {
+    scopes: Vec<String>,
+    groups: Vec<String>,
+}
+
+impl Rights {
+    pub fn of(who: &Principal) -> Self {
+        Self { scopes: who.scopes().map(Into::into).collect(), groups: who.groups().map(Into::into).collect() }
+    }
+
+    /// The same identity with these in place of its own, if they differ.
+    fn give(self, who: &Principal) -> Option<Principal> {
+        let identity = who.client().into_iter().fold(Principal::new(who.user()), Principal::with_client);
+        let identity = who.tenant().into_iter().fold(identity, Principal::with_tenant);
+        (self != Self::of(who)).then(|| identity.with_scopes(self.scopes).with_groups(self.groups))
+    }
 }
 
 #[derive(Debug)]
@@ -97,13 +116,13 @@ impl<C: Askable> Bridge<'_, C> {
             let response = match client.ask(question, waiting).await {
                 _ if request.cancel.is_cancelled() => return Err(Interruption::Cancelled),
                 Heard::Response(response, rights) => {
-                    rights.into_iter().for_each(|rights| self.call.set_rights(rights));
+                    self.call.renew_principal(|who| rights?.give(who));
                     response
                 }
                 Heard::Nothing(Interruption::TimedOut) => Response::TimedOut,
                 Heard::Nothing(why) => return Err(why),
             };
-            let is_refusal = is_refusal(&response);
+            let is_refusal = response.is_refusal();
             responses.push((name, response));
             if is_refusal {
                 break;
@@ -138,13 +157,13 @@ async fn interruption(
     tokio::select! {
         biased;
         () = offer.request.cancel.cancelled() => Interruption::Cancelled,
-        () = offer.replica.env.admission.closing().cancelled() => Interruption::ShuttingDown,
+        () = offer.replica.closing().cancelled() => Interruption::ShuttingDown,
         () = client.session_lost() => Interruption::SessionLost,
         why = timeout => why,
     }
 }
 
-fn synchronous(request: &InputRequest, version: ProtocolVersion, ttl: Duration) -> Question {
+fn synchronous(request: &impl Serialize, version: ProtocolVersion, ttl: Duration) -> Question {
     let mut question = Question::deserialize(json!(request)).expect("a request has a method");
     lower::question(&mut question.params, version);
     Question { ttl, ..question }

@@ -1,6 +1,6 @@
 //! Lowering: rewriting a result, a question or an error in terms that the client's older version has.
 
-use mrtr_engine::{__private::Method, ProtocolVersion, RawJson, RawMembers};
+use mrtr_engine::{__private::serving::Method, ProtocolVersion, RawJson, RawMembers};
 use rmcp::model::{ErrorCode, ErrorData};
 use serde_json::{Value, json};
 

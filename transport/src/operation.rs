@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use mrtr_engine::{
-    __private::{Hello, Method, Replica, Response, Resume, Target, count_values, lack_of_tasks},
+    __private::serving::{Hello, Method, Replica, Response, Resume, Target, count_values, lack_of_tasks},
     ItemKind, LogLevel, ProtocolVersion,
 };
 use rmcp::model::{CompleteRequestParams, ErrorCode, ErrorData};
@@ -136,7 +136,7 @@ fn arguments(member: Raw<'_>, replica: &Replica) -> Result<Map<String, Value>, R
         if text.trim().is_empty() {
             return Ok(Map::new());
         }
-        let most_values = replica.env.limits.wire().request_values;
+        let most_values = replica.settings().request_values;
         count_values(text.as_bytes(), most_values).map_err(|excess| over_limit("`params.arguments`", excess))?;
         if let Ok(json) = serde_json::from_str::<Option<&RawValue>>(&text) {
             return object(json, PATH);
@@ -192,7 +192,7 @@ fn handshake(params: &Params<'_>, replica: &Replica) -> Result<Handshake, Reject
     let Text(wished) = required(params.protocol_version, "params.protocolVersion")?;
     let capabilities = readable_object(required(params.capabilities, "params.capabilities")?, "params.capabilities")?;
     let Object::<Client>(client) = required(params.client_info, "params.clientInfo")?;
-    let limit = replica.env.limits.wire().handshake_bytes;
+    let limit = replica.settings().handshake_bytes;
     if client.name.len() + client.version.len() + capabilities.len() > limit {
         return Err(Rejection::invalid_params(format!(
             "`params.clientInfo` and `params.capabilities` are over the limit of {limit} bytes \

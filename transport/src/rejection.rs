@@ -1,6 +1,6 @@
 //! A request that gets an error in place of a result.
 
-use mrtr_engine::{__private::Failure, ProtocolVersion};
+use mrtr_engine::{__private::serving::Failure, ProtocolVersion};
 use rmcp::model::{ErrorCode, ErrorData};
 use serde::Deserialize;
 use serde_json::json;

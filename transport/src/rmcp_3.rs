@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 use mrtr_engine::{
-    __private::{
+    __private::serving::{
         Declared, Final, Hello, Interruption, Introduction, Lazy, Link, Method, Offer, Replica, Reply, Request,
         Response, Resume, Target,
     },

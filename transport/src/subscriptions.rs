@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mrtr_engine::{
-    __private::{Change, Filter, Listening, News, Replica},
+    __private::{
+        serving::Replica,
+        sharing::{Change, Filter, Listening, News},
+    },
     RawJson,
 };
 use rmcp::model::RequestId;
@@ -73,7 +76,7 @@ pub fn check_uri(uri: &str) -> Result<(), Rejection> {
 }
 
 fn check_count(uris: usize, replica: &Replica) -> Result<(), Rejection> {
-    match replica.env.limits.wire().subscriptions {
+    match replica.settings().subscriptions {
         limit if uris <= limit => Ok(()),
         limit => Err(Rejection::invalid_params(format!(
             "{uris} subscriptions are over the limit of {limit} (Limits::subscriptions)."

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mrtr_engine::{__private::Hello, LogLevel, ProtocolVersion};
+use mrtr_engine::{__private::serving::Hello, LogLevel, ProtocolVersion};
 
 /// What a legacy client and the server have agreed.
 #[derive(Clone, Debug)]

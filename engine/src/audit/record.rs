@@ -62,11 +62,11 @@ pub enum RecordKind {
     Refused,
     /// A guard denied the call, or failed.
     Denied,
-    /// A call that had asked, was a task or had used a grant has ended.
+    /// A stored call has ended, or has been interrupted and will not be taken over.
     Ended,
     /// An operator revoked a call or a grant.
     Revoked,
-    /// An operator settled an interrupted call.
+    /// An operator settled a call whose outcome was unknown.
     Settled,
 }
 

@@ -26,10 +26,8 @@ use crate::{
 };
 
 /// Brings a call that has no card from an older format, and says whether there was one.
-pub(crate) type Upgrade = for<'a> fn(&'a Arc<Environment>, Address) -> BoxFuture<'a, Result<bool, Trouble>>;
+pub type Upgrade = for<'a> fn(&'a Arc<Environment>, Address) -> BoxFuture<'a, Result<bool, Trouble>>;
 
-#[expect(missing_debug_implementations)]
-#[doc(hidden)]
 pub struct Environment {
     /// The server's name, to which everything stored is bound.
     pub name: String,
@@ -37,19 +35,19 @@ pub struct Environment {
     pub limits: Limits,
     pub admission: Arc<Admission>,
     pub crash_hook: HookSlot,
-    pub(crate) retention: Retention,
-    pub(crate) store: Arc<ClockedStore>,
-    pub(crate) labels: Labels,
-    pub(crate) hub: Arc<Hub>,
-    pub(crate) grants: Grants,
-    pub(crate) pages: Arc<Pages>,
-    pub(crate) reporter: Reporter,
-    pub(crate) watchers: CallWatchers,
+    pub retention: Retention,
+    pub store: Arc<ClockedStore>,
+    pub labels: Labels,
+    pub hub: Arc<Hub>,
+    pub grants: Grants,
+    pub pages: Arc<Pages>,
+    pub reporter: Reporter,
+    pub watchers: CallWatchers,
     /// The tasks that have a round running on this replica, and the requests that wait here for a task's result. Both
     /// are filed under the call's key.
-    pub(crate) running_tasks: Registry<()>,
-    pub(crate) waiters: super::Waiters,
-    pub(crate) upgrade: Upgrade,
+    pub running_tasks: Registry<()>,
+    pub waiters: super::Waiters,
+    pub upgrade: Upgrade,
 }
 
 /// A client's request, joined to the item that it calls.

@@ -93,7 +93,7 @@ pub enum Cause {
         /// Whether its handler was running.
         was_running: bool,
     },
-    /// An operator's account of an interrupted call.
+    /// An operator's account of a call whose outcome was unknown.
     Settled(String),
     /// The audit sink would not take the record of this question's answer.
     AuditFailed(String),

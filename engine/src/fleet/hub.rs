@@ -27,8 +27,6 @@ const RESUBSCRIBE: (Duration, Duration) = (Duration::from_millis(20), Duration::
 /// The bus is best-effort, so it may hold up a request only this long.
 const PUBLISH_WITHIN: Duration = Duration::from_secs(2);
 
-#[expect(missing_debug_implementations)]
-#[doc(hidden)]
 pub struct Hub {
     bus: Arc<dyn Bus>,
     channel: String,

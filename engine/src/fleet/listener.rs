@@ -179,8 +179,6 @@ pub fn audience(principal: Option<&Principal>, connection: Option<&str>) -> Opti
 }
 
 /// A replica's listeners, by audience.
-#[expect(missing_debug_implementations)]
-#[doc(hidden)]
 pub struct Listeners {
     admission: Arc<Admission>,
     all: Registry<Arc<Listener>>,

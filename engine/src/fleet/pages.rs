@@ -21,10 +21,11 @@ use crate::{
     limits::{Limits, clean_reason},
     log::{
         self,
-        format::{Answered, Owner, PageTtl, Signal, UrlEvent},
+        format::{Answered, Owner, PAGE_TTL, Signal, UrlEvent},
     },
     principal::Principal,
-    storage::{AGAIN_AFTER, BRIEFLY, SharedLog, Update, parse},
+    storage::{AGAIN_AFTER, BRIEFLY, SharedLog, Update},
+    timing::milliseconds,
 };
 
 /// A page is open while its log holds only `Opened`. Closing removes the log.
@@ -141,8 +142,9 @@ impl Pages {
     }
 
     pub async fn find(self: &Arc<Self>, id: &str, visitor: Option<&Principal>) -> Result<UrlQuestion, UrlError> {
-        let entries = self.log(id).entries(0).await?;
-        let (events, ttl) = (parse(&entries)?.events, PageTtl::among(&entries).map_or(self.ttl, |PageTtl(ttl)| ttl));
+        let contents = self.log(id).read().await?;
+        let own_ttl = contents.note(PAGE_TTL).and_then(|bytes| bytes.try_into().ok()).map(u64::from_le_bytes);
+        let (events, ttl) = (contents.events, own_ttl.map_or(self.ttl, Duration::from_millis));
         let Some(UrlEvent::Opened { owner, message }) = events.first() else { return Err(UrlError::Unknown) };
         let is_visitor = |owner: &Owner| visitor.is_some_and(|v| (&v.user, &v.tenant) == (&owner.user, &owner.tenant));
         if !owner.as_ref().is_none_or(is_visitor) {
@@ -161,7 +163,7 @@ impl Pages {
         ttl: Duration,
     ) -> Result<(), StoreError> {
         let log = self.log_kept_for(id, ttl);
-        let note = |attempt| (ttl != self.ttl).then(|| PageTtl(ttl).encode(attempt));
+        let note = (ttl != self.ttl).then(|| (PAGE_TTL, milliseconds(ttl).to_le_bytes().into()));
         let opening = log.update_noting(note, |contents| match contents.len {
             0 => Ok(UrlEvent::Opened { owner: Owner::of(owner), message: message.into() }),
             len => Err(len),

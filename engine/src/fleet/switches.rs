@@ -21,7 +21,7 @@ use crate::{
         self,
         format::{Change, Signal, SwitchEvent},
     },
-    storage::{SharedLog, deadline, parse, read_entries, retry},
+    storage::{Contents, SharedLog, deadline, read_entries, retry},
 };
 
 /// How long `tools/list` tries the store before it uses the cache.
@@ -96,7 +96,7 @@ impl Switches {
             } else if cache.last.is_some() {
                 (cache, entries) = (Cache::default(), read(0).await?);
             }
-            apply(&mut cache.on, &parse(&entries)?.events);
+            apply(&mut cache.on, &Contents::of(&entries)?.events);
             (cache.len, cache.last) = (cache.len + entries.len() as u64, entries.pop().or(cache.last));
 
             let mut current = self.cache.write();

@@ -177,7 +177,7 @@ impl Tool {
     ///
     /// The replica that takes the deciding vote runs it, with the principal and scopes of its last request, no
     /// headers and no client. If a replica dies, another starts it, or takes it over if it is
-    /// [resumable](Self::resumable), within two leases. A question still waits for its client.
+    /// [resumable](Self::resumable), within a lease and a second. A question still waits for its client.
     pub fn unattended(mut self) -> Self {
         self.0.is_unattended = true;
         self.task()

@@ -42,9 +42,11 @@ pub fn classify(kind: &OpenKind, response: &Response) -> Answered {
     }
 }
 
-/// Whether a response refuses a question whose kind is not known. It is judged as one to a confirmation.
-pub fn is_refusal(response: &Response) -> bool {
-    classify(&OpenKind::Confirmation, response).is_refusal()
+impl Response {
+    /// Whether it refuses a question whose kind is not known. It is judged as a response to a confirmation.
+    pub fn is_refusal(&self) -> bool {
+        classify(&OpenKind::Confirmation, self).is_refusal()
+    }
 }
 
 /// The new answers to the open questions. A response to anything else, or for another round, is ignored.

@@ -23,7 +23,7 @@ mod tests;
 use bytes::Bytes;
 
 pub use self::{
-    answers::{Response, awaits_only_pages, completed_pages, is_refusal, pages_among},
+    answers::{Response, awaits_only_pages, completed_pages, pages_among},
     card::{CREATED_WITHIN_MS, Labels, Retention},
     record::{CallRecord, NewCall},
     repeats::{Joins, identity_of, repeat, seal_secret},

@@ -26,6 +26,7 @@ use crate::{
 };
 
 /// What identical calls have in common: a key that the store never sees, and the digest of it that they are found by.
+/// The purposes that are hashed here are those of format 1, whose calls are found in the same way.
 pub fn identity_of(server: &str, principal: Option<&Principal>, subject: &Subject) -> (Digest, Digest) {
     let terms = json!([server, principal.map(Principal::identity), subject.terms.item.name(), subject.terms.revision]);
     let key = subject.identify(Hasher::new("mark").json(&terms));

@@ -1,10 +1,10 @@
 //! Where events, audit records, notices and errors go: the trace, and the user's own code.
 
 mod call;
-mod courier;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod notice;
+mod queue;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -13,8 +13,8 @@ use std::{
 
 pub use self::{
     call::CallReporter,
-    courier::{Courier, Recipient},
     notice::{Notice, Notifier},
+    queue::{DeliveryQueue, Recipient},
 };
 use crate::{
     audit::Record,
@@ -30,8 +30,8 @@ pub struct Reporter {
     pub server: String,
     pub observers: Arc<[Observer]>,
     pub map_error: Option<ErrorMap>,
-    pub sinks: Courier<Record>,
-    pub notifiers: Courier<Notice>,
+    pub sinks: DeliveryQueue<Record>,
+    pub notifiers: DeliveryQueue<Notice>,
 }
 
 fn observe(observers: &[Observer], event: &Event<'_>) {

@@ -98,7 +98,7 @@ impl Server {
             self.0.switches.put_in_use();
             self.0.switches.refresh_briefly().await;
         }
-        self.0.hub.announce(change, None).await;
+        self.0.env.hub.announce(change, None).await;
         Ok(())
     }
 
@@ -120,7 +120,7 @@ impl Server {
     async fn remove(&self, kinds: &[ItemKind], name: &str, change: Change) -> bool {
         let removed = kinds.iter().any(|kind| self.0.catalog.write().remove(*kind, name));
         if removed {
-            self.0.hub.announce(change, None).await;
+            self.0.env.hub.announce(change, None).await;
         }
         removed
     }
@@ -139,22 +139,22 @@ impl Server {
 
     /// Tells every listener, on every replica, that the list of tools has changed.
     pub async fn notify_tools_changed(&self) {
-        self.0.hub.announce(Change::Tools, None).await;
+        self.0.env.hub.announce(Change::Tools, None).await;
     }
 
     /// Tells every listener, on every replica, that the list of prompts has changed.
     pub async fn notify_prompts_changed(&self) {
-        self.0.hub.announce(Change::Prompts, None).await;
+        self.0.env.hub.announce(Change::Prompts, None).await;
     }
 
     /// Tells every listener, on every replica, that the list of resources has changed.
     pub async fn notify_resources_changed(&self) {
-        self.0.hub.announce(Change::Resources, None).await;
+        self.0.env.hub.announce(Change::Resources, None).await;
     }
 
     /// Tells a resource's subscribers, on every replica, that it has changed.
     pub async fn notify_resource_updated(&self, uri: impl Into<String>) {
-        self.0.hub.announce(Change::Resource(uri.into()), None).await;
+        self.0.env.hub.announce(Change::Resource(uri.into()), None).await;
     }
 }
 
@@ -163,7 +163,7 @@ impl Server {
     /// This replica's listeners, to pass an [upstream's](crate::upstream) notifications on to. Unlike a clone of the
     /// server, it does not keep the server alive.
     pub fn listeners(&self) -> Listeners {
-        Listeners(self.0.hub.clone())
+        Listeners(self.0.env.hub.clone())
     }
 }
 

@@ -31,7 +31,7 @@ impl Host for Replica {
     }
 
     fn hub(&self) -> &Hub {
-        &self.hub
+        &self.env.hub
     }
 
     fn is_shutting_down(&self) -> bool {

@@ -14,8 +14,9 @@ use crate::{
     ending::{Addressee, Cause, Ending, Interruption, Ran},
     fleet::hub::Watch,
     json,
-    log::{Handle, format::Rights},
+    log::Handle,
     machine::{Input, Response, Visit},
+    principal::Principal,
     reply::{Final, Reply},
     request::Request,
     storage::{BRIEFLY, deadline},
@@ -102,10 +103,10 @@ impl<'a> LegacyCall<'a> {
         self.follow(reached).await
     }
 
-    /// Gives later rounds the scopes and groups of the request that brought an answer.
-    pub fn set_rights(&mut self, rights: Rights) {
-        if let Some(principal) = self.request.principal.as_ref().filter(|who| Rights::of(Some(who)) != rights) {
-            self.request = Arc::new(self.request.renewed(rights.give(principal)));
+    /// Gives later rounds the scopes and groups of the request that brought an answer. The identity stays the same.
+    pub fn renew_principal(&mut self, renew: impl FnOnce(&Principal) -> Option<Principal>) {
+        if let Some(renewed) = self.request.principal.as_ref().and_then(renew) {
+            self.request = Arc::new(self.request.renewed(renewed));
         }
     }
 

@@ -83,11 +83,11 @@ impl Replica {
                 })?;
             }
             // The bus is joined first, so that no switch is set unheard after it has been read.
-            let (subscription, rest_of_upgrade) = join(self.hub.subscribe(), upgrade::at_start(&self.env)).await;
+            let (subscription, rest_of_upgrade) = join(self.env.hub.subscribe(), upgrade::at_start(&self.env)).await;
             let following_switches = self.switches.clone().follow();
             let loaded = self.switches.refresh(deadline()).await;
             loaded.map_err(|error| ServerError(format!("the tools' switches cannot be read: {error}")))?;
-            admission.spawn_until_halted(self.hub.clone().follow(subscription));
+            admission.spawn_until_halted(self.env.hub.clone().follow(subscription));
             admission.spawn_until_halted(following_switches);
             admission.spawn_until_halted(rest_of_upgrade);
             admission.spawn_until_halted(waker::run(Arc::<Self>::downgrade(self)));

@@ -1,5 +1,6 @@
 //! A server: its catalog, its settings, and the wiring of the layers below. It has no rule of its own.
 
+mod boundary;
 mod builder;
 mod catalog;
 mod demands;
@@ -17,12 +18,12 @@ mod task;
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use mrtr_store::Store;
 use parking_lot::RwLock;
 
 pub use self::{
+    boundary::{Cancellable, TransportSettings, key_of},
     builder::ServerBuilder,
-    demands::{Demands, lack_of_scopes},
+    demands::lack_of_scopes,
     handle::Server,
     legacy::LegacyCall,
     offer::{Offer, Target},
@@ -33,7 +34,7 @@ use crate::{
     context::Context,
     driver::Environment,
     error::{Error, Failure, Result},
-    fleet::{hub::Hub, switches::Switches},
+    fleet::switches::Switches,
     handler::{AnyValue, Provisions},
     item::{Item, ItemKind},
     json::RawJson,
@@ -47,14 +48,10 @@ type ClientTest = Box<dyn Fn(&str, &str) -> bool + Send + Sync>;
 /// One process's part of a server.
 #[doc(hidden)]
 pub struct Replica {
-    pub env: Arc<Environment>,
-    pub version: String,
-    /// The `_meta` that names the server in a modern result.
-    pub signature: RawJson,
-    pub instructions: Option<String>,
-    pub store: Arc<dyn Store>,
-    pub hub: Arc<Hub>,
-    pub trusts_store: bool,
+    env: Arc<Environment>,
+    signature: RawJson,
+    instructions: Option<String>,
+    trusts_store: bool,
     switches: Arc<Switches>,
     wait_tool: WaitTool,
     lifecycle: Lifecycle,

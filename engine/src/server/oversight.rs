@@ -78,8 +78,17 @@ impl Toolbox for Replica {
     }
 }
 
+/// # For the test kit
 #[cfg(feature = "crash-hook")]
 impl Replica {
+    pub fn set_crash_hook(&self, hook: Arc<dyn crate::crash::CrashHook>) {
+        self.env.crash_hook.set(hook);
+    }
+
+    pub fn trusts_store(&self) -> bool {
+        self.trusts_store
+    }
+
     /// Has every open review, and every approval that is still unused, miss its deadline.
     pub async fn expire_reviews(&self) -> Result<(), mrtr_store::StoreError> {
         crate::oversight::expire_reviews(&self.env).await

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 pub use self::{
     clock::ClockedStore,
-    shared::{Contents, SharedLog, Update, parse},
+    shared::{Contents, SharedLog, Update},
 };
 
 /// How long a write that the client's reply does not depend on may hold that reply up.

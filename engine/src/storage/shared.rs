@@ -1,4 +1,4 @@
-//! Small logs that any replica may write: sessions, mailboxes, URL questions and switches.
+//! Small logs that any replica may write: URL questions, switches, and whatever a transport keeps.
 
 use std::{marker::PhantomData, time::Duration};
 
@@ -8,7 +8,7 @@ use mrtr_store::{Store, StoreError};
 use tokio::time::{Instant, timeout};
 
 use super::{BRIEFLY, append, deadline, read_entries, remove, retry};
-use crate::log::format::{self, Attempt};
+use crate::log::format;
 
 #[expect(missing_debug_implementations)]
 pub struct SharedLog<'a, E> {
@@ -28,17 +28,27 @@ pub enum Update<R> {
 #[derive(Debug)]
 pub struct Contents<E> {
     pub events: Vec<E>,
+    /// The skippable entries: each one's tag and bytes.
+    notes: Vec<(String, Vec<u8>)>,
     pub len: u64,
     pub bytes: usize,
 }
 
-pub fn parse<E: Decode<()>>(entries: &[Bytes]) -> Result<Contents<E>, StoreError> {
-    let events = entries.iter().filter_map(|entry| format::decode(entry).map(|(_, event)| event).transpose());
-    Ok(Contents {
-        events: events.collect::<Result<_, _>>().map_err(StoreError::refused)?,
-        len: entries.len() as u64,
-        bytes: entries.iter().map(Bytes::len).sum(),
-    })
+impl<E: Decode<()>> Contents<E> {
+    pub fn of(entries: &[Bytes]) -> Result<Self, StoreError> {
+        let events = entries.iter().filter_map(|entry| format::decode(entry).map(|(_, event)| event).transpose());
+        Ok(Self {
+            events: events.collect::<Result<_, _>>().map_err(StoreError::refused)?,
+            notes: entries.iter().filter_map(|entry| format::skippable(entry)).collect(),
+            len: entries.len() as u64,
+            bytes: entries.iter().map(Bytes::len).sum(),
+        })
+    }
+
+    /// The bytes of the last note with this tag.
+    pub fn note(&self, tag: &str) -> Option<&[u8]> {
+        self.notes.iter().rfind(|(own, _)| own == tag).map(|(_, bytes)| &bytes[..])
+    }
 }
 
 impl<'a, E: Encode + Decode<()>> SharedLog<'a, E> {
@@ -47,7 +57,7 @@ impl<'a, E: Encode + Decode<()>> SharedLog<'a, E> {
     }
 
     pub async fn read(&self) -> Result<Contents<E>, StoreError> {
-        parse(&self.entries(0).await?)
+        Contents::of(&self.entries(0).await?)
     }
 
     pub async fn entries(&self, from: u64) -> Result<Vec<Bytes>, StoreError> {
@@ -57,23 +67,23 @@ impl<'a, E: Encode + Decode<()>> SharedLog<'a, E> {
     /// Appends the event that `decide` makes of the log as it stands, once, whatever is lost on
     /// the way.
     pub async fn update<R>(&self, decide: impl FnMut(&Contents<E>) -> Result<E, R>) -> Result<Update<R>, StoreError> {
-        self.update_noting(|_| None, decide).await
+        self.update_noting(None, decide).await
     }
 
-    /// Like [`update`](Self::update), and appends the skippable entry from `note` after the event.
+    /// Like [`update`](Self::update), and appends a note with this tag and these bytes after the event.
     pub async fn update_noting<R>(
         &self,
-        note: impl FnOnce(Attempt) -> Option<Bytes>,
+        note: Option<(&str, Vec<u8>)>,
         mut decide: impl FnMut(&Contents<E>) -> Result<E, R>,
     ) -> Result<Update<R>, StoreError> {
         let (attempt, deadline) = (format::new_attempt(), deadline());
-        let (note, mut sent) = (note(attempt), None);
+        let (note, mut sent) = (note.map(|(tag, bytes)| format::encode_skippable(attempt, tag, bytes)), None);
         while Instant::now() < deadline {
             let entries = retry(deadline, || read_entries(self.store, &self.key, 0)).await?;
             if sent.is_some_and(|entry| entries.contains(&entry)) {
                 return Ok(Update::Appended);
             }
-            let contents = parse(&entries)?;
+            let contents = Contents::of(&entries)?;
             let added: Vec<_> = match decide(&contents) {
                 Ok(event) => std::iter::once(format::encode(attempt, &event)).chain(note.clone()).collect(),
                 Err(reason) => return Ok(Update::Declined(reason)),

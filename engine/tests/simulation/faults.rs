@@ -201,7 +201,7 @@ impl Host {
     pub fn at(world: &Arc<World>, index: usize) -> Arc<Self> {
         let mut hosts = world.hosts.lock();
         let host = &mut hosts[index];
-        if host.server.__replica().env.admission.halted().is_cancelled() {
+        if host.server.__replica().halted().is_cancelled() {
             *host = Self::boot(world, index);
         }
         host.clone()
@@ -228,7 +228,7 @@ impl Process {
     pub fn kill(&self) {
         self.killed.cancel();
         if let Some(host) = self.host.get().and_then(Weak::upgrade) {
-            host.server.__replica().env.admission.halt();
+            host.server.__replica().halt();
         }
     }
 

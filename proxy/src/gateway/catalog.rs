@@ -38,7 +38,7 @@ pub struct Listing {
 pub struct Definition {
     pub name: String,
     pub json: RawJson,
-    /// A digest of all of it, to which approvals, grants and marks are bound.
+    /// A digest of all of it, to which approvals, grants and repeats are bound.
     pub revision: String,
     is_marked_read_only: bool,
     /// Made at its first call.

@@ -96,7 +96,7 @@ impl<'a> Fleet<'a> {
             .observe(move |event| observer.observe(event.kind()))
             .build()
             .unwrap_or_else(|error| panic!("the server does not build: {error}"));
-        server.__replica().env.crash_hook.set(life.clone());
+        server.__replica().set_crash_hook(life.clone());
         Replica { service: HttpService::new(server.clone()), server, life }
     }
 
@@ -114,7 +114,7 @@ impl<'a> Fleet<'a> {
     pub fn kill(&self, replica: usize) {
         let replica = self.state.replica(replica);
         replica.life.ended.cancel();
-        replica.server.__replica().env.admission.halt();
+        replica.server.__replica().halt();
     }
 
     /// Kills whichever replica next reaches this point of the named step.
@@ -173,7 +173,7 @@ impl<'a> Fleet<'a> {
     fn pass(&self, time: Duration) {
         let memory = &self.own_store.as_ref().expect("only the store of `Fleet::new` can skip time").memory;
         self.state.questions_time_out.notify_waiters();
-        memory.skip(time + self.server(0).__replica().env.timing.lease);
+        memory.skip(time + self.server(0).__replica().settings().lease);
     }
 
     /// Makes the store and the bus refuse everything, until [`restore_store`](Self::restore_store).

@@ -39,7 +39,7 @@ impl Matrix {
         let (notices_repeats, is_task) = (replica.notices_repeats(&self.tool), replica.is_task(&self.tool));
         let seen = Baseline { notices_repeats, is_task, ..Baseline::default() };
         match twist {
-            Twist::FailOver(..) | Twist::Forget(..) if replica.trusts_store => {
+            Twist::FailOver(..) | Twist::Forget(..) if replica.trusts_store() => {
                 return ((Verdict::Skipped, "The server trusts its store to lose nothing.".into()), seen);
             }
             Twist::Repeat(None) => fleet.kill_before_result(),

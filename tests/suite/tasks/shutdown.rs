@@ -135,3 +135,19 @@ async fn a_replica_that_is_shutting_down_keeps_an_answer_for_another_to_run() {
     assert_has(kept.status_message().unwrap(), &["shutting down", "later poll"]);
     assert_eq!(kept.on(1).follow().await.text(), "a b");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_resumable_task_pauses_once_when_standard_input_closes() {
+    let backend = Backend::memory();
+    let fleet = backend.with_tool(|| Tool::new("t", batches).task().resumable());
+    let task = polling(&fleet).on(0).begin("t", none()).await;
+    sleep(Duration::from_millis(1)).await;
+    // This is all that the end of its input does to a server, until it has served what it had read.
+    fleet.server(0).__replica().closing().cancel();
+    backend.world.open_gate();
+    for _ in 0..200 {
+        sleep(Duration::from_millis(10)).await;
+        assert_eq!(task.on(0).poll().await.status(), Some("working"));
+    }
+    assert_eq!(backend.world.take_events().iter().filter(|event| *event == "TaskRoundStarted").count(), 1);
+}

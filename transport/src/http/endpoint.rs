@@ -71,7 +71,7 @@ impl Endpoint {
             let accepts = Accepts::of(&parts.headers)?;
             media::require_json(&parts.headers)?;
             let may_answer = parts.headers.contains_key(SESSION_HEADER);
-            let text = arrival::read(body, replica.env.limits.wire().request_bytes, may_answer).await?;
+            let text = arrival::read(body, replica.settings().request_bytes, may_answer).await?;
             // The text is dropped here, before a call that may wait long.
             let delivery = Post { endpoint: &self, parts, accepts }.take(text).await?;
             Ok(delivery.respond(self.authorization.as_ref()).await)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::{HeaderValue, StatusCode, header::WWW_AUTHENTICATE, request::Parts};
-use mrtr_engine::__private::{Offer, Request, lack_of_scopes};
+use mrtr_engine::__private::serving::{Offer, Request, lack_of_scopes};
 use rmcp::model::ErrorData;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;

@@ -10,15 +10,18 @@ use std::{
 };
 
 use mrtr_engine::__private::{
-    self as engine, Hasher, MailEvent, POLL, Registration, Replica, Response, Rights, SharedLog, Signal, Update, Watch,
-    parse, printable, random,
+    serving::{Replica, Response},
+    sharing::{Cancellable, POLL, SharedLog, Update, Watch, key_of},
 };
 use mrtr_store::StoreError;
 use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
-use super::session::unavailable;
-use crate::rejection::Rejection;
+use super::{
+    format::{MailEvent, RIGHTS},
+    session::unavailable,
+};
+use crate::{bridge::Rights, rejection::Rejection};
 
 /// Receives the answers and the cancellation for one request of one session. Nothing is stored until the request asks a
 /// question.
@@ -30,17 +33,17 @@ pub struct Mailbox {
     cancel: CancellationToken,
     watch: Watch,
     has_asked: AtomicBool,
-    _cancellations: [Registration<CancellationToken>; 2],
+    _cancellations: [Cancellable; 2],
 }
 
 fn address(request: &RequestId) -> String {
-    printable(&Hasher::new("request").part(serde_json::json!(request).to_string()).finish())
+    key_of("request", &[serde_json::json!(request).to_string().as_bytes()]).replace("request:", "")
 }
 
 /// The store's key for a mailbox. It is derived from the session's key, so that no other session's message can reach
 /// the mailbox.
 fn key(session: &str, address: &str) -> String {
-    engine::key("mail", &Hasher::new("mail").part(session).part(address).finish())
+    key_of("mail", &[session.as_bytes(), address.as_bytes()])
 }
 
 /// The last question's id, and what has come since.
@@ -56,15 +59,15 @@ impl Mailbox {
     pub fn new(replica: Arc<Replica>, session: &str, request: &RequestId, cancel: CancellationToken) -> Self {
         let address = address(request);
         let key = key(session, &address);
-        let cancellations = [key.clone(), session.into()].map(|key| replica.hub.cancel_on_signal(key, cancel.clone()));
-        let (watch, has_asked) = (replica.hub.watch(key.clone()), AtomicBool::new(false));
+        let cancellations = [key.clone(), session.into()].map(|key| replica.cancellable(key, cancel.clone()));
+        let (watch, has_asked) = (replica.watch(key.clone()), AtomicBool::new(false));
         Self { replica, address, key, cancel, watch, has_asked, _cancellations: cancellations }
     }
 
     /// Makes room for an answer, and returns the id to ask under, which is unique in the fleet.
     pub async fn expect(&self, ttl: Duration) -> Result<String, StoreError> {
         self.has_asked.store(true, Ordering::Relaxed);
-        let id = format!("{}.{}", self.address, printable(&random()));
+        let id = format!("{}.{}", self.address, uuid::Uuid::new_v4().simple());
         let log = mail_log_for(&self.replica, self.key.clone(), ttl);
         let asking = log.update(|contents| match contents.events.last() {
             Some(MailEvent::Cancelled) => Err(()),
@@ -82,18 +85,15 @@ impl Mailbox {
         loop {
             self.watch.changed(POLL).await;
             // A store that is down only delays the answer; the question's timeout bounds that.
-            let Ok(entries) = Box::pin(mail_log(&self.replica, self.key.clone()).entries(0)).await else { continue };
-            let Ok(contents) = parse(&entries) else { continue };
+            let Ok(contents) = Box::pin(mail_log(&self.replica, self.key.clone()).read()).await else { continue };
             let Some((_, since)) = latest(&contents.events).filter(|(asked, _)| *asked == id) else {
                 return (Response::Error("the server's store lost the question".into()), None);
             };
             match since.first() {
                 Some(MailEvent::Answered { response, .. }) => {
                     let result = |json: String| Response::Result(serde_json::from_str(&json).unwrap_or_default());
-                    return (
-                        response.clone().map_or_else(Response::Error, result),
-                        Some(Rights::of_last_answer(&entries)),
-                    );
+                    let rights = contents.note(RIGHTS).and_then(|json| serde_json::from_slice(json).ok());
+                    return (response.clone().map_or_else(Response::Error, result), Some(rights.unwrap_or_default()));
                 }
                 Some(_) => self.cancel.cancel(),
                 None => {}
@@ -117,13 +117,13 @@ impl Drop for Mailbox {
 /// A mailbox's log, kept for a lease longer than its question's `ttl`, so that the replica that holds the stream times
 /// the question out before the log expires.
 fn mail_log_for(replica: &Replica, key: String, ttl: Duration) -> SharedLog<'_, MailEvent> {
-    SharedLog::new(&*replica.store, key, Some(ttl + replica.env.timing.lease))
+    replica.shared_log(key, ttl + replica.settings().lease)
 }
 
 /// A mailbox's log, kept for the server's usual time to live. That is enough for any question, since the replica that
 /// holds the stream collects what is posted at once.
 fn mail_log(replica: &Replica, key: String) -> SharedLog<'_, MailEvent> {
-    mail_log_for(replica, key, replica.env.timing.ttl)
+    mail_log_for(replica, key, replica.settings().ttl)
 }
 
 /// Stores an answer before it is acknowledged, so that a gap in the bus only delays it. The
@@ -133,23 +133,22 @@ pub async fn post_response(
     session: &str,
     id: &RequestId,
     response: Result<String, String>,
-    grants: Rights,
+    rights: Rights,
 ) -> Result<(), Rejection> {
     let id = id.to_string();
     let Some((address, _)) = id.split_once('.') else { return Ok(()) };
     let size = response.as_ref().unwrap_or_else(|message| message).len();
     let log = mail_log(replica, key(session, address));
-    let note = |attempt| Some(grants.encode(attempt));
+    let note = Some((RIGHTS, serde_json::json!(rights).to_string().into()));
     let posting = log.update_noting(note, |contents| match latest(&contents.events) {
         Some((asked, [])) if asked == id => {
-            let excess =
-                replica.env.limits.excess(size, contents.bytes).map(|excess| Err(format!("its answer {excess}")));
+            let excess = replica.excess(size, contents.bytes).map(|excess| Err(format!("its answer {excess}")));
             Ok(MailEvent::Answered { id: id.clone(), response: excess.unwrap_or_else(|| response.clone()) })
         }
         _ => Err(()),
     });
     if let Update::Appended = posting.await.map_err(unavailable)? {
-        replica.hub.send(Signal::Wake(log.key)).await;
+        replica.wake(log.key).await;
     }
     Ok(())
 }
@@ -163,6 +162,6 @@ pub async fn post_cancellation(replica: &Replica, session: &str, request: &Reque
         Some(_) => Ok(MailEvent::Cancelled),
     });
     let posted = posting.await;
-    replica.hub.send(Signal::Cancel(log.key)).await;
+    replica.cancel(log.key).await;
     posted.map(drop).map_err(unavailable)
 }

@@ -6,6 +6,7 @@ mod body;
 mod delivery;
 mod endpoint;
 mod exchange;
+mod format;
 mod mailbox;
 mod media;
 mod mirrors;

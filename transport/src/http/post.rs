@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::join_all};
 use http::request::Parts;
-use mrtr_engine::__private::Rights;
 use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
@@ -20,6 +19,7 @@ use super::{
 };
 use crate::{
     admit::check_batched,
+    bridge::Rights,
     message::{Call, Frame, Message, Outline, Received, Role, write},
     rejection::{Rejection, Status},
 };
@@ -32,7 +32,7 @@ pub struct Post<'a> {
 
 impl Post<'_> {
     pub async fn take(self, body: Received) -> Result<Delivery, Refusal> {
-        match body.parse(self.endpoint.server.__replica().env.limits.wire()) {
+        match body.parse(self.endpoint.server.__replica().settings()) {
             Frame::One(Message::Request(call)) => {
                 self.take_request(&call).await.map_err(|refusal| refusal.with_id(Some(&call.id)))
             }
@@ -107,8 +107,8 @@ impl Post<'_> {
         id: &RequestId,
         response: Result<String, String>,
     ) -> Result<(), Rejection> {
-        let grants = Rights::of(self.parts.extensions.get());
-        mailbox::post_response(self.endpoint.server.__replica(), &session.key, id, response, grants).await
+        let rights = self.parts.extensions.get().map(Rights::of).unwrap_or_default();
+        mailbox::post_response(self.endpoint.server.__replica(), &session.key, id, response, rights).await
     }
 
     /// Fails the question that an unreadable answer was meant for, so that its call does not go on waiting.

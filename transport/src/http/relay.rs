@@ -6,7 +6,10 @@ use bytes::Bytes;
 use futures::FutureExt;
 use http::HeaderValue;
 use mrtr_engine::{
-    __private::{Interruption, Offer, Request, Signal, trouble},
+    __private::{
+        serving::{Interruption, Offer, Request},
+        sharing::trouble,
+    },
     LogLevel, ProtocolVersion,
 };
 use rmcp::model::RequestId;
@@ -147,7 +150,7 @@ impl Peer for Relay {
         // Wake the session's own stream, so that it reads the new level. Only an upstream's log messages go on that
         // stream.
         if replica.has_upstream() {
-            replica.hub.send(Signal::Wake(session.key.to_string())).await;
+            replica.wake(session.key.to_string()).await;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use http::{
 use http_body::Frame;
 use http_body_util::{BodyExt, Either, StreamBody};
 use mrtr_engine::{
-    __private::{KEEP_ALIVE, Link},
+    __private::serving::{KEEP_ALIVE, Link},
     RawJson,
 };
 use rmcp::model::{ErrorCode, ErrorData, RequestId};

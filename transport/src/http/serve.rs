@@ -83,7 +83,7 @@ impl HttpService {
             return Err(io::Error::other(error));
         }
         tracing::info!(address = %listener.local_addr()?, "serving MCP at /mcp");
-        let (closing, open) = (server.__replica().env.admission.closing(), &TaskTracker::new());
+        let (closing, open) = (server.__replica().closing(), &TaskTracker::new());
         // This future owns the listener, so the port closes when the future is dropped.
         let accepting = async move {
             loop {

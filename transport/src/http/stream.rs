@@ -3,7 +3,7 @@
 use std::{ops::ControlFlow, sync::Arc};
 
 use http::Response;
-use mrtr_engine::__private::{Listening, POLL, resources_in};
+use mrtr_engine::__private::sharing::{Listening, POLL, resources_in};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -15,8 +15,8 @@ use super::{
 use crate::{rejection::Rejection, subscriptions};
 
 pub async fn open(sessions: Sessions, session: Arc<Session>) -> Result<Response<HttpBody>, Rejection> {
-    let (listeners, filter) = (&sessions.replica().hub.listeners, session.history().filter.clone());
-    let listening = listeners.listen(session.owner.as_ref(), Some(session.key.clone()), filter);
+    let (replica, filter) = (sessions.replica(), session.history().filter.clone());
+    let listening = replica.listen(session.owner.as_ref(), Some(session.key.clone()), filter);
     let (listening, mut follower) = (listening.map_err(Rejection::unavailable)?, sessions.follow(&session));
     // The listener has missed any subscription that was made between the session's read and its own registration.
     if catch_up(&mut follower, &listening).await.is_break() {

@@ -4,10 +4,10 @@
 //! has the turn, since an older one may be a connection that has broken unnoticed. When it closes, or its
 //! replica dies and the turn expires, another takes over.
 
-use mrtr_engine::__private::{Hasher, SharedLog, Signal, TurnEvent, Watch, key, random};
+use mrtr_engine::__private::sharing::{SharedLog, Watch, key_of};
 use tokio::time::Instant;
 
-use super::session::Sessions;
+use super::{format::TurnEvent, session::Sessions};
 
 /// A stream is closed when it has seen this many others of its session take the turn, since each of those
 /// wakes it. The turn's log is started afresh at this length too.
@@ -27,8 +27,8 @@ pub struct Turn {
 
 impl Turn {
     pub async fn take(sessions: Sessions, session: &str) -> Self {
-        let (key, stream) = (key("turn", &Hasher::new("turn").part(session).finish()), random());
-        let watch = sessions.replica().hub.watch(key.clone());
+        let (key, stream) = (key_of("turn", &[session.as_bytes()]), uuid::Uuid::new_v4().into_bytes());
+        let watch = sessions.replica().watch(key.clone());
         let turn = Self { sessions, key, watch, next_look: Instant::now(), stream, holder: stream, passed_over: 0 };
         let log = turn.log();
         if log.read().await.is_ok_and(|contents| contents.events.len() >= MOST_PASSED_OVER) {
@@ -40,11 +40,11 @@ impl Turn {
     }
 
     fn log(&self) -> SharedLog<'_, TurnEvent> {
-        SharedLog::new(&*self.sessions.replica().store, self.key.clone(), Some(self.sessions.renewal_interval() * 2))
+        self.sessions.replica().shared_log(self.key.clone(), self.sessions.renewal_interval() * 2)
     }
 
     async fn wake_others(&self) {
-        self.sessions.replica().hub.send(Signal::Wake(self.key.clone())).await;
+        self.sessions.replica().wake(self.key.clone()).await;
     }
 
     pub fn is_mine(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use mrtr_engine::{__private::Declared, LogLevel};
+use mrtr_engine::{__private::serving::Declared, LogLevel};
 use serde::Deserialize;
 
 use super::{Raw, Text, optional, readable_object};

@@ -11,7 +11,7 @@ pub mod write;
 use std::borrow::Cow;
 
 use mrtr_engine::{
-    __private::{Excess, WireLimits, count_values},
+    __private::serving::{Excess, TransportSettings, count_values},
     RawJson,
 };
 use rmcp::model::{ErrorCode, RequestId};
@@ -40,7 +40,7 @@ pub enum Received {
 }
 
 impl Received {
-    pub fn parse(&self, limits: WireLimits) -> Frame<'_> {
+    pub fn parse(&self, limits: TransportSettings) -> Frame<'_> {
         match self {
             Self::Whole(text) => Frame::parse(text, limits.request_values),
             Self::TooLong(outline) => {

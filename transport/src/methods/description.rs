@@ -1,7 +1,7 @@
 //! What a server says of itself, or of its upstream, in each era.
 
 use mrtr_engine::{
-    __private::{Replica, TASKS},
+    __private::{TASKS, serving::Replica},
     ProtocolVersion, RawJson,
 };
 use serde_json::json;
@@ -41,9 +41,9 @@ fn describe(replica: &Replica, has_tasks: bool) -> (RawJson, Option<RawJson>) {
     let info = members.get("_meta").and_then(|meta| meta.get(SERVER_INFO)).or_else(|| members.get("serverInfo"));
     let capabilities = with_tasks(&members.get("capabilities").into(), has_tasks);
     let members = members.retain(|key| !matches!(key, "protocolVersion" | "supportedVersions" | "serverInfo"));
-    let instructions = replica.instructions.as_deref().map(RawJson::from).or_else(|| members.get("instructions"));
+    let instructions = replica.instructions().map(RawJson::from).or_else(|| members.get("instructions"));
     let description = members.with("capabilities", capabilities).with("instructions", instructions).to_json();
-    (description, info.or_else(|| replica.signature.get(SERVER_INFO)))
+    (description, info.or_else(|| replica.signature().get(SERVER_INFO)))
 }
 
 /// Declares the Tasks extension only if this server has it, and drops whatever the upstream declares of tasks in either

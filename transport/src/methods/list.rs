@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use mrtr_engine::{__private::Offer, ItemKind, RawJson};
+use mrtr_engine::{__private::serving::Offer, ItemKind, RawJson};
 use rmcp::model::{ErrorCode, ErrorData};
 
 use crate::lower;

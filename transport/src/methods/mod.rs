@@ -9,7 +9,7 @@ use std::slice;
 
 use bytes::Bytes;
 use mrtr_engine::{
-    __private::{Failure, Final, Offer, Reply, Resume, Target},
+    __private::serving::{Failure, Final, Offer, Reply, Resume, Target},
     LogLevel, ProtocolVersion,
 };
 use rmcp::model::{CompleteRequestParams, ErrorData};
@@ -144,9 +144,9 @@ async fn complete(offer: Offer<'_>, params: CompleteRequestParams) -> Result<Val
 
 /// Forwards changes until the client cancels, or the server closes its streams.
 async fn listen(offer: Offer<'_>, peer: &impl Peer, wanted: Wanted) -> Result<Bytes, Rejection> {
-    let (request, listeners) = (offer.request, &offer.replica.hub.listeners);
+    let Offer { request, replica } = offer;
     let filter = wanted.filter(|uri| offer.may_subscribe(uri));
-    let listening = listeners
+    let listening = replica
         .listen(request.principal.as_ref(), request.connection.clone(), filter)
         .map_err(Rejection::unavailable)?;
     listen_upstream(offer, wanted.uris()).await.map_err(|error| lower::error(error, request.version))?;

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use mrtr_engine::{
-    __private::{InputRequests, Offer},
+    __private::serving::{InputRequests, Offer},
     RawJson, RawMembers,
 };
 use serde::Serialize;
@@ -40,7 +40,7 @@ impl<'a> Results<'a> {
     /// For a result that only 2026-07-28 has, and whose `body` has no `_meta`.
     pub fn write(self, result_type: &str, body: impl Serialize) -> Bytes {
         let Offer { replica, request } = self.offer;
-        write::result(&request.id, Stamped { result_type, body, meta: &replica.signature })
+        write::result(&request.id, Stamped { result_type, body, meta: replica.signature() })
     }
 
     pub fn complete(self, result: impl Into<RawJson>) -> Bytes {
@@ -59,7 +59,7 @@ impl<'a> Results<'a> {
     /// that already names a server, as a relayed one does, keeps that name.
     fn of_members(self, members: RawMembers<'_>) -> Bytes {
         let Offer { replica, request } = self.offer;
-        let signature = Some(&replica.signature).filter(|_| self.is_modern);
+        let signature = Some(replica.signature()).filter(|_| self.is_modern);
         let given = members.get("_meta");
         let members = match given.as_ref().map(RawJson::members) {
             None => members.with("_meta", signature.cloned()),

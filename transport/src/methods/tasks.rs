@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use jiff::Timestamp;
 use mrtr_engine::{
-    __private::{InputRequests, Offer, TaskReport, TaskStatus},
+    __private::serving::{InputRequests, Offer, TaskReport, TaskStatus},
     RawJson,
 };
 use rmcp::model::ErrorData;

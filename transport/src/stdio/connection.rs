@@ -8,7 +8,10 @@ use futures::{
     future::{BoxFuture, join_all, ready},
 };
 use mrtr_engine::{
-    __private::{Interruption, Listening, Offer, Replica, Response, Signal, subscribe},
+    __private::{
+        serving::{Interruption, Offer, Replica, Response},
+        sharing::{Listening, subscribe},
+    },
     LogLevel, Principal, ProtocolVersion,
 };
 use parking_lot::Mutex;
@@ -73,7 +76,7 @@ impl Connection {
         if matches!(&line, Received::Whole(text) if text.trim_ascii().is_empty()) {
             return;
         }
-        let reply = match line.parse(self.replica.env.limits.wire()) {
+        let reply = match line.parse(self.replica.settings()) {
             Frame::One(message) => self.take(message),
             Frame::Batch(messages) => self.take_batch(messages),
         };
@@ -117,7 +120,7 @@ impl Connection {
             Message::Request(call) => return self.start(&call),
             Message::Unreadable(outline, rejection) => return self.refuse(outline, &rejection),
             Message::Notification { cancels: Some(request), .. } => {
-                self.replica.hub.deliver(&Signal::Cancel(self.address(&request)));
+                self.replica.cancel_here(self.address(&request));
             }
             Message::Notification { method, .. } => tracing::debug!(method = excerpt(&method), "a notification"),
             Message::Response(id, outcome) => {
@@ -160,7 +163,7 @@ impl Connection {
         (request.connection, request.principal) = (Some(self.id.clone()), self.principal.clone());
         let changes_session =
             matches!(operation, Operation::Initialize(_) | Operation::SetLogLevel(_) | Operation::Subscribe { .. });
-        let cancellable = self.replica.hub.cancel_on_signal(self.address(&request.id), request.cancel.clone());
+        let cancellable = self.replica.cancellable(self.address(&request.id), request.cancel.clone());
         let (connection, request) = (self.clone(), Arc::new(request));
         let mut serving = async move {
             let offer = Offer { replica: &connection.replica, request: &request };
@@ -213,11 +216,8 @@ impl Peer for Connection {
     }
 
     async fn open_session(&self, handshake: Handshake) -> Result<(), Rejection> {
-        let listening = self.replica.hub.listeners.listen(
-            self.principal.as_ref(),
-            Some(self.id.clone()),
-            subscriptions::every_list(),
-        );
+        let listening =
+            self.replica.listen(self.principal.as_ref(), Some(self.id.clone()), subscriptions::every_list());
         let listening = Arc::new(listening.map_err(Rejection::unavailable)?);
         let (changes, output) = (listening.clone(), self.output.clone());
         let forwarding = tokio::spawn(async move {

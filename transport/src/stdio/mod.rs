@@ -47,17 +47,17 @@ async fn serve(server: &Server, caller: Option<Principal>, signal: impl Future<O
     server.start().await.map_err(io::Error::other)?;
     let (replica, (output, writer)) = (server.__replica(), Output::to_stdout());
     let connection = Connection::new(replica.clone(), caller, output.clone());
-    let mut lines = input::from_stdin(replica.env.limits.wire().request_bytes);
+    let mut lines = input::from_stdin(replica.settings().request_bytes);
     let reading = async {
         while let Some(Some(line)) = output.broken().run_until_cancelled(lines.recv()).await {
             connection.receive(line);
         }
         // No answer can come now, so questions and listeners end. Requests that were sent before the
         // input closed are still served, which they would not be once the shutdown has begun.
-        replica.env.admission.closing().cancel();
-        if timeout(replica.env.timing.shutdown_deadline, connection.served()).await.is_err() {
+        replica.closing().cancel();
+        if timeout(replica.settings().shutdown_deadline, connection.served()).await.is_err() {
             tracing::warn!("the shutdown deadline has passed; dropping running rounds");
-            replica.env.admission.halt();
+            replica.halt();
         }
     };
     tokio::select! {

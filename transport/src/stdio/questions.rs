@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicI64, Ordering},
 };
 
-use mrtr_engine::__private::{Interruption, Response};
+use mrtr_engine::__private::serving::{Interruption, Response};
 use parking_lot::Mutex;
 use rmcp::model::RequestId;
 use tokio::sync::oneshot;

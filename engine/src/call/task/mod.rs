@@ -96,14 +96,14 @@ pub struct Poll {
     /// The place among the replica's streams, taken when the poll first has to wait.
     stream: Option<StreamPlace>,
     /// Whether another poll goes on with the same request.
-    keeps_way_back: bool,
+    keeps_client_channel: bool,
 }
 
 /// The round that this request has started may go on for hours, and must send it nothing more.
 impl Drop for Poll {
     fn drop(&mut self) {
-        if !self.keeps_way_back {
-            self.request.close_way_back();
+        if !self.keeps_client_channel {
+            self.request.close_client_channel();
         }
     }
 }
@@ -127,7 +127,7 @@ impl Poll {
             no_room,
             waiter,
             stream,
-            keeps_way_back: false,
+            keeps_client_channel: false,
         })
     }
 
@@ -148,7 +148,7 @@ impl Poll {
     pub fn waits(mut self: Box<Self>, waits: bool) -> Box<Self> {
         match waits {
             true => self.waiter = Some(self.driver.env.waiters.register(&self.driver.key)),
-            false => self.request.close_way_back(),
+            false => self.request.close_client_channel(),
         }
         self
     }

@@ -221,7 +221,7 @@ impl Poll {
     /// Goes on from an earlier poll of the same request.
     pub fn take_place_of(&mut self, earlier: &mut Self) {
         (self.is_joining, self.stream) = (earlier.is_joining, earlier.stream.take());
-        earlier.keeps_way_back = true;
+        earlier.keeps_client_channel = true;
     }
 }
 

@@ -84,7 +84,7 @@ pub struct Lease {
 pub struct Identity {
     /// A digest of the server's name, the principal, the tool, its revision and the arguments.
     pub digest: Digest,
-    /// The call's secret, if a repeat may need it. Only a caller who has the exact arguments can unseal it.
+    /// The call's secret, if a repeat may need it. It is sealed under the exact arguments.
     pub sealed_secret: Option<[u8; 16]>,
 }
 

@@ -1,4 +1,4 @@
-//! Everything that mrtr stores or publishes; see docs/format.md.
+//! Everything that the engine stores or publishes; see docs/format.md.
 //!
 //! bincode is positional. Never change, reorder or remove a field or variant here: add a variant at
 //! the end, or, for data that old replicas can do without, a tag of [`Body::Skippable`].
@@ -53,7 +53,7 @@ pub fn encode<E: Encode>(attempt: Attempt, event: &E) -> Bytes {
 }
 
 /// An entry that a replica passes over if it does not know the tag.
-fn encode_skippable(attempt: Attempt, tag: &str, data: Vec<u8>) -> Bytes {
+pub fn encode_skippable(attempt: Attempt, tag: &str, data: Vec<u8>) -> Bytes {
     seal((VERSION, attempt, Body::<()>::Skippable { tag: tag.into(), data }))
 }
 

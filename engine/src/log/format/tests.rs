@@ -198,16 +198,6 @@ fn every_event_and_card_keeps_its_bytes() {
     let all = [
         lines(call_events()),
         lines([UrlEvent::Opened { owner: owner(), message: "m".into() }, UrlEvent::Completed("1".into())]),
-        lines([
-            SessionEvent::Opened { owner: owner(), version: "v".into(), client: "1".into(), capabilities: "2".into() },
-            SessionEvent::Subscription { uri: "u".into(), subscribed: true },
-            SessionEvent::LogLevel("l".into()),
-        ]),
-        lines([
-            MailEvent::Asked { id: "i".into() },
-            MailEvent::Answered { id: "i".into(), response: Ok("1".into()) },
-            MailEvent::Cancelled,
-        ]),
         lines([SwitchEvent::Set { tool: "t".into(), on: true }]),
         lines([
             Signal::Wake("k".into()),
@@ -222,7 +212,6 @@ fn every_event_and_card_keeps_its_bytes() {
                 requests: String::new(),
             },
         ]),
-        lines([TurnEvent::Taken { stream: [1; 16] }]),
         lines([
             CallEvent::BecameTask(TaskHeader { arguments: "{}".into(), ttl_ms: 1, slot: Some(2), created_unix_ms: 3 }),
             CallEvent::Answered { name: "n".into(), answer: Answered::Declined },
@@ -290,22 +279,4 @@ fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
         assert_eq!(format!("{:?}", Entry::decode(&entry).unwrap()), format!("{:?}", (ATTEMPT, Some(note))));
         assert!(matches!(decode::<CallEvent>(&entry), Ok((ATTEMPT, None))));
     }
-}
-
-#[test]
-fn rights_keep_their_bytes_and_belong_to_the_answer_before_them() {
-    let grants = Rights::of(Some(&crate::principal::Principal::new("u").with_scopes(["s"]).with_groups(["g"])));
-    let answered = encode(ATTEMPT, &MailEvent::Answered { id: "i".into(), response: Ok("1".into()) });
-    let (entry, cancelled) = (grants.encode(ATTEMPT), encode(ATTEMPT, &MailEvent::Cancelled));
-    assert_eq!(entry, seal((VERSION, ATTEMPT, 1_u32, "grants", r#"{"scopes":["s"],"groups":["g"]}"#)));
-    assert_eq!(Rights::of_last_answer(&[answered.clone(), entry.clone(), cancelled]), grants);
-    assert_eq!(Rights::of_last_answer(&[answered.clone(), entry, answered]), Rights::default());
-}
-
-#[test]
-fn a_pages_time_to_live_keeps_its_bytes() {
-    let ttl = std::time::Duration::from_millis(0x0201);
-    let entry = PageTtl(ttl).encode(ATTEMPT);
-    assert_eq!(entry, seal((VERSION, ATTEMPT, 1_u32, "ttl", "\x01\x02\0\0\0\0\0\0")));
-    assert_eq!(PageTtl::among(&[encode(ATTEMPT, &UrlEvent::Completed("1".into())), entry]).unwrap().0, ttl);
 }

@@ -192,7 +192,7 @@ fn questions_of(comes: &str) -> (Suspension, Option<NewTask>) {
     let task = comes.starts_with("it becomes").then(|| {
         let (scopes, groups, version, capabilities) = Default::default();
         let caller =
-            comes.contains("unattended").then(|| Note::Caller(Caller { scopes, groups, version, capabilities }));
+            comes.contains("unattended").then_some(Note::Caller(Caller { scopes, groups, version, capabilities }));
         let header = TaskHeader { arguments: "{}".into(), ttl_ms: 24 * HOUR_MS, slot: None, created_unix_ms: 0 };
         NewTask { header, notes: caller.into_iter().map(Into::into).collect(), sealed_secret: None }
     });

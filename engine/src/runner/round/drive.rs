@@ -52,7 +52,7 @@ impl Round {
     /// that suspends drops the handler here.
     async fn run_handler(self: &Arc<Self>) -> Conclusion {
         // Declared before the handler and so dropped after it: the handler never sees the round over.
-        let _over = Over(self);
+        let _over = ClosesOnDrop(self);
         if self.job.env.reporter.is_audited() && !self.replay(|replay| replay.is_ending()) {
             Box::pin(self.record_leave_to_go_on()).await.unwrap_or_else(|cause| self.end(cause));
         }
@@ -133,9 +133,9 @@ impl Round {
 
 /// Closes the round when dropped, however the handler's task ends. Tasks that the handler has spawned can then start no
 /// more work, and stop waiting.
-struct Over<'a>(&'a Round);
+struct ClosesOnDrop<'a>(&'a Round);
 
-impl Drop for Over<'_> {
+impl Drop for ClosesOnDrop<'_> {
     fn drop(&mut self) {
         self.0.state.lock().replay.close();
         self.0.over.cancel();

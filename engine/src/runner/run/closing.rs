@@ -3,7 +3,7 @@
 use mrtr_store::StoreError;
 use tokio::time::{Instant, sleep};
 
-use super::{Runner, Unwritten, Word};
+use super::{OwnedNews, Runner, Unwritten};
 use crate::{
     ending::{Cause, NoRoom, Ran},
     log::{
@@ -34,11 +34,11 @@ impl Runner {
         if let Some(cause) = becomes_task.then(|| round.job.excess_as_task()).flatten() {
             return Box::pin(self.refuse(cause)).await;
         }
-        let mut word = Word::Suspended(questions, becomes_task.then(|| self.new_task()));
-        if let Err(why) = self.close(&mut word).await {
-            return Box::pin(self.give_up(why, Some(word))).await;
+        let mut news = OwnedNews::Suspended(questions, becomes_task.then(|| self.new_task()));
+        if let Err(why) = self.close(&mut news).await {
+            return Box::pin(self.give_up(why, Some(news))).await;
         }
-        let (round_id, Word::Suspended(Suspension { requests, .. }, _)) = (self.round_id, word) else { return };
+        let (round_id, OwnedNews::Suspended(Suspension { requests, .. }, _)) = (self.round_id, news) else { return };
         let status = self.driver().call.log.as_ref().map(|log| log.status(round_id));
         if !matches!(status, Some(Status::Closed(Closed::Suspended { .. }))) {
             return self.leave_to_request();
@@ -104,8 +104,8 @@ impl Runner {
         let is_connected = self.request.as_ref().is_some_and(|request| !request.is_closed())
             && !round.job.client_gone.is_cancelled()
             && !round.job.env.crash_hook.get().is_some_and(|hook| hook.loses_result());
-        let mut word = Word::Ended(End { kept, outcome, is_cancelled }, is_connected);
-        let written = self.close(&mut word).await;
+        let mut news = OwnedNews::Ended(End { kept, outcome, is_cancelled }, is_connected);
+        let written = self.close(&mut news).await;
         // A takeover may yet finish a resumable call differently, so an unrecorded result is withheld, unless this is
         // its only copy. And a task's client is given only the ending that is recorded.
         let can_be_taken_over = round.writes_as_it_goes && self.holds_lease;
@@ -114,8 +114,8 @@ impl Runner {
                 return self.give_up(why, None).await;
             }
             Err(why) if can_be_taken_over && !is_only_copy => {
-                let Word::Ended(end, _) = word else { return };
-                return Box::pin(self.give_up(why, Some(Word::Ended(end, false)))).await;
+                let OwnedNews::Ended(end, _) = news else { return };
+                return Box::pin(self.give_up(why, Some(OwnedNews::Ended(end, false)))).await;
             }
             written => written,
         };
@@ -128,7 +128,7 @@ impl Runner {
             false => is_heard = self.report(Report::Final(reply)),
         }
         if is_pending {
-            Box::pin(self.keep_trying(word)).await;
+            Box::pin(self.keep_trying(news)).await;
         }
         if is_connected && (!is_heard || round.job.client_gone.is_cancelled()) {
             Box::pin(self.driver().apply(Input::Delivered(false))).await.ok();
@@ -174,14 +174,14 @@ impl Runner {
 
     /// Makes the round's closing write. Pages open before their questions are recorded, so that no client gets a dead
     /// link, and all others close afterwards.
-    async fn close(&mut self, word: &mut Word) -> Result<(), Unwritten> {
+    async fn close(&mut self, news: &mut OwnedNews) -> Result<(), Unwritten> {
         let (mut kept_pages, mut opened) = (Vec::new(), Ok(()));
-        if let Word::Suspended(questions, _) = word {
+        if let OwnedNews::Suspended(questions, _) = news {
             kept_pages.extend(crate::machine::pages_among(&questions.open).cloned());
             opened = self.round.open_pages(&mut questions.pages).await;
         }
         let written = match opened {
-            Ok(()) => self.write(word, self.first_deadline()).await,
+            Ok(()) => self.write(news, self.first_deadline()).await,
             Err(error) => Err(Unwritten::Store(error.into())),
         };
         // If the round was taken over, its new writer decides which pages stay open.
@@ -192,9 +192,9 @@ impl Runner {
     }
 
     /// Deals with a write that was not made, and on which the round's reply depends.
-    pub(super) async fn give_up(&mut self, why: Unwritten, closing: Option<Word>) {
+    pub(super) async fn give_up(&mut self, why: Unwritten, closing: Option<OwnedNews>) {
         let (job, limits) = (self.round.job.clone(), &self.round.job.env.limits);
-        let becomes_task = matches!(closing, Some(Word::Suspended(_, Some(_))));
+        let becomes_task = matches!(closing, Some(OwnedNews::Suspended(_, Some(_))));
         let no_room = match why {
             Unwritten::Ousted | Unwritten::Gone => return self.leave_to_request(),
             Unwritten::Repeats(task) => return self.join(task).await,
@@ -216,18 +216,18 @@ impl Runner {
         let sealed_secret = Handle::first_of(self.secret.expect("a task joins no other")).toggle_seal(task);
         if !self.driver().may_be_stored() {
             self.round.reporter().observe_ending(CallOutcome::Joined);
-        } else if let Err(why) = self.close(&mut Word::Joined(sealed_secret)).await {
-            return Box::pin(self.give_up(why, Some(Word::Joined(sealed_secret)))).await;
+        } else if let Err(why) = self.close(&mut OwnedNews::Joined(sealed_secret)).await {
+            return Box::pin(self.give_up(why, Some(OwnedNews::Joined(sealed_secret)))).await;
         }
         self.place = None;
         self.report(Report::Joined(task));
     }
 
     /// Tells the request that the store has failed, and goes on trying the closing write if there is one.
-    async fn tell_of_store(&mut self, error: &StoreError, closing: Option<Word>) {
+    async fn tell_of_store(&mut self, error: &StoreError, closing: Option<OwnedNews>) {
         let (round, job) = (self.round.clone(), self.round.job.clone());
         let has_handle = job.is_resuming && !job.client.version.is_legacy();
-        let becomes_task = matches!(closing, Some(Word::Suspended(_, Some(_))));
+        let becomes_task = matches!(closing, Some(OwnedNews::Suspended(_, Some(_))));
         // An unattended task starts by itself if it was stored, although its client never gets its id.
         let may_start = becomes_task && job.subject.terms.is_unattended && !has_handle;
         let (cause, ran) = match (self.holds_lease, &closing) {
@@ -246,7 +246,7 @@ impl Runner {
         self.place.take_if(|_| closing.is_none());
         self.report(Report::Final(job.tell(Some(&round.id), cause, ran)));
         let Some(closing) = closing else { return };
-        let is_end = matches!(closing, Word::Ended(..));
+        let is_end = matches!(closing, OwnedNews::Ended(..));
         if !self.keep_trying(closing).await {
             return;
         }
@@ -258,13 +258,13 @@ impl Runner {
     }
 
     /// Keeps trying a closing write, so that a resend finds the real reply once the store is back.
-    async fn keep_trying(&mut self, mut word: Word) -> bool {
+    async fn keep_trying(&mut self, mut news: OwnedNews) -> bool {
         let until = Instant::now() + std::time::Duration::from_millis(self.driver().summary().ttl_ms);
-        if let Word::Ended(end, is_delivered) = &word {
-            self.unwritten = Some(Word::Ended(end.clone(), *is_delivered));
+        if let OwnedNews::Ended(end, is_delivered) = &news {
+            self.unwritten = Some(OwnedNews::Ended(end.clone(), *is_delivered));
         }
         loop {
-            match self.close(&mut word).await {
+            match self.close(&mut news).await {
                 Err(Unwritten::Store(_)) if Instant::now() < until => sleep(AGAIN_AFTER).await,
                 written => return written.is_ok(),
             }

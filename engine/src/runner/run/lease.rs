@@ -5,7 +5,7 @@ use std::{future::pending, time::Duration};
 
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Runner, Unwritten, Word};
+use super::{OwnedNews, Runner, Unwritten};
 use crate::{
     driver::Part,
     storage::{BRIEFLY, deadline},
@@ -55,7 +55,7 @@ impl Runner {
                 self.listens = Some(env.hub.cancel_on_signal(round.address.key(), self.signal.clone()));
             }
             let (began, (ticket, also)) = (Instant::now(), wanted.unwrap_or_default());
-            let written = Box::pin(self.write(&mut Word::Alive(activity, also), self.first_deadline())).await;
+            let written = Box::pin(self.write(&mut OwnedNews::Alive(activity, also), self.first_deadline())).await;
             has_failed = written.is_err();
             match written {
                 Ok(()) => (self.holds_lease, renewed) = (true, began),

@@ -47,7 +47,7 @@ pub struct Runner {
     signal: CancellationToken,
     has_made_room: bool,
     /// The closing write that the store has yet to take.
-    unwritten: Option<Word>,
+    unwritten: Option<OwnedNews>,
     place: Option<RoundPlace>,
     request: Option<oneshot::Sender<Report>>,
     listens: Option<Registration<CancellationToken>>,
@@ -55,7 +55,7 @@ pub struct Runner {
 }
 
 /// What a runner has to tell the machine.
-enum Word {
+enum OwnedNews {
     Alive(Option<Activity>, Option<Happened>),
     Suspended(Suspension, Option<Box<NewTask>>),
     Ended(End, bool),
@@ -217,26 +217,28 @@ impl Runner {
     }
 
     /// Tells the machine. If an identical call is in the way, this one takes a warning of that and tries again.
-    async fn write(&mut self, word: &mut Word, mut by: Instant) -> Result<(), Unwritten> {
-        let ran = matches!(word, Word::Suspended(..)).then(|| self.round.ran());
+    async fn write(&mut self, news: &mut OwnedNews, mut by: Instant) -> Result<(), Unwritten> {
+        let ran = matches!(news, OwnedNews::Suspended(..)).then(|| self.round.ran());
         for looks in 1.. {
             // A round that cannot be taken over records nothing while it runs.
-            if self.round.writes_as_it_goes || !matches!(word, Word::Alive(..)) {
+            if self.round.writes_as_it_goes || !matches!(news, OwnedNews::Alive(..)) {
                 self.recorded.extend(self.round.take_unwritten());
             }
-            let news = match (&*word, &ran) {
-                (Word::Alive(activity, also), _) => News::Alive { activity: activity.as_ref(), also: also.as_ref() },
-                (Word::Suspended(questions, task), Some(ran)) => {
+            let borrowed = match (&*news, &ran) {
+                (OwnedNews::Alive(activity, also), _) => {
+                    News::Alive { activity: activity.as_ref(), also: also.as_ref() }
+                }
+                (OwnedNews::Suspended(questions, task), Some(ran)) => {
                     News::Suspended { questions, ran, task: task.as_deref() }
                 }
-                (Word::Ended(end, is_delivered), _) => News::Ended { end, is_delivered: *is_delivered },
-                (Word::Joined(sealed_secret), _) => News::Joined(*sealed_secret),
+                (OwnedNews::Ended(end, is_delivered), _) => News::Ended { end, is_delivered: *is_delivered },
+                (OwnedNews::Joined(sealed_secret), _) => News::Joined(*sealed_secret),
                 _ => News::Halted,
             };
             self.driver();
             let driver = self.driver.as_mut().expect("it has been made");
-            let recorded = if matches!(news, News::Halted) { &[] } else { &self.recorded[..] };
-            let limit = match driver.apply_by(Input::Round(recorded, news), by).await {
+            let recorded = if matches!(borrowed, News::Halted) { &[] } else { &self.recorded[..] };
+            let limit = match driver.apply_by(Input::Round(recorded, borrowed), by).await {
                 Ok((Then::Done, _)) => break,
                 Ok((Then::Ousted, _)) | Err(Trouble::Unreadable(_)) => return Err(Unwritten::Ousted),
                 Ok(_) | Err(Trouble::Gone) => return Err(Unwritten::Gone),
@@ -244,20 +246,25 @@ impl Runner {
                 Err(Trouble::AtLimit(limit @ (Limit::IdenticalCalls | Limit::IdenticalTasks))) => limit,
                 Err(Trouble::AtLimit(limit)) => return Err(Unwritten::AtLimit(limit)),
             };
-            Box::pin(self.look_at_identical_calls(limit == Limit::IdenticalTasks, word, looks)).await?;
+            Box::pin(self.look_at_identical_calls(limit == Limit::IdenticalTasks, news, looks)).await?;
             by = by.max(Instant::now() + PATIENCE / 2);
         }
         Ok(())
     }
 
     /// Finds a task to join, or else warns of an earlier call. If the store cannot say, the call is new.
-    async fn look_at_identical_calls(&mut self, at_tasks: bool, word: &mut Word, looks: u32) -> Result<(), Unwritten> {
+    async fn look_at_identical_calls(
+        &mut self,
+        at_tasks: bool,
+        news: &mut OwnedNews,
+        looks: u32,
+    ) -> Result<(), Unwritten> {
         const MOST_LOOKS: u32 = 8;
         let (round, key) = (self.round.clone(), self.identity_key().unwrap_or_default());
         let driver = self.driver();
         let label = Labels::identical(&driver.summary().identity.expect("it has the label").digest, at_tasks);
-        let reviews = match &*word {
-            Word::Suspended(at, _) if round.replay(|replay| replay.memory().has_personal_answers) => {
+        let reviews = match &*news {
+            OwnedNews::Suspended(at, _) if round.replay(|replay| replay.memory().has_personal_answers) => {
                 Some(at.open.iter().map(|question| question.fingerprint).collect::<Vec<_>>())
             }
             _ => None,
@@ -270,8 +277,8 @@ impl Runner {
         }
         let mut earlier = earlier.unwrap_or_default();
         earlier.calls.retain(|call| call.address != round.address);
-        let joins = match (&*word, &reviews) {
-            (Word::Suspended(_, Some(_)), reviews) => reviews.as_deref().map_or(Joins::Any, Joins::WithReviews),
+        let joins = match (&*news, &reviews) {
+            (OwnedNews::Suspended(_, Some(_)), reviews) => reviews.as_deref().map_or(Joins::Any, Joins::WithReviews),
             _ => Joins::Unanswered,
         };
         let repeat = machine::repeat(&earlier.calls, earlier.has_unreadable, &key, joins, driver.now_ms());
@@ -279,10 +286,10 @@ impl Runner {
         if repeat.warning.is_some() && (!is_warned || repeat.task.is_some()) {
             round.job.observe(repeat.newest.as_ref(), EventKind::Repeated);
         }
-        match (repeat.task, repeat.warning.filter(|_| !is_warned), word) {
+        match (repeat.task, repeat.warning.filter(|_| !is_warned), news) {
             (Some(task), ..) => return Err(Unwritten::Repeats(task)),
-            (_, Some(warning), Word::Suspended(at, _)) => round.replay(|replay| replay.warn_at(at, warning)),
-            (_, Some(warning), Word::Alive(_, grant)) => {
+            (_, Some(warning), OwnedNews::Suspended(at, _)) => round.replay(|replay| replay.warn_at(at, warning)),
+            (_, Some(warning), OwnedNews::Alive(_, grant)) => {
                 *grant = None;
                 round.replay(|replay| replay.warn(warning));
             }
@@ -294,13 +301,13 @@ impl Runner {
     /// Makes one last try at the closing write, and otherwise gives up the lease, so that nobody waits it out.
     pub async fn halt(&mut self) {
         let by = Instant::now() + BRIEFLY;
-        if let Some(mut word @ Word::Ended(..)) = self.unwritten.take()
-            && self.write(&mut word, by).await.is_ok()
+        if let Some(mut news @ OwnedNews::Ended(..)) = self.unwritten.take()
+            && self.write(&mut news, by).await.is_ok()
         {
             return;
         }
         if self.driver.as_ref().is_some_and(|driver| driver.may_be_stored()) {
-            self.write(&mut Word::Halted, by).await.ok();
+            self.write(&mut OwnedNews::Halted, by).await.ok();
         }
     }
 

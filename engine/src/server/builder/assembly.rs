@@ -13,7 +13,7 @@ use crate::{
     handler::Provisions,
     item::ItemKind,
     machine::Labels,
-    report::{Courier, Reporter},
+    report::{DeliveryQueue, Reporter},
     server::{Replica, Server, WaitTool, catalog::Catalog, lifecycle::Lifecycle, relay::Relay},
     storage::ClockedStore,
     timing::{self, Timing},
@@ -89,8 +89,8 @@ impl ServerBuilder {
             server: name.clone(),
             observers: self.observers.into(),
             map_error: self.map_error,
-            sinks: Courier::new(self.sinks, admission.clone()),
-            notifiers: Courier::new(self.notifiers, admission.clone()),
+            sinks: DeliveryQueue::new(self.sinks, admission.clone()),
+            notifiers: DeliveryQueue::new(self.notifiers, admission.clone()),
         };
         let signature = json!({"io.modelcontextprotocol/serverInfo": {"name": name, "version": self.version}}).into();
         let crash_hook = Default::default();
@@ -114,12 +114,9 @@ impl ServerBuilder {
                 upgrade: |env, address| Box::pin(upgrade::when_touched(env, address)),
                 reporter,
             }),
-            version: self.version,
             signature,
             instructions: self.instructions,
             trusts_store: self.is_store_trusted,
-            store,
-            hub,
             switches,
             lifecycle: Lifecycle::new(self.lifespans),
             catalog: catalog.into(),

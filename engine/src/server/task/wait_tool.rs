@@ -67,7 +67,7 @@ impl Offer<'_> {
     /// Gives the task to wait for, or a refusal.
     pub(in crate::server) async fn call_wait_tool(self, target: Target, resume: Option<Resume>) -> Reached {
         #[derive(Deserialize)]
-        struct Wish {
+        struct WaitArguments {
             task_id: String,
             #[serde(default)]
             cancel: bool,
@@ -78,7 +78,7 @@ impl Offer<'_> {
         if let Err(failure) = accepted.check(item, &arguments) {
             return Final::tool_error(failure.message).into();
         }
-        let Wish { task_id, cancel } = Wish::deserialize(arguments).expect("they fit the schema");
+        let WaitArguments { task_id, cancel } = WaitArguments::deserialize(arguments).expect("they fit the schema");
         let id = match self.read_task_id(&task_id) {
             Ok(id) => id,
             Err(unknown) => return Final::tool_error(unknown.into_failure().message).into(),

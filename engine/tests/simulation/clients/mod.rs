@@ -11,7 +11,7 @@ use futures::{
     future::{BoxFuture, join_all},
 };
 use mrtr::{Principal, ProtocolVersion, UrlError};
-use mrtr_engine::__private::{
+use mrtr_engine::__private::serving::{
     Final, Hello, Interruption, Introduction, Lazy, Link, Method, Offer, Reply, Request, Response, Resume, Target,
 };
 use mrtr_engine::RawJson;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mrtr_engine::__private::{Final, Method, Offer, Reply, Resume, Target, TaskReport, TaskStatus};
+use mrtr_engine::__private::serving::{Final, Method, Offer, Reply, Resume, Target, TaskReport, TaskStatus};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::sleep;

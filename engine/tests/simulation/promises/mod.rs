@@ -228,8 +228,8 @@ impl Call<'_> {
             Heard::Error(_) if exchange.task.is_some() => return Ok(()),
             // The operator's note stands in for the engine's account.
             Heard::ToolError(text) if text.contains("An operator has settled") => return Ok(()),
-            // The handler's own words stand alone if the store has lost the reason why it was told to stop.
-            Heard::ToolError(text) if text == "Stopped." && self.has_failed_over => return Ok(()),
+            // The handler's own words stand alone if the store hides the reason why it was told to stop.
+            Heard::ToolError(text) if text == "Stopped." && !self.world.weather.is_store_dependable() => return Ok(()),
             Heard::ToolError(text) | Heard::Cancelled(text) | Heard::Error(text) => text,
             _ => return Ok(()),
         };

@@ -22,9 +22,10 @@ impl Call<'_> {
             ensure!(outcome != "succeeded" || has_succeeded, "a success was made up");
             // A resumable runner that was only silent may come to its end beside its successor. And each history of a
             // store that forgets has its own end.
-            let may_have_other_end = (self.script.resumable && self.event(self.index, "Interrupted").is_some())
-                || self.is_split()
-                || self.doubts_approved() > 0;
+            let may_be_interrupted =
+                self.event(self.index, "Interrupted").is_some() || !self.world.weather.is_store_dependable();
+            let may_have_other_end =
+                (self.script.resumable && may_be_interrupted) || self.is_split() || self.doubts_approved() > 0;
             ensure!(outcome == "succeeded" || !has_succeeded || may_have_other_end, "a success was called {outcome}");
         }
         let was_approved = self.handovers().next().is_some() && !self.effects.is_empty();

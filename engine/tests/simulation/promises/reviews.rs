@@ -16,6 +16,8 @@ use crate::{
 /// With no fault, the longest from a look at a deadline to the handler's getting the approval.
 const CLAIM_TAKES: Duration = Duration::from_secs(3);
 
+const LONGEST_REPLY: std::time::Duration = std::time::Duration::from_millis(40);
+
 impl Call<'_> {
     pub(super) fn keeps_the_promises_of_reviews(&self) -> Verdict {
         self.reviews.iter().try_for_each(|review| self.only_rightful_votes_count(review))?;
@@ -169,12 +171,13 @@ impl Call<'_> {
         later.find(|run| !may_go_on(run)).map_or(Ok(()), |run| Err(format!("a round ran code after {cause}: {run:?}")))
     }
 
-    /// A deadline is set after code has come to the question.
+    /// A deadline is set after code has come to the question, by a reading of the store's clock that is as old as a
+    /// reply.
     fn no_review_expires_early(&self) -> Verdict {
         for review in self.reviews.iter().filter(|_| !self.has_clock_jumped) {
             let is_of_it =
                 |it: &&Reading| (it.call, &it.question, it.fact) == (self.index, &review.question, review.fact);
-            let soonest = self.record.readings.iter().find(is_of_it).map(|first| first.at + REVIEW_TTL);
+            let soonest = self.record.readings.iter().find(is_of_it).map(|first| first.at + REVIEW_TTL - LONGEST_REPLY);
             let mut late = review.ballots.iter().filter(|ballot| ballot.fate == Fate::Closed(ReviewState::Expired));
             ensure!(late.all(|ballot| ballot.answered_at >= soonest), "{:?} expired early", review.message);
         }

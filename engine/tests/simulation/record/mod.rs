@@ -10,7 +10,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use mrtr_engine::__private::Hasher;
+use mrtr_engine::__private::testing::Hasher;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 

@@ -2,7 +2,7 @@
 
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
-use mrtr_engine::__private::{POLL, Watch};
+use mrtr_engine::__private::sharing::{POLL, Watch};
 use tokio::time::Instant;
 
 use super::{Session, Sessions};
@@ -19,11 +19,11 @@ pub struct Follower {
 
 impl Sessions {
     pub fn renewal_interval(&self) -> Duration {
-        RENEW_EVERY.min(self.replica().env.timing.session_ttl / 3)
+        RENEW_EVERY.min(self.replica().settings().session_ttl / 3)
     }
 
     pub fn follow(&self, session: &Session) -> Follower {
-        let (key, watch) = (session.key.clone(), self.replica().hub.watch(session.key.to_string()));
+        let (key, watch) = (session.key.clone(), self.replica().watch(session.key.to_string()));
         Follower { sessions: self.clone(), key, watch, next_look: Instant::now() + self.renewal_interval() }
     }
 }

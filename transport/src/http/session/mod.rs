@@ -7,7 +7,10 @@ use std::{sync::Arc, time::Duration};
 
 use http::HeaderValue;
 use mrtr_engine::{
-    __private::{Failure, Hasher, Owner, Replica, SessionEvent, SharedLog, Signal, deadline, key, trouble},
+    __private::{
+        serving::{Failure, Replica},
+        sharing::{SharedLog, deadline, key_of, trouble},
+    },
     LogLevel, Principal,
 };
 use mrtr_store::StoreError;
@@ -18,6 +21,7 @@ use tokio::time::Instant;
 
 use self::state::History;
 pub use self::{follower::Follower, state::Session};
+use super::format::SessionEvent;
 use crate::{
     rejection::{Rejection, Status},
     subscriptions,
@@ -73,25 +77,25 @@ impl Sessions {
     }
 
     fn key(&self, id: &[u8]) -> String {
-        key("session", &Hasher::new("session").part(&self.replica().env.name).part(id).finish())
+        key_of("session", &[self.replica().name().as_bytes(), id])
     }
 
     fn log(&self, key: &str) -> SharedLog<'_, SessionEvent> {
-        SharedLog::new(&*self.replica().store, key.into(), Some(self.replica().env.timing.session_ttl))
+        self.replica().shared_log(key.into(), self.replica().settings().session_ttl)
     }
 
     /// Opens a session, and returns its id.
     pub async fn open(&self, principal: Option<&Principal>, handshake: Handshake) -> Result<HeaderValue, Rejection> {
         let (id, Handshake { version, hello }) = (uuid::Uuid::new_v4().to_string(), handshake);
         let opened = SessionEvent::Opened {
-            owner: Owner::of(principal),
+            owner: principal.map(Into::into),
             version: version.to_string(),
             client: hello.client.text().into(),
             capabilities: hello.capabilities.text().into(),
         };
-        let ttl = UNUSED_TTL.min(self.replica().env.timing.session_ttl);
+        let ttl = UNUSED_TTL.min(self.replica().settings().session_ttl);
         // Nobody else has this key, so a conflict is with a try whose reply was lost.
-        let log = SharedLog::new(&*self.replica().store, self.key(id.as_bytes()), Some(ttl));
+        let log = self.replica().shared_log(self.key(id.as_bytes()), ttl);
         log.append(0, &opened).await.map_err(unavailable)?;
         Ok(id.try_into().expect("a UUID is a header's value"))
     }
@@ -151,8 +155,8 @@ impl Sessions {
         self.0.remembered.lock().remove(key);
         // Calls are cancelled by this signal, and not by finding their session missing, since the store may merely have
         // lost it.
-        self.replica().hub.send(Signal::Cancel(key.into())).await;
-        self.replica().hub.send(Signal::Wake(key.into())).await;
+        self.replica().cancel(key.into()).await;
+        self.replica().wake(key.into()).await;
         Ok(())
     }
 
@@ -189,7 +193,7 @@ impl Sessions {
     }
 
     fn check_room(&self, history: &History) -> Result<(), Rejection> {
-        match self.replica().env.limits.wire().session_bytes {
+        match self.replica().settings().session_bytes {
             limit if history.bytes < limit => Ok(()),
             limit => Err(Rejection::invalid_request(format!(
                 "The session's changes have reached the limit of {limit} bytes (Limits::session_bytes). \
@@ -223,7 +227,7 @@ impl Sessions {
         let has_changed = self.change(session, decide).await?;
         // The change itself goes over the bus, so that it is in force before any later update.
         let connection = session.key.to_string();
-        self.replica().hub.send(Signal::Subscription { connection, uri, subscribed }).await;
+        self.replica().set_subscription(connection, uri, subscribed).await;
         Ok(has_changed)
     }
 }

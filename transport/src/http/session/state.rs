@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mrtr_engine::{
-    __private::{Filter, Hello, Owner, SessionEvent, parse, subscribe},
+    __private::{
+        serving::Hello,
+        sharing::{Contents, Filter, subscribe},
+    },
     LogLevel, Principal,
 };
 use mrtr_store::StoreError;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
+    http::format::SessionEvent,
     subscriptions,
     terms::{Handshake, Terms},
 };
@@ -56,7 +60,7 @@ impl History {
 impl Session {
     /// `None` for a log that is no session's, such as an empty one.
     pub fn fold(key: &str, entries: &[Bytes]) -> Result<Option<Self>, StoreError> {
-        let mut events = parse(entries)?.events.into_iter();
+        let mut events = Contents::of(entries)?.events.into_iter();
         let Some(SessionEvent::Opened { owner, version, client, capabilities }) = events.next() else {
             return Ok(None);
         };
@@ -66,7 +70,7 @@ impl Session {
         history.extend(entries, events);
         Ok(Some(Self {
             key: key.into(),
-            owner: owner.as_ref().map(Owner::to_principal),
+            owner: owner.map(Into::into),
             changing: Default::default(),
             handshake: Handshake { version, hello: Hello::new(&client, &capabilities).into() },
             history: history.into(),
@@ -77,7 +81,7 @@ impl Session {
     pub fn extend(&self, from: u64, entries: &[Bytes]) -> Result<(), StoreError> {
         let mut history = self.history();
         let news = entries.get((history.len - from) as usize..).unwrap_or_default();
-        history.extend(news, parse(news)?.events);
+        history.extend(news, Contents::of(news)?.events);
         Ok(())
     }
 

@@ -24,7 +24,7 @@ const MOST_PENDING: usize = 10_000;
 
 pub type Recipient<T> = Arc<dyn Fn(T) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
-pub struct Courier<T> {
+pub struct DeliveryQueue<T> {
     recipients: Vec<Recipient<T>>,
     admission: Arc<Admission>,
     pending: Arc<Semaphore>,
@@ -51,7 +51,7 @@ async fn keep_trying<T: Clone>(recipient: &Recipient<T>, parcel: T, admission: &
     try_once(recipient, parcel).await
 }
 
-impl<T: Clone + Send + 'static> Courier<T> {
+impl<T: Clone + Send + 'static> DeliveryQueue<T> {
     pub fn new(recipients: Vec<Recipient<T>>, admission: Arc<Admission>) -> Self {
         Self { recipients, admission, pending: Arc::new(Semaphore::new(MOST_PENDING)) }
     }
