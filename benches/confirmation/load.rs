@@ -1,6 +1,11 @@
 //! The client. It checks every reply, and keeps no transcript, unlike the test kit's.
 
-use std::{cell::Cell, net::SocketAddr, time::Instant};
+use std::{
+    cell::Cell,
+    net::SocketAddr,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Instant,
+};
 
 use futures::future::try_join_all;
 use mrtr::Result;
@@ -14,6 +19,12 @@ const TASKS: &str = r#"{"elicitation":{"form":{}},"extensions":{"io.modelcontext
 pub struct Load {
     http: reqwest::Client,
     url: reqwest::Url,
+}
+
+/// No two calls have the same, so each has a label of its own for its identical calls.
+fn distinct_arguments() -> String {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    format!(r#"{{"id":"bench{}"}}"#, CALLS.fetch_add(1, Relaxed))
 }
 
 impl Load {
@@ -90,8 +101,7 @@ impl Load {
     }
 
     pub async fn confirm(&self, count: usize) -> Result<Vec<f64>> {
-        Self::repeat(count, async |nth| self.call("delete_records", &format!(r#"{{"id":"bench{nth}"}}"#), 1).await)
-            .await
+        Self::repeat(count, async |_| self.call("delete_records", &distinct_arguments(), 1).await).await
     }
 
     async fn read_once(&self, nth: usize) -> Result<()> {
@@ -113,8 +123,8 @@ impl Load {
     }
 
     pub async fn leave_waiting(&self, count: usize) -> Result<()> {
-        let ask = async |nth| -> Result<()> {
-            let result = self.round("delete_records", &format!(r#"{{"id":"bench{nth}"}}"#), "").await?;
+        let ask = async |_| -> Result<()> {
+            let result = self.round("delete_records", &distinct_arguments(), "").await?;
             if result["requestState"].is_string() { Ok(()) } else { Err(format!("no question: {result}").into()) }
         };
         Self::repeat(count, ask).await.map(drop)

@@ -1,5 +1,5 @@
-//! The hook through which `mrtr-testing` kills a replica in a step or at a result, times out legacy questions, and cuts short a
-//! wait for reviewers. Those are its only uses, and without the feature `crash-hook` nothing can set one.
+//! The hook through which `mrtr-testing` kills a replica in a step or at a result, times out legacy questions, and cuts
+//! short a wait for reviewers. Those are its only uses, and without the feature `crash-hook` nothing can set one.
 
 use std::sync::{Arc, OnceLock};
 
@@ -22,8 +22,8 @@ pub trait CrashHook: Send + Sync + 'static {
     /// Ends when a legacy question that is sent after this call should time out.
     fn question_timeout(&self) -> BoxFuture<'static, ()>;
 
-    /// Whether the replica dies as it ends this call, once that is recorded and before its client hears. Its client then
-    /// counts as gone.
+    /// Whether the replica dies as it ends this call, once that is recorded and before its client hears. Its client
+    /// then counts as gone.
     fn loses_result(&self) -> bool;
 
     /// Whether a request waits for a task whose review is open.

@@ -88,7 +88,8 @@ impl<F> Elicit<Confirmed<F>> {
     /// ```
     /// # use std::time::Duration;
     /// # let table = "logs";
-    /// let question = mrtr::Elicit::confirm(format!("Vacuum {table}?")).offer_to_remember(table, Duration::from_secs(3600));
+    /// let question = mrtr::Elicit::confirm(format!("Vacuum {table}?")).offer_to_remember(table,
+    /// Duration::from_secs(3600));
     /// ```
     pub fn offer_to_remember(self, key: impl Into<String>, time: Duration) -> Self {
         self.edit_confirmation(|confirmation| {

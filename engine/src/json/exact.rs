@@ -11,8 +11,8 @@ use serde::{
 
 use super::Hasher;
 
-/// Adds to a digest each number in the text that may have more digits than a float holds, and where it stands. Digits in
-/// a string can be among them. The order of an object's members makes no difference.
+/// Adds to a digest each number in the text that may have more digits than a float holds, and where it stands. Digits
+/// in a string can be among them. The order of an object's members makes no difference.
 pub fn hash_long_numbers(hasher: &mut Hasher, text: &str) {
     static LONG: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9.]{16,}").expect("the pattern is valid"));
     let mut numbers: Vec<_> = LONG.find_iter(text).map(|found| found.as_str()).collect();

@@ -24,7 +24,8 @@ impl Happening {
         &self.text
     }
 
-    /// When it was recorded, by the store's clock. Unless the tool is resumable, that is the end of the round for a step.
+    /// When it was recorded, by the store's clock. Unless the tool is resumable, that is the end of the round for a
+    /// step.
     pub fn at(&self) -> Option<SystemTime> {
         Some(self.at)
     }

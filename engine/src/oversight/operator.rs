@@ -69,8 +69,8 @@ impl Operator {
 
     /// Lists stored calls, newest first.
     ///
-    /// A call is stored once it has asked, used a grant, become a task, started a step of a resumable tool, or ended with
-    /// an unknown outcome. It is listed for [some time](crate::ServerBuilder::history_ttl) after it has ended.
+    /// A call is stored once it has asked, used a grant, become a task, started a step of a resumable tool, or ended
+    /// with an unknown outcome. It is listed for [some time](crate::ServerBuilder::history_ttl) after it has ended.
     pub async fn calls(&self, filter: &CallFilter, cursor: Option<&str>) -> Result<Page<Call>, OperatorError> {
         let (env, labels) = (self.server.env(), &self.server.env().labels);
         let is_unknown = filter.outcome == Some(CallOutcome::Unknown) || filter.state == Some(CallState::Interrupted);

@@ -40,8 +40,8 @@ impl Server {
         &self.0.env.name
     }
 
-    /// Starts lifespans, upgrades what an earlier release stored, loads switches and joins the bus, unless that is done. The `serve`
-    /// functions call it, and so does the first request; call it yourself before you mount the
+    /// Starts lifespans, upgrades what an earlier release stored, loads switches and joins the bus, unless that is
+    /// done. The `serve` functions call it, and so does the first request; call it yourself before you mount the
     /// service, to fail early.
     pub async fn start(&self) -> Result<(), ServerError> {
         self.0.start().await

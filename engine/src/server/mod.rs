@@ -51,6 +51,7 @@ pub struct Replica {
     env: Arc<Environment>,
     signature: RawJson,
     instructions: Option<String>,
+    #[cfg_attr(not(feature = "crash-hook"), expect(dead_code))]
     trusts_store: bool,
     switches: Arc<Switches>,
     wait_tool: WaitTool,

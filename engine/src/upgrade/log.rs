@@ -148,8 +148,8 @@ impl OldLog {
         named.collect()
     }
 
-    /// Format 1 dated reviews and votes by replicas' clocks, and kept deadlines apart. This dates them by the store's, so
-    /// that the deadline has `left_ms` to go, or has passed.
+    /// Format 1 dated reviews and votes by replicas' clocks, and kept deadlines apart. This dates them by the store's,
+    /// so that the deadline has `left_ms` to go, or has passed.
     pub fn set_deadline(&mut self, number: u64, now_ms: u64, left_ms: Option<u64>) {
         let review = self.log().reviews().get(number).expect("it has a deadline");
         let (is_approved, start) = (

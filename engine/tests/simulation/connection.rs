@@ -23,8 +23,8 @@ enum Fate {
 }
 
 impl Process {
-    /// The operation is a task of its own, so that it lands even if its caller dies. The waker searches all the time, so
-    /// a search brings no fault of the process or the store on, or there would be few seeds without them.
+    /// The operation is a task of its own, so that it lands even if its caller dies. The waker searches all the time,
+    /// so a search brings no fault of the process or the store on, or there would be few seeds without them.
     async fn send<T: Send + 'static>(
         &self,
         (shard, is_search): (usize, bool),

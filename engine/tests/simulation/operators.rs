@@ -22,7 +22,8 @@ pub fn on_call() -> Principal {
     Principal::new("otto").with_tenant(TENANT)
 }
 
-/// The calls that are not done, or whose outcome is unknown, each with its index, in that order. `None` if they could not be listed.
+/// The calls that are not done, or whose outcome is unknown, each with its index, in that order. `None` if they could
+/// not be listed.
 pub async fn open_calls(world: &Arc<World>, operator: &Principal) -> Option<Vec<(usize, Call)>> {
     let host = Host::pick(world);
     let page = host.unless_killed(host.server.operator(operator).calls(&CallFilter::default(), None)).await?.ok()?;

@@ -31,8 +31,8 @@ impl Life {
         }
     }
 
-    /// A halted runner gives up its lease, which a process that is really killed never gets to do. Only that write is let
-    /// through, with the read that it may need, and so no test waits out a lease.
+    /// A halted runner gives up its lease, which a process that is really killed never gets to do. Only that write is
+    /// let through, with the read that it may need, and so no test waits out a lease.
     fn after_death(&self) -> Option<Arc<FleetState>> {
         self.fleet.upgrade().filter(|_| self.ended.is_cancelled())
     }

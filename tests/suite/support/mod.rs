@@ -271,7 +271,8 @@ pub fn in_background(round: &Round, answer: Answer) -> tokio::task::JoinHandle<R
     tokio::spawn(async move { round.answer([answer]).await })
 }
 
-/// Moves paused time on at one stroke, since a long sleep would play every tick of the wakers. They then get their turn.
+/// Moves paused time on at one stroke, since a long sleep would play every tick of the wakers. They then get their
+/// turn.
 pub async fn pass(time: Duration) {
     tokio::time::advance(time - Duration::from_secs(1)).await;
     tokio::time::sleep(Duration::from_secs(1)).await;

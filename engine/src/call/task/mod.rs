@@ -1,5 +1,5 @@
-//! A request that has reached a task. There is no queue: each poll gives the machine a visit, and then says how the task
-//! stands.
+//! A request that has reached a task. There is no queue: each poll gives the machine a visit, and then says how the
+//! task stands.
 //!
 //! | File | Job |
 //! |---|---|

@@ -11,8 +11,8 @@ pub enum UrlEvent {
     Refused(String),
 }
 
-/// The tag of the note that follows `Opened` if a page is not kept for the server's time to live. It has the page's own,
-/// in milliseconds, as 8 bytes.
+/// The tag of the note that follows `Opened` if a page is not kept for the server's time to live. It has the page's
+/// own, in milliseconds, as 8 bytes.
 pub const PAGE_TTL: &str = "ttl";
 
 #[derive(Debug, Encode, Decode)]

@@ -274,8 +274,8 @@ fn shortened(text: &str, most: usize) -> String {
     format!("{start}… ({} more bytes, digest {})", rest.len(), printable(&Hasher::new("cut").part(rest).finish()))
 }
 
-/// The arguments as a card has them. They stay JSON: a long argument becomes a text that is cut, and if that is not enough, all of it becomes
-/// one text that is cut.
+/// The arguments as a card has them. They stay JSON: a long argument becomes a text that is cut, and if that is not
+/// enough, all of it becomes one text that is cut.
 pub fn shortened_arguments(arguments: String) -> String {
     if arguments.len() <= LONGEST_ARGUMENTS {
         return arguments;
