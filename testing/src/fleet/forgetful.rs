@@ -22,7 +22,7 @@ struct History {
     replicated: Option<HashMap<String, Record>>,
 }
 
-/// The memory store waits for nothing. It only yields between the pieces of a long sweep.
+/// The memory store waits for nothing. It only yields.
 fn now<T>(operation: impl Future<Output = T>) -> T {
     let mut operation = pin!(operation);
     std::iter::repeat_with(|| operation.as_mut().now_or_never()).flatten().next().expect("the repetition never ends")

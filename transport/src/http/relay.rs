@@ -63,6 +63,9 @@ impl Relay {
 
     pub fn serve(mut self, operation: Operation) -> Work {
         async move {
+            // A request's whole path is more code than the CPU's cache holds. This way a busy server reads all the
+            // requests that have come before it serves any, and each stage finds its code there.
+            tokio::task::yield_now().await;
             let offer = Offer { replica: self.sessions.replica(), request: &self.request };
             let response = tokio::select! {
                 biased;
