@@ -3,15 +3,17 @@
 use super::*;
 
 #[tokio::test]
-async fn calls_are_filtered_by_state_tool_and_user() {
+async fn calls_are_filtered_by_state_outcome_tool_and_user() {
     let bank = Bank::new().await;
     let odd = "a&state=done#?/ +b";
     bank.agent(odd).begin("wipe", json!({})).await;
-    bank.agent("bea").call("wipe", json!({}), [Answer::yes()]).await;
+    bank.agent("bea").call("wipe", json!({"table": "orders"}), [Answer::yes()]).await;
     bank.agent("bea").begin("pay", json!({})).await;
-    let cases: [(&[&str], usize); 5] = [
+    let cases: [(&[&str], usize); 7] = [
         (&[], 3),
         (&["--state", "Waiting"], 2),
+        (&["--outcome", "Succeeded"], 1),
+        (&["--outcome", "unknown"], 0),
         (&["--tool", "wipe"], 2),
         (&["--user", odd, "--state", "waiting"], 1),
         (&["--state", "running"], 0),
@@ -20,7 +22,9 @@ async fn calls_are_filtered_by_state_tool_and_user() {
         let document = bank.run("ops", &[&["calls", "--json"], filters].concat()).await.has(0, []).json();
         assert_eq!(document["calls"].as_array().unwrap().len(), expected, "{filters:?}");
     }
-    bank.run("ops", &["calls", "--state", "done"]).await.has(0, ["done, succeeded", "wipe  bea"]);
+    bank.run("ops", &["calls", "--state", "done"])
+        .await
+        .has(0, ["done, succeeded", "wipe  bea", r#"{"table":"orders"}"#]);
     bank.run("ops", &["calls", "--state", "asleep"]).await.has(2, ["interrupted"]);
     bank.run("ops", &["calls", "an-id", "--tool", "wipe"]).await.has(2, ["--tool"]);
 }

@@ -30,3 +30,10 @@ async fn a_list_that_never_ends_is_printed_as_far_as_it_got_and_fails() {
     assert!(endless.run("bea", &["reviews"]).await.has(1, ["10000 pages"]).out.contains("the-id"));
     assert_eq!(endless.requests().len(), 10_000);
 }
+
+#[tokio::test]
+async fn a_list_that_lacks_a_shard_is_printed_and_fails() {
+    let page = async || format!(r#"{{"reviews":[{}],"next":null,"partial":true}}"#, review_document("the-id", "{}"));
+    let site = Site::serve(Router::new().fallback(page)).await;
+    assert!(site.run("bea", &["reviews"]).await.has(1, ["part of the store did not answer"]).out.contains("the-id"));
+}

@@ -127,3 +127,19 @@ async fn a_proxy_that_dies_in_a_call_leaves_it_unknown_for_the_others() {
     assert_has(failure(&answer(&asked.by(&survivor), "yes").await), &["outcome is unknown"]);
     assert_eq!(server.heard("tools/call").len(), 1);
 }
+
+#[tokio::test]
+async fn an_operator_revokes_a_running_call_whose_outcome_is_then_unknown() {
+    let server = shelf(LEGACY).on("tools/call", first_call(vec![Step::Hang]));
+    let proxy = Proxy::start(&format!("operators = 'ops'\n{}{USERS}", at_url(&server).await)).await;
+    let asked = call(&proxy.client_of("ada", MODERN).await, "write").await;
+    let revoking = async {
+        server.hears("tools/call").await;
+        let id = proxy.api("cal-web", "calls?state=running").await.1["calls"][0]["id"].as_str().unwrap().to_owned();
+        let (status, call) = proxy.api("cal-web", &format!("calls/{id}/revoke")).await;
+        assert_eq!((status, &call["state"], &call["revoked"]), (200, &json!("running"), &json!(true)));
+    };
+    let (ended, ()) = tokio::join!(answer(&asked, "yes"), revoking);
+    assert_has(failure(&ended), &["revoked", "Stop", "unknown"]);
+    assert_eq!(proxy.api("cal-web", "calls?outcome=unknown").await.1["calls"][0]["tool"], "write");
+}

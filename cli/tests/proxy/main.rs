@@ -219,8 +219,13 @@ impl Proxy {
     /// A request to the console's API, which is a POST if it changes something.
     async fn api(&self, token: &str, path: &str) -> (u16, Value) {
         let method = if path.ends_with("approve") || path.ends_with("reject") { "POST" } else { "GET" };
-        let request =
-            reqwest::Client::new().request(method.parse().unwrap(), format!("{}/console/api/{path}", self.site));
+        let url = format!("{}/console/api/{path}", self.site);
+        let request = match path.ends_with("revoke") {
+            true => {
+                reqwest::Client::new().post(url).header("content-type", "application/json").body(r#"{"reason":"Stop"}"#)
+            }
+            false => reqwest::Client::new().request(method.parse().unwrap(), url),
+        };
         let response = request.bearer_auth(token).send().await.unwrap();
         (response.status().as_u16(), serde_json::from_str(&response.text().await.unwrap()).unwrap())
     }

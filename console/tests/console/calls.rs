@@ -31,7 +31,7 @@ async fn only_operators_reach_calls_and_grants() {
 async fn calls_are_filtered_by_state_outcome_tool_and_user() {
     let bank = Bank::new();
     bank.agent("ada").begin("wipe", json!({})).await;
-    bank.agent("bea").call("wipe", json!({}), [Answer::yes()]).await;
+    bank.agent("bea").call("wipe", json!({"table": "<orders>"}), [Answer::yes()]).await;
     bank.agent("bea").begin("tidy", json!({})).await;
     let ops = bank.visitor("ops");
     for (query, expected) in [
@@ -51,6 +51,8 @@ async fn calls_are_filtered_by_state_outcome_tool_and_user() {
     }
     let done = &ops.all("calls?state=done").await[0];
     assert_eq!([&done["tool"], &done["user"], &done["outcome"]], ["wipe", "bea", "succeeded"]);
+    assert_eq!(done["arguments"], json!({"table": "<orders>"}));
+    ops.get("calls").await.has(200, ["orders"]).lacks("<orders>");
     ops.get("calls?state=done&tool=wipe").await.has(200, ["selected>done", "value=\"wipe\"", "Newest first"]);
     ops.get("calls?outcome=failed").await.has(200, ["selected>failed"]);
     ops.get("api/calls?outcome=lost").await.is_refusal(400);

@@ -189,3 +189,17 @@ async fn an_ordinary_confirmation_stores_and_reads_no_more_on_a_server_with_revi
     }
     assert!(costs[0] == costs[1] && (costs[0].0, costs[0].2) == (4, 4), "{costs:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_list_says_if_a_shard_has_not_answered_and_has_what_the_others_hold() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(reviews);
+    at_review(&ada_on(&fleet, MODERN), "payout").await;
+    for lacks_a_shard in [false, true] {
+        backend.store.state().lacks_a_shard = lacks_a_shard;
+        let calls = on_call(&fleet, 0).calls(&CallFilter::default(), None).await.unwrap();
+        let inbox = inbox_of(&fleet, 0, "bea").list(None).await.unwrap();
+        assert_eq!([calls.is_partial(), inbox.is_partial()], [lacks_a_shard; 2]);
+        assert_eq!([calls.items().len(), inbox.items().len()], [1; 2]);
+    }
+}

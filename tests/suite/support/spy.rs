@@ -43,6 +43,8 @@ pub struct State {
     /// How long the reply to an append, or to a read, is on its way.
     pub append_takes: Duration,
     pub read_takes: Duration,
+    /// A search has a second shard, which does not answer.
+    pub lacks_a_shard: bool,
     pub drop_messages: bool,
     /// The epoch to report and to hold appends to, in place of the store's own.
     pub epoch: Option<Epoch>,
@@ -200,6 +202,9 @@ impl Store for Spy {
     async fn find(&self, search: &Search) -> Result<Found, StoreError> {
         self.reach(search.label())?;
         let found = self.inner.find(search).await?;
+        if self.state().lacks_a_shard {
+            return Found::merge(search, vec![Ok(found), Err(StoreError::refused("the shard is dead"))]);
+        }
         let epoch = self.state().epoch;
         let ([Ok(now)], Some(_)) = (found.shards(), epoch) else { return Ok(found) };
         let now = self.reported(*now);
