@@ -423,3 +423,19 @@ async fn a_retry_after_a_death_in_the_first_round_finishes_a_resumable_call_and_
         assert_eq!(world.effects()[1] == world.effects()[steps.len() - 2], tool == "pay");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_late_copy_of_its_first_write_never_brings_a_call_back() {
+    let backend = Backend::memory();
+    let second = Duration::from_secs(1);
+    let fleet = backend.fleet(|server| server.ttl(second).history_ttl(second));
+    let asked = fleet.client(MODERN).begin("delete", table()).await;
+    asked.answer([Answer::yes()]).await.text();
+    let (key, creation) = (backend.store.key("call"), backend.store.state().first_write.clone().unwrap());
+    for _ in 0..60 {
+        tokio::time::sleep(second).await;
+        assert!(!backend.store.inner.write(&key, &creation).await.unwrap().0.is_written());
+    }
+    assert!(backend.store.inner.read(&key, 0).await.unwrap().card().is_none());
+    assert_eq!(asked.answer([Answer::yes()]).await.error_code(), Some(-32602));
+}

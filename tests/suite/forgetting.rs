@@ -413,3 +413,21 @@ async fn a_log_written_without_an_epoch_is_trusted() {
     fleet.fail_over();
     assert_eq!(asked.on(1).answer([Answer::yes()]).await.text(), "deleted 10");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_whose_first_write_may_have_landed_in_an_earlier_epoch_is_in_doubt_from_its_start() {
+    let backend = Backend::memory();
+    let (fleet, store) = (backend.fleet(|server| server), &backend.store);
+    store.state().epoch = Some(mrtr::store::Epoch::new(1));
+    store.state().lose_reply_at = Some("call");
+    store.state().refuses_after_loss = true;
+    let failing_over = async {
+        until(async || store.state().refuse.is_some()).await;
+        store.empty().await;
+        store.state().epoch = Some(mrtr::store::Epoch::new(2));
+        store.state().refuse = None;
+    };
+    let client = fleet.client(MODERN);
+    let (asked, ()) = tokio::join!(client.begin("delete", table()), failing_over);
+    assert_doubt(&asked.answer([Answer::yes()]).await);
+}

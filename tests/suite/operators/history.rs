@@ -132,3 +132,17 @@ async fn only_the_newest_ended_calls_are_kept_and_they_are_listed_newest_first()
     assert_eq!(Vec::from_iter(tables), Vec::from_iter((630..700).rev()));
     assert_eq!(backend.store.list("", None).await.unwrap().keys().len(), 70);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_resumable_task_that_is_cancelled_after_a_death_in_mid_step_has_an_unknown_outcome() {
+    let (backend, trail) = (Backend::memory(), Trail::default());
+    let fleet = backend.fleet(|server| copies(server).audit(trail.clone()));
+    fleet.kill_at("lock", Crash::BeforeRecord);
+    let asked = ada_on(&fleet, MODERN).with_tasks().on(0).begin("copy_as_resumable_task", table()).await;
+    let task = asked.answer([Answer::yes()]).await;
+    backend.world.has_logged("lock").await;
+    sleep(LEASE * 2).await;
+    task.on(1).cancel_task().await;
+    assert_eq!(only_call(&on_call(&fleet, 1)).await.outcome(), Some(CallOutcome::Unknown));
+    assert_eq!(trail.awaited::<1>("ended").await[0]["outcome"], "unknown");
+}

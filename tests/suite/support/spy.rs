@@ -28,6 +28,7 @@ pub struct State {
     pub round_trips: usize,
     pub searches: usize,
     pub bytes_read: usize,
+    pub first_write: Option<Write>,
     pub keys: BTreeSet<String>,
     /// Whatever concerns a key or a label that starts with this, after its group, is refused.
     pub refuse: Option<&'static str>,
@@ -84,6 +85,7 @@ impl Spy {
     async fn watch_append(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
         self.reach(key)?;
         self.state().keys.insert(key.into());
+        self.state().first_write.get_or_insert_with(|| write.clone());
         if self.state().silences_runners && write.entries().is_empty() {
             return Err(StoreError::refused("the test refuses heartbeats"));
         }
