@@ -115,8 +115,8 @@ impl<'a> Retry<'a> {
     /// Takes over the interrupted round of a call that this request repeats. `None` if someone else does so first.
     pub async fn adopt(mut self, mut driver: Box<Driver>) -> Option<Reached> {
         driver.read(Part::Whole, deadline()).await.ok()?;
-        if let Some(refusal) = self.refuse_stranger(&driver) {
-            return Some(refusal.into());
+        if self.refuse_stranger(&driver).is_some() {
+            return None;
         }
         (self.visit().saw_claim, self.visit().is_repeat, self.store_deadline) = (true, true, deadline());
         match self.go_on(driver).await {
@@ -360,7 +360,10 @@ impl<'a> Retry<'a> {
                 self.observe(EventKind::Interrupted);
                 self.tell(Cause::RunnerLost, Ran::Unknown)
             }
-            Trouble::Gone if self.request.version.is_legacy() => self.tell(Cause::LogLost, Ran::Unknown),
+            // Neither of these clients has sent a handle.
+            Trouble::Gone if self.request.version.is_legacy() || !self.code.job.is_resuming => {
+                self.tell(Cause::LogLost, Ran::Unknown)
+            }
             Trouble::Gone => {
                 self.observe(EventKind::Refused(Refusal::UnknownHandle));
                 bad_handle().into()

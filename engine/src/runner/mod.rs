@@ -94,7 +94,7 @@ pub async fn go_on(mut driver: Box<Driver>, code: &Code, visit: Option<(Arc<Visi
     if let Some(decision) = look.filter(|it| !it.writes() && !matches!(it.then, Then::ReadLog)) {
         return Report::Decided(driver, Ok(decision.then));
     }
-    if driver.env.admission.halted().is_cancelled() {
+    if driver.env.admission.halted().is_cancelled() && driver.summary().task().is_none() {
         return Report::Decided(driver, Ok(Then::NoRoom(NoRoom::ShuttingDown)));
     }
     let ((request, report), code) = (oneshot::channel(), code.clone());

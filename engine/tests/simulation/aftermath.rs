@@ -65,7 +65,7 @@ pub async fn run(world: &Arc<World>) {
 pub async fn let_every_call_end(world: &Arc<World>) {
     // Each pass ends one wait. An unattended task can go from one review on to the next, and so needs several.
     let mut left = String::new();
-    for _ in 0..12 {
+    for _ in 0..24 {
         for index in 0..REPLICAS {
             Host::at(world, index).server.start().await.ok();
         }
@@ -76,7 +76,9 @@ pub async fn let_every_call_end(world: &Arc<World>) {
         };
         let has_ended = |call: &Call| matches!(call.state(), CallState::Done | CallState::Interrupted);
         left = format!("{:?}", Vec::from_iter(page.items().iter().filter(|call| !has_ended(call))));
-        let is_running = page.items().iter().any(|call| call.state() == CallState::Running);
+        // The clock is not set forward under a round, or under reviewers who are still voting.
+        let is_running = page.items().iter().any(|call| call.state() == CallState::Running)
+            || world.record.lock().oversight.panels_at_work > 0;
         let mut last = Vec::new();
         for call in page.items().iter().filter(|_| page.items().iter().all(has_ended)) {
             last.extend(operator.call(call.id()).await);

@@ -151,3 +151,13 @@ async fn a_resumable_task_pauses_once_when_standard_input_closes() {
     }
     assert_eq!(backend.world.take_events().iter().filter(|event| *event == "TaskRoundStarted").count(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_has_shut_down_acknowledges_no_cancellation() {
+    let backend = Backend::memory();
+    let fleet = backend.fleet(tasks);
+    let client = polling(&fleet).on(0);
+    let asked = client.begin("survey", none()).await.follow().await;
+    fleet.server(0).shutdown().await;
+    assert_has(raw(&client, "cancel", &asked, none()).await.failure(), &["shutting down"]);
+}

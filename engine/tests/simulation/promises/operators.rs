@@ -36,7 +36,8 @@ impl Call<'_> {
     pub(super) fn an_operator_stops_it(&self) -> Verdict {
         for intervention in self.record.oversight.interventions.iter().filter(|it| it.call == self.index) {
             let is_settlement = intervention.deed == Deed::Settle;
-            let was_interrupted = is_settlement && intervention.found != CallState::Done;
+            let had_ended = self.event(self.index, "Finished").is_some_and(|tick| tick < intervention.acknowledged);
+            let was_interrupted = is_settlement && intervention.found != CallState::Done && !had_ended;
             ensure!(
                 !was_interrupted || !self.world.weather.is_calm(),
                 "with no fault, a call was settled as interrupted"

@@ -162,7 +162,10 @@ impl Call<'_> {
         let is_approved_anew = |run: &Run| {
             let mut answers = self.record.answers.iter().filter(|it| it.call == self.index && it.asked_at > stopped);
             let mut reviews = self.reviews.iter().filter(|it| !self.has_quorum(it, stopped));
+            // A client's consent to open a page starts a round, and is no answer.
+            let mut events = self.record.events.iter().filter(|(call, ..)| *call == Some(self.index));
             self.doubts_approved() > 0
+                || events.any(|(_, tick, event)| event.starts_with("Asked") && (stopped..run.began).contains(tick))
                 || answers.any(|answer| answer.won_at.is_some_and(|won| won < run.began))
                 || reviews.any(|review| self.has_quorum(review, run.began))
         };
@@ -178,8 +181,10 @@ impl Call<'_> {
             let is_of_it =
                 |it: &&Reading| (it.call, &it.question, it.fact) == (self.index, &review.question, review.fact);
             let soonest = self.record.readings.iter().find(is_of_it).map(|first| first.at + REVIEW_TTL - LONGEST_REPLY);
-            let mut late = review.ballots.iter().filter(|ballot| ballot.fate == Fate::Closed(ReviewState::Expired));
-            ensure!(late.all(|ballot| ballot.answered_at >= soonest), "{:?} expired early", review.message);
+            let late = review.ballots.iter().filter(|ballot| ballot.fate == Fate::Closed(ReviewState::Expired));
+            if let Some(at) = late.map(|ballot| ballot.answered_at).find(|at| *at < soonest) {
+                return Err(format!("{:?} had expired at {at:?}, before {soonest:?}", review.message));
+            }
         }
         Ok(())
     }
