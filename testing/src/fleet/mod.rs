@@ -192,8 +192,9 @@ impl<'a> Fleet<'a> {
     /// # use mrtr::{Context, ProtocolVersion, Server, Tool};
     /// # use mrtr_testing::{Answer, Fleet};
     /// # #[tokio::main(flavor = "current_thread")] async fn main() {
-    /// # async fn pay(ctx: Context) -> mrtr::Result<&'static str> { ctx.confirm("approval", "Pay?").await?; Ok("Paid")
-    /// }
+    /// # async fn pay(ctx: Context) -> mrtr::Result<&'static str> {
+    /// #     ctx.confirm("approval", "Pay?").await?; Ok("Paid")
+    /// # }
     /// # let fleet = Fleet::new(2, || Server::builder("shop", "1.0").tool(Tool::new("pay", pay)));
     /// let asked = fleet.client(ProtocolVersion::V2026_07_28).begin("pay", serde_json::json!({})).await;
     /// fleet.lag_store();
