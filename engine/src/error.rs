@@ -54,11 +54,16 @@ impl Error {
         error.read::<ErrorData>().map_or_else(Into::into, |error| Failure::from(error).into_error())
     }
 
-    /// For a handler that cannot tell whether its effect has happened, as when a downstream service has timed out.
+    /// Says that nothing has taken effect, and that another try may succeed, as when a service is busy. The message is
+    /// written for the client. [`Context::step_with_retries`](crate::Context::step_with_retries) makes that try.
+    pub fn retryable(message: impl Into<String>) -> Self {
+        Failure { kind: FailureKind::Retryable, ..Failure::new(message) }.into_error()
+    }
+
+    /// For a step or a handler that cannot tell whether its effect has happened, as when a service has timed out.
     ///
-    /// The client gets the message, and is told that the outcome is unknown. Operators and the audit also see the
-    /// outcome as unknown, and a [repeat](crate::Tool::notice_repeats) of the call gets a warning. Return this error
-    /// from the handler itself, outside any step.
+    /// If the handler passes it on, the client gets the message, and is told that the outcome is unknown. So are
+    /// operators and the audit, and a [repeat](crate::Tool::notice_repeats) of the call gets a warning.
     ///
     /// ```
     /// # use mrtr::{Error, Result};
@@ -69,6 +74,22 @@ impl Error {
     /// ```
     pub fn outcome_unknown(message: impl Into<String>) -> Self {
         Failure { kind: FailureKind::OutcomeUnknown, ..Failure::new(message) }.into_error()
+    }
+
+    /// Whether it was made with [`retryable`](Self::retryable). A step's error says so in every round.
+    pub fn is_retryable(&self) -> bool {
+        self.kind() == Some(FailureKind::Retryable)
+    }
+
+    /// Whether it was made with [`outcome_unknown`](Self::outcome_unknown), or is that of a step of which an earlier
+    /// try may have taken effect. A step's error says so in every round.
+    pub fn is_outcome_unknown(&self) -> bool {
+        self.kind() == Some(FailureKind::OutcomeUnknown)
+    }
+
+    /// An error that `?` has converted has no kind.
+    pub(crate) fn kind(&self) -> Option<FailureKind> {
+        if let Repr::Shown(failure) = &self.0 { Some(failure.kind) } else { None }
     }
 
     /// The error that `?` converted, if it has this type.
@@ -128,6 +149,7 @@ pub enum FailureKind {
     Plain,
     /// The failure is sent as a JSON-RPC error, even from a tool.
     JsonRpc,
+    Retryable,
     OutcomeUnknown,
 }
 

@@ -69,7 +69,7 @@ pub use self::{
     principal::Principal,
     protocol::{Capability, LogLevel, ProtocolVersion, UnknownVersion},
     quote::{is_invisible, quote, verbatim},
-    runner::Step,
+    runner::{Retries, Step},
     server::{Server, ServerBuilder},
 };
 

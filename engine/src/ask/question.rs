@@ -63,17 +63,19 @@ impl Question {
         if let QuestionKind::Confirmation(confirmation) = &self.kind { Some(confirmation) } else { None }
     }
 
+    /// Whether it is a confirmation whose facts say what is approved.
+    pub fn has_facts(&self) -> bool {
+        self.confirmation().is_some_and(|confirmation| says_something(&confirmation.facts))
+    }
+
     /// Two questions with one fingerprint are the same question.
     pub fn fingerprint(&self) -> Digest {
         let mut hasher = Hasher::new("question");
-        let mut pinned = self.pin.is_some();
+        let pinned = self.pin.is_some() || self.has_facts();
         hasher.json(self.pin.as_ref().unwrap_or(&Value::Null));
         match &self.kind {
             QuestionKind::Form { form, .. } => _ = hasher.part("form").part(form.shape),
-            QuestionKind::Confirmation(confirmation) => {
-                pinned |= says_something(&confirmation.facts);
-                confirmation.identify(&mut hasher);
-            }
+            QuestionKind::Confirmation(confirmation) => confirmation.identify(&mut hasher),
             QuestionKind::Url(_) => _ = hasher.part("url"),
             QuestionKind::Sampling(_) => _ = hasher.part("sampling"),
             QuestionKind::Roots => _ = hasher.part("roots"),

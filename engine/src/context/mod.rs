@@ -1,6 +1,7 @@
 //! What handlers and resolvers hold: a way to their round, their request and their server.
 
 mod reading;
+mod retries;
 mod steps;
 
 use std::{any::Any, fmt, sync::Arc};

@@ -26,9 +26,10 @@ impl Cause {
             Self::NoValidAnswer { question, reason } => {
                 format!("The question `{question}` got no valid answer, so {item} stopped: {reason}.")
             }
-            Self::ChangedTooOften { question, most } => format!(
+            Self::ChangedTooOften { question, most, change } => format!(
                 "The question `{question}` changed after it was answered, more often than the {most} times that it \
-                 may, so {item} stopped. If only its wording changes, its author can pin it with `Elicit::pinned_to`."
+                 may, so {item} stopped. {change} If only its wording changes, its author can pin it with \
+                 `Elicit::pinned_to`."
             ),
             Self::Unsupported { question, capability, declared } => {
                 let lack = match declared {
@@ -98,7 +99,8 @@ impl Cause {
             ),
             Self::NameUsedTwice(name) => format!(
                 "The name `{name}` is used twice in one round of {item}. Give each step, memo and question its own; \
-                 in a loop, put the item's id in the name."
+                 in a loop, put the item's id in the name. To try a step again, use `Context::step_with_retries`, \
+                 which keeps its key."
             ),
             Self::RoundIsOver(name) => format!(
                 "`{name}` cannot go on in this spawned task, since its round of {item} is over or waits to suspend. \
@@ -110,6 +112,12 @@ impl Cause {
                 list(steps)
             ),
             Self::StepOverLimit { step, excess } => format!("The step `{step}` of {item} {excess}."),
+            Self::ValueLost { name, why } => {
+                format!(
+                    "`{name}` of {item} ran and succeeded, so whatever it did has been done. But \
+                     the call stopped there, since its value {why}."
+                )
+            }
             Self::TooManyRounds(limit) => {
                 format!("This call of {item} has reached the limit of {limit} rounds (Limits::rounds).")
             }

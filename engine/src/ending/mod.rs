@@ -64,6 +64,8 @@ pub enum Cause {
     ChangedTooOften {
         question: String,
         most: u32,
+        /// In words, what has changed.
+        change: String,
     },
     /// The client lacks the capability or, if it is `declared`, its version cannot show the form.
     Unsupported {
@@ -136,6 +138,11 @@ pub enum Cause {
     StepOverLimit {
         step: String,
         excess: String,
+    },
+    /// A step or memo has succeeded, and its value cannot be given to the handler.
+    ValueLost {
+        name: String,
+        why: String,
     },
     TooManyRounds(u32),
 

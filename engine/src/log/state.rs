@@ -224,13 +224,16 @@ impl Log {
             Entry::Event(
                 CallEvent::StepStarted { .. }
                 | CallEvent::StepFinished { .. }
+                | CallEvent::StepFaulted { .. }
                 | CallEvent::Reopened { .. }
                 | CallEvent::MadeFinal { .. },
             )
             | Entry::Note(_) => {
                 writer.recorded += 1;
                 match (&entry, &mut self.task) {
-                    (Entry::Event(CallEvent::StepFinished { .. }), Some(_)) => writer.takeovers = 0,
+                    (Entry::Event(CallEvent::StepFinished { .. } | CallEvent::StepFaulted { .. }), Some(_)) => {
+                        writer.takeovers = 0
+                    }
                     (Entry::Event(CallEvent::Reopened { name, .. }), Some(task)) => task.reviews.void(name),
                     (Entry::Event(CallEvent::MadeFinal { name, .. }), Some(task)) => task.reviews.make_final(name),
                     _ => {}

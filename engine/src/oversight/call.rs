@@ -305,7 +305,7 @@ impl StepSummary {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum StepState {
-    /// No result is recorded, so it may or may not have taken effect.
+    /// It may or may not have taken effect: it has no recorded result, or has said that it cannot tell.
     Started,
     /// It gave a value.
     Succeeded,

@@ -36,13 +36,13 @@ fn steps(call: &CallRecord) -> Vec<StepSummary> {
         Some(false) => StepState::Failed,
     };
     let summary = |name: &String, succeeded| StepSummary { name: name.clone(), state: state(succeeded) };
-    let logged = call.memory.steps().into_iter().map(|(name, result)| summary(name, result.map(Result::is_ok)));
+    let logged = call.memory.steps().into_iter().map(|(name, succeeded)| summary(name, succeeded));
     let mut steps: Vec<_> = logged.collect();
     let logged = steps.len();
     for (_, happened) in call.summary.history.0.iter().filter(|_| call.summary.is_done()) {
         let step = match happened {
             Happened::StepStarted { step } => summary(step, None),
-            Happened::StepFinished { step, succeeded } => summary(step, Some(*succeeded)),
+            Happened::StepFinished { step, succeeded } => summary(step, *succeeded),
             _ => continue,
         };
         match steps.iter().position(|known| known.name == step.name) {

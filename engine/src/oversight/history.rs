@@ -73,7 +73,10 @@ fn in_words(happened: &Happened, by_caller: &str) -> String {
         Happened::Reopened { question, .. } => format!("The answer to {} was invalid.", name(question)),
         Happened::RoundStarted => "A round started.".into(),
         Happened::StepStarted { step } => format!("The step {} started.", name(step)),
-        Happened::StepFinished { step, succeeded: true } => format!("The step {} succeeded.", name(step)),
+        Happened::StepFinished { step, succeeded: Some(true) } => format!("The step {} succeeded.", name(step)),
+        Happened::StepFinished { step, succeeded: None } => {
+            format!("The step {} ended with an unknown outcome.", name(step))
+        }
         Happened::StepFinished { step, .. } => format!("The step {} failed.", name(step)),
         Happened::Paused => "It paused for its replica's shutdown.".into(),
         Happened::Interrupted { is_final: true } => "Its round was interrupted, and will not be taken over.".into(),

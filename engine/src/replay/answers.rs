@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Finding, Receipt, Replay, memory::first_for_a_person};
+use super::{Finding, Receipt, Replay, changes::covers_only_its_words, memory::first_for_a_person};
 use crate::{
     ask::{AnswerJson, Confirmation, Decode, InputRequest, InputRequests, Outcome, Question, QuestionKind, Source},
     ending::Cause,
@@ -17,6 +17,7 @@ use crate::{
 
 const MOST_RETRIES: u32 = 3;
 const CHANGED: &str = "Things have changed since you last answered, so please answer again.";
+const CHANGED_SINCE_REVIEW: &str = "Note: things have changed since this was last approved, so it needs a new review.";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Asker {
@@ -135,21 +136,31 @@ impl Replay {
         Ok(Some(outcome))
     }
 
-    pub fn ask<T>(&mut self, asking: &Asking<'_, T>, source: Source<T>) -> Result<Standing<T>, Cause> {
+    pub fn ask<T>(&mut self, asking: &Asking<'_, T>, mut source: Source<T>) -> Result<Standing<T>, Cause> {
         if asking.asker == Asker::Handler {
             self.take_name(asking.name)?;
+        }
+        let mut fingerprint = Digest::default();
+        if let Source::Ask(Ok(question)) = &mut source {
+            fingerprint = self.identify_and_mask(question);
+            if covers_only_its_words(asking, question) && self.is_final_for_another(asking.name, fingerprint) {
+                self.reopen_changed(asking.name, question)?;
+            }
         }
         if let Some(outcome) = self.final_outcome(asking)? {
             return Ok(Standing::Decided(outcome));
         }
-        let mut question = match source {
+        let question = match source {
             Source::Ask(question) => question.map_err(|why| asking.unaskable(why))?,
             Source::Ready(value) => {
                 self.pass_over(asking);
                 return Ok(Standing::Decided(Outcome::Accepted(value)));
             }
         };
-        let fingerprint = self.identify_and_mask(&mut question);
+        if covers_only_its_words(asking, &question) {
+            self.handed_over
+                .push(Note::Wording { question: asking.name.into(), message: question.message.clone() }.into());
+        }
         if self.memory.pages.get(asking.name).is_some_and(|page| page.fingerprint != fingerprint) {
             self.memory.pages.remove(asking.name);
         }
@@ -169,9 +180,11 @@ impl Replay {
                 if let Some(excess) = self.setting.limits.excess(question.size(), self.log_bytes) {
                     return Err(asking.unaskable(format!("it {excess}")));
                 }
+                let reminder = self.reminder(asking.name);
                 match question.confirmation() {
                     Some(Confirmation { reviewers: Some(reviewers), .. }) => {
-                        let review = self.review(asking, &question.message, reviewers, remark == CHANGED)?;
+                        let change = reminder.or_else(|| (remark == CHANGED).then(|| CHANGED_SINCE_REVIEW.into()));
+                        let review = self.review(asking, &question.message, reviewers, change)?;
                         Ok(self.leave_open(asking, &question, fingerprint, OpenKind::Review(review.into()), None))
                     }
                     // A grant is ignored if this call may repeat another, since the person who gave it has not seen
@@ -179,7 +192,11 @@ impl Replay {
                     Some(granted @ Confirmation { grant: Some(_), .. }) if self.memory.warning.is_none() => {
                         self.count_grant(asking, &question.message, granted, fingerprint)
                     }
-                    _ => self.put(asking, &question, fingerprint, &remark, &valid),
+                    _ => {
+                        let remarks: Vec<_> =
+                            reminder.into_iter().chain(Some(remark).filter(|it| !it.is_empty())).collect();
+                        self.put(asking, &question, fingerprint, &remarks.join("\n\n"), &valid)
+                    }
                 }
             }
         }
@@ -256,11 +273,7 @@ impl Replay {
         let Some(asked) = self.memory.questions.get(name) else { return Ok(ask("")) };
         let Some(given) = &asked.given else { return Ok(ask("")) };
         if given.fingerprint != fingerprint {
-            self.findings.push(Finding::Stale(name.into()));
-            if asked.changes >= question.max_changes {
-                return Err(Cause::ChangedTooOften { question: name.into(), most: question.max_changes });
-            }
-            self.record(CallEvent::Reopened { name: name.into(), changed: true });
+            self.reopen_changed(name, question)?;
             return Ok(ask(CHANGED));
         }
         let (Invalid { reason, valid }, can_retry) = match &given.answer {

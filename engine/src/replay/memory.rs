@@ -8,7 +8,9 @@ use std::{
 use crate::{
     ending::{Cause, Ran},
     json::Digest,
-    log::format::{Answered, Attempt, CallEvent, Entry, FinalOutcome, Note, Open, OpenKind, StoredError, Unreadable},
+    log::format::{
+        Answered, Attempt, CallEvent, Entry, FinalOutcome, Note, Open, OpenKind, StepFault, StoredError, Unreadable,
+    },
 };
 
 /// The number of one run of the handler from the top. There is a run for each round, and another for each takeover. A
@@ -16,7 +18,7 @@ use crate::{
 pub type Run = u32;
 
 /// A step's or memo's value as JSON, or its error.
-pub type StepResult = Result<String, StoredError>;
+type StepResult = Result<String, StoredError>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
@@ -60,16 +62,31 @@ pub struct Memory {
 pub(super) struct Done {
     /// `None` for a step that started and did not finish.
     pub result: Option<StepResult>,
+    /// What kind of error the result is, unless it is a plain failure.
+    pub fault: Option<StepFault>,
     pub run: Run,
     pub is_memo: bool,
     pub is_final: bool,
     position: usize,
 }
 
+impl Done {
+    /// `None` if its outcome is unknown.
+    fn has_succeeded(&self) -> Option<bool> {
+        self.fault.map_or(self.result.as_ref().map(Result::is_ok), StepFault::has_succeeded)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Asked {
     pub given: Option<Given>,
     pub final_outcome: Option<FinalOutcome>,
+    /// The fingerprint of the question that the final outcome answers, and the first run that had that answer.
+    pub final_for: Option<(Digest, Run)>,
+    /// The question's own text, when a step last used its approval or it was last found changed.
+    pub wording: Option<String>,
+    /// If a final approval has been dropped, the text that it approved. That is empty if it was not kept.
+    pub approved_before: Option<String>,
     /// `changes` counts how often the question was asked again because it had changed, and `retries` how often because
     /// an answer was invalid.
     pub changes: u32,
@@ -131,8 +148,15 @@ impl Memory {
             }
             Entry::Event(CallEvent::Answered { name, answer }) => self.answer_early(name, answer),
             Entry::Event(CallEvent::TakenOver { .. }) => self.start_run(),
-            Entry::Event(CallEvent::StepStarted { name }) => self.step(name).result = None,
-            Entry::Event(CallEvent::StepFinished { name, result }) => self.step(name).result = Some(result),
+            Entry::Event(CallEvent::StepStarted { name }) => self.restart(name).result = None,
+            Entry::Event(CallEvent::StepFinished { name, result }) => self.restart(name).result = Some(result),
+            Entry::Event(CallEvent::StepFaulted { name, fault, error }) => {
+                let done = self.step(name);
+                (done.result, done.fault) = (Some(Err(error)), Some(fault));
+            }
+            Entry::Note(Note::Wording { question, message }) => {
+                self.questions.entry(question).or_default().wording = Some(message);
+            }
             Entry::Note(Note::Warning(warning)) => self.warning = Some(warning),
             Entry::Note(Note::Shown { question, message }) => {
                 self.questions.entry(question).or_default().shown = Some(message);
@@ -145,22 +169,41 @@ impl Memory {
             Entry::Note(Note::Memo(name)) => self.step(name).is_memo = true,
             Entry::Note(Note::MemoMadeFinal(name)) => self.step(name).is_final = true,
             Entry::Event(CallEvent::MadeFinal { name, outcome }) => {
-                self.questions.entry(name).or_default().final_outcome = Some(outcome);
+                let asked = self.questions.entry(name).or_default();
+                let given = asked.given.as_ref().map(|given| (given.fingerprint, given.run));
+                asked.final_for = given.or(asked.counted_as.map(|fingerprint| (fingerprint, self.run)));
+                asked.final_outcome = Some(outcome);
             }
             Entry::Event(CallEvent::Reopened { name, changed }) => {
-                let asked = self.questions.get_mut(&name).ok_or(Unreadable::Order)?;
-                let dropped = asked.given.take().ok_or(Unreadable::Order)?;
-                if changed {
-                    asked.changes += 1;
-                    self.pages.remove(&name);
-                    self.drop_what_was_built_since(dropped.run);
-                } else {
-                    asked.retries += 1;
-                }
+                self.reopen(&name, changed).ok_or(Unreadable::Order)?
             }
             _ => return Err(Unreadable::Order),
         }
         Ok(())
+    }
+
+    /// `None` if the question has no answer to drop.
+    fn reopen(&mut self, name: &str, has_changed: bool) -> Option<()> {
+        let asked = self.questions.get_mut(name)?;
+        if asked.final_outcome.take().is_some() {
+            asked.approved_before = Some(asked.wording.take().unwrap_or_default());
+        }
+        let since = asked.given.take().map(|given| given.run).or(asked.final_for.take().map(|(_, run)| run))?;
+        if has_changed {
+            asked.changes += 1;
+            self.pages.remove(name);
+            self.drop_what_was_built_since(since);
+        } else {
+            asked.retries += 1;
+        }
+        Some(())
+    }
+
+    /// The step or memo, without the fault of any earlier result.
+    fn restart(&mut self, name: String) -> &mut Done {
+        let done = self.step(name);
+        done.fault = None;
+        done
     }
 
     fn answer_early(&mut self, name: String, answer: Answered) {
@@ -249,9 +292,9 @@ impl Memory {
     }
 
     /// Called when an answer that came in the run `since` no longer counts. Drops the later answers, pages and memos,
-    /// which may depend on it. Refusals and steps are never dropped.
+    /// which may depend on it. Refusals, final answers and steps stay.
     fn drop_what_was_built_since(&mut self, since: Run) {
-        for later in self.questions.values_mut() {
+        for later in self.questions.values_mut().filter(|asked| asked.final_outcome.is_none()) {
             if later.given.take_if(|given| given.asked_in >= since && !given.answer.is_refusal()).is_some() {
                 later.fell_in = Some(self.run);
             }
@@ -283,11 +326,17 @@ impl Memory {
         !self.may_be_incomplete && self.steps.values().all(|done| done.is_memo)
     }
 
-    /// Each step's name and result, in the order in which the steps were recorded. Memos are left out.
-    pub fn steps(&self) -> Vec<(&String, Option<&StepResult>)> {
+    /// Each step's name and, if that is known, whether it succeeded, in the order in which the steps were recorded.
+    /// Memos are left out.
+    pub fn steps(&self) -> Vec<(&String, Option<bool>)> {
         let mut steps: Vec<_> = self.steps.iter().filter(|(_, done)| !done.is_memo).collect();
         steps.sort_by_key(|(_, done)| done.position);
-        steps.into_iter().map(|(name, done)| (name, done.result.as_ref())).collect()
+        steps.into_iter().map(|(name, done)| (name, done.has_succeeded())).collect()
+    }
+
+    /// Whether a step has been dropped midway, or has said that it cannot tell what it did.
+    pub fn has_unknown_steps(&self) -> bool {
+        self.steps.values().any(|done| !done.is_memo && done.has_succeeded().is_none())
     }
 
     /// A question's message as it was last sent, if that is kept.
@@ -305,7 +354,7 @@ impl Memory {
             return Ran::Nothing;
         }
         let names = |finished: bool| {
-            steps.iter().filter(|(_, result)| result.is_some() == finished).map(|(name, _)| (*name).clone()).collect()
+            steps.iter().filter(|(_, outcome)| outcome.is_some() == finished).map(|(name, _)| (*name).clone()).collect()
         };
         Ran::Steps { finished: names(true), unfinished: names(false) }
     }

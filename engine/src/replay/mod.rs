@@ -9,10 +9,12 @@
 //! | `memory.rs` | What earlier rounds leave, and what falls with an answer |
 //! | `steps.rs` | When a step or memo runs |
 //! | `answers.rs` | When an answer counts, and when its question is asked again |
+//! | `changes.rs` | What is said of a question that has changed, and when that reopens a final approval |
 //! | `reviews.rs` | When a review opens, and what its reviewers are told |
 //! | `receipts.rs` | What comes between an answer's counting and its being handed over |
 
 mod answers;
+mod changes;
 mod memory;
 mod receipts;
 mod reviews;
@@ -31,9 +33,9 @@ use bytes::Bytes;
 use self::{answers::OpenQuestion, memory::Run};
 pub use self::{
     answers::{Asker, Asking, OpenPage, Standing, Suspension},
-    memory::{Memory, StepResult},
+    memory::Memory,
     receipts::{Basis, Finding, Receipt, Refused},
-    steps::{Start, Work},
+    steps::{Finished, Start, Work},
 };
 use crate::{
     ending::{Cause, Ran},

@@ -13,16 +13,15 @@ use crate::{
     timing::milliseconds,
 };
 
-const CHANGED: &str = "Note: things have changed since this was last approved, so it needs a new review.";
-
 impl Replay {
-    /// The terms of a new review. Replay has no clock, so the machine fills in `opened_unix_ms`.
+    /// The terms of a new review, with a note of any `change` since the last. Replay has no clock, so the machine fills
+    /// in `opened_unix_ms`.
     pub(super) fn review<T>(
         &self,
         asking: &Asking<'_, T>,
         message: &str,
         Reviewers { group, quorum }: &Reviewers,
-        has_changed: bool,
+        change: Option<String>,
     ) -> Result<ReviewTerms, Cause> {
         let (terms, memory) = (&self.setting.subject.terms, &self.memory);
         let lasts = match terms.review_ttl {
@@ -33,7 +32,7 @@ impl Replay {
             }
             Some(lasts) => Ok(lasts),
         };
-        let notes = [has_changed.then(|| CHANGED.into()), memory.warning.clone(), memory.branch.map(|_| doubt_note())];
+        let notes = [change, memory.warning.clone(), memory.branch.map(|_| doubt_note())];
         Ok(ReviewTerms {
             number: number_of(Hasher::new("review").part(self.setting.attempt.to_le_bytes()).part(asking.name)),
             group: group.clone(),

@@ -1,10 +1,12 @@
 //! When a step or memo runs, and when its recorded result is used.
 
-use super::{Replay, StepResult, memory::Done};
+use rmcp::model::ErrorCode;
+
+use super::{Replay, memory::Done};
 use crate::{
     ending::Cause,
-    error::Failure,
-    log::format::{CallEvent, Note, StoredError},
+    error::{Failure, FailureKind},
+    log::format::{CallEvent, Note, StepFault, StoredError},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,30 +19,46 @@ pub enum Work {
 
 #[derive(Debug)]
 pub enum Start {
-    Run,
-    Reuse(StepResult),
+    Run {
+        /// Whether an earlier try has started and not finished, and so may have taken effect.
+        is_again: bool,
+    },
+    /// Holds the recorded value as JSON, or the error.
+    Reuse(Result<String, Failure>),
 }
+
+/// What a step or memo has given.
+pub enum Finished {
+    /// Its value as JSON.
+    Value(String),
+    /// It has succeeded with a value that is not JSON, for this reason.
+    NoJson(String),
+    Error(Failure),
+}
+
+/// How much is kept of an error that is over a limit.
+const SHORT_ERROR: usize = 500;
+
+/// The kinds of error that keep their meaning in the log.
+const FAULTS: [(FailureKind, StepFault); 2] =
+    [(FailureKind::Retryable, StepFault::Retryable), (FailureKind::OutcomeUnknown, StepFault::OutcomeUnknown)];
 
 impl Replay {
     pub fn start(&mut self, name: &str, work: Work) -> Result<Start, Cause> {
         self.take_name(name)?;
         let done = self.memory.steps.get(name);
-        match done.map(|done| (done, &done.result)) {
-            Some((done, Some(result))) if work == Work::Step || !self.is_outdated(done, work) => {
-                let result = result.clone();
-                self.hand_over_memo(name, work);
-                return Ok(Start::Reuse(result));
-            }
-            // The step started and never finished. Only a resumable tool runs it again, since its steps use their
-            // idempotency keys.
-            Some((_, None)) if work == Work::Step && !self.setting.subject.terms.resumable => {
-                return Ok(Start::Reuse(Err(stored(Failure::new(format!(
-                    "The step `{name}` of {} was dropped before it finished, so its outcome is unknown. It was not \
-                     run again; check whether it took effect.",
-                    self.setting.subject.terms.item
-                ))))));
-            }
-            _ => {}
+        let is_again = work == Work::Step && done.is_some_and(|done| done.result.is_none());
+        if done.is_some_and(|done| done.result.is_some() && (work == Work::Step || !self.is_outdated(done, work))) {
+            return self.result_of(name, work).map(Start::Reuse);
+        }
+        // Only a resumable tool runs a step again, since its steps use their idempotency keys.
+        if is_again && !self.setting.subject.terms.resumable {
+            let message = format!(
+                "The step `{name}` of {} was dropped before it finished, so its outcome is unknown. It was not run \
+                 again; check whether it took effect.",
+                self.setting.subject.terms.item
+            );
+            return Ok(Start::Reuse(Err(Failure { kind: FailureKind::OutcomeUnknown, ..Failure::new(message) })));
         }
         if let Some(excess) = self.setting.limits.excess(name.len(), self.log_bytes) {
             return Err(Cause::StepOverLimit { step: name.into(), excess });
@@ -49,7 +67,7 @@ impl Replay {
             self.make_final_what_was_handed_over();
             self.note_start(name);
         }
-        Ok(Start::Run)
+        Ok(Start::Run { is_again })
     }
 
     /// Whether the memo may have been made from something other than the answers that count now.
@@ -73,38 +91,49 @@ impl Replay {
         }
     }
 
-    /// Records the result, or an error if the result is too large. Returns what was recorded.
-    pub fn finish(&mut self, name: &str, work: Work, result: Result<String, Failure>) -> StepResult {
-        let size = result.as_ref().map_or_else(|failure| failure.message.len(), String::len);
-        let result = match self.setting.limits.excess(size, self.log_bytes) {
-            Some(excess) => Err(Failure::new(format!(
-                "`{name}` of {} ran, but its result {excess}.",
-                self.setting.subject.terms.item
-            ))),
-            None => result,
+    /// Records what the work has given. Returns that as every round will get it, or what ends the call.
+    pub fn finish(&mut self, name: &str, work: Work, finished: Finished) -> Result<Result<String, Failure>, Cause> {
+        let excess = |text: &String| self.setting.limits.excess(text.len(), self.log_bytes);
+        let lost = |why| (Some(StepFault::ValueLost), Err(Failure::new(why)));
+        let (fault, result) = match finished {
+            Finished::Value(json) => excess(&json).map_or((None, Ok(json)), lost),
+            Finished::NoJson(why) => lost(format!("is not JSON ({why})")),
+            Finished::Error(mut failure) => {
+                if excess(&failure.message).is_some() && failure.message.len() > SHORT_ERROR {
+                    failure.message.replace_range(failure.message.floor_char_boundary(SHORT_ERROR).., "…");
+                }
+                (FAULTS.into_iter().find(|(kind, _)| *kind == failure.kind).map(|(_, fault)| fault), Err(failure))
+            }
         };
-        let result = result.map_err(stored);
         if work != Work::Step {
             self.record(Note::Memo(name.into()));
         }
         self.unrecorded_starts.remove(name);
-        self.record(CallEvent::StepFinished { name: name.into(), result: result.clone() });
-        self.hand_over_memo(name, work);
-        result
+        let result = result.map_err(|failure| StoredError { code: failure.code.0, message: failure.message });
+        self.record(match (fault, result) {
+            (Some(fault), Err(error)) => CallEvent::StepFaulted { name: name.into(), fault, error },
+            (_, result) => CallEvent::StepFinished { name: name.into(), result },
+        });
+        self.result_of(name, work)
+    }
+
+    /// Hands over a recorded result. Work that has succeeded never gives an error, since the handler would take that to
+    /// mean that nothing had happened.
+    fn result_of(&mut self, name: &str, work: Work) -> Result<Result<String, Failure>, Cause> {
+        let Done { result, fault, is_final, .. } = &self.memory.steps[name];
+        let result = result.clone().expect("it has finished");
+        if let (Some(StepFault::ValueLost), Err(error)) = (fault, &result) {
+            return Err(Cause::ValueLost { name: name.into(), why: error.message.clone() });
+        }
+        if work != Work::Step && !is_final {
+            self.handed_over.push(Note::MemoMadeFinal(name.into()).into());
+        }
+        let kind = FAULTS.into_iter().find(|(_, it)| Some(*it) == *fault).map_or(FailureKind::Plain, |(kind, _)| kind);
+        Ok(result.map_err(|error| Failure { kind, ..Failure::new(error.message).code(ErrorCode(error.code)) }))
     }
 
     /// Frees the name of a step or memo that was dropped midway, since the handler may reach it again in this round.
     pub fn abandon(&mut self, name: &str) {
         self.names.remove(name);
     }
-
-    fn hand_over_memo(&mut self, name: &str, work: Work) {
-        if work != Work::Step && self.memory.steps.get(name).is_some_and(|memo| !memo.is_final) {
-            self.handed_over.push(Note::MemoMadeFinal(name.into()).into());
-        }
-    }
-}
-
-fn stored(failure: Failure) -> StoredError {
-    StoredError { code: failure.code.0, message: failure.message }
 }

@@ -97,11 +97,11 @@ impl Call {
         Ok(match replay.start(name, work)? {
             Start::Reuse(Ok(_)) => "kept",
             Start::Reuse(Err(_)) => "unknown",
-            Start::Run if verb == "drop" => {
+            Start::Run { .. } if verb == "drop" => {
                 replay.abandon(name);
                 "dropped"
             }
-            Start::Run => replay.finish(name, work, Ok("0".into())).map(|_| "ran").unwrap(),
+            Start::Run { .. } => replay.finish(name, work, Finished::Value("0".into())).map(|_| "ran").unwrap(),
         }
         .into())
     }

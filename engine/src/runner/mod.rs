@@ -19,7 +19,7 @@ use tokio::{sync::oneshot, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-pub use self::round::{Round, Step};
+pub use self::round::{Retries, Round, Step};
 use self::{round::Conclusion, run::Runner};
 use crate::{
     admission::RoundPlace,

@@ -71,6 +71,8 @@ pub enum CallEvent {
     EndedLate(CallOutcome),
     /// Seals a log of format 1, in this epoch, before it moves. The replicas that wrote it refuse this event.
     Format1Sealed(Option<Epoch>),
+    /// Stands for the `StepFinished` of a step or memo that has neither given a value nor plainly failed.
+    StepFaulted { name: String, fault: StepFault, error: StoredError },
 }
 
 /// How a call has ended.
@@ -252,6 +254,21 @@ pub enum FinalOutcome {
 pub struct StoredError {
     pub code: i32,
     pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub enum StepFault {
+    Retryable,
+    OutcomeUnknown,
+    /// It succeeded, and its value could not be recorded.
+    ValueLost,
+}
+
+impl StepFault {
+    /// `None` if the step cannot tell.
+    pub fn has_succeeded(self) -> Option<bool> {
+        (self != Self::OutcomeUnknown).then_some(self == Self::ValueLost)
+    }
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

@@ -45,6 +45,8 @@ pub enum Note {
     Extras(String),
     /// Where a task's arguments have secrets, as JSON, if their names alone do not say.
     Secrets(String),
+    /// A question's own text, if a later round may have to say how that has changed.
+    Wording { question: String, message: String },
 }
 
 /// What an operator did.
@@ -84,6 +86,7 @@ impl Entry {
             Self::Note(Note::Caller(caller)) => ("caller", packed(caller)),
             Self::Note(Note::Extras(extras)) => ("extras", extras.as_str().into()),
             Self::Note(Note::Secrets(places)) => ("secrets", places.as_str().into()),
+            Self::Note(Note::Wording { question, message }) => ("wording", packed((question, message))),
         };
         encode_skippable(attempt, tag, data)
     }
@@ -115,6 +118,10 @@ impl Entry {
                 "caller" => Some(Self::Note(Note::Caller(decode_whole(&data)?))),
                 "extras" => Some(Self::Note(Note::Extras(text(data)?))),
                 "secrets" => Some(Self::Note(Note::Secrets(text(data)?))),
+                "wording" => {
+                    let (question, message) = decode_whole(&data)?;
+                    Some(Self::Note(Note::Wording { question, message }))
+                }
                 _ => None,
             },
         };

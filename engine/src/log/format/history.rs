@@ -48,7 +48,8 @@ pub enum Happened {
     },
     StepFinished {
         step: String,
-        succeeded: bool,
+        /// `None` if the step cannot tell.
+        succeeded: Option<bool>,
     },
     Paused,
     Interrupted {
@@ -154,9 +155,16 @@ impl Happenings {
             CallEvent::Interrupted { is_final } => Happened::Interrupted { is_final: *is_final },
             CallEvent::TakenOver { .. } => Happened::TakenOver,
             CallEvent::StepStarted { name } => Happened::StepStarted { step: name.clone() },
-            CallEvent::StepFinished { name, .. } if self.memo.take_if(|memo| memo == name).is_some() => return,
+            CallEvent::StepFinished { name, .. } | CallEvent::StepFaulted { name, .. }
+                if self.memo.take_if(|memo| memo == name).is_some() =>
+            {
+                return;
+            }
             CallEvent::StepFinished { name, result } => {
-                Happened::StepFinished { step: name.clone(), succeeded: result.is_ok() }
+                Happened::StepFinished { step: name.clone(), succeeded: Some(result.is_ok()) }
+            }
+            CallEvent::StepFaulted { name, fault, .. } => {
+                Happened::StepFinished { step: name.clone(), succeeded: fault.has_succeeded() }
             }
             CallEvent::Reopened { name, changed } => Happened::Reopened { question: name.clone(), changed: *changed },
             CallEvent::Suspended { open, .. } if open.is_empty() => Happened::Paused,

@@ -104,7 +104,7 @@ fn happenings() -> Vec<Happened> {
         Happened::Reopened { question: question(), changed: true },
         Happened::RoundStarted,
         Happened::StepStarted { step: step() },
-        Happened::StepFinished { step: step(), succeeded: true },
+        Happened::StepFinished { step: step(), succeeded: Some(true) },
         Happened::Paused,
         Happened::Interrupted { is_final: true },
         Happened::CameBack,

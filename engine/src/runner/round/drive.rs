@@ -14,7 +14,7 @@ use super::Round;
 use crate::{
     audit::{Details, RecordKind},
     ending::Cause,
-    error::{Error, FailureKind, Result},
+    error::{Error, Failure, FailureKind, Result},
     observe::EventKind,
     replay::{Halt, Replay, Suspension},
     reply::Final,
@@ -77,15 +77,24 @@ impl Round {
         match (self.replay(|replay| replay.close()), returned) {
             (Some(cause), _) => self.ended(cause),
             (None, Ok(result)) => Conclusion::Returned(result),
-            (None, Err(failure)) if failure.kind == FailureKind::OutcomeUnknown => {
-                self.replay(Replay::lose_track_of_outcome);
+            (None, Err(failure)) if failure.kind == FailureKind::OutcomeUnknown => self.ended_unknown(failure),
+            // The handler's words may say that nothing has happened, so the steps are added to them.
+            (None, Err(failure)) if self.replay(|replay| replay.memory().has_unknown_steps()) => {
                 self.ended(Cause::OutcomeUnknown(failure))
             }
             (None, Err(failure)) => Conclusion::Failed(Final::of_failure(&self.job.subject, failure)),
         }
     }
 
+    fn ended_unknown(&self, failure: Failure) -> Conclusion {
+        self.replay(Replay::lose_track_of_outcome);
+        self.ended(Cause::OutcomeUnknown(failure))
+    }
+
     fn ended(&self, cause: Cause) -> Conclusion {
+        if let Cause::ResolverFailed(failure @ Failure { kind: FailureKind::OutcomeUnknown, .. }) = cause {
+            return self.ended_unknown(failure);
+        }
         if let Cause::Denied(denial) = &cause {
             let details = || Details { reason: Some(denial.message.clone()), ..Details::default() };
             self.reporter().observe(EventKind::Denied);

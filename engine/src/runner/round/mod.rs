@@ -3,7 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `drive.rs` | Polls the handler until it returns or can only wait |
-//! | `step.rs`, `question.rs` | What a running handler calls |
+//! | `step.rs`, `retries.rs`, `question.rs` | What a running handler calls |
 //! | `counting.rs` | Grants and audit records, on an answer's way to the handler |
 //! | `worker.rs` | The steps, memos and resolvers that a round waits for |
 //! | `saving.rs` | What the handler hands to its runner to write |
@@ -11,6 +11,7 @@
 mod counting;
 mod drive;
 mod question;
+mod retries;
 mod saving;
 mod step;
 mod worker;
@@ -25,7 +26,7 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-pub use self::{drive::Conclusion, step::Step};
+pub use self::{drive::Conclusion, retries::Retries, step::Step};
 use self::{saving::Saving, worker::Worker};
 use super::{Code, Program};
 use crate::{

@@ -1,6 +1,5 @@
 //! Runs a step or memo where the replay says to, and records it.
 
-use rmcp::model::ErrorCode;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -10,9 +9,9 @@ use super::{
 use crate::{
     crash::StepPoint,
     ending::Cause,
-    error::{Error, Failure, Result},
+    error::{Failure, Result},
     json::Hasher,
-    replay::{Start, StepResult, Work},
+    replay::{Finished, Start, Work},
 };
 
 /// A running step; see [`Context::step`](crate::Context::step).
@@ -30,8 +29,8 @@ impl Step {
 }
 
 enum Begun<'a> {
-    Reused(StepResult),
-    Started(AtWork<'a>),
+    Reused(Result<String, Failure>),
+    Started { at_work: AtWork<'a>, is_again: bool },
 }
 
 /// Tells the replay if the work is dropped before it has finished.
@@ -62,9 +61,15 @@ impl Round {
         if work == Work::Step && self.should_leave_to_a_successor() {
             return self.pause().await;
         }
-        let at_work = match self.begin(name, work)? {
-            Begun::Reused(result) => return self.decode(name, result),
-            Begun::Started(at_work) => at_work,
+        let (at_work, is_again) = match self.begin(name, work) {
+            Ok(Begun::Started { at_work, is_again }) => (at_work, is_again),
+            Ok(Begun::Reused(result)) => return self.hand_over(name, Ok(result)).await,
+            Err(cause @ Cause::ValueLost { .. }) => return self.hand_over(name, Err(cause)).await,
+            Err(cause) => {
+                let error = self.error_of(&cause);
+                self.end(cause);
+                return Err(error);
+            }
         };
         let working = async {
             let unfinished = Unfinished { round: self, name };
@@ -72,9 +77,15 @@ impl Round {
                 return Err(self.error_of(&Cause::RoundIsOver(name.into())));
             }
             self.pass(name, work, StepPoint::BeforeEffect).await;
-            let json = self.encode(name, start().await);
+            let finished = match start().await {
+                Ok(value) => {
+                    serde_json::to_string(&value).map_or_else(|why| Finished::NoJson(why.to_string()), Finished::Value)
+                }
+                Err(error) if is_again => Finished::Error(self.expose(self.after_unknown_try(error))),
+                Err(error) => Finished::Error(self.expose(error)),
+            };
             self.pass(name, work, StepPoint::BeforeRecord).await;
-            let result = self.replay(|replay| replay.finish(name, work, json));
+            let result = self.replay(|replay| replay.finish(name, work, finished));
             std::mem::forget(unfinished);
             // The return value is ignored: a step that outlives its round has still run, so its spawned task gets the
             // result.
@@ -85,7 +96,7 @@ impl Round {
         let attended = at_work.attend(working).await;
         drop(at_work);
         match attended {
-            Some(result) => self.decode(name, result?),
+            Some(result) => self.hand_over(name, result?).await,
             None => Err(self.hold(name).await),
         }
     }
@@ -103,41 +114,38 @@ impl Round {
 
     /// Asks the replay whether the work runs, and registers its worker under the same lock, so that the round cannot
     /// halt in between.
-    fn begin(&self, name: &str, work: Work) -> Result<Begun<'_>> {
+    fn begin(&self, name: &str, work: Work) -> Result<Begun<'_>, Cause> {
         let mut state = self.state.lock();
-        match state.replay.start(name, work) {
-            Ok(Start::Reuse(result)) => Ok(Begun::Reused(result)),
-            Ok(Start::Run) => Ok(Begun::Started(self.start_worker(&mut state, name.into(), work == Work::Step))),
-            Err(cause) => {
-                drop(state);
-                let error = self.error_of(&cause);
-                self.end(cause);
-                Err(error)
+        Ok(match state.replay.start(name, work)? {
+            Start::Reuse(result) => Begun::Reused(result),
+            Start::Run { is_again } => {
+                Begun::Started { at_work: self.start_worker(&mut state, name.into(), work == Work::Step), is_again }
             }
-        }
-    }
-
-    fn encode<T: Serialize>(&self, name: &str, result: Result<T>) -> Result<String, Failure> {
-        let value = result.map_err(|error| self.expose(error))?;
-        serde_json::to_string(&value).map_err(|error| {
-            let item = &self.job.subject.terms.item;
-            Failure::new(format!("`{name}` of {item} ran, but its result is not JSON ({error})."))
         })
     }
 
-    /// Fresh results are decoded from their JSON too, so that the first run sees the same value as a replay.
-    fn decode<T: DeserializeOwned>(&self, name: &str, result: StepResult) -> Result<T> {
-        let json = result.map_err(|error| Failure::new(error.message).code(ErrorCode(error.code)).into_error())?;
-        serde_json::from_str(&json).map_err(|error| {
+    /// Gives the handler a result, or ends the call if the work has succeeded and its value cannot be given. Fresh
+    /// results are decoded from their JSON too, so that the first run sees the same value as a replay.
+    async fn hand_over<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        result: Result<Result<String, Failure>, Cause>,
+    ) -> Result<T> {
+        let cause = match result.map(|result| result.map(|json| serde_json::from_str(&json))) {
+            Ok(Ok(Ok(value))) => return Ok(value),
+            Ok(Err(failure)) => return Err(failure.into_error()),
             // serde's own message would quote the value, which is not the client's to see.
-            Error::new(format!(
-                "The recorded result of `{name}` cannot be read as `{}` (at byte {}). If {} has changed, give it a \
-                 new `revision`.",
-                std::any::type_name::<T>(),
-                error.column(),
-                self.job.subject.terms.item
-            ))
-        })
+            Ok(Ok(Err(error))) => {
+                let (wanted, at) = (std::any::type_name::<T>(), error.column());
+                let why = format!(
+                    "cannot be read as `{wanted}` (at byte {at}). If the code has changed, give it a new `revision`"
+                );
+                Cause::ValueLost { name: name.into(), why }
+            }
+            Err(cause) => cause,
+        };
+        self.end(cause);
+        Err(Box::pin(self.hold(name)).await)
     }
 
     /// Returns at once, unless a test kills the replica at this point of a step.

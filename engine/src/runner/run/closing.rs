@@ -145,8 +145,10 @@ impl Runner {
         let is_shut_down = round.is_task() && round.stop.is_cancelled() && job.env.admission.closing().is_cancelled();
         let shutdown = (is_shut_down && matches!(reply, Final::Result(_))).then_some(Cause::TaskShutDown);
         let Some(cause) = self.driver.as_ref().and_then(|driver| driver.call.cause_to_stop()).or(shutdown) else {
-            let refusal = round.replay(|replay| replay.memory().refusal());
-            return (reply, outcome_of(refusal.as_ref(), is_returned || self.ran().is_known()), false, is_returned);
+            let (refusal, has_unknown_steps) =
+                round.replay(|replay| (replay.memory().refusal(), replay.memory().has_unknown_steps()));
+            let is_known = if is_returned { !has_unknown_steps } else { self.ran().is_known() };
+            return (reply, outcome_of(refusal.as_ref(), is_known), false, is_returned);
         };
         let (outcome, is_cancelled) =
             (outcome_of(Some(&cause), self.ran().is_known()), matches!(cause, Cause::TaskCancelled { .. }));
