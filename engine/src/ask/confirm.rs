@@ -117,8 +117,7 @@ impl<F> Elicit<Confirmed<F>> {
     /// ```
     pub fn reviewed_by(self, reviewers: Reviewers) -> Self {
         self.edit_confirmation(|confirmation| {
-            reviewers.check()?;
-            confirmation.reviewers = Some(reviewers);
+            confirmation.reviewers = Some(reviewers.checked()?);
             Ok(())
         })
     }

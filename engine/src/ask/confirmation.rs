@@ -103,7 +103,7 @@ impl Confirmation {
         if let Some(Remembering { key, time }) = &self.offer {
             hasher.part("offer").part(key).part(milliseconds(*time).to_le_bytes());
         }
-        if let Some(Reviewers { group, quorum }) = &self.reviewers {
+        for (group, quorum) in self.reviewers.iter().flat_map(|reviewers| &reviewers.groups) {
             hasher.part("review").part(group).part(quorum.to_le_bytes());
         }
     }

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -9,6 +9,7 @@ use crate::{
     form::{Form, SINGLE_FIELD},
     json::RawJson,
     protocol::Capability,
+    timing,
 };
 
 /// A question whose answer is a `T`, or a `T` that is known without asking.
@@ -152,6 +153,20 @@ impl<T> Elicit<T> {
             question.max_changes = changes;
             Ok(())
         })
+    }
+
+    /// Gives the question its own deadline, sooner or later than the tool's [time to live](crate::Tool::ttl). A
+    /// [review](Self::reviewed_by) takes votes for this long.
+    ///
+    /// The outcome is then [`TimedOut`](crate::Outcome::TimedOut) in a task, and for a legacy client. Any other call has
+    /// no request in which to go on, so it ends.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let question = mrtr::Elicit::confirm("Buy at this price?").within(Duration::from_secs(60));
+    /// ```
+    pub fn within(self, time: Duration) -> Self {
+        self.edit(|question| timing::check("within", time).map(|()| question.within = Some(time)))
     }
 
     /// The answer for clients that cannot be asked. A refusal is still a refusal. A confirmation

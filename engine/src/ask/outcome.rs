@@ -23,7 +23,8 @@ pub enum Outcome<T> {
     Cancelled,
     /// A reviewer rejected it, or a URL question's page refused it, for this reason. That may be empty.
     Rejected(String),
-    /// A legacy client did not answer within the time to live, or a review expired.
+    /// The [deadline](crate::Elicit::within) of a question or an event has passed, a legacy client did not answer
+    /// within the time to live, or a review expired.
     TimedOut,
     /// The client cannot be asked this question.
     Unsupported,

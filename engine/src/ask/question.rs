@@ -1,6 +1,6 @@
 //! A question without its Rust type: what identifies it, what is sent, and what an answer means.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Map, Value, json};
 
@@ -18,6 +18,8 @@ pub struct Question {
     pub pin: Option<Value>,
     pub max_changes: u32,
     pub fallback: Option<Value>,
+    /// How long it waits for its answer, if not for its item's time to live.
+    pub within: Option<Duration>,
 }
 
 pub enum QuestionKind {
@@ -46,7 +48,7 @@ fn says_something(facts: &Value) -> bool {
 
 impl Question {
     pub fn new(message: String, kind: QuestionKind) -> Self {
-        Self { message, kind, pin: None, max_changes: 3, fallback: None }
+        Self { message, kind, pin: None, max_changes: 3, fallback: None, within: None }
     }
 
     pub fn capability(&self) -> Capability {

@@ -1,32 +1,47 @@
-/// Who decides a [review](crate::Elicit::reviewed_by): members of a group, in the caller's tenant, and never
+/// Who decides a [review](crate::Elicit::reviewed_by): members of one or more groups, in the caller's tenant, and never
 /// the calling user.
 ///
 /// ```
-/// let two_of_finance = mrtr::Reviewers::group("finance").quorum(2);
+/// # use mrtr::Reviewers;
+/// let two_of_finance = Reviewers::group("finance").quorum(2);
+/// let one_of_each = Reviewers::group("sre").and(Reviewers::group("security"));
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Reviewers {
-    pub(crate) group: String,
-    pub(crate) quorum: u32,
+    /// Each group's name, and how many of its members must approve.
+    pub(crate) groups: Vec<(String, u32)>,
 }
 
 impl Reviewers {
     /// Any one [member](crate::Principal::is_in_group) of this group.
     pub fn group(name: impl Into<String>) -> Self {
-        Self { group: name.into(), quorum: 1 }
+        Self { groups: vec![(name.into(), 1)] }
     }
 
-    /// Sets how many of them must approve. One rejection is final, whatever the quorum.
-    pub fn quorum(self, quorum: u32) -> Self {
-        Self { quorum, ..self }
+    /// Sets how many of the group that was named last must approve. One rejection is final, whatever the quorum.
+    pub fn quorum(mut self, quorum: u32) -> Self {
+        self.groups.last_mut().expect("it has a group").1 = quorum;
+        self
     }
 
-    pub(super) fn check(&self) -> Result<(), &'static str> {
-        match self {
-            Self { quorum: 0, .. } => Err("its quorum is 0, so nobody would have to approve"),
-            Self { group, .. } if group.trim().is_empty() => Err("the name of its reviewers' group is empty"),
-            _ => Ok(()),
+    /// Needs these reviewers as well, in the same review. Someone who is in several of its groups counts for one.
+    pub fn and(mut self, others: Self) -> Self {
+        self.groups.extend(others.groups);
+        self
+    }
+
+    /// The same reviewers, with each group named once.
+    pub(super) fn checked(self) -> Result<Self, &'static str> {
+        let mut groups: Vec<(String, u32)> = Vec::new();
+        for (group, quorum) in self.groups {
+            match groups.iter_mut().find(|(earlier, _)| *earlier == group) {
+                _ if quorum == 0 => return Err("its quorum is 0, so nobody would have to approve"),
+                _ if group.trim().is_empty() => return Err("the name of its reviewers' group is empty"),
+                Some((_, earlier)) => *earlier = earlier.saturating_add(quorum),
+                None => groups.push((group, quorum)),
+            }
         }
+        Ok(Self { groups })
     }
 }

@@ -27,6 +27,8 @@ pub struct Review {
     pub fingerprint: Digest,
     pub terms: Arc<ReviewTerms>,
     pub votes: Vec<Vote>,
+    /// For each group, the positions of the votes that count for it. No vote counts for two.
+    seats: Vec<Vec<usize>>,
     pub decision: Decision,
     /// Whether it has been opened, or has expired, since the task's last round started.
     pub is_awaited: bool,
@@ -63,9 +65,9 @@ pub fn edit_reviews(open: &mut [Open], edit: impl Fn(&mut ReviewTerms)) {
     }
 }
 
-/// The longest time that any review among these questions stays open, or zero if there is no review.
+/// The longest time that any review among these questions, or its approval, can wait. It is zero if there is none.
 pub fn longest_review_ms(open: &[Open]) -> u64 {
-    open.iter().filter_map(Open::review).map(|review| review.lasts_ms).max().unwrap_or_default()
+    open.iter().filter_map(Open::review).map(|review| review.open_ms.max(review.lasts_ms)).max().unwrap_or_default()
 }
 
 impl Review {
@@ -76,6 +78,7 @@ impl Review {
             fingerprint: open.fingerprint,
             terms: open.review()?.clone(),
             votes: Vec::new(),
+            seats: vec![Vec::new(); open.review()?.groups.len()],
             decision: Decision::Open,
             is_awaited: true,
             is_final: false,
@@ -91,16 +94,45 @@ impl Review {
     /// The deadline that still applies: the one for voting while the review is open, and the one for using the approval
     /// after that.
     pub fn deadline_ms(&self) -> Option<u64> {
-        let since = match (self.decision, self.votes.last()) {
-            _ if !self.is_live() || self.is_final => return None,
-            (Decision::Approved, Some(deciding)) => deciding.unix_ms,
-            _ => self.terms.opened_unix_ms,
-        };
-        Some(since.saturating_add(self.terms.lasts_ms))
+        match (self.decision, self.votes.last()) {
+            _ if !self.is_live() || self.is_final => None,
+            (Decision::Approved, Some(deciding)) => Some(deciding.unix_ms.saturating_add(self.terms.lasts_ms)),
+            _ => Some(self.terms.closes_unix_ms()),
+        }
     }
 
-    fn is_decided_by_one_more(&self) -> bool {
-        self.votes.len() as u64 + 1 >= u64::from(self.terms.quorum)
+    /// Each group's name, its quorum, and how many approvals count for it.
+    pub fn groups(&self) -> impl Iterator<Item = (&String, u32, u32)> {
+        self.terms.groups.iter().zip(&self.seats).map(|((name, quorum), seats)| (name, *quorum, seats.len() as u32))
+    }
+
+    fn has_quorum(&self) -> bool {
+        self.groups().all(|(_, quorum, approvals)| approvals >= quorum)
+    }
+
+    /// Each person has one vote, except that someone who has approved can still reject.
+    pub fn takes_vote(&self, is_voter: impl Fn(&str) -> bool, rejects: bool) -> bool {
+        self.decision == Decision::Open && (rejects || !self.votes.iter().any(|vote| is_voter(&vote.user)))
+    }
+
+    /// Finds an approval a place in one of its voter's groups, moving others to their other groups if that makes room. So
+    /// the order of the votes does not matter. `tried` marks the groups that this search has been through.
+    fn seat(&mut self, vote: usize, tried: &mut [bool]) -> bool {
+        for group in self.votes[vote].groups.clone() {
+            if tried.get_mut(group).is_none_or(|tried| std::mem::replace(tried, true)) {
+                continue;
+            }
+            let taken = self.seats[group].len();
+            if taken < self.terms.groups[group].1 as usize {
+                self.seats[group].push(vote);
+                return true;
+            }
+            if let Some(freed) = (0..taken).find(|place| self.seat(self.seats[group][*place], tried)) {
+                self.seats[group][freed] = vote;
+                return true;
+            }
+        }
+        false
     }
 
     /// The review that replaces this one when the call is found in doubt in `epoch`. Epochs never repeat, so the new
@@ -127,7 +159,7 @@ impl Review {
             Decision::Rejected => {
                 Answered::Rejected { by: users().next_back()?, reason: self.votes.last()?.rejection.clone()? }
             }
-            Decision::Expired => Answered::Expired { was_approved: self.votes.len() >= self.terms.quorum as usize },
+            Decision::Expired => Answered::Expired { was_approved: self.has_quorum() },
         })
     }
 }
@@ -195,14 +227,16 @@ impl Reviews {
     /// Applies a vote. `caller` is the user who made the call, and who may not vote on it.
     pub(super) fn vote(&mut self, number: u64, vote: Vote, caller: &str) -> Result<&Review, Unreadable> {
         let review = self.live_mut(number)?;
-        let has_no_vote = vote.user == caller || review.votes.iter().any(|earlier| earlier.user == vote.user);
-        review.decision = match &vote.rejection {
-            _ if review.decision != Decision::Open || has_no_vote => return Err(Unreadable::Order),
-            Some(_) => Decision::Rejected,
-            None if review.is_decided_by_one_more() => Decision::Approved,
-            None => Decision::Open,
-        };
+        let rejects = vote.rejection.is_some();
+        if vote.user == caller || !review.takes_vote(|user| user == vote.user, rejects) {
+            return Err(Unreadable::Order);
+        }
         review.votes.push(vote);
+        if rejects {
+            review.decision = Decision::Rejected;
+        } else if review.seat(review.votes.len() - 1, &mut vec![false; review.seats.len()]) && review.has_quorum() {
+            review.decision = Decision::Approved;
+        }
         Ok(review)
     }
 

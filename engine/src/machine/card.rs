@@ -62,6 +62,16 @@ pub(super) fn summarize(call: &CallRecord, log: &Log) -> LogSummary {
     }
 }
 
+fn open_review(review: &log::review::Review) -> impl Iterator<Item = OpenReview> {
+    let opened_ms = review.terms.opened_unix_ms;
+    review.groups().map(move |(group, quorum, approvals)| OpenReview {
+        group: group.clone(),
+        approvals,
+        quorum,
+        opened_ms,
+    })
+}
+
 fn summarize_task(call: &CallRecord, log: &Log, task: &TaskState, stage: Stage) -> TaskSummary {
     let is_stopping = call.cause_to_stop().is_some();
     let is_ready = match log.writer() {
@@ -70,12 +80,7 @@ fn summarize_task(call: &CallRecord, log: &Log, task: &TaskState, stage: Stage) 
     };
     let is_waiting = stage == Stage::Waiting && !is_ready && !is_stopping;
     let awaited = if is_waiting { log.unanswered() } else { Vec::new() };
-    let open_review = |review: &log::review::Review| OpenReview {
-        group: review.terms.group.clone(),
-        approvals: review.votes.len() as u32,
-        quorum: review.terms.quorum,
-        opened_ms: review.terms.opened_unix_ms,
-    };
+
     TaskSummary {
         created_ms: task.created_unix_ms,
         is_ready,
@@ -84,7 +89,7 @@ fn summarize_task(call: &CallRecord, log: &Log, task: &TaskState, stage: Stage) 
         questions: awaited.iter().filter(|it| !is_consented(it)).map(|question| question.name.clone()).collect(),
         is_at_doubt: awaited.iter().any(|question| question.kind == OpenKind::Doubt),
         awaits_pages: pages_among(awaited.iter().filter(|it| is_consented(it))).next().is_some(),
-        open_reviews: task.reviews.undecided().filter(|_| is_waiting).map(open_review).collect(),
+        open_reviews: task.reviews.undecided().filter(|_| is_waiting).flat_map(open_review).collect(),
         has_live_reviews: task.reviews.live().next().is_some(),
         reply_at: call.reply_at,
         activity: match stage {

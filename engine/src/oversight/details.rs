@@ -72,6 +72,7 @@ fn questions(call: &CallRecord, log: &Log) -> Vec<OpenQuestion> {
             OpenKind::Url { .. } => (QuestionKind::Url, sent()),
             OpenKind::Request => (QuestionKind::Request, None),
             OpenKind::Doubt => (QuestionKind::Doubt, None),
+            OpenKind::Format1Review(_) => (QuestionKind::Review, None),
             OpenKind::Review(terms) => (QuestionKind::Review, Some(terms.message())),
         };
         OpenQuestion { name: name.clone(), kind, message }

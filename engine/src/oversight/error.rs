@@ -9,13 +9,13 @@ pub enum ReviewError {
     /// There is no such review, or its call is no longer kept.
     #[error("there is no such review, or it is no longer kept")]
     Unknown,
-    /// The visitor is not in its group, or is in another tenant.
+    /// The visitor is in none of its groups, or is in another tenant.
     #[error("this review was put to other people")]
     Forbidden,
     /// The visitor is the calling user.
     #[error("nobody can review their own call")]
     OwnCall,
-    /// Each reviewer has one vote.
+    /// Each reviewer can approve once.
     #[error("you have voted on this review already")]
     AlreadyVoted,
     /// It is no longer open.

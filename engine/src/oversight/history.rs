@@ -87,8 +87,9 @@ fn in_words(happened: &Happened, by_caller: &str) -> String {
         Happened::Adopted => "An identical call took it over.".into(),
         Happened::InDoubt => "The store may have lost part of its record.".into(),
         Happened::BecameTask => "It became a task.".into(),
-        Happened::ReviewOpened { question, group, quorum, text, .. } => {
-            format!("The review {} opened, for {quorum} of {}{}", name(question), name(group), showing(text))
+        Happened::ReviewOpened { question, groups, text, .. } => {
+            let groups: Vec<_> = groups.iter().map(|(group, quorum)| format!("{quorum} of {}", name(group))).collect();
+            format!("The review {} opened, for {}{}", name(question), groups.join(" and "), showing(text))
         }
         Happened::Voted { user, rejection: None, .. } => format!("{} approved.", name(user)),
         Happened::Voted { user, rejection: Some(reason), .. } => {

@@ -67,7 +67,7 @@ impl Inbox {
     fn check_right(&self, log: &Log, review: &review::Review) -> Result<(), ReviewError> {
         match log.header.principal.as_ref().filter(|caller| caller.tenant == self.visitor.tenant) {
             Some(caller) if self.visitor.is_person(&caller.user) => Err(ReviewError::OwnCall),
-            Some(_) if self.visitor.is_in_group(&review.terms.group) => Ok(()),
+            Some(_) if review.groups().any(|(name, ..)| self.visitor.is_in_group(name)) => Ok(()),
             _ => Err(ReviewError::Forbidden),
         }
     }
@@ -92,8 +92,8 @@ impl Inbox {
         self.vote(id, None).await
     }
 
-    /// Votes no, which is final. The model reads the reason, quoted. It may be empty, and can have up to 2,000
-    /// characters.
+    /// Votes no, which is final. Until the review is decided, so can someone who has approved it. The model reads the
+    /// reason, quoted. It may be empty, and can have up to 2,000 characters.
     pub async fn reject(&self, id: &str, reason: &str) -> Result<Review, ReviewError> {
         let reason = clean_reason(reason).map_err(|excess| ReviewError::Invalid(format!("the reason {excess}")))?;
         self.vote(id, Some(reason)).await

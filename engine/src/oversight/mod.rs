@@ -23,7 +23,7 @@ pub use self::{
     history::Happening,
     inbox::Inbox,
     operator::Operator,
-    review::{Review, ReviewState, Vote},
+    review::{Review, ReviewGroup, ReviewState, Vote},
     state::CallState,
 };
 use crate::{

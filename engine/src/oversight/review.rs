@@ -31,8 +31,7 @@ pub struct Review {
     arguments: Arc<Value>,
     message: String,
     question_len: usize,
-    group: String,
-    quorum: u32,
+    groups: Vec<ReviewGroup>,
     votes: Vec<Vote>,
     state: ReviewState,
     replaced_by: Option<String>,
@@ -50,7 +49,7 @@ pub enum ReviewState {
     Approved,
     /// A reviewer said no.
     Rejected,
-    /// It had no quorum in time, or its approval was left unused for as long again.
+    /// It had no quorum in time, or its approval was left unused for too long.
     Expired,
     /// Its approvals are void, and [another](Review::replaced_by) has opened in its place.
     Replaced,
@@ -66,6 +65,31 @@ named!(ReviewState {
     Replaced: "replaced",
     Withdrawn: "withdrawn",
 });
+
+/// A group whose approval a [`Review`] needs.
+#[derive(Clone, Debug)]
+pub struct ReviewGroup {
+    name: String,
+    quorum: u32,
+    approvals: u32,
+}
+
+impl ReviewGroup {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How many of its members must approve.
+    pub fn quorum(&self) -> u32 {
+        self.quorum
+    }
+
+    /// How many approvals count for it. That of someone who is in several groups moves to where it is needed.
+    pub fn approvals(&self) -> u32 {
+        self.approvals
+    }
+}
 
 /// One reviewer's yes or no.
 #[derive(Clone, Debug)]
@@ -134,17 +158,22 @@ impl Review {
         Some(self.message[self.question_len..].trim_start()).filter(|note| !note.is_empty())
     }
 
-    /// The group that reviews it.
+    /// The groups that review it, of which there is at least one.
+    pub fn groups(&self) -> &[ReviewGroup] {
+        &self.groups
+    }
+
+    /// The name of its first group.
     pub fn group(&self) -> &str {
-        &self.group
+        &self.groups[0].name
     }
 
-    /// How many must approve.
+    /// How many must approve, in all its groups together.
     pub fn quorum(&self) -> u32 {
-        self.quorum
+        self.groups.iter().map(ReviewGroup::quorum).fold(0, u32::saturating_add)
     }
 
-    /// The votes so far, oldest first.
+    /// The votes so far, oldest first. Someone who has approved and then rejected has two.
     pub fn votes(&self) -> &[Vote] {
         &self.votes
     }
@@ -209,13 +238,15 @@ impl Review {
                 arguments: arguments.clone(),
                 message: terms.message(),
                 question_len: terms.text.len(),
-                group: terms.group.clone(),
-                quorum: terms.quorum,
+                groups: review
+                    .groups()
+                    .map(|(name, quorum, approvals)| ReviewGroup { name: name.clone(), quorum, approvals })
+                    .collect(),
                 votes: review.votes.iter().cloned().map(Vote).collect(),
                 state,
                 replaced_by: successor(log, review).filter(|_| state == ReviewState::Replaced).map(id),
                 opened_at: system_time(terms.opened_unix_ms),
-                expires_at: system_time(terms.opened_unix_ms) + terms.lasts(),
+                expires_at: system_time(terms.closes_unix_ms()),
             }
         };
         log.reviews().all().iter().filter(|review| wanted(log, review)).map(show).collect()

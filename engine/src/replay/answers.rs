@@ -184,7 +184,7 @@ impl Replay {
                 match question.confirmation() {
                     Some(Confirmation { reviewers: Some(reviewers), .. }) => {
                         let change = reminder.or_else(|| (remark == CHANGED).then(|| CHANGED_SINCE_REVIEW.into()));
-                        let review = self.review(asking, &question.message, reviewers, change)?;
+                        let review = self.review(asking, &question, reviewers, change)?;
                         Ok(self.leave_open(asking, &question, fingerprint, OpenKind::Review(review.into()), None))
                     }
                     // A grant is ignored if this call may repeat another, since the person who gave it has not seen

@@ -2,7 +2,7 @@
 
 use super::{Asking, Replay};
 use crate::{
-    ask::Reviewers,
+    ask::{Question, Reviewers},
     ending::Cause,
     item::ItemKind,
     json::Hasher,
@@ -19,8 +19,8 @@ impl Replay {
     pub(super) fn review<T>(
         &self,
         asking: &Asking<'_, T>,
-        message: &str,
-        Reviewers { group, quorum }: &Reviewers,
+        question: &Question,
+        reviewers: &Reviewers,
         change: Option<String>,
     ) -> Result<ReviewTerms, Cause> {
         let (terms, memory) = (&self.setting.subject.terms, &self.memory);
@@ -32,14 +32,15 @@ impl Replay {
             }
             Some(lasts) => Ok(lasts),
         };
+        let lasts = lasts.map_err(|why| asking.unaskable(why))?;
         let notes = [change, memory.warning.clone(), memory.branch.map(|_| doubt_note())];
         Ok(ReviewTerms {
             number: number_of(Hasher::new("review").part(self.setting.attempt.to_le_bytes()).part(asking.name)),
-            group: group.clone(),
-            quorum: *quorum,
-            text: message.into(),
+            groups: reviewers.groups.clone(),
+            text: question.message.clone(),
             notes: notes.into_iter().flatten().collect(),
-            lasts_ms: milliseconds(lasts.map_err(|why| asking.unaskable(why))?),
+            open_ms: milliseconds(question.within.unwrap_or(lasts)),
+            lasts_ms: milliseconds(lasts),
             opened_unix_ms: 0,
         })
     }

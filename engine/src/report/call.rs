@@ -156,16 +156,19 @@ impl CallReporter<'_> {
 
     fn notify(&self, id: String, Review { terms, .. }: &Review) {
         let Some(caller) = Owner::of(self.caller).filter(|_| self.reporter.notifiers.has_recipients()) else { return };
-        let notice = Notice {
-            server: self.reporter.server.clone(),
-            review: id.clone(),
-            tool: self.item.name.clone(),
-            caller: caller.to_principal(),
-            group: terms.group.clone(),
-            quorum: terms.quorum,
-            opened_at: system_time(terms.opened_unix_ms),
-            expires_at: system_time(terms.opened_unix_ms) + terms.lasts(),
-        };
-        self.reporter.notifiers.send(notice, move |error| tracing::error!(review = id, ?error, "a notice is lost"));
+        for (group, quorum) in &terms.groups {
+            let notice = Notice {
+                server: self.reporter.server.clone(),
+                review: id.clone(),
+                tool: self.item.name.clone(),
+                caller: caller.to_principal(),
+                group: group.clone(),
+                quorum: *quorum,
+                opened_at: system_time(terms.opened_unix_ms),
+                expires_at: system_time(terms.closes_unix_ms()),
+            };
+            let id = id.clone();
+            self.reporter.notifiers.send(notice, move |error| tracing::error!(review = id, ?error, "a notice is lost"));
+        }
     }
 }

@@ -2,8 +2,8 @@ use std::time::SystemTime;
 
 use crate::{error::Result, principal::Principal};
 
-/// The notice of a new review. It leaves out the arguments, and the message that usually quotes them, so it can be sent
-/// to more people than may review.
+/// The notice of a new review, of which each of its groups gets one. It leaves out the arguments, and the message that
+/// usually quotes them, so it can be sent to more people than may review.
 #[derive(Clone, Debug)]
 pub struct Notice {
     pub(crate) server: String,
@@ -37,12 +37,12 @@ impl Notice {
         &self.caller
     }
 
-    /// The group that reviews it, in the caller's tenant.
+    /// The group that it is for, in the caller's tenant.
     pub fn group(&self) -> &str {
         &self.group
     }
 
-    /// How many must approve.
+    /// How many of that group must approve.
     pub fn quorum(&self) -> u32 {
         self.quorum
     }

@@ -11,8 +11,8 @@ use crate::{
     log::{
         Address,
         format::{
-            self, Attempt, CallEvent, CallOutcome, End, Entry, Epoch, Happenings, Kept, Lease, Note, Unreadable,
-            shortened_arguments,
+            self, Attempt, CallEvent, CallOutcome, End, Entry, Epoch, Happenings, Kept, Lease, Note, OpenKind,
+            ReviewTerms, Unreadable, Vote, shortened_arguments,
         },
         review::{Decision, edit_reviews},
         state::Log,
@@ -50,6 +50,7 @@ impl OldLog {
         for bytes in old {
             let (attempt, entry) = Entry::decode(bytes)?;
             is_unknown |= entry.is_none() && format::skippable(bytes).is_some_and(|(tag, _)| tag == "outcome-unknown");
+            let of_reviews = entry.as_ref().and_then(with_groups).map(|event| format::encode(attempt, &event));
             let ending = match entry {
                 Some(Entry::Event(CallEvent::Format1Finished(kept))) => Some((kept, !is_unknown, false)),
                 Some(Entry::Event(CallEvent::Format1Ended { kept, knows_outcome, is_cancelled })) => {
@@ -86,7 +87,7 @@ impl OldLog {
                     let outcome = outcome(&fold(address, &entries, 0)?, &kept, is_known, is_cancelled);
                     format::encode(attempt, &CallEvent::Ended(End { kept, outcome, is_cancelled }))
                 }
-                None => bytes.clone(),
+                None => of_reviews.unwrap_or_else(|| bytes.clone()),
             });
         }
         Ok(Self { call: fold(address, &entries, 0)?, entries, stamp, lease_ms, is_sealed })
@@ -183,6 +184,29 @@ impl OldLog {
         let (at, attempt, _) = self.events().next().expect("it has been created");
         self.entries.splice(at + 1..at + 1, stamp.map(|epoch| Entry::from(Note::Epoch(epoch)).encode(attempt)));
         self.entries
+    }
+}
+
+/// The event as format 2 has it, if it may hold a review or is a vote. In format 1 a review has one group.
+fn with_groups(entry: &Entry) -> Option<CallEvent> {
+    let Entry::Event(mut event) = entry.clone() else { return None };
+    match &mut event {
+        CallEvent::Suspended { open, .. } | CallEvent::BecameTaskAtReviews(_, open) => {
+            for question in open {
+                let OpenKind::Format1Review(old) = question.kind.clone() else { continue };
+                let (number, group, quorum, text, notes, lasts_ms, opened_unix_ms) = *old;
+                let (groups, open_ms) = (vec![(group, quorum)], lasts_ms);
+                question.kind = OpenKind::Review(
+                    ReviewTerms { number, groups, text, notes, open_ms, lasts_ms, opened_unix_ms }.into(),
+                );
+            }
+            Some(event)
+        }
+        CallEvent::Format1Voted { review, vote } => {
+            let (user, rejection, unix_ms) = vote.clone();
+            Some(CallEvent::Voted { review: *review, vote: Vote { user, groups: vec![0], rejection, unix_ms } })
+        }
+        _ => None,
     }
 }
 

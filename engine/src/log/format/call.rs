@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 
-use super::{Attempt, ReviewTerms, Vote};
+use super::{Attempt, Format1Terms, Format1Vote, ReviewTerms, Vote};
 use crate::{ask::chose_yes, json::Digest, principal::Principal};
 
 /// The number of a store's epoch, which changes whenever the store may have lost writes.
@@ -51,8 +51,8 @@ pub enum CallEvent {
     Format1Ended { kept: Kept, knows_outcome: bool, is_cancelled: bool },
     /// Closes the round with reviews and no other question, and the call is a task from here on.
     BecameTaskAtReviews(TaskHeader, Vec<Open>),
-    /// Any attempt may write it, while the review is open.
-    Voted { review: u64, vote: Vote },
+    /// Only in format 1, whose upgrade turns it into `Voted`.
+    Format1Voted { review: u64, vote: Format1Vote },
     /// The review, or its unused approval, was found past its deadline. Any attempt may write it.
     Expired { review: u64 },
     /// Closes the round and the call, which has reached a review and is a repeat of a task.
@@ -73,6 +73,8 @@ pub enum CallEvent {
     Format1Sealed(Option<Epoch>),
     /// Stands for the `StepFinished` of a step or memo that has neither given a value nor plainly failed.
     StepFaulted { name: String, fault: StepFault, error: StoredError },
+    /// Any attempt may write it, while the review is open.
+    Voted { review: u64, vote: Vote },
 }
 
 /// How a call has ended.
@@ -196,6 +198,8 @@ pub enum OpenKind {
     /// The engine's own confirmation. It shows the arguments, so it is made afresh for each request
     /// and its `requests` are not stored.
     Doubt,
+    /// Only in format 1, whose upgrade turns it into `Review`.
+    Format1Review(Box<Format1Terms>),
     /// Only a task has one, and then no question of another kind.
     Review(Arc<ReviewTerms>),
 }

@@ -108,6 +108,7 @@ pub struct TaskSummary {
     pub activity: Activity,
 }
 
+/// One group's part in an open review.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct OpenReview {
     pub group: String,

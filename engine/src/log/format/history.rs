@@ -64,8 +64,7 @@ pub enum Happened {
     ReviewOpened {
         number: u64,
         question: String,
-        group: String,
-        quorum: u32,
+        groups: Vec<(String, u32)>,
         text: String,
     },
     Voted {
@@ -203,8 +202,8 @@ fn asked(Open { name, kind, .. }: &Open) -> Happened {
     match kind {
         OpenKind::Url { consented: true, .. } => Happened::AwaitedPage { question },
         OpenKind::Review(terms) => {
-            let (number, group, quorum) = (terms.number, terms.group.clone(), terms.quorum);
-            Happened::ReviewOpened { number, question, group, quorum, text: shortened(&terms.message(), LONGEST_TEXT) }
+            let (number, groups) = (terms.number, terms.groups.clone());
+            Happened::ReviewOpened { number, question, groups, text: shortened(&terms.message(), LONGEST_TEXT) }
         }
         _ => Happened::Asked { question, text: String::new() },
     }

@@ -1,27 +1,26 @@
 //! What is stored of reviews, in their calls' logs.
 
-use std::time::Duration;
-
 use bincode::{Decode, Encode};
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct ReviewTerms {
     /// Sets it apart from every other review of its call, even one that the store has lost.
     pub number: u64,
-    pub group: String,
-    pub quorum: u32,
+    /// Each group's name, and how many of its members must approve.
+    pub groups: Vec<(String, u32)>,
     /// The question's own text, and the engine's notes, which no text of a model's can pass for.
     pub text: String,
     pub notes: Vec<String>,
     /// How long it stays open, and how long its approval can then be used.
+    pub open_ms: u64,
     pub lasts_ms: u64,
     /// By the store's clock, as all times in a log are.
     pub opened_unix_ms: u64,
 }
 
 impl ReviewTerms {
-    pub fn lasts(&self) -> Duration {
-        Duration::from_millis(self.lasts_ms)
+    pub fn closes_unix_ms(&self) -> u64 {
+        self.opened_unix_ms.saturating_add(self.open_ms)
     }
 
     pub fn message(&self) -> String {
@@ -32,7 +31,15 @@ impl ReviewTerms {
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Vote {
     pub user: String,
+    /// The positions, among the review's groups, of those that the voter was in.
+    pub groups: Vec<usize>,
     /// The reason, if it is a rejection.
     pub rejection: Option<String>,
     pub unix_ms: u64,
 }
+
+/// A review's number, its one group and quorum, its text and notes, how long it lasts, and when it opened.
+pub type Format1Terms = (u64, String, u32, String, Vec<String>, u64, u64);
+
+/// The user, the reason for a rejection, and the time.
+pub type Format1Vote = (String, Option<String>, u64);

@@ -71,13 +71,13 @@ fn call_events() -> Vec<CallEvent> {
 }
 
 fn review_events() -> Vec<CallEvent> {
-    let (group, text, notes) = ("g".into(), "t".into(), vec!["n".into()]);
-    let terms = ReviewTerms { number: 1, group, quorum: 2, text, notes, lasts_ms: 3, opened_unix_ms: 4 };
-    let open = Open { name: "n".into(), kind: OpenKind::Review(terms.into()), required: true, fingerprint: [5; 16] };
+    let terms = (1, "g".into(), 2, "t".into(), vec!["n".into()], 3, 4);
+    let open =
+        Open { name: "n".into(), kind: OpenKind::Format1Review(terms.into()), required: true, fingerprint: [5; 16] };
     let task = TaskHeader { arguments: "{}".into(), ttl_ms: 1, slot: None, created_unix_ms: 3 };
     vec![
         CallEvent::BecameTaskAtReviews(task, vec![open]),
-        CallEvent::Voted { review: 1, vote: Vote { user: "u".into(), rejection: Some("r".into()), unix_ms: 2 } },
+        CallEvent::Format1Voted { review: 1, vote: ("u".into(), Some("r".into()), 2) },
         CallEvent::Expired { review: 1 },
         CallEvent::Joined { sealed_secret: [1; 16] },
         CallEvent::Answered { name: "n".into(), answer: Answered::PageRefused("r".into()) },
@@ -113,7 +113,7 @@ fn happenings() -> Vec<Happened> {
         Happened::Adopted,
         Happened::InDoubt,
         Happened::BecameTask,
-        Happened::ReviewOpened { number: 1, question: question(), group: "g".into(), quorum: 2, text: text() },
+        Happened::ReviewOpened { number: 1, question: question(), groups: vec![("g".into(), 2)], text: text() },
         Happened::Voted { review: 1, user: by(), rejection: Some(text()) },
         Happened::ReviewExpired { review: 1 },
         Happened::Cancelled,

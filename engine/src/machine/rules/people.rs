@@ -15,9 +15,10 @@ impl Rules<'_> {
         match self.log.reviews().undecided().find(|review| is_waiting && review.terms.number == number) {
             // The vote was meant for a review that may have been decided already.
             Some(_) if self.call.is_in_doubt() => self.raise_doubt(&Visit::default(), Vec::new()),
-            Some(review) if !review.votes.iter().any(|vote| voter.is_person(&vote.user)) => {
-                let vote =
-                    Vote { user: voter.user.clone(), rejection: rejection.map(Into::into), unix_ms: self.now_ms };
+            Some(review) if review.takes_vote(|user| voter.is_person(user), rejection.is_some()) => {
+                let groups = review.groups().enumerate().filter(|(_, (name, ..))| voter.is_in_group(name));
+                let (user, groups) = (voter.user.clone(), groups.map(|(position, _)| position).collect());
+                let vote = Vote { user, groups, rejection: rejection.map(Into::into), unix_ms: self.now_ms };
                 Decision::from(Then::Done).add(CallEvent::Voted { review: number, vote }).edit(self.wait_on())
             }
             _ => Then::Declined.into(),

@@ -89,7 +89,8 @@ impl Story {
     }
 
     fn come(&mut self, comes: &str) -> String {
-        let (person, runner) = (Principal::new(comes.split(' ').next().unwrap()), self.runners[self.runners.len() - 1]);
+        let (person, runner) =
+            (Principal::new(comes.split(' ').next().unwrap()).with_groups(["g"]), self.runners[self.runners.len() - 1]);
         let own = |word: &str| {
             let action = json!({"action": "accept", "content": {"confirm": word}});
             let open = self.call.log.iter().flat_map(|log| log.open());
@@ -182,8 +183,8 @@ fn name_of(happened: &Happened) -> String {
 
 /// What a round suspends at. A review needs two votes, and lasts for an hour.
 fn questions_of(comes: &str) -> (Suspension, Option<NewTask>) {
-    let (group, text, notes) = ("g".into(), "t".into(), Vec::new());
-    let terms = ReviewTerms { number: 1, group, quorum: 2, text, notes, lasts_ms: HOUR_MS, opened_unix_ms: 0 };
+    let (groups, text, notes) = (vec![("g".into(), 2)], "t".into(), Vec::new());
+    let terms = ReviewTerms { number: 1, groups, text, notes, open_ms: HOUR_MS, lasts_ms: HOUR_MS, opened_unix_ms: 0 };
     let kind = match comes {
         "it asks" => Some(OpenKind::Confirmation),
         _ => comes.ends_with("at a review").then(|| OpenKind::Review(terms.into())),
