@@ -6,12 +6,12 @@ pub use mrtr_console::Console;
 pub use mrtr_engine::__private::quote_briefly;
 pub use mrtr_engine::{
     Action, Answerable, Args, Audience, BuildError, Capability, Completed, Completion, Confirmed, Content, Context,
-    Elicit, Error, Event, EventKind, Extract, Extractors, Handler, Icon, IntoMessages, IntoResourceContents,
-    IntoToolOutput, Item, ItemKind, Json, Limits, LogLevel, Message, Outcome, Principal, Prompt, ProtocolVersion,
-    RawJson, RawMembers, Refusal, Resolution, Resolve, ResolverOutput, Resource, ResourceContent, Result, Retries,
-    ReviewStage, Reviewers, Root, Roots, Sampled, Sampling, Server, ServerBuilder, ServerError, State, Step, Tool,
-    ToolCall, ToolOutput, UnknownVersion, UrlError, UrlQuestion, Verdict, audit, confirm_destructive, confirm_tools,
-    is_invisible, oversight, quote, upstream, verbatim,
+    Elicit, Error, Event, EventError, EventKind, ExpectedEvent, Extract, Extractors, Handler, Icon, IntoMessages,
+    IntoResourceContents, IntoToolOutput, Item, ItemKind, Json, Limits, LogLevel, Message, Outcome, Principal, Prompt,
+    ProtocolVersion, RawJson, RawMembers, Refusal, Resolution, Resolve, ResolverOutput, Resource, ResourceContent,
+    Result, Retries, ReviewStage, Reviewers, Root, Roots, Sampled, Sampling, Server, ServerBuilder, ServerError, State,
+    Step, Tool, ToolCall, ToolOutput, UnknownVersion, UrlError, UrlQuestion, Verdict, audit, confirm_destructive,
+    confirm_tools, is_invisible, oversight, quote, upstream, verbatim,
 };
 pub use mrtr_store::MemoryStore;
 #[cfg(feature = "postgres")]

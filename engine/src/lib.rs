@@ -53,8 +53,9 @@ pub mod upstream;
 
 pub use self::{
     ask::{Answerable, Completed, Confirmed, Elicit, Outcome, Reviewers, Root, Roots, Sampled, Sampling},
+    call::event::EventError,
     content::{Content, Icon, Message, ResourceContent},
-    context::{Audience, Context},
+    context::{Audience, Context, ExpectedEvent},
     error::{BuildError, Error, Result, ServerError},
     fleet::pages::{UrlError, UrlQuestion},
     handler::{

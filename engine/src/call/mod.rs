@@ -6,13 +6,15 @@
 //! | This one | A first request, which may be a repeat |
 //! | `retry.rs` | A request with a handle |
 //! | `task/` | A request that has reached a task |
+//! | `event.rs` | The delivery of an event |
 //! | `waker.rs` | The calls that nobody asks about |
 
+pub mod event;
 mod retry;
 mod task;
 pub mod waker;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde_json::json;
@@ -48,6 +50,8 @@ pub enum Reached {
         handle: Handle,
         requests: InputRequests,
         ran: Ran,
+        /// How long each question waits, if that is not its item's time to live.
+        within: Option<Duration>,
     },
     Task(Box<Poll>),
 }

@@ -146,9 +146,9 @@ impl<'a> Retry<'a> {
                     Next::Hear(self.go_on(driver).await)
                 }
                 Next::Hear(Report::Decided(driver, decided)) => Box::pin(self.act_on(driver, decided)).await,
-                Next::Hear(Report::Asked { round, requests, ran }) => {
+                Next::Hear(Report::Asked { round, requests, ran, within }) => {
                     self.has_run_a_round = true;
-                    self.ask(Handle { round, ..self.handle }.next(), requests, ran)
+                    self.ask(Handle { round, ..self.handle }.next(), requests, ran, within)
                 }
                 Next::Hear(Report::Final(reply)) => reply.into(),
                 Next::Hear(Report::Joined(task)) => Box::pin(self.join(task)).await,
@@ -252,7 +252,7 @@ impl<'a> Retry<'a> {
         if let Err(no_room) = self.take_stream() {
             return self.refuse(Refusal::Limit, Cause::NoRoomToWait(no_room), driver.call.ran());
         }
-        let (env, ttl) = (&driver.env, self.code.job.subject.terms.ttl);
+        let (env, ttl) = (&driver.env, driver.call.own_patience().unwrap_or(self.code.job.subject.terms.ttl));
         // A legacy call waits only briefly, since the transport must send progress and notice a timeout.
         let wait = if self.request.version.is_legacy() { KEEP_ALIVE.min(ttl) } else { env.timing.url_wait };
         let log = driver.call.log.as_ref().expect("pages are decided from the log");
@@ -266,8 +266,8 @@ impl<'a> Retry<'a> {
         };
         let completions = env.pages.await_completions(pages_among(log.open()).cloned().collect(), enough).await;
         if completions.is_empty() {
-            return Reached::Questions { handle: self.handle, requests: InputRequests::new(), ran: driver.call.ran() }
-                .into();
+            let (requests, ran, within) = (InputRequests::new(), driver.call.ran(), driver.call.own_patience());
+            return Reached::Questions { handle: self.handle, requests, ran, within }.into();
         }
         add_completions(log, self.request, &mut self.visit, completions).await;
         Next::Decide(driver)
@@ -278,11 +278,12 @@ impl<'a> Retry<'a> {
         self.see_claim();
         let (handle, job) = (Handle { round, ..self.handle }, self.code.job.clone());
         let given = match closed {
-            Closed::Suspended { requests, branch } => serde_json::from_str(&requests)
-                .map(|requests| self.ask(handle.next_in(branch), requests, driver.call.ran())),
+            Closed::Suspended { requests, branch } => serde_json::from_str(&requests).map(|requests| {
+                self.ask(handle.next_in(branch), requests, driver.call.ran(), driver.call.own_patience())
+            }),
             Closed::Doubted { branch } => {
                 let requests = ask::doubt(job.subject.doubt(), job.client.version, branch);
-                Ok(self.ask(handle.next_in(Some(branch)), requests, driver.call.ran()))
+                Ok(self.ask(handle.next_in(Some(branch)), requests, driver.call.ran(), None))
             }
             Closed::Joined { sealed_secret } => Ok(self.join(handle.toggle_seal(sealed_secret)).await),
             Closed::BecameTask => Ok(self.go_to_task(driver.clone().into())),
@@ -297,9 +298,9 @@ impl<'a> Retry<'a> {
 
     /// A round that asks nothing has recorded that the client will open a page. The request then goes on to the next
     /// round, and waits there for the page's completion.
-    fn ask(&mut self, handle: Handle, requests: InputRequests, ran: Ran) -> Next {
+    fn ask(&mut self, handle: Handle, requests: InputRequests, ran: Ran, within: Option<Duration>) -> Next {
         if !requests.is_empty() {
-            return Reached::Questions { handle, requests, ran }.into();
+            return Reached::Questions { handle, requests, ran, within }.into();
         }
         let is_repeat = self.visit.is_repeat;
         (self.handle, self.visit) = (handle, Visit { round: Some(handle.round), is_repeat, ..Visit::default() }.into());

@@ -3,6 +3,7 @@
 mod reading;
 mod retries;
 mod steps;
+mod waits;
 
 use std::{any::Any, fmt, sync::Arc};
 
@@ -10,6 +11,7 @@ use futures::future::BoxFuture;
 use serde_json::{Map, Value};
 
 use self::reading::Reading;
+pub use self::waits::ExpectedEvent;
 use crate::{
     content::ResourceContent,
     error::{Error, Result},
@@ -31,6 +33,7 @@ pub trait Host: Any + Send + Sync {
     fn hub(&self) -> &Hub;
 
     fn is_shutting_down(&self) -> bool;
+    fn has_tasks(&self) -> bool;
 
     fn read_resource<'a>(
         self: Arc<Self>,

@@ -87,6 +87,16 @@ impl From<StoreError> for Trouble {
     }
 }
 
+impl From<Trouble> for StoreError {
+    fn from(trouble: Trouble) -> Self {
+        match trouble {
+            Trouble::Store(error) => Arc::try_unwrap(error).unwrap_or_else(Self::uncertain),
+            Trouble::Unreadable(why) => Self::lasting(format!("this replica cannot read the call's log ({why})")),
+            Trouble::Gone | Trouble::AtLimit(_) => Self::lasting("the store has lost the call"),
+        }
+    }
+}
+
 impl From<Unreadable> for Trouble {
     fn from(why: Unreadable) -> Self {
         tracing::error!(%why, "a call cannot be read");

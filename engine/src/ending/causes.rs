@@ -88,6 +88,9 @@ impl Cause {
                 )
             }
             Self::Unaskable { question, why } => format!("The question `{question}` of {item} cannot be asked: {why}."),
+            Self::CannotWait { name, why } => {
+                format!("The {item} cannot wait for {}, so it stopped: {why}.", list(std::slice::from_ref(name)))
+            }
             Self::AskedInsideWork { question } => format!(
                 "The question `{question}` of {item} is asked inside a resolver, step or memo, which cannot be \
                  suspended. Ask before the step, or return an `Elicit` from the resolver."
@@ -98,9 +101,9 @@ impl Cause {
                  a new `revision`."
             ),
             Self::NameUsedTwice(name) => format!(
-                "The name `{name}` is used twice in one round of {item}. Give each step, memo and question its own; \
-                 in a loop, put the item's id in the name. To try a step again, use `Context::step_with_retries`, \
-                 which keeps its key."
+                "The name `{name}` is used twice in one round of {item}. Give each step, memo, question and wait \
+                 its own; in a loop, put the item's id in the name. To try a step again, use \
+                 `Context::step_with_retries`, which keeps its key."
             ),
             Self::RoundIsOver(name) => format!(
                 "`{name}` cannot go on in this spawned task, since its round of {item} is over or waits to suspend. \

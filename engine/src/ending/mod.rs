@@ -5,7 +5,7 @@ mod causes;
 mod steps;
 mod words;
 
-pub use self::words::Addressee;
+pub use self::{steps::list, words::Addressee};
 use crate::{
     error::Failure,
     log::format::{Answered, Intervention, Unreadable},
@@ -114,6 +114,10 @@ pub enum Cause {
     // The call's code has a mistake, or has met a limit.
     Unaskable {
         question: String,
+        why: String,
+    },
+    CannotWait {
+        name: String,
         why: String,
     },
     AskedInsideWork {

@@ -31,7 +31,7 @@ impl Ran {
 }
 
 /// Lists steps by name. The names are escaped, since they often hold an id that the model chose.
-pub(super) fn list(names: &[String]) -> String {
+pub fn list(names: &[String]) -> String {
     let shown = names.iter().take(MOST_NAMES).map(|name| {
         let quoted = quote_briefly(name);
         format!("`{}`", quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(&quoted))

@@ -7,6 +7,8 @@ mod id;
 pub mod review;
 pub mod state;
 pub mod task;
+mod token;
+pub mod waits;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 
@@ -15,6 +17,7 @@ pub use self::{
     handle::{Handle, RoundId},
     id::CallId,
     task::TaskId,
+    token::{EventToken, event_id},
 };
 use crate::json::Digest;
 

@@ -11,7 +11,7 @@
 //!
 //! A round can make the call a task, and then waits with no question. Anyone may add to a task's log: `Answered` while
 //! it waits, and `Cancelled`, after which no round starts. A task that waits for [reviews](super::review) gets its
-//! answers from `Voted` and `Expired`.
+//! answers from `Voted` and `Expired`, and one that [waits](super::waits) goes on after `WaitOver` or `Delivered`.
 //!
 //! The first round has number 0, and the handle for round `n` is given out when round `n - 1` suspends.
 
@@ -170,6 +170,8 @@ impl Log {
                 return Ok(answer_of(task.reviews.expire(review)?));
             }
             (_, Some(task), Entry::Event(CallEvent::Cancelled)) if !is_done => task.is_cancelled = true,
+            (Phase::Waiting(_), Some(_), entry @ Entry::Event(CallEvent::WaitOver { .. })) => return Ok(Some(entry)),
+            (_, _, entry @ Entry::Event(CallEvent::Delivered { .. })) if !is_done => return Ok(Some(entry)),
             (_, _, Entry::Event(CallEvent::Ended(end))) if !is_done => {
                 self.cut_short = self.writer().filter(|writer| writer.attempt != attempt);
                 self.close(attempt, Closed::Ended(end.into()), Phase::Done);
@@ -202,7 +204,7 @@ impl Log {
             Entry::Note(Note::LeaseGivenUp) => writer.has_given_up = true,
             Entry::Note(Note::Resumable) => writer.resumable = true,
             Entry::Note(Note::Epoch(epoch)) => self.written_in = Some(epoch),
-            Entry::Note(Note::Adopted) => return Ok(Some(entry)),
+            Entry::Note(Note::Adopted) | Entry::Event(CallEvent::Waits(_)) => return Ok(Some(entry)),
             Entry::Event(CallEvent::BecameTask(header)) if self.task.is_none() => {
                 self.task = Some(Box::new(TaskState::new(header, round)));
                 return self.suspend(attempt, Closed::BecameTask, Vec::new());

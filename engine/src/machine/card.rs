@@ -6,10 +6,14 @@ use serde_json::json;
 
 use super::{CallRecord, Limit, answers::is_consented, pages_among, repeats};
 use crate::{
+    ending::list,
     json::{Digest, Hasher},
     log::{
         self,
-        format::{Activity, CallOutcome, Caller, LogSummary, OpenKind, OpenReview, Owner, Stage, Summary, TaskSummary},
+        format::{
+            Activity, CallOutcome, Caller, LogSummary, OpenKind, OpenReview, Owner, Stage, Summary, TaskSummary, Wait,
+            WaitKind,
+        },
         state::{Closed, Log},
         task::TaskState,
     },
@@ -62,6 +66,15 @@ pub(super) fn summarize(call: &CallRecord, log: &Log) -> LogSummary {
     }
 }
 
+fn waits_in_words(waits: &[Wait]) -> Option<String> {
+    let of_kind = |(kind, words)| {
+        let names: Vec<_> = waits.iter().filter(|wait| wait.kind == kind).map(|wait| wait.name.clone()).collect();
+        (!names.is_empty()).then(|| format!("{words} {}", list(&names)))
+    };
+    let kinds = [(WaitKind::Event, "the event"), (WaitKind::Sleep, "the end of the sleep")];
+    kinds.into_iter().filter_map(of_kind).reduce(|events, sleeps| format!("{events} and {sleeps}"))
+}
+
 fn open_review(review: &log::review::Review) -> impl Iterator<Item = OpenReview> {
     let opened_ms = review.terms.opened_unix_ms;
     review.groups().map(move |(group, quorum, approvals)| OpenReview {
@@ -76,7 +89,7 @@ fn summarize_task(call: &CallRecord, log: &Log, task: &TaskState, stage: Stage) 
     let is_stopping = call.cause_to_stop().is_some();
     let is_ready = match log.writer() {
         Some(writer) => writer.is_interrupted && !writer.is_interrupted_for_good,
-        None => stage == Stage::Waiting && task.can_go_on(log.open(), &[]),
+        None => stage == Stage::Waiting && call.can_go_on(&[]),
     };
     let is_waiting = stage == Stage::Waiting && !is_ready && !is_stopping;
     let awaited = if is_waiting { log.unanswered() } else { Vec::new() };
@@ -89,6 +102,8 @@ fn summarize_task(call: &CallRecord, log: &Log, task: &TaskState, stage: Stage) 
         questions: awaited.iter().filter(|it| !is_consented(it)).map(|question| question.name.clone()).collect(),
         is_at_doubt: awaited.iter().any(|question| question.kind == OpenKind::Doubt),
         awaits_pages: pages_among(awaited.iter().filter(|it| is_consented(it))).next().is_some(),
+        waits_for: waits_in_words(call.memory.waits.holding()).filter(|_| is_waiting),
+        has_waited: call.memory.waits.rounds > 0,
         open_reviews: task.reviews.undecided().filter(|_| is_waiting).flat_map(open_review).collect(),
         has_live_reviews: task.reviews.live().next().is_some(),
         reply_at: call.reply_at,

@@ -33,7 +33,7 @@ use crate::{
     ending::{Cause, NoRoom, Ran},
     limits::Limits,
     log::{
-        RoundId,
+        EventToken, RoundId,
         format::{Activity, Answered, Attempt, Caller, End, Entry, Epoch, Happened, TaskHeader},
         state::Closed,
     },
@@ -55,6 +55,11 @@ pub enum Input<'a> {
         review: u64,
         voter: &'a Principal,
         rejection: Option<&'a str>,
+    },
+    /// An event's value, as JSON, with a token that has been checked.
+    Event {
+        token: &'a EventToken,
+        value: &'a str,
     },
     Revoke {
         by: &'a str,

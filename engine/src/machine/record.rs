@@ -1,5 +1,7 @@
 //! A call as it is stored: its card's summary and, if that has been read, its log.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use super::{Decision, Edit, card::summarize};
@@ -8,9 +10,11 @@ use crate::{
     log::{
         Address, CallId,
         format::{
-            self, Attempt, CallEvent, Entry, Epoch, Happened, Happenings, Header, Identity, Lease, Summary, Unreadable,
+            self, Answered, Attempt, CallEvent, Entry, Epoch, Happened, Happenings, Header, Identity, Lease, Summary,
+            Unreadable,
         },
         state::Log,
+        waits::patience_ms,
     },
     replay::Memory,
 };
@@ -180,6 +184,18 @@ impl CallRecord {
 
     pub fn is_in_doubt(&self) -> bool {
         self.summary.is_in_doubt(self.read_in)
+    }
+
+    /// Whether a waiting call's next round can be claimed, given these new answers. It needs the log.
+    pub(super) fn can_go_on(&self, answers: &[(String, Answered)]) -> bool {
+        let has_answers = |log: &Log| log.task.as_ref().is_none_or(|task| task.can_go_on(log.open(), answers));
+        self.log.as_ref().is_some_and(has_answers) && self.memory.waits.holding().is_empty()
+    }
+
+    /// How long a legacy client has for each open question, if some have their own deadlines. It needs the log.
+    pub fn own_patience(&self) -> Option<Duration> {
+        let (open, waits) = (self.log.as_ref()?.open(), self.memory.waits.awaited());
+        (!waits.is_empty()).then(|| Duration::from_millis(patience_ms(open, waits, self.summary.ttl_ms)))
     }
 
     /// What is known to have run. It needs the log.

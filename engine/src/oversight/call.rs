@@ -230,7 +230,7 @@ impl CallDetails {
     }
 }
 
-/// A question that a call is waiting at.
+/// A question, a sleep or an event that a call is waiting at.
 #[derive(Clone, Debug)]
 pub struct OpenQuestion {
     pub(super) name: String,
@@ -271,6 +271,10 @@ pub enum QuestionKind {
     Doubt,
     /// Something of the client itself: sampling, or its roots.
     Request,
+    /// Only time, in a [sleep](crate::Context::sleep).
+    Sleep,
+    /// The value of an [event](crate::Context::event).
+    Event,
 }
 
 named!(QuestionKind {
@@ -280,6 +284,8 @@ named!(QuestionKind {
     Review: "review",
     Doubt: "doubt",
     Request: "request",
+    Sleep: "sleep",
+    Event: "event",
 });
 
 /// A step of a call.

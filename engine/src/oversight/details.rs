@@ -9,7 +9,7 @@ use super::{
 use crate::{
     driver::Driver,
     log::{
-        format::{Happened, Open, OpenKind},
+        format::{Happened, Open, OpenKind, WaitKind},
         state::{Closed, Log},
     },
     machine::CallRecord,
@@ -82,5 +82,9 @@ fn questions(call: &CallRecord, log: &Log) -> Vec<OpenQuestion> {
         log.reviews().undecided().any(|review| review.question == open.name)
             || unanswered.iter().any(|it| it.name == open.name)
     };
-    log.open().iter().filter(is_awaited).map(describe).collect()
+    let waits = call.memory.waits.holding().iter().filter(|_| !log.is_done()).map(|wait| {
+        let kind = if wait.kind == WaitKind::Sleep { QuestionKind::Sleep } else { QuestionKind::Event };
+        OpenQuestion { name: wait.name.clone(), kind, message: None }
+    });
+    log.open().iter().filter(is_awaited).map(describe).chain(waits).collect()
 }

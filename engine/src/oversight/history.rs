@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use crate::{
     log::{
-        format::{Fate, Happened, Summary},
+        format::{Fate, Happened, Summary, WaitKind},
         printable,
     },
     quote::{quote, quote_briefly},
@@ -78,6 +78,10 @@ fn in_words(happened: &Happened, by_caller: &str) -> String {
             format!("The step {} ended with an unknown outcome.", name(step))
         }
         Happened::StepFinished { step, .. } => format!("The step {} failed.", name(step)),
+        Happened::Waited { name: sleep, kind: WaitKind::Sleep } => format!("It began the sleep {}.", name(sleep)),
+        Happened::Waited { name: event, .. } => format!("It waited for the event {}.", name(event)),
+        Happened::WaitOver { name: wait } => format!("The time of {} was over.", name(wait)),
+        Happened::EventDelivered => "An event was delivered.".into(),
         Happened::Paused => "It paused for its replica's shutdown.".into(),
         Happened::Interrupted { is_final: true } => "Its round was interrupted, and will not be taken over.".into(),
         Happened::Interrupted { .. } => "Its round was interrupted.".into(),

@@ -38,16 +38,6 @@ pub use crate::{
     report::{Notice, Notifier},
 };
 
-impl From<Trouble> for StoreError {
-    fn from(trouble: Trouble) -> Self {
-        match trouble {
-            Trouble::Store(error) => Arc::try_unwrap(error).unwrap_or_else(Self::uncertain),
-            Trouble::Unreadable(why) => Self::lasting(format!("this replica cannot read the call's log ({why})")),
-            Trouble::Gone | Trouble::AtLimit(_) => Self::lasting("the store has lost the call"),
-        }
-    }
-}
-
 /// Reads a whole call for someone who has no handle. `None` if there is no such call, or it is another server's.
 async fn load(env: &Arc<Environment>, address: Address, visitor: &Principal) -> Result<Option<Driver>, StoreError> {
     match Driver::load(env, address, Part::Whole, Actor::Visitor(visitor.clone()), deadline()).await {
@@ -76,7 +66,7 @@ async fn catch_up(mut driver: Driver) -> Result<Driver, StoreError> {
 
 /// Runs `work` in a spawned task, so that a write and its follow-up both happen even if the visitor's request is
 /// dropped.
-async fn detached<T: Send + 'static>(
+pub(crate) async fn detached<T: Send + 'static>(
     env: &Environment,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T, StoreError> {

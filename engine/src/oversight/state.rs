@@ -6,7 +6,7 @@ use super::named;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CallState {
-    /// It waits for an answer, for reviewers, or for a poll to start its next round.
+    /// It waits for an answer, for reviewers, for a time or an event, or for a poll to start its next round.
     Waiting,
     /// A replica is running one of its rounds.
     Running,

@@ -1,8 +1,10 @@
 //! When an answer counts, and when its question is asked again.
 
+use std::time::Duration;
+
 use serde_json::{Map, Value};
 
-use super::{Finding, Receipt, Replay, changes::covers_only_its_words, memory::first_for_a_person};
+use super::{Finding, Receipt, Replay, changes::covers_only_its_words, memory::first_for_a_person, waits::wait};
 use crate::{
     ask::{AnswerJson, Confirmation, Decode, InputRequest, InputRequests, Outcome, Question, QuestionKind, Source},
     ending::Cause,
@@ -10,7 +12,7 @@ use crate::{
     json::{self, Digest, Hasher},
     log::{
         self,
-        format::{Answered, CallEvent, FinalOutcome, Note, Open, OpenKind},
+        format::{Answered, CallEvent, Caller, FinalOutcome, Note, Open, OpenKind, Wait, WaitKind},
         review::edit_reviews,
     },
 };
@@ -48,30 +50,36 @@ pub(super) struct OpenQuestion {
     /// `None` for a review, and while only a URL's completion is awaited.
     pub request: Option<InputRequest>,
     pub page: Option<OpenPage>,
+    pub deadline: Option<Wait>,
 }
 
 /// The questions at which a round has halted, as the log, the client and the store's pages each need them. With none,
-/// it has paused.
+/// it has reached sleeps or events, or has paused.
 #[derive(Default)]
 pub struct Suspension {
     pub open: Vec<Open>,
     pub requests: InputRequests,
     pub pages: Vec<OpenPage>,
+    /// The questions' own deadlines, or else the sleeps and events.
+    pub waits: Vec<Wait>,
+    /// What later rounds are to run with, if they are to need no client.
+    pub caller: Option<Caller>,
 }
 
 impl Suspension {
     pub(super) fn of(questions: Vec<OpenQuestion>) -> Self {
         let mut suspension = Self::default();
-        for OpenQuestion { open, request, page } in questions {
+        for OpenQuestion { open, request, page, deadline } in questions {
             suspension.requests.extend(request.map(|request| (open.name.clone(), request)));
             suspension.pages.extend(page);
+            suspension.waits.extend(deadline);
             suspension.open.push(open);
         }
         suspension
     }
 
-    /// Whether the round has no question for the client. It has then paused or reached reviews, and only a task can
-    /// wait for those.
+    /// Whether the round has no question for the client. It has then paused, or reached reviews, sleeps or events,
+    /// and only a task can wait for those.
     pub fn needs_task(&self) -> bool {
         self.open.iter().all(|question| question.review().is_some())
     }
@@ -82,6 +90,7 @@ pub struct OpenPage {
     pub message: String,
     /// Whether the client has already agreed to open it.
     pub is_consented: bool,
+    pub within: Option<Duration>,
 }
 
 /// What the log's answer amounts to, now that the question has been made again.
@@ -242,10 +251,11 @@ impl Replay {
         }
     }
 
-    /// A question whose future is dropped, as in a `select!`, is no longer asked.
+    /// A question or a wait whose future is dropped, as in a `select!`, no longer holds the round.
     pub fn withdraw(&mut self, name: &str) {
         if self.is_live() {
             self.open.retain(|question| question.open.name != name);
+            self.waits.retain(|wait| wait.name != name);
         }
     }
 
@@ -389,13 +399,19 @@ impl Replay {
         request: Option<InputRequest>,
     ) -> Standing<T> {
         let page = match &kind {
-            OpenKind::Url { id, consented } => {
-                Some(OpenPage { id: id.clone(), message: question.message.clone(), is_consented: *consented })
-            }
+            OpenKind::Url { id, consented } => Some(OpenPage {
+                id: id.clone(),
+                message: question.message.clone(),
+                is_consented: *consented,
+                within: question.within,
+            }),
             _ => None,
         };
         let open = Open { name: asking.name.into(), kind, required: asking.required, fingerprint };
-        self.open.push(OpenQuestion { open, request, page });
+        // A review has its deadline in its terms.
+        let within = question.within.filter(|_| open.review().is_none());
+        let deadline = within.map(|time| wait(asking.name, WaitKind::Question, Some(time)));
+        self.open.push(OpenQuestion { open, request, page, deadline });
         Standing::Open
     }
 

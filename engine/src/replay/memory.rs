@@ -8,8 +8,11 @@ use std::{
 use crate::{
     ending::{Cause, Ran},
     json::Digest,
-    log::format::{
-        Answered, Attempt, CallEvent, Entry, FinalOutcome, Note, Open, OpenKind, StepFault, StoredError, Unreadable,
+    log::{
+        format::{
+            Answered, Attempt, CallEvent, Entry, FinalOutcome, Note, Open, OpenKind, StepFault, StoredError, Unreadable,
+        },
+        waits::Waits,
     },
 };
 
@@ -56,6 +59,7 @@ pub struct Memory {
     pub has_personal_answers: bool,
     /// Whether an identical call has taken this call over.
     pub is_adopted: bool,
+    pub waits: Waits,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -148,6 +152,9 @@ impl Memory {
             }
             Entry::Event(CallEvent::Answered { name, answer }) => self.answer_early(name, answer),
             Entry::Event(CallEvent::TakenOver { .. }) => self.start_run(),
+            Entry::Event(CallEvent::Waits(waits)) => self.waits.suspend(waits),
+            Entry::Event(CallEvent::WaitOver { name }) => self.waits.end(&name),
+            Entry::Event(CallEvent::Delivered { event, value }) => self.waits.deliver(event, value),
             Entry::Event(CallEvent::StepStarted { name }) => self.restart(name).result = None,
             Entry::Event(CallEvent::StepFinished { name, result }) => self.restart(name).result = Some(result),
             Entry::Event(CallEvent::StepFaulted { name, fault, error }) => {
@@ -207,6 +214,7 @@ impl Memory {
     }
 
     fn answer_early(&mut self, name: String, answer: Answered) {
+        self.waits.answer(&name, &answer);
         match self.open.iter().find(|question| question.name == name).map(|question| &question.kind) {
             // An approval that an earlier round took up has expired before any step used it.
             None if answer.is_of_reviewers() => {
@@ -252,8 +260,10 @@ impl Memory {
 
     fn claim(&mut self, answers: Vec<(String, Answered)>) -> Result<(), Unreadable> {
         let open = std::mem::take(&mut self.open);
+        self.waits.start_round();
         for (name, answer) in std::mem::take(&mut self.early_answers).into_iter().chain(answers) {
             let question = open.iter().find(|question| question.name == name).ok_or(Unreadable::Order)?;
+            self.waits.answer(&name, &answer);
             if question.kind == OpenKind::Doubt {
                 self.is_doubt_open = !answer.is_yes();
                 self.doubt_answer = Some((name, answer, self.run + 1));

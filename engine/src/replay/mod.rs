@@ -11,6 +11,7 @@
 //! | `answers.rs` | When an answer counts, and when its question is asked again |
 //! | `changes.rs` | What is said of a question that has changed, and when that reopens a final approval |
 //! | `reviews.rs` | When a review opens, and what its reviewers are told |
+//! | `waits.rs` | When a sleep or an event suspends its round |
 //! | `receipts.rs` | What comes between an answer's counting and its being handed over |
 
 mod answers;
@@ -21,6 +22,7 @@ mod reviews;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -43,7 +45,7 @@ use crate::{
     limits::Limits,
     log::{
         self,
-        format::{Attempt, CallEvent, Caller, Entry},
+        format::{Attempt, CallEvent, Caller, Entry, Wait},
     },
     principal::Principal,
     protocol::{Capability, ProtocolVersion},
@@ -106,6 +108,8 @@ pub struct Replay {
     /// was dropped later.
     outdated_from_here: Vec<Range<Run>>,
     open: Vec<OpenQuestion>,
+    /// The sleeps and events that the handler is waiting for.
+    waits: Vec<Wait>,
     findings: Vec<Finding>,
     /// Steps that have started, and whose start has no entry yet.
     unrecorded_starts: BTreeSet<String>,
@@ -145,6 +149,7 @@ impl Replay {
             resolved_in: 0,
             outdated_from_here: Vec::new(),
             open: Vec::new(),
+            waits: Vec::new(),
             findings: Vec::new(),
             unrecorded_starts: BTreeSet::new(),
             unwritten: Vec::new(),
@@ -175,8 +180,8 @@ impl Replay {
         }
     }
 
-    /// Steps, memos and questions are found by name, so no two in a round can share one.
-    fn take_name(&mut self, name: &str) -> Result<(), Cause> {
+    /// Steps, memos, questions and waits are found by name, so no two in a round can share one.
+    pub fn take_name(&mut self, name: &str) -> Result<(), Cause> {
         if let Some(cause) = self.obstacle(name) {
             return Err(cause);
         }
@@ -218,7 +223,7 @@ impl Replay {
     /// Makes the round suspend whatever the handler returns. It is called before a spawned task gets an error in place
     /// of an answer, so that the handler cannot turn that error into the call's result.
     pub fn insist_on_suspending(&mut self) {
-        if self.is_live() && !self.open.is_empty() {
+        if self.is_live() && self.first_open().is_some() {
             self.phase = Phase::Suspending;
         }
     }
@@ -232,15 +237,19 @@ impl Replay {
     /// Ends the call if there are `steps` that are no longer polled, and so will never finish. Dropping them leaves
     /// their effects unknown, so the open question is not put to anyone.
     pub fn give_up_on(&mut self, steps: Vec<String>) {
-        if let Some(first) = self.open.first().filter(|_| !steps.is_empty()) {
-            let question = first.open.name.clone();
+        if let Some(question) = self.first_open().filter(|_| !steps.is_empty()).cloned() {
             self.end(Cause::StepsNotPolled { steps, question });
         }
     }
 
+    /// The name of a question or a wait at which the round is to suspend.
+    fn first_open(&self) -> Option<&String> {
+        self.open.first().map(|first| &first.open.name).or(self.waits.first().map(|first| &first.name))
+    }
+
     /// Whether the round ends as soon as no step, memo or resolver is at work.
     pub fn wants_to_halt(&self) -> bool {
-        self.is_ending() || self.is_pausing || !self.open.is_empty()
+        self.is_ending() || self.is_pausing || self.first_open().is_some()
     }
 
     fn is_live(&self) -> bool {
@@ -273,6 +282,10 @@ impl Replay {
         }
         self.defer_reviews();
         let mut questions = Suspension::of(std::mem::take(&mut self.open));
+        // Questions come first, since their answers may end the call, and it may have no client after a wait.
+        if questions.open.is_empty() {
+            questions.waits = std::mem::take(&mut self.waits);
+        }
         self.add_warning(&mut questions);
         self.keep_messages(&questions);
         Halt::Suspended(questions)

@@ -12,7 +12,7 @@
 mod round;
 mod run;
 
-use std::{pin::pin, sync::Arc};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use tokio::{sync::oneshot, time::Instant};
@@ -55,6 +55,8 @@ pub enum Report {
         round: RoundId,
         requests: InputRequests,
         ran: Ran,
+        /// How long each waits, if some have their own deadlines.
+        within: Option<Duration>,
     },
     Final(Final),
     /// The call is a repeat of the task with this secret.

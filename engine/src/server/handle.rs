@@ -1,13 +1,17 @@
 use std::{any::Any, sync::Arc};
 
+use serde::Serialize;
+
 use super::{Replica, ServerBuilder};
 use crate::{
+    call::event::{self, EventError},
     context::Context,
     error::{BuildError, ServerError},
     fleet::pages::{UrlError, UrlQuestion},
     item::ItemKind,
     items::{Draft, Prompt, Resource, Tool},
-    log::format::Change,
+    log::{EventToken, format::Change},
+    oversight::detached,
     principal::Principal,
     storage::{deadline, retry},
     upstream::Listeners,
@@ -175,6 +179,19 @@ impl Server {
     /// call's; its client is ignored, since a browser has none.
     pub async fn url_question(&self, id: &str, visitor: Option<&Principal>) -> Result<UrlQuestion, UrlError> {
         self.0.env.pages.find(id, visitor).await
+    }
+}
+
+/// # Events
+impl Server {
+    /// Gives an [event](Context::event) its value, on any replica, whether or not the handler is waiting yet. The first
+    /// value wins. It goes through even if this future is dropped.
+    ///
+    /// The token is the only right that is needed.
+    pub async fn deliver_event(&self, token: &str, value: impl Serialize) -> Result<(), EventError> {
+        let token = EventToken::parse(token).ok_or(EventError::Unknown)?;
+        let value = serde_json::to_string(&value).map_err(|why| EventError::Invalid(format!("is not JSON ({why})")))?;
+        detached(&self.0.env, event::deliver(self.0.clone(), token, value)).await?
     }
 }
 

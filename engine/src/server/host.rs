@@ -38,6 +38,10 @@ impl Host for Replica {
         self.env.admission.closing().is_cancelled()
     }
 
+    fn has_tasks(&self) -> bool {
+        Replica::has_tasks(self)
+    }
+
     fn read_resource<'a>(
         self: Arc<Self>,
         reader: &'a Context,

@@ -39,6 +39,8 @@ pub struct LegacyCall<'a> {
     waiting: Option<Waiting>,
     /// What had run when it last asked.
     ran: Ran,
+    /// How long each question waits, if that is not its item's time to live.
+    within: Option<Duration>,
     stream: Option<StreamPlace>,
     /// Present once the call has led to a task, which then has all the questions.
     task: Option<Box<Poll>>,
@@ -63,7 +65,17 @@ impl Drop for LegacyCall<'_> {
 impl<'a> LegacyCall<'a> {
     pub fn new(Offer { replica, request }: Offer<'a>) -> Self {
         let (subject, arguments, waiting, stream, task) = Default::default();
-        Self { replica, request: request.clone(), subject, arguments, waiting, ran: Ran::Nothing, stream, task }
+        Self {
+            replica,
+            request: request.clone(),
+            subject,
+            arguments,
+            waiting,
+            ran: Ran::Nothing,
+            within: None,
+            stream,
+            task,
+        }
     }
 
     fn offer(&self) -> Offer<'_> {
@@ -83,18 +95,24 @@ impl<'a> LegacyCall<'a> {
         let Reached::Task(mut poll) = reached else { return reached.reply().await };
         (self.arguments, self.stream, self.waiting) = (String::new(), None, None);
         self.task.take().into_iter().for_each(|mut earlier| poll.take_place_of(&mut earlier));
-        Box::pin(self.task.insert(poll).wait()).await.reply().await
+        let reached = Box::pin(self.task.insert(poll).wait()).await;
+        self.within = if let Reached::Questions { within, .. } = reached { within } else { None };
+        reached.reply().await
     }
 
-    pub async fn resume(&mut self, resume: Resume) -> Reply {
+    pub async fn resume(&mut self, mut resume: Resume) -> Reply {
         let Some(task) = &self.task else {
             let Subject { terms, target, .. } = self.subject();
             let arguments = serde_json::from_str(&self.arguments).unwrap_or_default();
             return self.round(Target { method: terms.method(), name: target.clone(), arguments }, Some(resume)).await;
         };
         // A timeout is not recorded as a refusal, since the task's question can still be answered by a later request.
+        // A deadline of the question's own is the machine's to record.
         if resume.times_out || resume.responses.iter().any(|(_, response)| matches!(response, Response::TimedOut)) {
-            return leave_question(task, &Interruption::TimedOut).into();
+            if self.within.is_none() {
+                return leave_question(task, &Interruption::TimedOut).into();
+            }
+            resume.responses.clear();
         }
         let handle = Handle::parse(&resume.handle).expect("the handle is the engine's own");
         // The task is found afresh, since the request now has the scopes that came with the answer.
@@ -134,8 +152,8 @@ impl<'a> LegacyCall<'a> {
         self.subject = Some(Subject::bare(subject.terms.clone(), subject.target.clone()));
         self.arguments = json::text(&subject.arguments);
         let (handle, requests) = match self.offer().serve(endpoint, subject, resume).await {
-            Reached::Questions { handle, requests, ran } => {
-                self.ran = ran;
+            Reached::Questions { handle, requests, ran, within } => {
+                (self.ran, self.within) = (ran, within);
                 (handle, requests)
             }
             reached => {
@@ -159,7 +177,8 @@ impl<'a> LegacyCall<'a> {
 
     /// How long each question waits for its answer.
     pub fn ttl(&self) -> Duration {
-        self.task.as_ref().map_or_else(|| self.subject(), |task| &task.code().job.subject).terms.ttl
+        let subject = self.task.as_ref().map_or_else(|| self.subject(), |task| &task.code().job.subject);
+        self.within.unwrap_or(subject.terms.ttl)
     }
 
     /// Ends when a question that is sent now has waited long enough, or someone else has ended the call.

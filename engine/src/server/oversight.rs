@@ -54,7 +54,7 @@ impl Toolbox for Replica {
     fn can_run_unattended(&self, task: &Summary) -> bool {
         task.is_unattended()
             && self.catalog.read().get(ItemKind::Tool, &task.name).is_some_and(|tool| {
-                tool.terms.is_unattended
+                (tool.terms.is_unattended || task.task().is_some_and(|task| task.has_waited))
                     && tool.terms.revision == task.revision
                     && (!tool.switched || self.switches.is_on(&task.name))
             })

@@ -38,7 +38,10 @@ impl Poll {
         match self.no_room {
             _ if self.is_running => self.task().activity.progress.as_ref().map(ToString::to_string),
             Some(no_room) => Some(format!("{no_room} A later poll will start the task's next round.")),
-            None => Some(format!("Waiting for {}.", self.awaited_reviews().as_deref().unwrap_or(WEB_PAGE))),
+            None => {
+                let awaited = self.awaited_reviews().or_else(|| self.task().waits_for.clone());
+                Some(format!("Waiting for {}.", awaited.as_deref().unwrap_or(WEB_PAGE)))
+            }
         }
     }
 

@@ -78,7 +78,7 @@ impl Poll {
                 return self.pending(Some(no_room.to_string())).into();
             }
             let is_hurried = self.driver.env.crash_hook.get().is_some_and(|hook| !hook.waits_for_reviewers());
-            if is_hurried && self.awaited_reviews().is_some() {
+            if is_hurried && (self.awaited_reviews().is_some() || self.task().waits_for.is_some()) {
                 return self.pending(None).into();
             }
             if let Some(Progress { done, total, message }) = &self.task().activity.progress {
@@ -130,9 +130,12 @@ impl Poll {
             false => None,
         };
         let handle = Handle { secret: self.id.0, round: self.driver.summary().state.round };
+        // Only a deadline is due before the task expires.
+        let deadline = self.driver.summary().state.due_ms.filter(|due| *due < self.driver.summary().expires_ms);
+        let within = deadline.map(|due| Duration::from_millis(due.saturating_sub(self.driver.now_ms()) + 1));
         Ok(Some(match obstacle {
             Some(_) => self.pending(obstacle).into(),
-            None => Reached::Questions { handle, requests, ran: Ran::Unknown },
+            None => Reached::Questions { handle, requests, ran: Ran::Unknown, within },
         }))
     }
 
@@ -210,6 +213,7 @@ impl Poll {
             _ if self.is_running => format!("is still running{}", progress.unwrap_or_default()),
             Some(reviews) => format!("is waiting for {reviews}. That can take hours, so tell the user"),
             None if !task.questions.is_empty() => "is waiting for an answer".into(),
+            None if let Some(waits) = &task.waits_for => format!("is waiting for {waits}"),
             None if task.awaits_pages => format!("is waiting for {WEB_PAGE}"),
             None => "is waiting to go on".into(),
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 
-use super::{Attempt, Format1Terms, Format1Vote, ReviewTerms, Vote};
+use super::{Attempt, EventId, Format1Terms, Format1Vote, ReviewTerms, Vote, Wait};
 use crate::{ask::chose_yes, json::Digest, principal::Principal};
 
 /// The number of a store's epoch, which changes whenever the store may have lost writes.
@@ -75,6 +75,12 @@ pub enum CallEvent {
     StepFaulted { name: String, fault: StepFault, error: StoredError },
     /// Any attempt may write it, while the review is open.
     Voted { review: u64, vote: Vote },
+    /// Comes just before the event that closes a round. It has the round's sleeps and events, or its questions' deadlines.
+    Waits(Vec<Wait>),
+    /// The time of a sleep or an event is over. Any attempt may write it.
+    WaitOver { name: String },
+    /// An event's value, as JSON. Any attempt may write it, before or while the call waits for it.
+    Delivered { event: EventId, value: String },
 }
 
 /// How a call has ended.

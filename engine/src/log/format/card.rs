@@ -100,6 +100,10 @@ pub struct TaskSummary {
     pub questions: Vec<String>,
     pub is_at_doubt: bool,
     pub awaits_pages: bool,
+    /// In words, the sleeps and events that it is waiting for.
+    pub waits_for: Option<String>,
+    /// Whether it has ever waited for those, which makes it unattended whatever its tool says.
+    pub has_waited: bool,
     pub open_reviews: Vec<OpenReview>,
     /// Whether any review is open or approved, so that a doubt goes to reviewers.
     pub has_live_reviews: bool,

@@ -3,7 +3,7 @@
 use bincode::{Decode, Encode, config};
 use serde_json::Value;
 
-use super::{Answered, CallEvent, CallOutcome, Entry, Note, Open, OpenKind};
+use super::{Answered, CallEvent, CallOutcome, Entry, Note, Open, OpenKind, WaitKind};
 use crate::{
     json::{self, Digest, Hasher},
     log::printable,
@@ -86,6 +86,14 @@ pub enum Happened {
     },
     Ended(CallOutcome),
     EndedLate(CallOutcome),
+    Waited {
+        name: String,
+        kind: WaitKind,
+    },
+    WaitOver {
+        name: String,
+    },
+    EventDelivered,
     /// Stands for so many happenings that had no room, and has their digest.
     Cut {
         count: u32,
@@ -125,6 +133,8 @@ pub struct Happenings {
     pub all: Vec<Happened>,
     /// The memo whose `StepFinished` comes next.
     memo: Option<String>,
+    /// Whether the round that is about to close has reached a sleep or an event.
+    is_waiting: bool,
 }
 
 impl Happenings {
@@ -166,7 +176,16 @@ impl Happenings {
                 Happened::StepFinished { step: name.clone(), succeeded: fault.has_succeeded() }
             }
             CallEvent::Reopened { name, changed } => Happened::Reopened { question: name.clone(), changed: *changed },
-            CallEvent::Suspended { open, .. } if open.is_empty() => Happened::Paused,
+            CallEvent::Waits(waits) => {
+                let waits = waits.iter().filter(|wait| wait.kind != WaitKind::Question);
+                self.is_waiting = waits.clone().next().is_some();
+                return self
+                    .all
+                    .extend(waits.map(|wait| Happened::Waited { name: wait.name.clone(), kind: wait.kind }));
+            }
+            CallEvent::WaitOver { name } => Happened::WaitOver { name: name.clone() },
+            CallEvent::Delivered { .. } => Happened::EventDelivered,
+            CallEvent::Suspended { open, .. } if open.is_empty() && !self.is_waiting => Happened::Paused,
             CallEvent::Suspended { open, .. } => return self.all.extend(open.iter().map(asked)),
             CallEvent::BecameTask(_) => Happened::BecameTask,
             CallEvent::BecameTaskAtReviews(_, open) => {
@@ -214,7 +233,7 @@ fn asked(Open { name, kind, .. }: &Open) -> Happened {
 pub struct History(pub Vec<(u64, Happened)>);
 
 impl History {
-    /// Adds to the history. If it is then too long, steps go from its middle, and after them anything else.
+    /// Adds to the history. If it is then too long, steps and waits go from its middle, and then the rest.
     pub fn extend(&mut self, after_ms: u64, happenings: &[Happened]) {
         for happened in happenings {
             self.0.push((after_ms, happened.clone().shortened()));
@@ -225,7 +244,10 @@ impl History {
     }
 
     fn cut_one(&mut self) {
-        let is_step = |happened: &_| matches!(happened, Happened::StepStarted { .. } | Happened::StepFinished { .. });
+        let is_step = |happened: &_| {
+            use Happened::*;
+            matches!(happened, StepStarted { .. } | StepFinished { .. } | Waited { .. } | WaitOver { .. })
+        };
         let is_cut = |happened: &_| matches!(happened, Happened::Cut { .. });
         let from_the_middle = || (self.0.len() / 2..self.0.len() - 1).chain((0..self.0.len() / 2).rev());
         let step = from_the_middle().find(|at| is_step(&self.0[*at].1));
@@ -263,6 +285,8 @@ impl Happened {
             | Self::Answered { question: name, .. }
             | Self::Reopened { question: name, .. }
             | Self::ReviewOpened { question: name, .. }
+            | Self::Waited { name, .. }
+            | Self::WaitOver { name }
             | Self::StepStarted { step: name }
             | Self::StepFinished { step: name, .. } => cut(name, LONGEST_NAME),
             _ => {}

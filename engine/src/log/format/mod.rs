@@ -12,11 +12,12 @@ mod history;
 mod review;
 #[cfg(test)]
 mod tests;
+mod wait;
 
 use bincode::{Decode, Encode, config};
 use bytes::Bytes;
 
-pub use self::{call::*, card::*, entry::*, fleet::*, history::*, review::*};
+pub use self::{call::*, card::*, entry::*, fleet::*, history::*, review::*, wait::*};
 
 const VERSION: u8 = 1;
 const LONGEST_ENTRY: usize = 1 << 30;

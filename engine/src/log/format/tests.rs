@@ -138,6 +138,8 @@ fn cards() -> String {
         questions: vec!["q".into()],
         is_at_doubt: true,
         awaits_pages: false,
+        waits_for: Some("w".into()),
+        has_waited: true,
         open_reviews: vec![OpenReview { group: "g".into(), approvals: 3, quorum: 4, opened_ms: 5 }],
         has_live_reviews: true,
         reply_at: 6,

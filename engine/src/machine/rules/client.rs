@@ -81,7 +81,7 @@ impl Rules<'_> {
             return self.follow(writer, visit);
         }
         let answers = new_answers(log, visit);
-        let is_ready = log.task.as_ref().is_none_or(|task| task.can_go_on(log.open(), &answers));
+        let is_ready = self.call.can_go_on(&answers);
         match check_sizes(&answers, self.with.limits, self.call.log_bytes) {
             Err(cause) => Then::OverLimit(cause).into(),
             // The store has lost the claim of a round that this replica knows to be running.
@@ -185,7 +185,7 @@ impl Rules<'_> {
                 "",
             ),
         };
-        let wait = self.wait_at(&open, self.call.summary.ttl_ms, log.task.is_some());
+        let wait = self.wait_at(&open, &[], self.call.summary.ttl_ms, log.task.is_some());
         self.closing_pages(doubt).add(CallEvent::Suspended { open, requests: requests.into() }).edit(wait)
     }
 

@@ -6,7 +6,7 @@
 //! | `round.rs` | What a runner writes |
 //! | `time.rs` | What is due, whatever has come |
 //! | `client.rs` | How a call goes on: answers, polls, takeovers and doubts |
-//! | `people.rs` | Votes, revocations and settlements |
+//! | `people.rs` | Votes, events, revocations and settlements |
 
 mod client;
 mod people;
@@ -18,9 +18,10 @@ use super::{Abilities, CallRecord, Decision, Edit, Input, Then, Visit, card::dig
 use crate::{
     ending::{Addressee, Cause, Ending, Ran},
     log::{
-        format::{CallEvent, CallOutcome, End, Epoch, Note, Open, Stage, Summary},
+        format::{CallEvent, CallOutcome, End, Epoch, Note, Open, Stage, Summary, Wait},
         review::longest_review_ms,
         state::Log,
+        waits::patience_ms,
     },
     protocol::ProtocolVersion,
     subject::{Subject, Terms},
@@ -52,6 +53,7 @@ pub fn next(call: &CallRecord, now_ms: u64, input: Input<'_>, with: Abilities<'_
         Input::Abandon(round) => rules.abandon(round),
         Input::Vote { review, voter, rejection } => rules.vote(review, voter, rejection),
         Input::Revoke { by, reason } => rules.revoke(by, reason),
+        Input::Event { token, value } => rules.deliver(token, value),
         Input::Settle { by, note } => rules.settle(by, note),
         #[cfg(feature = "crash-hook")]
         Input::ExpireReviews => rules.expire_reviews(),
@@ -125,18 +127,22 @@ impl Rules<'_> {
         Edit::LeaseUntil(self.now_ms + self.with.lease_ms)
     }
 
-    /// Starts the call's time to live again, for a wait at these questions.
-    fn wait_at(&self, open: &[Open], ttl_ms: u64, is_task: bool) -> Edit {
-        Edit::ExpiresAt(match self.with.client_is_legacy && !is_task {
-            // The questions are put one at a time, with a time to live each, and pages get one more.
-            true => self.now_ms + ttl_ms * (open.len() as u64 + 1) + self.with.lease_ms,
-            false => self.now_ms + ttl_ms + longest_review_ms(open),
+    /// Starts the call's time to live again, for a wait at these questions, sleeps or events.
+    fn wait_at(&self, open: &[Open], waits: &[Wait], ttl_ms: u64, is_task: bool) -> Edit {
+        let (now_ms, deadlines) = (self.now_ms, waits.iter().filter_map(Wait::until_ms));
+        Edit::ExpiresAt(match (is_task, self.with.client_is_legacy) {
+            (true, _) => deadlines.fold(now_ms, u64::max) + ttl_ms + longest_review_ms(open),
+            // The questions are put one at a time, with the same time for each, and pages get that once more.
+            (_, true) => now_ms + patience_ms(open, waits, ttl_ms) * (open.len() as u64 + 1) + self.with.lease_ms,
+            _ => {
+                deadlines.chain((waits.len() < open.len()).then_some(now_ms + ttl_ms)).min().unwrap_or(now_ms + ttl_ms)
+            }
         })
     }
 
-    /// Starts the time to live of a task again, at the questions that it has open.
+    /// Starts the time to live of a task again, at what it is waiting for.
     fn wait_on(&self) -> Edit {
-        self.wait_at(self.log.open(), self.call.summary.ttl_ms, true)
+        self.wait_at(self.log.open(), self.call.memory.waits.awaited(), self.call.summary.ttl_ms, true)
     }
 
     /// Ends the call with the engine's own words. They are the same for every client, so no request is needed for them.

@@ -1,9 +1,13 @@
-//! What reviewers and operators do to a call. Each act is one conditional write, so it and a claim cannot both win.
+//! What reviewers, operators and the senders of events do to a call. Each act is one conditional write, so it and a
+//! claim cannot both win.
 
 use super::Rules;
 use crate::{
     ending::Cause,
-    log::format::{CallEvent, Intervention, Note, Vote},
+    log::{
+        EventToken,
+        format::{CallEvent, Intervention, Note, Vote},
+    },
     machine::{Decision, Then, Visit},
     principal::Principal,
 };
@@ -23,6 +27,17 @@ impl Rules<'_> {
             }
             _ => Then::Declined.into(),
         }
+    }
+
+    /// An event takes one value, and none once its time is over, so that every round sees the same.
+    pub(super) fn deliver(&self, EventToken { event, .. }: &EventToken, value: &str) -> Decision {
+        let is_waiting = self.log.task.is_some() && self.log.writer().is_none();
+        if self.log.is_done() || self.call.memory.waits.came(event).is_some() {
+            return Then::Declined.into();
+        }
+        let mut delivery = Decision::from(Then::Done).add(CallEvent::Delivered { event: *event, value: value.into() });
+        delivery.edits.extend(is_waiting.then(|| self.wait_on()));
+        delivery
     }
 
     /// A running round is only asked to stop. It ends the call itself, unless it is interrupted first.

@@ -92,7 +92,10 @@ impl Rules<'_> {
         let (with, mut open) = (self.with, at.open.clone());
         edit_reviews(&mut open, |review| review.opened_unix_ms = self.now_ms);
         let ttl_ms = task.map_or(self.call.summary.ttl_ms, |task| task.header.ttl_ms);
-        write.edits.push(self.wait_at(&open, ttl_ms, task.is_some() || self.log.task.is_some()));
+        let waits: Vec<_> = at.waits.iter().map(|wait| self.call.memory.waits.dated(wait, self.now_ms)).collect();
+        write.edits.push(self.wait_at(&open, &waits, ttl_ms, task.is_some() || self.log.task.is_some()));
+        let caller = at.caller.as_ref().filter(|caller| self.log.caller.as_deref() != Some(caller));
+        write = write.add_all(caller.cloned().map(Note::Caller));
         let texts = at.requests.iter().filter_map(|(name, asked)| Some((name.clone(), asked.message()?.into())));
         write.edits.extend(texts.map(|(name, text)| Edit::Shown(name, text)));
 
@@ -132,6 +135,6 @@ impl Rules<'_> {
             write.limits.push((Limit::LargeCalls, with.limits.large_calls as u64));
             write.edits.push(Edit::Large);
         }
-        write.add(closing)
+        write.add_all((!waits.is_empty()).then_some(CallEvent::Waits(waits))).add(closing)
     }
 }

@@ -4,7 +4,7 @@ use super::{Rules, obstacle_to_takeover};
 use crate::{
     ending::Cause,
     log::{
-        format::{CallEvent, Happened, Open},
+        format::{Answered, CallEvent, Happened, Open, Wait, WaitKind},
         review::Review,
         state::Log,
     },
@@ -18,6 +18,8 @@ enum Due {
     LastInterruption,
     /// A review, or its unused approval, is past its deadline.
     ReviewExpiry(u64),
+    /// The time of a task's sleep, event or question is over.
+    Timeout(Wait),
     End(Cause),
 }
 
@@ -32,10 +34,12 @@ fn due(call: &CallRecord, log: &Log) -> Option<(u64, Due)> {
         Some(writer) if writer.is_interrupted_for_good => return None,
         Some(_) => (summary.expires_ms, Due::LastInterruption),
         None if let Some(review) = refusal() => (0, Due::End(refusal_by(review))),
-        None => match next_deadline(log).filter(|(deadline, _)| *deadline <= summary.expires_ms) {
-            Some((deadline, review)) => (deadline, Due::ReviewExpiry(review)),
-            None => (summary.expires_ms, Due::End(Cause::Abandoned)),
-        },
+        None => {
+            let review = next_deadline(log).map(|(at, review)| (at, Due::ReviewExpiry(review)));
+            let wait = log.task.as_ref().and_then(|_| call.memory.waits.next_deadline());
+            let deadlines = review.into_iter().chain(wait.map(|(at, wait)| (at, Due::Timeout(wait.clone()))));
+            deadlines.chain([(summary.expires_ms, Due::End(Cause::Abandoned))]).min_by_key(|(at, _)| *at)?
+        }
     })
 }
 
@@ -68,6 +72,7 @@ impl Rules<'_> {
             }
             Due::LastInterruption => self.interrupt(true),
             Due::ReviewExpiry(review) => again.add(CallEvent::Expired { review }).edit(self.wait_on()),
+            Due::Timeout(wait) => self.time_out(wait),
             Due::End(Cause::TaskCancelled { .. }) if self.log.writer().is_some_and(|writer| !writer.resumable) => {
                 self.end(Cause::TaskInterrupted, self.call.ran())
             }
@@ -78,6 +83,19 @@ impl Rules<'_> {
             }
             Due::End(cause) => self.end(cause, self.call.ran()),
         })
+    }
+
+    /// A required question ends its task here, since no round could do anything else, and none may be coming.
+    fn time_out(&self, Wait { name, kind, .. }: Wait) -> Decision {
+        let (again, answer) = (Decision::from(Then::Again), Answered::TimedOut);
+        if kind != WaitKind::Question {
+            return again.add(CallEvent::WaitOver { name }).edit(self.wait_on());
+        }
+        if !self.log.open().iter().any(|question| question.name == name && question.required) {
+            return again.add(CallEvent::Answered { name, answer }).edit(self.wait_on());
+        }
+        let expiry = Edit::Also(Happened::Expired { question: name.clone() });
+        self.end(Cause::Refused { question: name, answer }, self.call.ran()).edit(expiry)
     }
 
     fn interrupt(&self, is_final: bool) -> Decision {

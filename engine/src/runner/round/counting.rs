@@ -55,7 +55,7 @@ impl Round {
         if !self.only_screens
             && !self.replay(|replay| replay.is_warned())
             && matches!(grants.find(&id, Instant::now() + BRIEFLY).await, Ok(Some(_)))
-            && self.save_grant(used()).await
+            && self.save_call(Some(used())).await
         {
             confirmation.grant = Some(printable(&id));
         }

@@ -130,9 +130,11 @@ impl Round {
             }
         };
         let most_rounds = self.job.env.limits.rounds;
+        // A round that has only slept or waited for an event has cost its client nothing.
+        let asked_rounds = || self.number.saturating_sub(self.replay(|replay| replay.memory().waits.rounds));
         match halt {
             Halt::Ended(cause) => self.ended(cause),
-            Halt::Suspended(questions) if !questions.open.is_empty() && self.number + 2 > most_rounds => {
+            Halt::Suspended(questions) if !questions.open.is_empty() && asked_rounds() + 2 > most_rounds => {
                 self.ended(Cause::TooManyRounds(most_rounds))
             }
             Halt::Suspended(questions) => Conclusion::Suspended(questions),

@@ -3,7 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `drive.rs` | Polls the handler until it returns or can only wait |
-//! | `step.rs`, `retries.rs`, `question.rs` | What a running handler calls |
+//! | `step.rs`, `retries.rs`, `question.rs`, `wait.rs` | What a running handler calls |
 //! | `counting.rs` | Grants and audit records, on an answer's way to the handler |
 //! | `worker.rs` | The steps, memos and resolvers that a round waits for |
 //! | `saving.rs` | What the handler hands to its runner to write |
@@ -14,6 +14,7 @@ mod question;
 mod retries;
 mod saving;
 mod step;
+mod wait;
 mod worker;
 
 use std::{
@@ -213,7 +214,8 @@ impl Round {
     /// Each page leaves the list once it is open, so this can be called again after a failure.
     pub(super) async fn open_pages(&self, pages: &mut Vec<OpenPage>) -> Result<(), StoreError> {
         let (job, ttl) = (&self.job, self.task_ttl.unwrap_or(self.job.subject.terms.ttl));
-        while let Some(OpenPage { id, message, is_consented }) = pages.last() {
+        while let Some(OpenPage { id, message, is_consented, within }) = pages.last() {
+            let ttl = within.map_or(ttl, |within| within.max(ttl));
             match Box::pin(job.env.pages.open(id, job.principal.as_ref(), message, ttl)).await {
                 // A page that the client has consented to is already open and is only being renewed, so a failure there
                 // is ignored.

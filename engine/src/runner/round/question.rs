@@ -22,6 +22,11 @@ impl Round {
             true => Err(Cause::AskedInsideWork { question: name.into() }),
             false => self.decide(&asking, source).await,
         };
+        self.unless_open(name, standing).await
+    }
+
+    /// Gives the outcome of a question or a wait. If it has none yet, or ends the call, this holds the calling code.
+    pub(super) async fn unless_open<T>(&self, name: &str, standing: Result<Option<T>, Cause>) -> Result<T> {
         let _withdrawn_if_dropped = match standing {
             Ok(Some(outcome)) => return Ok(outcome),
             Ok(None) => Some(Withdrawal { round: self, name }),

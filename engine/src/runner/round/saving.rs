@@ -28,14 +28,15 @@ pub struct Saving {
 }
 
 impl Round {
-    /// Has the call stored, if it is not, before a grant stands in for an answer. Returns whether it is.
-    pub(super) async fn save_grant(&self, grant: Happened) -> bool {
+    /// Has the call stored, if it is not, before a grant stands in for an answer or an event's token is given out.
+    /// Returns whether it is.
+    pub(super) async fn save_call(&self, grant: Option<Happened>) -> bool {
         let ticket = {
             let saving = &mut self.state.lock().saving;
-            if saving.is_stored && self.number > 0 {
+            if saving.is_stored && (self.number > 0 || (grant.is_none() && saving.saved > 0)) {
                 return true;
             }
-            (saving.is_stored, saving.also, saving.wanted) = (true, Some(grant), saving.wanted + 1);
+            (saving.is_stored, saving.also, saving.wanted) = (true, grant, saving.wanted + 1);
             saving.wanted
         };
         self.await_ticket(ticket).await

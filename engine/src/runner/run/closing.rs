@@ -28,11 +28,15 @@ const ADOPTED: &str = "Note: an earlier call with the same arguments was interru
                        instead of starting another, and this is its result.";
 
 impl Runner {
-    pub(super) async fn suspend(&mut self, questions: Suspension) {
-        let round = self.round.clone();
+    pub(super) async fn suspend(&mut self, mut questions: Suspension) {
+        let (round, job) = (self.round.clone(), self.round.job.clone());
         let becomes_task = questions.needs_task() && !round.is_task();
-        if let Some(cause) = becomes_task.then(|| round.job.excess_as_task()).flatten() {
+        if let Some(cause) = becomes_task.then(|| job.excess_as_task()).flatten() {
             return Box::pin(self.refuse(cause)).await;
+        }
+        let is_waiting = questions.open.is_empty() && !questions.waits.is_empty();
+        if is_waiting || (becomes_task && job.subject.terms.is_unattended) {
+            questions.caller = Some(job.client.as_caller(job.principal.as_ref()));
         }
         let mut news = OwnedNews::Suspended(questions, becomes_task.then(|| self.new_task()));
         if let Err(why) = self.close(&mut news).await {
@@ -45,24 +49,19 @@ impl Runner {
         }
         // The place is freed first, since the client's next request may need it.
         self.place = None;
-        if !self.report(Report::Asked { round: round_id, requests, ran: round.ran() }) {
+        let within = self.driver().call.own_patience();
+        if !self.report(Report::Asked { round: round_id, requests, ran: round.ran(), within }) {
             self.abandon_if_legacy().await;
         }
     }
 
     fn new_task(&self) -> Box<NewTask> {
-        let (job, subject) = (&self.round.job, &self.round.job.subject);
-        let caller = subject.terms.is_unattended.then(|| Note::Caller(job.client.as_caller(job.principal.as_ref())));
+        let subject = &self.round.job.subject;
         let extras = subject.extras().map(|extras| Note::Extras(extras.text().into()));
         let (arguments, ttl_ms) = (subject.arguments_text(), milliseconds(subject.terms.task_ttl));
         Box::new(NewTask {
             header: TaskHeader { arguments, ttl_ms, slot: None, created_unix_ms: 0 },
-            notes: caller
-                .into_iter()
-                .chain(extras)
-                .chain(subject.secrets_note().map(Note::Secrets))
-                .map(Into::into)
-                .collect(),
+            notes: extras.into_iter().chain(subject.secrets_note().map(Note::Secrets)).map(Into::into).collect(),
             sealed_secret: self.sealed_secret(),
         })
     }
@@ -231,7 +230,8 @@ impl Runner {
         let has_handle = job.is_resuming && !job.client.version.is_legacy();
         let becomes_task = matches!(closing, Some(OwnedNews::Suspended(_, Some(_))));
         // An unattended task starts by itself if it was stored, although its client never gets its id.
-        let may_start = becomes_task && job.subject.terms.is_unattended && !has_handle;
+        let is_unattended = matches!(&closing, Some(OwnedNews::Suspended(at, _)) if at.caller.is_some());
+        let may_start = becomes_task && is_unattended && !has_handle;
         let (cause, ran) = match (self.holds_lease, &closing) {
             _ if may_start && (self.holds_lease || error.is_uncertain()) => {
                 (Cause::TaskMayStart(trouble(error)), Ran::Unknown)
