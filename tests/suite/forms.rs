@@ -70,6 +70,10 @@ async fn schema(fleet: &Fleet<'_>, version: ProtocolVersion) -> Value {
     asked.question().schema().unwrap().clone()
 }
 
+async fn answered(fleet: &Fleet<'_>, version: ProtocolVersion, content: Value) -> String {
+    fleet.client(version).call("t", none(), [Answer::accept(content)]).await.text()
+}
+
 #[tokio::test]
 async fn a_flat_struct_is_a_form_in_its_declared_order() {
     let plans = json!([{"const": "free", "title": "Free of charge"}, {"const": "pro", "title": "Professional"}]);
@@ -112,10 +116,11 @@ async fn a_form_is_lowered_to_what_2025_06_18_has() {
     );
     assert!(fields["toppings"].is_null() && fields["copies"]["default"].is_null());
     assert_eq!(fields["newsletter"]["default"], false);
+    assert_eq!(fields["toppings_2"], json!({"type": "boolean", "title": "toppings: egg", "default": false}));
 
     let required = asking(|| Elicit::<Vec<Topping>>::form("?"));
-    assert_has(required.client(OLDEST_ASKABLE).begin("t", none()).await.failure(), &["multi-select", "2025-06-18"]);
-    assert_eq!(required.client(LEGACY).call("t", none(), [Answer::accept(["egg"])]).await.text(), "[Egg]");
+    assert_eq!(answered(&required, OLDEST_ASKABLE, json!({"value_2": true})).await, "[Egg]");
+    assert_eq!(answered(&required, LEGACY, json!(["egg"])).await, "[Egg]");
 }
 
 #[tokio::test]
@@ -167,7 +172,7 @@ async fn a_raw_schema_keeps_each_of_the_five_enum_shapes() {
     let sent = raw.clone();
     let fleet = asking(move || Elicit::<Value>::schema("?", &sent));
     assert_eq!(schema(&fleet, MODERN).await, raw);
-    assert_eq!(schema(&fleet, OLDEST_ASKABLE).await["properties"].as_object().unwrap().len(), 3);
+    assert_eq!(schema(&fleet, OLDEST_ASKABLE).await["properties"].as_object().unwrap().len(), 7);
 }
 
 #[tokio::test]
@@ -191,6 +196,123 @@ async fn forms_can_be_made_at_run_time() {
     assert_eq!(answer(asking(|| Elicit::text("?")), json!("hi")).await, "\"hi\"");
     assert_eq!(answer(asking(|| Elicit::<u8>::number("?")), json!("7")).await, "7");
     assert_eq!(answer(asking(|| Elicit::choice("?", ["S", "M"])), json!("m")).await, "\"M\"");
+}
+
+#[tokio::test]
+async fn a_multi_select_made_at_run_time_gives_the_same_value_on_every_version() {
+    let rows = asking(|| Elicit::titled_choices("Which?", [(17_u64, "Ada"), (42, "Bob"), (5, "Cy")]));
+    for version in BOTH_ERAS {
+        let options = &schema(&rows, version).await["properties"]["value"]["items"]["anyOf"];
+        assert_eq!(options[1], json!({"const": "42", "title": "Bob"}));
+        assert_eq!(answered(&rows, version, json!(["5", "17", "cy"])).await, "[17, 5]");
+        assert_eq!(answered(&rows, version, json!([])).await, "[]");
+    }
+    let checkbox = |title| json!({"type": "boolean", "title": title, "default": false});
+    let checkboxes = json!({"value_1": checkbox("Ada"), "value_2": checkbox("Bob"), "value_3": checkbox("Cy")});
+    assert_eq!(
+        schema(&rows, OLDEST_ASKABLE).await,
+        json!({"type": "object", "properties": checkboxes, "required": []})
+    );
+    for (content, ids) in [
+        (json!({"value_3": true, "value_2": false, "value_1": "yes"}), "[17, 5]"),
+        (json!({"value": ["5", "17"]}), "[17, 5]"),
+        (json!({"value_1": false, "value_4": true, "42": true}), "[]"),
+        (json!({}), "[]"),
+    ] {
+        assert_eq!(answered(&rows, OLDEST_ASKABLE, content).await, ids);
+    }
+}
+
+#[tokio::test]
+async fn any_text_can_be_an_option_of_a_multi_select() {
+    let texts = ["", " ", "a, b", "a", "A", "value", "value_1", "__proto__", "two\nlines", "\"東京\""];
+    let fleet = asking(move || Elicit::choices("?", texts));
+    assert_eq!(schema(&fleet, MODERN).await["properties"]["value"]["items"]["enum"], json!(texts));
+    let checkboxes = &schema(&fleet, OLDEST_ASKABLE).await["properties"];
+    for (index, text) in texts.into_iter().enumerate() {
+        let (name, expected) = (format!("value_{:02}", index + 1), format!("{:?}", [text]));
+        assert_eq!(checkboxes[&name]["title"], text);
+        assert_eq!(answered(&fleet, OLDEST_ASKABLE, json!({name: true})).await, expected);
+        assert_eq!(answered(&fleet, MODERN, json!([text])).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_multi_select_refuses_what_was_not_offered_and_asks_nothing_without_options() {
+    let fleet = asking(|| Elicit::choices("?", ["a", "b"]));
+    for version in ASKABLE {
+        let asked = fleet.client(version).begin("t", none()).await;
+        let again = asked.answer([Answer::accept(json!({"value": ["a", "z"]}))]).await;
+        assert_has(again.question().message(), &["must be one of \"a\", \"b\""]);
+        let again = again.answer([Answer::accept(json!({"value_2": "maybe"}))]).await;
+        assert_has(again.question().message(), &["`value_2` (b) must be true or false"]);
+        assert_has(again.answer([Answer::decline()]).await.failure(), &["declined"]);
+
+        let twice = asking(|| Elicit::titled_choices("?", [(1, "Ada"), (1, "Bob")]));
+        assert_has(twice.client(version).begin("t", none()).await.failure(), &["`q`", "\"1\" twice"]);
+        let empty = asking(|| Elicit::choices("?", NOTHING));
+        assert_eq!(empty.client(version).call("t", none(), []).await.text(), "[]");
+    }
+}
+
+#[tokio::test]
+async fn checkboxes_keep_a_multi_selects_wording_bounds_and_defaults_and_take_no_fields_name() {
+    let list = json!({
+        "type": "array", "items": {"enum": ["a", "b"]}, "maxItems": 1, "default": ["b"],
+        "title": "Tags", "description": "At most one.",
+    });
+    let raw = json!({"properties": {"x": list, "x_": list, "x_1": {"type": "boolean"}}, "required": ["x_1"]});
+    let fleet = asking(move || Elicit::<Value>::schema("?", &raw));
+    let asked = fleet.client(OLDEST_ASKABLE).begin("t", none()).await;
+    let fields = &asked.question().schema().unwrap()["properties"];
+    assert!(fields.as_object().unwrap().keys().eq(["x__1", "x__2", "x___1", "x___2", "x_1"]));
+    let first = json!({"type": "boolean", "title": "Tags: a", "description": "At most one.", "default": false});
+    assert_eq!(fields["x__1"], first);
+    assert_eq!(fields["x__2"], json!({"type": "boolean", "title": "Tags: b", "default": true}));
+
+    let again = asked.answer([Answer::accept(json!({"x__1": true, "x__2": true, "x___1": true}))]).await;
+    assert_has(again.question().message(), &["`x` (Tags) must have at most 1"]);
+    assert_eq!(again.question().schema().unwrap()["properties"]["x___1"]["default"], true);
+    let read = again.answer([Answer::accept(json!({"x__2": false, "x_1": true}))]).await.text();
+    assert_eq!(read, format!("{:?}", json!({"x": [], "x_1": true})));
+}
+
+#[tokio::test]
+async fn a_resolver_can_ask_a_multi_select_and_ticks_never_move_to_other_options() {
+    let world = World::default();
+    let fleet = Fleet::new(1, || {
+        let world = world.clone();
+        let rows = move || std::future::ready(Ok(Elicit::titled_choices("?", [(world.rows(), "Last"), (1, "First")])));
+        let show = |Resolve(ids): Resolve<Vec<u64>>| async move { format!("{ids:?}") };
+        Server::builder("test", "1.0").tool(Tool::new("t", show).resolver("rows", rows))
+    });
+    let tick = || [Answer::accept(json!({"value_1": true}))];
+    world.set_rows(7);
+    let asked = fleet.client(OLDEST_ASKABLE).begin("t", none()).await;
+    world.set_rows(8);
+    assert_eq!(asked.answer(tick()).await.answer(tick()).await.text(), "[8]");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_client_can_tick_the_checkboxes_of_a_tasks_question() {
+    let pick = |ctx: Context| async move { Ok(ctx.ask("q", Elicit::choices("?", ["a", "b"])).await?.concat()) };
+    let fleet = Fleet::new(1, || Server::builder("test", "1.0").tool(Tool::new("t", pick).task()));
+    let pending = fleet.client(OLDEST_ASKABLE).begin("t", none()).await.answer([Answer::silent()]).await;
+    let asked = fleet.client(MODERN).task(pending.task_id().unwrap()).await;
+    assert_eq!(asked.answer([Answer::accept(json!({"value_2": true}))]).await.text(), "b");
+}
+
+#[tokio::test]
+async fn another_servers_multi_select_never_becomes_checkboxes() {
+    let relayed = |required: Value| {
+        let fields = json!({"tags": {"type": "array", "items": {"enum": ["a"]}}, "note": {"type": "string"}});
+        let params = json!({"message": "?", "requestedSchema": {"properties": fields, "required": required}});
+        let request = json!({"method": "elicitation/create", "params": params}).to_string();
+        asking(move || Elicit::from_json(&request.parse().unwrap()))
+    };
+    assert_eq!(schema(&relayed(json!([])), OLDEST_ASKABLE).await["properties"], json!({"note": {"type": "string"}}));
+    let failure = relayed(json!(["tags"])).client(OLDEST_ASKABLE).begin("t", none()).await.failure();
+    assert_has(failure, &["multi-select", "2025-06-18"]);
 }
 
 #[tokio::test]

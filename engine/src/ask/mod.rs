@@ -2,6 +2,7 @@
 
 mod answer;
 mod arguments;
+mod choices;
 mod confirm;
 mod confirmation;
 mod confirmed;

@@ -65,7 +65,9 @@ impl InputRequest {
         if capability != Capability::Form || version >= ProtocolVersion::V2025_11_25 {
             return Some(self);
         }
-        let schema = Form::from_schema(&params["requestedSchema"]).ok()?.schema(version)?.clone();
+        // The answer to another server's question goes back to it unchanged, and it would not know the checkboxes.
+        let form = Form::from_schema(&params["requestedSchema"]).ok()?.without_multi_selects()?;
+        let schema = form.schema(version)?.clone();
         Some(Self::Form { message: params["message"].as_str()?.into(), schema })
     }
 }

@@ -23,22 +23,35 @@ pub struct Invalid {
 }
 
 impl Form {
-    /// The answer's known fields, each in its clean spelling.
+    /// The answer's known fields, each in its clean spelling or as the ids that it stands for.
     pub fn check(&self, content: &Value, version: ProtocolVersion) -> Result<Map<String, Value>, Invalid> {
         let (mut valid, mut faults) = (Map::new(), Vec::new());
-        for field in self.fields.iter().filter(|field| field.is_shown(is_simple(version))) {
-            match field.clean(&content[&field.name]) {
+        for field in &self.fields {
+            match field.read(content, is_simple(version)) {
                 Ok(Some(value)) => _ = valid.insert(field.name.clone(), value),
                 Ok(None) if !field.required => {}
                 Ok(None) => faults.push(format!("{} is required", field.label())),
-                Err(demand) => faults.push(format!("{} {demand}", field.label())),
+                Err(fault) => faults.push(fault),
             }
         }
         if faults.is_empty() && !self.rules.is_empty() {
             faults
                 .extend(rules::broken(&self.rules, &valid.clone().into()).map(|demand| format!("the answer {demand}")));
         }
-        if faults.is_empty() { Ok(valid) } else { Err(Invalid { reason: faults.join("; "), valid }) }
+        if !faults.is_empty() {
+            return Err(Invalid { reason: faults.join("; "), valid });
+        }
+        for field in &self.fields {
+            if let FieldKind::Many { options: Options { values, ids: Some(ids), .. }, .. } = &field.kind
+                && let Some(Value::Array(picked)) = valid.get_mut(&field.name)
+            {
+                // The order is that of the options, which is all that checkboxes can give.
+                let is_picked = |value: &String| picked.iter().any(|option| option == value);
+                *picked =
+                    values.iter().zip(ids).filter(|(value, _)| is_picked(value)).map(|(_, id)| id.clone()).collect();
+            }
+        }
+        Ok(valid)
     }
 
     /// One field's clean value, whatever the others hold.
@@ -55,6 +68,13 @@ impl Field {
             Some(title) => format!("`{}` ({title})", self.name),
             None => format!("`{}`", self.name),
         }
+    }
+
+    /// The field's clean value in an answer, or `None` if it was left out. A fault names the field.
+    pub(super) fn read(&self, content: &Value, simple: bool) -> Result<Option<Value>, String> {
+        let ticked = self.ticked_in(content, simple)?;
+        let value = ticked.as_ref().unwrap_or(&content[&self.name]);
+        self.clean(value).map_err(|demand| format!("{} {demand}", self.label()))
     }
 
     /// Checks a value and returns its clean spelling, or `None` if the field was left out.

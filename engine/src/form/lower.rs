@@ -6,17 +6,20 @@ use serde_json::{Map, Value, json, value::RawValue};
 use super::{Field, FieldKind, Options};
 use crate::json;
 
-pub fn schema(fields: &[Field], simple: bool) -> Option<Box<RawValue>> {
-    if fields.iter().any(|field| field.required && !field.is_shown(simple)) {
-        return None;
+pub fn schema(fields: &[Field], simple: bool) -> Box<RawValue> {
+    let mut shown = Vec::new();
+    for field in fields {
+        match field.as_checkboxes().filter(|_| simple) {
+            Some(checkboxes) => shown.extend(checkboxes.map(|(_, checkbox)| checkbox)),
+            None => shown.push(field.clone()),
+        }
     }
-    let shown = || fields.iter().filter(|field| field.is_shown(simple));
-    let properties: Map<_, _> = shown().map(|field| (field.name.clone(), property(field, simple))).collect();
-    let required: Vec<_> = shown().filter(|field| field.required).map(|field| &field.name).collect();
+    let properties: Map<_, _> = shown.iter().map(|field| (field.name.clone(), property(field, simple))).collect();
+    let required: Vec<_> = shown.iter().filter(|field| field.required).map(|field| &field.name).collect();
     let schema = json!({"type": "object", "properties": properties, "required": required});
     let schema: ElicitationSchema =
         serde_json::from_value(schema).expect("a parsed field lowers to one of the specification's shapes");
-    Some(json::raw(&schema))
+    json::raw(&schema)
 }
 
 fn property(field: &Field, simple: bool) -> Value {

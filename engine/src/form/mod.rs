@@ -1,6 +1,7 @@
 //! Forms: read from a JSON schema, lowered to a client's version, and checked against answers.
 
 mod check;
+mod checkboxes;
 mod lower;
 mod parse;
 mod rules;
@@ -13,6 +14,7 @@ use std::{
 
 use parking_lot::RwLock;
 use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::Serialize;
 use serde_json::{Map, Number, Value, json, value::RawValue};
 
 pub use self::check::Invalid;
@@ -37,7 +39,7 @@ pub struct Form {
     pub shape: Digest,
     pub wording: Digest,
     /// The lowered schema, cached for later versions at index 0 and for 2025-06-18 at index 1.
-    lowered: [OnceLock<Option<Arc<RawValue>>>; 2],
+    lowered: [OnceLock<Arc<RawValue>>; 2],
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +52,8 @@ struct Field {
     kind: FieldKind,
     /// Formats, and constraints that no form can carry, such as `pattern`.
     rules: Vec<Arc<Rule>>,
+    /// For a multi-select, the name of each option's checkbox.
+    checkboxes: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -67,6 +71,8 @@ struct Options {
     titles: Option<Vec<String>>,
     /// Whether the author wrote `enumNames`, which is then kept on every version.
     enum_names: bool,
+    /// What each value stands for in an answer, if the options are ids.
+    ids: Option<Vec<Value>>,
 }
 
 fn schema_of<T: JsonSchema>() -> Value {
@@ -75,7 +81,8 @@ fn schema_of<T: JsonSchema>() -> Value {
 }
 
 impl Form {
-    fn new(fields: Vec<Field>, rules: Vec<Arc<Rule>>, single: bool) -> Arc<Self> {
+    fn new(mut fields: Vec<Field>, rules: Vec<Arc<Rule>>, single: bool) -> Arc<Self> {
+        checkboxes::name(&mut fields);
         let (mut shape, mut wording) = (Hasher::new("shape"), Hasher::new("wording"));
         let mut by_name: Vec<_> = fields.iter().collect();
         by_name.sort_by_key(|field| &field.name);
@@ -112,14 +119,14 @@ impl Form {
         form
     }
 
-    /// Fails for a type that no form can fill. Maps, lists of strings and JSON values have no form
+    /// Fails for a type that no form can fill. Maps, lists of ids and JSON values have no form
     /// of their own, but can hold the answer to one that is made at run time.
     pub fn can_fill<T: JsonSchema + 'static>() -> Result<(), String> {
         let Err(why) = Self::of::<T>() else { return Ok(()) };
         let schema = schema_of::<T>();
         let open_ended = match schema["type"].as_str() {
             Some("object") => schema["properties"].is_null(),
-            Some("array") => schema["items"]["type"] == "string",
+            Some("array") => schema["items"]["type"] != "object",
             Some(_) => false,
             None => ["type", "oneOf", "anyOf"].iter().all(|keyword| schema[keyword].is_null()),
         };
@@ -128,6 +135,13 @@ impl Form {
 
     pub fn from_schema(schema: &Value) -> Result<Arc<Self>, String> {
         parse::raw(schema).map_err(|why| format!("its schema cannot be a form: {why}"))
+    }
+
+    /// A form whose answer is a list of some of `ids`.
+    pub fn multi_select(ids: &[impl Serialize], titles: Option<Vec<String>>) -> Result<Arc<Self>, String> {
+        let options = Options::of_ids(ids, titles).map_err(|why| format!("field `{SINGLE_FIELD}` {why}"))?;
+        let field = Field::new(SINGLE_FIELD, FieldKind::Many { options, min: None, max: None });
+        Ok(Self::new(vec![Field { required: true, ..field }], Vec::new(), true))
     }
 
     fn edit(&self, name: &str, edit: impl FnOnce(&mut Field) -> Result<(), String>) -> Result<Arc<Self>, String> {
@@ -182,10 +196,17 @@ impl Form {
         Self::new(self.fields.iter().map(keep).collect(), self.rules.clone(), self.single)
     }
 
-    /// `None` where the version cannot show a required field.
+    /// The form of the other fields, for display. `None` if a multi-select is required.
+    pub fn without_multi_selects(&self) -> Option<Arc<Self>> {
+        let (lists, others): (Vec<_>, _) =
+            self.fields.iter().cloned().partition(|field| matches!(field.kind, FieldKind::Many { .. }));
+        lists.iter().all(|list| !list.required).then(|| Self::new(others, Vec::new(), false))
+    }
+
+    /// What a client of this version is sent.
     pub fn schema(&self, version: ProtocolVersion) -> Option<&Arc<RawValue>> {
         let simple = is_simple(version);
-        self.lowered[usize::from(simple)].get_or_init(|| lower::schema(&self.fields, simple).map(Into::into)).as_ref()
+        Some(self.lowered[usize::from(simple)].get_or_init(|| lower::schema(&self.fields, simple).into()))
     }
 }
 
@@ -195,8 +216,18 @@ fn is_simple(version: ProtocolVersion) -> bool {
 }
 
 impl Field {
-    fn is_shown(&self, simple: bool) -> bool {
-        !(simple && matches!(self.kind, FieldKind::Many { .. }))
+    /// An optional field with no wording, default or rule.
+    fn new(name: &str, kind: FieldKind) -> Self {
+        Self {
+            name: name.into(),
+            title: None,
+            description: None,
+            required: false,
+            default: None,
+            kind,
+            rules: Vec::new(),
+            checkboxes: Vec::new(),
+        }
     }
 
     /// A host would submit the default untouched, so it has to be a valid answer.
@@ -215,7 +246,15 @@ impl Options {
         } else if titles.as_ref().is_some_and(|titles| titles.len() != values.len()) {
             Err("does not have one title for each option".into())
         } else {
-            Ok(Self { values, titles, enum_names })
+            Ok(Self { values, titles, enum_names, ids: None })
         }
+    }
+
+    /// An option's value must be text, so an id of another type is sent as its JSON.
+    fn of_ids(ids: &[impl Serialize], titles: Option<Vec<String>>) -> Result<Self, String> {
+        let ids: Result<Vec<_>, _> = ids.iter().map(serde_json::to_value).collect();
+        let ids = ids.map_err(|error| format!("has an option that is not JSON: {error}"))?;
+        let values = ids.iter().map(|id| id.as_str().map_or_else(|| id.to_string(), Into::into)).collect();
+        Ok(Self { ids: Some(ids), ..Self::new(values, titles, false)? })
     }
 }

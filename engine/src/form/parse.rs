@@ -102,7 +102,7 @@ fn field(name: &str, schema: &Value, root: &Value, required: bool, derived: bool
     let (title, description) = wording(&schema, derived);
     let kind = kind(&schema)?;
     let rules = rules::of_field(&schema, &kind, root)?;
-    let mut field = Field { name: name.into(), title, description, required, default: None, rules, kind };
+    let mut field = Field { title, description, required, rules, ..Field::new(name, kind) };
     field.default = schema.get("default").cloned();
     field.drop_unusable_default();
     Ok(field)
