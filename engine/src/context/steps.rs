@@ -11,6 +11,19 @@ use crate::{
     runner::Step,
 };
 
+/// Any `Future<Output = mrtr::Result<T>>`. The bound has a name so that the compiler can say how to meet it.
+///
+/// It cannot allow every error that converts, since `Ok(..)` and `?` in a step would then need a type annotation.
+#[diagnostic::on_unimplemented(
+    message = "a step or memo must give an `mrtr::Result`, whose error is `mrtr::Error`",
+    label = "this gives something else",
+    note = "convert another error with `?`, as in `async {{ Ok(work().await?) }}`"
+)]
+pub trait StepFuture<T>: Future<Output = Result<T>> {}
+
+#[diagnostic::do_not_recommend]
+impl<T, F: Future<Output = Result<T>>> StepFuture<T> for F {}
+
 /// # Steps and questions
 impl Context {
     /// Runs an effect once. Whether it succeeds or fails, later rounds get its recorded result.
@@ -25,7 +38,7 @@ impl Context {
     pub async fn step<'a, T, F>(&'a self, name: impl Into<String>, effect: impl FnOnce(&'a Step) -> F) -> Result<T>
     where
         T: Serialize + DeserializeOwned,
-        F: Future<Output = Result<T>>,
+        F: StepFuture<T>,
     {
         let (round, name) = (self.round()?, self.name_in_call(name.into()));
         round.work(&name, Work::Step, || effect(round.step_named(&name))).await
@@ -38,7 +51,7 @@ impl Context {
     pub async fn memo<T, F>(&self, name: impl Into<String>, compute: impl FnOnce() -> F) -> Result<T>
     where
         T: Serialize + DeserializeOwned,
-        F: Future<Output = Result<T>>,
+        F: StepFuture<T>,
     {
         let work = if self.in_resolver { Work::MemoOfResolver } else { Work::Memo };
         self.round()?.work(&self.name_in_call(name.into()), work, compute).await
