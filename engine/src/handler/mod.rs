@@ -61,6 +61,44 @@ pub trait Handler<P>: Send + Sync + 'static {
 #[derive(Debug)]
 pub struct Sealed;
 
+/// A function or closure whose parameters are the members of the tuple `P`.
+#[diagnostic::on_unimplemented(
+    message = "this is not an async function that mrtr can call",
+    label = "not a handler",
+    note = "write an `async fn`, or a closure that returns an `async move` block, with at most 12 parameters"
+)]
+pub trait Callable<P> {
+    type Returned;
+
+    fn call_with(&self, parameters: P) -> Self::Returned;
+}
+
+/// Any future. The bound has a name so that the compiler can say how to meet it.
+#[diagnostic::on_unimplemented(
+    message = "this is not an async function: it returns `{Self}`",
+    label = "not a handler",
+    note = "write an `async fn`, or a closure that returns an `async move` block"
+)]
+pub trait HandlerFuture: Future {}
+
+#[diagnostic::do_not_recommend]
+impl<F: Future> HandlerFuture for F {}
+
+// The compiler says which bound has failed only if a single impl could apply. So the impls for each number of
+// parameters are those of `Callable`, and the future's bounds are here, where it points at a value that is not `Send`.
+impl<F, P> Handler<P> for F
+where
+    F: Callable<P> + Send + Sync + 'static,
+    F::Returned: HandlerFuture + Send + 'static,
+{
+    type Output = <F::Returned as Future>::Output;
+
+    #[allow(refining_impl_trait)]
+    fn call(&self, parameters: P, _: Sealed) -> F::Returned {
+        self.call_with(parameters)
+    }
+}
+
 /// A handler's parameters: a tuple whose members are all [`Extract`].
 pub trait Extractors: Sized + 'static {
     #[doc(hidden)]
@@ -75,15 +113,14 @@ macro_rules! arities {
     ($first:ident $($rest:ident)*) => { arities!(@one $first $($rest)*); arities!($($rest)*); };
     (@one $($parameter:ident)*) => {
         #[diagnostic::do_not_recommend]
-        impl<Function, Fut, $($parameter),*> Handler<($($parameter,)*)> for Function
+        impl<Function, Returned, $($parameter),*> Callable<($($parameter,)*)> for Function
         where
-            Function: Fn($($parameter),*) -> Fut + Send + Sync + 'static,
-            Fut: Future + Send + 'static,
+            Function: Fn($($parameter),*) -> Returned,
         {
-            type Output = Fut::Output;
+            type Returned = Returned;
 
-            #[allow(non_snake_case, refining_impl_trait)]
-            fn call(&self, ($($parameter,)*): ($($parameter,)*), _: Sealed) -> Fut {
+            #[allow(non_snake_case)]
+            fn call_with(&self, ($($parameter,)*): ($($parameter,)*)) -> Returned {
                 self($($parameter),*)
             }
         }
