@@ -1,6 +1,6 @@
 //! What `build()` rejects.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use crate::support::*;
 
@@ -37,12 +37,21 @@ fn rejected(server: ServerBuilder, parts: &[&str]) {
 
 #[test]
 fn a_missing_resolver_or_state() {
-    rejected(server().tool(tool()), &["tool `t`", "building::A", "no resolver"]);
-    rejected(
-        server().tool(tool().resolver("a", |_: State<B>| async { Ok(A) })),
-        &["resolver `a`", "state", "building::B"],
-    );
+    rejected(server().tool(tool()), &["tool `t`", "needs `A`", "no resolver"]);
+    rejected(server().tool(tool().resolver("a", |_: State<B>| async { Ok(A) })), &["resolver `a`", "the state `B`"]);
     rejected(server().replace_resolver("a", || async { Ok(A) }), &["none to replace"]);
+}
+
+#[test]
+fn a_type_is_named_as_its_author_writes_it() {
+    let confirm = || async { Ok(Elicit::confirm_facts("?", vec![String::new()])) };
+    let unused = Tool::new("t", || async {}).resolver("approval", confirm);
+    rejected(server().tool(unused), &["`_: Resolve<Confirmed<Vec<String>>>`"]);
+    rejected(server().resolver("x", confirm).resolver("y", confirm), &["provide `Confirmed<Vec<String>>`"]);
+    rejected(server().tool(Tool::new("t", |_: Resolve<Confirmed>| async {})), &["needs `Confirmed`"]);
+    rejected(server().tool(Tool::new("t", |_: State<Arc<(A, B)>>| async {})), &["`Arc<(A, B)>`"]);
+    rejected(server().state(Arc::new(A)).state(Arc::new(A)), &["`Arc<A>`"]);
+    rejected(server().replace_resolver("x", confirm), &["`Confirmed<Vec<String>>`"]);
 }
 
 #[test]
@@ -85,6 +94,10 @@ fn a_type_that_cannot_be_a_form() {
     rejected(
         server().resolver("where", || async { Ok(Elicit::<Nested>::form("?")) }),
         &["`where`", "`Nested`", "field `address`"],
+    );
+    rejected(
+        server().resolver("all", || async { Ok(Elicit::<Vec<Inner>>::form("?")) }),
+        &["`all`", "cannot be a form"],
     );
 }
 

@@ -8,10 +8,11 @@ mod resolve;
 mod resolver;
 
 use std::{
-    any::{Any, TypeId, type_name},
+    any::{Any, TypeId},
     sync::Arc,
 };
 
+use disqualified::ShortName;
 use futures::{FutureExt, future::BoxFuture};
 
 pub use self::{
@@ -29,12 +30,13 @@ pub type Resolved = Outcome<AnyValue>;
 #[derive(Clone, Copy, Debug)]
 pub struct Type {
     pub id: TypeId,
-    pub name: &'static str,
+    /// As an author writes it. A full path would name private modules, such as those of `Confirmed` and `Arc`.
+    pub name: ShortName<'static>,
 }
 
 impl Type {
     pub fn of<T: 'static>() -> Self {
-        Self { id: TypeId::of::<T>(), name: type_name::<T>() }
+        Self { id: TypeId::of::<T>(), name: ShortName::of::<T>() }
     }
 }
 
