@@ -18,5 +18,6 @@
 #[doc = include_str!("../docs/tasks.md")]
 #[doc = include_str!("../docs/telemetry.md")]
 #[doc = include_str!("../docs/testing.md")]
+#[doc = include_str!("../docs/transactions.md")]
 #[doc = include_str!("../docs/webhook.md")]
 struct Manual;
