@@ -10,7 +10,7 @@ pub use mrtr_engine::{
     IntoResourceContents, IntoToolOutput, Item, ItemKind, Json, Limits, LogLevel, Message, Outcome, Principal, Prompt,
     ProtocolVersion, RawJson, RawMembers, Refusal, Resolution, Resolve, ResolverOutput, Resource, ResourceContent,
     Result, Retries, ReviewStage, Reviewers, Root, Roots, Sampled, Sampling, Server, ServerBuilder, ServerError, State,
-    Step, Tool, ToolCall, ToolOutput, UnknownVersion, UrlError, UrlQuestion, Verdict, audit, confirm_destructive,
+    Step, Tool, ToolCall, ToolOutput, Undo, UnknownVersion, UrlError, UrlQuestion, Verdict, audit, confirm_destructive,
     confirm_tools, is_invisible, oversight, quote, upstream, verbatim,
 };
 pub use mrtr_store::MemoryStore;

@@ -108,6 +108,15 @@ impl Admission {
         Ok(RoundPlace { _place: (place, held), _awaited: awaited })
     }
 
+    /// The place of a call's undos, which count as a round. They can start during a shutdown, since that ends calls, and
+    /// this may be the only replica.
+    pub fn undo(&self) -> Option<RoundPlace> {
+        Some(RoundPlace {
+            _place: (self.rounds.free.clone().try_acquire_owned().ok()?, None),
+            _awaited: self.delay_shutdown(),
+        })
+    }
+
     pub fn stream(&self, principal: Option<&Principal>) -> Result<StreamPlace, NoRoom> {
         let place = self.streams.free.clone().try_acquire_owned().or(Err(NoRoom::Streams(self.streams.limit)))?;
         Ok(StreamPlace { _place: (place, self.streams.hold(principal).map_err(NoRoom::ShareOfStreams)?) })

@@ -63,7 +63,9 @@ pub use self::{
         confirm_destructive, confirm_tools,
     },
     item::{Item, ItemKind},
-    items::{Completion, IntoMessages, IntoResourceContents, IntoToolOutput, Json, Prompt, Resource, Tool, ToolOutput},
+    items::{
+        Completion, IntoMessages, IntoResourceContents, IntoToolOutput, Json, Prompt, Resource, Tool, ToolOutput, Undo,
+    },
     json::{RawJson, RawMembers},
     limits::Limits,
     observe::{Action, Event, EventKind, Refusal, ReviewStage},

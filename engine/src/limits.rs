@@ -138,7 +138,7 @@ impl Limits {
         Self { open_tasks, ..self }
     }
 
-    /// The arguments of a task as JSON, which are stored. The default is 1 MiB.
+    /// The arguments as JSON of a task, or of a tool with undos, which are stored. The default is 1 MiB.
     pub fn task_arguments_bytes(self, task_arguments_bytes: usize) -> Self {
         Self { task_arguments_bytes, ..self }
     }

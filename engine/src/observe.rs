@@ -127,6 +127,16 @@ pub enum EventKind<'a> {
     Revoked,
     /// An operator settled a call whose outcome was unknown.
     Settled,
+    /// A try of a step's [undo](crate::Tool::undo) has ended.
+    #[non_exhaustive]
+    Undo {
+        /// The step's name.
+        step: &'a str,
+        /// Whether it ended with an error.
+        failed: bool,
+    },
+    /// An undo kept failing, or found no replica with its code, so the call awaits an operator.
+    UndoGivenUp,
     /// The call ended on this replica.
     #[non_exhaustive]
     Finished {

@@ -16,6 +16,9 @@ use crate::{
     secrets::{Places, SecretValues, Secrets, mask_at, mask_value},
 };
 
+/// What is added to a doubt about a call whose tool has undos.
+pub const MAY_BE_UNDONE: &str = "Its earlier steps may have been undone since, and would not run again.";
+
 /// The settings of a tool, prompt or resource, without its code.
 #[derive(Debug)]
 pub struct Terms {
@@ -39,6 +42,14 @@ pub struct Terms {
     /// The names of its resolvers' and guards' questions, which its handler may not use.
     pub reserved_names: Vec<String>,
     pub secrets: Secrets,
+    /// The steps that each of its undos is for.
+    pub undos: Vec<StepNames>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StepNames {
+    Exactly(String),
+    StartingWith(String),
 }
 
 /// Whether a call becomes a task before its handler starts.
@@ -53,6 +64,20 @@ pub enum Tasking {
 impl Terms {
     pub fn is_task(&self) -> bool {
         self.tasking != Tasking::No
+    }
+
+    /// Whether each step must be in the store before the handler goes on.
+    pub fn writes_as_it_goes(&self) -> bool {
+        self.resumable || !self.undos.is_empty()
+    }
+
+    /// The position of a step's undo: the one that names it, or else the one with the longest start of its name.
+    pub fn undo_of(&self, step: &str) -> Option<usize> {
+        let closeness = |names: &StepNames| match names {
+            StepNames::Exactly(name) => (name == step).then_some(usize::MAX),
+            StepNames::StartingWith(start) => step.starts_with(start).then_some(start.len()),
+        };
+        self.undos.iter().enumerate().filter_map(|(at, names)| Some((closeness(names)?, at))).max().map(|(_, at)| at)
     }
 
     /// Default terms for a stored call, for code that does not have its item.
@@ -81,6 +106,7 @@ impl Terms {
             review_ttl: None,
             reserved_names: Vec::new(),
             secrets: Secrets::default(),
+            undos: Vec::new(),
         }
     }
 
@@ -152,7 +178,9 @@ impl Subject {
 
     /// The message of the engine's own confirmation, for a call that is in doubt.
     pub fn doubt(&self) -> String {
-        self.show_after(&format!("{} {DOUBT} Go on with it anyway?", quote(&self.target)))
+        let undone = if self.terms.undos.is_empty() { "" } else { MAY_BE_UNDONE };
+        let sentences = [&quote(&self.target), DOUBT, undone, "Go on with it anyway?"];
+        self.show_after(&sentences.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(" "))
     }
 
     /// The question, and then all that the call is bound to, with its secrets masked.

@@ -2,6 +2,7 @@
 //! so that they can be counted across replicas.
 
 mod effects;
+mod steps;
 mod tools;
 mod web;
 

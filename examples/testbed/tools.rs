@@ -18,7 +18,7 @@ use super::effects::Effects;
 macro_rules! fields {
     ($($name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty),* })*) => {$(
         #[derive(Clone, Serialize, Deserialize, JsonSchema)]
-        struct $name { $($(#[$attribute])* $field: $type),* }
+        pub struct $name { $($(#[$attribute])* pub $field: $type),* }
     )*};
 }
 
@@ -42,7 +42,7 @@ fields! {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Colour {
+pub enum Colour {
     Red,
     Green,
     Blue,
@@ -111,7 +111,7 @@ fn now() -> Result<String> {
     Ok(format!(" {}", SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos()))
 }
 
-async fn approval(Args(Id { id }): Args<Id>, State(effects): State<Effects>) -> Result<Elicit<Confirmed>> {
+pub async fn approval(Args(Id { id }): Args<Id>, State(effects): State<Effects>) -> Result<Elicit<Confirmed>> {
     Ok(confirm(&id, effects.rows(&id)?, ""))
 }
 
@@ -336,7 +336,9 @@ pub fn server(dir: PathBuf, address: Option<SocketAddr>) -> ServerBuilder {
     let pair = |Resolve(left): Resolve<Left>, Resolve(right): Resolve<Right>| async move {
         format!("{} {}", left.value, right.value)
     };
-    Server::builder("testbed", "1.0")
+    super::steps::tools()
+        .into_iter()
+        .fold(Server::builder("testbed", "1.0"), ServerBuilder::tool)
         .reviews()
         .state(Effects(dir.into()))
         .state(Address(address))

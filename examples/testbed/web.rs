@@ -1,4 +1,4 @@
-//! The testbed over HTTP: bearer tokens, MCP, the console, and the route that completes URL questions.
+//! The testbed over HTTP: bearer tokens, MCP, the console, and the routes for URL questions and events.
 
 use std::{collections::HashMap, future::ready, net::SocketAddr};
 
@@ -9,7 +9,7 @@ use axum::{
     routing::post,
 };
 use mrtr::{
-    HttpService, Principal, Result, Server, UrlError,
+    EventError, HttpService, Principal, Result, Server, UrlError,
     auth::{Authorization, TokenError},
 };
 use mrtr_console::Console;
@@ -55,8 +55,27 @@ async fn complete(
     })
 }
 
+async fn deliver(
+    State(server): State<Server>,
+    Path(token): Path<String>,
+    value: String,
+) -> Result<(), (StatusCode, String)> {
+    server.deliver_event(&token, value).await.map_err(|error| {
+        let status = match error {
+            EventError::Unknown => StatusCode::NOT_FOUND,
+            EventError::AlreadyDelivered | EventError::Closed => StatusCode::CONFLICT,
+            EventError::Invalid(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        (status, error.to_string())
+    })
+}
+
 pub async fn serve(server: Server, address: SocketAddr, principals: HashMap<String, Principal>) -> Result<()> {
-    let mut routes = Router::new().route("/connect/{id}", post(complete)).with_state(server.clone());
+    let mut routes = Router::new()
+        .route("/connect/{id}", post(complete))
+        .route("/event/{token}", post(deliver))
+        .with_state(server.clone());
     let mut mcp =
         HttpService::new(server.clone()).allow_host(address.to_string()).allow_origin("http://localhost:3000");
     if !principals.is_empty() {

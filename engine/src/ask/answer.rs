@@ -52,7 +52,7 @@ pub struct Completed<T = ()>(pub T);
 impl<T: DeserializeOwned + Send + 'static> Answerable for Completed<T> {
     fn decode(value: AnswerJson<'_>) -> Result<Self, String> {
         // The value may be a secret, and serde's errors quote what they reject.
-        let mismatch = |_| format!("the completion's value is not a `{}`", std::any::type_name::<T>());
+        let mismatch = |_| format!("the completion's value is not a `{}`", disqualified::ShortName::of::<T>());
         T::deserialize(value.0).map(Self).map_err(mismatch)
     }
 }

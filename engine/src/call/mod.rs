@@ -80,7 +80,7 @@ impl Reached {
 /// goes on, and one that has not is left for a resend.
 pub async fn begin(code: Code, request: &Arc<Request>) -> Reached {
     let (job, terms) = (code.job.clone(), &code.job.subject.terms);
-    if let Some(cause) = terms.is_task().then(|| job.excess_as_task()).flatten() {
+    if let Some(cause) = (terms.is_task() || !terms.undos.is_empty()).then(|| job.excess_as_task()).flatten() {
         job.observe(None, EventKind::Refused(Refusal::Limit));
         return job.tell(None, cause, Ran::Nothing).into();
     }

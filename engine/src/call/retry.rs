@@ -288,9 +288,13 @@ impl<'a> Retry<'a> {
             Closed::Joined { sealed_secret } => Ok(self.join(handle.toggle_seal(sealed_secret)).await),
             Closed::BecameTask => Ok(self.go_to_task(driver.clone().into())),
             Closed::Ended(end) => {
-                note_delivery(driver, self.request).await;
+                let mut driver = driver.clone();
+                if driver.summary().is_undoing() && self.take_stream().is_ok() {
+                    self.request.cancel.run_until_cancelled(Box::pin(driver.wait_for_undos())).await;
+                }
+                note_delivery(&driver, self.request).await;
                 Final::of_kept(&end.kept, |failed| self.ending(Cause::ResultNotKept, Ran::Everything { failed }))
-                    .map(Next::from)
+                    .map(|reply| reply.followed_by(driver.summary().undo_report()).into())
             }
         };
         given.unwrap_or_else(|_| self.tell_of_trouble(Unreadable::Damaged.into(), None))

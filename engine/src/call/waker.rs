@@ -13,10 +13,13 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     driver::{Actor, Driver, Environment, Part},
-    log::format::{Epoch, Summary},
+    log::format::{Epoch, Summary, new_attempt},
     log::state::Log,
-    machine::{Input, needs_the_waker},
-    runner::{self, Code, Report},
+    machine::{Input, UndoNews, needs_the_waker},
+    runner::{
+        self, Code, Report,
+        undo::{self, UndoProgram},
+    },
     storage::{PATIENCE, deadline},
 };
 
@@ -32,8 +35,12 @@ const AT_ONCE: usize = 32;
 pub trait Toolbox: Send + Sync + 'static {
     fn env(&self) -> &Arc<Environment>;
 
-    /// Whether this replica has the task's tool in its revision, as an unattended one that is switched on.
-    fn can_run_unattended(&self, task: &Summary) -> bool;
+    /// Whether this replica has the call's tool in its revision: with undos if the call has ended, and otherwise as an
+    /// unattended one that is switched on.
+    fn has_code(&self, call: &Summary) -> bool;
+
+    /// Whether this replica has the call's tool, and not in the call's revision.
+    fn has_only_other_revisions(&self, call: &Summary) -> bool;
 
     /// Starts the replica if it has served nothing yet, and says whether it has started.
     fn start(self: Arc<Self>) -> BoxFuture<'static, bool>;
@@ -41,6 +48,14 @@ pub trait Toolbox: Send + Sync + 'static {
     /// The code for a round that no client asks for, with the credentials that the task has stored. `None` if its
     /// caller could not use the tool now.
     fn code_without_client(self: Arc<Self>, task: &Log) -> Option<Code>;
+
+    /// The code of a call's undos, which run whatever its caller may do by now.
+    fn undos(self: Arc<Self>, call: &Log) -> Option<UndoProgram>;
+}
+
+/// Has this replica wake a call at once, without waiting for that.
+pub fn wake_soon(server: Arc<dyn Toolbox>, driver: Driver) {
+    driver.env.clone().admission.spawn(async move { wake(&server, driver).await });
 }
 
 /// Does what is due for one call. Returns false if that could not be done, and is still due.
@@ -48,14 +63,22 @@ pub async fn wake(server: &Arc<dyn Toolbox>, mut driver: Driver) -> bool {
     if driver.apply(Input::Time).await.is_err() {
         return false;
     }
-    let (summary, epoch) = (driver.summary(), driver.call.read_in);
-    if !needs_the_waker(summary, driver.now_ms(), epoch, server.can_run_unattended(summary)) {
+    let has_code = server.has_code(driver.summary());
+    if !needs_the_waker(driver.summary(), driver.now_ms(), driver.call.read_in, has_code) {
         return true;
+    }
+    if driver.summary().is_done() && !has_code {
+        driver.attempt = new_attempt();
+        return driver.apply(Input::Undo(UndoNews::Unable)).await.is_ok();
     }
     if !server.clone().start().await
         || (driver.call.log.is_none() && driver.read(Part::Whole, deadline()).await.is_err())
     {
         return false;
+    }
+    if driver.summary().is_done() {
+        let Some(undos) = driver.call.log.as_ref().and_then(|log| server.clone().undos(log)) else { return false };
+        return undo::start(driver, undos).await;
     }
     let Some(code) = driver.call.log.as_ref().and_then(|log| server.clone().code_without_client(log)) else {
         return false;
@@ -147,7 +170,7 @@ impl Waker {
     async fn wake_all(&mut self, server: &Arc<dyn Toolbox>, hits: &[Hit]) -> usize {
         let env = server.env();
         let is_due = |driver: &Driver| {
-            let has_code = server.can_run_unattended(driver.summary());
+            let has_code = server.has_code(driver.summary());
             needs_the_waker(driver.summary(), driver.now_ms(), driver.call.read_in, has_code)
         };
         let hits = hits.iter().filter(|hit| !self.resting.contains_key(hit.key()));

@@ -21,7 +21,7 @@ use crate::{
     principal::Principal,
     protocol::{Capability, LOG, LogLevel, PROGRESS, ProtocolVersion},
     request::Request,
-    runner::Round,
+    runner::{Round, undo::Undoing},
 };
 
 /// What a context needs of its server. The server's module implements it, and adds `Context::server`.
@@ -62,11 +62,13 @@ pub trait Host: Any + Send + Sync {
 pub struct Context {
     pub(crate) host: Arc<dyn Host>,
     pub(crate) request: Arc<Request>,
-    /// The running round. A visibility predicate or a completion has none.
+    /// The running round. A visibility predicate, a completion or an undo has none.
     round: Option<Arc<Round>>,
     /// Present while a resource is read through `Context::read_resource`.
     reading: Option<Arc<Reading>>,
     in_resolver: bool,
+    /// Present in an undo.
+    pub(crate) undoing: Option<Arc<Undoing>>,
 }
 
 /// Who is told of a change.
@@ -88,7 +90,11 @@ impl fmt::Debug for Context {
 
 impl Context {
     pub(crate) fn new(host: Arc<dyn Host>, request: Arc<Request>, round: Option<Arc<Round>>) -> Self {
-        Self { host, request, round, reading: None, in_resolver: false }
+        Self { host, request, round, reading: None, in_resolver: false, undoing: None }
+    }
+
+    pub(crate) fn for_undo(self, undoing: Undoing) -> Self {
+        Self { undoing: Some(undoing.into()), ..self }
     }
 
     pub(crate) fn for_resolver(&self) -> Self {
@@ -108,7 +114,7 @@ impl Context {
     }
 
     /// The call's id in traces and events, the same in every round. It is not the handle.
-    /// A visibility predicate or a completion has none.
+    /// A visibility predicate, a completion or an undo has none.
     pub fn call_id(&self) -> Option<&str> {
         self.round.as_ref().map(|round| round.id.as_str())
     }

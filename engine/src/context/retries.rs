@@ -2,7 +2,7 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::Context;
+use super::{Context, steps::StepFuture};
 use crate::{
     error::Result,
     runner::{Retries, Step},
@@ -34,7 +34,7 @@ impl Context {
     ) -> Result<T>
     where
         T: Serialize + DeserializeOwned,
-        F: Future<Output = Result<T>>,
+        F: StepFuture<T>,
     {
         let (round, name) = (self.round()?, name.into());
         self.step(&name, |step| round.keep_trying(&name, retries, move || effect(step))).await

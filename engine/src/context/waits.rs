@@ -112,7 +112,7 @@ impl<T: DeserializeOwned> ExpectedEvent<T> {
             Came::Time => Outcome::TimedOut,
             // The value may be a secret, and serde's errors quote what they reject.
             Came::Value(json) => serde_json::from_str(&json).map_or_else(
-                |_| Outcome::Invalid(format!("its value is not a `{}`", std::any::type_name::<T>())),
+                |_| Outcome::Invalid(format!("its value is not a `{}`", disqualified::ShortName::of::<T>())),
                 Outcome::Accepted,
             ),
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::{Trouble, watch::CallWatchers};
+use super::{Driver, Trouble, watch::CallWatchers};
 use crate::{
     admission::Admission,
     crash::HookSlot,
@@ -48,6 +48,8 @@ pub struct Environment {
     pub running_tasks: Registry<()>,
     pub waiters: super::Waiters,
     pub upgrade: Upgrade,
+    /// Starts the undos that a call has just come to owe, if this replica has their code.
+    pub start_undos: Box<dyn Fn(Driver) + Send + Sync>,
 }
 
 /// A client's request, joined to the item that it calls.
@@ -87,7 +89,7 @@ impl Job {
         Ending { cause, ran }.tell(&self.addressee(call))
     }
 
-    /// The cause for refusing the call as a task, if its arguments are too large to store.
+    /// The cause for refusing a call that must store its arguments, if they are too large.
     pub fn excess_as_task(&self) -> Option<Cause> {
         let extras = self.subject.extras().map_or(0, |extras| extras.text().len());
         let (bytes, limit) = (self.subject.arguments_text().len() + extras, self.env.limits.task_arguments_bytes);

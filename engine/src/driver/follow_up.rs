@@ -22,6 +22,9 @@ impl Driver {
         self.report(|reporter| sent.happened.iter().for_each(|happened| self.tell(reporter, sent, happened)));
         self.has_reported_end |= has(|it| matches!(it, Happened::Ended(_) | Happened::EndedLate(_)));
 
+        if self.summary().owes_undos() && has(|it| matches!(it, Happened::Ended(_) | Happened::UndosAsked)) {
+            (self.env.start_undos)(self.for_nobody());
+        }
         if !sent.closes_pages.is_empty() {
             Box::pin(self.env.pages.close_briefly(sent.closes_pages.clone())).await;
         }
@@ -93,6 +96,13 @@ impl Driver {
             Happened::ReviewOpened { number, .. } => self.tell_of_review(reporter, *number, ReviewStage::Opened),
             Happened::Voted { review, .. } => self.tell_of_review(reporter, *review, ReviewStage::Voted),
             Happened::ReviewExpired { review } => self.tell_of_review(reporter, *review, ReviewStage::Expired),
+            Happened::UndoFinished { step, error } => {
+                reporter.observe(EventKind::Undo { step, failed: error.is_some() })
+            }
+            Happened::UndosGivenUp => {
+                reporter.observe(EventKind::UndoGivenUp);
+                reporter.audit_ending(sent.attempt, CallOutcome::Unknown);
+            }
             Happened::Cancelled => reporter.observe(EventKind::TaskCancelled),
             Happened::Revoked { by, reason } => {
                 reporter.observe(EventKind::Revoked);

@@ -130,6 +130,11 @@ impl Driver {
         }
     }
 
+    /// A driver of the same call, as this one has seen it, for no client.
+    fn for_nobody(&self) -> Self {
+        Self::of(self.env.clone(), self.key.clone(), self.call.clone(), self.version.clone(), Actor::Nobody)
+    }
+
     /// The driver of a call that is not stored yet, for the attempt that runs its first round.
     pub fn of_new(job: Arc<Job>, new: NewCall, attempt: Attempt) -> Self {
         let (env, key) = (job.env.clone(), new.address.key());
@@ -184,7 +189,7 @@ impl Driver {
     pub async fn apply_by(&mut self, input: Input<'_>, mut by: Instant) -> Result<(Then, Option<RoundPlace>), Trouble> {
         let (mut place, mut no_room) = (None, None);
         loop {
-            if !matches!(input, Input::Round(..)) {
+            if !matches!(input, Input::Round(..) | Input::Undo(_)) {
                 self.attempt = format::new_attempt();
             }
             let then = match self.decide(input, no_room) {

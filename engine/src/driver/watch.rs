@@ -18,7 +18,10 @@ use crate::{
         registry::{Registration, Registry},
         watchers::Watchers,
     },
-    log::{Handle, RoundId, format::Stage},
+    log::{
+        Handle, RoundId,
+        format::{Stage, Summary},
+    },
     machine::Input,
     reply::Final,
     storage::{BRIEFLY, deadline},
@@ -61,6 +64,7 @@ impl Driver {
                 let position = if state.stage == Stage::Running { task.activity.changed_ms } else { self.call.log_len };
                 format!("{name} {position} {:?} {} {}", self.call.read_in, task.is_stopping, self.runs_here())
             }
+            None if let Some(undos) = &state.undos => format!("{name} {} {}", undos.is_owed, undos.is_delayed),
             None if heeds_lease => format!("{name} {:?}", summary.lease),
             None => name,
         }
@@ -70,8 +74,7 @@ impl Driver {
     /// Meanwhile the watcher does what comes due.
     pub async fn wait_for_change(&mut self, heeds_lease: bool) -> Result<(), Trouble> {
         let seen = self.signature(heeds_lease);
-        let watcher =
-            Self::of(self.env.clone(), self.key.clone(), self.call.clone(), self.version.clone(), Actor::Nobody);
+        let watcher = self.for_nobody();
         let watching = watcher.clone().watch(seen.clone(), heeds_lease);
         let found = self.env.watchers.join(&seen, watcher, watching).await;
         let Changed { driver, is_heard } =
@@ -83,6 +86,16 @@ impl Driver {
             timeout(BRIEFLY, Box::pin(self.wait_for_change(false))).await.unwrap_or(Ok(()))?;
         }
         Ok(())
+    }
+
+    /// Waits for the undos of a call that has ended, until they have all run or one has to be tried again. It waits no
+    /// longer than for a task.
+    pub async fn wait_for_undos(&mut self) {
+        let (longest, admission) = (self.env.timing.task_wait, self.env.admission.clone());
+        let is_prompt =
+            |call: &Summary| call.is_undoing() && call.state.undos.as_ref().is_some_and(|it| !it.is_delayed);
+        let waiting = async { while is_prompt(self.summary()) && self.wait_for_change(false).await.is_ok() {} };
+        admission.unless_halted(timeout(longest, waiting)).await;
     }
 
     async fn watch(mut self, seen: String, heeds_lease: bool) -> Result<Changed, Trouble> {

@@ -70,7 +70,7 @@ impl Cause {
             Self::TaskShutDown => format!("This task of {item} stopped because its replica was shutting down."),
             Self::NoRoomForTask(no_room) => format!("{no_room} So {item} was not started."),
             Self::ArgumentsOverLimit { bytes, limit } => format!(
-                "The arguments of {item} have {bytes} bytes, over the limit of {limit} for a task \
+                "The arguments of {item} have {bytes} bytes, over the limit of {limit} for a task or a tool with undos \
                  (Limits::task_arguments_bytes)."
             ),
             Self::TaskNotStored(trouble) => format!("{trouble} So {item} was not started."),

@@ -5,7 +5,10 @@ mod causes;
 mod steps;
 mod words;
 
-pub use self::{steps::list, words::Addressee};
+pub use self::{
+    steps::{list, undo_report},
+    words::Addressee,
+};
 use crate::{
     error::Failure,
     log::format::{Answered, Intervention, Unreadable},

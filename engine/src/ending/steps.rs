@@ -1,7 +1,10 @@
 //! The steps of a call, in words.
 
 use super::Ran;
-use crate::quote::quote_briefly;
+use crate::{
+    log::undo::{UndoState, Undos},
+    quote::quote_briefly,
+};
 
 const MOST_NAMES: usize = 20;
 
@@ -24,10 +27,23 @@ impl Ran {
 
     fn steps(&self, finished_words: &str, unfinished_words: &str) -> Vec<String> {
         let Self::Steps { finished, unfinished } = self else { return Vec::new() };
-        let kinds = [(finished_words, finished), (unfinished_words, unfinished)];
-        let kinds = kinds.into_iter().filter(|(_, names)| !names.is_empty());
-        kinds.map(|(kind, names)| format!("Steps that {kind}: {}.", list(names))).collect()
+        sentences([(finished_words, finished), (unfinished_words, unfinished)])
     }
+}
+
+/// What has been undone of a call that has ended, and what has not.
+pub fn undo_report(Undos { pending, undone, state, .. }: &Undos) -> String {
+    let rest = match state {
+        UndoState::Owed => "are still being undone",
+        UndoState::GivenUp => "could not be undone, and are left to an operator",
+        UndoState::NotOwed => "were not undone",
+    };
+    sentences([("were undone", undone), (rest, pending)]).join(" ")
+}
+
+fn sentences(kinds: [(&str, &Vec<String>); 2]) -> Vec<String> {
+    let kinds = kinds.into_iter().filter(|(_, names)| !names.is_empty());
+    kinds.map(|(kind, names)| format!("Steps that {kind}: {}.", list(names))).collect()
 }
 
 /// Lists steps by name. The names are escaped, since they often hold an id that the model chose.

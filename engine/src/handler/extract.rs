@@ -10,7 +10,8 @@ use super::{ArgumentsType, Resolved, Type};
 use crate::{ask::Outcome, context::Context, error::Result, item::Item, json::RawJson, subject::Subject};
 
 /// A parameter of a handler or resolver: [`Args`], [`State`], [`Resolve`], [`Outcome`], [`Context`]
-/// or [`ToolCall`]. It cannot be implemented elsewhere; write a resolver to provide your own type.
+/// or [`ToolCall`], or in an undo [`Undo`](crate::Undo). It cannot be implemented elsewhere; write a resolver to
+/// provide your own type.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a parameter of a handler or resolver",
     label = "this function takes `{Self}`",
@@ -32,6 +33,7 @@ pub enum Need {
     Resolved { value: Type, required: bool },
     Context,
     ToolCall,
+    Undo,
 }
 
 /// What a function's parameters are taken from.

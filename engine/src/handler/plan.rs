@@ -201,6 +201,9 @@ impl Planner<'_> {
                 Need::ToolCall if !self.is_tool => {
                     return Err(format!("{who} takes `ToolCall`, which only tools have"));
                 }
+                Need::Undo => {
+                    return Err(format!("{who} takes `Undo`, which only a function given to `Tool::undo` has"));
+                }
                 Need::Arguments(arguments) => {
                     self.wanted_arguments.extend(user.clone().map(|name| (name, arguments.clone())))
                 }

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 
-use super::{HeaderArgument, completion::Completer, headers::Annotations, output, template::Template};
+use super::{HeaderArgument, completion::Completer, headers::Annotations, output, template::Template, undo};
 use crate::{
     content::{Icon, Message, ResourceContent},
     error::BuildError,
@@ -14,7 +14,7 @@ use crate::{
     json::RawJson,
     schema::plain_input,
     secrets::Secrets,
-    subject::{Tasking, Terms},
+    subject::{StepNames, Tasking, Terms},
     timing::{self, Timing},
 };
 
@@ -33,6 +33,7 @@ pub struct Draft {
     pub definition: Option<RawJson>,
     pub handler: Function<Returned>,
     pub resolvers: Vec<Arc<Resolver>>,
+    pub undos: Vec<(StepNames, Function<()>)>,
     pub completers: Vec<(String, Completer)>,
     pub input_schema: Option<Value>,
     pub secret_names: Vec<String>,
@@ -54,6 +55,8 @@ pub struct Endpoint {
     pub listing: RawJson,
     pub handler: Function<Returned>,
     pub plan: Plan,
+    /// In the order of those in its terms.
+    pub undos: Vec<Function<()>>,
     pub arguments: Arguments,
     pub template: Option<Template>,
     pub completers: Vec<(String, Completer)>,
@@ -64,6 +67,18 @@ pub struct Endpoint {
     pub header_arguments: Vec<HeaderArgument>,
     /// A caller needs all of these. Each is a scope-token, so it can stand in a challenge unescaped.
     pub scopes: Vec<String>,
+}
+
+impl Endpoint {
+    /// Whether its handler, one of its resolvers or a guard could ask anything.
+    pub fn can_ask(&self) -> bool {
+        let may_ask = |resolver: &Resolver| {
+            resolver.asks.is_some()
+                && (resolver.named_tools.is_empty() || resolver.named_tools.contains(&self.terms.item.name))
+        };
+        self.handler.needs.iter().any(|need| matches!(need, Need::Context))
+            || self.plan.nodes.iter().any(|node| may_ask(&node.resolver))
+    }
 }
 
 impl fmt::Debug for Draft {
@@ -79,6 +94,7 @@ impl Draft {
             definition: None,
             handler,
             resolvers: Vec::new(),
+            undos: Vec::new(),
             completers: Vec::new(),
             input_schema: None,
             secret_names: Vec::new(),
@@ -161,6 +177,8 @@ impl Draft {
         if let Some((name, lack)) = wanted.iter().find_map(|(name, other)| Some((name, arguments.lack_for(other)?))) {
             return Err(format!("the resolver `{name}` wants {lack}, which this lacks"));
         }
+        undo::check(&self.undos, server, &arguments)?;
+        let (undone_steps, undos) = self.undos.into_iter().unzip();
         let schema = &arguments.schema;
         let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
         let is_known = |name: &String| schema["properties"].get(name).is_some() || variables.contains(name);
@@ -221,9 +239,11 @@ impl Draft {
                 review_ttl: server.has_reviews.then_some(timing.review_ttl),
                 reserved_names: plan.question_names(),
                 secrets: Secrets::new(self.secret_names, schema),
+                undos: undone_steps,
             }),
             handler,
             plan,
+            undos,
             arguments,
             template,
             completers: self.completers,

@@ -9,6 +9,7 @@ mod resource;
 mod template;
 mod tool;
 mod tool_output;
+mod undo;
 
 pub use self::{
     completion::Completion,
@@ -18,6 +19,7 @@ pub use self::{
     resource::{IntoResourceContents, Resource},
     tool::Tool,
     tool_output::{IntoToolOutput, Json, ToolOutput},
+    undo::Undo,
 };
 
 /// The builder methods that tools, prompts and resources share.
@@ -56,6 +58,9 @@ macro_rules! common_methods {
         }
 
         /// Binds handles to this revision. Change it when new code must not resume old calls.
+        ///
+        /// A tool can be registered in several revisions, oldest first. New calls get the last, and those that have
+        /// begun get their own.
         pub fn revision(mut self, revision: impl Into<String>) -> Self {
             self.0.revision = Some(revision.into());
             self

@@ -198,7 +198,7 @@ impl Tool {
 
     /// Sets how long its questions wait for their answers, and its replies are kept, in place of the
     /// server's times to live for [calls](crate::ServerBuilder::ttl) and for
-    /// [tasks](crate::ServerBuilder::task_ttl).
+    /// [tasks](crate::ServerBuilder::task_ttl). A question can have [its own deadline](crate::Elicit::within).
     pub fn ttl(mut self, ttl: Duration) -> Self {
         self.0.ttl = Some(ttl);
         self
@@ -206,7 +206,7 @@ impl Tool {
 
     /// Keeps its result, such as a password, out of the store. The first request gets it, and a
     /// duplicate is told that the tool ran. An error's text is still stored. So are the values of steps
-    /// and memos, if a question follows them or the tool is resumable.
+    /// and memos, if a question follows them or the tool is resumable or has undos.
     ///
     /// A [task's](Self::task) result goes to one request that is waiting on the replica that runs it, or to nobody.
     pub fn secret_result(mut self) -> Self {

@@ -8,6 +8,9 @@ use serde_json::Value;
 use super::Returned;
 use crate::{content::Content, error::Result, handler::schema_for, json::RawJson, schema::portable_output};
 
+const NOT_JSON: &str = "The tool ran, but its result is not JSON, which is the server's fault. Whatever it did has been \
+                        done, and calling it again would repeat that.";
+
 /// Typed output: structured content with its schema, and the same JSON as text.
 ///
 /// ```
@@ -128,8 +131,14 @@ tool_outputs! {
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + JsonSchema + 'static> IntoToolOutput for Json<T> {
     fn into_tool_output(self) -> Result<ToolOutput> {
-        let value = serde_json::to_value(self.0)?;
-        Ok(ToolOutput::new([value.to_string()]).structured(value))
+        // An `Err` would have the call's steps undone, although its handler has succeeded.
+        Ok(match serde_json::to_value(self.0) {
+            Ok(value) => ToolOutput::new([value.to_string()]).structured(value),
+            Err(error) => {
+                tracing::error!(%error, "a tool's result is not JSON");
+                ToolOutput::new([NOT_JSON]).error()
+            }
+        })
     }
 
     fn output_schema() -> Option<Value> {

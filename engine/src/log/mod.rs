@@ -8,6 +8,7 @@ pub mod review;
 pub mod state;
 pub mod task;
 mod token;
+pub mod undo;
 pub mod waits;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};

@@ -13,6 +13,8 @@
 //! it waits, and `Cancelled`, after which no round starts. A task that waits for [reviews](super::review) gets its
 //! answers from `Voted` and `Expired`, and one that [waits](super::waits) goes on after `WaitOver` or `Delivered`.
 //!
+//! A call that is done can still owe [undos](super::undo).
+//!
 //! The first round has number 0, and the handle for round `n` is given out when round `n - 1` suspends.
 
 use std::sync::Arc;
@@ -21,10 +23,11 @@ use super::{
     RoundId,
     format::{
         Attempt, CallEvent, CallOutcome, Caller, End, Entry, Epoch, Header, Intervention, Note, Open, OpenKind,
-        Unreadable,
+        TaskHeader, Unreadable,
     },
     review::{Review, Reviews},
     task::TaskState,
+    undo::{UndoState, Undos},
 };
 
 #[derive(Clone, Debug)]
@@ -35,7 +38,8 @@ pub struct Log {
     pub settlement: Option<Arc<Intervention>>,
     /// The credentials and capabilities of the last client. Only an unattended task records them.
     pub caller: Option<Arc<Caller>>,
-    /// The parameters that a task has stored beside its arguments.
+    /// The arguments as JSON, if the call is a task or may owe undos, and any parameters beside them.
+    pub arguments: Option<Arc<str>>,
     pub extras: Option<String>,
     /// Where a task's arguments have secrets that their names do not give away.
     pub secrets: Option<String>,
@@ -48,6 +52,7 @@ pub struct Log {
     /// The writer of a round that someone else has ended, and that round's outcome if it has come since.
     pub cut_short: Option<Writer>,
     pub late_outcome: Option<CallOutcome>,
+    pub undos: Undos,
     /// Every attempt that has been a round's writer.
     writers: Vec<Attempt>,
     /// For each closed round, the attempt that closed it and its reply.
@@ -127,6 +132,7 @@ impl Log {
             revocation: None,
             settlement: None,
             caller: None,
+            arguments: None,
             extras: None,
             secrets: None,
             written_in: None,
@@ -134,6 +140,7 @@ impl Log {
             last_doubt: None,
             cut_short: None,
             late_outcome: None,
+            undos: Undos::default(),
             writers: vec![attempt],
             replies: Vec::new(),
             phase: Phase::Running(Writer::new(attempt, false, 0)),
@@ -174,13 +181,17 @@ impl Log {
             (_, _, entry @ Entry::Event(CallEvent::Delivered { .. })) if !is_done => return Ok(Some(entry)),
             (_, _, Entry::Event(CallEvent::Ended(end))) if !is_done => {
                 self.cut_short = self.writer().filter(|writer| writer.attempt != attempt);
+                self.undos.end(&end);
                 self.close(attempt, Closed::Ended(end.into()), Phase::Done);
             }
+            (Phase::Done, _, Entry::Event(CallEvent::Undo(event))) => self.undos.apply(attempt, event)?,
             (Phase::Done, _, Entry::Event(CallEvent::EndedLate(outcome))) => self.late_outcome = Some(outcome),
             (_, _, Entry::Note(Note::Caller(caller))) => self.caller = Some(caller.into()),
             (_, _, Entry::Note(Note::Extras(extras))) => self.extras = Some(extras),
             (_, _, Entry::Note(Note::Secrets(places))) => self.secrets = Some(places),
-            (_, _, Entry::Note(Note::Settled(settlement))) => self.settlement = Some(settlement.into()),
+            (_, _, Entry::Note(Note::Settled(settlement))) => {
+                (self.settlement, self.undos.state) = (Some(settlement.into()), UndoState::NotOwed);
+            }
             (_, _, Entry::Note(Note::Revoked(revocation))) => self.revocation = Some(revocation.into()),
             (Phase::Running(writer), _, entry) if writer.attempt == attempt => {
                 return self.apply_of_writer(attempt, entry);
@@ -194,9 +205,7 @@ impl Log {
     }
 
     fn apply_of_writer(&mut self, attempt: Attempt, entry: Entry) -> Result<Option<Entry>, Unreadable> {
-        let (Phase::Running(writer), round) = (&mut self.phase, self.replies.len() as u32) else {
-            return Err(Unreadable::Order);
-        };
+        let Phase::Running(writer) = &mut self.phase else { return Err(Unreadable::Order) };
         match entry {
             Entry::Event(CallEvent::Heartbeat) => {
                 (writer.is_interrupted, writer.is_interrupted_for_good) = (false, false)
@@ -206,12 +215,10 @@ impl Log {
             Entry::Note(Note::Epoch(epoch)) => self.written_in = Some(epoch),
             Entry::Note(Note::Adopted) | Entry::Event(CallEvent::Waits(_)) => return Ok(Some(entry)),
             Entry::Event(CallEvent::BecameTask(header)) if self.task.is_none() => {
-                self.task = Some(Box::new(TaskState::new(header, round)));
-                return self.suspend(attempt, Closed::BecameTask, Vec::new());
+                return self.become_task(attempt, header, Vec::new());
             }
             Entry::Event(CallEvent::BecameTaskAtReviews(header, open)) if self.task.is_none() => {
-                self.task = Some(Box::new(TaskState::new(header, round)));
-                return self.suspend(attempt, Closed::BecameTask, open);
+                return self.become_task(attempt, header, open);
             }
             Entry::Event(CallEvent::Joined { sealed_secret }) if self.task.is_none() => {
                 self.close(attempt, Closed::Joined { sealed_secret }, Phase::Done);
@@ -238,6 +245,10 @@ impl Log {
                     }
                     (Entry::Event(CallEvent::Reopened { name, .. }), Some(task)) => task.reviews.void(name),
                     (Entry::Event(CallEvent::MadeFinal { name, .. }), Some(task)) => task.reviews.make_final(name),
+                    (Entry::Note(Note::Undoable(step)), _) => self.undos.pending.push(step.clone()),
+                    (Entry::Note(Note::Arguments(arguments, extras)), _) => {
+                        (self.arguments, self.extras) = (Some(arguments.as_str().into()), extras.clone());
+                    }
                     _ => {}
                 }
                 return Ok(Some(entry));
@@ -245,6 +256,17 @@ impl Log {
             Entry::Event(_) => return Err(Unreadable::Order),
         }
         Ok(None)
+    }
+
+    fn become_task(
+        &mut self,
+        attempt: Attempt,
+        header: TaskHeader,
+        open: Vec<Open>,
+    ) -> Result<Option<Entry>, Unreadable> {
+        self.task = Some(Box::new(TaskState::new(&header, self.replies.len() as u32)));
+        self.arguments = Some(header.arguments.into());
+        self.suspend(attempt, Closed::BecameTask, open)
     }
 
     fn start_writing(&mut self, writer: Writer, entry: Entry) -> Result<Option<Entry>, Unreadable> {

@@ -1,6 +1,6 @@
 //! The extra state of a call that has become a task, and the ids by which clients refer to a task and its questions.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt};
 
 use uuid::Uuid;
 
@@ -45,8 +45,6 @@ pub fn question_key(name: &str, round: RoundId) -> String {
 
 #[derive(Clone, Debug)]
 pub struct TaskState {
-    /// The call's arguments as JSON.
-    pub arguments: Arc<str>,
     pub ttl_ms: u64,
     pub created_unix_ms: u64,
     /// The number of the round in which the call became a task.
@@ -78,9 +76,9 @@ impl Given {
 }
 
 impl TaskState {
-    pub(super) fn new(TaskHeader { arguments, ttl_ms, created_unix_ms, .. }: TaskHeader, since: u32) -> Self {
-        let (arguments, reviews, given) = (arguments.into(), Reviews::default(), BTreeMap::new());
-        Self { arguments, ttl_ms, created_unix_ms, since, has_started: false, is_cancelled: false, reviews, given }
+    pub(super) fn new(&TaskHeader { ttl_ms, created_unix_ms, .. }: &TaskHeader, since: u32) -> Self {
+        let (reviews, given) = Default::default();
+        Self { ttl_ms, created_unix_ms, since, has_started: false, is_cancelled: false, reviews, given }
     }
 
     /// Records an answer. The first one wins, except that a page's completion may follow the consent to open the page.

@@ -6,21 +6,22 @@ use serde_json::json;
 
 use super::{CallRecord, Limit, answers::is_consented, pages_among, repeats};
 use crate::{
-    ending::list,
+    ending::{list, undo_report},
     json::{Digest, Hasher},
     log::{
         self,
         format::{
-            Activity, CallOutcome, Caller, LogSummary, OpenKind, OpenReview, Owner, Stage, Summary, TaskSummary, Wait,
-            WaitKind,
+            Activity, CallOutcome, Caller, LogSummary, OpenKind, OpenReview, Owner, Stage, Summary, TaskSummary,
+            UndoSummary, Wait, WaitKind,
         },
         state::{Closed, Log},
         task::TaskState,
+        undo::UndoState,
     },
 };
 
 pub const DAY_MS: u64 = 24 * 60 * 60 * 1000;
-/// How long a call that is unfinished, or whose outcome is unknown, is kept after its last change.
+/// How long a call that is unfinished, has an unknown outcome or owes an undo is kept after its last change.
 const UNFINISHED_MS: u64 = 30 * DAY_MS;
 /// A creation must land within this time, and its record outlasts that. Otherwise:
 ///
@@ -46,6 +47,7 @@ pub(super) fn summarize(call: &CallRecord, log: &Log) -> LogSummary {
         (Some(writer), _) if writer.is_interrupted => Stage::Interrupted,
         (Some(_), _) => Stage::Running,
         (_, Some(Closed::Joined { .. })) => Stage::Done(CallOutcome::Joined),
+        _ if log.undos.state == UndoState::GivenUp => Stage::Done(CallOutcome::Unknown),
         (_, Some(Closed::Ended(end))) => {
             let settled = log.settlement.as_ref().map(|_| CallOutcome::Settled);
             Stage::Done(log.late_outcome.or(settled).unwrap_or(end.outcome))
@@ -63,7 +65,19 @@ pub(super) fn summarize(call: &CallRecord, log: &Log) -> LogSummary {
         can_be_continued: repeats::can_be_continued(log, &call.memory),
         has_personal_answers: call.memory.has_personal_answers,
         task: log.task.as_deref().map(|task| summarize_task(call, log, task, stage).into()),
+        undos: summarize_undos(log).map(Box::new),
     }
+}
+
+fn summarize_undos(log: &Log) -> Option<UndoSummary> {
+    let (undos, Closed::Ended(end)) = (&log.undos, log.last_reply()?) else { return None };
+    let has_steps = !(undos.pending.is_empty() && undos.undone.is_empty());
+    (has_steps && (!end.is_returned || undos.is_asked)).then(|| UndoSummary {
+        is_owed: undos.state == UndoState::Owed,
+        is_asked: undos.is_asked,
+        is_delayed: undos.tries > u32::from(undos.runner.is_some()),
+        report: undo_report(undos),
+    })
 }
 
 fn waits_in_words(waits: &[Wait]) -> Option<String> {
@@ -235,14 +249,16 @@ impl Labels {
         let mut labels: Vec<_> = list.cloned().into_iter().chain(counted).map(|it| (it, summary.created_us)).collect();
 
         let can_start = task.filter(|task| task.is_ready && summary.is_unattended());
-        let due = summary.state.due_ms.into_iter().chain(can_start.map(|_| summary.updated_ms + HEAD_START_MS)).min();
+        let can_start = can_start.map(|_| summary.updated_ms + HEAD_START_MS);
+        let undo = summary.owes_undos().then_some(summary.undo_at_ms);
+        let due = [summary.state.due_ms, can_start, undo].into_iter().flatten().min();
         labels.extend(due.map(|due| (self.due.clone(), due.max(summary.updated_ms.min(now_ms)))));
         let tenant = summary.owner.as_ref().and_then(|owner| owner.tenant.as_deref());
         for review in task.iter().flat_map(|task| &task.open_reviews) {
             labels.push((self.inbox(tenant, &review.group), review.opened_ms));
         }
 
-        let log_until = match is_done && !is_unknown {
+        let log_until = match is_done && !is_unknown && !summary.owes_undos() {
             true => summary.expires_ms,
             false => (summary.updated_ms + UNFINISHED_MS).max(summary.expires_ms + DAY_MS),
         };

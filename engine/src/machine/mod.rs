@@ -68,7 +68,10 @@ pub enum Input<'a> {
     Settle {
         by: &'a str,
         note: &'a str,
+        undoes: bool,
     },
+    /// A word from a replica that has come to its undos.
+    Undo(UndoNews<'a>),
     /// The legacy request that alone could answer this round has ended.
     Abandon(RoundId),
     /// Its result has been given to a client that is connected, or has turned out not to be.
@@ -123,6 +126,19 @@ pub enum News<'a> {
     Halted,
 }
 
+#[derive(Clone, Copy)]
+pub enum UndoNews<'a> {
+    /// It can make a try.
+    Ready,
+    /// It lacks their code.
+    Unable,
+    Alive,
+    Finished {
+        step: &'a str,
+        error: Option<&'a str>,
+    },
+}
+
 pub struct NewTask {
     pub header: TaskHeader,
     /// What its later rounds need beside its arguments.
@@ -141,6 +157,7 @@ pub struct Abilities<'a> {
     pub code: Option<&'a Terms>,
     /// Why it cannot start a round now.
     pub no_room: Option<NoRoom>,
+
     /// Whether it is running a round of this task.
     pub runs_here: bool,
     pub client_is_legacy: bool,
@@ -171,6 +188,7 @@ pub enum Edit {
     LeaseUntil(u64),
     ExpiresAt(u64),
     TimeToLive(u64),
+    UndoAt(u64),
     Activity(Activity),
     SealedSecret(Option<[u8; 16]>),
     Large,
@@ -204,6 +222,8 @@ pub enum Then {
     Declined,
     /// The writer runs the round that it has just claimed or taken over.
     Run,
+    /// The writer tries the next undo.
+    Undo,
     /// A round is running.
     Wait,
     /// The round needs only the completions of its pages.

@@ -65,6 +65,7 @@ impl CallRecord {
             expires_ms: created_us / 1000 + ttl_ms,
             ttl_ms,
             lease: None,
+            undo_at_ms: 0,
             identity,
             is_delivered: false,
             is_large: false,
@@ -159,6 +160,7 @@ impl CallRecord {
                 }
             }
             Edit::ExpiresAt(expires_ms) => summary.expires_ms = expires_ms,
+            Edit::UndoAt(at_ms) => summary.undo_at_ms = at_ms,
             Edit::TimeToLive(ttl_ms) => summary.ttl_ms = ttl_ms,
             Edit::Activity(activity) => summary.state.task.iter_mut().for_each(|task| task.activity = activity.clone()),
             Edit::SealedSecret(secret) => summary.identity.iter_mut().for_each(|it| it.sealed_secret = secret),

@@ -18,6 +18,7 @@ use crate::{
         self, CallId, Handle,
         format::{CallOutcome, Stage, Summary},
         state::{Closed, Log},
+        undo::Undos,
     },
     principal::Principal,
     quote::quote,
@@ -51,7 +52,10 @@ pub(super) fn may_have_run(log: &Log, memory: &Memory) -> bool {
         _ => false,
     };
     let is_unknown = matches!(log.last_reply(), Some(Closed::Ended(end)) if end.outcome == CallOutcome::Unknown);
-    is_unknown || !memory.has_run_nothing() || (has_run_code && !is_refused_by_caller(memory))
+    let steps_that_count = || memory.steps().iter().filter(|(_, has_succeeded)| *has_succeeded != Some(false)).count();
+    let Undos { pending, undone, .. } = &log.undos;
+    let is_all_undone = pending.is_empty() && !undone.is_empty() && undone.len() == steps_that_count();
+    is_unknown || !(is_all_undone || (memory.has_run_nothing() && (!has_run_code || is_refused_by_caller(memory))))
 }
 
 pub(super) fn can_be_continued(log: &Log, memory: &Memory) -> bool {

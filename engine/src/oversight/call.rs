@@ -190,6 +190,7 @@ pub struct CallDetails {
     pub(super) steps: Vec<StepSummary>,
     pub(super) reviews: Vec<Review>,
     pub(super) history: Vec<Happening>,
+    pub(super) can_be_undone: bool,
 }
 
 impl CallDetails {
@@ -213,7 +214,8 @@ impl CallDetails {
         &self.questions
     }
 
-    /// The recorded steps, oldest first. Unless the tool is resumable, a round records its steps only when it ends.
+    /// The recorded steps, oldest first. Unless the tool is resumable or has undos, a round records its steps only when it
+    /// ends.
     pub fn steps(&self) -> &[StepSummary] {
         &self.steps
     }
@@ -222,6 +224,11 @@ impl CallDetails {
     /// that.
     pub fn reviews(&self) -> &[Review] {
         &self.reviews
+    }
+
+    /// Whether it awaits an operator, and has steps that [undos](super::Operator::settle_and_undo) could take back.
+    pub fn can_be_undone(&self) -> bool {
+        self.can_be_undone
     }
 
     /// What has happened to the call, oldest first.
@@ -317,6 +324,8 @@ pub enum StepState {
     Succeeded,
     /// It gave an error.
     Failed,
+    /// It gave a value, and has been [undone](crate::Tool::undo).
+    Undone,
 }
 
-named!(StepState { Started: "started", Succeeded: "succeeded", Failed: "failed" });
+named!(StepState { Started: "started", Succeeded: "succeeded", Failed: "failed", Undone: "undone" });

@@ -1,9 +1,11 @@
 //! One call in full, from its card and from its log if that is still there.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::{
-    Call, CallDetails, OpenQuestion, QuestionKind, Review, StepState, StepSummary, history::history,
+    Call, CallDetails, CallOutcome, OpenQuestion, QuestionKind, Review, StepState, StepSummary, history::history,
     review::arguments_of,
 };
 use crate::{
@@ -24,6 +26,8 @@ pub(super) fn of(driver: &Driver) -> CallDetails {
         steps: steps(record),
         reviews: Review::all_of(record, |_, _| true),
         history: history(&record.summary),
+        can_be_undone: call.outcome() == Some(CallOutcome::Unknown)
+            && record.log.as_ref().is_some_and(|log| !log.undos.pending.is_empty()),
         call,
     }
 }
@@ -38,11 +42,16 @@ fn steps(call: &CallRecord) -> Vec<StepSummary> {
     let summary = |name: &String, succeeded| StepSummary { name: name.clone(), state: state(succeeded) };
     let logged = call.memory.steps().into_iter().map(|(name, succeeded)| summary(name, succeeded));
     let mut steps: Vec<_> = logged.collect();
+    let undone: HashSet<_> = call.log.iter().flat_map(|log| &log.undos.undone).collect();
+    steps.iter_mut().filter(|step| undone.contains(&step.name)).for_each(|step| step.state = StepState::Undone);
     let logged = steps.len();
     for (_, happened) in call.summary.history.0.iter().filter(|_| call.summary.is_done()) {
         let step = match happened {
             Happened::StepStarted { step } => summary(step, None),
             Happened::StepFinished { step, succeeded } => summary(step, *succeeded),
+            Happened::UndoFinished { step, error: None } => {
+                StepSummary { name: step.clone(), state: StepState::Undone }
+            }
             _ => continue,
         };
         match steps.iter().position(|known| known.name == step.name) {

@@ -82,6 +82,12 @@ fn in_words(happened: &Happened, by_caller: &str) -> String {
         Happened::Waited { name: event, .. } => format!("It waited for the event {}.", name(event)),
         Happened::WaitOver { name: wait } => format!("The time of {} was over.", name(wait)),
         Happened::EventDelivered => "An event was delivered.".into(),
+        Happened::UndosAsked => "The operator asked for its steps to be undone.".into(),
+        Happened::UndoFinished { step, error: None } => format!("The step {} was undone.", name(step)),
+        Happened::UndoFinished { step, error: Some(error) } => {
+            format!("The undo of the step {} failed{}", name(step), showing(error))
+        }
+        Happened::UndosGivenUp => "Its remaining steps could not be undone, and are left to an operator.".into(),
         Happened::Paused => "It paused for its replica's shutdown.".into(),
         Happened::Interrupted { is_final: true } => "Its round was interrupted, and will not be taken over.".into(),
         Happened::Interrupted { .. } => "Its round was interrupted.".into(),

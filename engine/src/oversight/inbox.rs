@@ -14,6 +14,9 @@ use crate::{
     principal::Principal,
 };
 
+const OTHER_REVISION: &str = "Note: this call is of a revision of its tool that this replica does not have. Unless \
+                              another has it, an approval will run nothing.";
+
 /// What one person may review; see [`Server::inbox`](crate::Server::inbox). Reading casts no vote and runs no call.
 ///
 /// ```
@@ -58,7 +61,7 @@ impl Inbox {
             let Some(driver) = load(self.server.env(), address, &self.visitor).await? else { return Ok(Vec::new()) };
             let is_open =
                 |log: &Log, it: &_| state_of(log, it) == ReviewState::Open && self.check_right(log, it).is_ok();
-            Ok(Review::all_of(&catch_up(driver).await?.call, is_open))
+            Ok(self.shown(&catch_up(driver).await?, is_open))
         };
         // One call that cannot be read must not hide the others.
         reading.await.or_else(|error: StoreError| if error.is_worth_retrying() { Err(error) } else { Ok(Vec::new()) })
@@ -83,7 +86,7 @@ impl Inbox {
     /// One review, however it stands, for as long as its call's result is kept.
     pub async fn review(&self, id: &str) -> Result<Review, ReviewError> {
         let id = ReviewId::parse(id).ok_or(ReviewError::Unknown)?;
-        show(&catch_up(self.call_of(id).await?).await?, id)
+        self.show(&catch_up(self.call_of(id).await?).await?, id)
     }
 
     /// Votes yes, and returns the review as it stands after the vote. The vote goes through even if this future is
@@ -108,7 +111,7 @@ impl Inbox {
         let mut driver = self.call_of(id).await?;
         let vote = Input::Vote { review: id.number, voter: &self.visitor, rejection: rejection.as_deref() };
         let then = driver.apply(vote).await.map_err(StoreError::from)?;
-        let review = show(&driver, id)?;
+        let review = self.show(&driver, id)?;
         match (then, review.state()) {
             (Then::Done, ReviewState::Open) => {}
             // The waker would end a rejected call, or start an unattended one, a moment later.
@@ -121,8 +124,17 @@ impl Inbox {
         }
         Ok(review)
     }
-}
 
-fn show(driver: &Driver, id: ReviewId) -> Result<Review, ReviewError> {
-    Review::all_of(&driver.call, |_, review| review.terms.number == id.number).pop().ok_or(ReviewError::Unknown)
+    fn show(&self, driver: &Driver, id: ReviewId) -> Result<Review, ReviewError> {
+        self.shown(driver, |_, review| review.terms.number == id.number).pop().ok_or(ReviewError::Unknown)
+    }
+
+    /// A vote is taken whatever this replica can run, since another may have the call's revision.
+    fn shown(&self, driver: &Driver, wanted: impl Fn(&Log, &review::Review) -> bool) -> Vec<Review> {
+        let mut reviews = Review::all_of(&driver.call, wanted);
+        if !driver.summary().is_done() && self.server.has_only_other_revisions(driver.summary()) {
+            reviews.iter_mut().for_each(|review| review.add_note(OTHER_REVISION));
+        }
+        reviews
+    }
 }

@@ -20,7 +20,7 @@ use crate::{
     storage::deadline,
 };
 
-/// What someone on call can see and do; see [`Server::operator`](crate::Server::operator). Nothing here runs a call.
+/// What someone on call can see and do; see [`Server::operator`](crate::Server::operator). Nothing here runs a handler.
 ///
 /// ```
 /// # use mrtr::{Principal, Server};
@@ -69,8 +69,9 @@ impl Operator {
 
     /// Lists stored calls, newest first.
     ///
-    /// A call is stored once it has asked, used a grant, become a task, started a step of a resumable tool, or ended
-    /// with an unknown outcome. It is listed for [some time](crate::ServerBuilder::history_ttl) after it has ended.
+    /// A call is stored once it has asked, used a grant, become a task, taken an event's token, started a step of a
+    /// tool that is resumable or has undos, or ended with an unknown outcome. It is listed for
+    /// [some time](crate::ServerBuilder::history_ttl) after it has ended.
     pub async fn calls(&self, filter: &CallFilter, cursor: Option<&str>) -> Result<Page<Call>, OperatorError> {
         let (env, labels) = (self.server.env(), &self.server.env().labels);
         let is_unknown = filter.outcome == Some(CallOutcome::Unknown) || filter.state == Some(CallState::Interrupted);
@@ -120,7 +121,14 @@ impl Operator {
     /// Records what really happened to a call whose outcome is unknown, and ends it if it is interrupted. A client that
     /// resends its answer is told the note, and so is the person who is asked about an identical call.
     pub async fn settle(&self, id: &str, note: &str) -> Result<Call, OperatorError> {
-        self.intervene(id, clean("note", note)?, |by, note| Input::Settle { by, note }).await
+        self.intervene(id, clean("note", note)?, |by, note| Input::Settle { by, note, undoes: false }).await
+    }
+
+    /// [Settles](Self::settle) a call, and has its successful steps [undone](crate::Tool::undo), if it
+    /// [can be](CallDetails::can_be_undone). A step whose outcome is unknown has no value to be undone with, so that one is
+    /// yours to see to. If an undo keeps failing, the call's outcome is unknown again.
+    pub async fn settle_and_undo(&self, id: &str, note: &str) -> Result<Call, OperatorError> {
+        self.intervene(id, clean("note", note)?, |by, note| Input::Settle { by, note, undoes: true }).await
     }
 
     async fn intervene(
@@ -133,6 +141,9 @@ impl Operator {
         let acting = async move {
             match driver.apply(act(&by, &text)).await.map_err(StoreError::from)? {
                 Then::Done => Ok(Call::of(&driver)),
+                _ if driver.summary().awaits_an_operator() && matches!(act(&by, &text), Input::Settle { .. }) => {
+                    Err(OperatorError::Invalid("this call has no step to undo, so settle it without that".into()))
+                }
                 _ => Err(OperatorError::WrongState(Call::of(&driver).state())),
             }
         };

@@ -153,7 +153,7 @@ impl Review {
         &self.message[..self.question_len]
     }
 
-    /// What mrtr has to add: that things have changed, or that the tool may already have run.
+    /// What mrtr has to add: for example that things have changed, or that the tool may already have run.
     pub fn note(&self) -> Option<&str> {
         Some(self.message[self.question_len..].trim_start()).filter(|note| !note.is_empty())
     }
@@ -201,8 +201,9 @@ impl Review {
 
 /// A task's whole arguments, with secrets masked, if its log is still there.
 pub(super) fn arguments_of(call: &CallRecord) -> Option<Value> {
-    let log = call.log.as_ref()?;
-    Some(secrets::masked(&log.task.as_ref()?.arguments, log.secrets.as_deref()))
+    // Only a task records where its secrets are.
+    let log = call.log.as_ref().filter(|log| log.task.is_some())?;
+    Some(secrets::masked(log.arguments.as_ref()?, log.secrets.as_deref()))
 }
 
 fn successor(log: &Log, review: &review::Review) -> Option<u64> {
@@ -223,6 +224,10 @@ pub(super) fn state_of(log: &Log, review: &review::Review) -> ReviewState {
 }
 
 impl Review {
+    pub(super) fn add_note(&mut self, note: &str) {
+        self.message.extend(["\n\n", note]);
+    }
+
     /// The call's reviews that are `wanted`, oldest first.
     pub(super) fn all_of(call: &CallRecord, wanted: impl Fn(&Log, &review::Review) -> bool) -> Vec<Self> {
         let Some(log) = &call.log else { return Vec::new() };

@@ -60,6 +60,8 @@ pub struct Memory {
     /// Whether an identical call has taken this call over.
     pub is_adopted: bool,
     pub waits: Waits,
+    /// Whether the log has the call's arguments.
+    pub has_arguments: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -172,6 +174,8 @@ impl Memory {
                 Asked { given: Some(given), .. } => given.has_counted = true,
                 asked => asked.counted_as = Some(fingerprint),
             },
+            Entry::Note(Note::Undoable(_)) => {}
+            Entry::Note(Note::Arguments(..)) => self.has_arguments = true,
             Entry::Note(Note::Adopted) => self.is_adopted = true,
             Entry::Note(Note::Memo(name)) => self.step(name).is_memo = true,
             Entry::Note(Note::MemoMadeFinal(name)) => self.step(name).is_final = true,
@@ -342,6 +346,11 @@ impl Memory {
         let mut steps: Vec<_> = self.steps.iter().filter(|(_, done)| !done.is_memo).collect();
         steps.sort_by_key(|(_, done)| done.position);
         steps.into_iter().map(|(name, done)| (name, done.has_succeeded())).collect()
+    }
+
+    /// A step's recorded value, as JSON.
+    pub fn value_of(&self, step: &str) -> Option<&str> {
+        self.steps.get(step)?.result.as_ref()?.as_deref().ok()
     }
 
     /// Whether a step has been dropped midway, or has said that it cannot tell what it did.

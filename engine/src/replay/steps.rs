@@ -107,6 +107,8 @@ impl Replay {
         };
         if work != Work::Step {
             self.record(Note::Memo(name.into()));
+        } else if result.is_ok() || fault == Some(StepFault::ValueLost) {
+            self.note_undo(name);
         }
         self.unrecorded_starts.remove(name);
         let result = result.map_err(|failure| StoredError { code: failure.code.0, message: failure.message });
@@ -115,6 +117,20 @@ impl Replay {
             (_, result) => CallEvent::StepFinished { name: name.into(), result },
         });
         self.result_of(name, work)
+    }
+
+    /// Records that a step which has succeeded has an undo, so that a replica without the tool's code knows it too.
+    fn note_undo(&mut self, step: &str) {
+        let subject = self.setting.subject.clone();
+        if subject.terms.undo_of(step).is_some() {
+            if !self.memory.has_arguments {
+                self.record(Note::Arguments(
+                    subject.arguments_text(),
+                    subject.extras().map(|extras| extras.text().into()),
+                ));
+            }
+            self.record(Note::Undoable(step.into()));
+        }
     }
 
     /// Hands over a recorded result. Work that has succeeded never gives an error, since the handler would take that to

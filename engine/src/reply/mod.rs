@@ -84,6 +84,16 @@ impl Final {
         Self::Result(if is_error { CallToolResult::error(Vec::new()) } else { CallToolResult::default() }.into())
     }
 
+    /// The reply with the engine's note after its own words.
+    pub(crate) fn followed_by(mut self, note: Option<&str>) -> Self {
+        match (&mut self, note) {
+            (Self::Result(result), Some(note)) => result.append_text(note),
+            (Self::Error(error), Some(note)) => error.message = format!("{} {note}", error.message).into(),
+            (_, None) => {}
+        }
+        self
+    }
+
     pub(crate) fn is_failure(&self) -> bool {
         matches!(self, Self::Error(_) | Self::Result(CallResult { is_error: true, .. }))
     }

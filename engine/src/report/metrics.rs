@@ -70,6 +70,8 @@ fn classify(kind: EventKind<'_>) -> (&'static str, Option<(Counter, &'static str
         EventKind::Review { stage, .. } => ("review", Some((REVIEW_STAGES, stage_label(stage)))),
         EventKind::Revoked => ("revoked", None),
         EventKind::Settled => ("settled", None),
+        EventKind::Undo { failed, .. } => (if failed { "undo_failed" } else { "undone" }, None),
+        EventKind::UndoGivenUp => ("undo_given_up", None),
         EventKind::Finished { failed } => ("finished", Some((CALLS_FINISHED, if failed { "true" } else { "false" }))),
     }
 }

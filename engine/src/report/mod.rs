@@ -42,6 +42,7 @@ fn observe(observers: &[Observer], event: &Event<'_>) {
         | EventKind::TakenOver
         | EventKind::InDoubt
         | EventKind::Repeated
+        | EventKind::UndoGivenUp
         | EventKind::Revoked
         | EventKind::Settled => {
             tracing::warn!(call, name, ?kind)

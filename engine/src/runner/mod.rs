@@ -7,10 +7,12 @@
 //! |---|---|
 //! | This one | How a round starts, and what its request hears |
 //! | `run/` | A round from its start to its recorded reply |
+//! | `undo.rs` | The undos of a call that has ended |
 //! | `round/` | What a running handler calls |
 
 mod round;
 mod run;
+pub mod undo;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 

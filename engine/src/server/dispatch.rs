@@ -8,16 +8,17 @@ use super::{Offer, Target, offer::Found, results::to_wire};
 use crate::{
     call::{self, Reached, Resume},
     context::{Context, Host},
-    driver::Job,
+    driver::{Actor, Driver, Job, Part, Trouble},
     ending::NoRoom,
     error::{Error, Failure, Result},
     items::Endpoint,
     json::RawJson,
-    log::CallId,
+    log::{CallId, Handle, format::Method},
     protocol::Capability,
     replay::Client,
     reply::{Final, Reply},
     runner::{Code, Round},
+    storage::{deadline, trouble},
     subject::Subject,
     trace::TraceContext,
 };
@@ -30,7 +31,7 @@ impl Offer<'_> {
                 Reached::Task(mut poll) => Box::pin(poll.wait()).await,
                 refusal => refusal,
             },
-            false => match self.start_and_find(target, resume.is_none()).await {
+            false => match self.find_for(target, resume.as_ref()).await {
                 Ok((endpoint, subject)) => self.serve(endpoint, subject, resume).await,
                 Err(failure) => Final::Error(failure.into()).into(),
             },
@@ -38,13 +39,36 @@ impl Offer<'_> {
         reached.reply().await
     }
 
-    pub(super) async fn start_and_find(self, target: Target, is_new_call: bool) -> Result<Found, Failure> {
+    /// A handle does not name its call's revision, so that is read if the tool has several.
+    async fn find_for(self, target: Target, resume: Option<&Resume>) -> Result<Found, Failure> {
+        let has_several =
+            || target.method == Method::CallTool && self.replica.catalog.read().has_older_revisions(&target.name);
+        let Some(handle) = resume.filter(|_| has_several()).and_then(|resume| Handle::parse(&resume.handle)) else {
+            return self.start_and_find(target, resume.is_none(), None).await;
+        };
+        self.replica.ensure_started().await?;
+        match Box::pin(Driver::load(&self.replica.env, handle.address(), Part::Card, Actor::Nobody, deadline())).await {
+            Ok(call) => self.start_and_find(target, false, Some(&call.summary().revision)).await,
+            Err(Trouble::Store(error)) => Err(Failure::new(format!(
+                "{} This request ran nothing. Send it again with the same requestState.",
+                trouble(&error)
+            ))),
+            Err(_) => self.start_and_find(target, false, None).await,
+        }
+    }
+
+    pub(super) async fn start_and_find(
+        self,
+        target: Target,
+        is_new_call: bool,
+        revision: Option<&Option<String>>,
+    ) -> Result<Found, Failure> {
         self.replica.ensure_started().await?;
         let relayed = match &self.replica.upstream {
             Some(upstream) => Box::pin(self.find_upstream(upstream, target.method, &target.name, is_new_call)).await?,
             None => None,
         };
-        self.find(target, relayed)
+        self.find(target, relayed, revision)
     }
 
     pub(super) async fn serve(self, endpoint: Arc<Endpoint>, subject: Arc<Subject>, resume: Option<Resume>) -> Reached {

@@ -79,7 +79,7 @@ impl Server {
 ///
 /// Code cannot travel, so adding and removing change this replica alone. Each announces the change.
 impl Server {
-    /// Adds a tool, with the checks of [`ServerBuilder::build`].
+    /// Adds a tool, or a newer [revision](Tool::revision) of one, with the checks of [`ServerBuilder::build`].
     pub async fn add_tool(&self, tool: Tool) -> Result<(), BuildError> {
         self.add(tool.0, Change::Tools).await
     }
@@ -106,7 +106,7 @@ impl Server {
         Ok(())
     }
 
-    /// Removes a tool, and says whether it was there. A round that is running goes on.
+    /// Removes a tool in all its revisions, and says whether it was there. A round that is running goes on.
     pub async fn remove_tool(&self, name: &str) -> bool {
         self.remove(&[ItemKind::Tool], name, Change::Tools).await
     }

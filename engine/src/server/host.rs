@@ -50,7 +50,7 @@ impl Host for Replica {
         Box::pin(async move {
             let offer = Offer { replica: &self, request: &reader.request };
             let target = Target { method: Method::ReadResource, name: uri.into(), arguments: Default::default() };
-            let (endpoint, subject) = offer.find(target, None).map_err(Failure::into_error)?;
+            let (endpoint, subject) = offer.find(target, None, None).map_err(Failure::into_error)?;
             endpoint.arguments.check(&subject.terms.item, &subject.arguments).map_err(Failure::into_error)?;
             // A completion has no round, so its read gets one that is never stored.
             let unstored = |_| Arc::new(Round::unstored(offer.code(endpoint.clone(), subject.clone(), false), false));

@@ -15,7 +15,7 @@ use crate::{
     fleet::hub::Watch,
     json,
     log::Handle,
-    machine::{Input, Response, Visit},
+    machine::{Input, Response, Then, Visit},
     principal::Principal,
     reply::{Final, Reply},
     request::Request,
@@ -137,11 +137,11 @@ impl<'a> LegacyCall<'a> {
         // Taken before the round runs. Otherwise a shutdown could finish between the round's question and this call's
         // turn to withdraw it.
         let awaited = env.admission.delay_shutdown();
-        let (endpoint, subject) = match self.offer().start_and_find(target, resume.is_none()).await {
+        let revision = self.subject.as_ref().map(|earlier| &earlier.terms.revision);
+        let (endpoint, subject) = match self.offer().start_and_find(target, resume.is_none(), revision).await {
             Ok(found) => found,
             Err(failure) if self.ran == Ran::Nothing => {
-                self.leave().await;
-                return Final::Error(failure.into()).into();
+                return self.leave(Final::Error(failure.into())).await.into();
             }
             Err(failure) => return self.end(Cause::Denied(failure)).await.into(),
         };
@@ -156,12 +156,10 @@ impl<'a> LegacyCall<'a> {
                 (self.ran, self.within) = (ran, within);
                 (handle, requests)
             }
+            // A request that was turned away leaves the call waiting, and nobody else can go on with it.
+            Reached::Final(reply) if reply.is_failure() => return self.leave(reply).await.into(),
             reached => {
-                // A request that was turned away leaves the call waiting, and nobody else can go on with it.
-                match &reached {
-                    Reached::Final(reply) if reply.is_failure() => self.leave().await,
-                    _ => self.waiting = None,
-                }
+                self.waiting = None;
                 drop(awaited);
                 return self.follow(reached).await;
             }
@@ -222,26 +220,30 @@ impl<'a> LegacyCall<'a> {
     }
 
     /// Starts to end the call if it has a question open, which only this request could have answered. If the store
-    /// fails, the waker ends it later.
-    fn abandon(&mut self) -> Option<JoinHandle<Option<()>>> {
+    /// fails, the waker ends it later. Its task gives the call, if that has been ended here.
+    fn abandon(&mut self) -> Option<JoinHandle<Option<Option<Driver>>>> {
         let (Waiting { handle, _awaited: awaited, .. }, env) = (self.waiting.take()?, self.replica.env.clone());
         Some(self.replica.env.admission.spawn(async move {
-            if let Ok(mut call) = Driver::load(&env, handle.address(), Part::Whole, Actor::Nobody, deadline()).await {
-                call.apply(Input::Abandon(handle.round)).await.ok();
-            }
-            drop(awaited);
+            let _awaited = awaited;
+            let mut call = Driver::load(&env, handle.address(), Part::Whole, Actor::Nobody, deadline()).await.ok()?;
+            matches!(call.apply(Input::Abandon(handle.round)).await, Ok(Then::Done)).then_some(call)
         }))
     }
 
-    async fn leave(&mut self) {
-        timeout(BRIEFLY, OptionFuture::from(self.abandon())).await.ok();
+    /// Ends the call if it is waiting, and adds to its last reply what that has undone.
+    async fn leave(&mut self, reply: Final) -> Final {
+        let Ok(Some(Ok(Some(Some(mut call))))) = timeout(BRIEFLY, OptionFuture::from(self.abandon())).await else {
+            return reply;
+        };
+        self.request.cancel.run_until_cancelled(Box::pin(call.wait_for_undos())).await;
+        reply.followed_by(call.summary().undo_report())
     }
 
     async fn end(&mut self, cause: Cause) -> Final {
-        self.leave().await;
         let (subject, version) = (self.subject(), self.request.version);
         let addressee = Addressee { subject, version, call: None, is_resuming: true, has_run_a_round: true };
-        Ending { cause, ran: self.ran.clone() }.tell(&addressee)
+        let reply = Ending { cause, ran: self.ran.clone() }.tell(&addressee);
+        self.leave(reply).await
     }
 }
 

@@ -14,6 +14,7 @@ use crate::{
     error::{Failure, Result, ServerError},
     handler::{AnyValue, Type},
     item::ItemKind,
+    items::Endpoint,
     storage::deadline,
     upgrade,
 };
@@ -92,6 +93,7 @@ impl Replica {
             admission.spawn_until_halted(rest_of_upgrade);
             admission.spawn_until_halted(waker::run(Arc::<Self>::downgrade(self)));
             self.warn_of_unknown_tools();
+            self.warn_of_unasked_tools();
             Ok(())
         };
         self.lifecycle.started.get_or_try_init(|| Box::pin(starting())).await.copied()
@@ -108,6 +110,21 @@ impl Replica {
                     "the guard is to confirm a tool that this server does not have"
                 );
             }
+        }
+    }
+
+    /// Not an error, since the client's own prompt may be all that the author wants.
+    fn warn_of_unasked_tools(&self) {
+        let catalog = self.catalog.read();
+        let is_marked = |tool: &&Arc<Endpoint>| tool.terms.item.listing["annotations"]["destructiveHint"] == true;
+        let unasked = catalog.all(ItemKind::Tool).filter(is_marked).filter(|tool| !tool.can_ask());
+        let tools: Vec<_> = unasked.map(|tool| tool.terms.item.name()).collect();
+        if !tools.is_empty() {
+            tracing::warn!(
+                ?tools,
+                "these tools are marked destructive and can never ask: give each a confirmation, or add the guard \
+                 `confirm_destructive`"
+            );
         }
     }
 

@@ -106,13 +106,17 @@ impl Replica {
 
     /// The longest time to live that a question can have.
     pub fn longest_ttl(&self) -> Duration {
-        self.catalog.read().all(ItemKind::Tool).map(|tool| tool.terms.ttl).fold(self.env.timing.ttl, Duration::max)
+        self.catalog
+            .read()
+            .tools_in_every_revision()
+            .map(|tool| tool.terms.ttl)
+            .fold(self.env.timing.ttl, Duration::max)
     }
 
     /// The longest time to live that a task can have.
     pub fn longest_task_ttl(&self) -> Duration {
         let (catalog, of_server) = (self.catalog.read(), self.env.timing.task_ttl);
-        catalog.all(ItemKind::Tool).map(|tool| tool.terms.task_ttl).fold(of_server, Duration::max)
+        catalog.tools_in_every_revision().map(|tool| tool.terms.task_ttl).fold(of_server, Duration::max)
     }
 
     /// Whether a tool's arguments are taken only as its schema has them.

@@ -62,8 +62,14 @@ impl Offer<'_> {
     /// What is unknown, hidden, switched off or beyond the caller's scopes is refused here: before a
     /// claim, and before a kept reply.
     ///
-    /// `relayed` is the upstream's item, which is used if the catalog has none by that name.
-    pub(super) fn find(self, target: Target, relayed: Option<Arc<Endpoint>>) -> Result<Found, Failure> {
+    /// `relayed` is the upstream's item, which is used if the catalog has none by that name. A call that has
+    /// begun has a `revision`.
+    pub(super) fn find(
+        self,
+        target: Target,
+        relayed: Option<Arc<Endpoint>>,
+        revision: Option<&Option<String>>,
+    ) -> Result<Found, Failure> {
         let Target { method, name, arguments } = target;
         let is_relayed = relayed.is_some();
         let found = if is_relayed {
@@ -88,9 +94,7 @@ impl Offer<'_> {
                     .data(json!({"uri": name})),
             });
         };
-        if self.lacks_a_scope(&endpoint) {
-            return Err(lack_of_scopes(&name, &endpoint.scopes));
-        }
+        let endpoint = self.in_revision(endpoint, revision)?;
         if endpoint.terms.tasking == Tasking::WithExtension && !self.request.takes_tasks {
             return Err(lack_of_tasks(&format!("The tool `{name}`")));
         }
@@ -101,6 +105,22 @@ impl Offer<'_> {
         let params = endpoint.terms.is_raw.then(|| self.raw_params(&endpoint, &name, &arguments)).transpose()?;
         let subject = Subject { terms: endpoint.terms.clone(), target: name, arguments, params };
         Ok((endpoint, Arc::new(subject)))
+    }
+
+    /// The item in a call's own revision if this replica has that, and otherwise as it is. The caller needs the scopes of
+    /// both, so that one which the newest has added holds for the calls that were waiting.
+    pub(super) fn in_revision(
+        self,
+        newest: Arc<Endpoint>,
+        revision: Option<&Option<String>>,
+    ) -> Result<Arc<Endpoint>, Failure> {
+        let item = &newest.terms.item;
+        let revision = revision.filter(|it| item.kind == ItemKind::Tool && **it != newest.terms.revision);
+        let older = revision.and_then(|revision| self.replica.catalog.read().revision(&item.name, revision).cloned());
+        if let Some(endpoint) = [&newest].into_iter().chain(&older).find(|endpoint| self.lacks_a_scope(endpoint)) {
+            return Err(lack_of_scopes(&item.name, &endpoint.scopes));
+        }
+        Ok(older.unwrap_or(newest))
     }
 
     /// The request's parameters as text, for a raw item. Every round checks that no two parsers could read them

@@ -9,15 +9,21 @@ use tokio_util::sync::CancellationToken;
 use super::{Offer, Replica, Server};
 use crate::{
     call::waker::Toolbox,
+    context::Context,
     driver::Environment,
     item::ItemKind,
+    items::Endpoint,
     json::RawJson,
-    log::{format::Summary, state::Log},
+    log::{
+        format::{Owner, Summary},
+        state::Log,
+    },
     oversight::{Inbox, Operator},
     principal::Principal,
-    protocol::Declared,
+    protocol::{Declared, ProtocolVersion},
     request::{Introduction, Link, Request},
-    runner::Code,
+    runner::{Code, undo::UndoProgram},
+    subject::Subject,
 };
 
 /// # Reviewers and operators
@@ -46,18 +52,31 @@ impl Link for Nobody {
     }
 }
 
+fn request_of_nobody(version: ProtocolVersion, capabilities: &str) -> Request {
+    let introduction = Introduction::Inline(Declared::of(capabilities));
+    Request::new(RequestId::Number(0), version, introduction, CancellationToken::new(), Nobody)
+}
+
 impl Toolbox for Replica {
     fn env(&self) -> &Arc<Environment> {
         &self.env
     }
 
-    fn can_run_unattended(&self, task: &Summary) -> bool {
-        task.is_unattended()
-            && self.catalog.read().get(ItemKind::Tool, &task.name).is_some_and(|tool| {
-                (tool.terms.is_unattended || task.task().is_some_and(|task| task.has_waited))
-                    && tool.terms.revision == task.revision
-                    && (!tool.switched || self.switches.is_on(&task.name))
-            })
+    fn has_code(&self, call: &Summary) -> bool {
+        let is_unattended = |tool: &Endpoint| {
+            (tool.terms.is_unattended || call.task().is_some_and(|task| task.has_waited))
+                && (!tool.switched || self.switches.is_on(&call.name))
+        };
+        let tool = || self.catalog.read().revision(&call.name, &call.revision).cloned();
+        match call.is_done() {
+            true => call.owes_undos() && tool().is_some_and(|tool| !tool.undos.is_empty()),
+            false => call.is_unattended() && tool().is_some_and(|tool| is_unattended(&tool)),
+        }
+    }
+
+    fn has_only_other_revisions(&self, call: &Summary) -> bool {
+        let catalog = self.catalog.read();
+        catalog.get(ItemKind::Tool, &call.name).is_some() && catalog.revision(&call.name, &call.revision).is_none()
     }
 
     fn start(self: Arc<Self>) -> BoxFuture<'static, bool> {
@@ -68,13 +87,26 @@ impl Toolbox for Replica {
     /// client, and wait for it.
     fn code_without_client(self: Arc<Self>, task: &Log) -> Option<Code> {
         let caller = task.caller.as_ref()?;
-        let introduction = Introduction::Inline(Declared::of(&caller.capabilities));
-        let (id, version) = (RequestId::Number(0), caller.version.parse().ok()?);
-        let mut request = Request::new(id, version, introduction, CancellationToken::new(), Nobody);
+        let mut request = request_of_nobody(caller.version.parse().ok()?, &caller.capabilities);
         request.principal = task.header.principal.as_ref().map(|owner| {
             owner.to_principal().with_scopes(caller.scopes.iter().cloned()).with_groups(caller.groups.iter().cloned())
         });
-        Offer { replica: &self, request: &request.into() }.code_of_task(&task.header.name, None).ok()
+        Offer { replica: &self, request: &request.into() }
+            .code_of_task(&task.header.name, &task.header.revision, None)
+            .ok()
+    }
+
+    fn undos(self: Arc<Self>, call: &Log) -> Option<UndoProgram> {
+        let tool = self.catalog.read().revision(&call.header.name, &call.header.revision)?.clone();
+        let subject = Subject::bare(tool.terms.clone(), call.header.name.clone());
+        let subject = Arc::new(subject.with_stored(call.arguments.as_ref()?, call.extras.as_deref()).ok()?);
+        let mut request = request_of_nobody(ProtocolVersion::V2026_07_28, "{}");
+        request.principal = call.header.principal.as_ref().map(Owner::to_principal);
+        let context = Context::new(self, request.into(), None);
+        Some(Arc::new(move |undoing| {
+            let (tool, subject, context) = (tool.clone(), subject.clone(), context.clone());
+            async move { tool.undo(undoing, context, &subject).await }.boxed()
+        }))
     }
 }
 

@@ -85,7 +85,7 @@ impl OldLog {
             entries.push(match ending {
                 Some((kept, is_known, is_cancelled)) => {
                     let outcome = outcome(&fold(address, &entries, 0)?, &kept, is_known, is_cancelled);
-                    format::encode(attempt, &CallEvent::Ended(End { kept, outcome, is_cancelled }))
+                    format::encode(attempt, &CallEvent::Ended(End { kept, outcome, is_cancelled, is_returned: false }))
                 }
                 None => of_reviews.unwrap_or_else(|| bytes.clone()),
             });
@@ -233,8 +233,8 @@ pub fn with_card(env: &Environment, address: Address, copy: &Record) -> Result<W
         Entry::decode(bytes)?.1.iter().for_each(|entry| happenings.read(entry));
         summary.history.extend(at_ms.saturating_sub(created_ms), &std::mem::take(&mut happenings.all));
     }
-    if let Some((log, task)) = call.log.as_ref().and_then(|log| Some((log, log.task.as_ref()?))) {
-        summary.arguments = shortened_arguments(secrets::masked(&task.arguments, log.secrets.as_deref()).to_string());
+    if let Some(Log { arguments: Some(arguments), secrets, .. }) = &call.log {
+        summary.arguments = shortened_arguments(secrets::masked(arguments, secrets.as_deref()).to_string());
     }
     (summary.updated_ms, summary.expires_ms) = (now_ms, now_ms + copy.log_ttl().map_or(summary.ttl_ms, milliseconds));
     summary.lease = Some(Lease { until_ms: 0, renewed_in: None });

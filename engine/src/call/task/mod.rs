@@ -228,7 +228,8 @@ impl Poll {
 
     /// What there is for the client, beyond the card.
     async fn news(&mut self) -> Result<TaskNews, TaskTrouble> {
-        let has_news = self.driver.summary().is_done() || (!self.task().questions.is_empty() && !self.is_running);
+        let has_ended = self.driver.summary().is_done() && !self.driver.summary().is_undoing();
+        let has_news = has_ended || (!self.task().questions.is_empty() && !self.is_running);
         let reply = if has_news { self.driver.last_reply().await? } else { None };
         let (job, summary) = (&self.code.job, self.driver.summary());
         let Some(task) = summary.task() else { return Err(TaskTrouble::Unknown) };
@@ -237,8 +238,8 @@ impl Poll {
             (Some(Closed::Suspended { requests, .. }), _) if summary.state.stage == Stage::Waiting => {
                 serde_json::from_str(&requests).map_err(TaskTrouble::damaged)?
             }
-            (Some(Closed::Doubted { branch }), Some(log)) if let Some(stored) = &log.task => {
-                let subject = job.subject.with_stored(&stored.arguments, log.extras.as_deref());
+            (Some(Closed::Doubted { branch }), Some(log)) if let Some(arguments) = &log.arguments => {
+                let subject = job.subject.with_stored(arguments, log.extras.as_deref());
                 ask::doubt(subject.map_err(TaskTrouble::damaged)?.doubt(), job.client.version, branch)
             }
             _ => InputRequests::new(),
@@ -251,7 +252,8 @@ impl Poll {
         let not_kept = |failed| {
             self.code.job.tell(Some(&self.driver.call.id()), Cause::TaskResultNotKept, Ran::Everything { failed })
         };
-        Final::of_kept(&end.kept, not_kept).map_err(TaskTrouble::damaged)
+        let reply = Final::of_kept(&end.kept, not_kept).map_err(TaskTrouble::damaged)?;
+        Ok(reply.followed_by(self.driver.summary().undo_report()))
     }
 
     /// Called just before the client is given the task's result.

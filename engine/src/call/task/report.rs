@@ -36,6 +36,7 @@ impl Poll {
     /// The status message of a task that has no question for the client.
     fn activity(&self) -> Option<String> {
         match self.no_room {
+            _ if self.driver.summary().is_undoing() => Some("Undoing its steps.".into()),
             _ if self.is_running => self.task().activity.progress.as_ref().map(ToString::to_string),
             Some(no_room) => Some(format!("{no_room} A later poll will start the task's next round.")),
             None => {

@@ -207,6 +207,7 @@ impl Poll {
         let (task, item) = (self.task(), &self.code.job.subject.terms.item);
         let progress = task.activity.progress.as_ref().map(|it| format!(" ({})", quote_up_to(&it.to_string(), 300)));
         let doing = match self.awaited_reviews() {
+            _ if self.driver.summary().is_undoing() => "has stopped, and is undoing its steps".into(),
             _ if self.is_running && task.is_stopping => {
                 format!("has been cancelled, and has yet to stop{}", progress.unwrap_or_default())
             }

@@ -81,6 +81,23 @@ pub enum CallEvent {
     WaitOver { name: String },
     /// An event's value, as JSON. Any attempt may write it, before or while the call waits for it.
     Delivered { event: EventId, value: String },
+    /// Only after `Ended`. Any attempt may write it.
+    Undo(UndoEvent),
+}
+
+/// Each is about the undo of the step that finished last, among those that are still to be undone.
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum UndoEvent {
+    /// The operator who has settled the call wants its steps undone.
+    Asked,
+    /// This entry's attempt makes a try.
+    Started,
+    Finished {
+        step: String,
+        error: Option<String>,
+    },
+    /// The rest is left to the operators.
+    GivenUp,
 }
 
 /// How a call has ended.
@@ -90,6 +107,8 @@ pub struct End {
     pub outcome: CallOutcome,
     /// Whether a task's client is told that it was cancelled. Its outcome can be unknown all the same.
     pub is_cancelled: bool,
+    /// Whether the handler returned `Ok`, even if that held a tool error. Nothing is undone after that.
+    pub is_returned: bool,
 }
 
 /// How a call ended.

@@ -31,6 +31,8 @@ pub struct Summary {
     pub ttl_ms: u64,
     /// Present while a round runs.
     pub lease: Option<Lease>,
+    /// When an undo that is owed can next be tried: the end of a running try's lease, or of the pause after a failed one.
+    pub undo_at_ms: u64,
     /// Present if it notices repeats.
     pub identity: Option<Identity>,
     /// Whether a client that was still connected has been given its result.
@@ -60,6 +62,19 @@ pub struct LogSummary {
     pub can_be_continued: bool,
     pub has_personal_answers: bool,
     pub task: Option<Box<TaskSummary>>,
+    /// Present if it has ended with steps that have undos, other than after its handler's `Ok`.
+    pub undos: Option<Box<UndoSummary>>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct UndoSummary {
+    pub is_owed: bool,
+    /// Whether they are owed at an operator's wish, and not for the call's ending.
+    pub is_asked: bool,
+    /// Whether a try of the next has failed.
+    pub is_delayed: bool,
+    /// In words for its client, what has been undone and what has not.
+    pub report: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
@@ -168,6 +183,19 @@ impl Summary {
 
     pub fn is_done(&self) -> bool {
         matches!(self.state.stage, Stage::Done(_))
+    }
+
+    pub fn owes_undos(&self) -> bool {
+        self.state.undos.as_ref().is_some_and(|undos| undos.is_owed)
+    }
+
+    /// Whether it has ended, and what its client is to be told depends on undos that have yet to run.
+    pub fn is_undoing(&self) -> bool {
+        self.state.undos.as_ref().is_some_and(|undos| undos.is_owed && !undos.is_asked)
+    }
+
+    pub fn undo_report(&self) -> Option<&str> {
+        self.state.undos.as_ref().map(|undos| undos.report.as_str())
     }
 
     pub fn is_unattended(&self) -> bool {

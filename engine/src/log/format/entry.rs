@@ -47,6 +47,10 @@ pub enum Note {
     Secrets(String),
     /// A question's own text, if a later round may have to say how that has changed.
     Wording { question: String, message: String },
+    /// The step whose success comes next has an undo.
+    Undoable(String),
+    /// What the undos of a call that is no task take: its arguments and any extras, as JSON.
+    Arguments(String, Option<String>),
 }
 
 /// What an operator did.
@@ -85,6 +89,8 @@ impl Entry {
             Self::Note(Note::Settled(settlement)) => ("settled", packed(settlement)),
             Self::Note(Note::Caller(caller)) => ("caller", packed(caller)),
             Self::Note(Note::Extras(extras)) => ("extras", extras.as_str().into()),
+            Self::Note(Note::Undoable(step)) => ("undoable", step.as_str().into()),
+            Self::Note(Note::Arguments(arguments, extras)) => ("arguments", packed((arguments, extras))),
             Self::Note(Note::Secrets(places)) => ("secrets", places.as_str().into()),
             Self::Note(Note::Wording { question, message }) => ("wording", packed((question, message))),
         };
@@ -118,6 +124,11 @@ impl Entry {
                 "caller" => Some(Self::Note(Note::Caller(decode_whole(&data)?))),
                 "extras" => Some(Self::Note(Note::Extras(text(data)?))),
                 "secrets" => Some(Self::Note(Note::Secrets(text(data)?))),
+                "undoable" => Some(Self::Note(Note::Undoable(text(data)?))),
+                "arguments" => {
+                    let (arguments, extras) = decode_whole(&data)?;
+                    Some(Self::Note(Note::Arguments(arguments, extras)))
+                }
                 "wording" => {
                     let (question, message) = decode_whole(&data)?;
                     Some(Self::Note(Note::Wording { question, message }))

@@ -3,7 +3,7 @@
 use bincode::{Decode, Encode, config};
 use serde_json::Value;
 
-use super::{Answered, CallEvent, CallOutcome, Entry, Note, Open, OpenKind, WaitKind};
+use super::{Answered, CallEvent, CallOutcome, Entry, Note, Open, OpenKind, UndoEvent, WaitKind};
 use crate::{
     json::{self, Digest, Hasher},
     log::printable,
@@ -94,6 +94,12 @@ pub enum Happened {
         name: String,
     },
     EventDelivered,
+    UndosAsked,
+    UndoFinished {
+        step: String,
+        error: Option<String>,
+    },
+    UndosGivenUp,
     /// Stands for so many happenings that had no room, and has their digest.
     Cut {
         count: u32,
@@ -185,6 +191,11 @@ impl Happenings {
             }
             CallEvent::WaitOver { name } => Happened::WaitOver { name: name.clone() },
             CallEvent::Delivered { .. } => Happened::EventDelivered,
+            CallEvent::Undo(UndoEvent::Asked) => Happened::UndosAsked,
+            CallEvent::Undo(UndoEvent::Finished { step, error }) => {
+                Happened::UndoFinished { step: step.clone(), error: error.clone() }
+            }
+            CallEvent::Undo(UndoEvent::GivenUp) => Happened::UndosGivenUp,
             CallEvent::Suspended { open, .. } if open.is_empty() && !self.is_waiting => Happened::Paused,
             CallEvent::Suspended { open, .. } => return self.all.extend(open.iter().map(asked)),
             CallEvent::BecameTask(_) => Happened::BecameTask,
@@ -246,7 +257,10 @@ impl History {
     fn cut_one(&mut self) {
         let is_step = |happened: &_| {
             use Happened::*;
-            matches!(happened, StepStarted { .. } | StepFinished { .. } | Waited { .. } | WaitOver { .. })
+            matches!(
+                happened,
+                StepStarted { .. } | StepFinished { .. } | UndoFinished { .. } | Waited { .. } | WaitOver { .. }
+            )
         };
         let is_cut = |happened: &_| matches!(happened, Happened::Cut { .. });
         let from_the_middle = || (self.0.len() / 2..self.0.len() - 1).chain((0..self.0.len() / 2).rev());
@@ -275,6 +289,7 @@ impl Happened {
             Self::Remembered { question: name, text }
             | Self::Revoked { by: name, reason: text }
             | Self::Settled { by: name, note: text }
+            | Self::UndoFinished { step: name, error: Some(text) }
             | Self::Voted { user: name, rejection: Some(text), .. } => {
                 cut(name, LONGEST_NAME);
                 cut(text, LONGEST_TEXT);
@@ -287,6 +302,7 @@ impl Happened {
             | Self::ReviewOpened { question: name, .. }
             | Self::Waited { name, .. }
             | Self::WaitOver { name }
+            | Self::UndoFinished { step: name, .. }
             | Self::StepStarted { step: name }
             | Self::StepFinished { step: name, .. } => cut(name, LONGEST_NAME),
             _ => {}

@@ -86,7 +86,7 @@ fn review_events() -> Vec<CallEvent> {
 
 fn endings() -> Vec<CallEvent> {
     use CallOutcome::*;
-    let end = End { kept: Kept::Marker { failed: true }, outcome: Unknown, is_cancelled: true };
+    let end = End { kept: Kept::Marker { failed: true }, outcome: Unknown, is_cancelled: true, is_returned: false };
     let outcomes = [Succeeded, Failed, Refused, Cancelled, Revoked, Settled, Joined, Unknown, Abandoned];
     let events = [CallEvent::Ended(end), CallEvent::Interrupted { is_final: true }, CallEvent::Format1Sealed(Some(1))];
     events.into_iter().chain(outcomes.map(CallEvent::EndedLate)).collect()
@@ -156,6 +156,7 @@ fn cards() -> String {
         can_be_continued: true,
         has_personal_answers: false,
         task: Some(task.into()),
+        undos: Some(UndoSummary { is_owed: true, is_asked: false, is_delayed: true, report: "r".into() }.into()),
     };
     let whole = Summary {
         server: [1; 8],
@@ -169,6 +170,7 @@ fn cards() -> String {
         expires_ms: 4,
         ttl_ms: 5,
         lease: Some(Lease { until_ms: 6, renewed_in: Some(7) }),
+        undo_at_ms: 8,
         identity: Some(Identity { digest: [8; 16], sealed_secret: Some([9; 16]) }),
         is_delivered: true,
         is_large: false,

@@ -14,6 +14,7 @@ use crate::{
         Decision, Edit, Limit, Then, Visit,
         answers::{Answers, awaits_only_pages, check_sizes, classify, new_answers},
     },
+    subject::MAY_BE_UNDONE,
     timing::milliseconds,
 };
 
@@ -167,7 +168,12 @@ impl Rules<'_> {
         let is_refused = responses.any(|(name, response)| classify(kind_of(name.as_str()), response).is_refusal())
             || answers.iter().any(|(_, answer)| answer.is_refusal() || (is_at_doubt && !answer.is_yes()));
         let mut reviews = log.reviews().renewals(self.call.read_in.expect("a call in doubt was read in an epoch"));
-        edit_reviews(&mut reviews, |review| review.opened_unix_ms = self.now_ms);
+        edit_reviews(&mut reviews, |review| {
+            review.opened_unix_ms = self.now_ms;
+            if !log.undos.pending.is_empty() && !review.notes.iter().any(|note| note == MAY_BE_UNDONE) {
+                review.notes.push(MAY_BE_UNDONE.into());
+            }
+        });
 
         let doubt = self.open_round(Then::Again.into(), CallEvent::Doubted { branch, answers }, visit);
         let ran = match self.call.memory.ran() {

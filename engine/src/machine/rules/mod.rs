@@ -7,11 +7,13 @@
 //! | `time.rs` | What is due, whatever has come |
 //! | `client.rs` | How a call goes on: answers, polls, takeovers and doubts |
 //! | `people.rs` | Votes, events, revocations and settlements |
+//! | `undo.rs` | The undos of a call that has ended |
 
 mod client;
 mod people;
 mod round;
 mod time;
+mod undo;
 
 pub(super) use self::{client::obstacle_to_takeover, time::next_due_ms};
 use super::{Abilities, CallRecord, Decision, Edit, Input, Then, Visit, card::digest_of};
@@ -54,7 +56,8 @@ pub fn next(call: &CallRecord, now_ms: u64, input: Input<'_>, with: Abilities<'_
         Input::Vote { review, voter, rejection } => rules.vote(review, voter, rejection),
         Input::Revoke { by, reason } => rules.revoke(by, reason),
         Input::Event { token, value } => rules.deliver(token, value),
-        Input::Settle { by, note } => rules.settle(by, note),
+        Input::Settle { by, note, undoes } => rules.settle(by, note, undoes),
+        Input::Undo(news) => rules.undo(news),
         #[cfg(feature = "crash-hook")]
         Input::ExpireReviews => rules.expire_reviews(),
         Input::Delivered(_) | Input::Forget => unreachable!("the card decides these"),
@@ -72,6 +75,7 @@ fn by_the_card(call: &CallRecord, now_ms: u64, input: Input<'_>, with: Abilities
         }
         Input::Forget if summary.is_done() && !summary.is_forgotten => done.edit(Edit::Forgotten),
         Input::Delivered(_) | Input::Forget => done,
+        Input::Time if summary.is_done() => done,
         // A runner may have had no store to write to during a failover, so its lease starts again in the new epoch.
         _ if summary.has_lease_of_other(call.read_in) => {
             Decision::from(Then::Again).edit(Edit::LeaseUntil(now_ms + with.lease_ms))
@@ -95,10 +99,12 @@ fn is_mere_look(call: &CallRecord, visit: &Visit) -> bool {
     call.summary.is_done() || (is_waiting && brings_nothing && visit.caller.as_ref().map(digest_of) == task.caller)
 }
 
-/// Whether the time alone may change the call, on a replica that has its code or lacks it.
+/// Whether the time alone may change the call, on a replica that has or lacks the code that needs no client: that of
+/// an unattended task, or of the undos of a call that has ended.
 pub fn needs_the_waker(summary: &Summary, now_ms: u64, epoch: Option<Epoch>, has_code: bool) -> bool {
     let needs_no_client = summary.is_unattended() || summary.task().is_some_and(|task| task.has_live_reviews);
     summary.state.due_ms.is_some_and(|due| due <= now_ms)
+        || undo::is_due(summary, now_ms, has_code)
         || summary.has_lease_of_other(epoch)
         || (summary.is_in_doubt(epoch) && needs_no_client && summary.state.stage != Stage::Running)
         || (has_code && summary.is_unattended() && summary.task().is_some_and(|task| task.is_ready))
@@ -159,7 +165,12 @@ impl Rules<'_> {
         let subject = &Subject::bare(Terms::of_stored(summary).into(), summary.name.clone());
         let (version, call) = (ProtocolVersion::V2026_07_28, Some(&self.call.id()));
         let addressee = Addressee { subject, version, call, is_resuming: true, has_run_a_round: true };
-        let end = End { kept: Ending { cause, ran }.tell(&addressee).to_kept(|_| true), outcome, is_cancelled };
+        let end = End {
+            kept: Ending { cause, ran }.tell(&addressee).to_kept(|_| true),
+            outcome,
+            is_cancelled,
+            is_returned: false,
+        };
         self.closing_pages(first).add(CallEvent::Ended(end)).edit(Edit::ExpiresAt(self.now_ms + kept_for))
     }
 

@@ -6,9 +6,9 @@ use crate::{
     ending::Cause,
     log::{
         EventToken,
-        format::{CallEvent, Intervention, Note, Vote},
+        format::{CallEvent, Intervention, Note, UndoEvent, Vote},
     },
-    machine::{Decision, Then, Visit},
+    machine::{Decision, Edit, Then, Visit},
     principal::Principal,
 };
 
@@ -53,13 +53,14 @@ impl Rules<'_> {
         }
     }
 
-    pub(super) fn settle(&self, by: &str, note: &str) -> Decision {
+    pub(super) fn settle(&self, by: &str, note: &str, undoes: bool) -> Decision {
         let recorded = Decision::from(Then::Done).add(Note::Settled(self.words(by, note)));
-        match self.call.summary.awaits_an_operator() {
-            false => Then::Declined.into(),
+        let settled = match self.call.summary.awaits_an_operator() && !(undoes && self.log.undos.pending.is_empty()) {
+            false => return Then::Declined.into(),
             true if self.log.is_done() => recorded,
             true => self.end_after(recorded, Cause::Settled(note.into()), self.call.ran()),
-        }
+        };
+        if undoes { settled.add(CallEvent::Undo(UndoEvent::Asked)).edit(Edit::UndoAt(0)) } else { settled }
     }
 
     fn words(&self, by: &str, text: &str) -> Intervention {

@@ -7,9 +7,10 @@ use crate::{
     ending::Ran,
     json,
     log::{
-        format::{CallEvent, CallOutcome, Note, TaskHeader},
+        format::{CallEvent, CallOutcome, End, Note, TaskHeader},
         review::edit_reviews,
         state::Writer,
+        undo::{UndoState, Undos},
     },
     machine::{Decision, Edit, Limit, NewTask, News, Then},
     replay::Suspension,
@@ -36,17 +37,20 @@ impl Rules<'_> {
                 decision
             }
             News::Suspended { ran, .. } if let Some(cause) = self.call.cause_to_stop() => {
-                self.end_after(start.edit(Edit::Unlogged(missing)), cause, Ran::clone(ran))
+                self.end_after(self.with_last_steps(start, missing), cause, Ran::clone(ran))
             }
             News::Suspended { questions, task, .. } => {
                 self.suspend(Decision { recorded: missing, ..start }, writer, questions, task)
             }
-            // Nothing replays a call that has ended, so the log gets none of the steps' values.
-            News::Ended { end, is_delivered } => start
-                .add(CallEvent::Ended(end.clone()))
-                .edit(Edit::Unlogged(missing))
-                .edit(Edit::Delivered(is_delivered))
-                .edit(Edit::ExpiresAt(self.now_ms + self.call.summary.ttl_ms)),
+            News::Ended { end, is_delivered } => {
+                // A failover may have lost a takeover that succeeded, and that must not be undone.
+                let is_unknown = self.has_undos() && !end.is_returned && self.call.is_in_doubt();
+                let outcome = if is_unknown { CallOutcome::Unknown } else { end.outcome };
+                self.with_last_steps(start, missing)
+                    .add(CallEvent::Ended(End { outcome, ..end.clone() }))
+                    .edit(Edit::Delivered(is_delivered))
+                    .edit(Edit::ExpiresAt(self.now_ms + self.call.summary.ttl_ms))
+            }
             News::Joined(sealed_secret) => start
                 .add(CallEvent::Joined { sealed_secret })
                 .edit(Edit::Unlogged(missing))
@@ -56,18 +60,35 @@ impl Rules<'_> {
         }
     }
 
+    fn has_undos(&self) -> bool {
+        self.with.code.is_some_and(|code| !code.undos.is_empty())
+    }
+
+    /// Nothing replays a call that has ended, so the log gets its last steps' values only if undos may need them.
+    fn with_last_steps(&self, write: Decision, missing: Vec<Bytes>) -> Decision {
+        if self.has_undos() { Decision { recorded: missing, ..write } } else { write.edit(Edit::Unlogged(missing)) }
+    }
+
     fn hear_former_runner(&self, news: News<'_>) -> Decision {
         let (log, attempt) = (self.log, self.with.attempt);
         let is_awaited = log.cut_short.is_some_and(|writer| writer.attempt == attempt) && log.late_outcome.is_none();
         match news {
             // The reply to its closing write was lost.
             _ if log.was_closed_by(attempt) => Then::Done.into(),
-            News::Ended { end, .. } if is_awaited && end.outcome != CallOutcome::Unknown => {
+            News::Ended { end, .. } if is_awaited && self.takes_late(end.outcome) => {
                 Decision::from(Then::Ousted).add(CallEvent::EndedLate(end.outcome))
             }
             _ if log.was_written_by(attempt) => Then::Ousted.into(),
             _ => Then::Gone.into(),
         }
+    }
+
+    /// Whether a round's late outcome replaces the one that its call was ended with. Steps that have undos stay with the
+    /// operators unless the round succeeded, and no success counts once undos have begun.
+    fn takes_late(&self, outcome: CallOutcome) -> bool {
+        let Undos { pending, undone, state, .. } = &self.log.undos;
+        let is_untouched = undone.is_empty() && *state == UndoState::NotOwed && !self.log.undos.is_asked;
+        is_untouched && outcome != CallOutcome::Unknown && (pending.is_empty() || outcome == CallOutcome::Succeeded)
     }
 
     /// What a write has if it creates the call.

@@ -108,13 +108,13 @@ impl Story {
             Some("fails") => CallOutcome::Failed,
             _ => CallOutcome::Unknown,
         };
-        let end = End { kept: Kept::Marker { failed: false }, outcome, is_cancelled: false };
+        let end = End { kept: Kept::Marker { failed: false }, outcome, is_cancelled: false, is_returned: false };
         let ended = |is_delivered| Input::Round(&[], News::Ended { end: &end, is_delivered });
         let (input, attempt) = match comes {
             "yes" | "no" | "poll" | "cancel" => (Input::Visit(&visit), None),
             "time" | "time, with the code" => (Input::Time, None),
             "revoke" => (Input::Revoke { by: "ops", reason: "r" }, None),
-            "settle" => (Input::Settle { by: "ops", note: "n" }, None),
+            "settle" => (Input::Settle { by: "ops", note: "n", undoes: false }, None),
             "its legacy client leaves" => (Input::Abandon(self.handle), None),
             "its result is fetched" => (Input::Delivered(true), None),
             "it is crowded out" => (Input::Forget, None),

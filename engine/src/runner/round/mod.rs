@@ -27,7 +27,11 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-pub use self::{drive::Conclusion, retries::Retries, step::Step};
+pub use self::{
+    drive::Conclusion,
+    retries::Retries,
+    step::{Step, key_of},
+};
 use self::{saving::Saving, worker::Worker};
 use super::{Code, Program};
 use crate::{
@@ -85,7 +89,7 @@ struct State {
 impl Round {
     /// A call's first round. Any record of it will be at the handle's address.
     pub(super) fn first(code: Code, handle: &Handle) -> Self {
-        let (address, writes) = (handle.address(), code.job.subject.terms.resumable);
+        let (address, writes) = (handle.address(), code.job.subject.terms.writes_as_it_goes());
         Self::new(code, CallId::at(address), address, format::new_attempt(), (Memory::default(), 0), writes)
     }
 
@@ -99,7 +103,10 @@ impl Round {
 
     /// The round that `attempt` has just claimed or taken over.
     pub(super) fn claimed(code: Code, call: &CallRecord, attempt: Attempt) -> Self {
-        let (memory, writes) = ((call.memory.clone(), call.log_bytes), code.job.subject.terms.resumable);
+        let has_arguments = call.log.as_ref().is_some_and(|log| log.arguments.is_some());
+        let mut memory = call.memory.clone();
+        memory.has_arguments = has_arguments;
+        let (memory, writes) = ((memory, call.log_bytes), code.job.subject.terms.writes_as_it_goes());
         let task_ttl = call.summary.task().map(|_| std::time::Duration::from_millis(call.summary.ttl_ms));
         let number = call.summary.state.round.number;
         let mut round = Self { number, task_ttl, ..Self::new(code, call.id(), call.address, attempt, memory, writes) };

@@ -11,6 +11,7 @@ use crate::{
     ending::Cause,
     error::{Failure, Result},
     json::Hasher,
+    log::CallId,
     replay::{Finished, Start, Work},
 };
 
@@ -26,6 +27,11 @@ impl Step {
     pub fn key(&self) -> &str {
         &self.key
     }
+}
+
+/// The idempotency key of a call's step, or of that step's undo.
+pub fn key_of(purpose: &str, call: &CallId, step: &str) -> String {
+    uuid::Builder::from_random_bytes(Hasher::keyed(purpose, &call.id).part(step).finish()).into_uuid().to_string()
 }
 
 enum Begun<'a> {
@@ -47,9 +53,8 @@ impl Drop for Unfinished<'_> {
 
 impl Round {
     pub fn step_named(&self, name: &str) -> &Step {
-        let digest = Hasher::keyed("step", &self.id.id).part(name).finish();
         let steps = self.steps.get_or_init(Default::default);
-        &steps[steps.push(Step { key: uuid::Builder::from_random_bytes(digest).into_uuid().to_string() })]
+        &steps[steps.push(Step { key: key_of("step", &self.id, name) })]
     }
 
     /// `start` makes the future, and is not called if a recorded result will do.
@@ -106,7 +111,7 @@ impl Round {
     /// the round from ever suspending.
     fn should_leave_to_a_successor(&self) -> bool {
         self.is_task()
-            && self.writes_as_it_goes
+            && self.job.subject.terms.resumable
             && self.job.env.admission.closing().is_cancelled()
             && !self.stop.is_cancelled()
             && matches!(self.place(), Place::Handler)
@@ -136,7 +141,7 @@ impl Round {
             Ok(Err(failure)) => return Err(failure.into_error()),
             // serde's own message would quote the value, which is not the client's to see.
             Ok(Ok(Err(error))) => {
-                let (wanted, at) = (std::any::type_name::<T>(), error.column());
+                let (wanted, at) = (disqualified::ShortName::of::<T>(), error.column());
                 let why = format!(
                     "cannot be read as `{wanted}` (at byte {at}). If the code has changed, give it a new `revision`"
                 );

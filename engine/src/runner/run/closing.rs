@@ -80,7 +80,7 @@ impl Runner {
         self.finish(reply, false).await;
     }
 
-    /// A resumable round's step does not begin until the call is stored.
+    /// A step that is written as it goes does not begin until the call is stored.
     fn ran(&self) -> Ran {
         if self.round.writes_as_it_goes && !self.holds_lease { Ran::Nothing } else { self.round.ran() }
     }
@@ -91,22 +91,25 @@ impl Runner {
         if self.signal.is_cancelled() && !self.has_made_room {
             Box::pin(self.make_room()).await;
         }
-        let (mut reply, outcome, is_cancelled, is_returned) = self.judge(reply, is_returned);
+        let (mut reply, outcome, is_cancelled, is_own) = self.judge(reply, is_returned);
         if outcome != CallOutcome::Unknown && !self.driver.as_ref().is_some_and(|driver| driver.may_be_stored()) {
             round.reporter().observe_ending(outcome);
             self.place = None;
             self.report(Report::Final(reply));
             return;
         }
-        let kept = self.keep(&mut reply, is_returned);
+        let kept = self.keep(&mut reply, is_own);
         let is_only_copy = matches!(kept, Kept::Marker { .. });
-        let is_connected = self.request.as_ref().is_some_and(|request| !request.is_closed())
+        // The request waits for any undos, and takes this reply from the log with the word of them.
+        let may_be_undone = !is_returned && !round.job.subject.terms.undos.is_empty();
+        let is_connected = !may_be_undone
+            && self.request.as_ref().is_some_and(|request| !request.is_closed())
             && !round.job.client_gone.is_cancelled()
             && !round.job.env.crash_hook.get().is_some_and(|hook| hook.loses_result());
-        let mut news = OwnedNews::Ended(End { kept, outcome, is_cancelled }, is_connected);
+        let mut news = OwnedNews::Ended(End { kept, outcome, is_cancelled, is_returned }, is_connected);
         let written = self.close(&mut news).await;
-        // A takeover may yet finish a resumable call differently, so an unrecorded result is withheld, unless this is
-        // its only copy. And a task's client is given only the ending that is recorded.
+        // A takeover may yet finish the call differently, or an operator have it undone, so an unrecorded result is
+        // withheld, unless this is its only copy. And a task's client is given only the ending that is recorded.
         let can_be_taken_over = round.writes_as_it_goes && self.holds_lease;
         let written = match written {
             Err(why @ Unwritten::Ousted) if can_be_taken_over || round.is_task() => {
@@ -116,6 +119,7 @@ impl Runner {
                 let OwnedNews::Ended(end, _) = news else { return };
                 return Box::pin(self.give_up(why, Some(OwnedNews::Ended(end, false)))).await;
             }
+            Ok(()) if may_be_undone && !is_only_copy => return self.leave_to_request(),
             written => written,
         };
         self.driver().report_unrecorded_end(outcome);

@@ -15,15 +15,15 @@ use crate::{
 const SOON: Duration = Duration::from_millis(500);
 
 impl Runner {
-    /// Returns only when the handler must be dropped. A round that is not resumable runs to its end whatever happens to
-    /// the store, because nobody else will run it.
+    /// Returns only when the handler must be dropped. A round that does not write its steps as it goes runs to its end
+    /// whatever happens to the store, because nobody else will run it or undo it.
     pub(super) async fn keep_lease(&mut self) -> Unwritten {
         let round = self.round.clone();
         let (env, heartbeat) = (&round.job.env, round.job.env.timing.lease / 3);
         let (mut renewed, mut next_look) = (Instant::now(), Instant::now());
         let mut has_failed = false;
         // A resumable task is not told of a shutdown, since it would fail when it should only move to another replica.
-        let stops_at_shutdown = round.is_task() && !round.writes_as_it_goes;
+        let stops_at_shutdown = round.is_task() && !round.job.subject.terms.resumable;
         loop {
             if next_look <= Instant::now() {
                 next_look =

@@ -111,7 +111,8 @@ impl Runner {
         request: oneshot::Sender<Report>,
     ) -> Self {
         let log = driver.call.log.as_ref().expect("a claim is decided from the log");
-        let stored = log.task.as_ref().map(|task| code.job.subject.with_stored(&task.arguments, log.extras.as_deref()));
+        let arguments = log.arguments.as_ref().filter(|_| log.task.is_some());
+        let stored = arguments.map(|arguments| code.job.subject.with_stored(arguments, log.extras.as_deref()));
         let is_damaged = matches!(stored, Some(Err(_)));
         if let Some(Ok(subject)) = stored {
             code.job = Arc::new(Job { subject: subject.into(), is_resuming: true, ..Job::clone(&code.job) });
@@ -220,7 +221,7 @@ impl Runner {
     async fn write(&mut self, news: &mut OwnedNews, mut by: Instant) -> Result<(), Unwritten> {
         let ran = matches!(news, OwnedNews::Suspended(..)).then(|| self.round.ran());
         for looks in 1.. {
-            // A round that cannot be taken over records nothing while it runs.
+            // A round that cannot be taken over or undone records nothing while it runs.
             if self.round.writes_as_it_goes || !matches!(news, OwnedNews::Alive(..)) {
                 self.recorded.extend(self.round.take_unwritten());
             }

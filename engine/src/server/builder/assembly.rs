@@ -1,17 +1,17 @@
 //! Checks a builder's settings, and wires a replica from them.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use serde_json::json;
 
 use super::ServerBuilder;
 use crate::{
     admission::Admission,
+    call::waker::wake_soon,
     driver::Environment,
     error::BuildError,
     fleet::{grants::Grants, hub::Hub, pages::Pages, switches::Switches},
     handler::Provisions,
-    item::ItemKind,
     machine::Labels,
     report::{DeliveryQueue, Reporter},
     server::{Replica, Server, WaitTool, catalog::Catalog, lifecycle::Lifecycle, relay::Relay},
@@ -71,7 +71,7 @@ impl ServerBuilder {
         if catalog.has_switches() {
             switches.put_in_use();
         }
-        let tools_ttls = catalog.all(ItemKind::Tool).map(|tool| tool.terms.ttl.max(tool.terms.task_ttl));
+        let tools_ttls = catalog.tools_in_every_revision().map(|tool| tool.terms.ttl.max(tool.terms.task_ttl));
         let pages = Arc::new(Pages {
             server: name.clone(),
             store: store.clone(),
@@ -94,7 +94,7 @@ impl ServerBuilder {
         };
         let signature = json!({"io.modelcontextprotocol/serverInfo": {"name": name, "version": self.version}}).into();
         let crash_hook = Default::default();
-        Ok(Server(Arc::new(Replica {
+        Ok(Server(Arc::new_cyclic(|replica: &Weak<Replica>| Replica {
             wait_tool: WaitTool::new(self.provisions.tool_reading()),
             env: Arc::new(Environment {
                 name,
@@ -112,6 +112,10 @@ impl ServerBuilder {
                 running_tasks: Default::default(),
                 waiters: Default::default(),
                 upgrade: |env, address| Box::pin(upgrade::when_touched(env, address)),
+                start_undos: {
+                    let replica = replica.clone();
+                    Box::new(move |call| replica.upgrade().map_or((), |replica| wake_soon(replica, call)))
+                },
                 reporter,
             }),
             signature,

@@ -6,7 +6,7 @@ use rmcp::model::{ErrorCode, ErrorData};
 use serde_json::json;
 
 pub use self::wait_tool::{WAIT_FOR_TASK, WaitTool, keyed};
-use super::{Offer, lack_of_scopes};
+use super::Offer;
 use crate::{
     call::{Poll, TaskTrouble},
     driver::{Actor, Driver, Part, Trouble},
@@ -103,20 +103,23 @@ impl Offer<'_> {
             }
             None => None,
         };
-        let code = self.code_of_task(&task.name, relayed).map_err(TaskTrouble::Refused)?;
+        let code = self.code_of_task(&task.name, &task.revision, relayed).map_err(TaskTrouble::Refused)?;
         Ok(Poll::new(code, self.request, id, driver.into(), visit))
     }
 
     /// The code of a task's tool, if the caller may use that now. Its rounds take their arguments from the log.
-    pub(super) fn code_of_task(self, tool: &str, relayed: Option<std::sync::Arc<Endpoint>>) -> Result<Code, Failure> {
+    pub(super) fn code_of_task(
+        self,
+        tool: &str,
+        revision: &Option<String>,
+        relayed: Option<std::sync::Arc<Endpoint>>,
+    ) -> Result<Code, Failure> {
         let endpoint = relayed.or_else(|| self.replica.catalog.read().get(ItemKind::Tool, tool).cloned());
         let Some(endpoint) = endpoint.filter(|endpoint| self.includes(endpoint)) else {
             let message = format!("The task's tool `{tool}` is not available now. That has not ended the task.");
             return Err(Failure::new(message).code(ErrorCode::INVALID_PARAMS));
         };
-        if self.lacks_a_scope(&endpoint) {
-            return Err(lack_of_scopes(tool, &endpoint.scopes));
-        }
+        let endpoint = self.in_revision(endpoint, Some(revision))?;
         let subject = Subject::bare(endpoint.terms.clone(), tool.into());
         Ok(self.code(endpoint, subject.into(), true))
     }
