@@ -1,5 +1,7 @@
 //! The hook through which `mrtr-testing` kills a replica in a step or at a result, times out legacy questions, and cuts
 //! short a wait for reviewers. Those are its only uses, and without the feature `crash-hook` nothing can set one.
+//!
+//! The kit also stands between each replica and its store. What it needs to know of the stored format is here.
 
 use std::sync::{Arc, OnceLock};
 
@@ -56,4 +58,67 @@ pub fn gives_up_a_lease(entry: &[u8]) -> bool {
 #[cfg(feature = "crash-hook")]
 pub fn call_of_task(id: &str) -> Option<String> {
     Some(crate::log::TaskId::parse(id)?.address().to_string())
+}
+
+/// How a call stands, by its card.
+#[cfg(feature = "crash-hook")]
+#[derive(Debug)]
+pub struct Standing {
+    /// The id by which an operator knows it.
+    pub id: String,
+    /// Whether a round has a lease, which it has not given up.
+    pub is_leased: bool,
+    /// When the waker is next to act on it, by the store's clock.
+    pub due: Option<std::time::SystemTime>,
+}
+
+/// What some entries of a call's log record.
+#[cfg(feature = "crash-hook")]
+#[derive(Debug, Default)]
+pub struct Recorded {
+    pub is_resumable: bool,
+    pub memos: Vec<String>,
+    /// If they close a round, the sorted names of the questions that its client is sent.
+    pub questions: Option<Vec<String>>,
+    pub ends_call: bool,
+}
+
+#[cfg(feature = "crash-hook")]
+impl dyn CrashHook {
+    /// `None` if the record is not a call's.
+    pub fn read_card(key: &str, card: &[u8]) -> Option<Standing> {
+        use crate::log::{
+            Address,
+            format::{Stage, Summary},
+        };
+        let address = Address::in_key(key).filter(|address| address.key() == key)?;
+        let summary = Summary::decode(card).ok()?;
+        let can_start = summary.is_unattended() && summary.task().is_some_and(|task| task.is_ready);
+        Some(Standing {
+            id: address.to_string(),
+            is_leased: summary.state.stage == Stage::Running && summary.lease.is_some_and(|lease| lease.until_ms > 0),
+            due: if can_start { Some(0) } else { summary.state.due_ms }.map(crate::timing::system_time),
+        })
+    }
+
+    pub fn read_entries(entries: &[bytes::Bytes]) -> Recorded {
+        use crate::log::format::{CallEvent, Entry, Note, OpenKind};
+        let is_sent = |kind: &OpenKind| !matches!(kind, OpenKind::Review(_) | OpenKind::Url { consented: true, .. });
+        let mut recorded = Recorded::default();
+        for entry in entries.iter().filter_map(|entry| Entry::decode(entry).ok()?.1) {
+            match entry {
+                Entry::Event(CallEvent::Claimed { resumable: true, .. }) | Entry::Note(Note::Resumable) => {
+                    recorded.is_resumable = true;
+                }
+                Entry::Note(Note::Memo(name)) => recorded.memos.push(name),
+                Entry::Event(CallEvent::Suspended { open, .. }) => {
+                    let names = open.into_iter().filter(|it| is_sent(&it.kind)).map(|it| it.name);
+                    recorded.questions.insert(names.collect()).sort();
+                }
+                Entry::Event(CallEvent::Ended(_)) => recorded.ends_call = true,
+                _ => {}
+            }
+        }
+        recorded
+    }
 }

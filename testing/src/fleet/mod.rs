@@ -110,7 +110,8 @@ impl<'a> Fleet<'a> {
         self.state.replica(replica).server
     }
 
-    /// Kills a replica now: its rounds are dropped, its streams break, and it is cut off from the store.
+    /// Kills a replica now: its rounds are dropped, its streams break, and it is cut off from the store. A client's
+    /// next request finds its leases over.
     pub fn kill(&self, replica: usize) {
         let replica = self.state.replica(replica);
         replica.life.ended.cancel();

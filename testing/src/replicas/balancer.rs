@@ -61,7 +61,9 @@ impl Endpoint for Balancer {
         let Replica { mut service, life, .. } = self.fleet.replica(replica);
         request.headers_mut().entry(HOST).or_insert(HeaderValue::from_static("localhost"));
         request.extensions_mut().extend(self.extensions.clone());
+        let fleet = self.fleet.clone();
         Box::pin(async move {
+            fleet.leases.given_up_by_the_dead().await;
             if life.ended.is_cancelled() {
                 return Err(Error::Unreachable(format!("replica {replica} is dead")));
             }

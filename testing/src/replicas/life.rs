@@ -82,7 +82,18 @@ impl Store for Life {
 
     async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
         let gives_up = matches!(write.entries(), [only] if gives_up_a_lease(only));
-        self.after_death().filter(|_| gives_up).map_or_else(|| self.reach(), Ok)?.store.write(key, write).await
+        let fleet = self.after_death().filter(|_| gives_up).map_or_else(|| self.reach(), Ok)?;
+        let Some(call) = write.card().and_then(|card| <dyn CrashHook>::read_card(key, card.value())) else {
+            return fleet.store.write(key, write).await;
+        };
+        let written = fleet.store.write(key, write).await;
+        match &written {
+            Ok((WriteOutcome::Written(_), _)) if call.is_leased => fleet.leases.take(key, &self.ended),
+            Ok((WriteOutcome::Written(_), _)) => fleet.leases.end(key),
+            Err(_) if gives_up => fleet.leases.end(key),
+            _ => {}
+        }
+        written
     }
 
     async fn find(&self, search: &Search) -> Result<Found, StoreError> {

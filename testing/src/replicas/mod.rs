@@ -1,6 +1,7 @@
 //! The replicas of a [`Fleet`](crate::Fleet), and the state that the fleet shares with them and with its clients.
 
 mod balancer;
+mod leases;
 mod life;
 
 use std::sync::{Arc, OnceLock, atomic::AtomicBool};
@@ -12,6 +13,7 @@ use mrtr::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use self::leases::Leases;
 pub use self::{balancer::Balancer, life::Life};
 
 /// Where in a step a replica dies.
@@ -31,6 +33,7 @@ pub struct FleetState {
     pub bus: Arc<dyn Bus>,
     pub store_is_down: AtomicBool,
     pub replicas: Mutex<Vec<Replica>>,
+    pub leases: Leases,
     pub planned_crash: Mutex<Option<(String, Crash)>>,
     pub loses_next_result: AtomicBool,
     pub has_taken_over: AtomicBool,
@@ -60,6 +63,7 @@ impl FleetState {
             waits_for_reviewers: AtomicBool::new(false),
             store_is_down: AtomicBool::new(false),
             replicas: Mutex::default(),
+            leases: Leases::default(),
             planned_crash: Mutex::default(),
             steps: Mutex::default(),
             steps_before_task: OnceLock::new(),

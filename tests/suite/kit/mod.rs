@@ -1,5 +1,7 @@
 //! The test kit itself: its transcript, its failures, and the mistakes that the matrix must find.
 
+mod kills;
+
 use futures::FutureExt;
 use mrtr_testing::{Case, Effect, Matrix, Report, Verdict};
 
