@@ -12,12 +12,13 @@ use mrtr::{
     HttpService, ProtocolVersion, Server, ServerBuilder,
     store::{Bus, Store},
 };
+use parking_lot::MutexGuard;
 use tokio_util::sync::CancellationToken;
 
 use self::forgetful::Forgetful;
 use crate::{
     Client, Crash,
-    replicas::{Balancer, FleetState, Life, Replica},
+    replicas::{Balancer, FleetState, Life, Point, Replica, Trace},
 };
 
 /// Replicas of one server in this process, over one store that a test can break.
@@ -113,14 +114,12 @@ impl<'a> Fleet<'a> {
     /// Kills a replica now: its rounds are dropped, its streams break, and it is cut off from the store. A client's
     /// next request finds its leases over.
     pub fn kill(&self, replica: usize) {
-        let replica = self.state.replica(replica);
-        replica.life.ended.cancel();
-        replica.server.__replica().halt();
+        self.state.replica(replica).kill();
     }
 
     /// Kills whichever replica next reaches this point of the named step.
     pub fn kill_at(&self, step: impl Into<String>, crash: Crash) {
-        *self.state.planned_crash.lock() = Some((step.into(), crash));
+        self.plan_crash(Point::Step(step.into(), crash));
     }
 
     /// Kills whichever replica next finishes a call, once that is recorded and before its client hears. The
@@ -226,20 +225,12 @@ impl<'a> Fleet<'a> {
         self.own_store.as_ref().expect("only the store of `Fleet::new` can be made to forget")
     }
 
-    pub(crate) fn has_taken_over(&self) -> bool {
-        self.state.has_taken_over.load(Ordering::SeqCst)
+    pub(crate) fn plan_crash(&self, point: Point) {
+        *self.state.planned_crash.lock() = Some(point);
     }
 
-    pub(crate) fn steps_started(&self) -> Vec<String> {
-        self.state.steps.lock().clone()
-    }
-
-    pub(crate) fn steps_before_task(&self) -> Option<Vec<String>> {
-        self.state.steps_before_task.get().cloned()
-    }
-
-    pub(crate) fn has_dead(&self) -> bool {
-        (0..self.state.count()).any(|replica| !self.state.is_up(replica))
+    pub(crate) fn trace(&self) -> MutexGuard<'_, Trace> {
+        self.state.trace.lock()
     }
 
     pub(crate) fn restart_the_dead(&self) -> bool {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{Round, Verdict};
 
-const AFTER_A_TAKEOVER: &str = "A resumable tool is run again after a crash. Put every effect in a step, send \
+pub const AFTER_A_TAKEOVER: &str = "A resumable tool is run again after a crash. Put every effect in a step, send \
     `step.key()` downstream with it, and report it as `Effect::keyed`; or do not mark the tool `resumable`.";
 const CHECK_THE_OUTCOME: &str = "Act only on `Outcome::Accepted`, or take `Resolve<T>`, which ends the call otherwise.";
 const IF_OPTIONAL: &str = " If the call is meant to go on without that answer, say so with `Matrix::optional`.";
@@ -24,7 +24,7 @@ impl Play<'_> {
         baseline: Option<&Baseline>,
     ) -> (Verdict, String) {
         let mut step_ran_again = false;
-        for step in self.fleet.steps_started() {
+        for step in self.fleet.trace().steps.clone() {
             match self.seen.steps.contains(&step) {
                 true => step_ran_again = true,
                 false => self.seen.steps.push(step),

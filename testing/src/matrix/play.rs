@@ -5,10 +5,11 @@ use mrtr::oversight::Review;
 use super::{
     Effect, Matrix,
     effect::{added, list},
+    judge::AFTER_A_TAKEOVER,
     reviews::{quorum_of, rejection},
     twist::{Baseline, Twist},
 };
-use crate::{Answer, Client, Fleet, Question, Round, Verdict, transcript::is_doubt};
+use crate::{Answer, Client, Fleet, Question, Round, Verdict, replicas::Point, transcript::is_doubt};
 
 /// How many rounds a call may take beyond its script's answers. A call that ends needs far fewer.
 const SPARE_ROUNDS: usize = 10;
@@ -47,24 +48,16 @@ impl Play<'_> {
         if round.error().is_some_and(|error| error["data"]["requiredCapabilities"]["extensions"].is_object()) {
             return Err(Early(Verdict::Skipped, "The tool needs the Tasks extension.".into()));
         }
-        round = self.follow(round).await;
+        round = self.go_on(round, None, effects).await?;
         // A task can be found by a repeat before it has asked anything.
-        if let Some(steps) = self.fleet.steps_before_task() {
-            self.seen.first_steps = Some(steps);
-            if matches!(self.twist, Twist::Repeat(_)) && self.fleet.restart_the_dead() {
-                (round, self.twisted) = (self.call_again(effects).await?, true);
-            }
-        }
+        self.seen.first_steps = self.fleet.trace().steps_before_task.clone();
         for _ in 0..script.len() + SPARE_ROUNDS {
-            // If a replica is dead here, the call was not resumed: a first request has no handle, so a second would be
-            // a new call, and a legacy call ends with the replica that holds its stream.
-            if self.fleet.restart_the_dead() {
-                self.twisted = true;
-            }
+            // A replica that is dead here has cost the client nothing, or has taken the call with it.
+            self.twisted |= self.fleet.restart_the_dead();
             if !round.is_waiting() {
                 return Ok(round);
             }
-            self.seen.first_steps.get_or_insert_with(|| self.fleet.steps_started());
+            self.seen.first_steps.get_or_insert_with(|| self.fleet.trace().steps.clone());
             let (first, now) = (self.seen.questions.len(), effects().await);
             let mut answers = Vec::new();
             for (index, question) in (first..).zip(round.questions()) {
@@ -111,20 +104,17 @@ impl Play<'_> {
                 Twist::Forget(at, _) if is_here(at) => self.fleet.lag_store(),
                 _ => {}
             }
-            let next = self.answer(&round, &answers).await?;
-            let can_go_on = round.handle().is_some() || matches!(self.twist, Twist::Repeat(_));
-            let is_cut_off = next.fault().is_some() || next.is_working();
-            let crashed = is_cut_off && can_go_on && self.fleet.restart_the_dead();
+            let next = self.answer(&round, &answers, effects).await?;
             round = match self.twist {
-                Twist::Repeat(_) if crashed => self.call_again(effects).await?,
-                _ if crashed => self.answer(&round, &answers).await?,
-                Twist::Resend(at, _) if is_here(at) => self.answer(&round, &answers).await.and(Ok(next))?,
-                Twist::FailOver(at, _) if is_here(at) => self.settle_doubt(next, Answer::yes(), &answers).await?,
+                Twist::Resend(at, _) if is_here(at) => self.answer(&round, &answers, effects).await.and(Ok(next))?,
+                Twist::FailOver(at, _) if is_here(at) => {
+                    self.settle_doubt(next, Answer::yes(), &answers, effects).await?
+                }
                 Twist::Forget(at, _) if is_here(at) => {
                     self.at_refusal = Some(effects().await);
                     self.fleet.fail_over();
-                    let resent = self.answer(&round, &answers).await?;
-                    self.settle_doubt(resent, Answer::no(), &answers).await?
+                    let resent = self.answer(&round, &answers, effects).await?;
+                    self.settle_doubt(resent, Answer::no(), &answers, effects).await?
                 }
                 _ => {
                     round = next;
@@ -136,37 +126,55 @@ impl Play<'_> {
         Err(format!("The call does not end:\n{round:?}").into())
     }
 
-    async fn answer(&mut self, round: &Round, answers: &[Answer]) -> Result<Round, String> {
+    async fn answer(
+        &mut self,
+        round: &Round,
+        answers: &[Answer],
+        effects: &impl AsyncFn() -> Vec<Effect>,
+    ) -> Result<Round, Early> {
         let next = round.try_answer(answers).await?;
-        Ok(self.follow(next).await)
+        self.go_on(next, Some((round, answers)), effects).await
     }
 
-    /// Follows a task until it asks or ends. A client that has its id goes on after a crash, unless it is
-    /// to call again.
-    async fn follow(&mut self, mut round: Round) -> Round {
-        let calls_again = matches!(self.twist, Twist::Repeat(_)) && !self.twisted;
-        while round.is_working() || (round.task_id().is_some() && round.fault().is_some()) {
-            match self.fleet.has_dead() {
-                true if calls_again => break,
-                true => self.twisted |= self.fleet.restart_the_dead(),
-                false if round.fault().is_some() => break,
-                false => {}
-            }
-            round = if round.is_working() { round.answer([]).await } else { round.poll().await };
+    /// Follows a call until it asks or ends, as its client would through a crash. `sent` is what led to `round`.
+    async fn go_on(
+        &mut self,
+        mut round: Round,
+        sent: Option<(&Round, &[Answer])>,
+        effects: &impl AsyncFn() -> Vec<Effect>,
+    ) -> Result<Round, Early> {
+        loop {
+            let has_crashed = (round.fault().is_some() || round.is_working()) && self.fleet.restart_the_dead();
+            self.twisted |= has_crashed;
+            round = match (self.twist, sent) {
+                _ if !has_crashed && round.is_working() => round.answer([]).await,
+                _ if !has_crashed => return Ok(round),
+                (Twist::Repeat(_), _) => self.call_again(effects).await?,
+                _ if round.task_id().is_some() => round.poll().await,
+                (_, Some((asked, answers))) if asked.handle().is_some() => asked.try_answer(answers).await?,
+                // A first request and a legacy call have no handle. Calling again after this crash is a case of its own.
+                (Twist::Crash(Point::Step(..)), _) => return Ok(round),
+                _ => self.call_again(effects).await?,
+            };
         }
-        round
     }
 
-    async fn settle_doubt(&mut self, round: Round, answer: Answer, answers: &[Answer]) -> Result<Round, Early> {
+    async fn settle_doubt(
+        &mut self,
+        round: Round,
+        answer: Answer,
+        answers: &[Answer],
+        effects: &impl AsyncFn() -> Vec<Effect>,
+    ) -> Result<Round, Early> {
         match round.questions() {
-            [question] if is_doubt(question) => Ok(self.answer(&round, &[answer]).await?),
+            [question] if is_doubt(question) => self.answer(&round, &[answer], effects).await,
             // Once a call has had a review, its doubts go to the reviewers.
             [] if round.reviews().first().is_some_and(|review| review.note().is_some()) => {
                 let votes = round
                     .reviews()
                     .iter()
                     .map(|review| if answer.is_refusal() { rejection() } else { quorum_of(review) });
-                Ok(self.answer(&round, &votes.collect::<Vec<_>>()).await?)
+                self.answer(&round, &votes.collect::<Vec<_>>(), effects).await
             }
             // A refusal in the script ends a call that is in doubt, whatever the tool would make of it.
             [] if !round.is_success() && answers.iter().any(Answer::is_refusal) => {
@@ -180,8 +188,18 @@ impl Play<'_> {
     /// new call with effects of its own, and all that is judged is whether the person is warned.
     async fn call_again(&self, effects: &impl AsyncFn() -> Vec<Effect>) -> Result<Round, Early> {
         let before = effects().await;
+        // Nothing of such a call may be stored, and then no repeat can be warned of it.
+        if self.seen.questions.is_empty()
+            && self.fleet.trace().steps.is_empty()
+            && matches!(self.twist, Twist::Crash(_))
+        {
+            return Err(match before.is_empty() {
+                true => Early(Verdict::Pass, "Nothing had happened yet.".into()),
+                false => format!("{} happened outside any step. {AFTER_A_TAKEOVER}", list(&before)).into(),
+            });
+        }
         let round = self.client.begin(&self.matrix.tool, &self.matrix.arguments).await.follow().await;
-        if self.fleet.has_taken_over() {
+        if self.fleet.trace().has_taken_over {
             return Ok(round);
         }
         let detail = format!("{round:?}");

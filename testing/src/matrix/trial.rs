@@ -45,7 +45,7 @@ impl Matrix {
             Twist::Repeat(None) => fleet.kill_before_result(),
             Twist::Repeat(Some(step)) => fleet.kill_at(step, Crash::BeforeRecord),
             Twist::NoCapability => client = client.with_capabilities([]),
-            Twist::Crash(step, crash) => fleet.kill_at(step, *crash),
+            Twist::Crash(point) => fleet.plan_crash(point.clone()),
             _ => {}
         }
         let read = async || (subject.effects)(&world).await.into_iter().map(Into::into).collect::<Vec<_>>();
@@ -72,6 +72,8 @@ impl Matrix {
             Ok(end) => play.judge(&end, &effects().await, version, baseline),
             Err(Early(verdict, detail)) => (verdict, detail),
         };
+        play.seen.memos = fleet.trace().memos.iter().cloned().collect();
+        play.seen.is_resumable = fleet.trace().is_resumable;
         if !play.seen.reviews.is_empty() {
             play.seen.is_task = true;
         }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use mrtr::ProtocolVersion;
 
-use crate::Crash;
+use crate::{Crash, replicas::Point};
 
 /// The one thing that a case does to disturb the call. A question or review is given by the index of its answer in the
 /// script, and by its name.
@@ -25,7 +25,7 @@ pub enum Twist {
     FailOver(usize, String),
     /// The store loses the answer and all that came of it, and the answer is resent.
     Forget(usize, String),
-    Crash(String, Crash),
+    Crash(Point),
     /// The replica dies in this step, or else as the call ends, and the client calls again.
     Repeat(Option<String>),
 }
@@ -37,10 +37,12 @@ pub struct Baseline {
     pub questions: Vec<String>,
     pub reviews: Vec<usize>,
     pub steps: Vec<String>,
-    /// The steps of the first round, which no repeat can find.
+    pub memos: Vec<String>,
+    /// The steps of the first round, which a repeat can find only if the tool is resumable.
     pub first_steps: Option<Vec<String>>,
     pub notices_repeats: bool,
     pub is_task: bool,
+    pub is_resumable: bool,
     pub effects: usize,
     pub effects_before_confirmation: Option<usize>,
 }
@@ -65,12 +67,19 @@ pub fn twists(baseline: &Baseline, version: ProtocolVersion) -> Vec<Twist> {
         }
     }
     for step in &baseline.steps {
-        twists.extend([Crash::BeforeRecord, Crash::AfterRecord].map(|crash| Twist::Crash(step.clone(), crash)));
+        twists.extend(
+            [Crash::BeforeRecord, Crash::AfterRecord].map(|crash| Twist::Crash(Point::Step(step.clone(), crash))),
+        );
     }
-    if let Some(first_steps) = &baseline.first_steps {
-        let later_steps = baseline.steps.iter().filter(|step| baseline.notices_repeats && !first_steps.contains(step));
-        twists.extend(later_steps.cloned().map(Some).chain([None]).map(Twist::Repeat));
+    // A takeover at the end runs again all that is in no step or memo, wherever in the handler it is.
+    if baseline.is_resumable {
+        twists.extend(baseline.memos.iter().cloned().map(Point::Memo).chain([Point::Result]).map(Twist::Crash));
     }
+    let is_found =
+        |step| baseline.is_resumable || baseline.first_steps.as_ref().is_some_and(|first| !first.contains(step));
+    let found_steps = baseline.steps.iter().filter(|step| baseline.notices_repeats && is_found(step));
+    twists.extend(found_steps.map(|step| Twist::Repeat(Some(step.clone()))));
+    twists.extend(baseline.first_steps.is_some().then_some(Twist::Repeat(None)));
     twists
 }
 
@@ -90,8 +99,10 @@ impl fmt::Display for Twist {
             Self::Forget(_, question) => write!(f, "forget {question}"),
             Self::Repeat(None) => write!(f, "repeat after a lost result"),
             Self::Repeat(Some(step)) => write!(f, "repeat after a crash in {step}"),
-            Self::Crash(step, Crash::AfterRecord) => write!(f, "crash after {step} is recorded"),
-            Self::Crash(step, _) => write!(f, "crash before {step} is recorded"),
+            Self::Crash(Point::Step(step, Crash::AfterRecord)) => write!(f, "crash after {step} is recorded"),
+            Self::Crash(Point::Step(step, _)) => write!(f, "crash before {step} is recorded"),
+            Self::Crash(Point::Memo(memo)) => write!(f, "crash before the memo {memo} is recorded"),
+            Self::Crash(Point::Result) => write!(f, "crash before the result is recorded"),
         }
     }
 }

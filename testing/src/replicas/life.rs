@@ -1,6 +1,10 @@
 //! One replica's view of the fleet: its hooks, and its connection to the store.
 
-use std::sync::{Arc, Weak, atomic::Ordering};
+use std::{
+    future::pending,
+    ptr,
+    sync::{Arc, Weak, atomic::Ordering},
+};
 
 use futures::{FutureExt, future::BoxFuture};
 use mrtr::{
@@ -13,7 +17,7 @@ use mrtr::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Crash, FleetState};
+use super::{Crash, FleetState, Point};
 
 pub struct Life {
     pub fleet: Weak<FleetState>,
@@ -23,12 +27,36 @@ pub struct Life {
 impl Life {
     pub fn observe(&self, event: EventKind<'_>) {
         let Some(fleet) = self.fleet.upgrade() else { return };
+        let mut trace = fleet.trace.lock();
         match event {
-            EventKind::TakenOver => fleet.has_taken_over.store(true, Ordering::SeqCst),
-            EventKind::BecameTask => _ = fleet.steps_before_task.set(fleet.steps.lock().clone()),
+            EventKind::TakenOver => trace.has_taken_over = true,
+            EventKind::BecameTask if trace.steps_before_task.is_none() => {
+                trace.steps_before_task = Some(trace.steps.clone())
+            }
             EventKind::Finished { .. } if fleet.loses_next_result.swap(false, Ordering::SeqCst) => self.ended.cancel(),
             _ => {}
         }
+    }
+
+    /// Kills this replica if a crash is planned at this point, and says whether it has.
+    fn dies_at(&self, fleet: &FleetState, point: &Point) -> bool {
+        if fleet.planned_crash.lock().take_if(|planned| planned == point).is_none() {
+            return false;
+        }
+        let own = fleet.replicas.lock().iter().find(|replica| ptr::eq(&*replica.life, self)).cloned();
+        own.inspect(|replica| replica.kill()).is_some()
+    }
+
+    /// Notes what these entries of a call's log record, and says whether the replica dies before it writes them.
+    fn dies_before(&self, fleet: &FleetState, entries: &[Bytes]) -> bool {
+        let recorded = <dyn CrashHook>::read_entries(entries);
+        {
+            let mut trace = fleet.trace.lock();
+            trace.is_resumable |= recorded.is_resumable;
+            trace.memos.extend(recorded.memos.iter().cloned());
+        }
+        let mut points = recorded.memos.into_iter().map(Point::Memo).chain(recorded.ends_call.then_some(Point::Result));
+        points.any(|point| self.dies_at(fleet, &point))
     }
 
     /// A halted runner gives up its lease, which a process that is really killed never gets to do. Only that write is
@@ -55,10 +83,9 @@ impl CrashHook for Life {
             StepPoint::AfterRecord => Crash::AfterRecord,
         };
         if here == Crash::BeforeEffect {
-            fleet.steps.lock().push(name.into());
+            fleet.trace.lock().steps.push(name.into());
         }
-        let planned = fleet.planned_crash.lock().take_if(|(step, crash)| step == name && *crash == here);
-        planned.inspect(|_| self.ended.cancel()).is_some()
+        self.dies_at(&fleet, &Point::Step(name.into(), here))
     }
 
     fn question_timeout(&self) -> BoxFuture<'static, ()> {
@@ -86,6 +113,11 @@ impl Store for Life {
         let Some(call) = write.card().and_then(|card| <dyn CrashHook>::read_card(key, card.value())) else {
             return fleet.store.write(key, write).await;
         };
+        if self.dies_before(&fleet, write.entries()) {
+            // The halt drops the runner here, as a real death would. After an error it would try the write again.
+            drop(fleet);
+            return pending().await;
+        }
         let written = fleet.store.write(key, write).await;
         match &written {
             Ok((WriteOutcome::Written(_), _)) if call.is_leased => fleet.leases.take(key, &self.ended),

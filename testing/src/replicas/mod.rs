@@ -3,8 +3,9 @@
 mod balancer;
 mod leases;
 mod life;
+mod trace;
 
-use std::sync::{Arc, OnceLock, atomic::AtomicBool};
+use std::sync::{Arc, atomic::AtomicBool};
 
 use mrtr::{
     HttpService, Server,
@@ -14,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use self::leases::Leases;
-pub use self::{balancer::Balancer, life::Life};
+pub use self::{balancer::Balancer, life::Life, trace::Trace};
 
 /// Where in a step a replica dies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,20 +29,26 @@ pub enum Crash {
     AfterRecord,
 }
 
+/// Where in a call a replica dies.
+#[derive(Clone, PartialEq)]
+pub enum Point {
+    Step(String, Crash),
+    /// This memo has been computed, and is not recorded.
+    Memo(String),
+    /// The handler has returned, and its result is not recorded.
+    Result,
+}
+
 pub struct FleetState {
     pub store: Arc<dyn Store>,
     pub bus: Arc<dyn Bus>,
     pub store_is_down: AtomicBool,
     pub replicas: Mutex<Vec<Replica>>,
     pub leases: Leases,
-    pub planned_crash: Mutex<Option<(String, Crash)>>,
+    pub planned_crash: Mutex<Option<Point>>,
     pub loses_next_result: AtomicBool,
-    pub has_taken_over: AtomicBool,
     pub waits_for_reviewers: AtomicBool,
-    /// The name of each step, once for each time that it started.
-    pub steps: Mutex<Vec<String>>,
-    /// The steps that had started when a call first became a task.
-    pub steps_before_task: OnceLock<Vec<String>>,
+    pub trace: Mutex<Trace>,
     pub questions_time_out: Arc<Notify>,
 }
 
@@ -52,6 +59,13 @@ pub struct Replica {
     pub life: Arc<Life>,
 }
 
+impl Replica {
+    pub fn kill(&self) {
+        self.life.ended.cancel();
+        self.server.__replica().halt();
+    }
+}
+
 impl FleetState {
     /// A fleet that has no replicas yet.
     pub fn new(store: Arc<dyn Store>, bus: Arc<dyn Bus>) -> Self {
@@ -59,14 +73,12 @@ impl FleetState {
             store,
             bus,
             loses_next_result: AtomicBool::new(false),
-            has_taken_over: AtomicBool::new(false),
             waits_for_reviewers: AtomicBool::new(false),
             store_is_down: AtomicBool::new(false),
             replicas: Mutex::default(),
             leases: Leases::default(),
             planned_crash: Mutex::default(),
-            steps: Mutex::default(),
-            steps_before_task: OnceLock::new(),
+            trace: Mutex::default(),
             questions_time_out: Arc::default(),
         }
     }

@@ -1,6 +1,7 @@
 //! The test kit itself: its transcript, its failures, and the mistakes that the matrix must find.
 
 mod kills;
+mod takeovers;
 
 use futures::FutureExt;
 use mrtr_testing::{Case, Effect, Matrix, Report, Verdict};
@@ -24,6 +25,16 @@ fn fails(report: &Report, case: &str, advice: &[&str]) {
     assert_has(failure.detail(), advice);
 }
 
+/// No case has failed, and these have run.
+#[track_caller]
+fn passes(report: &Report, cases: &[&str]) {
+    report.assert_passed();
+    for name in cases {
+        let has_passed = |case: &Case| case.name() == *name && case.verdict() == Verdict::Pass;
+        assert!(report.cases().iter().any(has_passed), "{name} did not run:\n{report}");
+    }
+}
+
 async fn charge(world: &World, key: &str) -> Result<()> {
     world.act(format!("charge key {key}")).await
 }
@@ -38,7 +49,8 @@ async fn the_matrix_passes_a_careful_tool_in_every_case() {
         let tool = || if resumable { Tool::new("t", careful).resumable() } else { Tool::new("t", careful) };
         let report = matrix(vec![Answer::yes(), Answer::accept("ok")], tool).await;
         assert!(report.cases().iter().all(|case| case.verdict() == Verdict::Pass), "{report}");
-        assert_eq!(report.cases().len(), 2 * (16 + 10 + 10 + 3 * 2 + 1 + 1));
+        let crashes_at_the_end = if resumable { ASKABLE.len() } else { 0 };
+        assert_eq!(report.cases().len(), 2 * (16 + 10 + 10 + 3 * 2 + 1 + 1 + crashes_at_the_end));
     }
 }
 
