@@ -7,6 +7,12 @@ use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
 
+#[cfg(feature = "crash-hook")]
+use crate::log::{
+    Address, ReviewId, TaskId,
+    format::{CallEvent, Entry, Note, OpenKind, Stage, Summary},
+};
+
 /// Where in a step a replica can be killed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepPoint {
@@ -50,14 +56,13 @@ impl HookSlot {
 /// through from a killed replica, so that no test waits out a lease.
 #[cfg(feature = "crash-hook")]
 pub fn gives_up_a_lease(entry: &[u8]) -> bool {
-    use crate::log::format::{Entry, Note};
     matches!(Entry::decode(entry), Ok((_, Some(Entry::Note(Note::LeaseGivenUp)))))
 }
 
 /// The id by which an operator knows the call that has become this task.
 #[cfg(feature = "crash-hook")]
 pub fn call_of_task(id: &str) -> Option<String> {
-    Some(crate::log::TaskId::parse(id)?.address().to_string())
+    Some(TaskId::parse(id)?.address().to_string())
 }
 
 /// How a call stands, by its card.
@@ -76,10 +81,13 @@ pub struct Standing {
 #[cfg(feature = "crash-hook")]
 #[derive(Debug, Default)]
 pub struct Recorded {
+    pub creates_call: bool,
     pub is_resumable: bool,
     pub memos: Vec<String>,
     /// If they close a round, the sorted names of the questions that its client is sent.
     pub questions: Option<Vec<String>>,
+    /// The id and the name of each review that is left open.
+    pub reviews: Vec<(String, String)>,
     pub ends_call: bool,
 }
 
@@ -87,10 +95,6 @@ pub struct Recorded {
 impl dyn CrashHook {
     /// `None` if the record is not a call's.
     pub fn read_card(key: &str, card: &[u8]) -> Option<Standing> {
-        use crate::log::{
-            Address,
-            format::{Stage, Summary},
-        };
         let address = Address::in_key(key).filter(|address| address.key() == key)?;
         let summary = Summary::decode(card).ok()?;
         let can_start = summary.is_unattended() && summary.task().is_some_and(|task| task.is_ready);
@@ -101,8 +105,7 @@ impl dyn CrashHook {
         })
     }
 
-    pub fn read_entries(entries: &[bytes::Bytes]) -> Recorded {
-        use crate::log::format::{CallEvent, Entry, Note, OpenKind};
+    pub fn read_entries(key: &str, entries: &[bytes::Bytes]) -> Recorded {
         let is_sent = |kind: &OpenKind| !matches!(kind, OpenKind::Review(_) | OpenKind::Url { consented: true, .. });
         let mut recorded = Recorded::default();
         for entry in entries.iter().filter_map(|entry| Entry::decode(entry).ok()?.1) {
@@ -111,10 +114,16 @@ impl dyn CrashHook {
                     recorded.is_resumable = true;
                 }
                 Entry::Note(Note::Memo(name)) => recorded.memos.push(name),
-                Entry::Event(CallEvent::Suspended { open, .. }) => {
+                Entry::Event(CallEvent::Suspended { open, .. } | CallEvent::BecameTaskAtReviews(_, open)) => {
+                    for question in &open {
+                        let review = Address::in_key(key).zip(question.review());
+                        let id = review.map(|(address, terms)| ReviewId { address, number: terms.number });
+                        recorded.reviews.extend(id.map(|id| (id.to_string(), question.name.clone())));
+                    }
                     let names = open.into_iter().filter(|it| is_sent(&it.kind)).map(|it| it.name);
                     recorded.questions.insert(names.collect()).sort();
                 }
+                Entry::Event(CallEvent::Created(_)) => recorded.creates_call = true,
                 Entry::Event(CallEvent::Ended(_)) => recorded.ends_call = true,
                 _ => {}
             }

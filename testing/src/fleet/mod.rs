@@ -233,6 +233,10 @@ impl<'a> Fleet<'a> {
         self.state.trace.lock()
     }
 
+    pub(crate) fn has_dead(&self) -> bool {
+        (0..self.state.count()).any(|replica| !self.state.is_up(replica))
+    }
+
     pub(crate) fn restart_the_dead(&self) -> bool {
         let dead: Vec<_> = (0..self.state.count()).filter(|replica| !self.state.is_up(*replica)).collect();
         dead.iter().for_each(|replica| self.restart(*replica));

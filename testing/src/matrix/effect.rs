@@ -41,3 +41,9 @@ pub fn added(earlier: &[Effect], later: &[Effect]) -> Vec<Effect> {
     }
     added
 }
+
+/// The effects in `wanted` whose description none in `among` has. Keys do not count, since each call has its own.
+pub fn missing(wanted: &[Effect], among: &[Effect]) -> Vec<Effect> {
+    let is_missing = |effect: &&Effect| among.iter().all(|other| other.description != effect.description);
+    wanted.iter().filter(is_missing).cloned().collect()
+}

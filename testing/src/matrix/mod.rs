@@ -1,24 +1,22 @@
+mod answers;
+mod baseline;
+mod cases;
 mod effect;
 mod judge;
 mod play;
-mod reviews;
 mod trial;
 mod twist;
+
+use std::{collections::HashMap, future::Ready};
 
 use http::Extensions;
 use mrtr::{Principal, ProtocolVersion, ServerBuilder};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use self::cases::{Cases, Subject};
 pub use self::effect::Effect;
-use self::{
-    trial::Caller,
-    twist::{Baseline, Twist, twists},
-};
-use crate::{Answer, Report, Verdict};
-
-/// How many replicas a case has when it has more than one.
-const SEVERAL: usize = 3;
+use crate::{Answer, Report};
 
 /// Runs one call on every protocol version, on one replica and on several, with and without the
 /// capability, with each question refused, each answer resent and lost by the store, a crash at each
@@ -26,7 +24,7 @@ const SEVERAL: usize = 3;
 /// Each review is also rejected, left to expire, and overtaken by an operator's revocation.
 ///
 /// A case fails where an effect follows a refusal, or repeats, unless that is a resumable step
-/// repeating with the same key.
+/// repeating with the same key. It also fails if an [expected effect](Self::expect_effects) is missing.
 ///
 /// ```
 /// # use std::sync::{Arc, Mutex};
@@ -57,29 +55,47 @@ pub struct Matrix {
     tool: String,
     arguments: Value,
     answers: Vec<Answer>,
+    answers_by_version: HashMap<ProtocolVersion, Vec<Answer>>,
+    old_answers: Option<Vec<Answer>>,
     principal: Option<Principal>,
     extensions: Extensions,
-    /// The names of the questions that the call may go on without.
+    /// The names of the questions and reviews that the call may go on without.
     optional: Vec<String>,
+    expected: Vec<Effect>,
 }
 
 // The extensions are only ever cloned, so a panic cannot leave them half changed.
 impl std::panic::UnwindSafe for Matrix {}
 impl std::panic::RefUnwindSafe for Matrix {}
 
-/// The user's three functions.
-struct Subject<New, Build, Read> {
-    world: New,
-    server: Build,
-    effects: Read,
-}
+/// The type of the function that changes the world, in a run that has none.
+type NoChange<W> = fn(&W) -> Ready<()>;
 
 impl Matrix {
     /// The call, with the answers that take it to success, as for [`Client::call`](crate::Client::call).
     pub fn new(tool: impl Into<String>, arguments: impl Serialize, answers: impl IntoIterator<Item = Answer>) -> Self {
-        let (principal, extensions, optional) = Default::default();
+        let (answers_by_version, old_answers, principal, extensions, optional, expected) = Default::default();
         let (tool, arguments, answers) = (tool.into(), json!(arguments), answers.into_iter().collect());
-        Self { tool, arguments, answers, principal, extensions, optional }
+        Self { tool, arguments, answers, answers_by_version, old_answers, principal, extensions, optional, expected }
+    }
+
+    /// Gives this version other answers, for a tool that asks its clients other questions.
+    pub fn answers_on(mut self, version: ProtocolVersion, answers: impl IntoIterator<Item = Answer>) -> Self {
+        self.answers_by_version.insert(version, answers.into_iter().collect());
+        self
+    }
+
+    /// Gives the old code of an [upgrade](Self::run_with_upgrade) other answers, if it asks other questions.
+    pub fn old_answers(self, answers: impl IntoIterator<Item = Answer>) -> Self {
+        Self { old_answers: Some(answers.into_iter().collect()), ..self }
+    }
+
+    /// Says that effects with these descriptions must happen, in any order and among any others.
+    ///
+    /// They are owed in each case where the call gets the script's answers, and succeeds or is taken over.
+    pub fn expect_effects(mut self, descriptions: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.expected.extend(descriptions.into_iter().map(|description| Effect::from(description.into())));
+        self
     }
 
     /// Makes the call as this principal. A review needs one.
@@ -95,7 +111,7 @@ impl Matrix {
     }
 
     /// Says that the call is meant to go on when the question with this name is declined or cancelled, or cannot be
-    /// asked.
+    /// asked; or when the review with this name is rejected or expires.
     ///
     /// Effects may then follow that refusal, though none may repeat, and the later questions get their scripted
     /// answers.
@@ -112,55 +128,68 @@ impl Matrix {
         server: impl Fn(&W) -> ServerBuilder + Sync,
         effects: impl AsyncFn(&W) -> Vec<E>,
     ) -> Report {
-        let subject = Subject { world, server, effects };
-        let mut report = Report::default();
-        let mut baseline = Baseline::default();
-        for &version in ProtocolVersion::ALL {
-            self.run_as(&subject, Caller { version, has_tasks: false }, &mut baseline, &mut report).await;
-            if baseline.is_task && !version.is_legacy() {
-                self.run_as(&subject, Caller { version, has_tasks: true }, &mut baseline, &mut report).await;
-            }
-        }
-        for stranger in self.optional.iter().filter(|name| !baseline.questions.contains(name)) {
-            let problem = format!("The call has no question `{stranger}`. It has: {}.", baseline.questions.join(", "));
-            report.push(format!("optional {stranger}"), ProtocolVersion::V2026_07_28, (Verdict::Fail, problem));
-        }
-        report
+        let subject = Subject { world, server: &server, effects, change: None::<NoChange<W>>, old_server: None };
+        Cases { matrix: self, subject, report: Report::default() }.run().await
     }
 
-    /// Runs one client's cases. A modern client's first case, which has no twist, sets the baseline for all that
-    /// follow.
-    async fn run_as<W: Sync, E: Into<Effect>>(
+    /// As [`run`](Self::run), with cases in which `change` alters the world, as by raising a price: while each question
+    /// is open, from the first confirmation or review on, and between each crash in a step and its takeover.
+    ///
+    /// Such a case fails if the call has an effect that it does not have without the change, unless it first asks for
+    /// an approval again, or in other words. So an effect's description must have the facts that matter, such as the
+    /// amount, and nothing that differs from run to run.
+    ///
+    /// ```
+    /// # use std::sync::{Arc, Mutex};
+    /// # use mrtr::{Context, Server, State, Tool};
+    /// # use mrtr_testing::{Answer, Matrix};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// #[derive(Default)]
+    /// struct Shop { price: u32, charges: Vec<String> }
+    ///
+    /// async fn buy(State(shop): State<Arc<Mutex<Shop>>>, ctx: Context) -> mrtr::Result<()> {
+    ///     ctx.confirm("approval", "Buy it?").await?; // a mistake: the yes is to no price
+    ///     let price = shop.lock().unwrap().price;
+    ///     shop.lock().unwrap().charges.push(format!("charge {price}"));
+    ///     Ok(())
+    /// }
+    ///
+    /// let report = Matrix::new("buy", serde_json::json!({}), [Answer::yes()])
+    ///     .run_with_change(
+    ///         async || Arc::new(Mutex::new(Shop::default())),
+    ///         |shop| Server::builder("shop", "1.0").state(shop.clone()).tool(Tool::new("buy", buy)),
+    ///         async |shop| shop.lock().unwrap().charges.clone(),
+    ///         async |shop| shop.lock().unwrap().price = 5000,
+    ///     )
+    ///     .await;
+    /// assert!(report.to_string().contains(r#""charge 5000" happened after the world changed"#));
+    /// # }
+    /// ```
+    pub async fn run_with_change<W: Sync, E: Into<Effect>>(
         &self,
-        subject: &Subject<impl AsyncFn() -> W, impl Fn(&W) -> ServerBuilder + Sync, impl AsyncFn(&W) -> Vec<E>>,
-        caller: Caller,
-        baseline: &mut Baseline,
-        report: &mut Report,
-    ) {
-        let version = caller.version;
-        let name = |twist: &Twist, replicas| {
-            let several = if replicas == 1 { String::new() } else { format!(", {replicas} replicas") };
-            format!("{twist}{several}{}", if caller.has_tasks { ", with Tasks" } else { "" })
-        };
-        let mut cases = Vec::new();
-        if ProtocolVersion::ASKABLE.contains(&version) {
-            let (verdict, seen) = self.trial(subject, caller, 1, &Twist::None, None).await;
-            let goes_on = verdict.0 != Verdict::Skipped;
-            report.push(name(&Twist::None, 1), version, verdict);
-            if !version.is_legacy() {
-                *baseline = seen;
-            }
-            if goes_on {
-                cases.push((Twist::None, SEVERAL));
-                cases.extend(
-                    twists(baseline, version).into_iter().flat_map(|twist| [(twist.clone(), 1), (twist, SEVERAL)]),
-                );
-            }
-        }
-        cases.extend([(Twist::NoCapability, 1), (Twist::NoCapability, SEVERAL)]);
-        for (twist, replicas) in cases {
-            let (verdict, _) = self.trial(subject, caller, replicas, &twist, Some(baseline)).await;
-            report.push(name(&twist, replicas), version, verdict);
-        }
+        world: impl AsyncFn() -> W,
+        server: impl Fn(&W) -> ServerBuilder + Sync,
+        effects: impl AsyncFn(&W) -> Vec<E>,
+        change: impl AsyncFn(&W),
+    ) -> Report {
+        let subject = Subject { world, server: &server, effects, change: Some(change), old_server: None };
+        Cases { matrix: self, subject, report: Report::default() }.run().await
+    }
+
+    /// As [`run`](Self::run), with cases in which `old_server` begins the call and `server` goes on with it: at each of
+    /// the old code's questions and, if it is resumable, after a crash in each of its steps.
+    ///
+    /// Such a case fails if the call does not succeed, as when a step's type has changed, or if an effect repeats or is
+    /// lost, as when a step is renamed. New code with another `revision` passes, since it leaves the call alone.
+    pub async fn run_with_upgrade<W: Sync, E: Into<Effect>>(
+        &self,
+        world: impl AsyncFn() -> W,
+        server: impl Fn(&W) -> ServerBuilder + Sync,
+        effects: impl AsyncFn(&W) -> Vec<E>,
+        old_server: impl Fn(&W) -> ServerBuilder + Sync,
+    ) -> Report {
+        let change = None::<NoChange<W>>;
+        let subject = Subject { world, server: &server, effects, change, old_server: Some(&old_server) };
+        Cases { matrix: self, subject, report: Report::default() }.run().await
     }
 }

@@ -1,14 +1,20 @@
 //! One case of the matrix: a fresh world and fleet, the call played in them, and its verdict.
 
-use mrtr::{ProtocolVersion, ServerBuilder};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use mrtr::ProtocolVersion;
 
 use super::{
-    Effect, Matrix, Subject,
+    Effect, Matrix,
+    baseline::Baseline,
+    cases::Subject,
     effect::added,
-    play::{Early, Play},
-    twist::{Baseline, Twist},
+    play::{Early, Play, Refusal, Stage},
+    twist::Twist,
 };
-use crate::{Crash, Fleet, Verdict};
+use crate::{Client, Fleet, Verdict};
+
+const IF_IT_DIFFERS: &str = "If the old code asks other questions, answer them with `Matrix::old_answers`.";
 
 #[derive(Clone, Copy)]
 pub struct Caller {
@@ -17,72 +23,85 @@ pub struct Caller {
     pub has_tasks: bool,
 }
 
-impl Matrix {
-    pub(super) async fn trial<W: Sync, E: Into<Effect>>(
+impl Caller {
+    pub fn name_of(self, case: &str) -> String {
+        format!("{case}{}", if self.has_tasks { ", with Tasks" } else { "" })
+    }
+}
+
+pub struct Trial<'a> {
+    pub caller: Caller,
+    pub replicas: usize,
+    pub twist: Twist,
+    /// The undisturbed call, unless this is it.
+    pub baseline: Option<&'a Baseline>,
+    /// In an upgrade, the undisturbed call of the old code.
+    pub old: Option<&'a Baseline>,
+}
+
+impl Trial<'_> {
+    pub fn of(caller: Caller, twist: Twist) -> Self {
+        Self { caller, replicas: 1, twist, baseline: None, old: None }
+    }
+
+    pub async fn run<W: Sync, E: Into<Effect>>(
         &self,
-        subject: &Subject<impl AsyncFn() -> W, impl Fn(&W) -> ServerBuilder + Sync, impl AsyncFn(&W) -> Vec<E>>,
-        Caller { version, has_tasks }: Caller,
-        replicas: usize,
-        twist: &Twist,
-        baseline: Option<&Baseline>,
+        matrix: &Matrix,
+        subject: &Subject<'_, W, impl AsyncFn() -> W, impl AsyncFn(&W) -> Vec<E>, impl AsyncFn(&W)>,
     ) -> ((Verdict, String), Baseline) {
-        let (world, server) = ((subject.world)().await, &subject.server);
-        let fleet = Fleet::new(replicas, || server(&world));
-        let mut client = fleet.client(version).with_request_extensions(&self.extensions);
-        if has_tasks {
-            client = client.with_tasks();
-        }
-        if let Some(principal) = &self.principal {
-            client = client.with_principal(principal.clone());
-        }
+        let (world, server, old_server) = ((subject.world)().await, subject.server, subject.old_server);
+        let is_old = AtomicBool::new(matches!(self.twist, Twist::OldCode | Twist::Upgrade(_)));
+        let build = || old_server.filter(|_| is_old.load(Ordering::SeqCst)).unwrap_or(server)(&world);
+        let fleet = Fleet::new(self.replicas, build);
+        let client = self.client(matrix, &fleet);
         let replica = fleet.server(0).__replica().clone();
-        let (notices_repeats, is_task) = (replica.notices_repeats(&self.tool), replica.is_task(&self.tool));
+        let (notices_repeats, is_task) = (replica.notices_repeats(&matrix.tool), replica.is_task(&matrix.tool));
         let seen = Baseline { notices_repeats, is_task, ..Baseline::default() };
-        match twist {
+        match self.twist {
             Twist::FailOver(..) | Twist::Forget(..) if replica.trusts_store() => {
                 return ((Verdict::Skipped, "The server trusts its store to lose nothing.".into()), seen);
             }
             Twist::Repeat(None) => fleet.kill_before_result(),
-            Twist::Repeat(Some(step)) => fleet.kill_at(step, Crash::BeforeRecord),
-            Twist::NoCapability => client = client.with_capabilities([]),
-            Twist::Crash(point) => fleet.plan_crash(point.clone()),
-            _ => {}
+            _ => self.twist.crash().into_iter().for_each(|point| fleet.plan_crash(point)),
         }
+
         let read = async || (subject.effects)(&world).await.into_iter().map(Into::into).collect::<Vec<_>>();
         let before = read().await;
         let effects = async || added(&before, &read().await);
-        // On legacy versions a question has no name, so the first run, which is modern, says which are optional.
-        let optional_refusal = match (twist, baseline) {
-            (Twist::Decline(at, _) | Twist::Cancel(at, _), Some(baseline)) => {
-                self.optional.contains(&baseline.questions[*at]).then_some(*at)
+        let in_gap = async || match (&self.twist, &subject.change) {
+            (Twist::Change(_), Some(change)) => change(&world).await,
+            _ => {
+                is_old.store(false, Ordering::SeqCst);
+                (0..self.replicas).for_each(|replica| fleet.restart(replica));
             }
-            _ => None,
         };
-        let mut play = Play {
-            matrix: self,
-            fleet: &fleet,
-            client: &client,
-            twist,
-            optional_refusal,
-            seen,
-            at_refusal: None,
-            twisted: false,
-        };
-        let verdict = match play.run(client.begin(&self.tool, &self.arguments).await, &effects).await {
-            Ok(end) => play.judge(&end, &effects().await, version, baseline),
+        let mut play =
+            Play { matrix, trial: self, fleet: &fleet, client: &client, seen, refusal: Refusal::None, twisted: false };
+        let end = play.run(&Stage { effects: &effects, in_gap }).await;
+        play.note_trace();
+        let (verdict, detail) = match end {
+            Ok(end) => play.judge(&end, &effects().await),
             Err(Early(verdict, detail)) => (verdict, detail),
         };
-        play.seen.memos = fleet.trace().memos.iter().cloned().collect();
-        play.seen.is_resumable = fleet.trace().is_resumable;
-        if !play.seen.reviews.is_empty() {
-            play.seen.is_task = true;
-        }
-        let verdict = match verdict {
-            (Verdict::Fail, problem) if *twist == Twist::None && replicas == 1 => {
-                (Verdict::Fail, format!("{problem}\n{}", client.transcript()))
-            }
-            other => other,
+        let detail = match (verdict, &self.twist) {
+            (Verdict::Fail, Twist::OldCode) => format!("{detail}\n{IF_IT_DIFFERS}\n{}", client.transcript()),
+            (Verdict::Fail, Twist::None) if self.replicas == 1 => format!("{detail}\n{}", client.transcript()),
+            _ => detail,
         };
-        (verdict, play.seen)
+        ((verdict, detail), play.seen)
+    }
+
+    fn client(&self, matrix: &Matrix, fleet: &Fleet<'_>) -> Client {
+        let mut client = fleet.client(self.caller.version).with_request_extensions(&matrix.extensions);
+        if self.caller.has_tasks {
+            client = client.with_tasks();
+        }
+        if let Some(principal) = &matrix.principal {
+            client = client.with_principal(principal.clone());
+        }
+        if self.twist == Twist::NoCapability {
+            client = client.with_capabilities([]);
+        }
+        client
     }
 }

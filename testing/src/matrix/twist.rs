@@ -4,13 +4,16 @@ use std::fmt;
 
 use mrtr::ProtocolVersion;
 
+use super::baseline::{Baseline, Kind};
 use crate::{Crash, replicas::Point};
 
 /// The one thing that a case does to disturb the call. A question or review is given by the index of its answer in the
-/// script, and by its name.
+/// script, and by its label.
 #[derive(Clone, PartialEq)]
 pub enum Twist {
     None,
+    /// No disturbance, on the code from before an upgrade.
+    OldCode,
     NoCapability,
     Decline(usize, String),
     Cancel(usize, String),
@@ -28,48 +31,54 @@ pub enum Twist {
     Crash(Point),
     /// The replica dies in this step, or else as the call ends, and the client calls again.
     Repeat(Option<String>),
+    /// The test's own change is made to the world.
+    Change(Gap),
+    /// The old code runs the call up to here, and the new code from here on.
+    Upgrade(Gap),
 }
 
-/// What a run showed of the call's shape.
-#[derive(Default)]
-pub struct Baseline {
-    /// The names of its questions and reviews, and where among them the reviews are.
-    pub questions: Vec<String>,
-    pub reviews: Vec<usize>,
-    pub steps: Vec<String>,
-    pub memos: Vec<String>,
-    /// The steps of the first round, which a repeat can find only if the tool is resumable.
-    pub first_steps: Option<Vec<String>>,
-    pub notices_repeats: bool,
-    pub is_task: bool,
-    pub is_resumable: bool,
-    pub effects: usize,
-    pub effects_before_confirmation: Option<usize>,
+/// A time between two rounds, when none of the call's code runs.
+#[derive(Clone, PartialEq)]
+pub enum Gap {
+    Question(usize, String),
+    /// Between a crash and the takeover.
+    Crash(Point),
 }
 
-pub fn twists(baseline: &Baseline, version: ProtocolVersion) -> Vec<Twist> {
+impl Twist {
+    pub fn gap(&self) -> Option<&Gap> {
+        match self {
+            Self::Change(gap) | Self::Upgrade(gap) => Some(gap),
+            _ => None,
+        }
+    }
+
+    /// Where it kills a replica before the call's end is recorded.
+    pub fn crash(&self) -> Option<Point> {
+        match (self, self.gap()) {
+            (Self::Crash(point), _) | (_, Some(Gap::Crash(point))) => Some(point.clone()),
+            (Self::Repeat(Some(step)), _) => Some(Point::Step(step.clone(), Crash::BeforeRecord)),
+            _ => None,
+        }
+    }
+}
+
+pub fn faults(baseline: &Baseline, version: ProtocolVersion) -> Vec<Twist> {
     let mut twists = Vec::new();
-    for (index, name) in baseline.questions.iter().enumerate() {
-        let repeated = baseline.questions.iter().filter(|other| *other == name).count() > 1;
-        let name = if repeated { format!("{name} (answer {})", index + 1) } else { name.clone() };
-        let refusals: &[_] = match baseline.reviews.contains(&index) {
-            true => &[Twist::Reject, Twist::Expire, Twist::Revoke],
-            false => &[Twist::Decline, Twist::Cancel],
+    for (index, label) in baseline.labels().into_iter().enumerate() {
+        let refusals: &[_] = match baseline.questions[index].kind {
+            Kind::Review => &[Twist::Reject, Twist::Expire, Twist::Revoke],
+            _ => &[Twist::Decline, Twist::Cancel],
         };
-        twists.extend(refusals.iter().map(|refusal| refusal(index, name.clone())));
-        twists.push(Twist::Resend(index, name.clone()));
+        twists.extend(refusals.iter().map(|refusal| refusal(index, label.clone())));
+        twists.push(Twist::Resend(index, label.clone()));
         if !version.is_legacy() {
-            twists.extend([
-                Twist::Replay(index, name.clone()),
-                Twist::FailOver(index, name.clone()),
-                Twist::Forget(index, name),
-            ]);
+            twists.extend([Twist::Replay, Twist::FailOver, Twist::Forget].map(|twist| twist(index, label.clone())));
         }
     }
     for step in &baseline.steps {
-        twists.extend(
-            [Crash::BeforeRecord, Crash::AfterRecord].map(|crash| Twist::Crash(Point::Step(step.clone(), crash))),
-        );
+        let crashes = [Crash::BeforeRecord, Crash::AfterRecord];
+        twists.extend(crashes.map(|crash| Twist::Crash(Point::Step(step.clone(), crash))));
     }
     // A takeover at the end runs again all that is in no step or memo, wherever in the handler it is.
     if baseline.is_resumable {
@@ -83,10 +92,34 @@ pub fn twists(baseline: &Baseline, version: ProtocolVersion) -> Vec<Twist> {
     twists
 }
 
+/// The world changes in each gap from the first approval on, since that approves whatever had changed before it was
+/// asked. A step is left unrecorded, so that it too runs in the changed world.
+pub fn changes(baseline: &Baseline) -> Vec<Twist> {
+    let Some(first) = baseline.questions.iter().position(|asked| baseline.is_approval(asked)) else {
+        return Vec::new();
+    };
+    let steps = baseline.questions[first].steps_before;
+    gaps(baseline, first, steps, Crash::BeforeRecord).map(Twist::Change).collect()
+}
+
+/// A step is recorded before the upgrade, so that the new code has to read its value.
+pub fn upgrades(old: &Baseline) -> Vec<Twist> {
+    gaps(old, 0, 0, Crash::AfterRecord).map(Twist::Upgrade).collect()
+}
+
+/// The gaps at a call's questions and in its steps, but for so many of the first of each.
+fn gaps(baseline: &Baseline, questions: usize, steps: usize, crash: Crash) -> impl Iterator<Item = Gap> {
+    let questions = baseline.labels().into_iter().enumerate().skip(questions);
+    let steps = baseline.steps.iter().skip(steps).filter(|_| baseline.is_resumable);
+    let crashes = steps.map(move |step| Gap::Crash(Point::Step(step.clone(), crash)));
+    questions.map(|(index, label)| Gap::Question(index, label)).chain(crashes)
+}
+
 impl fmt::Display for Twist {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::None => write!(f, "accept"),
+            Self::OldCode => write!(f, "accept on the old code"),
             Self::NoCapability => write!(f, "no capability"),
             Self::Decline(_, question) => write!(f, "decline {question}"),
             Self::Cancel(_, question) => write!(f, "cancel {question}"),
@@ -103,6 +136,17 @@ impl fmt::Display for Twist {
             Self::Crash(Point::Step(step, _)) => write!(f, "crash before {step} is recorded"),
             Self::Crash(Point::Memo(memo)) => write!(f, "crash before the memo {memo} is recorded"),
             Self::Crash(Point::Result) => write!(f, "crash before the result is recorded"),
+            Self::Change(gap) => write!(f, "change at {gap}"),
+            Self::Upgrade(gap) => write!(f, "upgrade at {gap}"),
+        }
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Question(_, question) => f.write_str(question),
+            Self::Crash(point) => write!(f, "a {}", Twist::Crash(point.clone())),
         }
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use mrtr::{
     __private::{CrashHook, StepPoint, gives_up_a_lease},
-    EventKind,
+    EventKind, Refusal,
     store::{
         Bus, Bytes, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome,
         async_trait,
@@ -17,7 +17,7 @@ use mrtr::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Crash, FleetState, Point};
+use super::{Crash, FleetState, Point, Replica};
 
 pub struct Life {
     pub fleet: Weak<FleetState>,
@@ -30,6 +30,7 @@ impl Life {
         let mut trace = fleet.trace.lock();
         match event {
             EventKind::TakenOver => trace.has_taken_over = true,
+            EventKind::Refused(Refusal::OtherRevision) => trace.has_refused_a_revision = true,
             EventKind::BecameTask if trace.steps_before_task.is_none() => {
                 trace.steps_before_task = Some(trace.steps.clone())
             }
@@ -38,22 +39,32 @@ impl Life {
         }
     }
 
+    /// `None` once another replica has taken its place.
+    fn replica(&self, fleet: &FleetState) -> Option<Replica> {
+        fleet.replicas.lock().iter().find(|replica| ptr::eq(&*replica.life, self)).cloned()
+    }
+
     /// Kills this replica if a crash is planned at this point, and says whether it has.
     fn dies_at(&self, fleet: &FleetState, point: &Point) -> bool {
-        if fleet.planned_crash.lock().take_if(|planned| planned == point).is_none() {
-            return false;
+        let is_planned = fleet.planned_crash.lock().take_if(|planned| planned == point).is_some();
+        if is_planned && let Some(replica) = self.replica(fleet) {
+            replica.kill();
         }
-        let own = fleet.replicas.lock().iter().find(|replica| ptr::eq(&*replica.life, self)).cloned();
-        own.inspect(|replica| replica.kill()).is_some()
+        is_planned
     }
 
     /// Notes what these entries of a call's log record, and says whether the replica dies before it writes them.
-    fn dies_before(&self, fleet: &FleetState, entries: &[Bytes]) -> bool {
-        let recorded = <dyn CrashHook>::read_entries(entries);
+    fn dies_before(&self, fleet: &FleetState, key: &str, entries: &[Bytes]) -> bool {
+        let recorded = <dyn CrashHook>::read_entries(key, entries);
         {
             let mut trace = fleet.trace.lock();
+            trace.creations += usize::from(recorded.creates_call);
+            trace.reviews.extend(recorded.reviews);
             trace.is_resumable |= recorded.is_resumable;
             trace.memos.extend(recorded.memos.iter().cloned());
+            if let Some(questions) = recorded.questions {
+                trace.questions = questions.into();
+            }
         }
         let mut points = recorded.memos.into_iter().map(Point::Memo).chain(recorded.ends_call.then_some(Point::Result));
         points.any(|point| self.dies_at(fleet, &point))
@@ -113,7 +124,7 @@ impl Store for Life {
         let Some(call) = write.card().and_then(|card| <dyn CrashHook>::read_card(key, card.value())) else {
             return fleet.store.write(key, write).await;
         };
-        if self.dies_before(&fleet, write.entries()) {
+        if self.dies_before(&fleet, key, write.entries()) {
             // The halt drops the runner here, as a real death would. After an error it would try the write again.
             drop(fleet);
             return pending().await;

@@ -1,21 +1,38 @@
 //! The test kit itself: its transcript, its failures, and the mistakes that the matrix must find.
 
+mod changes;
 mod kills;
+mod scripts;
 mod takeovers;
+mod upgrades;
 
 use futures::FutureExt;
 use mrtr_testing::{Case, Effect, Matrix, Report, Verdict};
 
 use crate::support::*;
 
+/// A line of the world's log can end with " key " and a key.
+async fn effects(world: &World) -> Vec<Effect> {
+    let effect =
+        |line: String| line.split_once(" key ").map_or(line.as_str().into(), |(what, key)| Effect::keyed(what, key));
+    world.effects().into_iter().map(effect).collect()
+}
+
+fn script(answers: impl IntoIterator<Item = Answer>) -> Matrix {
+    Matrix::new("t", none(), answers)
+}
+
+async fn run(matrix: Matrix, tool: impl Fn() -> Tool + Sync) -> Report {
+    matrix.run(async || World::default(), |world| world.server().tool(tool()), effects).await
+}
+
 async fn matrix(answers: Vec<Answer>, tool: impl Fn() -> Tool + Sync) -> Report {
-    let effects = async |world: &World| {
-        let effect = |line: String| {
-            line.split_once(" key ").map_or(line.as_str().into(), |(what, key)| Effect::keyed(what, key))
-        };
-        world.effects().into_iter().map(effect).collect::<Vec<_>>()
-    };
-    Matrix::new("t", none(), answers).run(async || World::default(), |world| world.server().tool(tool()), effects).await
+    run(script(answers), tool).await
+}
+
+/// The names of the cases that have failed.
+fn failed(report: &Report) -> Vec<&str> {
+    report.failures().map(Case::name).collect()
 }
 
 #[track_caller]
