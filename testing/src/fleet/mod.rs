@@ -1,11 +1,11 @@
 //! The fleet as a test drives it: building replicas, killing them, and breaking their store.
 
 mod forgetful;
+mod time;
 
 use std::{
     fmt,
     sync::{Arc, atomic::Ordering},
-    time::Duration,
 };
 
 use mrtr::{
@@ -135,26 +135,6 @@ impl<'a> Fleet<'a> {
         self.state.replicas.lock()[replica] = new;
     }
 
-    /// Lets the longest time to live pass: questions and kept replies expire, and open legacy questions time
-    /// out. Tasks are kept for longer; see [`pass_task_ttl`](Self::pass_task_ttl).
-    ///
-    /// # Panics
-    ///
-    /// On a fleet made [`with_store`](Self::with_store), whose clock is not ours.
-    pub fn pass_ttl(&self) {
-        self.pass(self.server(0).__replica().longest_ttl());
-    }
-
-    /// As [`pass_ttl`](Self::pass_ttl), for the longest time to live of a task. A legacy session expires too, unless
-    /// its time to live is longer.
-    ///
-    /// # Panics
-    ///
-    /// On a fleet made [`with_store`](Self::with_store).
-    pub fn pass_task_ttl(&self) {
-        self.pass(self.server(0).__replica().longest_task_ttl());
-    }
-
     /// Has every open review, and every approval that is still unused, miss its deadline.
     ///
     /// # Panics
@@ -168,12 +148,6 @@ impl<'a> Fleet<'a> {
     /// From now on a request waits for reviewers as it would in production, for up to the server's `task_wait`.
     pub fn let_requests_wait_for_reviewers(&self) {
         self.state.waits_for_reviewers.store(true, Ordering::SeqCst);
-    }
-
-    fn pass(&self, time: Duration) {
-        let memory = &self.own_store.as_ref().expect("only the store of `Fleet::new` can skip time").memory;
-        self.state.questions_time_out.notify_waiters();
-        memory.skip(time + self.server(0).__replica().settings().lease);
     }
 
     /// Makes the store and the bus refuse everything, until [`restore_store`](Self::restore_store).

@@ -29,6 +29,11 @@ impl Leases {
         self.0.send_if_modified(|leases| leases.remove(key).is_some());
     }
 
+    /// Whether a replica that is alive holds this call's lease.
+    pub fn is_held(&self, key: &str) -> bool {
+        self.0.borrow().get(key).is_some_and(|death| !death.is_cancelled())
+    }
+
     /// Waits until no dead replica holds a lease.
     pub async fn given_up_by_the_dead(&self) {
         let mut leases = self.0.subscribe();

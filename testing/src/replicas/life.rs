@@ -100,7 +100,17 @@ impl CrashHook for Life {
     }
 
     fn question_timeout(&self) -> BoxFuture<'static, ()> {
-        self.fleet.upgrade().map(|fleet| fleet.questions_time_out.clone()).unwrap_or_default().notified_owned().boxed()
+        let Some((replica, fleet)) = self.fleet.upgrade().and_then(|fleet| Some((self.replica(&fleet)?, fleet))) else {
+            return pending().boxed();
+        };
+        let (hurried, mut skipped) = (fleet.questions_time_out.clone().notified_owned(), fleet.skipped.subscribe());
+        let deadline = *skipped.borrow() + replica.server.__replica().longest_ttl();
+        Box::pin(async move {
+            tokio::select! {
+                () = hurried => {}
+                Ok(_) = skipped.wait_for(|skipped| *skipped >= deadline) => {}
+            }
+        })
     }
 
     fn loses_result(&self) -> bool {

@@ -5,14 +5,17 @@ mod leases;
 mod life;
 mod trace;
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use mrtr::{
     HttpService, Server,
     store::{Bus, Store},
 };
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use self::leases::Leases;
 pub use self::{balancer::Balancer, life::Life, trace::Trace};
@@ -50,6 +53,8 @@ pub struct FleetState {
     pub waits_for_reviewers: AtomicBool,
     pub trace: Mutex<Trace>,
     pub questions_time_out: Arc<Notify>,
+    /// How far the store's clock has been set forward.
+    pub skipped: watch::Sender<Duration>,
 }
 
 #[derive(Clone)]
@@ -80,6 +85,7 @@ impl FleetState {
             planned_crash: Mutex::default(),
             trace: Mutex::default(),
             questions_time_out: Arc::default(),
+            skipped: watch::Sender::default(),
         }
     }
 

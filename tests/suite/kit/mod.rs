@@ -4,6 +4,7 @@ mod changes;
 mod kills;
 mod scripts;
 mod takeovers;
+mod time;
 mod upgrades;
 
 use futures::FutureExt;
