@@ -2,10 +2,11 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import type { Page } from "playwright-core";
 import { tabTo, Viewer } from "./console_browser.ts";
@@ -18,7 +19,8 @@ assert.ok(browser && examples, "usage: console.ts --browser PROGRAM --examples F
 
 const folder = mkdtempSync(`${tmpdir()}/mrtr-console-`);
 process.on("exit", () => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
-const replica = await Replica.start(`${examples}/testbed`, folder, []);
+const releasers = ["--role=bea=sre", "--role=cal=sre", "--role=ops=security"];
+const replica = await Replica.start(`${examples}/testbed`, folder, releasers);
 // Its reviews soon expire, and it is killed in a call.
 const doomed = await Replica.start(`${examples}/testbed`, folder, ["--lease-ms=5000", "--review-ms=3000"]);
 const viewer = await Viewer.launch(browser, screenshots);
@@ -61,6 +63,17 @@ async function check(what: string, run: () => Promise<void>): Promise<void> {
   await Promise.all(viewer.browser.contexts().map((context) => context.close()));
   console.log(`ok   ${what}`);
 }
+
+// A booking whose undos cannot write their log. Their tries take two minutes, which pass during the other checks.
+await replica.call("book", { id: "lisbon" }, async () => {
+  rmSync(`${folder}/lisbon.log`);
+  mkdirSync(`${folder}/lisbon.log`);
+  const ops = await visit("ops", `calls/${await replica.findCall("tool=book")}`);
+  await ops.getByLabel("Reason").fill("The trip is off");
+  await press(ops, "Revoke");
+  return "yes";
+});
+const pausesBetweenUndos = sleep(127_000);
 
 await check("two reviewers approve, and the call runs once", async () => {
   await look("bea", "", "inbox-empty", "Nothing to review");
@@ -106,6 +119,42 @@ await check("a reviewer rejects by keyboard alone, and Enter in the reason casts
   assert.deepEqual((await replica.get("bea", `reviews/${review}`)).approved_by, []);
   assert.match(await replica.result(task), /Wrong account/);
   assert.deepEqual(effects("initech"), []);
+});
+
+await check("a review by two groups shows each one's progress, and an approver can still reject", async () => {
+  const { task } = await replica.call("release", { id: "v2" });
+  const review = `reviews/${await replica.review("v2")}`;
+  const tally = "1 of 1 approval from sre, 0 of 1 approval from security";
+  const bea = await visit("bea", review);
+  await press(bea, "Approve");
+  await viewer.inspect(bea, "review-groups-voted", "1 more approval from security");
+  assert.deepEqual(await bea.locator("main").getByRole("button").allInnerTexts(), ["Reject"]);
+  await look("cal", "", "inbox-groups", "May need your vote");
+  await look("cal", review, "review-groups-surplus", "Yours counts only if");
+
+  const ops = await visit("ops", `calls/${await replica.findCall("tool=release")}`);
+  await viewer.inspect(ops, "call-groups", tally);
+  await ops.getByRole("link", { name: "Go to the review" }).click();
+  await viewer.inspect(ops, "review-groups", "deciding vote");
+
+  await bea.getByLabel("Reason").fill("The canary has just failed");
+  await press(bea, "Reject");
+  await viewer.inspect(bea, "review-groups-rejected", "Rejected by bea");
+  assert.match(await replica.result(task), /canary/);
+  assert.deepEqual(effects("v2"), []);
+});
+
+await check("an operator sees which sleep or event a call waits for", async () => {
+  for (const [kind, delay, words] of [
+    ["sleep", 600_000, "It sleeps"],
+    ["event", 1, "waits for this event"],
+  ] as const) {
+    await replica.call("deploy", { id: kind, delay_ms: delay });
+    const call = `calls/${await replica.findCall("tool=deploy")}`;
+    const awaited = async () => (await replica.get<{ questions: { kind: string }[] }>("ops", call)).questions[0]?.kind;
+    await until(`its ${kind}`, async () => (await awaited()) === kind);
+    await look("ops", call, `call-${kind}`, words);
+  }
 });
 
 await check("a reason that is too long is still in its field", async () => {
@@ -246,6 +295,21 @@ await check("the example refunds pays once, after both managers approve in one b
     await press(page, "Approve");
   }
   await until("the refund", async () => output().includes("Refunds paid: 1."));
+});
+
+await check("an operator settles a call whose undo kept failing, and has its steps undone", async () => {
+  await pausesBetweenUndos;
+  const ops = await visit("ops", `calls/${await replica.findCall("tool=book&outcome=unknown")}`);
+  await viewer.inspect(ops, "call-undoable", "could not be undone");
+  rmSync(`${folder}/lisbon.log`, { recursive: true });
+  await ops.getByLabel("What really happened").fill("The log is writable again");
+  await press(ops, "Settle and undo");
+  await until("its steps to be undone", async () => {
+    await ops.reload();
+    return (await ops.locator(".badge.undone").count()) === 2;
+  });
+  await viewer.inspect(ops, "call-undone", "was undone");
+  assert.deepEqual(effects("lisbon"), ["undo car 2", "undo room 1"]);
 });
 
 await viewer.browser.close();

@@ -44,5 +44,5 @@ pub mod store {
 #[cfg(feature = "__crash-hook")]
 #[doc(hidden)]
 pub mod __private {
-    pub use mrtr_engine::__private::testing::{CrashHook, StepPoint, call_of_task, gives_up_a_lease};
+    pub use mrtr_engine::__private::testing::{CrashHook, Recorded, StepPoint, call_of_task, gives_up_a_lease};
 }

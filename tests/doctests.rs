@@ -14,6 +14,7 @@
 #[doc = include_str!("../docs/schemas.md")]
 #[doc = include_str!("../docs/server.md")]
 #[doc = include_str!("../docs/sqlite.md")]
+#[doc = include_str!("../docs/steps.md")]
 #[doc = include_str!("../docs/stores.md")]
 #[doc = include_str!("../docs/tasks.md")]
 #[doc = include_str!("../docs/telemetry.md")]

@@ -209,6 +209,12 @@ impl Client {
         }
     }
 
+    /// Begins a new legacy session, for an [unassisted](crate::Connector::unassisted) client whose own has ended.
+    #[doc(hidden)]
+    pub async fn renew_session(&self) -> Result<(), Error> {
+        self.renew(&self.channel()).await
+    }
+
     async fn renew(&self, ended: &Channel) -> Result<(), Error> {
         let _renewing = self.shared.renewing.lock().await;
         if Arc::ptr_eq(&self.channel().session, &ended.session) {

@@ -12,7 +12,8 @@ use crate::problem::Problem;
 pub const LARGEST_BODY: usize = 256 << 10;
 
 /// The members of a JSON body that mean something here.
-const MEMBERS: [&str; 2] = ["reason", "note"];
+const TEXTS: [&str; 2] = ["reason", "note"];
+const FLAGS: [&str; 1] = ["undo"];
 
 pub async fn read(body: impl Body<Error: Into<Box<dyn Error + Send + Sync>>>) -> Result<Vec<u8>, Problem> {
     match Limited::new(body, LARGEST_BODY).collect().await {
@@ -43,9 +44,12 @@ impl Fields {
         }
         let mut object: Map<String, Value> = serde_json::from_slice(body)
             .map_err(|error| Problem::invalid(format!("The body is not a JSON object: {error}.")))?;
-        for name in MEMBERS {
+        for name in TEXTS.into_iter().chain(FLAGS) {
+            let is_flag = FLAGS.contains(&name);
             match object.remove(name) {
                 None | Some(Value::Null) => {}
+                Some(Value::Bool(flag)) if is_flag => fields.0.push((name.into(), flag.to_string())),
+                Some(_) if is_flag => return Err(not_a_flag(name)),
                 Some(Value::String(text)) => fields.0.push((name.into(), text)),
                 Some(_) => return Err(Problem::invalid(format!("`{name}` must be a string."))),
             }
@@ -61,4 +65,12 @@ impl Fields {
     pub fn text(&self, name: &str) -> &str {
         self.0.iter().find(|(found, _)| found == name).map_or("", |(_, text)| text)
     }
+
+    pub fn flag(&self, name: &str) -> Result<bool, Problem> {
+        self.get(name).map_or(Ok(false), |text| text.parse().map_err(|_| not_a_flag(name)))
+    }
+}
+
+fn not_a_flag(name: &str) -> Problem {
+    Problem::invalid(format!("`{name}` must be a boolean: true or false."))
 }

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use mrtr_engine::{
     Principal, Server,
-    oversight::{CallFilter, Inbox, Operator},
+    oversight::{Call, CallFilter, Inbox, Operator},
 };
 use mrtr_web::Origin;
 
@@ -70,6 +70,14 @@ impl Visit<'_> {
         } else {
             Err(Problem::not_an_operator())
         }
+    }
+
+    pub async fn settle(&self, id: &str) -> Result<Call, Problem> {
+        let (operator, note) = (self.operator()?, self.fields.text("note"));
+        Ok(match self.fields.flag("undo")? {
+            true => operator.settle_and_undo(id, note).await?,
+            false => operator.settle(id, note).await?,
+        })
     }
 
     pub fn call_filter(&self) -> Result<CallFilter, Problem> {

@@ -1,16 +1,19 @@
 //! The hook through which `mrtr-testing` kills a replica in a step or at a result, times out legacy questions, and cuts
-//! short a wait for reviewers. Those are its only uses, and without the feature `crash-hook` nothing can set one.
+//! short pauses and waits. Those are its only uses, and without the feature `crash-hook` nothing can set one.
 //!
 //! The kit also stands between each replica and its store. What it needs to know of the stored format is here.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures::future::BoxFuture;
 
 #[cfg(feature = "crash-hook")]
 use crate::log::{
     Address, ReviewId, TaskId,
-    format::{CallEvent, Entry, Note, OpenKind, Stage, Summary},
+    format::{CallEvent, Entry, Note, OpenKind, Stage, Summary, UndoEvent},
 };
 
 /// Where in a step a replica can be killed.
@@ -27,6 +30,9 @@ pub trait CrashHook: Send + Sync + 'static {
     /// Returns whether the replica dies here.
     fn at_step(&self, name: &str, point: StepPoint) -> bool;
 
+    /// How long a step pauses before its next try, where its retries say `pause`.
+    fn pause_before_retry(&self, pause: Duration) -> Duration;
+
     /// Ends when a legacy question that is sent after this call should time out.
     fn question_timeout(&self) -> BoxFuture<'static, ()>;
 
@@ -34,7 +40,7 @@ pub trait CrashHook: Send + Sync + 'static {
     /// then counts as gone.
     fn loses_result(&self) -> bool;
 
-    /// Whether a request waits for a task whose review is open.
+    /// Whether a request waits for a task that is at a review, a sleep or an event.
     fn waits_for_reviewers(&self) -> bool;
 }
 
@@ -71,7 +77,7 @@ pub fn call_of_task(id: &str) -> Option<String> {
 pub struct Standing {
     /// The id by which an operator knows it.
     pub id: String,
-    /// Whether a round has a lease, which it has not given up.
+    /// Whether a round or an undo has a lease, which it has not given up.
     pub is_leased: bool,
     /// When the waker is next to act on it, by the store's clock.
     pub due: Option<std::time::SystemTime>,
@@ -89,6 +95,7 @@ pub struct Recorded {
     /// The id and the name of each review that is left open.
     pub reviews: Vec<(String, String)>,
     pub ends_call: bool,
+    pub starts_undo: bool,
 }
 
 #[cfg(feature = "crash-hook")]
@@ -97,11 +104,12 @@ impl dyn CrashHook {
     pub fn read_card(key: &str, card: &[u8]) -> Option<Standing> {
         let address = Address::in_key(key).filter(|address| address.key() == key)?;
         let summary = Summary::decode(card).ok()?;
-        let can_start = summary.is_unattended() && summary.task().is_some_and(|task| task.is_ready);
+        let is_in_round =
+            summary.state.stage == Stage::Running && summary.lease.is_some_and(|lease| lease.until_ms > 0);
         Some(Standing {
             id: address.to_string(),
-            is_leased: summary.state.stage == Stage::Running && summary.lease.is_some_and(|lease| lease.until_ms > 0),
-            due: if can_start { Some(0) } else { summary.state.due_ms }.map(crate::timing::system_time),
+            is_leased: is_in_round || summary.state.undos.as_ref().is_some_and(|undos| undos.is_running),
+            due: summary.due_ms(0).map(crate::timing::system_time),
         })
     }
 
@@ -125,6 +133,7 @@ impl dyn CrashHook {
                 }
                 Entry::Event(CallEvent::Created(_)) => recorded.creates_call = true,
                 Entry::Event(CallEvent::Ended(_)) => recorded.ends_call = true,
+                Entry::Event(CallEvent::Undo(UndoEvent::Started)) => recorded.starts_undo = true,
                 _ => {}
             }
         }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use crate::Question;
 
-/// What a scripted client does with one question, or scripted reviewers with one review.
+/// What a scripted client does with one question, scripted reviewers with one review, or a sender with one event.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Answer(pub(crate) Scripted);
 
@@ -22,6 +22,7 @@ pub(crate) enum Scripted {
     Votes(Vec<String>, Option<String>),
     /// A refusal of a URL question on its page, with the reason.
     Refuse(String),
+    Event(Value),
 }
 
 fn to_json(value: impl Serialize) -> Value {
@@ -49,7 +50,7 @@ impl Answer {
         Self(Scripted::Choose(2, None))
     }
 
-    /// Has these users approve a review, all at once, as members of its group in the caller's tenant.
+    /// Has these users approve a review, all at once, as members of its groups in the caller's tenant.
     pub fn approved_by(users: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self(Scripted::Votes(users.into_iter().map(Into::into).collect(), None))
     }
@@ -57,6 +58,11 @@ impl Answer {
     /// Has this user reject a review.
     pub fn rejected_by(user: impl Into<String>, reason: impl Into<String>) -> Self {
         Self(Scripted::Votes(vec![user.into()], Some(reason.into())))
+    }
+
+    /// Delivers this value to an [event](mrtr::Context::event) that the task waits for.
+    pub fn event(value: impl Serialize) -> Self {
+        Self(Scripted::Event(to_json(value)))
     }
 
     /// Chooses "No" in a confirmation.
@@ -106,7 +112,8 @@ impl Answer {
     }
 
     /// Gives no answer. A modern client retries without it. A legacy one lets the question time
-    /// out, which in a [`Fleet`](crate::Fleet) happens at once, to every legacy question that is open.
+    /// out, which in a [`Fleet`](crate::Fleet) happens at once, to every legacy question that is open. For an
+    /// event, time passes until its deadline.
     pub fn silent() -> Self {
         Self(Scripted::Silent)
     }
@@ -125,12 +132,17 @@ impl Answer {
         matches!(self.0, Scripted::Votes(..))
     }
 
+    pub(crate) fn is_for_an_event(&self) -> bool {
+        matches!(self.0, Scripted::Event(_))
+    }
+
     /// The result to send, if any, or why this cannot answer the question.
     pub(crate) fn result_for(&self, question: &Question) -> Result<Option<Value>, &'static str> {
         let content = match &self.0 {
             Scripted::Result(result) => return Ok(Some(result.clone())),
             Scripted::Error(_) | Scripted::Silent => return Ok(None),
             Scripted::Votes(..) => return Err("it is not a review"),
+            Scripted::Event(_) => return Err("it is not an event"),
             Scripted::Complete(_) | Scripted::Refuse(_) if question.url().is_none() => {
                 return Err("it is not a URL question");
             }

@@ -1,5 +1,6 @@
 //! What a client said and heard, without the ids and handles that differ from run to run.
 
+use mrtr::oversight::{OpenQuestion, Review, ReviewGroup};
 use serde_json::Value;
 
 use crate::Question;
@@ -45,6 +46,14 @@ pub fn question(question: &Question) -> String {
         _ => question.method().escape_debug().to_string(),
     };
     format!("<- question{}: {about}", name(question))
+}
+
+pub fn wait(wait: &OpenQuestion) -> String {
+    format!("<- {} {}", wait.kind(), wait.name().escape_debug())
+}
+
+pub fn groups(review: &Review) -> String {
+    review.groups().iter().map(ReviewGroup::name).collect::<Vec<_>>().join(" and ")
 }
 
 pub fn answer(question: &Question, result: Option<&Value>) -> String {

@@ -149,3 +149,18 @@ fn a_tool_name_that_breaks_the_specifications_rules_is_only_warned_of() {
     assert_has(warnings(&"a".repeat(129)), &["WARN", "128 characters"]);
     assert_eq!(warnings("admin.DATA_export-2") + &warnings(&"a".repeat(128)), "");
 }
+
+#[tokio::test]
+async fn a_server_says_at_start_which_destructive_tools_can_never_ask() {
+    let traces = Traces::capture();
+    let tools = [
+        Tool::new("silent", || async {}).destructive(true),
+        Tool::new("guarded", || async {}).destructive(true),
+        Tool::new("confirmed", |_: Resolve<Confirmed>| async {}).destructive(true),
+        Tool::new("asking", |_: Context| async {}).destructive(true),
+        Tool::new("unmarked", || async {}),
+    ];
+    let server = World::default().server().guard("operator", confirm_tools(["guarded"]));
+    tools.into_iter().fold(server, ServerBuilder::tool).build().unwrap().start().await.unwrap();
+    assert_has(traces.text(), &["can never ask", r#"["silent"]"#]);
+}

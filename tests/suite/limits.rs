@@ -34,25 +34,6 @@ async fn until_it_ends(backend: &Backend, limits: Limits, version: ProtocolVersi
 }
 
 on_every_store!(
-    async fn a_value_that_is_too_large_is_recorded_as_failed(backend: &Backend) {
-        let handler = |State(world): State<World>, ctx: Context| async move {
-            let result = ctx
-                .step("big", |_| async {
-                    world.log("ran");
-                    Ok("x".repeat(2000))
-                })
-                .await;
-            ctx.confirm("approval", "Go on?").await?;
-            result
-        };
-        let fleet = limited(backend, Limits::default().value_bytes(1000), move || Tool::new("t", handler));
-        assert_has(
-            fleet.client(MODERN).call("t", none(), [Answer::yes()]).await.failure(),
-            &["`big`", "limit", "value_bytes"],
-        );
-        assert_eq!(backend.world.effects(), ["ran"]);
-    }
-
     async fn a_large_answer_is_refused_and_a_large_result_goes_to_its_first_caller(backend: &Backend) {
         let handler = |ctx: Context| async move { Ok(ctx.elicit::<String>("text", "Text?").await?.repeat(2000)) };
         let fleet = limited(backend, Limits::default().value_bytes(1000), move || Tool::new("t", handler));

@@ -46,6 +46,7 @@ mod redis_topologies;
 mod repeats;
 mod replay;
 mod reviews;
+mod revisions;
 mod schemas;
 mod secrets;
 mod shares;

@@ -33,7 +33,9 @@ pub async fn revoke(options: &Revoke) -> Result<bool, Stop> {
 
 pub async fn settle(options: &Settle) -> Result<bool, Stop> {
     let (api, id) = Api::for_item(&options.console, Kind::Call, &options.id)?;
-    print(&options.console, &api.post(&id, "settle", &json!({"note": options.note})).await?, aftermath);
+
+    let settled = api.post(&id, "settle", &json!({"note": options.note, "undo": options.undo})).await?;
+    print(&options.console, &settled, if options.undo { aftermath_with_undos } else { aftermath });
     Ok(true)
 }
 
@@ -64,6 +66,10 @@ fn aftermath(call: &Call) -> String {
     }
 }
 
+fn aftermath_with_undos(call: &Call) -> String {
+    format!("{}\nIts undos will now run. See how they end with `mrtr calls {}`.", aftermath(call), encode(&call.id))
+}
+
 fn tabulate(calls: &[Document<Call>]) -> String {
     let rows = calls.iter().map(|Document { fields: call, .. }| {
         [
@@ -89,6 +95,9 @@ fn sheet(call: &Call) -> Sheet {
     if call.state == "interrupted" || call.outcome.as_deref() == Some("unknown") {
         sheet.heading("Some or all of its effects may have happened, whichever steps are shown.");
     }
+    if call.can_be_undone {
+        sheet.heading("It has steps that `mrtr settle --undo` can undo.");
+    }
     if call.in_doubt {
         sheet.heading("The store may have lost some of its history, so it may have run further.");
     }
@@ -105,10 +114,13 @@ fn sheet(call: &Call) -> Sheet {
 }
 
 fn add_sections(sheet: &mut Sheet, call: &Call) {
-    add_section(sheet, "Open questions:", &call.questions, |sheet, question| {
-        sheet.item(&format!("{} ({})", text::name(&question.name), text::name(&question.kind)));
-        sheet.quotation(question.message.as_deref().unwrap_or_default());
-    });
+    let (waits, questions): (Vec<_>, _) = call.questions.iter().partition(|it| matches!(&*it.kind, "sleep" | "event"));
+    for (heading, awaited) in [("Open questions:", questions), ("Waiting for:", waits)] {
+        add_section(sheet, heading, &awaited, |sheet, question| {
+            sheet.item(&format!("{} ({})", text::name(&question.name), text::name(&question.kind)));
+            sheet.quotation(question.message.as_deref().unwrap_or_default());
+        });
+    }
     add_section(sheet, "Steps:", &call.steps, |sheet, step| {
         sheet.item(&format!("{} ({})", text::name(&step.name), text::name(&step.state)));
     });

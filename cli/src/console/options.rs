@@ -12,7 +12,7 @@ pub enum Command {
     Reviews(Reviews),
     /// Show a review, ask, and vote for it
     Approve(Approve),
-    /// Vote against a review, which is final
+    /// Vote against a review, even one that you have approved; this is final
     Reject(Reject),
     /// List the stored calls, or show one
     Calls(Calls),
@@ -122,6 +122,9 @@ pub struct Settle {
     /// What really happened, which the model reads
     #[arg(long, value_name = "TEXT")]
     pub note: String,
+    /// Also have the tool's undos run, for the steps that succeeded
+    #[arg(long)]
+    pub undo: bool,
     #[command(flatten)]
     pub console: Console,
 }

@@ -37,7 +37,7 @@ fn tabulate(reviews: &[Document<Review>]) -> String {
             text::name(&review.id),
             text::name(&review.tool),
             text::name(&review.user),
-            format!("{}/{}", review.approvals(), review.quorum),
+            review.brief_tally(),
             time::until(review.expires_at.as_deref()),
             text::line(&review.message),
         ]

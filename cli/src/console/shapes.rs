@@ -19,8 +19,7 @@ pub struct Review {
     pub note: Option<String>,
     /// Kept as text, since arguments can be nested too deep to parse, and parsing could change a number.
     pub arguments: Box<RawValue>,
-    pub group: String,
-    pub quorum: usize,
+    pub groups: Vec<Group>,
     pub votes: Vec<Vote>,
     pub replaced_by: Option<String>,
     pub opened_at: Option<String>,
@@ -38,16 +37,24 @@ impl Review {
         question.map_or(&self.message, str::trim_end)
     }
 
-    pub fn approvals(&self) -> usize {
-        self.votes.iter().filter(|vote| vote.approved).count()
-    }
-
     pub fn approvals_needed(&self) -> usize {
-        self.quorum.saturating_sub(self.approvals())
+        self.groups.iter().map(|group| group.quorum.saturating_sub(group.approvals)).fold(0, usize::saturating_add)
     }
 
     pub fn tally(&self) -> String {
-        format!("{} of {} from {}", self.approvals(), text::count(self.quorum, "approval"), text::name(&self.group))
+        let of_group = |Group { name, quorum, approvals }: &Group| {
+            format!("{approvals} of {} from {}", text::count(*quorum, "approval"), text::name(name))
+        };
+        Vec::from_iter(self.groups.iter().map(of_group)).join(", ")
+    }
+
+    /// The tally as a table's cell, which names the groups only if there are several.
+    pub fn brief_tally(&self) -> String {
+        let of_group = |Group { name, quorum, approvals }: &Group| match self.groups.len() {
+            1 => format!("{approvals}/{quorum}"),
+            _ => format!("{approvals}/{quorum} {}", text::name(name)),
+        };
+        Vec::from_iter(self.groups.iter().map(of_group)).join(", ")
     }
 
     /// Its state and what follows from that, to complete "the review is".
@@ -63,6 +70,14 @@ impl Review {
             (other, _) => text::name(other),
         }
     }
+}
+
+#[derive(Deserialize)]
+pub struct Group {
+    name: String,
+    quorum: usize,
+    /// Those that count for it, which can be fewer than its members have given.
+    approvals: usize,
 }
 
 #[derive(Deserialize)]
@@ -93,6 +108,8 @@ pub struct Call {
     pub questions: Vec<Question>,
     #[serde(default)]
     pub steps: Vec<Step>,
+    #[serde(default)]
+    pub can_be_undone: bool,
     #[serde(default)]
     pub reviews: Vec<Review>,
     #[serde(default)]

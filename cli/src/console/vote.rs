@@ -72,9 +72,11 @@ fn consent(options: &Approve, review: &Review) -> Result<(), Stop> {
         // Long arguments can scroll the start away, so this says again whose call it is, and how much there is.
         let (height, user, tool) = (sheet.height(), text::name(&review.user), text::name(&review.tool));
         sheet.heading(&format!("{} above: {user} asks to run {tool}.", text::count(height, "line")));
+        // Among several groups, an approval may count for none.
+        let (is, at_least) = if review.groups.len() > 1 { ("may be", "at least ") } else { ("is", "") };
         sheet.item(&match review.approvals_needed() {
-            0 | 1 => "Yours is the deciding vote: it can then run with exactly these arguments.".into(),
-            needed => format!("After yours, it needs {}.", text::count(needed - 1, "more approval")),
+            0 | 1 => format!("Yours {is} the deciding vote: it can then run with exactly these arguments."),
+            needed => format!("After yours, it needs {at_least}{}.", text::count(needed - 1, "more approval")),
         });
     }
     // The review goes where the question does, so that redirecting the output cannot hide it.
@@ -93,7 +95,12 @@ fn consent(options: &Approve, review: &Review) -> Result<(), Stop> {
 
 fn after_approval(review: &Review) -> String {
     match review.state.as_str() {
-        "open" => format!("It needs {} ({}).", text::count(review.approvals_needed(), "more approval"), review.tally()),
+        "open" => format!(
+            "It needs {} ({}).\nUntil it is decided, you can still reject it with `mrtr reject {}`.",
+            text::count(review.approvals_needed(), "more approval"),
+            review.tally(),
+            encode(&review.id)
+        ),
         "approved" => format!("The quorum is reached ({}), so the review is approved.", review.tally()),
         _ => format!("The review is now {}.", review.standing()),
     }

@@ -61,8 +61,28 @@ async fn an_interrupted_call_is_settled_with_a_note() {
     assert!(asked.on(0).answer([Answer::yes()]).await.fault().is_some());
     let id = bank.only_call().await;
     while bank.run("ops", &["calls", &id, "--json"]).await.json()["state"] == "running" {}
-    bank.run("ops", &["calls", &id]).await.has(0, ["interrupted", "may have happened"]);
+    bank.run("ops", &["calls", &id]).await.has(0, ["interrupted", "may have happened"]).lacks("--undo");
+    bank.run("ops", &["settle", &id, "--note", "Fine", "--undo"]).await.has(1, ["no step to undo"]);
     bank.run("ops", &["settle", &id]).await.has(2, ["--note"]);
     bank.run("ops", &["settle", &id, "--note", "Nothing was erased"]).await.has(0, ["is settled"]);
     assert!(asked.on(1).answer([Answer::yes()]).await.failure().contains("Nothing was erased"));
+}
+
+#[tokio::test]
+async fn settle_has_the_steps_undone_if_asked_to() {
+    let bank = Bank::new().await;
+    bank.agent("ada").begin("book", json!({})).await;
+    let id = bank.only_call().await;
+    bank.run("ops", &["calls", &id]).await.has(0, ["`mrtr settle --undo`", "room (succeeded)"]);
+    bank.run("ops", &["settle", &id, "--note", "No car", "--undo"]).await.has(0, ["is settled", "undos will now run"]);
+    while bank.run("ops", &["calls", &id, "--json"]).await.json()["steps"][0]["state"] != "undone" {}
+    bank.run("ops", &["calls", &id]).await.has(0, ["room (undone)\n  car (started)"]).lacks("--undo");
+}
+
+#[tokio::test]
+async fn a_sleep_is_not_shown_as_a_question() {
+    let bank = Bank::new().await;
+    bank.agent("ada").begin("soak", json!({})).await;
+    let id = bank.only_call().await;
+    bank.run("ops", &["calls", &id]).await.has(0, ["Waiting for:\n  soak (sleep)\n"]).lacks("Open questions");
 }

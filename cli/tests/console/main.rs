@@ -59,6 +59,21 @@ async fn wipe(ctx: Context) -> Result<String> {
     ctx.step("erase", |_| async { Ok("wiped".into()) }).await
 }
 
+async fn ship(ctx: Context) -> Result<()> {
+    let reviewers = Reviewers::group("finance").and(Reviewers::group("on-call"));
+    ctx.ask("approval", Elicit::confirm("Release?").reviewed_by(reviewers)).await.map(drop)
+}
+
+/// Ends with an unknown outcome, after a step that has an undo.
+async fn book(ctx: Context) -> Result<()> {
+    ctx.step("room", |_| async { Ok(()) }).await?;
+    ctx.step("car", |_| async { Err(Error::outcome_unknown("The garage did not reply.")) }).await
+}
+
+async fn soak(ctx: Context) -> Result<()> {
+    ctx.sleep("soak", Duration::from_hours(1)).await
+}
+
 /// `ops` operates, `dov` is in no group, and everyone else is in finance.
 fn person(name: &str) -> Principal {
     match name {
@@ -146,6 +161,9 @@ impl Bank {
             change(server)
                 .tool(Tool::new("pay", pay).resolver("review", review))
                 .tool(Tool::new("wipe", wipe))
+                .tool(Tool::new("release", ship))
+                .tool(Tool::new("book", book).undo("room", |_: Context| async { Ok(()) }))
+                .tool(Tool::new("soak", soak).resumable())
                 .tool(Tool::new("linger", linger).task())
         });
         let routes = Router::new()
@@ -246,7 +264,8 @@ async fn approve_in_terminal(bank: &Bank, id: &str, redirection: &str, keys: &'s
 fn review_document(id: &str, arguments: &str) -> String {
     format!(
         r#"{{"id":"{id}","state":"open","call":"c","tool":"pay","user":"ada","message":"Pay?","group":"finance",
-            "quorum":1,"votes":[],"arguments":{arguments},"urgency":"high"}}"#
+            "quorum":1,"groups":[{{"name":"finance","quorum":1,"approvals":0}}],"votes":[],"arguments":{arguments},
+            "urgency":"high"}}"#
     )
 }
 

@@ -31,6 +31,46 @@ async fn approvals_say_how_many_are_needed_and_then_release_the_call() {
 }
 
 #[tokio::test]
+async fn each_groups_progress_is_told_without_a_surplus_approval() {
+    let bank = Bank::new().await;
+    let task = bank.agent("ada").begin("release", json!({})).await;
+    let (id, tally) = (task.review().id(), "1 of 1 approval from finance, 0 of 1 approval from on-call");
+    for name in ["bea", "cal"] {
+        bank.run(name, &["approve", id, "--yes"]).await.has(0, [&format!("It needs 1 more approval ({tally})")]);
+    }
+    bank.run("ops", &["reviews"]).await.has(0, ["1/1 finance, 0/1 on-call"]);
+    bank.run("ops", &["calls", &bank.only_call().await]).await.has(0, [tally]);
+    bank.run("ops", &["approve", id, "--yes"]).await.has(0, ["quorum is reached"]);
+    assert!(task.follow().await.is_success());
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn among_several_groups_no_approval_is_promised_to_decide() {
+    let bank = Bank::new().await;
+    let task = bank.agent("ada").begin("release", json!({})).await;
+    bank.run("cal", &["approve", task.review().id(), "--yes"]).await.has(0, []);
+    let (before, _) = approve_in_terminal(&bank, task.review().id(), "", "\n").await;
+    assert!(before.contains("Yours may be the deciding vote"), "{before}");
+}
+
+#[tokio::test]
+async fn someone_who_has_approved_is_told_how_to_reject_and_can() {
+    let bank = Bank::new().await;
+    let (task, id) = bank.payment(json!({})).await;
+    bank.run("bea", &["approve", &id, "--yes"]).await.has(0, [&format!("`mrtr reject {id}`")]);
+    bank.run("bea", &["reject", &id, "--reason", "Misread"]).await.has(0, ["is rejected"]);
+    bank.run("cal", &["reviews", &id]).await.has(0, ["approved by bea", "rejected by bea"]);
+    assert!(task.follow().await.failure().contains("Misread"));
+}
+
+#[tokio::test]
+async fn a_console_that_lists_no_groups_still_gives_a_tally() {
+    let site = Site::replying(([("content-type", "application/json")], review_document("r", "{}"))).await;
+    site.run("bea", &["reviews", "r"]).await.has(0, ["0 of 1 approval from finance"]);
+}
+
+#[tokio::test]
 async fn without_a_terminal_approve_shows_the_review_and_names_the_flag() {
     let bank = Bank::new().await;
     let (_, id) = bank.payment(json!({"to": "acme"})).await;

@@ -112,3 +112,17 @@ async fn a_rules_review_is_this_persons_only_if_the_settings_name_nobody() {
     assert_eq!(approving().bearer_auth("bea-web").send().await.unwrap().status(), 303);
     success(&finish(task).await);
 }
+
+#[tokio::test]
+async fn a_review_by_several_groups_is_announced_once() {
+    let rule = "[[rule]]\ntools = 'read'\naction = 'review'\nreviewers = ['dba', 'ops']\n";
+    let laptop = Laptop::new("", &(rule.to_owned() + USERS)).await;
+    let (client, written) = laptop.host(&[], &[], "FOLDER/a browser").await;
+    call(&client, "read").await;
+    // The desk takes notices in order, so once it has announced a later review it is done with the first.
+    call(&client, "write").await;
+    let welcome = browser().get(laptop.opened(0).await).send().await.unwrap();
+    let later = header(&welcome, "location").rsplit('/').next().unwrap();
+    until(async || written.errors.lock().contains(later)).await;
+    assert_eq!(written.errors.lock().matches("a review waits at ").count(), 2, "{}", written.errors.lock());
+}

@@ -157,6 +157,17 @@ async fn a_review_needs_its_quorum_of_others_on_any_replica_and_runs_the_exact_a
 }
 
 #[tokio::test]
+async fn a_review_by_several_groups_needs_a_different_person_from_each() {
+    let (server, rule) = (shelf(LEGACY), "[[rule]]\ntools = 'write'\naction = 'review'\nreviewers = ['dba', 'ops']\n");
+    let proxy = Proxy::start(&format!("wait = '50ms'\n{}{rule}{USERS}", at_url(&server).await)).await;
+    let task = call(&proxy.client_of("ada", MODERN).await, "write").await;
+    assert_eq!(proxy.vote("cal-web", "approve").await, 200);
+    assert!(task.poll().await.unwrap().is_waiting() && server.heard("tools/call").is_empty());
+    assert_eq!(proxy.vote("bea-web", "approve").await, 200);
+    success(&finish(task).await);
+}
+
+#[tokio::test]
 async fn a_review_of_a_tool_that_has_changed_since_runs_nothing() {
     let (server, listed) = changing(shelf(LEGACY));
     let rule = "[[rule]]\ntools = 'write'\naction = 'review'\nreviewers = 'dba'\n";

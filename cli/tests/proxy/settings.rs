@@ -21,6 +21,7 @@ async fn a_mistake_names_its_line_and_key_quotes_no_secret_and_starts_nothing() 
             rule(&format!("action = 'review'\nreviewers = 'dba'\nquorum = {quorum}"))
         )
     };
+    let by = |groups: &str| rule(&format!("action = 'review'\nreviewers = {groups}\n"));
     let jwt = |rest: &str| format!("[jwt]\nissuer = 'https://a.example'\naudience = 'a'\n{rest}");
     let of_0_1_1 = USERS.replace("console_token", "# console_token");
     let top = |line: &str| format!("{line}\n{UPSTREAM}");
@@ -76,9 +77,18 @@ async fn a_mistake_names_its_line_and_key_quotes_no_secret_and_starts_nothing() 
             user("console_token = 'SECRET'\n[[user]]\nname = 'bea'\ntoken = 'SECRET'"),
             "line 8, `user.token`: a `token` and",
         ),
-        (review(1, &of_0_1_1), "line 7, `rule.reviewers`: it needs 1 of this group to approve, and at most 0 could"),
+        (review(1, &of_0_1_1), "line 7, `rule.reviewers`: it needs 1 of \"dba\" to approve, and at most 0 could"),
         (review(3, &USERS.replace("'dba', 'ops'", "'dba\u{200b}'")), "one of this user's groups has U+200B"),
         (review(3, USERS), "at most 2 could"),
+        (by("[]"), "line 6, `rule.reviewers`: it is empty"),
+        (by("['dba', '']"), "line 6, `rule.reviewers`: it is empty"),
+        (by("['dba', ' dba']"), "line 6, `rule.reviewers`: it has the same name twice"),
+        (by("['dba', 'ops']"), "it needs 2 approvals, and only the person at this machine could vote"),
+        (by("['dba', 'ops']\nquorum = 2") + USERS, "it needs 2 of \"ops\" to approve, and at most 1 could"),
+        (
+            by("['ops', 'sre']") + &USERS.replace("'ops'", "'ops', 'sre'"),
+            "it needs 2 of \"ops\" and \"sre\" to approve, and at most 1 could",
+        ),
         (review(2, &USERS.replace("name = 'cal'", "name = 'bea'")), "at most 1 could"),
         (review(2, &USERS.replace("name = 'cal'", "name = 'cal'\ntenant = 'other'")), "at most 1 could"),
         (rule("action = 'review'\nreviewers = 'dba'\n") + &of_0_1_1, "`console_token`"),
@@ -187,6 +197,13 @@ refund            review by 1 of dba when cents is above 500 and currency is "EU
         ],
     );
     assert!(errors.lines().count() == 4 && server.heard("tools/call").is_empty(), "{errors}");
+}
+
+#[tokio::test]
+async fn explain_names_every_group_of_a_review() {
+    let rule = "[[rule]]\ntools = 'write'\naction = 'review'\nreviewers = ['dba', 'ops']\n";
+    let setup = Setup::new(format!("{rule}{}{USERS}", at_url(&shelf(LEGACY)).await));
+    assert_has(explain(&setup).await.1, &["write  review by 1 of dba and 1 of ops (line 1)"]);
 }
 
 #[tokio::test]

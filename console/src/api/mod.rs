@@ -25,7 +25,7 @@ pub async fn serve(visit: &Visit<'_>, route: Route) -> Result<Response<String>, 
         }
         Route::Call(id) => shapes::call_details(&visit.operator()?.call(&id).await?),
         Route::Revoke(id) => shapes::call(&visit.operator()?.revoke(&id, fields.text("reason")).await?),
-        Route::Settle(id) => shapes::call(&visit.operator()?.settle(&id, fields.text("note")).await?),
+        Route::Settle(id) => shapes::call(&visit.settle(&id).await?),
         Route::Grants => {
             shapes::page("grants", &visit.operator()?.grants(fields.get("user"), cursor).await?, shapes::grant)
         }

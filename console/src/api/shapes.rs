@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use mrtr_engine::{
     Principal,
-    oversight::{Call, CallDetails, Grant, Happening, OpenQuestion, Page, Review, StepSummary, Vote},
+    oversight::{Call, CallDetails, Grant, Happening, OpenQuestion, Page, Review, ReviewGroup, StepSummary, Vote},
 };
 use serde_json::{Value, json};
 
@@ -35,12 +35,17 @@ pub fn review(review: &Review) -> Value {
         "arguments": review.arguments(),
         "group": review.group(),
         "quorum": review.quorum(),
+        "groups": list(review.groups(), group),
         "approved_by": approvers,
         "votes": list(review.votes(), vote),
         "replaced_by": review.replaced_by(),
         "opened_at": time(review.opened_at()),
         "expires_at": time(review.expires_at()),
     })
+}
+
+fn group(group: &ReviewGroup) -> Value {
+    json!({"name": group.name(), "quorum": group.quorum(), "approvals": group.approvals()})
 }
 
 fn vote(vote: &Vote) -> Value {
@@ -70,6 +75,7 @@ pub fn call_details(details: &CallDetails) -> Value {
     shape["progress"] = details.progress().into();
     shape["questions"] = list(details.questions(), question);
     shape["steps"] = list(details.steps(), step);
+    shape["can_be_undone"] = details.can_be_undone().into();
     shape["reviews"] = list(details.reviews(), review);
     shape["history"] = list(details.history(), happening);
     shape

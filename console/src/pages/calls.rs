@@ -2,9 +2,9 @@
 
 use askama::Template;
 use http::StatusCode;
-use mrtr_engine::oversight::{Call, CallDetails, CallOutcome, CallState, OpenQuestion, QuestionKind};
+use mrtr_engine::oversight::{Call, CallDetails, CallOutcome, CallState, OpenQuestion, QuestionKind, Review};
 
-use super::{Frame, Refused, Served, listing::Listing, reviews::approvals};
+use super::{Frame, Refused, Served, listing::Listing};
 use crate::{
     html::{Arguments, Text, count},
     visit::Visit,
@@ -50,15 +50,30 @@ impl CallPage<'_> {
         }
     }
 
-    /// Reviews have a section of their own.
-    fn client_questions(&self) -> Vec<&OpenQuestion> {
-        self.details.questions().iter().filter(|question| question.kind() != QuestionKind::Review).collect()
+    /// What the call waits for, under its headings. Reviews have a section of their own.
+    fn awaited(&self) -> [(&'static str, Vec<&OpenQuestion>); 2] {
+        let all = self.details.questions().iter().filter(|question| question.kind() != QuestionKind::Review);
+        let (waits, questions) = all.partition(|it| matches!(it.kind(), QuestionKind::Sleep | QuestionKind::Event));
+        [("Open questions", questions), ("Waiting for", waits)]
+    }
+
+    fn is_reviewer(&self, review: &Review) -> bool {
+        review.groups().iter().any(|group| self.visit.visitor.is_in_group(group.name()))
     }
 }
 
 /// One word for how a call stands, which is also its badge's class.
 fn standing(call: &Call) -> &'static str {
     call.outcome().filter(|_| call.state() == CallState::Done).map_or(call.state().as_str(), |it| it.as_str())
+}
+
+/// What stands in the place of a question's text.
+fn without_message(question: &OpenQuestion) -> &'static str {
+    match question.kind() {
+        QuestionKind::Sleep => "It sleeps until its time is over, and asks nobody.",
+        QuestionKind::Event => "It waits for this event to be delivered, and asks nobody.",
+        _ => "Its text is not stored.",
+    }
 }
 
 /// The start of a call's arguments, as JSON, if it has any.

@@ -39,7 +39,7 @@ async fn act(visit: &Visit<'_>, route: &Route) -> Result<String, Problem> {
         Route::Approve(id) => visit.inbox().approve(id).await.map(|_| links.review(id))?,
         Route::Reject(id) => visit.inbox().reject(id, typed).await.map(|_| links.review(id))?,
         Route::Revoke(id) => visit.operator()?.revoke(id, typed).await.map(|_| links.call(id))?,
-        Route::Settle(id) => visit.operator()?.settle(id, typed).await.map(|_| links.call(id))?,
+        Route::Settle(id) => visit.settle(id).await.map(|_| links.call(id))?,
         Route::RevokeGrant(id) => {
             visit.operator()?.revoke_grant(id).await.map(|_| links.page("grants", &visit.fields, None))?
         }

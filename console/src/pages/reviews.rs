@@ -2,7 +2,7 @@
 
 use askama::Template;
 use http::StatusCode;
-use mrtr_engine::oversight::{Review, ReviewState, Vote};
+use mrtr_engine::oversight::{Review, ReviewGroup, ReviewState, Vote};
 
 use super::{Frame, Refused, Served, listing::Listing};
 use crate::{
@@ -29,12 +29,12 @@ struct ReviewPage<'a> {
 }
 
 impl ReviewPage<'_> {
-    fn can_vote(&self) -> bool {
-        self.review.state() == ReviewState::Open && !has_voted(self.review, self.visit)
+    fn approvals_needed(&self) -> u64 {
+        self.review.groups().iter().map(shortfall).sum()
     }
 
-    fn approvals_needed(&self) -> u64 {
-        u64::from(self.review.quorum()).saturating_sub(approvals(self.review))
+    fn short_groups(&self) -> impl Iterator<Item = &ReviewGroup> {
+        self.review.groups().iter().filter(|group| shortfall(group) > 0)
     }
 
     fn rejection(&self) -> Option<&Vote> {
@@ -42,8 +42,14 @@ impl ReviewPage<'_> {
     }
 }
 
-pub fn approvals(review: &Review) -> u64 {
-    review.votes().iter().filter(|vote| vote.is_approval()).count() as u64
+fn shortfall(group: &ReviewGroup) -> u64 {
+    group.quorum().saturating_sub(group.approvals()).into()
+}
+
+/// Whether the visitor's approval is sure to count. If their groups are full it still can, by freeing an earlier
+/// approver to count for another group, but a review does not tell which groups its voters are in.
+fn is_needed(review: &Review, visit: &Visit<'_>) -> bool {
+    review.groups().iter().any(|group| shortfall(group) > 0 && visit.visitor.is_in_group(group.name()))
 }
 
 fn has_voted(review: &Review, visit: &Visit<'_>) -> bool {

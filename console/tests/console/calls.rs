@@ -117,13 +117,64 @@ async fn an_interrupted_call_is_settled_with_a_note() {
     let call = format!("calls/{}", ops.only("calls?state=interrupted").await);
     let settle = format!("{call}/settle");
 
-    ops.get(&call).await.has(200, ["<h2>Interrupted</h2>", &settle]);
+    ops.get(&call).await.has(200, ["<h2>Interrupted</h2>", &settle]).lacks("and undo");
+    ops.post(&format!("api/{settle}"), json!({"note": "a", "undo": true})).await.has(400, ["no step to undo"]);
     ops.post(&format!("api/{settle}"), json!({"reason": "Not a note"})).await.is_refusal(400);
     ops.submit(&settle, "note=Nothing+was+erased")
         .await
         .has(200, ["badge settled", "Nothing was erased"])
         .lacks("<form");
     assert!(asked.on(1).answer([Answer::yes()]).await.failure().contains("Nothing was erased"));
+}
+
+#[tokio::test]
+async fn settling_undoes_the_steps_that_succeeded_if_asked_to() {
+    for (prefix, body) in [("", "note=No+car&undo=true"), ("api/", r#"{"note": "No car", "undo": true}"#)] {
+        let bank = Bank::new();
+        bank.agent("ada").begin("book", json!({})).await;
+        let ops = bank.visitor("ops");
+        let call = format!("calls/{}", ops.only("calls?outcome=unknown").await);
+        let details = async || ops.get(&format!("api/{call}")).await.json();
+        assert_eq!(details().await["can_be_undone"], true);
+        ops.get(&call).await.has(200, [r#"name="undo" value="true">Settle and undo"#]);
+
+        assert!(!ops.post(&format!("{prefix}{call}/settle"), body).await.status.is_client_error());
+        while details().await["steps"][0]["state"] != "undone" {
+            tokio::task::yield_now().await;
+        }
+        assert_eq!(details().await["can_be_undone"], false);
+        ops.get(&call).await.has(200, ["badge settled", "badge undone", "badge started"]).lacks("<form");
+    }
+}
+
+#[tokio::test]
+async fn only_true_asks_for_the_undos() {
+    for undo in [json!(false), json!(null)] {
+        let bank = Bank::new();
+        bank.agent("ada").begin("book", json!({})).await;
+        let ops = bank.visitor("ops");
+        let call = format!("calls/{}", ops.only("calls").await);
+        let settle = async |undo| ops.post(&format!("api/{call}/settle"), json!({"note": "a", "undo": undo})).await;
+        for wrong in [json!("true"), json!(""), json!(1), json!([])] {
+            settle(wrong).await.has(400, ["`undo` must be a boolean"]);
+        }
+        ops.post(&format!("{call}/settle"), "note=a&undo=on").await.has(400, ["`undo` must be a boolean"]);
+        assert_eq!(settle(undo).await.json()["outcome"], "settled");
+        ops.get(&call).await.has(200, ["badge succeeded"]).lacks("undone");
+    }
+}
+
+#[tokio::test]
+async fn a_sleep_and_an_event_are_not_shown_as_questions() {
+    for (tool, name, kind, words) in [("soak", "soak", "sleep", "It sleeps"), ("deploy", "ci", "event", "delivered")] {
+        let bank = Bank::new();
+        bank.agent("ada").begin(tool, json!({})).await;
+        let ops = bank.visitor("ops");
+        let call = format!("calls/{}", ops.only("calls?state=waiting").await);
+        ops.get(&call).await.has(200, ["<h2>Waiting for</h2>", words]).lacks("Open questions").lacks("not stored");
+        let details = ops.get(&format!("api/{call}")).await.json();
+        assert_eq!(details["questions"], json!([{"name": name, "kind": kind, "message": null}]));
+    }
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 mod calls;
 mod grants;
+mod groups;
 mod mounting;
 mod protections;
 mod reviews;

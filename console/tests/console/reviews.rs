@@ -16,7 +16,8 @@ async fn two_approvals_through_the_api_release_the_call() {
     assert_eq!(bea.all("reviews").await, std::slice::from_ref(&review));
     let expected = json!({
         "tool": "pay", "user": "ada", "arguments": {"to": "acme"}, "message": "Pay 10 to acme?", "group": "finance",
-        "quorum": 2, "approved_by": [], "state": "open", "replaced_by": null
+        "quorum": 2, "approved_by": [], "state": "open", "replaced_by": null,
+        "groups": [{"name": "finance", "quorum": 2, "approvals": 0}]
     });
     for (name, value) in expected.as_object().unwrap() {
         assert_eq!(&review[name], value, "{name}");
@@ -62,7 +63,7 @@ async fn the_pages_lead_from_the_inbox_to_an_approval() {
 
     bea.get("").await.has(200, [&format!("href=\"/console/{page}\""), "Pay 10 to acme?", "Needs your vote"]);
     bea.get(&page).await.has(200, ["23 hours left", "0 of 2 approvals", &format!("action=\"/console/{approve}\"")]);
-    bea.submit(&approve, "").await.has(200, ["You have approved", "1 more approval"]).lacks(FORM);
+    bea.submit(&approve, "").await.has(200, ["You have approved", "1 more approval"]).lacks(&approve);
     bea.get("").await.has(200, ["You approved"]);
     bea.post(&approve, "").await.has(409, ["You have already voted"]);
 
@@ -78,6 +79,20 @@ async fn a_rejection_from_the_page_reaches_the_agent() {
     let page = bank.visitor("bea").submit(&format!("reviews/{id}/reject"), "reason=Wrong+account%0D%0Aagain").await;
     page.has(200, ["Rejected by", "Wrong account\nagain"]).lacks(FORM);
     assert!(task.follow().await.failure().contains("Wrong account"));
+}
+
+#[tokio::test]
+async fn someone_who_has_approved_is_offered_only_a_rejection() {
+    let bank = Bank::new();
+    let (task, id) = bank.payment(json!({})).await;
+    let (bea, reject, long) = (bank.visitor("bea"), format!("reviews/{id}/reject"), "x".repeat(2001));
+    let page = bea.submit(&format!("reviews/{id}/approve"), "").await.has(200, ["you can still reject"]);
+    assert_eq!(page.after("action=\"/console/"), std::slice::from_ref(&reject));
+    bea.post(&reject, format!("reason={long}")).await.has(400, [&format!("{long}</textarea>")]).lacks("You wrote");
+
+    let page = bea.submit(&reject, "reason=Misread").await;
+    page.has(200, ["Rejected by", "badge approved", "badge rejected"]).lacks(FORM);
+    assert!(task.follow().await.failure().contains("Misread"));
 }
 
 #[tokio::test]

@@ -50,6 +50,25 @@ async fn echo(Args(arguments): AnyArguments, ctx: Context) -> Result<()> {
     ctx.confirm("approval", text).await.map(drop)
 }
 
+async fn release(ctx: Context) -> Result<()> {
+    let reviewers = Reviewers::group("finance").and(Reviewers::group("<audit>"));
+    ctx.ask("approval", Elicit::confirm("Release?").reviewed_by(reviewers)).await.map(drop)
+}
+
+/// Ends with an unknown outcome, after a step that has an undo.
+async fn book(ctx: Context) -> Result<()> {
+    ctx.step("room", |_| async { Ok(()) }).await?;
+    ctx.step("car", |_| async { Err(Error::outcome_unknown("The garage did not reply.")) }).await
+}
+
+async fn soak(ctx: Context) -> Result<()> {
+    ctx.sleep("soak", Duration::from_hours(1)).await
+}
+
+async fn deploy(ctx: Context) -> Result<String> {
+    ctx.event("ci").await?.wait().await
+}
+
 async fn linger(ctx: Context) -> Result<()> {
     ctx.cancelled().await;
     Err(Error::new("Stopped."))
@@ -66,12 +85,17 @@ pub fn server(amount: Amount) -> ServerBuilder {
         .state(amount)
         .tool(Tool::new("pay", pay).resolver("review", review))
         .tool(Tool::new("wipe", wipe))
+        .tool(Tool::new("release", release))
+        .tool(Tool::new("book", book).undo("room", |_: Context| async { Ok(()) }))
+        .tool(Tool::new("soak", soak).resumable())
+        .tool(Tool::new("deploy", deploy).resumable())
         .tool(Tool::new("echo", echo).task())
         .tool(Tool::new("linger", linger).task())
         .tool(Tool::new("tidy", tidy).resolver("approval", remembered))
 }
 
-/// `USER` or `USER@TENANT`. `ops` operates, `dov` is in no group, and everyone else is in finance.
+/// `USER` or `USER@TENANT`. `ops` operates, `fay` operates and audits, `gus` audits and is in finance, `dov` is in no
+/// group, and everyone else is in finance.
 pub fn person(name: &str) -> Principal {
     let principal = match name.split_once('@') {
         Some((user, tenant)) => Principal::new(user).with_tenant(tenant),
@@ -79,6 +103,8 @@ pub fn person(name: &str) -> Principal {
     };
     match principal.user() {
         "ops" => principal.with_groups(["on-call"]),
+        "fay" => principal.with_groups(["on-call", "<audit>"]),
+        "gus" => principal.with_groups(["finance", "<audit>"]),
         "dov" => principal,
         _ => principal.with_groups(["finance"]),
     }
@@ -122,6 +148,11 @@ impl Bank {
     pub async fn payment(&self, arguments: Value) -> (Round, String) {
         let task = self.agent("ada").begin("pay", arguments).await;
         (task, self.visitor("bea").only("reviews").await)
+    }
+
+    /// Has `ada` ask for a release, which finance and the auditors review, and gives its task and its review's id.
+    pub async fn release(&self) -> (Round, String) {
+        (self.agent("ada").begin("release", json!({})).await, self.visitor("bea").only("reviews").await)
     }
 
     /// Has a user choose not to be asked again.

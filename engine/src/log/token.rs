@@ -58,7 +58,7 @@ mod tests {
         let text = EventToken::new(address, event_id("ci"), &seed).to_string();
         let proves =
             |text: &str| EventToken::parse(text).is_some_and(|it| it.address == address && it.is_made_from(&seed));
-        assert_eq!(text, "TOKEN");
+        assert_eq!(text, "evt_AQEBAQEBAQEBAQEBAQEBAakETuYqXjnVAd34K0wFKJ6JsonJ_bOgXg");
         assert!(proves(&format!(" {text}\n")) && !proves(&format!("{text}x")));
         for at in 0..text.len() {
             let other = if &text[at..=at] == "z" { "y" } else { "z" };

@@ -75,6 +75,7 @@ fn summarize_undos(log: &Log) -> Option<UndoSummary> {
     (has_steps && (!end.is_returned || undos.is_asked)).then(|| UndoSummary {
         is_owed: undos.state == UndoState::Owed,
         is_asked: undos.is_asked,
+        is_running: undos.runner.is_some(),
         is_delayed: undos.tries > u32::from(undos.runner.is_some()),
         report: undo_report(undos),
     })
@@ -248,10 +249,7 @@ impl Labels {
         let counted = limits.into_iter().filter(|(_, counts)| *counts).filter_map(|(it, _)| self.of_limit(it, call));
         let mut labels: Vec<_> = list.cloned().into_iter().chain(counted).map(|it| (it, summary.created_us)).collect();
 
-        let can_start = task.filter(|task| task.is_ready && summary.is_unattended());
-        let can_start = can_start.map(|_| summary.updated_ms + HEAD_START_MS);
-        let undo = summary.owes_undos().then_some(summary.undo_at_ms);
-        let due = [summary.state.due_ms, can_start, undo].into_iter().flatten().min();
+        let due = summary.due_ms(summary.updated_ms + HEAD_START_MS);
         labels.extend(due.map(|due| (self.due.clone(), due.max(summary.updated_ms.min(now_ms)))));
         let tenant = summary.owner.as_ref().and_then(|owner| owner.tenant.as_deref());
         for review in task.iter().flat_map(|task| &task.open_reviews) {

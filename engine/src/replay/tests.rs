@@ -256,9 +256,16 @@ tables! {
         "" | "step s; memo s; confirm s; step r" => "ran; NameUsedTwice; NameUsedTwice; NameUsedTwice",
     }
     a_step_makes_final_the_answers_handed_over_and_a_memo_does_not {
-        ""            | "confirm a 10; confirm b 10"                 => "asks; asks",
-        "a=yes b=yes" | "confirm a 10; step s; confirm b 10; memo m" => "yes; ran; yes; ran",
-        "none"        | "confirm a 99; step s; confirm b 99"         => "yes; kept; asks",
+        ""              | "form a 10; form b 10"                 => "asks; asks",
+        "a=text b=text" | "form a 10; step s; form b 10; memo m" => "yes; ran; yes; ran",
+        "none"          | "form a 99; step s; form b 99"         => "yes; kept; asks",
+    }
+    a_final_confirmation_of_the_handler_is_asked_again_if_it_changes_and_other_final_answers_stay {
+        ""       | "confirm a 10"                            => "asks",
+        "a=yes"  | "confirm a 10; form b"                    => "yes; asks",
+        "b=text" | "confirm a 10; form b; step s; form c"    => "yes; yes; ran; asks",
+        "c=text" | "confirm a 99"                            => "asks",
+        "a=yes"  | "confirm a 99; form b; step s; form c"    => "yes; yes; kept; asks",
     }
     a_change_drops_later_answers_and_memos_and_no_earlier_one {
         ""                  | "memo early; confirm a 10; form beside"       => "ran; asks; asks",

@@ -121,6 +121,19 @@ impl Replica {
         self.trusts_store
     }
 
+    /// The token of a stored call's event.
+    pub async fn event_token(&self, call: &str, name: &str) -> Option<String> {
+        use crate::{
+            driver::{Actor, Driver, Part},
+            log::{Address, EventToken, event_id},
+            storage::deadline,
+        };
+
+        let address = Address::parse(call)?;
+        let driver = Driver::load(&self.env, address, Part::Whole, Actor::Nobody, deadline()).await.ok()?;
+        Some(EventToken::new(address, event_id(name), &driver.call.log.as_ref()?.header.seed).to_string())
+    }
+
     /// Has every open review, and every approval that is still unused, miss its deadline.
     pub async fn expire_reviews(&self) -> Result<(), mrtr_store::StoreError> {
         crate::oversight::expire_reviews(&self.env).await

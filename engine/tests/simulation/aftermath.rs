@@ -13,11 +13,14 @@ use crate::{
     REPLICAS, World,
     faults::{Host, LEASE, TTL},
     inboxes,
-    operators::{on_call, open_calls},
+    operators::{carry_out, on_call, open_calls, way_to_settle},
 };
 
 /// The design allows a minute. Here a task expires in that time, which would hide one that was never taken up.
 const TAKEN_UP_WITHIN: Duration = Duration::from_secs(30);
+
+/// Time for several undos of one call to need all their tries, with two minutes of pauses each.
+const UNDONE_WITHIN: Duration = Duration::from_secs(1200);
 
 pub async fn run(world: &Arc<World>) {
     // The last fault leaves whatever was running to the wakers of new replicas.
@@ -26,7 +29,7 @@ pub async fn run(world: &Arc<World>) {
     }
     world.are_faults_over.store(true, Relaxed);
     world.store.lock().end_split();
-    if !world.scripts.iter().any(|script| script.has_reviews() || script.is_unattended) {
+    if !world.scripts.iter().any(|script| script.has_reviews() || script.can_be_unattended()) {
         return;
     }
     // Since when each unattended call has needed a runner, and had none.
@@ -86,6 +89,9 @@ pub async fn let_every_call_end(world: &Arc<World>) {
         if last.len() == page.items().len() {
             return world.record.lock().oversight.last_seen = last;
         } else if !is_running {
+            let mut record = world.record.lock();
+            let now = record.tick();
+            record.steps.time_skipped.get_or_insert(now);
             world.store.lock().all.iter_mut().for_each(|shard| shard.jump(TTL * 10, true));
         }
         sleep(if is_running { LEASE * 4 } else { LEASE }).await;
@@ -95,6 +101,44 @@ pub async fn let_every_call_end(world: &Arc<World>) {
         .lock()
         .wrongs
         .push(format!("with the faults over and every time to live past, these had not ended: {left}"));
+}
+
+/// Waits for the undos that are owed. Operators then settle some of the calls that are left to them, which can bring
+/// more.
+pub async fn let_every_undo_run(world: &Arc<World>) {
+    if !world.scripts.iter().any(|script| script.has_undos) {
+        return;
+    }
+    wait_for_undos(world).await;
+    for (index, call) in open_calls(world, &on_call()).await.unwrap_or_default() {
+        if world.chance(0.5) {
+            carry_out(world, index, &call, way_to_settle(world, &call)).await;
+        }
+    }
+    wait_for_undos(world).await;
+}
+
+/// It only lists the calls until then, since a look at one of them would do what the wakers have to.
+async fn wait_for_undos(world: &Arc<World>) {
+    let deadline = Instant::now() + UNDONE_WITHIN;
+    loop {
+        // An undo that is not owed gets its time to show too.
+        sleep(LEASE * 2).await;
+        let operator = Host::pick(world).server.operator(&on_call());
+        let page = operator.calls(&CallFilter::default(), None).await.expect("the faults are over");
+        let owes = |call: &Call| {
+            let record = world.record.lock();
+            let index = record.call_with_id(call.id()).expect("its guard has run");
+            record.undo_owed(index, call, &world.scripts[record.calls[index].1]).is_some()
+        };
+        if !page.items().iter().any(owes) || deadline < Instant::now() {
+            let mut last = Vec::new();
+            for call in page.items() {
+                last.extend(operator.call(call.id()).await);
+            }
+            return world.record.lock().oversight.last_seen = last;
+        }
+    }
 }
 
 async fn details_of_open_calls(world: &Arc<World>) -> Vec<(usize, CallDetails)> {
@@ -113,6 +157,7 @@ fn needs_a_runner(world: &World, index: usize, details: &CallDetails) -> bool {
     // A doubt that is not about a review waits for the client, as a question does.
     let waits_for_someone = !details.questions().is_empty() || is_open || (call.is_in_doubt() && !is_approved);
     let record = world.record.lock();
+    let waits_for_someone = waits_for_someone || record.awaits_a_sender(index);
     let is_cancelled = record.events.iter().any(|(of, _, event)| *of == Some(index) && event == "TaskCancelled");
     let is_final = details.history().last().is_some_and(|last| last.text().contains("will not be taken over"));
     let can_be_taken_over = call.state() == CallState::Interrupted && !is_final;

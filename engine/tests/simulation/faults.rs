@@ -38,6 +38,8 @@ pub struct Weather {
     /// Whether there are reviews, operators and unattended tools.
     pub is_overseen: bool,
     pub is_audited: bool,
+    /// Whether tools have retries, undos, sleeps and events.
+    pub has_workflows: bool,
     pub sink_fault: f64,
     /// That a fact changes while a question is open.
     pub change: f64,
@@ -83,6 +85,7 @@ impl Weather {
             pause: one_of([0.0, 0.005, 0.03]),
             crowded: one_of([0.0, 0.0, 1.0]) > 0.0,
             change: random.choice([0.0, 0.3, 0.7]).unwrap(),
+            has_workflows: flaw == Flaw::None && random.u8(..5) < 2,
             flaw,
         }
     }

@@ -4,6 +4,7 @@
 //! Two principals call, in both eras, with duplicate and conflicting answers, and call again.
 //! A third of the tools are tasks, which clients follow and cancel. In half of the seeds, reviewers
 //! vote, operators revoke and settle, tools run unattended, and most often a sink keeps an audit trail.
+//! In two fifths, tools also retry steps, have undos, sleep, and wait for events.
 //!
 //! `MRTR_SEEDS=100000` runs more seeds, and `MRTR_SEED=n` runs one and prints what happened in it.
 
@@ -20,6 +21,7 @@ mod promises;
 mod record;
 mod reviewers;
 mod scripts;
+mod senders;
 mod shards;
 mod sink;
 
@@ -90,6 +92,7 @@ fn simulate(seed: u64, flaw: Flaw) -> Arc<World> {
         // A round that nobody waits for any more may still have effects.
         tokio::time::sleep(faults::LEASE * 5).await;
         aftermath::let_every_call_end(&world).await;
+        aftermath::let_every_undo_run(&world).await;
         world.hosts.lock().clear();
     });
     world
@@ -106,7 +109,8 @@ fn try_seeds(seeds: impl Iterator<Item = u64>) -> (BTreeSet<String>, Vec<(u64, S
         let world = simulate(seed, Flaw::None);
         broken.extend(promises::check(&world).err().map(|promise| (seed, promise)));
         let record = world.record.lock();
-        seen.extend(record.sights().into_iter().chain(record.sights_of_oversight(&world.scripts)));
+        let sighted = record.sightings(&world.scripts).into_iter().filter(|(_, is_seen)| *is_seen);
+        seen.extend(record.sights().into_iter().chain(sighted.map(|(sight, _)| sight.into())));
         if broken.len() == 10 {
             break;
         }
@@ -165,9 +169,9 @@ fn the_promises_hold_under_every_seed() {
         "an unknown outcome shown to operators",
         "a result that came after its call had been ended",
     ];
-    // An empty record names every sight of oversight, so none can be left out of this list.
-    let of_oversight = Record::default().oversight_sightings(&[]).into_iter().map(|(sight, _)| sight);
-    let mut missed: Vec<_> = sights.into_iter().chain(of_oversight).collect();
+    // An empty record names every sight of oversight and of steps, so none can be left out of this list.
+    let others = Record::default().sightings(&[]).into_iter().map(|(sight, _)| sight);
+    let mut missed: Vec<_> = sights.into_iter().chain(others).collect();
     missed.retain(|sight| seen.iter().all(|seen| seen != sight));
     assert!(missed.is_empty(), "no seed came to {missed:?}");
 }

@@ -1,4 +1,4 @@
-//! Operators, who list the calls at any moment, and revoke or settle one of them.
+//! Operators, who list the calls at any moment, and revoke one of them, or settle it with or without its undos.
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -15,7 +15,7 @@ use crate::{
     World,
     clients::TENANT,
     faults::Host,
-    record::oversight::{Deed, Intervention},
+    record::oversight::{Deed, Intervention, Settlement},
 };
 
 pub fn on_call() -> Principal {
@@ -64,18 +64,34 @@ pub async fn run(world: Arc<World>) {
 }
 
 async fn intervene(world: &Arc<World>, call: usize, listed: &Call) {
+    let settles = world.chance(if listed.outcome().is_some() { 0.6 } else { 0.15 });
+    carry_out(world, call, listed, if settles { way_to_settle(world, listed) } else { Deed::Revoke }).await;
+}
+
+pub fn way_to_settle(world: &World, listed: &Call) -> Deed {
+    let has_undos = world.scripts[listed.tool().parse::<usize>().unwrap()].has_undos;
+    if has_undos && world.chance(0.7) { Deed::SettleAndUndo } else { Deed::Settle }
+}
+
+pub async fn carry_out(world: &Arc<World>, call: usize, listed: &Call, deed: Deed) {
     let (host, found) = (Host::pick(world), listed.state());
-    let deed =
-        if world.chance(if listed.outcome().is_some() { 0.6 } else { 0.15 }) { Deed::Settle } else { Deed::Revoke };
     let operator = host.server.operator(&on_call());
     let intervening = async {
         match deed {
             Deed::Revoke => operator.revoke(listed.id(), "Frozen").await,
             Deed::Settle => operator.settle(listed.id(), "Checked").await,
+            Deed::SettleAndUndo => operator.settle_and_undo(listed.id(), "Checked").await,
         }
     };
+    let settlement = (deed != Deed::Revoke).then(|| {
+        let mut record = world.record.lock();
+        let (undoes, sent) = (deed == Deed::SettleAndUndo, record.tick());
+        record.oversight.settlements.push(Settlement { call, undoes, sent, is_refused: false });
+        record.oversight.settlements.len() - 1
+    });
     let before = world.store.lock().latest();
     let outcome = host.unless_killed(intervening).await;
+    let has_failed_over = world.store.lock().have_failed_over();
     let mut record = world.record.lock();
     match outcome {
         Some(Ok(_)) => {
@@ -86,6 +102,10 @@ async fn intervene(world: &Arc<World>, call: usize, listed: &Call) {
         }
         Some(Err(OperatorError::Store(error))) if world.weather.is_calm() => {
             record.wrongs.push(format!("with no fault, an operator could not {deed:?}: {error}"));
+        }
+        // A settlement can count in one epoch, and lose its reply, and then be turned away in the next.
+        Some(Err(OperatorError::WrongState(_) | OperatorError::Invalid(_))) if !has_failed_over => {
+            settlement.into_iter().for_each(|index| record.oversight.settlements[index].is_refused = true);
         }
         _ => {}
     }

@@ -4,6 +4,9 @@ use fastrand::Rng;
 
 use crate::faults::Weather;
 
+/// What the names of the steps that have undos start with, in a tool that has any.
+pub const UNDOABLE: [&str; 5] = ["step", "left", "right", "hurried", "retried"];
+
 #[derive(Clone, Debug)]
 pub struct Script {
     pub resumable: bool,
@@ -24,6 +27,11 @@ pub struct Script {
     pub moves: Vec<Move>,
     /// Whether the handler ends with an effect outside any step.
     pub bare_effect: bool,
+    /// Whether the handler's `Ok` has a tool error inside.
+    pub returns_a_failure: bool,
+    pub has_undos: bool,
+    /// The chance that a try of an undo fails.
+    pub undo_failure: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,6 +55,15 @@ pub enum Move {
     TwoQuestions(Question, Question),
     /// A step in a resource that the handler reads.
     Read,
+    /// A step whose tries can end in any way. The handler passes its error on, unless that is caught.
+    RetriedStep {
+        is_caught: bool,
+    },
+    Sleep,
+    /// A step that hands a token out, and the wait for its value.
+    Event {
+        has_deadline: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +81,12 @@ fn quorum(random: &mut Rng, review_chance: f64) -> Option<u8> {
 }
 
 impl Script {
-    pub fn new(random: &mut Rng, Weather { is_overseen, shards, .. }: &Weather) -> Self {
+    pub fn new(random: &mut Rng, weather: &Weather) -> Self {
+        let script = Self::plain(random, weather);
+        if weather.has_workflows { script.into_workflow(random, weather) } else { script }
+    }
+
+    fn plain(random: &mut Rng, Weather { is_overseen, shards, .. }: &Weather) -> Self {
         let is_overseen = *is_overseen;
         let review_chance = if is_overseen { random.choice([0.0, 0.5, 0.5, 1.0]).unwrap() } else { 0.0 };
         let most_moves = if review_chance > 0.0 { 4 } else { 6 };
@@ -93,7 +115,46 @@ impl Script {
             resolver,
             moves,
             bare_effect,
+            returns_a_failure: false,
+            has_undos: false,
+            undo_failure: 0.0,
         }
+    }
+
+    /// Adds retries, and most often undos or waits.
+    fn into_workflow(mut self, random: &mut Rng, weather: &Weather) -> Self {
+        // Only a server that has tasks lets a call wait, and one with reviews always has.
+        let may_wait = self.is_task || (weather.is_overseen && random.bool());
+        self.moves.drain(..self.moves.len().saturating_sub(4));
+        for _ in 0..random.usize(1..=3) {
+            let added = match random.u8(..if may_wait { 5 } else { 2 }) {
+                0..2 => Move::RetriedStep { is_caught: random.bool() },
+                2 => Move::Sleep,
+                _ => Move::Event { has_deadline: random.u8(..3) > 0 },
+            };
+            self.moves.insert(random.usize(..self.moves.len()), added);
+        }
+        self.has_undos = random.u8(..4) > 0;
+        // So whatever ends the call finds something to undo.
+        if self.has_undos && random.u8(..4) > 0 {
+            self.moves.insert(0, if random.u8(..3) == 0 { Move::ConcurrentSteps } else { Move::Step });
+        }
+        self.undo_failure = random.choice([0.0, 0.0, 0.0, 0.3, 0.3, 0.95]).unwrap();
+        self.returns_a_failure = !self.secret_result && random.u8(..8) == 0;
+        self
+    }
+
+    pub fn has_undo_of(&self, step: &str) -> bool {
+        self.has_undos && UNDOABLE.iter().any(|start| step.starts_with(start))
+    }
+
+    pub fn has_waits(&self) -> bool {
+        self.moves.iter().any(|next| matches!(next, Move::Sleep | Move::Event { .. }))
+    }
+
+    /// A call that has waited needs no client from then on.
+    pub fn can_be_unattended(&self) -> bool {
+        self.is_unattended || self.has_waits()
     }
 
     /// For each of its questions, the quorum if that is a review.
@@ -120,7 +181,7 @@ impl Script {
     }
 
     pub fn can_be_task(&self) -> bool {
-        self.is_task || self.has_reviews()
+        self.is_task || self.has_reviews() || self.has_waits()
     }
 }
 

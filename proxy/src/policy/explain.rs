@@ -36,7 +36,10 @@ fn action(policy: &Policy, action: &Action) -> String {
         Action::Allow => "allow".into(),
         Action::Confirm { .. } if policy.asking == Asking::Browser => "confirm in the browser".into(),
         Action::Confirm { .. } => "confirm".into(),
-        Action::Review { group, quorum } => format!("review by {quorum} of {group}"),
+        Action::Review { groups, quorum_of_each } => {
+            let groups: Vec<_> = groups.iter().map(|group| format!("{quorum_of_each} of {group}")).collect();
+            format!("review by {}", groups.join(" and "))
+        }
         Action::Deny { .. } => "deny".into(),
     }
 }

@@ -47,8 +47,9 @@ pub async fn guard(
         Action::Confirm { remember: Some(time) } => {
             Verdict::ask(question().offer_to_remember(format!("{name}{}", explain::when(branch.conditions())), *time))
         }
-        Action::Review { group, quorum } => {
-            Verdict::ask(question().reviewed_by(Reviewers::group(group).quorum(*quorum)))
+        Action::Review { groups, quorum_of_each } => {
+            let each = groups.iter().map(|group| Reviewers::group(group).quorum(*quorum_of_each));
+            Verdict::ask(question().reviewed_by(each.reduce(Reviewers::and).expect("a rule's review has a group")))
         }
         Action::Deny { reason } => {
             let which = if branch.conditions().is_empty() { "" } else { " with these arguments" };

@@ -62,7 +62,7 @@ pub struct Rule {
 pub enum Action {
     Allow,
     Confirm { remember: Option<Duration> },
-    Review { group: String, quorum: u32 },
+    Review { groups: Vec<String>, quorum_of_each: u32 },
     Deny { reason: Option<String> },
 }
 
@@ -144,10 +144,11 @@ impl Policy {
 
     /// The groups that the rules name.
     pub fn reviewers(&self) -> impl Iterator<Item = &str> {
-        self.rules.iter().filter_map(|rule| match &rule.action {
-            Some(Action::Review { group, .. }) => Some(group.as_str()),
-            _ => None,
-        })
+        let groups = self.rules.iter().flat_map(|rule| match &rule.action {
+            Some(Action::Review { groups, .. }) => groups.as_slice(),
+            _ => &[],
+        });
+        groups.map(String::as_str)
     }
 
     pub fn has_reviews(&self) -> bool {

@@ -1,6 +1,6 @@
 //! One host on standard input and output, and the console on loopback for the person at this machine.
 
-use std::{future::ready, net::Ipv4Addr, sync::Arc};
+use std::{collections::VecDeque, future::ready, net::Ipv4Addr, sync::Arc};
 
 use mrtr::{Console, EventKind, Principal, Server, oversight::Notice, store::AnyStore};
 use tokio::{net::TcpListener, sync::mpsc};
@@ -17,6 +17,9 @@ use crate::{
 
 /// The name in votes and in the audit of the person at this machine.
 const OWNER: &str = "owner";
+
+/// How many reviews the desk remembers having announced. The notices of one review are sent together.
+const REMEMBERED_REVIEWS: usize = 1024;
 
 /// Why the console may be wanted.
 enum Occasion {
@@ -54,6 +57,8 @@ struct Desk {
     store: AnyStore,
     has_other_users: bool,
     operators: Option<String>,
+    /// The latest reviews that have been announced, each with whether that was to the owner.
+    announced: VecDeque<(String, bool)>,
     /// The console's origin, once it is served. Most hosts never need it, and then no port is opened.
     serving: Option<(String, AbortOnDropHandle<std::io::Result<()>>)>,
 }
@@ -69,25 +74,48 @@ impl Desk {
         people.visitors.add(links.token(), owner.clone());
         let operators =
             if settings.people.is_none() { Some(AT_THIS_MACHINE.into()) } else { settings.operators.clone() };
-        Self { server, owner, links, people, store, has_other_users, operators, serving: None }
+        Self {
+            server,
+            owner,
+            links,
+            people,
+            store,
+            has_other_users,
+            operators,
+            announced: VecDeque::new(),
+            serving: None,
+        }
     }
 
     async fn attend(mut self, mut occasions: mpsc::UnboundedReceiver<Occasion>) {
         while let Some(occasion) = occasions.recv().await {
             let shown = match occasion {
-                Occasion::Opened(notice) if self.owner.is_in_group(notice.group()) => {
-                    self.show(notice.review_id()).await
-                }
-                Occasion::Opened(notice) if self.has_other_users => self.origin().await.map(|origin| {
-                    tracing::info!("a review waits at {origin}/console/reviews/{}", notice.review_id());
-                }),
+                Occasion::Opened(notice) => self.announce(&notice).await,
                 Occasion::Reminder(call) if let Some(review) = self.waiting(call.as_deref()).await => {
                     self.show(&review).await
                 }
-                _ => Ok(()),
+                Occasion::Reminder(_) => Ok(()),
             };
             shown.unwrap_or_else(|error| tracing::error!("the console cannot be served on loopback: {error}"));
         }
+    }
+
+    /// Each of a review's groups has a notice, but the owner and the others each hear of it once.
+    async fn announce(&mut self, notice: &Notice) -> std::io::Result<()> {
+        let (review, is_for_owner) = (notice.review_id(), self.owner.is_in_group(notice.group()));
+        let announcement = (review.to_owned(), is_for_owner);
+        if self.announced.contains(&announcement) {
+            return Ok(());
+        }
+        self.announced.push_front(announcement);
+        self.announced.truncate(REMEMBERED_REVIEWS);
+        if is_for_owner {
+            self.show(review).await?;
+        } else if self.has_other_users {
+            let origin = self.origin().await?;
+            tracing::info!("a review waits at {origin}/console/reviews/{review}");
+        }
+        Ok(())
     }
 
     /// The newest review that the owner could decide, of this call or of any.

@@ -89,8 +89,10 @@ fn sign_on(source: &Source, jwt: &shape::Jwt, audience: &Text, for_mcp: &Jwt, fi
             );
         }
     }
-    let useful = file.rule.iter().filter_map(|rule| rule.get_ref().reviewers.as_ref()).chain(&file.operators);
-    let mut useful = useful.map(|group| source.filled(group)).collect::<Result<Vec<_>, _>>()?;
+    let mut useful = Vec::from_iter(source.optional(file.operators.as_ref())?);
+    for reviewers in file.rule.iter().filter_map(|rule| rule.get_ref().reviewers.as_ref()) {
+        useful.extend(source.names(reviewers)?);
+    }
     useful.sort();
     useful.dedup();
     let header =

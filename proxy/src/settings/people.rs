@@ -1,12 +1,13 @@
 //! `[[user]]`, and whether the people whom the settings name can do what the settings ask of them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use mrtr::{Principal, quote};
+use toml::Spanned;
 
 use super::{
     credentials, invisible, jwt,
-    shape::{self, File, Text},
+    shape::{self, File, Text, Texts},
     source::Source,
 };
 use crate::{Error, policy::HOST, sign_in::People};
@@ -84,19 +85,21 @@ pub fn check_reviewers(
     source: &Source,
     file: &File,
     people: Option<&People>,
-    written: &Text,
-    quorum: u32,
+    written: &Spanned<Texts>,
+    quorum_of_each: u32,
 ) -> Result<(), Error> {
-    let (group, mistake) = (source.filled(written)?, |why: &str| Err(source.mistake(written, why)));
+    let (groups, mistake) = (source.names(written)?, |why: &str| Err(source.mistake(written, why)));
+    let needed_of = |groups: &[String]| groups.len().saturating_mul(quorum_of_each as usize);
     let people = match people {
         None if file.listen.is_some() => {
             return mistake("a review must know who calls and who votes, so add [[user]] or [jwt]");
         }
         // On stdio with nobody named, the person at this machine is in every group.
-        None if quorum == 1 => return Ok(()),
+        None if needed_of(&groups) == 1 => return Ok(()),
         None => {
+            let needed = needed_of(&groups);
             return mistake(&format!(
-                "it needs {quorum} approvals, and only the person at this machine could vote. Add a [[user]] with a \
+                "it needs {needed} approvals, and only the person at this machine could vote. Add a [[user]] with a \
                  `console_token` for each reviewer"
             ));
         }
@@ -104,25 +107,30 @@ pub fn check_reviewers(
         Some(People { issuer: Some(_), .. }) => return Ok(()),
         Some(people) => people,
     };
-    let members: HashSet<_> = people.visitors.owners().filter(|user| user.is_in_group(&group)).collect();
-    let voters_for = |caller: &Principal| {
-        members.iter().filter(|member| member.tenant() == caller.tenant() && member.user() != caller.user()).count()
-    };
     let host = Principal::new(HOST);
     let callers: HashSet<_> = if file.listen.is_some() { people.agents.owners().collect() } else { [&host].into() };
-    let most = callers.iter().map(|caller| voters_for(caller)).max().unwrap_or(members.len());
-    if most < quorum as usize {
-        return mistake(&format!(
-            "it needs {quorum} of this group to approve, and at most {most} could. A reviewer is a [[user]] with a \
-             `console_token`, in the caller's tenant, and is not the caller"
-        ));
+    let mut lacking = BTreeSet::new();
+    // Each group needs its quorum, and since nobody counts for two, all together need that many different people.
+    for groups in groups.chunks(1).chain([&groups[..]]) {
+        let is_member = |user: &&Principal| groups.iter().any(|group| user.is_in_group(group));
+        let members: HashSet<_> = people.visitors.owners().filter(is_member).collect();
+        let voters_for = |caller: &Principal| {
+            members.iter().filter(|member| member.tenant() == caller.tenant() && member.user() != caller.user()).count()
+        };
+        let most = callers.iter().map(|caller| voters_for(caller)).max().unwrap_or(members.len());
+        let needed = needed_of(groups);
+        if most < needed {
+            let groups = Vec::from_iter(groups.iter().map(quote)).join(" and ");
+            return mistake(&format!(
+                "it needs {needed} of {groups} to approve, and at most {most} could. A reviewer is a [[user]] with a \
+                 `console_token`, in the caller's tenant, who is not the caller and counts for one group"
+            ));
+        }
+        lacking.extend(callers.iter().filter(|caller| voters_for(caller) < needed).map(|caller| quote(caller.user())));
     }
-    let lacking = callers.into_iter().filter(|caller| voters_for(caller) < quorum as usize);
-    let mut names: Vec<_> = lacking.map(|caller| quote(caller.user())).collect();
-    if !names.is_empty() {
-        names.sort();
-        let (place, names) = (source.place(written), names.join(", "));
-        tracing::warn!("{place}: too few others in this group could approve a call by {names}");
+    if !lacking.is_empty() {
+        let (place, names) = (source.place(written), Vec::from_iter(lacking).join(", "));
+        tracing::warn!("{place}: too few others could approve a call by {names}");
     }
     Ok(())
 }

@@ -21,8 +21,10 @@ use crate::{
 pub fn read(source: &Source, file: &File, people: Option<&People>) -> Result<Vec<Rule>, Error> {
     let read = |written: &Spanned<shape::Rule>| {
         let rule = rule_of(source, written)?;
-        if let (Some(Action::Review { quorum, .. }), Some(reviewers)) = (&rule.action, &written.get_ref().reviewers) {
-            check_reviewers(source, file, people, reviewers, *quorum)?;
+        if let (Some(Action::Review { quorum_of_each, .. }), Some(reviewers)) =
+            (&rule.action, &written.get_ref().reviewers)
+        {
+            check_reviewers(source, file, people, reviewers, *quorum_of_each)?;
         }
         Ok(rule)
     };
@@ -99,10 +101,11 @@ fn action_of(source: &Source, written: &Spanned<shape::Rule>, is_optional: bool)
         shape::Action::Confirm => Action::Confirm { remember: remember.as_ref().map(|time| time.get_ref().0) },
         shape::Action::Deny => Action::Deny { reason: source.optional(reason.as_ref())? },
         shape::Action::Review => Action::Review {
-            group: source
-                .optional(reviewers.as_ref())?
-                .ok_or_else(|| source.mistake(action, "a review needs `reviewers`, the name of a group"))?,
-            quorum: quorum.as_ref().map_or(1, |quorum| quorum.get_ref().get()),
+            groups: match reviewers {
+                Some(reviewers) => source.names(reviewers)?,
+                None => return Err(source.mistake(action, "a review needs `reviewers`, the name of a group")),
+            },
+            quorum_of_each: quorum.as_ref().map_or(1, |quorum| quorum.get_ref().get()),
         },
     }))
 }

@@ -71,7 +71,7 @@ pub struct Rule {
     pub tools: Spanned<Texts>,
     pub when: Option<Spanned<BTreeMap<String, Spanned<Test>>>>,
     pub action: Option<Spanned<Action>>,
-    pub reviewers: Option<Text>,
+    pub reviewers: Option<Spanned<Texts>>,
     pub quorum: Option<Spanned<NonZeroU32>>,
     pub remember: Option<Spanned<Time>>,
     pub reason: Option<Text>,

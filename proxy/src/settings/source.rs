@@ -14,7 +14,7 @@ use toml::{
 
 use super::{
     invisible,
-    shape::{File, TOP_KEYS, Text},
+    shape::{File, TOP_KEYS, Text, Texts},
     variables::{self, Secrets},
 };
 use crate::Error;
@@ -85,6 +85,19 @@ impl Source {
             "" => Err(self.mistake(text, "it is empty")),
             filled => Ok(filled.into()),
         }
+    }
+
+    /// A setting's one or more names, each [filled](Self::filled) and unlike the others.
+    pub fn names(&self, list: &Spanned<Texts>) -> Result<Vec<String>, Error> {
+        let mut names = Vec::new();
+        for name in &list.get_ref().0 {
+            let name = self.filled(&Spanned::new(list.span(), name.clone()))?;
+            if names.contains(&name) {
+                return Err(self.mistake(list, "it has the same name twice"));
+            }
+            names.push(name);
+        }
+        if names.is_empty() { Err(self.mistake(list, "it is empty")) } else { Ok(names) }
     }
 
     pub fn optional(&self, text: Option<&Text>) -> Result<Option<String>, Error> {

@@ -24,7 +24,7 @@ use crate::{
 /// Replicas of one server in this process, over one store that a test can break.
 ///
 /// Nothing here needs real time to pass: a killed replica's lease is over at once, and no request waits for
-/// reviewers.
+/// reviewers, a sleep or an event.
 ///
 /// ```
 /// # use mrtr::{Context, ProtocolVersion, Server, Tool};
@@ -62,8 +62,8 @@ impl<'a> Fleet<'a> {
     /// If `build()` rejects the server, or `replicas` is 0.
     pub fn new(replicas: usize, server: impl Fn() -> ServerBuilder + Send + Sync + 'a) -> Self {
         let store = Arc::new(Forgetful::default());
-        let bus = Arc::new(store.memory.clone());
-        Self { own_store: Some(store.clone()), ..Self::over(replicas, store, bus, Box::new(server)) }
+        let state = FleetState::new(store.clone(), Arc::new(store.memory.clone()), Some(store.memory.clone()));
+        Self { own_store: Some(store), ..Self::over(replicas, state, Box::new(server)) }
     }
 
     /// As [`new`](Self::new), over a store of your choice.
@@ -73,17 +73,12 @@ impl<'a> Fleet<'a> {
         server: impl Fn() -> ServerBuilder + Send + Sync + 'a,
     ) -> Self {
         let store = Arc::new(store);
-        Self::over(replicas, store.clone(), store, Box::new(server))
+        Self::over(replicas, FleetState::new(store.clone(), store, None), Box::new(server))
     }
 
-    fn over(
-        replicas: usize,
-        store: Arc<dyn Store>,
-        bus: Arc<dyn Bus>,
-        build: Box<dyn Fn() -> ServerBuilder + Send + Sync + 'a>,
-    ) -> Self {
+    fn over(replicas: usize, state: FleetState, build: Box<dyn Fn() -> ServerBuilder + Send + Sync + 'a>) -> Self {
         assert!(replicas > 0, "a fleet needs a replica");
-        let fleet = Self { state: Arc::new(FleetState::new(store, bus)), build, own_store: None };
+        let fleet = Self { state: Arc::new(state), build, own_store: None };
         let replicas = (0..replicas).map(|_| fleet.new_replica()).collect();
         *fleet.state.replicas.lock() = replicas;
         fleet
@@ -201,6 +196,15 @@ impl<'a> Fleet<'a> {
 
     pub(crate) fn plan_crash(&self, point: Point) {
         *self.state.planned_crash.lock() = Some(point);
+    }
+
+    pub(crate) fn hurry_retries(&self) {
+        self.state.hurries_retries.store(true, Ordering::SeqCst);
+    }
+
+    /// Runs `look` when the first undo is about to start.
+    pub(crate) fn before_first_undo<T>(&self, look: impl Future<Output = T>) -> impl Future<Output = T> {
+        self.state.undos.before_first(look)
     }
 
     pub(crate) fn trace(&self) -> MutexGuard<'_, Trace> {

@@ -1,6 +1,9 @@
 //! What the client, the reviewers and the operators answer in one case: the script, unless the twist refuses.
 
-use mrtr::{Principal, oversight::Review};
+use mrtr::{
+    Principal,
+    oversight::{OpenQuestion, Review},
+};
 
 use super::{
     Effect,
@@ -8,7 +11,10 @@ use super::{
     play::{Play, Refusal},
     twist::Twist,
 };
-use crate::{Answer, Question, Round};
+use crate::{Answer, Question, Round, transcript::groups};
+
+const CHANGED_BY_ITSELF: &str = "was asked again, since its words changed after its yes, and nothing but the call \
+    itself has changed the world. Put what it shows in `Elicit::confirm_facts`, or read that in a `ctx.memo`.";
 
 pub fn rejection() -> Answer {
     Answer::rejected_by("a reviewer", "The matrix says no.")
@@ -44,15 +50,23 @@ impl<'a> Play<'a> {
             let may_recur = self.twisted && (twist.gap().is_some() || matches!(twist, Twist::FailOver(..)));
             return known.get(self.seen.askings(name).count()).or(may_recur.then_some(last))?.answer.clone();
         }
-        if kind != Kind::Review {
-            return script.get(self.seen.questions.len()).cloned();
-        }
-        // Reviews are counted apart, since a client with no capability has been asked none of the script's questions.
-        let earlier = self.seen.questions.iter().filter(|asked| asked.kind == Kind::Review).count();
-        script.iter().filter(|answer| answer.is_for_a_review()).nth(earlier).cloned()
+        // Reviews and events are counted apart, since a client with no capability has been asked no question.
+        let is_of_its_kind = match kind {
+            Kind::Review => Answer::is_for_a_review,
+            Kind::Event => Answer::is_for_an_event,
+            _ => return script.get(self.seen.questions.len()).cloned(),
+        };
+        let earlier = self.seen.questions.iter().filter(|asked| asked.kind == kind).count();
+        let next = script.iter().filter(|answer| is_of_its_kind(answer)).nth(earlier).cloned();
+        // A script may let an event time out.
+        script
+            .get(self.seen.questions.len())
+            .filter(|answer| kind == Kind::Event && **answer == Answer::silent())
+            .cloned()
+            .or(next)
     }
 
-    /// Notes a question or review, and returns its index and the script's answer to it.
+    /// Notes a question, review or event, and returns its index and the script's answer to it.
     fn meet(&mut self, name: &str, label: &str, message: &str, kind: Kind, now: &[Effect]) -> (usize, Option<Answer>) {
         let [name, label] = [name, label].map(|text| text.escape_debug().to_string());
         let answer = self.scripted(&name, kind);
@@ -78,8 +92,8 @@ impl<'a> Play<'a> {
         (self.refusal, self.twisted) = (if goes_on { Refusal::Optional } else { Refusal::After(now.into()) }, true);
     }
 
-    /// One answer for each of the round's questions and reviews, or `None` if the world has changed and the round asks
-    /// for that to be approved. `now` is the effects so far.
+    /// One answer for each of the round's questions, reviews and events, or `None` if the world has changed and the
+    /// round asks for that to be approved. `now` is the effects so far.
     pub async fn answers_to(&mut self, round: &Round, now: &[Effect]) -> Result<Option<Vec<Answer>>, String> {
         let (first, mut answers) = (self.seen.questions.len(), Vec::new());
         for question in round.questions() {
@@ -88,10 +102,19 @@ impl<'a> Play<'a> {
         for review in round.reviews() {
             answers.push(self.votes_on(review, now).await?);
         }
+        for event in round.events() {
+            answers.push(self.value_of(event, now));
+        }
+        let is_asked_again = |asked: &&Asked| asked.message.contains("Note: this has changed since it was approved");
+        if let Some(asked) = self.seen.questions[first..].iter().find(is_asked_again)
+            && self.trial.twist.gap().is_none()
+        {
+            return Err(format!("`{}` {CHANGED_BY_ITSELF}\n{round:?}", asked.name));
+        }
         if (first..self.seen.questions.len()).any(|index| self.approves_the_change(index)) {
             return Ok(None);
         }
-        let what = if round.reviews().is_empty() { "question" } else { "review" };
+        let what = round.what_is_open();
         let answers = answers.into_iter().collect::<Option<_>>();
         answers.map(Some).ok_or_else(|| format!("There is no answer for this {what}:\n{round:?}"))
     }
@@ -125,8 +148,21 @@ impl<'a> Play<'a> {
         Some(refusal)
     }
 
+    /// A call may always go on without an event, since its handler gets `TimedOut`.
+    fn value_of(&mut self, event: &OpenQuestion, now: &[Effect]) -> Option<Answer> {
+        let (index, scripted) = self.meet(event.name(), &format!("the event {}", event.name()), "", Kind::Event, now);
+        match (&self.trial.twist, &self.refusal) {
+            (Twist::Expire(at, _), _) if *at == index => {
+                (self.refusal, self.twisted) = (Refusal::Optional, true);
+                Some(Answer::silent())
+            }
+            (_, Refusal::None) => scripted,
+            _ => scripted.or(Some(Answer::silent())),
+        }
+    }
+
     async fn votes_on(&mut self, review: &Review, now: &[Effect]) -> Result<Option<Answer>, String> {
-        let label = format!("the review by {}", review.group());
+        let label = format!("the review by {}", groups(review));
         let name = self.fleet.trace().reviews.get(review.id()).cloned().unwrap_or_default();
         let (index, scripted) = self.meet(&name, &label, review.message(), Kind::Review, now);
         let votes = match (&self.trial.twist, &self.refusal) {

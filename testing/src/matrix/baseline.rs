@@ -7,11 +7,12 @@ use crate::Answer;
 pub enum Kind {
     Confirmation,
     Review,
+    Event,
     /// A form, a URL, sampling or roots.
     Other,
 }
 
-/// A question or a review, as a run met it.
+/// A question, a review or an event, as a run met it.
 pub struct Asked {
     pub name: String,
     /// What its cases are named after.
@@ -34,7 +35,7 @@ impl Asked {
     }
 
     fn is_required_approval(&self) -> bool {
-        self.kind != Kind::Other && !self.is_optional
+        matches!(self.kind, Kind::Confirmation | Kind::Review) && !self.is_optional
     }
 }
 
@@ -44,6 +45,8 @@ pub struct Baseline {
     /// Each step once, in the order in which they started.
     pub steps: Vec<String>,
     pub memos: Vec<String>,
+    /// The name of each sleep, with how many questions came before it.
+    pub sleeps: Vec<(String, usize)>,
     /// The steps of the first round, which a repeat can find only if the tool is resumable.
     pub first_steps: Option<Vec<String>>,
     pub notices_repeats: bool,
@@ -61,7 +64,8 @@ impl Baseline {
 
     /// Whether a yes to this question approves what follows. In a call that has no confirmation or review, any does.
     pub fn is_approval(&self, asked: &Asked) -> bool {
-        asked.is_required_approval() || !self.questions.iter().any(Asked::is_required_approval)
+        asked.is_required_approval()
+            || (asked.kind != Kind::Event && !self.questions.iter().any(Asked::is_required_approval))
     }
 
     pub fn effects_before_confirmation(&self) -> Option<usize> {

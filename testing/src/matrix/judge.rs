@@ -15,6 +15,8 @@ pub const OUTSIDE_A_STEP: &str = "Each round runs the handler and its resolvers 
     question may follow runs again. Wrap it in `ctx.step(name, ..)`, or move it after the last question.";
 pub const AFTER_A_TAKEOVER: &str = "A resumable tool is run again after a crash. Put every effect in a step, send \
     `step.key()` downstream with it, and report it as `Effect::keyed`; or do not mark the tool `resumable`.";
+const AFTER_A_RETRY: &str = "A step with retries runs again after an error. Send `step.key()` downstream with its \
+    effect, and report that as `Effect::keyed`.";
 const CHECK_THE_OUTCOME: &str = "Act only on `Outcome::Accepted`, or take `Resolve<T>`, which ends the call otherwise.";
 const IF_OPTIONAL: &str = " If the call is meant to go on without that answer, say so with `Matrix::optional`.";
 const USE_THE_FACTS: &str = "Ask with `Elicit::confirm_facts`, and act on the `facts()` that were approved, not on \
@@ -59,16 +61,18 @@ impl Play<'_> {
     fn without_repeats(&self, effects: &[Effect]) -> Result<Vec<Effect>, String> {
         let step_ran_again = self.fleet.trace().steps.len() > self.seen.steps.len();
         let is_crash = self.trial.twist.crash().is_some() || self.trial.twist == Twist::Repeat(None);
+        let is_another_try = self.fleet.trace().has_retried || (is_crash && step_ran_again);
         let mut distinct: Vec<Effect> = Vec::new();
         for effect in effects {
             match distinct.iter().find(|first| first.description == effect.description) {
                 None => distinct.push(effect.clone()),
-                Some(first) if is_crash && step_ran_again && first.key.is_some() && first.key == effect.key => {}
+                Some(first) if is_another_try && first.key.is_some() && first.key == effect.key => {}
                 Some(first) => {
                     let times = effects.iter().filter(|other| other.description == effect.description).count();
                     let keys = if first.key == effect.key { "" } else { ", with different keys" };
                     let advice = match self.trial.baseline {
                         _ if self.trial.old.is_some() => self.advice_on_upgrade(),
+                        _ if self.fleet.trace().has_retried => AFTER_A_RETRY.into(),
                         Some(baseline) if is_crash && !baseline.effects.is_empty() => AFTER_A_TAKEOVER.into(),
                         _ => OUTSIDE_A_STEP.into(),
                     };

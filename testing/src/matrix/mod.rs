@@ -21,10 +21,11 @@ use crate::{Answer, Report};
 /// Runs one call on every protocol version, on one replica and on several, with and without the
 /// capability, with each question refused, each answer resent and lost by the store, a crash at each
 /// step, and the call repeated after a crash. A task's tool is called with the Tasks extension and without.
-/// Each review is also rejected, left to expire, and overtaken by an operator's revocation.
+/// Each review is also rejected, left to expire, and overtaken by an operator's revocation. Each event also
+/// misses its deadline. Sleeps and the pauses between retries take no time.
 ///
-/// A case fails where an effect follows a refusal, or repeats, unless that is a resumable step
-/// repeating with the same key. It also fails if an [expected effect](Self::expect_effects) is missing.
+/// A case fails where an effect follows a refusal, or repeats, unless that is a step's retry or takeover with the same
+/// key. It also fails if an [expected effect](Self::expect_effects) is missing. What undos do is left out of account.
 ///
 /// ```
 /// # use std::sync::{Arc, Mutex};

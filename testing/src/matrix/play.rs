@@ -5,13 +5,16 @@ use mrtr::oversight::Review;
 use super::{
     Effect, Matrix,
     answers::{quorum_of, rejection},
-    baseline::{Baseline, Kind},
+    baseline::{Asked, Baseline, Kind},
     effect::{added, list},
     judge::{AFTER_A_TAKEOVER, OUTSIDE_A_STEP},
     trial::Trial,
     twist::{Gap, Twist},
 };
-use crate::{Answer, Client, Fleet, Question, Round, Verdict, replicas::Point, report::distinct, transcript::is_doubt};
+use crate::{
+    Answer, Client, Fleet, Question, Round, Verdict, replicas::Point, report::distinct, round::MOST_SLEEPS,
+    transcript::is_doubt,
+};
 
 /// How many rounds a call may take beyond its script's answers. A call that ends needs far fewer.
 const SPARE_ROUNDS: usize = 10;
@@ -67,16 +70,22 @@ impl Play<'_> {
         let mut round = self.go_on(round, None, stage).await?;
         // A task can be found by a repeat before it has asked anything.
         self.seen.first_steps = self.fleet.trace().steps_before_task.clone();
-        for rounds in 0.. {
+        let mut rounds = 0;
+        loop {
             // A replica that is dead here has cost the client nothing, or has taken the call with it.
             self.twisted |= self.fleet.restart_the_dead();
             if !round.is_waiting() || self.fleet.trace().has_refused_a_revision {
                 break;
             }
-            if rounds >= self.script().0.len() + SPARE_ROUNDS {
+            rounds += usize::from(!round.is_asleep());
+            if rounds > self.script().0.len() + SPARE_ROUNDS || self.seen.sleeps.len() > MOST_SLEEPS {
                 return Err(format!("The call does not end:\n{round:?}").into());
             }
             self.seen.first_steps.get_or_insert_with(|| self.fleet.trace().steps.clone());
+            if round.is_asleep() {
+                round = self.sleep(&round, stage).await?;
+                continue;
+            }
             let (first, now) = (self.seen.questions.len(), (stage.effects)().await);
             let Some(answers) = self.answers_to(&round, &now).await? else { break };
             let is_here = |at: &usize| (first..first + answers.len()).contains(at);
@@ -128,7 +137,22 @@ impl Play<'_> {
         self.seen.steps = distinct(trace.steps.iter().cloned());
         self.seen.memos = trace.memos.iter().cloned().collect();
         self.seen.is_resumable = trace.is_resumable;
-        self.seen.is_task |= self.seen.questions.iter().any(|asked| asked.kind == Kind::Review);
+        let waits = |asked: &Asked| matches!(asked.kind, Kind::Review | Kind::Event);
+        self.seen.is_task |= !self.seen.sleeps.is_empty() || self.seen.questions.iter().any(waits);
+    }
+
+    async fn sleep(
+        &mut self,
+        round: &Round,
+        stage: &Stage<impl AsyncFn() -> Vec<Effect>, impl AsyncFn()>,
+    ) -> Result<Round, Early> {
+        let name = round.waits()[0].name().escape_debug().to_string();
+        if !self.twisted && self.trial.twist.gap() == Some(&Gap::Sleep(name.clone())) {
+            (stage.in_gap)().await;
+            self.twisted = true;
+        }
+        self.seen.sleeps.push((name, self.seen.questions.len()));
+        self.answer(round, &[], stage).await
     }
 
     async fn answer(

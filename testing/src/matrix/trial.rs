@@ -1,7 +1,14 @@
 //! One case of the matrix: a fresh world and fleet, the call played in them, and its verdict.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    future::pending,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
+use futures::FutureExt;
 use mrtr::ProtocolVersion;
 
 use super::{
@@ -53,6 +60,7 @@ impl Trial<'_> {
         let is_old = AtomicBool::new(matches!(self.twist, Twist::OldCode | Twist::Upgrade(_)));
         let build = || old_server.filter(|_| is_old.load(Ordering::SeqCst)).unwrap_or(server)(&world);
         let fleet = Fleet::new(self.replicas, build);
+        fleet.hurry_retries();
         let client = self.client(matrix, &fleet);
         let replica = fleet.server(0).__replica().clone();
         let (notices_repeats, is_task) = (replica.notices_repeats(&matrix.tool), replica.is_task(&matrix.tool));
@@ -67,7 +75,13 @@ impl Trial<'_> {
 
         let read = async || (subject.effects)(&world).await.into_iter().map(Into::into).collect::<Vec<_>>();
         let before = read().await;
-        let effects = async || added(&before, &read().await);
+        // Undos start only once their call has ended, so what was done before the first is all that the call did.
+        let before_undos = OnceLock::new();
+        let watching = fleet.before_first_undo(async { before_undos.set(read().await) });
+        let effects = async || match before_undos.get() {
+            Some(effects) => added(&before, effects),
+            None => added(&before, &read().await),
+        };
         let in_gap = async || match (&self.twist, &subject.change) {
             (Twist::Change(_), Some(change)) => change(&world).await,
             _ => {
@@ -77,7 +91,11 @@ impl Trial<'_> {
         };
         let mut play =
             Play { matrix, trial: self, fleet: &fleet, client: &client, seen, refusal: Refusal::None, twisted: false };
-        let end = play.run(&Stage { effects: &effects, in_gap }).await;
+        let stage = Stage { effects: &effects, in_gap };
+        let end = tokio::select! {
+        end = play.run(&stage) => end,
+        never = watching.then(|_| pending()) => never,
+        };
         play.note_trace();
         let (verdict, detail) = match end {
             Ok(end) => play.judge(&end, &effects().await),

@@ -7,6 +7,9 @@ use mrtr::ProtocolVersion;
 use super::baseline::{Baseline, Kind};
 use crate::{Crash, replicas::Point};
 
+/// A tool that polls has a sleep for each turn, and the first few show all that the rest would.
+const MOST_SLEEP_GAPS: usize = 10;
+
 /// The one thing that a case does to disturb the call. A question or review is given by the index of its answer in the
 /// script, and by its label.
 #[derive(Clone, PartialEq)]
@@ -41,6 +44,7 @@ pub enum Twist {
 #[derive(Clone, PartialEq)]
 pub enum Gap {
     Question(usize, String),
+    Sleep(String),
     /// Between a crash and the takeover.
     Crash(Point),
 }
@@ -66,13 +70,15 @@ impl Twist {
 pub fn faults(baseline: &Baseline, version: ProtocolVersion) -> Vec<Twist> {
     let mut twists = Vec::new();
     for (index, label) in baseline.labels().into_iter().enumerate() {
-        let refusals: &[_] = match baseline.questions[index].kind {
+        let kind = baseline.questions[index].kind;
+        let refusals: &[fn(usize, String) -> Twist] = match kind {
+            Kind::Event => &[Twist::Expire],
             Kind::Review => &[Twist::Reject, Twist::Expire, Twist::Revoke],
             _ => &[Twist::Decline, Twist::Cancel],
         };
         twists.extend(refusals.iter().map(|refusal| refusal(index, label.clone())));
         twists.push(Twist::Resend(index, label.clone()));
-        if !version.is_legacy() {
+        if !version.is_legacy() && kind != Kind::Event {
             twists.extend([Twist::Replay, Twist::FailOver, Twist::Forget].map(|twist| twist(index, label.clone())));
         }
     }
@@ -98,21 +104,26 @@ pub fn changes(baseline: &Baseline) -> Vec<Twist> {
     let Some(first) = baseline.questions.iter().position(|asked| baseline.is_approval(asked)) else {
         return Vec::new();
     };
-    let steps = baseline.questions[first].steps_before;
-    gaps(baseline, first, steps, Crash::BeforeRecord).map(Twist::Change).collect()
+    gaps(baseline, Some(first), Crash::BeforeRecord).map(Twist::Change).collect()
 }
 
 /// A step is recorded before the upgrade, so that the new code has to read its value.
 pub fn upgrades(old: &Baseline) -> Vec<Twist> {
-    gaps(old, 0, 0, Crash::AfterRecord).map(Twist::Upgrade).collect()
+    gaps(old, None, Crash::AfterRecord).map(Twist::Upgrade).collect()
 }
 
-/// The gaps at a call's questions and in its steps, but for so many of the first of each.
-fn gaps(baseline: &Baseline, questions: usize, steps: usize, crash: Crash) -> impl Iterator<Item = Gap> {
-    let questions = baseline.labels().into_iter().enumerate().skip(questions);
+/// The gaps at a call's questions and sleeps and in its steps: all, or those from one question on.
+fn gaps(baseline: &Baseline, from: Option<usize>, crash: Crash) -> impl Iterator<Item = Gap> {
+    let questions = baseline.labels().into_iter().enumerate().skip(from.unwrap_or(0));
+    let sleeps =
+        baseline.sleeps.iter().filter(move |(_, asked)| from.is_none_or(|from| *asked > from)).take(MOST_SLEEP_GAPS);
+    let steps = from.map_or(0, |from| baseline.questions[from].steps_before);
     let steps = baseline.steps.iter().skip(steps).filter(|_| baseline.is_resumable);
     let crashes = steps.map(move |step| Gap::Crash(Point::Step(step.clone(), crash)));
-    questions.map(|(index, label)| Gap::Question(index, label)).chain(crashes)
+    questions
+        .map(|(index, label)| Gap::Question(index, label))
+        .chain(sleeps.map(|(name, _)| Gap::Sleep(name.clone())))
+        .chain(crashes)
 }
 
 impl fmt::Display for Twist {
@@ -146,6 +157,7 @@ impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Question(_, question) => f.write_str(question),
+            Self::Sleep(sleep) => write!(f, "the sleep {sleep}"),
             Self::Crash(point) => write!(f, "a {}", Twist::Crash(point.clone())),
         }
     }

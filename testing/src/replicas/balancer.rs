@@ -43,6 +43,11 @@ impl Balancer {
         self.fleet.questions_time_out.notify_waiters();
     }
 
+    /// Lets the fleet's time pass until this call is due.
+    pub async fn pass_until_due(&self, call: &str) {
+        self.fleet.pass_until_due(call).await;
+    }
+
     /// A load balancer passes over a replica that is down.
     fn next_replica(&self) -> usize {
         let count = self.fleet.count();
@@ -61,9 +66,7 @@ impl Endpoint for Balancer {
         let Replica { mut service, life, .. } = self.fleet.replica(replica);
         request.headers_mut().entry(HOST).or_insert(HeaderValue::from_static("localhost"));
         request.extensions_mut().extend(self.extensions.clone());
-        let fleet = self.fleet.clone();
         Box::pin(async move {
-            fleet.leases.given_up_by_the_dead().await;
             if life.ended.is_cancelled() {
                 return Err(Error::Unreachable(format!("replica {replica} is dead")));
             }

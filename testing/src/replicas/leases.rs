@@ -1,7 +1,7 @@
 //! Which replica holds each running round's lease.
 //!
-//! A kill only tells a replica's runners to stop, and each then gives up its lease in its own tokio task. A request
-//! waits for that, since otherwise:
+//! A kill only tells a replica's runners to stop, and each then gives up its lease in its own tokio task. A live
+//! replica's read waits for that, since otherwise:
 //!
 //! ```text
 //! the test kills a replica  →  it polls, and the lease still holds  →  the runner gives the lease up

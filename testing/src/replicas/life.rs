@@ -4,11 +4,12 @@ use std::{
     future::pending,
     ptr,
     sync::{Arc, Weak, atomic::Ordering},
+    time::Duration,
 };
 
 use futures::{FutureExt, future::BoxFuture};
 use mrtr::{
-    __private::{CrashHook, StepPoint, gives_up_a_lease},
+    __private::{CrashHook, Recorded, StepPoint, gives_up_a_lease},
     EventKind, Refusal,
     store::{
         Bus, Bytes, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome,
@@ -53,9 +54,8 @@ impl Life {
         is_planned
     }
 
-    /// Notes what these entries of a call's log record, and says whether the replica dies before it writes them.
-    fn dies_before(&self, fleet: &FleetState, key: &str, entries: &[Bytes]) -> bool {
-        let recorded = <dyn CrashHook>::read_entries(key, entries);
+    /// Notes what some entries of a call's log record, and says whether the replica dies before it writes them.
+    fn dies_before(&self, fleet: &FleetState, recorded: Recorded) -> bool {
         {
             let mut trace = fleet.trace.lock();
             trace.creations += usize::from(recorded.creates_call);
@@ -74,6 +74,11 @@ impl Life {
     /// let through, with the read that it may need, and so no test waits out a lease.
     fn after_death(&self) -> Option<Arc<FleetState>> {
         self.fleet.upgrade().filter(|_| self.ended.is_cancelled())
+    }
+
+    async fn reach_to_read(&self) -> Result<Arc<FleetState>, StoreError> {
+        self.reach()?.leases.given_up_by_the_dead().await;
+        self.reach()
     }
 
     fn reach(&self) -> Result<Arc<FleetState>, StoreError> {
@@ -97,6 +102,12 @@ impl CrashHook for Life {
             fleet.trace.lock().steps.push(name.into());
         }
         self.dies_at(&fleet, &Point::Step(name.into(), here))
+    }
+
+    fn pause_before_retry(&self, pause: Duration) -> Duration {
+        let Some(fleet) = self.fleet.upgrade() else { return pause };
+        fleet.trace.lock().has_retried = true;
+        if fleet.hurries_retries.load(Ordering::SeqCst) { Duration::ZERO } else { pause }
     }
 
     fn question_timeout(&self) -> BoxFuture<'static, ()> {
@@ -125,7 +136,10 @@ impl CrashHook for Life {
 #[async_trait]
 impl Store for Life {
     async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
-        self.after_death().map_or_else(|| self.reach(), Ok)?.store.read(key, from).await
+        match self.after_death() {
+            Some(fleet) => fleet.store.read(key, from).await,
+            None => self.reach_to_read().await?.store.read(key, from).await,
+        }
     }
 
     async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
@@ -134,7 +148,11 @@ impl Store for Life {
         let Some(call) = write.card().and_then(|card| <dyn CrashHook>::read_card(key, card.value())) else {
             return fleet.store.write(key, write).await;
         };
-        if self.dies_before(&fleet, key, write.entries()) {
+        let recorded = <dyn CrashHook>::read_entries(key, write.entries());
+        if recorded.starts_undo {
+            fleet.undos.pass().await;
+        }
+        if self.dies_before(&fleet, recorded) {
             // The halt drops the runner here, as a real death would. After an error it would try the write again.
             drop(fleet);
             return pending().await;
@@ -150,7 +168,7 @@ impl Store for Life {
     }
 
     async fn find(&self, search: &Search) -> Result<Found, StoreError> {
-        self.reach()?.store.find(search).await
+        self.reach_to_read().await?.store.find(search).await
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {

@@ -3,7 +3,9 @@
 mod balancer;
 mod leases;
 mod life;
+mod time;
 mod trace;
+mod undos;
 
 use std::{
     sync::{Arc, atomic::AtomicBool},
@@ -11,14 +13,14 @@ use std::{
 };
 
 use mrtr::{
-    HttpService, Server,
+    HttpService, MemoryStore, Server,
     store::{Bus, Store},
 };
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use self::leases::Leases;
 pub use self::{balancer::Balancer, life::Life, trace::Trace};
+use self::{leases::Leases, undos::UndoGate};
 
 /// Where in a step a replica dies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,12 +47,17 @@ pub enum Point {
 pub struct FleetState {
     pub store: Arc<dyn Store>,
     pub bus: Arc<dyn Bus>,
+    /// The memory store beneath `store`, if that is the kit's own.
+    pub clock: Option<MemoryStore>,
     pub store_is_down: AtomicBool,
     pub replicas: Mutex<Vec<Replica>>,
     pub leases: Leases,
     pub planned_crash: Mutex<Option<Point>>,
     pub loses_next_result: AtomicBool,
     pub waits_for_reviewers: AtomicBool,
+    /// Whether a step's next try comes with no pause.
+    pub hurries_retries: AtomicBool,
+    pub undos: UndoGate,
     pub trace: Mutex<Trace>,
     pub questions_time_out: Arc<Notify>,
     /// How far the store's clock has been set forward.
@@ -73,10 +80,13 @@ impl Replica {
 
 impl FleetState {
     /// A fleet that has no replicas yet.
-    pub fn new(store: Arc<dyn Store>, bus: Arc<dyn Bus>) -> Self {
+    pub fn new(store: Arc<dyn Store>, bus: Arc<dyn Bus>, clock: Option<MemoryStore>) -> Self {
         Self {
             store,
             bus,
+            clock,
+            hurries_retries: AtomicBool::new(false),
+            undos: UndoGate::default(),
             loses_next_result: AtomicBool::new(false),
             waits_for_reviewers: AtomicBool::new(false),
             store_is_down: AtomicBool::new(false),

@@ -18,6 +18,8 @@ pub struct Trace {
     /// Whether a round that can be taken over has been stored.
     pub is_resumable: bool,
     pub has_taken_over: bool,
+    /// Whether a step has been tried again after an error.
+    pub has_retried: bool,
     /// Whether a replica has turned a call away, since another revision of its tool began it.
     pub has_refused_a_revision: bool,
 }

@@ -1,5 +1,6 @@
 mod review;
 mod task;
+mod waits;
 
 use std::{
     collections::VecDeque,
@@ -10,7 +11,11 @@ use std::{
     },
 };
 
-use mrtr::oversight::Review;
+use mrtr::{
+    __private::call_of_task,
+    Principal,
+    oversight::{OpenQuestion, Review, ReviewState},
+};
 use mrtr_client::{Error, RawJson};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -19,6 +24,8 @@ use crate::{Answer, Client, Fault, Question, answer::Scripted, transcript};
 
 /// A script follows this many rounds that ask nothing, such as waits for a URL's completion.
 const MOST_EMPTY_ROUNDS: usize = 10;
+/// A script passes time this often, so that it ends even if the task goes on sleeping for ever.
+pub const MOST_SLEEPS: usize = 1000;
 
 /// Where a call stands after one round: waiting with questions, or ended.
 ///
@@ -46,6 +53,8 @@ pub struct Round {
     handle: Option<String>,
     /// The task's open reviews. It has none while it has questions.
     reviews: Vec<Review>,
+    /// The sleeps and events that the task is at. It has none while it has questions or reviews.
+    waits: Vec<OpenQuestion>,
     /// How many polls of a task in a row have found nothing to do.
     idle_polls: u32,
     /// Whether this round's legacy question has been answered. A resend has no reply of its own, and so adds no second
@@ -153,6 +162,7 @@ impl Round {
             Some(Ok(response)) => transcript::response(response, self.result_text()),
             Some(Err(fault)) => format!("<- {}", fault.to_string().escape_debug()),
             _ if let Some(review) = self.reviews.first() => format!("<- a task under review: {:?}", review.message()),
+            _ if !self.waits.is_empty() => self.waits.iter().map(transcript::wait).collect::<Vec<_>>().join("\n"),
             _ if self.questions().is_empty() => {
                 if self.is_pending_task() { "<- a task" } else { "<- still waiting" }.into()
             }
@@ -187,8 +197,8 @@ impl Round {
         Self { last: self.last.as_ref().map(|last| last.with_param(name, json!(value))), ..self.clone() }
     }
 
-    /// Sends one answer for each open question or review, and returns the next round. With none open, it waits a
-    /// while for a page or a task.
+    /// Sends one answer for each open question, review or event, and returns the next round. With none open, it passes
+    /// time to the end of a sleep, or else waits a while for a page or a task.
     ///
     /// # Panics
     ///
@@ -204,14 +214,18 @@ impl Round {
     ///
     /// With the transcript, if a question is unexpected or an answer is left over.
     pub async fn finish(&self, answers: impl IntoIterator<Item = Answer>) -> Self {
-        let (mut round, mut script, mut empty_rounds) = (self.clone(), VecDeque::from_iter(answers), 0);
+        let (mut round, mut script) = (self.clone(), VecDeque::from_iter(answers));
+        let (mut empty_rounds, mut sleeps) = (0, 0);
         while round.is_waiting() {
             let wanted = round.answers_wanted();
-            empty_rounds += usize::from(wanted == 0 && !round.is_working());
+            sleeps += usize::from(round.is_asleep());
+            empty_rounds += usize::from(wanted == 0 && !round.is_working() && round.waits.is_empty());
             if wanted > script.len() {
-                round.fail(if round.reviews.is_empty() { "unexpected question" } else { "unexpected review" });
+                round.fail(&format!("unexpected {}", round.what_is_open()));
             } else if empty_rounds > MOST_EMPTY_ROUNDS {
                 round.fail("the call waits for a completion that does not come");
+            } else if sleeps > MOST_SLEEPS {
+                round.fail(&format!("the task has slept {MOST_SLEEPS} times, and does not end"));
             }
             round = round.answer(script.drain(..wanted).collect::<Vec<_>>()).await;
         }
@@ -233,7 +247,15 @@ impl Round {
     }
 
     fn answers_wanted(&self) -> usize {
-        self.questions().len() + self.reviews.len()
+        self.questions().len() + self.reviews.len() + self.events().count()
+    }
+
+    pub(crate) fn what_is_open(&self) -> &'static str {
+        match (&self.reviews[..], &self.waits[..]) {
+            ([], []) => "question",
+            ([], _) => "event",
+            _ => "review",
+        }
     }
 
     pub(crate) async fn try_answer(&self, answers: &[Answer]) -> Result<Self, String> {
@@ -242,6 +264,9 @@ impl Round {
         }
         if !self.reviews.is_empty() {
             return Box::pin(self.vote(answers)).await;
+        }
+        if !self.waits.is_empty() {
+            return Box::pin(self.end_waits(answers)).await;
         }
         if answers.is_empty() && self.is_pending_task() {
             return Ok(self.poll_after_a_pause().await);
@@ -295,8 +320,8 @@ impl Round {
     }
 
     fn unsent(client: &Client, last: Option<mrtr_client::Round>) -> Self {
-        let (ending, handle, reviews, idle_polls, is_answered) = Default::default();
-        Self { client: client.clone(), last, ending, handle, reviews, idle_polls, is_answered }
+        let (ending, handle, reviews, waits, idle_polls, is_answered) = Default::default();
+        Self { client: client.clone(), last, ending, handle, reviews, waits, idle_polls, is_answered }
     }
 
     /// Runs `deed` on the underlying round, over this client's connection, and returns the round that follows.
@@ -325,7 +350,22 @@ impl Round {
         if !is_resend && (self.task_id().is_none() || !round.is_waiting() || !round.questions().is_empty()) {
             self.client.note(round.summary());
         }
-        Box::pin(round.with_reviews()).await
+        Box::pin(round.with_details()).await
+    }
+
+    /// Adds what the task waits for, which its client is only told in words.
+    async fn with_details(mut self) -> Self {
+        let call = self.task_id().filter(|_| self.awaits_reviewers() || self.is_said_to_wait()).and_then(call_of_task);
+        if let Some(call) = call
+            && let Some(server) = self.client.server()
+            && let Ok(call) = server.operator(&Principal::new("the test")).call(&call).await
+        {
+            self.reviews =
+                call.reviews().iter().filter(|review| review.state() == ReviewState::Open).cloned().collect();
+            self.waits =
+                call.questions().iter().filter(|it| self.reviews.is_empty() && waits::is_wait(it)).cloned().collect();
+        }
+        self
     }
 }
 

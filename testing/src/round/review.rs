@@ -2,13 +2,12 @@
 
 use futures::future::try_join_all;
 use mrtr::{
-    __private::call_of_task,
     Principal,
-    oversight::{Review, ReviewError, ReviewState},
+    oversight::{Review, ReviewError, ReviewGroup},
 };
 
 use super::Round;
-use crate::{Answer, answer::Scripted};
+use crate::{Answer, answer::Scripted, transcript::groups};
 
 /// # Reviews
 ///
@@ -51,18 +50,6 @@ impl Round {
         self.status_message().is_some_and(|message| message.contains("aiting for a review by the group"))
     }
 
-    pub(super) async fn with_reviews(mut self) -> Self {
-        let call = self.task_id().filter(|_| self.awaits_reviewers()).and_then(call_of_task);
-        if let Some(call) = call
-            && let Some(server) = self.client.server()
-            && let Ok(call) = server.operator(&Principal::new("the test")).call(&call).await
-        {
-            self.reviews =
-                call.reviews().iter().filter(|review| review.state() == ReviewState::Open).cloned().collect();
-        }
-        self
-    }
-
     /// Casts each review's votes, and looks at the task again.
     pub(super) async fn vote(&self, answers: &[Answer]) -> Result<Self, String> {
         for (answer, review) in answers.iter().zip(&self.reviews) {
@@ -71,7 +58,7 @@ impl Round {
                 Scripted::Silent => continue,
                 _ => return Err(format!("{answer:?} cannot answer a review; see `Answer::approved_by`")),
             };
-            self.client.note(format!("<- review by {:?}: {:?}", review.group(), review.message()));
+            self.client.note(format!("<- review by {:?}: {:?}", groups(review), review.message()));
             self.client.note(format!("-> {} by {users:?}", if rejection.is_some() { "rejected" } else { "approved" }));
             try_join_all(users.iter().map(|user| self.cast(review, user, rejection))).await?;
         }
@@ -79,7 +66,7 @@ impl Round {
     }
 
     async fn cast(&self, review: &Review, user: &str, rejection: Option<&str>) -> Result<(), String> {
-        let reviewer = Principal::new(user).with_groups([review.group()]);
+        let reviewer = Principal::new(user).with_groups(review.groups().iter().map(ReviewGroup::name));
         let reviewer = review.caller().tenant().into_iter().fold(reviewer, Principal::with_tenant);
         let inbox = self.client.server().ok_or("the server cannot be reached")?.inbox(&reviewer);
         let cast = match rejection {

@@ -58,10 +58,10 @@ impl Round {
         self.go_on(|last| async move { last.poll().await }).await
     }
 
-    /// Polls until the task asks, waits for reviewers, or ends. A round that is not a working task is returned as it
-    /// is.
+    /// Polls until the task asks, ends, or waits for reviewers, a sleep or an event. A round that is not a working or
+    /// sleeping task is returned as it is.
     pub async fn follow(&self) -> Self {
-        let mut round = self.clone();
+        let mut round = if self.waits.is_empty() { self.clone() } else { self.poll().await };
         while round.is_working() {
             round = round.poll_after_a_pause().await;
         }
@@ -92,6 +92,7 @@ impl Round {
         self.is_pending_task()
             && self.questions().is_empty()
             && !self.awaits_reviewers()
+            && self.waits.is_empty()
             && !self.status_message().is_some_and(|message| message.contains("for the user to finish on a web page"))
     }
 

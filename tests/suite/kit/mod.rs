@@ -3,9 +3,11 @@
 mod changes;
 mod kills;
 mod scripts;
+mod steps;
 mod takeovers;
 mod time;
 mod upgrades;
+mod waits;
 
 use futures::FutureExt;
 use mrtr_testing::{Case, Effect, Matrix, Report, Verdict};

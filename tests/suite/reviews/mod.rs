@@ -3,6 +3,7 @@
 mod changes;
 mod deadlines;
 mod doubts;
+mod groups;
 mod inbox;
 mod lives;
 mod matrix;

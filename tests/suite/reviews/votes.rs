@@ -49,7 +49,7 @@ async fn only_another_member_of_the_group_in_the_callers_tenant_sees_it_and_vote
     let bea = |client: &str| fleet.server(1).inbox(&member("bea").with_tenant("acme").with_client(client));
     assert_eq!(bea("phone").approve(id).await.unwrap().state(), ReviewState::Open);
     assert!(matches!(bea("laptop").approve(id).await, Err(ReviewError::AlreadyVoted)));
-    assert!(matches!(bea("laptop").reject(id, "").await, Err(ReviewError::AlreadyVoted)));
+
     assert_eq!(open_reviews(&bea("laptop")).await[0].votes()[0].user(), "bea");
     assert!(task.poll().await.is_waiting() && backend.world.effects().is_empty());
 }

@@ -1,7 +1,7 @@
 use std::{convert::Infallible, time::SystemTime};
 
 use axum::body::Body;
-use mrtr::oversight::ReviewState;
+use mrtr::{Context, Elicit, Reviewers, Tool, oversight::ReviewState};
 use mrtr_testing::Answer;
 use tokio::net::TcpListener;
 
@@ -74,6 +74,34 @@ async fn after_a_500_the_same_notice_comes_again_and_another_review_has_another_
 
     ask_to_pay(&fleet, Principal::new("dan")).await;
     assert_ne!(receiver.next().await.header("webhook-id"), first.header("webhook-id"));
+}
+
+#[tokio::test]
+async fn each_groups_notice_has_its_own_id_on_every_try() {
+    const ODD_GROUP: &str = "sécurité.\nEU";
+    async fn release(ctx: Context) -> mrtr::Result<()> {
+        let reviewers = Reviewers::group("sre").and(Reviewers::group(ODD_GROUP).quorum(2));
+        ctx.ask("approval", Elicit::confirm("Release?").reviewed_by(reviewers)).await.map(drop)
+    }
+    let mut receiver = Receiver::start().await;
+    let webhook = Webhook::new(&receiver.url, CONSOLE).unwrap().signed_with(secret()).unwrap();
+    let fleet = Fleet::new(1, move || shop().tool(Tool::new("release", release)).notify(webhook.clone()));
+    let ada = fleet.client(ProtocolVersion::V2025_11_25).with_principal(Principal::new("ada"));
+    let waiting = ada.begin("release", json!({})).await;
+
+    let mut tries = Vec::new();
+    for status in [StatusCode::INTERNAL_SERVER_ERROR, StatusCode::OK] {
+        let mut posts = [receiver.next().await, receiver.next().await];
+        posts.sort_by_key(|post| post.json()["data"]["quorum"].as_u64());
+        for (post, group) in posts.iter_mut().zip(["sre", ODD_GROUP]) {
+            post.answer(status);
+            assert_eq!([&post.json()["data"]["review"], &post.json()["data"]["group"]], [waiting.review().id(), group]);
+            assert!(post.is_signed_with(KEY) && !post.header("webhook-id").contains('.'));
+        }
+        tries.push(posts.map(|post| post.header("webhook-id").to_owned()));
+    }
+    assert_ne!(tries[0][0], tries[0][1]);
+    assert_eq!(tries[0], tries[1]);
 }
 
 #[tokio::test]

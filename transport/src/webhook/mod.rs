@@ -13,7 +13,7 @@ use reqwest::{Client, Url, header::CONTENT_TYPE};
 use self::{payload::Console, secret::Secret};
 use crate::outbound;
 
-/// Posts JSON to a URL for each new review, with a link to its page and a `text` that Slack shows.
+/// Posts JSON to a URL for each group of each new review, with a link to its page and a `text` that Slack shows.
 ///
 /// It has neither the call's arguments nor the review's message. Any answer but 2xx is a failure, which is
 /// [tried again](Notifier), and no answer can decide a review.
@@ -70,8 +70,7 @@ impl Webhook {
     }
 
     async fn post(&self, notice: &Notice) -> Result<(), String> {
-        // A review opens only once, so the receiver can use its id to tell a retry from a new notice.
-        let id = format!("msg_{}", notice.review_id());
+        let id = payload::id_of(notice);
         let (sent_at, body) = (Timestamp::now().as_second(), payload::of(notice, &self.console));
         let mut request = self
             .client

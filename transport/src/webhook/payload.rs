@@ -1,7 +1,9 @@
-//! The body of a notice. It depends on the notice alone, so every try sends the same bytes.
+//! The id and the body of a notice. They depend on the notice alone, so every try sends the same bytes.
 
 use std::time::SystemTime;
 
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use jiff::Timestamp;
 use mrtr_engine::oversight::Notice;
 use reqwest::Url;
@@ -29,6 +31,13 @@ impl Console {
         page.set_fragment(None);
         page
     }
+}
+
+/// A review opens only once, with one notice for each group, so a receiver can tell a retry by this. The group is
+/// hashed, since its name can have what no header may, or the dot that separates the parts of what is signed.
+pub fn id_of(notice: &Notice) -> String {
+    let group = digest(&SHA256, notice.group().as_bytes());
+    format!("msg_{}_{}", notice.review_id(), URL_SAFE_NO_PAD.encode(&group.as_ref()[..12]))
 }
 
 pub fn of(notice: &Notice, console: &Console) -> String {

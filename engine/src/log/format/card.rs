@@ -31,7 +31,7 @@ pub struct Summary {
     pub ttl_ms: u64,
     /// Present while a round runs.
     pub lease: Option<Lease>,
-    /// When an undo that is owed can next be tried: the end of a running try's lease, or of the pause after a failed one.
+    /// When an owed undo can next be tried: the end of a running try's lease, or of the pause after a failed one.
     pub undo_at_ms: u64,
     /// Present if it notices repeats.
     pub identity: Option<Identity>,
@@ -71,6 +71,8 @@ pub struct UndoSummary {
     pub is_owed: bool,
     /// Whether they are owed at an operator's wish, and not for the call's ending.
     pub is_asked: bool,
+    /// Whether a try of the next has begun, and has no recorded end.
+    pub is_running: bool,
     /// Whether a try of the next has failed.
     pub is_delayed: bool,
     /// In words for its client, what has been undone and what has not.
@@ -192,6 +194,13 @@ impl Summary {
     /// Whether it has ended, and what its client is to be told depends on undos that have yet to run.
     pub fn is_undoing(&self) -> bool {
         self.state.undos.as_ref().is_some_and(|undos| undos.is_owed && !undos.is_asked)
+    }
+
+    /// When the waker is next to act on it. That is `start_ms` if it is an unattended task whose round could start.
+    pub fn due_ms(&self, start_ms: u64) -> Option<u64> {
+        let can_start = self.is_unattended() && self.task().is_some_and(|task| task.is_ready);
+        let undo = self.owes_undos().then_some(self.undo_at_ms);
+        [self.state.due_ms, can_start.then_some(start_ms), undo].into_iter().flatten().min()
     }
 
     pub fn undo_report(&self) -> Option<&str> {

@@ -92,6 +92,26 @@ fn endings() -> Vec<CallEvent> {
     events.into_iter().chain(outcomes.map(CallEvent::EndedLate)).collect()
 }
 
+fn steps_reviews_and_waits() -> Vec<CallEvent> {
+    let (name, error) = (|| "n".to_owned(), || StoredError { code: -1, message: "e".into() });
+    let (groups, text, notes) = (vec![("g".into(), 2)], "t".into(), vec!["n".into()]);
+    let terms = ReviewTerms { number: 1, groups, text, notes, open_ms: 3, lasts_ms: 4, opened_unix_ms: 5 };
+    let open = Open { name: name(), kind: OpenKind::Review(terms.into()), required: true, fingerprint: [5; 16] };
+    let wait = |kind| Wait { name: name(), kind, lasts_ms: Some(1), since_ms: 2 };
+    let mut events = vec![
+        CallEvent::Suspended { open: vec![open], requests: String::new() },
+        CallEvent::Voted { review: 1, vote: Vote { user: "u".into(), groups: vec![2], rejection: None, unix_ms: 3 } },
+        CallEvent::Waits([WaitKind::Sleep, WaitKind::Event, WaitKind::Question].map(wait).into()),
+        CallEvent::WaitOver { name: name() },
+        CallEvent::Delivered { event: [1; 8], value: "{}".into() },
+    ];
+    let faults = [StepFault::Retryable, StepFault::OutcomeUnknown, StepFault::ValueLost];
+    events.extend(faults.map(|fault| CallEvent::StepFaulted { name: name(), fault, error: error() }));
+    let finished = UndoEvent::Finished { step: name(), error: Some("e".into()) };
+    events.extend([UndoEvent::Asked, UndoEvent::Started, finished, UndoEvent::GivenUp].map(CallEvent::Undo));
+    events
+}
+
 fn happenings() -> Vec<Happened> {
     use Fate::*;
     let (question, step, text, by) = (|| "q".to_owned(), || "s".to_owned(), || "t".to_owned(), || "b".to_owned());
@@ -121,6 +141,12 @@ fn happenings() -> Vec<Happened> {
         Happened::Settled { by: by(), note: text() },
         Happened::Ended(CallOutcome::Unknown),
         Happened::EndedLate(CallOutcome::Succeeded),
+        Happened::Waited { name: step(), kind: WaitKind::Event },
+        Happened::WaitOver { name: step() },
+        Happened::EventDelivered,
+        Happened::UndosAsked,
+        Happened::UndoFinished { step: step(), error: Some(text()) },
+        Happened::UndosGivenUp,
         Happened::Cut { count: 1, digest: [2; 16] },
     ];
     all.extend(fates.map(|fate| Happened::Answered { question: question(), fate }));
@@ -156,7 +182,10 @@ fn cards() -> String {
         can_be_continued: true,
         has_personal_answers: false,
         task: Some(task.into()),
-        undos: Some(UndoSummary { is_owed: true, is_asked: false, is_delayed: true, report: "r".into() }.into()),
+        undos: Some(
+            UndoSummary { is_owed: true, is_asked: false, is_running: false, is_delayed: true, report: "r".into() }
+                .into(),
+        ),
     };
     let whole = Summary {
         server: [1; 8],
@@ -235,6 +264,7 @@ fn every_event_and_card_keeps_its_bytes() {
             lasts_ms: 3,
         })]),
         lines(endings()),
+        lines(steps_reviews_and_waits()),
         cards(),
     ];
     let all = all.join("\n");
@@ -275,6 +305,9 @@ fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
         (Note::Settled(intervention), "settled", &of_intervention),
         (Note::Extras("{}".into()), "extras", "{}"),
         (Note::Secrets("{}".into()), "secrets", "{}"),
+        (Note::Wording { question: "q".into(), message: "m".into() }, "wording", &[text("q"), text("m")].concat()),
+        (Note::Undoable("s".into()), "undoable", "s"),
+        (Note::Arguments("a".into(), Some("e".into())), "arguments", &[text("a"), "\x01".into(), text("e")].concat()),
         (Note::Caller(caller), "caller", &[number(1), text("s"), number(0), text("v"), text("c")].concat()),
     ] {
         let note = Entry::Note(note);

@@ -57,6 +57,7 @@ impl Round {
             let is_plain = matches!(error.kind(), Some(FailureKind::Plain | FailureKind::JsonRpc));
             if let Some(pause) = retries.pause_after(tries).filter(|_| !is_plain) {
                 tracing::warn!(call = self.id.as_str(), step = name, tries, ?error, "a step will be tried again");
+                let pause = self.job.env.crash_hook.get().map_or(pause, |hook| hook.pause_before_retry(pause));
                 if self.stop.run_until_cancelled(sleep(pause)).await.is_some() {
                     continue;
                 }

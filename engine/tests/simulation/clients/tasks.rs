@@ -78,7 +78,7 @@ impl Client {
         let (world, mut last_said) = (&self.world, String::new());
         let script = &world.scripts[self.tool];
         for _ in 0..MOST_POLLS {
-            if script.is_unattended && world.chance(0.3) {
+            if script.can_be_unattended() && world.chance(0.3) {
                 return;
             }
             // It comes back when an approval may have been left unused for too long.
@@ -97,7 +97,8 @@ impl Client {
                 _ => return,
             }
         }
-        if world.weather.is_calm() && !last_said.contains("web page") && !script.has_reviews() {
+        let waits_for_others = ["web page", "the event", "ndoing its steps"].iter().any(|it| last_said.contains(it));
+        if world.weather.is_calm() && !waits_for_others && !script.has_reviews() {
             world.record.lock().wrongs.push(format!("with no fault, a task came to no end: {last_said:?}"));
         }
     }

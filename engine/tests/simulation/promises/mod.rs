@@ -3,20 +3,25 @@
 mod audit;
 mod operators;
 mod reviews;
+mod steps;
 mod tasks;
+mod undos;
+mod waits;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
     World,
     clients::{PRINCIPALS, owner_of},
     faults::TTL,
-    handlers::PLAN,
+    handlers::{PLAN, SOLD_OUT},
     record::{Answer, Asking, Effect, Exchange, Ground, Heard, Record, oversight::Review},
     scripts::{Resolver, Script},
 };
 
 type Verdict = Result<(), String>;
+
+const LONGEST_REPLY: Duration = Duration::from_millis(40);
 
 macro_rules! ensure {
     ($condition:expr, $($broken:tt)*) => {
@@ -106,7 +111,9 @@ impl Call<'_> {
         self.an_operator_stops_it()?;
         self.its_outcome_is_told_truly()?;
         self.keeps_the_promises_of_the_audit()?;
-        self.effects_do_not_repeat()?;
+        self.keeps_the_promises_of_steps()?;
+        self.keeps_the_promises_of_undos()?;
+        self.keeps_the_promises_of_waits()?;
         let is_barred = self.script.admins_only && owner_of(self.tool) != PRINCIPALS[0];
         ensure!(!is_barred || self.effects.is_empty(), "the guard admitted a guest");
         self.effects.iter().try_for_each(|effect| self.effect_was_approved(effect))?;
@@ -115,6 +122,10 @@ impl Call<'_> {
         self.a_repeat_is_noticed()?;
         self.keeps_the_promises_of_a_task()?;
         self.a_secret_reaches_one_request()
+    }
+
+    fn has_succeeded(&self) -> bool {
+        self.record.successes.iter().any(|(call, _)| *call == self.index)
     }
 
     fn takeovers(&self) -> usize {
@@ -131,21 +142,6 @@ impl Call<'_> {
     fn doubts_approved(&self) -> usize {
         let by_clients = self.record.doubts_approved.iter().filter(|(tool, _)| *tool == self.tool).count();
         by_clients + self.approved_reviews().filter(|review| review.is_of_a_doubt()).count()
-    }
-
-    fn effects_do_not_repeat(&self) -> Verdict {
-        ensure!(self.script.resumable || self.takeovers() == 0, "a tool that is not resumable was taken over");
-        let mut by_name = BTreeMap::<_, Vec<_>>::new();
-        self.effects.iter().for_each(|effect| by_name.entry(&effect.name).or_default().push(*effect));
-        for (name, runs) in &by_name {
-            // A resumable tool runs a dropped step again whenever it comes to it.
-            let may_repeat = self.script.resumable && runs[0].is_hurried;
-            ensure!(may_repeat || runs.len() <= self.runs_allowed(), "the effect {name} repeated");
-            ensure!(runs.iter().all(|run| run.key == runs[0].key), "{name} ran again under another key");
-        }
-        let keys: BTreeSet<_> = by_name.values().map(|runs| &runs[0].key).collect();
-        ensure!(keys.len() == by_name.len(), "two steps shared a key");
-        Ok(())
     }
 
     /// The answer behind a ground: a page's completion, or the last yes to have won a claim.
@@ -226,6 +222,8 @@ impl Call<'_> {
             }
             // It says nothing of what a task has done, and ends nothing.
             Heard::Error(_) if exchange.task.is_some() => return Ok(()),
+            // A handler's `Ok` is passed on as it is.
+            Heard::ToolError(text) if text.starts_with(SOLD_OUT) => return Ok(()),
             // The operator's note stands in for the engine's account.
             Heard::ToolError(text) if text.contains("An operator has settled") => return Ok(()),
             // The handler's own words stand alone if the store hides the reason why it was told to stop.
@@ -252,7 +250,7 @@ impl Call<'_> {
             // But the waker needs no repeat, so a client that is not told of its task must be told that it may run.
             let is_repeated = self.exchanges.iter().any(|other| other.request > exchange.request)
                 || self.event(self.index, "Repeated").is_some();
-            let may_go_on = may_go_on && (is_repeated || !self.script.is_unattended);
+            let may_go_on = may_go_on && (is_repeated || !self.script.can_be_unattended());
             let mut effects = self.effects.iter().filter(|effect| !may_go_on || effect.request == exchange.request);
             ensure!(effects.all(is_named), "an effect was left out of {text:?}");
         }

@@ -12,12 +12,12 @@ impl Call<'_> {
     /// Neither operators nor the audit trail are told that a call succeeded if it did not, or that it failed or was
     /// cancelled if it may have taken effect.
     pub(super) fn its_outcome_is_told_truly(&self) -> Verdict {
-        let (oversight, id) = (&self.record.oversight, &self.record.calls[self.index].0);
-        let seen = oversight.last_seen.iter().find(|seen| seen.call().id() == id).map(|seen| seen.call().outcome());
+        let oversight = &self.record.oversight;
+        let seen = self.record.last_seen(self.index).map(|seen| seen.call().outcome());
         let endings =
             oversight.deliveries.iter().filter(|it| it.call == self.index && it.record.kind() == RecordKind::Ended);
         let told = endings.filter_map(|it| it.record.outcome()).chain(seen.flatten().map(CallOutcome::as_str));
-        let has_succeeded = self.record.successes.contains(&self.index);
+        let has_succeeded = self.has_succeeded();
         for outcome in told.filter(|outcome| !matches!(*outcome, "unknown" | "settled")) {
             ensure!(outcome != "succeeded" || has_succeeded, "a success was made up");
             // A resumable runner that was only silent may come to its end beside its successor. And each history of a
@@ -35,7 +35,7 @@ impl Call<'_> {
 
     pub(super) fn an_operator_stops_it(&self) -> Verdict {
         for intervention in self.record.oversight.interventions.iter().filter(|it| it.call == self.index) {
-            let is_settlement = intervention.deed == Deed::Settle;
+            let is_settlement = intervention.deed != Deed::Revoke;
             let had_ended = self.event(self.index, "Finished").is_some_and(|tick| tick < intervention.acknowledged);
             let was_interrupted = is_settlement && intervention.found != CallState::Done && !had_ended;
             ensure!(

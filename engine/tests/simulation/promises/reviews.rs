@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use mrtr::oversight::ReviewState;
 
-use super::{Call, Verdict, ensure};
+use super::{Call, LONGEST_REPLY, Verdict, ensure};
 use crate::{
     faults::REVIEW_TTL,
     record::{
@@ -15,8 +15,6 @@ use crate::{
 
 /// With no fault, the longest from a look at a deadline to the handler's getting the approval.
 const CLAIM_TAKES: Duration = Duration::from_secs(3);
-
-const LONGEST_REPLY: std::time::Duration = std::time::Duration::from_millis(40);
 
 impl Call<'_> {
     pub(super) fn keeps_the_promises_of_reviews(&self) -> Verdict {
@@ -67,7 +65,7 @@ impl Call<'_> {
     }
 
     fn only_rightful_votes_count(&self, review: &Review) -> Verdict {
-        let mut voters = BTreeSet::new();
+        let mut votes = BTreeSet::new();
         for ballot in &review.ballots {
             let is_turned_away = matches!(ballot.fate, Fate::OwnCall | Fate::Forbidden);
             let learned_nothing = is_turned_away || matches!(ballot.fate, Fate::Unknown | Fate::Uncertain);
@@ -77,7 +75,9 @@ impl Call<'_> {
             );
             ensure!(ballot.fate != Fate::Uncertain || !self.world.weather.is_calm(), "with no fault, a vote failed");
             if let Fate::Counted(_) = ballot.fate {
-                ensure!(voters.insert(ballot.voter.user()) || self.is_split(), "a second vote counted: {ballot:?}");
+                // Someone who has approved can still reject.
+                let is_first = votes.insert((ballot.voter.user(), ballot.approves));
+                ensure!(is_first || self.is_split(), "a second vote counted: {ballot:?}");
                 let is_in_time = self.is_in_time(review, ballot);
                 ensure!(is_in_time, "a vote counted after its review had expired: {ballot:?}");
             }
@@ -132,7 +132,9 @@ impl Call<'_> {
         }
         for question in &effect.basis.reviewed {
             let is_run = |other: &&&Effect| {
-                other.name == effect.name && other.tick <= effect.tick && other.basis.reviewed.contains(question)
+                (&other.name, other.nth_try) == (&effect.name, 1)
+                    && other.tick <= effect.tick
+                    && other.basis.reviewed.contains(question)
             };
             let runs = self.effects.iter().filter(is_run).count().saturating_sub(self.takeovers());
             let approved =

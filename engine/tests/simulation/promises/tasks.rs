@@ -59,7 +59,7 @@ impl Call<'_> {
             ensure!(!is_asked || !is_later(exchange.request), "a cancelled task asked a question");
             if let Heard::Cancelled(text) = &exchange.heard {
                 // A resumable runner that was only silent may yet come to its end, after a step that was named.
-                let has_succeeded = self.record.successes.contains(&self.index) && !self.script.resumable;
+                let has_succeeded = self.has_succeeded() && !self.script.resumable;
                 ensure!(!has_succeeded && !is_unknown(text), "a task that may have succeeded was called cancelled");
             }
         }

@@ -3,6 +3,7 @@
 
 pub mod oversight;
 mod sights;
+pub mod steps;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,11 +11,15 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use mrtr::oversight::CallDetails;
 use mrtr_engine::__private::testing::Hasher;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use self::oversight::Oversight;
+use self::{
+    oversight::Oversight,
+    steps::{Ending, Steps},
+};
 use crate::shards::Moment;
 
 /// Orders everything that is recorded.
@@ -25,8 +30,10 @@ pub struct Record {
     now: Tick,
     /// Each call's id and tool. Everywhere else a call is its index here.
     pub calls: Vec<(String, usize)>,
-    /// Each time that a handler succeeded, its call.
-    pub successes: Vec<usize>,
+    /// Each time that a handler succeeded, its call and when that was.
+    pub successes: Vec<(usize, Tick)>,
+    /// The same for a handler's `Ok` that had a tool error inside.
+    pub returned_failures: Vec<(usize, Tick)>,
     /// The id of each task whose cancellation was acknowledged, and when that was.
     pub cancellations: Vec<(String, Tick)>,
     /// By tool and question. A fact that was never changed is 1.
@@ -52,6 +59,7 @@ pub struct Record {
     pub readings: Vec<Reading>,
     pub handovers: Vec<Handover>,
     pub oversight: Oversight,
+    pub steps: Steps,
     /// The observers' events, with their calls.
     pub events: Vec<(Option<usize>, Tick, String)>,
     /// What a client or handler saw go wrong on the spot.
@@ -137,6 +145,10 @@ pub struct Effect {
     pub name: String,
     /// A step's key.
     pub key: Option<String>,
+    /// Each run of a step counts its tries from 1.
+    pub nth_try: u32,
+    /// Absent if it was dropped, or its replica died.
+    pub ended: Option<(Tick, Ending)>,
     pub is_hurried: bool,
     pub at: Instant,
     pub basis: Basis,
@@ -207,15 +219,23 @@ pub struct OwnQuestion {
 
 impl Record {
     pub fn call_with(&mut self, id: &str, tool: usize) -> usize {
-        self.calls.iter().position(|(known, _)| known == id).unwrap_or_else(|| {
+        self.call_with_id(id).unwrap_or_else(|| {
             self.calls.push((id.into(), tool));
             self.calls.len() - 1
         })
     }
 
+    pub fn call_with_id(&self, id: &str) -> Option<usize> {
+        self.calls.iter().position(|(known, _)| known == id)
+    }
+
     fn call_at(&self, address: [u8; 16]) -> Option<usize> {
-        let id = format!("{:032x}", u128::from_be_bytes(address));
-        self.calls.iter().position(|(known, _)| *known == id)
+        self.call_with_id(&format!("{:032x}", u128::from_be_bytes(address)))
+    }
+
+    /// The call as operators saw it in the end, if it was stored.
+    pub fn last_seen(&self, call: usize) -> Option<&CallDetails> {
+        self.oversight.last_seen.iter().find(|seen| seen.call().id() == self.calls[call].0)
     }
 
     pub fn call_of_task(&self, id: &str) -> Option<usize> {
@@ -293,10 +313,10 @@ impl Heard {
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.answers.iter().enumerate().try_for_each(|(index, answer)| writeln!(f, "{index}: {answer:?}"))?;
-        self.effects.iter().try_for_each(|effect| writeln!(f, "{effect:?}"))?;
+        self.effects.iter().enumerate().try_for_each(|(index, effect)| writeln!(f, "{index}: {effect:?}"))?;
         self.exchanges.iter().try_for_each(|exchange| writeln!(f, "{exchange:?}"))?;
         self.handovers.iter().try_for_each(|handover| writeln!(f, "{handover:?}"))?;
-        write!(f, "{}", self.oversight)?;
+        write!(f, "{}{}", self.oversight, self.steps)?;
         writeln!(
             f,
             "{:?}\n{:?}\n{:?}\n{:?}\n{:?}",

@@ -19,6 +19,7 @@ pub struct Oversight {
     /// How many reviews may yet get votes.
     pub panels_at_work: usize,
     pub interventions: Vec<Intervention>,
+    pub settlements: Vec<Settlement>,
     pub deliveries: Vec<Delivery>,
     /// How often a review that was known to be open was looked for.
     pub inboxes_searched: usize,
@@ -71,6 +72,7 @@ pub enum Fate {
 pub enum Deed {
     Revoke,
     Settle,
+    SettleAndUndo,
 }
 
 /// One that was acknowledged.
@@ -81,6 +83,15 @@ pub struct Intervention {
     /// How the call stood in the operator's list.
     pub found: CallState,
     pub acknowledged: Tick,
+}
+
+/// One try to settle a call, which may have counted although it was not acknowledged.
+#[derive(Debug)]
+pub struct Settlement {
+    pub call: usize,
+    pub undoes: bool,
+    pub sent: Tick,
+    pub is_refused: bool,
 }
 
 /// One try to give the sink a record.
@@ -97,6 +108,13 @@ pub enum Reception {
     Taken(Tick),
     Failed,
     Hung,
+}
+
+impl Oversight {
+    /// Those that may have counted.
+    pub fn settlements_of(&self, call: usize) -> impl Iterator<Item = &Settlement> {
+        self.settlements.iter().filter(move |it| it.call == call && !it.is_refused)
+    }
 }
 
 impl Review {
@@ -120,6 +138,7 @@ impl fmt::Display for Oversight {
             }
         }
         self.interventions.iter().try_for_each(|intervention| writeln!(f, "{intervention:?}"))?;
+        self.settlements.iter().try_for_each(|settlement| writeln!(f, "{settlement:?}"))?;
         for seen in &self.last_seen {
             let history: Vec<_> = seen.history().iter().map(|happening| happening.text()).collect();
             writeln!(f, "{} {:?}: {}", seen.call().id(), seen.call().outcome(), history.join(" "))?;

@@ -1,5 +1,7 @@
 //! The situations that came up, so that a test can see that the seeds reach them all.
 
+mod steps;
+
 use mrtr::oversight::{CallOutcome, CallState, ReviewState};
 
 use super::{
@@ -67,12 +69,14 @@ impl Record {
         sights.chain(self.events.iter().map(|(.., event)| event.clone())).collect()
     }
 
-    pub fn sights_of_oversight(&self, scripts: &[Script]) -> impl Iterator<Item = String> {
-        self.oversight_sightings(scripts).into_iter().filter(|(_, seen)| *seen).map(|(sight, _)| sight.into())
+    /// Each sight of oversight and of steps, and whether it came up.
+    pub fn sightings(&self, scripts: &[Script]) -> Vec<(&'static str, bool)> {
+        let (of_oversight, of_undos) = (self.sightings_of_oversight(scripts), self.sightings_of_undos(scripts));
+        [of_oversight, self.sightings_of_retries(), of_undos, self.sightings_of_waits()].concat()
     }
 
-    /// Each sight of reviews, operators and the audit, and whether it came up.
-    pub fn oversight_sightings(&self, scripts: &[Script]) -> Vec<(&'static str, bool)> {
+    /// Those of reviews, operators and the audit.
+    fn sightings_of_oversight(&self, scripts: &[Script]) -> Vec<(&'static str, bool)> {
         let (oversight, reviews) = (&self.oversight, &self.oversight.reviews);
         let told =
             |words: &str| self.exchanges.iter().any(|it| it.heard.error().is_some_and(|text| text.contains(words)));
@@ -97,6 +101,10 @@ impl Record {
             let counted = || review.ballots.iter().filter(|ballot| matches!(ballot.fate, Fate::Counted(_)));
             counted().any(|one| counted().any(|other| one.sent < other.sent && Some(other.sent) < one.answered))
         });
+        let thought_again = reviews.iter().any(|review| {
+            let counted = || review.ballots.iter().filter(|ballot| matches!(ballot.fate, Fate::Counted(_)));
+            counted().any(|no| !no.approves && counted().any(|yes| yes.approves && yes.voter.user() == no.voter.user()))
+        });
         let changed = |test: fn(u8, u8, u8, u8) -> bool| {
             reviews.iter().any(|new| {
                 let mut earlier = reviews.iter().filter(|old| (old.call, &old.question) == (new.call, &new.question));
@@ -105,7 +113,7 @@ impl Record {
             })
         };
         let ran_twice = reviewed().any(|effect| {
-            let is_same = |other: &&Effect| (other.call, &other.name) == (effect.call, &effect.name);
+            let is_same = |other: &&Effect| (other.call, &other.name, other.nth_try) == (effect.call, &effect.name, 1);
             !scripts[self.calls[effect.call].1].resumable && reviewed().filter(is_same).count() > 1
         });
         let reviewed_after_step = self.readings.iter().any(|reading| {
@@ -158,6 +166,7 @@ impl Record {
             ("a vote on a replaced review", voted(Fate::Closed(ReviewState::Replaced))),
             ("a vote on a withdrawn review", voted(Fate::Closed(ReviewState::Withdrawn))),
             ("a rejection", told("was rejected by")),
+            ("a rejection by someone who had approved", thought_again),
             ("an effect after a rejection under Outcome", went_on_after_rejection),
             ("a review that expired", told("expired before it was approved")),
             ("an approval that expired", told("expired before that was used")),

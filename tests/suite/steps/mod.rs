@@ -1,8 +1,35 @@
 //! Steps and memos.
 
+mod approvals;
+mod deadlines;
+mod errors;
+mod undo;
+mod undo_faults;
+mod waiting;
+
+use std::time::Duration;
+
 use futures::FutureExt;
+use mrtr::oversight::{CallDetails, CallFilter, CallOutcome};
 
 use crate::support::*;
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(60 * 60);
+
+async fn details(fleet: &Fleet<'_>) -> CallDetails {
+    let ops = on_call(fleet, 1);
+    ops.call(only_call(&ops).await.id()).await.unwrap()
+}
+
+async fn outcome(fleet: &Fleet<'_>) -> Option<CallOutcome> {
+    details(fleet).await.call().outcome()
+}
+
+fn history(call: &CallDetails) -> String {
+    call.history().iter().map(|happening| happening.text()).collect::<Vec<_>>().join("\n")
+}
 
 async fn logged<T>(world: &World, effect: &str, result: Result<T>) -> Result<T> {
     world.log(effect);

@@ -1,22 +1,26 @@
 //! The server: a guard, resolvers and one handler, which follow the scripts through the public API.
 
+mod steps;
+mod waits;
+
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use mrtr::{
     Args, Completed, Confirmed, Context, Elicit, Error, Outcome, Resolve, Resource, Result, Reviewers, Server,
-    ServerBuilder, State, Tool, Verdict,
+    ServerBuilder, State, Tool, ToolOutput, Verdict,
 };
 use serde_json::Value;
 use tokio::time::Instant;
 
+pub use self::{steps::MOST_TRIES, waits::WAIT};
 use crate::{
     World,
     clients::PRINCIPALS,
     faults::Process,
-    record::{Basis, Effect, Ground, Handover, Reading, Run, Tick},
+    record::{Basis, Ground, Handover, Reading, Run, Tick},
     reviewers::GROUP,
-    scripts::{Move, Question, Resolver, Script},
+    scripts::{Move, Question, Resolver, Script, UNDOABLE},
 };
 
 /// The fact under this name denies the call while it is 0.
@@ -27,6 +31,8 @@ pub const PLAN: &str = "plan";
 pub const STRICTNESS: &str = "strictness";
 /// What the name of the second of two questions at once starts with.
 pub const BESIDE: &str = "beside";
+/// The tool error that a handler returns inside an `Ok`.
+pub const SOLD_OUT: &str = "Sold out.";
 
 #[derive(Clone)]
 struct User(String);
@@ -103,50 +109,6 @@ impl Scene {
         record.handovers.push(handover);
     }
 
-    async fn act(&self, name: &str, key: Option<&str>, basis: &Basis) -> Result<()> {
-        self.process.live_on().await;
-        {
-            let mut record = self.world.record.lock();
-            let (call, tick, is_hurried) = (self.call, record.tick(), name.starts_with("hurried"));
-            let key = key.map(Into::into);
-            record.effects.push(Effect {
-                call,
-                request: self.request,
-                tick,
-                name: name.into(),
-                key,
-                is_hurried,
-                at: Instant::now(),
-                basis: basis.clone(),
-            });
-        }
-        // A task's handler learns of a shutdown only if that comes between two of its moves.
-        let would_stop = self.script().is_task && self.script().heeds_cancellation && !self.script().resumable;
-        if would_stop && self.world.suffers(self.world.weather.shutdown * 150.0) {
-            self.process.shut_down();
-        }
-        // A lost claim matters most where the effect has no key, or has used up a review.
-        let is_at_stake = name == "bare" || !basis.reviewed.is_empty();
-        if is_at_stake {
-            self.process.maybe_lose_claim(self.call);
-        }
-        let ms = self.world.roll(|random| random.choice([0, 0, 30, 700, 4000]).unwrap());
-        tokio::time::sleep(Duration::from_millis(ms)).await;
-        self.process.live_on().await;
-        Ok(())
-    }
-
-    fn reach_a_step(&self, basis: &Basis) {
-        let mut record = self.world.record.lock();
-        let reached = (self.call, record.tick(), basis.given.iter().map(|(ground, _)| ground.clone()).collect());
-        record.steps_reached.push(reached);
-    }
-
-    async fn step(&self, ctx: &Context, name: String, basis: &Basis) -> Result<()> {
-        self.reach_a_step(basis);
-        ctx.step(&name, |step| self.act(&name, Some(step.key()), basis)).await
-    }
-
     /// `None` after a refusal.
     async fn ask(&self, ctx: &Context, name: String, question: Question) -> Result<Option<Given>> {
         let reading = self.world.read(self.tool, self.call, &name, question);
@@ -221,7 +183,7 @@ async fn handler(
     Resolve(plan): Resolve<Confirmed<Option<u8>>>,
     _: Resolve<User>,
     ctx: Context,
-) -> Result<String> {
+) -> Result<ToolOutput> {
     let mut basis = start_handler(&scene);
     let mut answer = plan.facts().map(|fact| {
         scene.receive(&scene.plan, Some(fact), Some(plan.approvers()));
@@ -267,14 +229,26 @@ async fn handler(
                 scene.reach_a_step(&basis);
                 ctx.read_resource(&format!("effect://{}", name("read"))).await?;
             }
+            Move::RetriedStep { is_caught: true } => _ = scene.retried_step(&ctx, name("retried"), &basis).await,
+            Move::RetriedStep { is_caught: false } => scene.retried_step(&ctx, name("retried"), &basis).await?,
+            Move::Sleep => scene.sleep(&ctx, name("sleep")).await?,
+            Move::Event { has_deadline } => {
+                scene.event(&ctx, name("event"), name("step"), has_deadline, &basis).await?
+            }
         }
     }
     take_in(&mut basis, answer);
     if scene.script().bare_effect {
         scene.act("bare", None, &basis).await?;
     }
-    scene.world.record.lock().successes.push(scene.call);
-    Ok(scene.call.to_string())
+    let mut record = scene.world.record.lock();
+    let returned = (scene.call, record.tick());
+    if scene.script().returns_a_failure {
+        record.returned_failures.push(returned);
+        return Ok(ToolOutput::new([SOLD_OUT]).error());
+    }
+    record.successes.push(returned);
+    Ok(ToolOutput::new([scene.call.to_string()]))
 }
 
 fn take_in(basis: &mut Basis, answer: Option<Given>) {
@@ -300,7 +274,7 @@ fn start_handler(scene: &Scene) -> Basis {
 
 async fn resource(Args(uri): Args<Value>, Resolve(scene): Resolve<Scene>, ctx: Context) -> Result<&'static str> {
     let (name, basis) = (uri["name"].as_str().unwrap(), Basis::default());
-    ctx.step(name, |step| scene.act(name, Some(step.key()), &basis)).await.map(|()| "")
+    ctx.step(name, |step| scene.act(name, Some(step.key()), &basis)).await.map(|_| "")
 }
 
 pub fn server(process: Arc<Process>, scripts: &[Script], has_tool: impl Fn(usize) -> bool) -> ServerBuilder {
@@ -330,6 +304,9 @@ pub fn server(process: Arc<Process>, scripts: &[Script], has_tool: impl Fn(usize
         }
         if script.admins_only {
             tool = tool.resolver("user", || async { Ok(User(PRINCIPALS[0].into())) });
+        }
+        if script.has_undos {
+            tool = UNDOABLE.into_iter().fold(tool, |tool, start| tool.undo_each(start, steps::undo));
         }
         server.tool(tool)
     })
