@@ -114,9 +114,10 @@ impl Context {
     }
 
     /// The call's id in traces and events, the same in every round. It is not the handle.
-    /// A visibility predicate, a completion or an undo has none.
+    /// A visibility predicate or a completion has none.
     pub fn call_id(&self) -> Option<&str> {
-        self.round.as_ref().map(|round| round.id.as_str())
+        let of_undo = self.undoing.as_ref().map(|undoing| undoing.call.as_str());
+ of_undo.or(self.round.as_ref().map(|round| round.id.as_str()))
     }
 
     /// The version that the client speaks.

@@ -16,6 +16,9 @@ use crate::{
 
 /// The tries of a step that has retries.
 pub const MOST_TRIES: u32 = 3;
+/// The errors of a step that has failed, and of one that is worth retrying.
+pub const DECLINED: &str = "Declined.";
+pub const BUSY: &str = "Busy.";
 
 impl Scene {
     /// An effect that succeeds. Its value is its index, which tells an undo what it is for.
@@ -64,8 +67,8 @@ impl Scene {
         record.effects[index].ended = Some((record.tick(), ending));
         match ending {
             Ending::Succeeded => Ok(index),
-            Ending::Failed => Err(Error::new("Declined.")),
-            Ending::Retryable => Err(Error::retryable("Busy.")),
+            Ending::Failed => Err(Error::new(DECLINED)),
+            Ending::Retryable => Err(Error::retryable(BUSY)),
             Ending::Unknown => Err(Error::outcome_unknown("No reply.")),
         }
     }

@@ -14,7 +14,7 @@ use crate::{
     World,
     clients::{PRINCIPALS, owner_of},
     faults::TTL,
-    handlers::{PLAN, SOLD_OUT},
+    handlers::{PLAN, BUSY, DECLINED, SOLD_OUT},
     record::{Answer, Asking, Effect, Exchange, Ground, Heard, Record, oversight::Review},
     scripts::{Resolver, Script},
 };
@@ -224,7 +224,9 @@ impl Call<'_> {
             Heard::Error(_) if exchange.task.is_some() => return Ok(()),
             // A handler's `Ok` is passed on as it is.
             Heard::ToolError(text) if text.starts_with(SOLD_OUT) => return Ok(()),
-            // The operator's note stands in for the engine's account.
+            // So is a step's error that the handler passes on.
+Heard::ToolError(text) if text.starts_with(DECLINED) || text.starts_with(BUSY) => return Ok(()),
+// The operator's note stands in for the engine's account.
             Heard::ToolError(text) if text.contains("An operator has settled") => return Ok(()),
             // The handler's own words stand alone if the store hides the reason why it was told to stop.
             Heard::ToolError(text) if text == "Stopped." && !self.world.weather.is_store_dependable() => return Ok(()),
