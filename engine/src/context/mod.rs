@@ -117,7 +117,7 @@ impl Context {
     /// A visibility predicate or a completion has none.
     pub fn call_id(&self) -> Option<&str> {
         let of_undo = self.undoing.as_ref().map(|undoing| undoing.call.as_str());
- of_undo.or(self.round.as_ref().map(|round| round.id.as_str()))
+        of_undo.or(self.round.as_ref().map(|round| round.id.as_str()))
     }
 
     /// The version that the client speaks.

@@ -135,7 +135,11 @@ pub async fn screen(code: &Code, place: RoundPlace) -> Option<Final> {
     let span = round.span();
     let running = async move {
         let _place = place;
-        let Conclusion::Failed(reply) = round.clone().drive().await else { return None };
+        let reply = match round.clone().drive().await {
+            Conclusion::Failed(reply) => reply,
+            Conclusion::Ended(cause) => round.job.tell(Some(&round.id), cause, round.ran()),
+            Conclusion::Returned(_) | Conclusion::Suspended(_) => return None,
+        };
         round.reporter().observe_ending(CallOutcome::Failed);
         Some(reply)
     };

@@ -24,7 +24,7 @@ const LONGEST_ERROR: usize = 500;
 /// A step to undo.
 #[derive(Debug)]
 pub struct Undoing {
- pub call: String,
+    pub call: String,
     pub step: String,
     pub key: String,
     /// The step's recorded value, as JSON.
@@ -56,7 +56,8 @@ async fn try_next(driver: &mut Driver, program: &UndoProgram) -> Option<Then> {
     let (env, id, undos) = (driver.env.clone(), driver.call.id(), &driver.call.log.as_ref()?.undos);
     // If the reply to the claim was lost, its lease may have passed to another before the claim was found in the log.
     let step = undos.next().filter(|_| undos.runner == Some(driver.attempt))?.clone();
-    let undoing = Undoing { call: id.as_str().into(),
+    let undoing = Undoing {
+        call: id.as_str().into(),
         key: key_of("undo", &id, &step),
         value: driver.call.memory.value_of(&step)?.into(),
         step: step.clone(),

@@ -45,7 +45,8 @@ impl FleetState {
     /// Does all that comes due before this time is over.
     async fn approach(&self, mut left: Duration, stuck: &mut HashSet<String>) {
         while !left.is_zero() {
-            let jump = self.do_what_is_due(stuck).await.map_or(left, |next| next.max(WAKERS_DELAY).min(left));
+            let next = self.do_what_is_due(stuck).await.map(|next| next.max(WAKERS_DELAY));
+            let jump = next.filter(|next| *next + WAKERS_DELAY <= left).unwrap_or(left);
             self.skip(jump);
             left -= jump;
         }

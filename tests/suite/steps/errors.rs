@@ -177,3 +177,27 @@ async fn an_error_over_the_limit_is_cut_and_keeps_its_kind() {
         "true 503"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_revoked_call_with_an_unknown_step_says_once_what_had_run() {
+    let backend = Backend::memory();
+    let fleet = backend.with_tool(|| Tool::new("charge", charge));
+    let asked = fleet.client(MODERN).begin("charge", script("timeout timeout", "passes")).await;
+    let running = in_background(&asked, Answer::yes());
+    tokio::time::sleep(SECOND / 2).await;
+    on_call(&fleet, 1).revoke(details(&fleet).await.call().id(), "Stop").await.unwrap();
+    let ended = running.await.unwrap();
+    assert_has(ended.failure(), &["revoked", "The bank did not reply."]);
+    assert_eq!(ended.failure().matches("outcome is unknown").count(), 1, "{}", ended.failure());
+}
+
+#[tokio::test]
+async fn an_unknown_outcome_outside_any_step_reaches_the_operators_however_the_tool_records_its_steps() {
+    let kinds: [fn(Tool) -> Tool; 3] = [|tool| tool, Tool::resumable, |tool| tool.undo("step", || async { Ok(()) })];
+    for kind in kinds {
+        let backend = Backend::memory();
+        let fleet = backend.with_tool(|| kind(Tool::new("t", || async { Err::<(), _>(error("timeout")) })));
+        assert_has(fleet.client(MODERN).call("t", none(), []).await.failure(), &["outcome is unknown"]);
+        assert_eq!(outcome(&fleet).await, Some(CallOutcome::Unknown));
+    }
+}

@@ -145,7 +145,8 @@ async fn each_successful_step_has_the_closest_undo_with_its_own_key_and_its_call
     let undo = |kind: &'static str| {
         move |undo: Undo, State(world): State<World>, ctx: Context| async move {
             assert!(!world.effects().iter().any(|earlier| earlier.contains(undo.key())));
-            world.act(format!("{kind}: {} of {}/{}", undo.step(), ctx.principal().unwrap().user(), undo.key())).await
+            let (user, call) = (ctx.principal().unwrap().user(), ctx.call_id().unwrap());
+            world.act(format!("{kind}: {} of {user}/{}/{call}", undo.step(), undo.key())).await
         }
     };
     let tool = || {
@@ -155,7 +156,9 @@ async fn each_successful_step_has_the_closest_undo_with_its_own_key_and_its_call
             .undo_each("seat", undo("any"))
     };
     let backend = Backend::memory();
-    ada_on(&backend.with_tool(tool), MODERN).call("t", none(), []).await.failure();
+    let fleet = backend.with_tool(tool);
+    ada_on(&fleet, MODERN).call("t", none(), []).await.failure();
+    assert_has(&backend.world.effects()[5], &[details(&fleet).await.call().id()]);
     let undos: Vec<_> =
         backend.world.effects()[5..].iter().map(|it| it.split('/').next().unwrap().to_owned()).collect();
     assert_eq!(undos, ["row: seat 2b of ada", "own: seat 2 of ada", "any: seat 1 of ada"]);

@@ -29,7 +29,10 @@ const UNPOLLED_FOR: Duration = Duration::from_secs(1);
 pub enum Conclusion {
     /// The handler returned a result, which may be a tool error of its own making.
     Returned(Final),
+    /// The handler returned an error, or panicked.
     Failed(Final),
+    /// The engine ends the call, and adds what had run.
+    Ended(Cause),
     Suspended(Suspension),
 }
 
@@ -100,7 +103,7 @@ impl Round {
             self.reporter().observe(EventKind::Denied);
             self.reporter().audit(RecordKind::Denied, self.attempt.to_le_bytes(), details);
         }
-        Conclusion::Failed(self.job.tell(Some(&self.id), cause, self.ran()))
+        Conclusion::Ended(cause)
     }
 
     /// Returns when a question is open or the call is ending, and no work is left to wait for.

@@ -76,21 +76,49 @@ impl Runner {
 
     async fn refuse(&mut self, cause: Cause) {
         self.round.reporter().observe(EventKind::Refused(Refusal::Limit));
-        let reply = self.round.job.tell(Some(&self.round.id), cause, self.ran());
+        self.end(cause).await;
+    }
+
+    /// Ends the call with the engine's own words.
+    pub(super) async fn end(&mut self, cause: Cause) {
+        self.heed_signal().await;
+        let job = &self.round.job;
+        let alone = Final::of_failure(&job.subject, cause.describe(&job.subject.terms.item, job.client.version));
+        // The words for a cause to stop come first, and say what had run.
+        let reply = match self.cause_to_stop(&alone) {
+            Some(_) => alone,
+            None => job.tell(Some(&self.round.id), cause, self.ran()),
+        };
         self.finish(reply, false).await;
+    }
+
+    async fn heed_signal(&mut self) {
+        if self.signal.is_cancelled() && !self.has_made_room {
+            Box::pin(self.make_room()).await;
+        }
+    }
+
+    /// Why a call that has failed with this reply was told to stop, if it was.
+    fn cause_to_stop(&self, reply: &Final) -> Option<Cause> {
+        let round = &self.round;
+        let is_shut_down =
+            round.is_task() && round.stop.is_cancelled() && round.job.env.admission.closing().is_cancelled();
+        let shutdown = (is_shut_down && matches!(reply, Final::Result(_))).then_some(Cause::TaskShutDown);
+        self.driver.as_ref().and_then(|driver| driver.call.cause_to_stop()).or(shutdown)
     }
 
     /// A step that is written as it goes does not begin until the call is stored.
     fn ran(&self) -> Ran {
-        if self.round.writes_as_it_goes && !self.holds_lease { Ran::Nothing } else { self.round.ran() }
+        match self.round.ran() {
+            Ran::Steps { .. } if self.round.writes_as_it_goes && !self.holds_lease => Ran::Nothing,
+            ran => ran,
+        }
     }
 
     /// Ends the call with this reply. `is_returned` says that the handler made it, and not the engine.
     pub(super) async fn finish(&mut self, reply: Final, is_returned: bool) {
         let round = self.round.clone();
-        if self.signal.is_cancelled() && !self.has_made_room {
-            Box::pin(self.make_room()).await;
-        }
+        self.heed_signal().await;
         let (mut reply, outcome, is_cancelled, is_own) = self.judge(reply, is_returned);
         if outcome != CallOutcome::Unknown && !self.driver.as_ref().is_some_and(|driver| driver.may_be_stored()) {
             round.reporter().observe_ending(outcome);
@@ -145,9 +173,7 @@ impl Runner {
         if !reply.is_failure() {
             return (reply, CallOutcome::Succeeded, false, is_returned);
         }
-        let is_shut_down = round.is_task() && round.stop.is_cancelled() && job.env.admission.closing().is_cancelled();
-        let shutdown = (is_shut_down && matches!(reply, Final::Result(_))).then_some(Cause::TaskShutDown);
-        let Some(cause) = self.driver.as_ref().and_then(|driver| driver.call.cause_to_stop()).or(shutdown) else {
+        let Some(cause) = self.cause_to_stop(&reply) else {
             let (refusal, has_unknown_steps) =
                 round.replay(|replay| (replay.memory().refusal(), replay.memory().has_unknown_steps()));
             let is_known = if is_returned { !has_unknown_steps } else { self.ran().is_known() };

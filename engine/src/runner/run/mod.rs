@@ -156,6 +156,7 @@ impl Runner {
         match conclusion {
             Conclusion::Returned(reply) => self.finish(reply, true).await,
             Conclusion::Failed(reply) => self.finish(reply, false).await,
+            Conclusion::Ended(cause) => Box::pin(self.end(cause)).await,
             Conclusion::Suspended(questions) => self.suspend(questions).await,
         }
         Some(())

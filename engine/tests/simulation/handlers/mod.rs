@@ -13,7 +13,10 @@ use mrtr::{
 use serde_json::Value;
 use tokio::time::Instant;
 
-pub use self::{steps::{BUSY, DECLINED, MOST_TRIES}, waits::WAIT};
+pub use self::{
+    steps::{BUSY, DECLINED, MOST_TRIES},
+    waits::WAIT,
+};
 use crate::{
     World,
     clients::PRINCIPALS,

@@ -14,8 +14,8 @@ use crate::{
     World,
     clients::{PRINCIPALS, owner_of},
     faults::TTL,
-    handlers::{PLAN, BUSY, DECLINED, SOLD_OUT},
-    record::{Answer, Asking, Effect, Exchange, Ground, Heard, Record, oversight::Review},
+    handlers::{BUSY, DECLINED, PLAN, SOLD_OUT},
+    record::{Answer, Asking, Effect, Exchange, Ground, Heard, Record, oversight::Review, steps::Ending},
     scripts::{Resolver, Script},
 };
 
@@ -94,8 +94,18 @@ fn reply_suits_its_request(world: &World, record: &Record, exchange: &Exchange) 
     // A late resend finds that its task has expired.
     let is_trouble =
         (is_unknown(text) && !text.contains("task is unknown")) || matches!(exchange.heard, Heard::Error(_));
-    ensure!(!is_trouble || !world.weather.is_calm(), "with no fault, a client heard {text:?}");
+    let is_of_a_step = record
+        .steps
+        .errors_given
+        .iter()
+        .any(|error| Some(error.call) == record.call_of(exchange) && error.ending == Ending::Unknown);
+    ensure!(!is_trouble || is_of_a_step || !world.weather.is_calm(), "with no fault, a client heard {text:?}");
     Ok(())
+}
+
+fn without_undos(text: &str) -> &str {
+    let starts = [" Steps that were undone:", " Steps that are still being undone:", " Steps that were not undone:"];
+    &text[..starts.iter().filter_map(|start| text.find(start)).min().unwrap_or(text.len())]
 }
 
 /// The names in backticks in the sentence that starts this way.
@@ -225,8 +235,8 @@ impl Call<'_> {
             // A handler's `Ok` is passed on as it is.
             Heard::ToolError(text) if text.starts_with(SOLD_OUT) => return Ok(()),
             // So is a step's error that the handler passes on.
-Heard::ToolError(text) if text.starts_with(DECLINED) || text.starts_with(BUSY) => return Ok(()),
-// The operator's note stands in for the engine's account.
+            Heard::ToolError(text) if text.starts_with(DECLINED) || text.starts_with(BUSY) => return Ok(()),
+            // The operator's note stands in for the engine's account.
             Heard::ToolError(text) if text.contains("An operator has settled") => return Ok(()),
             // The handler's own words stand alone if the store hides the reason why it was told to stop.
             Heard::ToolError(text) if text == "Stopped." && !self.world.weather.is_store_dependable() => return Ok(()),
@@ -273,7 +283,12 @@ Heard::ToolError(text) if text.starts_with(DECLINED) || text.starts_with(BUSY) =
             // Only a resumable tool's reply is sure to be recorded, but another's is all there will be.
             // A task's handle leads to wherever the task is by now.
             if is_the_rounds_reply && handle.is_some() && !self.has_failed_over && !self.script.can_be_task() {
-                ensure!(*replies.entry(handle).or_insert(heard) == heard, "one handle got different replies");
+                // A later reply says how far the undos have come by then.
+                let reply = match heard {
+                    Heard::ToolError(text) => Heard::ToolError(without_undos(text).into()),
+                    other => other.clone(),
+                };
+                ensure!(*replies.entry(handle).or_insert(reply.clone()) == reply, "one handle got different replies");
             }
         }
         Ok(())
@@ -297,13 +312,14 @@ Heard::ToolError(text) if text.starts_with(DECLINED) || text.starts_with(BUSY) =
             ensure!(self.script.notices_repeats && is_founded, "{warning:?} was false");
             return Ok(());
         }
-        // An effect of an earlier call that was answered first, has not expired and never came to an end.
+        // An effect of an earlier call that was answered first, has not expired, never came to an end, and was not undone.
         let is_unreported = |effect: &&Effect| {
             is_sibling(effect.call)
                 && effect.tick < opening.request
                 && opening.sent < effect.at + TTL / 2
                 && event_of(effect.call, "Answered").is_some_and(|answered| answered < effect.tick)
                 && event_of(effect.call, "Finished").is_none()
+                && !self.record.steps.undos.iter().any(|undo| undo.call == effect.call && undo.succeeded.is_some())
         };
         let must_notice =
             self.script.notices_repeats && !self.script.can_be_task() && self.world.weather.is_store_dependable();

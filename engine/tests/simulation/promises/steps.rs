@@ -42,7 +42,7 @@ impl Call<'_> {
 
     fn was_worth_a_try(&self, effect: &Effect) -> Verdict {
         let is_of_its_run = |last: &&&Effect| effect.nth_try > 1 && last.basis.started_at == effect.basis.started_at;
- let last = self.tries_of(&effect.name, effect.tick).rfind(is_of_its_run);
+        let last = self.tries_of(&effect.name, effect.tick).rfind(is_of_its_run);
         let may_yet_succeed = |last: &&Effect| matches!(last.ended, Some((_, Ending::Retryable | Ending::Unknown)));
         ensure!(last.is_none_or(may_yet_succeed) && effect.nth_try <= MOST_TRIES, "{} had a try too many", effect.name);
         Ok(())

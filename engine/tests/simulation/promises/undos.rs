@@ -85,8 +85,9 @@ impl Call<'_> {
         let has_returned = returns.any(|(call, tick)| *call == self.index && *tick < undo.tick);
         let is_allowed = match self.was_asked_for(undo) {
             _ if self.is_split() => true,
-            // An operator is not shown a success that the store has lost, or never had. Only a secret is given out then.
-            true => !is_told || self.has_failed_over || self.script.secret_result,
+            // An operator is not shown a success that the store has lost or never had, and only a secret is given out
+            // then. They are shown a handler's own tool error if a step of its call is unknown.
+            true => !is_told || self.has_failed_over || self.script.secret_result || self.script.returns_a_failure,
             // The store has lost the ending that the undo was for, and someone has had the call go on all the same.
             false if !has_returned => !is_told || self.doubts_approved() > 0,
             // The result of a resumable round is nobody's until it is recorded.
