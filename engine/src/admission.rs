@@ -108,8 +108,8 @@ impl Admission {
         Ok(RoundPlace { _place: (place, held), _awaited: awaited })
     }
 
-    /// The place of a call's undos, which count as a round. They can start during a shutdown, since that ends calls, and
-    /// this may be the only replica.
+    /// The place of a call's undos, which count as a round. They can start during a shutdown, since that ends calls,
+    /// and this may be the only replica.
     pub fn undo(&self) -> Option<RoundPlace> {
         Some(RoundPlace {
             _place: (self.rounds.free.clone().try_acquire_owned().ok()?, None),

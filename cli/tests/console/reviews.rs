@@ -33,7 +33,7 @@ async fn approvals_say_how_many_are_needed_and_then_release_the_call() {
 #[tokio::test]
 async fn each_groups_progress_is_told_without_a_surplus_approval() {
     let bank = Bank::new().await;
-    let task = bank.agent("ada").begin("release", json!({})).await;
+    let task = bank.agent("ada").begin("release", json!({})).await.follow().await;
     let (id, tally) = (task.review().id(), "1 of 1 approval from finance, 0 of 1 approval from on-call");
     for name in ["bea", "cal"] {
         bank.run(name, &["approve", id, "--yes"]).await.has(0, [&format!("It needs 1 more approval ({tally})")]);
@@ -41,14 +41,14 @@ async fn each_groups_progress_is_told_without_a_surplus_approval() {
     bank.run("ops", &["reviews"]).await.has(0, ["1/1 finance, 0/1 on-call"]);
     bank.run("ops", &["calls", &bank.only_call().await]).await.has(0, [tally]);
     bank.run("ops", &["approve", id, "--yes"]).await.has(0, ["quorum is reached"]);
-    assert!(task.follow().await.is_success());
+    assert!(task.poll().await.follow().await.is_success());
 }
 
 #[cfg(unix)]
 #[tokio::test]
 async fn among_several_groups_no_approval_is_promised_to_decide() {
     let bank = Bank::new().await;
-    let task = bank.agent("ada").begin("release", json!({})).await;
+    let task = bank.agent("ada").begin("release", json!({})).await.follow().await;
     bank.run("cal", &["approve", task.review().id(), "--yes"]).await.has(0, []);
     let (before, _) = approve_in_terminal(&bank, task.review().id(), "", "\n").await;
     assert!(before.contains("Yours may be the deciding vote"), "{before}");

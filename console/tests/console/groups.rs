@@ -33,10 +33,11 @@ async fn the_pages_show_each_groups_progress_and_count_no_surplus_approval() {
 
     cal.get("").await.has(200, ["May need your vote"]);
     cal.get(&page).await.has(200, ["Yours counts only if"]).lacks("deciding vote");
-    let needed = "It needs 1 more approval from <bdi>&#60;audit&#62;</bdi> before";
+    let needed = "It needs 1 more approval from <bdi dir=\"ltr\">&#60;audit&#62;</bdi> before";
     cal.submit(&approve, "").await.has(200, [needed]);
 
-    let tally = "1 of 1 approval from <bdi>finance</bdi>, 0 of 1 approval from <bdi>&#60;audit&#62;</bdi>";
+    let tally = "1 of 1 approval from <bdi dir=\"ltr\">finance</bdi>, \
+                 0 of 1 approval from <bdi dir=\"ltr\">&#60;audit&#62;</bdi>";
     fay.get("").await.has(200, [tally, "Needs your vote"]);
     fay.get(&page).await.has(200, [tally, "deciding vote"]).lacks("<audit>");
     fay.get(&format!("calls/{}", fay.only("calls").await)).await.has(200, [tally]);

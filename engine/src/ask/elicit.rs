@@ -158,8 +158,8 @@ impl<T> Elicit<T> {
     /// Gives the question its own deadline, sooner or later than the tool's [time to live](crate::Tool::ttl). A
     /// [review](Self::reviewed_by) takes votes for this long.
     ///
-    /// The outcome is then [`TimedOut`](crate::Outcome::TimedOut) in a task, and for a legacy client. Any other call has
-    /// no request in which to go on, so it ends.
+    /// The outcome is then [`TimedOut`](crate::Outcome::TimedOut) in a task, and for a legacy client. Any other call
+    /// has no request in which to go on, so it ends.
     ///
     /// ```
     /// # use std::time::Duration;

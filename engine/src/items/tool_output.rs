@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::Returned;
 use crate::{content::Content, error::Result, handler::schema_for, json::RawJson, schema::portable_output};
 
-const NOT_JSON: &str = "The tool ran, but its result is not JSON, which is the server's fault. Whatever it did has been \
-                        done, and calling it again would repeat that.";
+const NOT_JSON: &str = "The tool ran, but its result is not JSON, which is the server's fault. Whatever it did has \
+                        been done, and calling it again would repeat that.";
 
 /// Typed output: structured content with its schema, and the same JSON as text.
 ///

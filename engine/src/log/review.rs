@@ -115,8 +115,8 @@ impl Review {
         self.decision == Decision::Open && (rejects || !self.votes.iter().any(|vote| is_voter(&vote.user)))
     }
 
-    /// Finds an approval a place in one of its voter's groups, moving others to their other groups if that makes room. So
-    /// the order of the votes does not matter. `tried` marks the groups that this search has been through.
+    /// Finds an approval a place in one of its voter's groups, moving others to their other groups if that makes room.
+    /// So the order of the votes does not matter. `tried` marks the groups that this search has been through.
     fn seat(&mut self, vote: usize, tried: &mut [bool]) -> bool {
         for group in self.votes[vote].groups.clone() {
             if tried.get_mut(group).is_none_or(|tried| std::mem::replace(tried, true)) {

@@ -214,8 +214,8 @@ impl CallDetails {
         &self.questions
     }
 
-    /// The recorded steps, oldest first. Unless the tool is resumable or has undos, a round records its steps only when it
-    /// ends.
+    /// The recorded steps, oldest first. Unless the tool is resumable or has undos, a round records its steps only when
+    /// it ends.
     pub fn steps(&self) -> &[StepSummary] {
         &self.steps
     }

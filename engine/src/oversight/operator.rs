@@ -125,8 +125,8 @@ impl Operator {
     }
 
     /// [Settles](Self::settle) a call, and has its successful steps [undone](crate::Tool::undo), if it
-    /// [can be](CallDetails::can_be_undone). A step whose outcome is unknown has no value to be undone with, so that one is
-    /// yours to see to. If an undo keeps failing, the call's outcome is unknown again.
+    /// [can be](CallDetails::can_be_undone). A step whose outcome is unknown has no value to be undone with, so that
+    /// one is yours to see to. If an undo keeps failing, the call's outcome is unknown again.
     pub async fn settle_and_undo(&self, id: &str, note: &str) -> Result<Call, OperatorError> {
         self.intervene(id, clean("note", note)?, |by, note| Input::Settle { by, note, undoes: true }).await
     }

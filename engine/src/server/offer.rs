@@ -107,8 +107,8 @@ impl Offer<'_> {
         Ok((endpoint, Arc::new(subject)))
     }
 
-    /// The item in a call's own revision if this replica has that, and otherwise as it is. The caller needs the scopes of
-    /// both, so that one which the newest has added holds for the calls that were waiting.
+    /// The item in a call's own revision if this replica has that, and otherwise as it is. The caller needs the scopes
+    /// of both, so that one which the newest has added holds for the calls that were waiting.
     pub(super) fn in_revision(
         self,
         newest: Arc<Endpoint>,

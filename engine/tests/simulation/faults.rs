@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc, OnceLock, Weak,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -142,6 +142,7 @@ pub struct Process {
     paused_until: Mutex<Instant>,
     /// The primary that it last used, in each shard.
     pub primaries: [AtomicUsize; MOST_SHARDS],
+    pub has_searched: AtomicBool,
 }
 
 impl Host {
@@ -153,6 +154,7 @@ impl Host {
             killed: CancellationToken::new(),
             paused_until: Instant::now().into(),
             primaries: Default::default(),
+            has_searched: false.into(),
         });
         let observed = Arc::downgrade(world);
         let (rounds, tasks) = if world.weather.crowded { (1, 1) } else { (100, usize::MAX) };

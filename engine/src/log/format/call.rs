@@ -75,7 +75,8 @@ pub enum CallEvent {
     StepFaulted { name: String, fault: StepFault, error: StoredError },
     /// Any attempt may write it, while the review is open.
     Voted { review: u64, vote: Vote },
-    /// Comes just before the event that closes a round. It has the round's sleeps and events, or its questions' deadlines.
+    /// Comes just before the event that closes a round. It has the round's sleeps and events, or its questions'
+    /// deadlines.
     Waits(Vec<Wait>),
     /// The time of a sleep or an event is over. Any attempt may write it.
     WaitOver { name: String },

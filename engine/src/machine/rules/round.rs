@@ -83,8 +83,8 @@ impl Rules<'_> {
         }
     }
 
-    /// Whether a round's late outcome replaces the one that its call was ended with. Steps that have undos stay with the
-    /// operators unless the round succeeded, and no success counts once undos have begun.
+    /// Whether a round's late outcome replaces the one that its call was ended with. Steps that have undos stay with
+    /// the operators unless the round succeeded, and no success counts once undos have begun.
     fn takes_late(&self, outcome: CallOutcome) -> bool {
         let Undos { pending, undone, state, .. } = &self.log.undos;
         let is_untouched = undone.is_empty() && *state == UndoState::NotOwed && !self.log.undos.is_asked;

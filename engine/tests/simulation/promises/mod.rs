@@ -312,7 +312,8 @@ impl Call<'_> {
             ensure!(self.script.notices_repeats && is_founded, "{warning:?} was false");
             return Ok(());
         }
-        // An effect of an earlier call that was answered first, has not expired, never came to an end, and was not undone.
+        // An effect of an earlier call that was answered first, has not expired, never came to an end, and was not
+        // undone.
         let is_unreported = |effect: &&Effect| {
             is_sibling(effect.call)
                 && effect.tick < opening.request

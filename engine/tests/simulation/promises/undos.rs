@@ -130,6 +130,8 @@ impl Call<'_> {
     fn nothing_is_owed_in_the_end(&self) -> Verdict {
         let owed = match self.record.last_seen(self.index) {
             _ if self.is_split() => None,
+            // The store may have lost a step's value, which leaves that step to the operator.
+            Some(seen) if self.has_failed_over && seen.call().outcome() == Some(CallOutcome::Settled) => None,
             Some(seen) => self.record.undo_owed(self.index, seen.call(), self.script),
             // A store that forgets can lose the whole call.
             None if self.has_failed_over => None,
