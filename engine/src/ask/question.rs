@@ -139,7 +139,7 @@ impl Question {
     }
 
     /// The request for the client, with `remark` after the message and `valid` filled in.
-    /// `None` where the version cannot show the form.
+    /// `None` where the version cannot show another server's question.
     pub fn request(
         &self,
         version: ProtocolVersion,
@@ -151,7 +151,7 @@ impl Question {
         let request = match &self.kind {
             QuestionKind::Form { form, .. } | QuestionKind::Confirmation(Confirmation { form, .. }) => {
                 let form = if valid.is_empty() { form } else { &form.keeping(valid) };
-                return Ok(form.schema(version).cloned().map(|schema| InputRequest::Form { message, schema }));
+                return Ok(Some(InputRequest::Form { message, schema: form.schema(version).clone() }));
             }
             QuestionKind::Url(url) => {
                 let url = url(url_id);

@@ -67,7 +67,7 @@ impl InputRequest {
         }
         // The answer to another server's question goes back to it unchanged, and it would not know the checkboxes.
         let form = Form::from_schema(&params["requestedSchema"]).ok()?.without_multi_selects()?;
-        let schema = form.schema(version)?.clone();
+        let schema = form.schema(version).clone();
         Some(Self::Form { message: params["message"].as_str()?.into(), schema })
     }
 }

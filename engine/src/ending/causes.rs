@@ -5,7 +5,7 @@ use std::fmt;
 use rmcp::model::ErrorCode;
 use serde_json::json;
 
-use super::{Cause, Interruption, NoRoom, steps::list};
+use super::{Cause, Interruption, NoRoom, Ran, steps::list};
 use crate::{
     error::Failure,
     item::Item,
@@ -15,6 +15,11 @@ use crate::{
 };
 
 impl Cause {
+    /// Whether a task's client is told `cancelled`, which it is only if the task is known not to have succeeded.
+    pub fn cancels_after(&self, ran: &Ran) -> bool {
+        matches!((self, ran), (Self::TaskCancelled { .. }, Ran::Nothing | Ran::Steps { .. }))
+    }
+
     /// Words the cause alone, without what had run or any advice. A step or a read that the cause stops gets this as
     /// its error.
     pub fn describe(&self, item: &Item, version: ProtocolVersion) -> Failure {

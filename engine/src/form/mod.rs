@@ -204,9 +204,9 @@ impl Form {
     }
 
     /// What a client of this version is sent.
-    pub fn schema(&self, version: ProtocolVersion) -> Option<&Arc<RawValue>> {
+    pub fn schema(&self, version: ProtocolVersion) -> &Arc<RawValue> {
         let simple = is_simple(version);
-        Some(self.lowered[usize::from(simple)].get_or_init(|| lower::schema(&self.fields, simple).into()))
+        self.lowered[usize::from(simple)].get_or_init(|| lower::schema(&self.fields, simple).into())
     }
 }
 

@@ -120,7 +120,7 @@ pub async fn let_every_undo_run(world: &Arc<World>) {
 
 /// It only lists the calls until then, since a look at one of them would do what the wakers have to.
 async fn wait_for_undos(world: &Arc<World>) {
-    let deadline = Instant::now() + UNDONE_WITHIN;
+    let (deadline, mut was_quiet) = (Instant::now() + UNDONE_WITHIN, false);
     loop {
         // An undo that is not owed gets its time to show too.
         sleep(LEASE * 2).await;
@@ -131,7 +131,9 @@ async fn wait_for_undos(world: &Arc<World>) {
             let index = record.call_with_id(call.id()).expect("its guard has run");
             record.undo_owed(index, call, &world.scripts[record.calls[index].1]).is_some()
         };
-        if !page.items().iter().any(owes) || deadline < Instant::now() {
+        // One listing can miss a call that is just going to the operators.
+        let is_quiet = !page.items().iter().any(owes);
+        if (std::mem::replace(&mut was_quiet, is_quiet) && is_quiet) || deadline < Instant::now() {
             let mut last = Vec::new();
             for call in page.items() {
                 last.extend(operator.call(call.id()).await);
@@ -159,7 +161,7 @@ fn needs_a_runner(world: &World, index: usize, details: &CallDetails) -> bool {
     let record = world.record.lock();
     let waits_for_someone = waits_for_someone || record.awaits_a_sender(index);
     let is_cancelled = record.events.iter().any(|(of, _, event)| *of == Some(index) && event == "TaskCancelled");
-    let is_final = details.history().last().is_some_and(|last| last.text().contains("will not be taken over"));
+    let is_final = details.history().iter().any(|it| it.text().contains("will not be taken over"));
     let can_be_taken_over = call.state() == CallState::Interrupted && !is_final;
     call.is_task() && (call.state() == CallState::Waiting || can_be_taken_over) && !waits_for_someone && !is_cancelled
 }

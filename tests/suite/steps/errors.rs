@@ -201,3 +201,15 @@ async fn an_unknown_outcome_outside_any_step_reaches_the_operators_however_the_t
         assert_eq!(outcome(&fleet).await, Some(CallOutcome::Unknown));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_task_whose_step_may_have_taken_effect_is_not_called_cancelled() {
+    let backend = Backend::memory();
+    let fleet = backend.with_tool(|| Tool::new("charge", charge).task());
+    let asked = fleet.client(MODERN).with_tasks().begin("charge", script("timeout timeout", "passes")).await;
+    let running = asked.follow().await.answer([Answer::yes()]).await;
+    tokio::time::sleep(SECOND / 2).await;
+    let ended = running.cancel_task().await;
+    assert_ne!(ended.status(), Some("cancelled"));
+    assert_has(ended.failure(), &["was cancelled", "outcome is unknown"]);
+}

@@ -179,3 +179,19 @@ async fn a_step_whose_value_was_lost_cannot_be_undone_and_goes_to_an_operator() 
     );
     assert_eq!((tries(&backend.world).0, outcome(&fleet).await), (0, Some(CallOutcome::Unknown)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_ending_that_cannot_be_recorded_does_not_hide_an_effect_outside_the_steps() {
+    let backend = Backend::memory();
+    let handler = |State(world): State<World>, ctx: Context| async move {
+        ctx.confirm("approval", "Mail?").await?;
+        tokio::time::sleep(SECOND).await;
+        world.act("mail").await
+    };
+    let fleet = backend.with_tool(|| Tool::new("t", handler).undo("step", || async { Ok(()) }));
+    let running = in_background(&fleet.client(MODERN).begin("t", none()).await, Answer::yes());
+    tokio::time::sleep(SECOND / 2).await;
+    fleet.fail_store();
+    assert_has(running.await.unwrap().failure(), &["could not be recorded", "outcome is unknown"]);
+    assert_eq!(backend.world.effects(), ["mail"]);
+}

@@ -158,8 +158,7 @@ impl Rules<'_> {
 
     fn end_after(&self, first: Decision, cause: Cause, ran: Ran) -> Decision {
         let summary = &self.call.summary;
-        // A task is `cancelled` to its client only if it is known not to have succeeded.
-        let is_cancelled = matches!((&cause, &ran), (Cause::TaskCancelled { .. }, Ran::Nothing | Ran::Steps { .. }));
+        let is_cancelled = cause.cancels_after(&ran);
         let outcome = outcome_of(Some(&cause), ran.is_known());
         let kept_for = if matches!(cause, Cause::Abandoned) { 0 } else { summary.ttl_ms };
         let subject = &Subject::bare(Terms::of_stored(summary).into(), summary.name.clone());

@@ -179,9 +179,9 @@ impl Runner {
             let is_known = if is_returned { !has_unknown_steps } else { self.ran().is_known() };
             return (reply, outcome_of(refusal.as_ref(), is_known), false, is_returned);
         };
-        let (outcome, is_cancelled) =
-            (outcome_of(Some(&cause), self.ran().is_known()), matches!(cause, Cause::TaskCancelled { .. }));
-        let mut ending = job.tell(Some(&round.id), cause, self.ran());
+        let ran = self.ran();
+        let (outcome, is_cancelled) = (outcome_of(Some(&cause), ran.is_known()), cause.cancels_after(&ran));
+        let mut ending = job.tell(Some(&round.id), cause, ran);
         // The handler's own failure follows, since it may say how far it had come.
         match (&mut ending, reply) {
             _ if is_returned && !job.subject.terms.keeps_result => {}
@@ -268,6 +268,10 @@ impl Runner {
             }
             (false, _) if becomes_task => (Cause::TaskNotStored(trouble(error)), self.ran()),
             (false, Some(_)) => (Cause::QuestionNotStored(trouble(error)), self.ran()),
+            // Only a resumable tool has all its effects in steps.
+            (_, Some(OwnedNews::Ended(..))) if !job.subject.terms.resumable => {
+                (Cause::RoundNotRecorded(trouble(error)), Ran::Unknown)
+            }
             _ => (Cause::RoundNotRecorded(trouble(error)), self.ran()),
         };
         if !self.holds_lease {

@@ -98,7 +98,7 @@ fn reply_suits_its_request(world: &World, record: &Record, exchange: &Exchange) 
         .steps
         .errors_given
         .iter()
-        .any(|error| Some(error.call) == record.call_of(exchange) && error.ending == Ending::Unknown);
+        .any(|error| record.calls[error.call].1 == exchange.tool && error.ending == Ending::Unknown);
     ensure!(!is_trouble || is_of_a_step || !world.weather.is_calm(), "with no fault, a client heard {text:?}");
     Ok(())
 }
@@ -233,13 +233,17 @@ impl Call<'_> {
             // It says nothing of what a task has done, and ends nothing.
             Heard::Error(_) if exchange.task.is_some() => return Ok(()),
             // A handler's `Ok` is passed on as it is.
-            Heard::ToolError(text) if text.starts_with(SOLD_OUT) => return Ok(()),
+            Heard::ToolError(text) if text.contains(SOLD_OUT) => return Ok(()),
             // So is a step's error that the handler passes on.
             Heard::ToolError(text) if text.starts_with(DECLINED) || text.starts_with(BUSY) => return Ok(()),
             // The operator's note stands in for the engine's account.
             Heard::ToolError(text) if text.contains("An operator has settled") => return Ok(()),
             // The handler's own words stand alone if the store hides the reason why it was told to stop.
-            Heard::ToolError(text) if text == "Stopped." && !self.world.weather.is_store_dependable() => return Ok(()),
+            Heard::ToolError(text)
+                if without_undos(text) == "Stopped." && !self.world.weather.is_store_dependable() =>
+            {
+                return Ok(());
+            }
             Heard::ToolError(text) | Heard::Cancelled(text) | Heard::Error(text) => text,
             _ => return Ok(()),
         };

@@ -60,8 +60,8 @@ impl Call<'_> {
         let last = self.tries_of(step, *tick).next_back().and_then(|last| last.ended).map(|(_, ending)| ending);
         let is_true = match ending {
             _ if !has_one_history => true,
-            // A try can be recorded as started, and its replica die before it has made it.
-            Ending::Unknown => self.is_unknown_step(step, *tick) || self.takeovers() > 0,
+            // A try can be recorded as started, and then be dropped, or its replica die, before it is made.
+            Ending::Unknown => self.is_unknown_step(step, *tick) || self.takeovers() > 0 || step.starts_with("hurried"),
             _ => !self.is_unknown_step(step, *tick) && last == Some(*ending),
         };
         ensure!(is_true, "the error of {step} was {ending:?}, which its tries were not");

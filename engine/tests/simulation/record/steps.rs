@@ -117,7 +117,7 @@ impl Record {
         use CallOutcome::*;
         let mut left = self.steps_not_undone(call, script);
         let owed = match listed.outcome()? {
-            Failed if self.returned_failures.iter().any(|(of, _)| *of == call) => None,
+            Failed | Cancelled | Revoked if self.returned_failures.iter().any(|(of, _)| *of == call) => None,
             Failed | Refused | Cancelled | Revoked | Abandoned => left.next(),
             // A step whose value was never recorded is the operator's to see to.
             Settled if self.oversight.settlements_of(call).all(|it| it.undoes) => {
