@@ -233,7 +233,7 @@ impl Call<'_> {
             // It says nothing of what a task has done, and ends nothing.
             Heard::Error(_) if exchange.task.is_some() => return Ok(()),
             // A handler's `Ok` is passed on as it is.
-            Heard::ToolError(text) if text.contains(SOLD_OUT) => return Ok(()),
+            Heard::ToolError(text) | Heard::Cancelled(text) if text.contains(SOLD_OUT) => return Ok(()),
             // So is a step's error that the handler passes on.
             Heard::ToolError(text) if text.starts_with(DECLINED) || text.starts_with(BUSY) => return Ok(()),
             // The operator's note stands in for the engine's account.
@@ -254,7 +254,7 @@ impl Call<'_> {
         ensure!(are_true, "a step that had not run was named in {text:?}");
         let is_the_end = matches!(exchange.heard, Heard::ToolError(_)) || !text.contains("same requestState");
         // An ending that the store has lost says nothing of a history that went on after a new yes or a takeover.
-        let has_other_history = self.has_failed_over && self.runs_allowed() > 1;
+        let has_other_history = self.is_split() || (self.has_failed_over && self.runs_allowed() > 1);
         if is_the_end && !has_other_history && !is_unknown(text) && !text.contains("already ran") {
             let is_named = |effect: &&Effect| finished.iter().chain(&started).any(|step| *step == effect.name);
             // An error that does not end the call speaks for its own request, since a repeat can take the call further.
@@ -263,6 +263,8 @@ impl Call<'_> {
             // A call whose storing was never confirmed can be started or taken over by a repeat.
             let can_be_continued = self.script.can_be_task() || self.takeovers() > 0;
             let may_go_on = may_go_on || (can_be_continued && text.contains("Try again later"));
+            // So can one whose round was recorded as a task only after its client had been told that it was not.
+            let may_go_on = may_go_on || (self.script.can_be_task() && text.contains("could not be recorded"));
             // But the waker needs no repeat, so a client that is not told of its task must be told that it may run.
             let is_repeated = self.exchanges.iter().any(|other| other.request > exchange.request)
                 || self.event(self.index, "Repeated").is_some();

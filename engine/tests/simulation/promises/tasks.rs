@@ -78,6 +78,7 @@ impl Call<'_> {
                 && own.at < effect.at + TTL / 2
                 && has_not("Finished")
                 && has_not("TaskCancelled")
+                && has_not("Settled")
         };
         let must_join = self.script.is_task && self.script.notices_repeats && self.world.weather.is_store_dependable();
         let open = self.record.effects.iter().find(is_of_open_task).filter(|_| must_join);

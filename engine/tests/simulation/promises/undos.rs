@@ -101,7 +101,8 @@ impl Call<'_> {
         if self.was_asked_for(undo) || self.is_split() {
             return Ok(());
         }
-        let is_doubted = self.event(self.index, "InDoubt").is_some_and(|tick| tick < undo.tick);
+        // A second failover can bring back a history whose undos had begun before the doubt.
+        let is_doubted = self.event(self.index, "InDoubt").is_some_and(|tick| self.undos().all(|it| tick < it.tick));
         ensure!(!is_doubted, "{} was undone after a doubt", undo.step);
         let unknown = self.effects.iter().find(|effect| self.is_unknown_step(&effect.name, undo.tick));
         unknown.map_or(Ok(()), |step| Err(format!("{} was undone although {} was unknown", undo.step, step.name)))
