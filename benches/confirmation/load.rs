@@ -27,6 +27,11 @@ fn distinct_arguments() -> String {
     format!(r#"{{"id":"bench{}"}}"#, CALLS.fetch_add(1, Relaxed))
 }
 
+/// `more` is further members.
+fn distinct_arguments_with(more: &str) -> String {
+    format!("{{{more},{}", &distinct_arguments()[1..])
+}
+
 impl Load {
     pub fn new(address: SocketAddr) -> Self {
         // Python's server closes a connection that has been idle for 5 seconds, which can be just when
@@ -120,6 +125,29 @@ impl Load {
     pub async fn long(&self, count: usize, questions: usize) -> Result<Vec<f64>> {
         Self::repeat(count, async |_| self.call("long", &format!(r#"{{"questions":{questions}}}"#), questions).await)
             .await
+    }
+
+    /// Makes calls that ask nothing, and whose text must have `expected` in it.
+    pub async fn work(&self, count: usize, tool: &str, more: &str, expected: &str) -> Result<Vec<f64>> {
+        let call = async |_| -> Result<()> {
+            let result = self.round(tool, &distinct_arguments_with(more), "").await?;
+            let is_right = result["content"].to_string().contains(expected);
+            if is_right { Ok(()) } else { Err(format!("wrong result: {result}").into()) }
+        };
+        Self::repeat(count, call).await
+    }
+
+    pub async fn leave_sleeping(&self, count: usize, tool: &str, more: &str) -> Result<()> {
+        let start = async |_| -> Result<()> {
+            let params = format!(r#""name":"{tool}","arguments":{}"#, distinct_arguments_with(more));
+            let mut task = Self::result(self.request("tools/call", tool, &params, TASKS)).await?;
+            while !task["statusMessage"].as_str().is_some_and(|message| message.contains("sleep")) {
+                let id = task["taskId"].as_str().filter(|_| task["status"] == "working");
+                task = Self::result(self.get(id.ok_or_else(|| format!("not working: {task}"))?)).await?;
+            }
+            Ok(())
+        };
+        Self::repeat(count, start).await.map(drop)
     }
 
     pub async fn leave_waiting(&self, count: usize) -> Result<()> {

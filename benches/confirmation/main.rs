@@ -9,6 +9,7 @@ mod measures;
 mod process;
 mod proxy;
 mod server;
+mod steps;
 mod stores;
 mod tasks;
 
@@ -32,6 +33,8 @@ enum Role {
     Compare,
     /// Only measure tasks
     Tasks,
+    /// Only measure retries, undos, sleeps and events
+    Steps,
     /// Only measure a reviewer's inbox
     Inbox,
     /// Only measure what a confirmation costs the stores
@@ -72,6 +75,7 @@ fn main() -> Result<()> {
             Some(Role::Load { address, count, .. }) => load::Load::new(address).confirm(count).await.map(drop),
             Some(Role::Compare) => measures::compare().await,
             Some(Role::Tasks) => measure_tasks().await,
+            Some(Role::Steps) => measure_steps().await,
             Some(Role::Inbox) => inbox::opening().await,
             Some(Role::Stores) => measure_stores().await,
             Some(Role::Proxy) => proxy::allowed_calls().await,
@@ -81,6 +85,7 @@ fn main() -> Result<()> {
                 measures::waiting_legacy().await?;
                 measures::long_calls().await?;
                 measure_tasks().await?;
+                measure_steps().await?;
                 inbox::opening().await?;
                 measure_stores().await?;
                 proxy::allowed_calls().await
@@ -92,6 +97,11 @@ fn main() -> Result<()> {
 async fn measure_tasks() -> Result<()> {
     tasks::polls().await?;
     tasks::waiting().await
+}
+
+async fn measure_steps() -> Result<()> {
+    steps::costs().await?;
+    steps::sleeping().await
 }
 
 async fn measure_stores() -> Result<()> {

@@ -57,7 +57,9 @@ async fn endless(
 }
 
 pub fn builder(has_run_its_steps: CancellationToken) -> ServerBuilder {
-    Server::builder("bench", "1.0")
+    crate::steps::tools()
+        .into_iter()
+        .fold(Server::builder("bench", "1.0"), ServerBuilder::tool)
         .state(has_run_its_steps)
         .tool(Tool::new("delete_records", delete_records).resolver("approval", approval))
         .tool(Tool::new("read", |_: Args<Records>| async { "deleted 10" }).read_only(true))
