@@ -59,7 +59,7 @@ async fn a_scope_that_the_newest_revision_adds_holds_for_a_waiting_call() {
     let fleet = serving(&backend, &["1"]);
     let asked = fleet.client(MODERN).on(0).begin("t", none()).await;
     fleet.server(0).add_tool(revision("2").scope("admin")).await.unwrap();
-    assert_has(&asked.answer([Answer::yes()]).await.fault().unwrap().to_string(), &["403", "`admin`"]);
+    assert_has(asked.answer([Answer::yes()]).await.fault().unwrap().to_string(), &["403", "`admin`"]);
 }
 
 #[tokio::test(start_paused = true)]

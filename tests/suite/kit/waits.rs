@@ -32,7 +32,7 @@ async fn a_script_delivers_events_or_lets_them_time_out_and_passes_through_sleep
     for (client, n) in clients.into_iter().chain([fleet.client(MODERN).with_tasks()]).zip(0..) {
         let call = client.call("t", json!({ "n": n }), [Answer::yes(), Answer::event("v7")]).await;
         assert_eq!(call.text(), "v7");
-        assert_has(&client.transcript(), &["event built", "delivered: \"v7\"", "sleep soak", "time passes"]);
+        assert_has(client.transcript(), &["event built", "delivered: \"v7\"", "sleep soak", "time passes"]);
         let call = client.call("t", json!({ "late": n }), [Answer::yes(), Answer::silent()]).await;
         assert_eq!(call.text(), "No image");
     }

@@ -2,6 +2,13 @@
 
 use super::*;
 
+type Asking<Q> = fn(u64) -> Q;
+
+async fn leave_rows(world: &World, rows: u64) -> Result<()> {
+    world.set_rows(rows);
+    Ok(())
+}
+
 /// Asks in the way that it is given, with the price as it is in this round.
 async fn sell(world: &World, ctx: &Context, question: impl FnOnce(u64) -> Elicit<Confirmed>) -> Result<String> {
     let cents = world.rows();
@@ -82,17 +89,17 @@ async fn a_grant_for_one_key_does_not_cover_another_after_a_step() {
 async fn facts_a_memo_and_a_resolver_keep_what_was_approved_and_are_not_asked_again() {
     let with_facts = |State(world): State<World>, ctx: Context| async move {
         let approved = ctx.ask("approval", Elicit::confirm_facts(format!("{}?", world.rows()), world.rows())).await?;
-        ctx.step("empty", |_| async { Ok(world.set_rows(0)) }).await?;
+        ctx.step("empty", |_| leave_rows(&world, 0)).await?;
         Ok(format!("{}{}", ctx.elicit::<String>("note", "?").await?, approved.facts()))
     };
     let with_memo = |State(world): State<World>, ctx: Context| async move {
         let rows = ctx.memo("rows", || async { Ok(world.rows()) }).await?;
         ctx.confirm("approval", format!("{rows}?")).await?;
-        ctx.step("empty", |_| async { Ok(world.set_rows(0)) }).await?;
+        ctx.step("empty", |_| leave_rows(&world, 0)).await?;
         Ok(format!("{}{rows}", ctx.elicit::<String>("note", "?").await?))
     };
     let with_resolver = |_: Resolve<Confirmed>, State(world): State<World>, ctx: Context| async move {
-        ctx.step("halve", |_| async { Ok(world.set_rows(5)) }).await?;
+        ctx.step("halve", |_| leave_rows(&world, 5)).await?;
         Ok(ctx.elicit::<String>("note", "?").await? + "10")
     };
     let backend = Backend::memory();
@@ -108,7 +115,7 @@ async fn facts_a_memo_and_a_resolver_keep_what_was_approved_and_are_not_asked_ag
 async fn a_question_that_keeps_changing_says_what_changed() {
     let long = |rows| Elicit::confirm(format!("{} Delete {rows} rows?", "Careful. ".repeat(100))).max_changes(1);
     let pinned = |rows| Elicit::confirm("Delete them?").pinned_to(rows).max_changes(1);
-    let cases: [(fn(u64) -> _, &[&str]); 2] =
+    let cases: [(Asking<_>, &[&str]); 2] =
         [(long, &["Delete 11 rows?\", and is now", "Delete 12 rows?"]), (pinned, &["Its text is the same"])];
     for (question, expected) in cases {
         let backend = Backend::memory();
