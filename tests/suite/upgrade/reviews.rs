@@ -39,13 +39,16 @@ pub async fn an_open_review_keeps_its_id_its_vote_and_its_deadline(before: Befor
     let (site, new) = before.upgrade().await;
 
     let listed = in_inbox(new, "open").await.unwrap();
-    for field in ["id", "call", "message", "opened_at"] {
+    for field in ["id", "call", "message"] {
         assert_eq!(listed[field], review[field]);
     }
     assert_eq!(listed["approved_by"], json!(["bea"]));
-    // Format 1 has the deadline only as a key's time left, so the two need not agree to the millisecond.
-    let [old, now] = [&review, &listed].map(|it| it["expires_at"].as_str().unwrap().parse::<Timestamp>().unwrap());
-    assert!(now.duration_since(old).unsigned_abs() < SHORT_LEASE, "{old} has become {now}");
+    // Format 1 has the deadline only as a key's time left, and the opening is dated from that. So neither need agree
+    // to the millisecond.
+    for field in ["opened_at", "expires_at"] {
+        let [old, now] = [&review, &listed].map(|it| it[field].as_str().unwrap().parse::<Timestamp>().unwrap());
+        assert!(now.duration_since(old).unsigned_abs() < SHORT_LEASE, "{field}: {old} has become {now}");
+    }
 
     assert_eq!(new.act("bea", "reviews", &review, "approve", none()).await, 409);
     approve(new, "cal", &review).await;
