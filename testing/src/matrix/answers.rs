@@ -50,20 +50,16 @@ impl<'a> Play<'a> {
             let may_recur = self.twisted && (twist.gap().is_some() || matches!(twist, Twist::FailOver(..)));
             return known.get(self.seen.askings(name).count()).or(may_recur.then_some(last))?.answer.clone();
         }
+        let next = script.get(self.seen.questions.len());
         // Reviews and events are counted apart, since a client with no capability has been asked no question.
         let is_of_its_kind = match kind {
             Kind::Review => Answer::is_for_a_review,
-            Kind::Event => Answer::is_for_an_event,
-            _ => return script.get(self.seen.questions.len()).cloned(),
+            // A script lets an event time out with silence.
+            Kind::Event if next != Some(&Answer::silent()) => Answer::is_for_an_event,
+            _ => return next.cloned(),
         };
         let earlier = self.seen.questions.iter().filter(|asked| asked.kind == kind).count();
-        let next = script.iter().filter(|answer| is_of_its_kind(answer)).nth(earlier).cloned();
-        // A script may let an event time out.
-        script
-            .get(self.seen.questions.len())
-            .filter(|answer| kind == Kind::Event && **answer == Answer::silent())
-            .cloned()
-            .or(next)
+        script.iter().filter(|answer| is_of_its_kind(answer)).nth(earlier).cloned()
     }
 
     /// Notes a question, review or event, and returns its index and the script's answer to it.

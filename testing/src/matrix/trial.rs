@@ -93,8 +93,8 @@ impl Trial<'_> {
             Play { matrix, trial: self, fleet: &fleet, client: &client, seen, refusal: Refusal::None, twisted: false };
         let stage = Stage { effects: &effects, in_gap };
         let end = tokio::select! {
-        end = play.run(&stage) => end,
-        never = watching.then(|_| pending()) => never,
+            end = play.run(&stage) => end,
+            never = watching.then(|_| pending()) => never,
         };
         play.note_trace();
         let (verdict, detail) = match end {

@@ -46,6 +46,7 @@ impl FleetState {
     async fn approach(&self, mut left: Duration, stuck: &mut HashSet<String>) {
         while !left.is_zero() {
             let next = self.do_what_is_due(stuck).await.map(|next| next.max(WAKERS_DELAY));
+            // The last jump takes any small rest, so that a call which is due at the end is not left to a waker.
             let jump = next.filter(|next| *next + WAKERS_DELAY <= left).unwrap_or(left);
             self.skip(jump);
             left -= jump;

@@ -116,15 +116,20 @@ async fn a_failure_after_an_interrupted_try_does_not_show_that_nothing_happened(
     assert_has(asked.answer([Answer::yes()]).await.failure(), &["whose outcome is unknown: `charge`"]);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_revocation_ends_the_tries() {
-    let backend = Backend::memory();
+/// How a call ends that is revoked in the pause after its step's first try.
+async fn revoked_between_tries(backend: &Backend, tries: &str) -> Round {
     let fleet = backend.with_tool(|| Tool::new("charge", charge));
-    let asked = fleet.client(MODERN).begin("charge", script("busy busy busy", "passes")).await;
+    let asked = fleet.client(MODERN).begin("charge", script(tries, "passes")).await;
     let running = in_background(&asked, Answer::yes());
     tokio::time::sleep(SECOND / 2).await;
     on_call(&fleet, 1).revoke(details(&fleet).await.call().id(), "Stop").await.unwrap();
-    assert_has(running.await.unwrap().failure(), &["revoked"]);
+    running.await.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revocation_ends_the_tries() {
+    let backend = Backend::memory();
+    assert_has(revoked_between_tries(&backend, "busy busy busy").await.failure(), &["revoked"]);
     assert_eq!(backend.world.effects().len(), 1);
 }
 
@@ -180,13 +185,7 @@ async fn an_error_over_the_limit_is_cut_and_keeps_its_kind() {
 
 #[tokio::test(start_paused = true)]
 async fn a_revoked_call_with_an_unknown_step_says_once_what_had_run() {
-    let backend = Backend::memory();
-    let fleet = backend.with_tool(|| Tool::new("charge", charge));
-    let asked = fleet.client(MODERN).begin("charge", script("timeout timeout", "passes")).await;
-    let running = in_background(&asked, Answer::yes());
-    tokio::time::sleep(SECOND / 2).await;
-    on_call(&fleet, 1).revoke(details(&fleet).await.call().id(), "Stop").await.unwrap();
-    let ended = running.await.unwrap();
+    let ended = revoked_between_tries(&Backend::memory(), "timeout timeout").await;
     assert_has(ended.failure(), &["revoked", "The bank did not reply."]);
     assert_eq!(ended.failure().matches("outcome is unknown").count(), 1, "{}", ended.failure());
 }
