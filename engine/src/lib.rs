@@ -83,6 +83,7 @@ pub mod __private {
         items::{Annotations, HeaderArgument},
         protocol::TASKS,
         quote::quote_briefly,
+        timing::in_words,
     };
 
     /// How a transport serves a request: what it says of it, and what it gets back.

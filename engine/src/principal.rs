@@ -55,7 +55,8 @@ impl Principal {
 
     /// Whether this is that user, for the rules that nobody reviews their own call or votes twice. Two applications can
     /// give one person's address in different cases.
-    pub(crate) fn is_person(&self, user: &str) -> bool {
+    #[doc(hidden)]
+    pub fn is_person(&self, user: &str) -> bool {
         self.user == user || (user.contains('@') && self.user.to_lowercase() == user.to_lowercase())
     }
 

@@ -132,6 +132,11 @@ impl Terms {
     }
 }
 
+/// The words of a guard's question, which the arguments follow.
+pub fn may_it_run(target: &str) -> String {
+    format!("Run {}?", quote(target))
+}
+
 /// An item with one request's arguments.
 #[derive(Clone)]
 pub struct Subject {
@@ -169,11 +174,7 @@ impl Subject {
 
     /// The message of a guard that asks whether the call may run.
     pub fn question(&self) -> String {
-        self.show_after(&self.may_it_run())
-    }
-
-    fn may_it_run(&self) -> String {
-        format!("Run {}?", quote(&self.target))
+        self.show_after(&may_it_run(&self.target))
     }
 
     /// The message of the engine's own confirmation, for a call that is in doubt.
@@ -215,7 +216,7 @@ impl Subject {
     /// The message as it would be if the [question](Self::question) in it masked nothing. It is only for fingerprints,
     /// which must not change with what is secret.
     pub fn unmask_question(&self, message: &str) -> String {
-        let unmasked = with_arguments(&self.may_it_run(), &self.arguments_json(), self.extras().as_ref());
+        let unmasked = with_arguments(&may_it_run(&self.target), &self.arguments_json(), self.extras().as_ref());
         message.replace(&self.question(), &unmasked)
     }
 
@@ -226,10 +227,10 @@ impl Subject {
         }
     }
 
-    /// Facts or a form's values as an audit record holds them. Any secrets of the call are masked by name and by value.
+    /// Facts or a form's values as an audit record holds them. Secrets are masked by name, and the call's by value too.
     pub fn scrub(&self, facts: Value) -> Value {
-        let Some(values) = self.secret_values() else { return facts };
-        values.scrub(mask_value(self.terms.secrets.by_name(&facts), facts))
+        let facts = mask_value(self.terms.secrets.by_name(&facts), facts);
+        self.secret_values().into_iter().fold(facts, |facts, values| values.scrub(facts))
     }
 
     pub fn has_secrets(&self) -> bool {

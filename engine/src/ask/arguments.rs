@@ -1,5 +1,7 @@
 //! A call's arguments, as a person is asked about them.
 
+use std::collections::HashSet;
+
 use crate::{
     json::RawJson,
     quote::{escape_invisible, verbatim},
@@ -14,9 +16,29 @@ pub fn with_arguments(question: &str, arguments: &RawJson, extras: Option<&RawJs
     format!("{question}{}{}", lines(arguments), extras.unwrap_or_default())
 }
 
+/// The message without those of the arguments that follow `question` in it as [`with_arguments`] would write them.
+pub fn without_arguments(message: &str, question: &str, arguments: &RawJson) -> String {
+    let Some((before, mut rest)) = message.split_once(question) else { return message.into() };
+    let (mut kept, mut listed) = ([before, question].concat(), HashSet::<_>::from_iter(each(arguments)));
+    while rest.starts_with("\n\"") {
+        let mut ends = rest.match_indices('\n').skip(1).map(|(at, _)| at);
+        let argument;
+        (argument, rest) = rest.split_at(ends.find(|at| !rest[at + 1..].starts_with('│')).unwrap_or(rest.len()));
+        kept += if listed.remove(argument) { "" } else { argument };
+    }
+    kept + rest
+}
+
 /// Nothing is cut. Short arguments come first, since a host may show only the start of a message, and a file's path
 /// must not be behind its content. Keys are sorted, since a retry may send them in another order.
 fn lines(object: &RawJson) -> String {
+    let mut shown = each(object);
+    let is_long = |argument: &str| argument.len() > SHORT || argument[1..].contains('\n');
+    shown.sort_by(|left, right| (is_long(left), left).cmp(&(is_long(right), right)));
+    shown.concat()
+}
+
+fn each(object: &RawJson) -> Vec<String> {
     let show = |(key, value): (String, RawJson)| match value.string() {
         // Text with a carriage return stays on one line, since a block would hide the difference between the two kinds
         // of line end.
@@ -25,10 +47,7 @@ fn lines(object: &RawJson) -> String {
         }
         _ => format!("\n{}: {}", text(&key), on_one_line(&value)),
     };
-    let mut shown: Vec<_> = object.members().iter().map(show).collect();
-    let is_long = |argument: &str| argument.len() > SHORT || argument[1..].contains('\n');
-    shown.sort_by(|left, right| (is_long(left), left).cmp(&(is_long(right), right)));
-    shown.concat()
+    object.members().iter().map(show).collect()
 }
 
 /// As JSON, with each number as it was written, and no escape that is not needed.
@@ -76,6 +95,20 @@ mod tests {
         assert_eq!(
             asked(r#"{"sql": "DROP TABLE a;\n\"safe\": true\n", "t\n": {"b": "\u0044\u202e", "a": "1\r\n2"}}"#),
             "Run \"write\"?\n\"t\\n\": {\"a\": \"1\\r\\n2\", \"b\": \"D\\u{202e}\"}\n\"sql\":\n│ DROP TABLE a;\n│ \"safe\": true"
+        );
+    }
+
+    #[test]
+    fn only_what_the_arguments_show_as_well_is_taken_from_a_message() {
+        let rest = |written: &str, shown: &str| {
+            let message = format!("Careful. {}\n\"a\": 1", asked(written));
+            without_arguments(&message, "Run \"write\"?", &shown.parse().unwrap())
+        };
+        let all = r#"{"a": 1, "file": "x\n\n\"a\": 1\n"}"#;
+        assert_eq!(rest(all, all), "Careful. Run \"write\"?\n\"a\": 1");
+        assert_eq!(
+            rest(r#"{"a": 1, "n": 1.10}"#, r#"{"n": 1.1}"#),
+            "Careful. Run \"write\"?\n\"a\": 1\n\"n\": 1.10\n\"a\": 1"
         );
     }
 

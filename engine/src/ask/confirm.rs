@@ -98,7 +98,7 @@ impl<F> Elicit<Confirmed<F>> {
                 return Err(format!("the key that it offers to remember has more than {LONGEST_KEY} characters"));
             }
             timing::check("offer_to_remember", time)?;
-            confirmation.offer = Some(Remembering { key, time });
+            confirmation.offer = Some(Remembering { key, time, is_in_review: false });
             Ok(())
         })
     }
@@ -106,7 +106,8 @@ impl<F> Elicit<Confirmed<F>> {
     /// Puts it to other people, and not to the client. The call becomes a [task](crate::Tool::task) until they
     /// have decided. The server must [have reviews](crate::ServerBuilder::reviews), and the call a principal.
     ///
-    /// Reviewers type no text and get no offer to remember, and no grant stands in for them.
+    /// Reviewers type no text. They get no offer to remember, and no grant stands in for them, unless they
+    /// [answer for the caller](Reviewers::answering_for_caller).
     ///
     /// ```
     /// # use mrtr::{Confirmed, Elicit, Reviewers};

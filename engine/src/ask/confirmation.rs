@@ -44,13 +44,21 @@ pub struct Confirmation {
 pub struct Remembering {
     pub key: String,
     pub time: Duration,
+    /// Whether it is made in a review. What the client has answered is then not enough for a grant.
+    pub is_in_review: bool,
+}
+
+impl Remembering {
+    pub fn to_stored(&self) -> (String, u64) {
+        (self.key.clone(), milliseconds(self.time))
+    }
 }
 
 /// The refusal comes first and nothing is a default, because some hosts submit a form unseen or
 /// preselect its first choice.
 fn own_form(typed: Option<&str>, offer: Option<&Remembering>) -> Arc<Form> {
     let mut options = vec![json!({"const": "no", "title": "No"}), json!({"const": "yes", "title": "Yes"})];
-    options.extend(offer.map(|Remembering { key, time }| {
+    options.extend(offer.map(|Remembering { key, time, .. }| {
         let title = format!("Yes, and don't ask again about {} for {}", quote(key), in_words(*time));
         json!({"const": REMEMBER, "title": title})
     }));
@@ -71,11 +79,12 @@ impl Confirmation {
         Self { form, own_form, facts, typed: None, fields: None, offer: None, reviewers: None, grant: None }
     }
 
-    /// Rebuilds the form after a change to the confirmation. Reviewers only vote, so a review drops any typed text and
-    /// any offer to remember.
+    /// Rebuilds the form after a change to the confirmation. Reviewers only vote, so a review drops any typed text, and
+    /// any offer to remember unless they answer for the caller.
     pub(super) fn remake(&mut self) -> Result<(), &'static str> {
-        if self.reviewers.is_some() {
-            (self.typed, self.offer) = (None, None);
+        if let Some(reviewers) = &self.reviewers {
+            let offer = self.offer.take().filter(|_| reviewers.answer_for_caller);
+            (self.typed, self.offer) = (None, offer.map(|offer| Remembering { is_in_review: true, ..offer }));
         }
         match (&self.fields, &self.reviewers, &self.offer) {
             (Some(_), Some(_), _) => return Err("it has fields, which reviewers cannot fill in"),
@@ -100,7 +109,8 @@ impl Confirmation {
         if let Some(fields) = &self.fields {
             hasher.part("fields").part(fields.shape);
         }
-        if let Some(Remembering { key, time }) = &self.offer {
+        // A review keeps the offer that it has made.
+        if let Some(Remembering { key, time, is_in_review: false }) = &self.offer {
             hasher.part("offer").part(key).part(milliseconds(*time).to_le_bytes());
         }
         for (group, quorum) in self.reviewers.iter().flat_map(|reviewers| &reviewers.groups) {

@@ -15,7 +15,7 @@ mod sampling;
 
 pub use self::{
     answer::{AnswerJson, Answerable, Completed, Decode, Root, Roots},
-    arguments::with_arguments,
+    arguments::{with_arguments, without_arguments},
     confirmation::{Confirmation, DOUBT, Remembering, chose_no, chose_yes, doubt, doubt_name},
     confirmed::Confirmed,
     elicit::{Elicit, Source},

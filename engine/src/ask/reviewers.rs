@@ -11,12 +11,13 @@
 pub struct Reviewers {
     /// Each group's name, and how many of its members must approve.
     pub(crate) groups: Vec<(String, u32)>,
+    pub(crate) answer_for_caller: bool,
 }
 
 impl Reviewers {
     /// Any one [member](crate::Principal::is_in_group) of this group.
     pub fn group(name: impl Into<String>) -> Self {
-        Self { groups: vec![(name.into(), 1)] }
+        Self { groups: vec![(name.into(), 1)], answer_for_caller: false }
     }
 
     /// Sets how many of the group that was named last must approve. One rejection is final, whatever the quorum.
@@ -28,7 +29,14 @@ impl Reviewers {
     /// Needs these reviewers as well, in the same review. Someone who is in several of its groups counts for one.
     pub fn and(mut self, others: Self) -> Self {
         self.groups.extend(others.groups);
+        self.answer_for_caller &= others.answer_for_caller;
         self
+    }
+
+    /// Says that the reviewer is the person behind the caller, who is asked outside the client. They then get any
+    /// [offer to remember](crate::Elicit::offer_to_remember), and its grant stands in for later reviews.
+    pub fn answering_for_caller(self) -> Self {
+        Self { answer_for_caller: true, ..self }
     }
 
     /// The same reviewers, with each group named once.
@@ -42,6 +50,6 @@ impl Reviewers {
                 None => groups.push((group, quorum)),
             }
         }
-        Ok(Self { groups })
+        Ok(Self { groups, ..self })
     }
 }

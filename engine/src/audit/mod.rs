@@ -10,9 +10,12 @@
 //! # Ok(()) }
 //! ```
 
+mod chain;
 mod json_lines;
 mod record;
 
+#[doc(hidden)]
+pub use self::chain::{Unverified, Verifier};
 pub(crate) use self::record::Details;
 pub use self::{
     json_lines::JsonLines,

@@ -1,18 +1,24 @@
 use std::time::SystemTime;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::json::{self, SHORTEST, shortened, shortened_arguments};
+
+/// The most bytes of a record that precedes no run. With the fields of a file's chain, its line is within 16 KiB.
+const LONGEST: usize = (16 << 10) - 256;
 
 /// One line of the audit trail. It serializes as a JSON object whose keys are the names of these methods. Absent values
 /// are left out, except that `call`, `user` and `by` are always written.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub(crate) id: String,
-    #[serde(serialize_with = "rfc_3339")]
+    #[serde(with = "rfc_3339")]
     pub(crate) time: SystemTime,
     pub(crate) kind: RecordKind,
     pub(crate) server: String,
     pub(crate) call: Option<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) tool: String,
     pub(crate) user: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -24,7 +30,7 @@ pub struct Record {
 }
 
 /// What depends on the record's kind.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Details {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Value>,
@@ -42,13 +48,19 @@ pub(crate) struct Details {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub outcome: Option<&'static str>,
+    pub block: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_digest: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 
 /// What a [`Record`] is of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RecordKind {
@@ -60,18 +72,67 @@ pub enum RecordKind {
     Voted,
     /// A question got a refusal, or no answer in time.
     Refused,
-    /// A guard denied the call, or failed.
+    /// A guard denied the call or failed, or a block stopped it.
     Denied,
-    /// A stored call has ended, or has been interrupted and will not be taken over.
+    /// A call has ended, or has been interrupted and will not be taken over.
     Ended,
     /// An operator revoked a call or a grant.
     Revoked,
     /// An operator settled a call whose outcome was unknown.
     Settled,
+    /// A tool is about to run with no approval, on a server that [audits every call](crate::ServerBuilder::audit_every_call).
+    Allowed,
+    /// An operator blocked a user or a tool.
+    Blocked,
+    /// An operator lifted a block.
+    Unblocked,
+    /// The sink had failed, and a [check of readiness](crate::Server::ready) has tried it again.
+    Probe,
 }
 
-fn rfc_3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&format_args!("{:.3}", jiff::Timestamp::try_from(*time).map_err(serde::ser::Error::custom)?))
+mod rfc_3339 {
+    use std::time::SystemTime;
+
+    use jiff::Timestamp;
+    use serde::{Deserialize, Deserializer, Serializer, de, ser};
+
+    pub fn serialize<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{:.3}", Timestamp::try_from(*time).map_err(ser::Error::custom)?))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SystemTime, D::Error> {
+        let time: Timestamp = String::deserialize(deserializer)?.parse().map_err(de::Error::custom)?;
+        Ok(crate::timing::system_time(time.as_millisecond().try_into().map_err(de::Error::custom)?))
+    }
+}
+
+impl Record {
+    /// The record as JSON, which is cut unless it precedes a run. Otherwise calls that are denied could fill a disk.
+    pub(crate) fn into_text(self) -> String {
+        let whole = json::text(&self);
+        if whole.len() <= LONGEST
+            || matches!(self.kind, RecordKind::Approved | RecordKind::Answered | RecordKind::Allowed)
+        {
+            return whole;
+        }
+        // Escapes can make a text six times as long.
+        let cut = [6000, 1000].into_iter().map(|most| self.cut_to(most)).find(|text| text.len() <= LONGEST);
+        cut.unwrap_or_else(|| self.cut_to(SHORTEST))
+    }
+
+    fn cut_to(&self, most: usize) -> String {
+        let Value::Object(mut fields) = serde_json::json!(self) else { unreachable!("a record is an object") };
+        for (name, value) in &mut fields {
+            match value {
+                _ if name == "arguments" => {
+                    *value = serde_json::from_str(&shortened_arguments(json::text(value), most)).unwrap_or_default()
+                }
+                Value::String(text) => *text = shortened(text, most),
+                _ => {}
+            }
+        }
+        json::text(&fields)
+    }
 }
 
 impl Record {
@@ -95,17 +156,17 @@ impl Record {
         &self.server
     }
 
-    /// The call's id. Only a grant's revocation has none.
+    /// The call's id, if the record is of a call.
     pub fn call_id(&self) -> Option<&str> {
         self.call.as_deref()
     }
 
-    /// The name of the tool, prompt or resource.
+    /// The name of the tool, prompt or resource. It is empty in a probe, and for a block of a user.
     pub fn tool(&self) -> &str {
         &self.tool
     }
 
-    /// The calling user.
+    /// The calling user, or the one who is blocked.
     pub fn user(&self) -> Option<&str> {
         self.user.as_deref()
     }
@@ -120,8 +181,8 @@ impl Record {
         self.tenant.as_deref()
     }
 
-    /// The call's arguments, with [secrets](crate::Tool::secret_argument) masked. Every approval, answer and denial has
-    /// them.
+    /// The call's arguments, with [secrets](crate::Tool::secret_argument) masked. Every approval, answer, denial and
+    /// allowed call has them.
     pub fn arguments(&self) -> Option<&Value> {
         self.details.arguments.as_ref()
     }
@@ -147,7 +208,7 @@ impl Record {
         self.details.fields.as_ref()
     }
 
-    /// The users who approved, answered, voted, refused, revoked or settled.
+    /// The users who approved, answered, voted or refused, or the operator who acted.
     pub fn by(&self) -> &[String] {
         &self.details.by
     }
@@ -162,15 +223,30 @@ impl Record {
         self.details.grant.as_deref()
     }
 
+    /// The id of the block that was set or lifted.
+    pub fn block_id(&self) -> Option<&str> {
+        self.details.block.as_deref()
+    }
+
+    /// The [rule](crate::Verdict::rule) by which a guard decided the call, or `block` and the id of the one that stopped it.
+    pub fn rule(&self) -> Option<&str> {
+        self.details.rule.as_deref()
+    }
+
+    /// In an `ended` record, `blake3:` and the hash of the JSON of the call's result or error, unless that is secret.
+    pub fn result_digest(&self) -> Option<&str> {
+        self.details.result_digest.as_deref()
+    }
+
     /// A word for what came of it.
     ///
     /// | Kind | Words |
     /// |---|---|
     /// | `approved` | `confirmed`, `reviewed`, `remembered` (a grant was used) |
     /// | `refused` | `declined`, `cancelled`, `timed_out`, `failed`, `rejected`, `expired` |
-    /// | `ended` | `succeeded`, `failed`, `cancelled`, `abandoned`, `joined`, `unknown` |
+    /// | `ended` | `succeeded`, `failed`, `declined`, `denied`, `revoked`, `cancelled`, `abandoned`, `joined`, `unknown` |
     pub fn outcome(&self) -> Option<&str> {
-        self.details.outcome
+        self.details.outcome.as_deref()
     }
 
     /// A reviewer's, a page's, a guard's or an operator's own words.

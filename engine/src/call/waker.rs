@@ -173,8 +173,9 @@ impl Waker {
             let has_code = server.has_code(driver.summary());
             needs_the_waker(driver.summary(), driver.now_ms(), driver.call.read_in, has_code)
         };
-        let hits = hits.iter().filter(|hit| !self.resting.contains_key(hit.key()));
-        let due = hits.filter_map(|hit| Driver::of_hit(env, hit, Actor::Nobody)).filter(is_due);
+        let found = hits.iter().filter_map(|hit| Driver::of_hit(env, hit, Actor::Nobody));
+        let due =
+            found.inspect(Driver::deliver_what_is_due).filter(|it| !self.resting.contains_key(&*it.key) && is_due(it));
         let waking: Vec<_> =
             due.map(|driver| async move { (driver.key.to_string(), wake(server, driver).await) }).collect();
         let (mut waking, mut woken) = (stream::iter(waking).buffer_unordered(AT_ONCE), 0);

@@ -10,9 +10,9 @@ use crate::{
     admission::Admission,
     crash::HookSlot,
     ending::{Addressee, Cause, Ending, Ran},
-    fleet::{grants::Grants, hub::Hub, pages::Pages, registry::Registry},
+    fleet::{blocks::Blocks, grants::Grants, hub::Hub, pages::Pages, registry::Registry},
     limits::Limits,
-    log::{Address, CallId},
+    log::{Address, CallId, format::ReceiverId},
     machine::{Labels, Retention},
     observe::EventKind,
     principal::Principal,
@@ -40,6 +40,7 @@ pub struct Environment {
     pub labels: Labels,
     pub hub: Arc<Hub>,
     pub grants: Grants,
+    pub blocks: Blocks,
     pub pages: Arc<Pages>,
     pub reporter: Reporter,
     pub watchers: CallWatchers,
@@ -47,6 +48,8 @@ pub struct Environment {
     /// are filed under the call's key.
     pub running_tasks: Registry<()>,
     pub waiters: super::Waiters,
+    /// The receivers to which this replica is taking, or is about to take, what a call owes them.
+    pub deliveries: Registry<ReceiverId>,
     pub upgrade: Upgrade,
     /// Starts the undos that a call has just come to owe, if this replica has their code.
     pub start_undos: Box<dyn Fn(Driver) + Send + Sync>,
@@ -72,7 +75,7 @@ impl Job {
     pub fn reporter<'a>(&'a self, call: Option<&'a CallId>) -> CallReporter<'a> {
         let (item, arguments) = (&self.subject.terms.item, Some(&*self.subject).filter(|it| !it.arguments.is_null()));
         let (reporter, caller) = (&self.env.reporter, self.principal.as_ref());
-        CallReporter { reporter, call, item, caller, visitor: None, arguments }
+        CallReporter { reporter, call, item, caller, visitor: None, arguments, rule: None }
     }
 
     pub fn observe(&self, id: Option<&CallId>, kind: EventKind<'_>) {

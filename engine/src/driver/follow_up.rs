@@ -1,15 +1,13 @@
-//! Who is told of a write, once it is known to have landed: observers, the audit, reviewers, pages and other replicas.
+//! Who is told of a write, once it is known to have landed: observers, receivers, pages and other replicas.
 
 use super::{Actor, Driver, write::Sent};
 use crate::{
-    audit::{Details, RecordKind},
-    json::Hasher,
     log::{
-        format::{Answered, CallOutcome, Fate, Happened, Owner, Signal, Stage},
-        review::Decision,
+        ReviewId,
+        format::{CallOutcome, Fate, Happened, Owner, Signal, Stage},
+        review::{Decision, Review},
     },
     observe::{Action, EventKind, ReviewStage},
-    replay::Refused,
     report::CallReporter,
     subject::Terms,
 };
@@ -22,6 +20,7 @@ impl Driver {
         self.report(|reporter| sent.happened.iter().for_each(|happened| self.tell(reporter, sent, happened)));
         self.has_reported_end |= has(|it| matches!(it, Happened::Ended(_) | Happened::EndedLate(_)));
 
+        self.deliver_posted(&sent.posted, &sent.leases);
         if self.summary().owes_undos() && has(|it| matches!(it, Happened::Ended(_) | Happened::UndosAsked)) {
             (self.env.start_undos)(self.for_nobody());
         }
@@ -46,51 +45,28 @@ impl Driver {
         }
     }
 
-    /// Reports the ending of a round whose reply is given although the log does not have it.
-    pub fn report_unrecorded_end(&mut self, outcome: CallOutcome) {
-        if !std::mem::replace(&mut self.has_reported_end, true) {
-            self.report(|reporter| {
-                reporter.observe_ending(outcome);
-                reporter.audit_ending(self.attempt, outcome);
-            });
-        }
-    }
-
-    fn report(&self, report: impl FnOnce(CallReporter<'_>)) {
-        let id = self.call.id();
+    pub(super) fn report(&self, report: impl FnOnce(CallReporter<'_>)) {
+        let (id, rule) = (self.call.id(), self.summary().rule.as_deref());
         let visitor = match &self.actor {
-            Actor::Client(job) => return report(job.reporter(Some(&id))),
+            Actor::Client(job) => return report(CallReporter { rule, ..job.reporter(Some(&id)) }),
             Actor::Visitor(visitor) => Some(visitor),
             Actor::Nobody => None,
         };
         let (terms, owner) = (Terms::of_stored(self.summary()), self.summary().owner.as_ref().map(Owner::to_principal));
         let (reporter, item, caller) = (&self.env.reporter, &terms.item, owner.as_ref());
-        report(CallReporter { reporter, call: Some(&id), item, caller, visitor, arguments: None });
+        report(CallReporter { reporter, call: Some(&id), item, caller, visitor, arguments: None, rule });
     }
 
     fn tell(&self, reporter: CallReporter<'_>, sent: &Sent, happened: &Happened) {
-        let audit_act = |kind, by: &String, words: &String| {
-            let details = || Details { by: vec![by.clone()], reason: Some(words.clone()), ..Details::default() };
-            reporter.audit(kind, sent.attempt.to_le_bytes(), details);
-        };
         match happened {
             Happened::Asked { question, .. } => reporter.observe(EventKind::Asked { question }),
             Happened::Answered { question, fate } => {
                 reporter.observe(EventKind::Answered { question, action: action_of(*fate) });
             }
-            Happened::Expired { question } => {
-                let (message, answer) = (self.call.memory.shown(question).map(Into::into), Answered::TimedOut);
-                let distinction = Hasher::new("expiry").part(question).finish();
-                reporter.audit_refusal(Refused { question: question.clone(), answer, message, distinction }, None);
-            }
+
             Happened::RoundStarted | Happened::TakenOver | Happened::InDoubt => self.tell_of_round(reporter, happened),
-            Happened::Interrupted { is_final } => {
-                if sent.writer.is_some_and(|writer| !writer.is_interrupted) {
-                    reporter.observe(EventKind::Interrupted);
-                }
-                if let Some(writer) = sent.writer.filter(|_| *is_final) {
-                    reporter.audit_ending(writer.attempt, CallOutcome::Unknown);
-                }
+            Happened::Interrupted { .. } if sent.writer.is_some_and(|writer| !writer.is_interrupted) => {
+                reporter.observe(EventKind::Interrupted)
             }
             Happened::BecameTask => reporter.observe(EventKind::BecameTask),
             Happened::ReviewOpened { number, .. } => self.tell_of_review(reporter, *number, ReviewStage::Opened),
@@ -99,36 +75,20 @@ impl Driver {
             Happened::UndoFinished { step, error } => {
                 reporter.observe(EventKind::Undo { step, failed: error.is_some() })
             }
-            Happened::UndosGivenUp => {
-                reporter.observe(EventKind::UndoGivenUp);
-                reporter.audit_ending(sent.attempt, CallOutcome::Unknown);
-            }
+            Happened::UndosGivenUp => reporter.observe(EventKind::UndoGivenUp),
             Happened::Cancelled => reporter.observe(EventKind::TaskCancelled),
-            Happened::Revoked { by, reason } => {
-                reporter.observe(EventKind::Revoked);
-                audit_act(RecordKind::Revoked, by, reason);
-            }
-            Happened::Settled { by, note } => {
-                reporter.observe(EventKind::Settled);
-                audit_act(RecordKind::Settled, by, note);
-            }
-            Happened::Ended(outcome) | Happened::EndedLate(outcome) if !self.has_reported_end => {
-                if *outcome != CallOutcome::Settled {
-                    reporter.observe_ending(*outcome);
-                }
-                let was_told_unknown = sent.writer.is_some_and(|writer| writer.is_interrupted_for_good);
-                if !(was_told_unknown && matches!(outcome, CallOutcome::Unknown | CallOutcome::Settled)) {
-                    reporter.audit_ending(sent.attempt, *outcome);
-                }
+            Happened::Revoked { .. } => reporter.observe(EventKind::Revoked),
+            Happened::Settled { .. } => reporter.observe(EventKind::Settled),
+            Happened::Ended(outcome) | Happened::EndedLate(outcome)
+                if !self.has_reported_end && *outcome != CallOutcome::Settled =>
+            {
+                reporter.observe_ending(*outcome)
             }
             _ => {}
         }
     }
 
     fn tell_of_round(&self, reporter: CallReporter<'_>, opening: &Happened) {
-        if reporter.reporter.is_audited() {
-            self.call.memory.new_refusals().into_iter().for_each(|refusal| reporter.audit_refusal(refusal, None));
-        }
         match opening {
             Happened::InDoubt => return reporter.observe(EventKind::InDoubt),
             Happened::TakenOver => reporter.observe(EventKind::TakenOver),
@@ -142,7 +102,10 @@ impl Driver {
     fn tell_of_review(&self, reporter: CallReporter<'_>, number: u64, stage: ReviewStage) {
         let all = self.call.log.as_ref().map_or(&[][..], |log| log.reviews().all());
         let Some(at) = all.iter().position(|review| review.terms.number == number) else { return };
-        let tell = |review, stage| reporter.review(self.call.address, review, stage);
+        let tell = |review: &Review, stage| {
+            let id = ReviewId { address: self.call.address, number: review.terms.number }.to_string();
+            reporter.observe(EventKind::Review { question: &review.question, review_id: &id, stage });
+        };
         let (review, replaced) = (&all[at], all[..at].iter().rfind(|earlier| earlier.question == all[at].question));
         replaced.into_iter().filter(|_| stage == ReviewStage::Opened).for_each(|it| tell(it, ReviewStage::Replaced));
         tell(review, stage);

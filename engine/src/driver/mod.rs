@@ -5,12 +5,15 @@
 //! |---|---|
 //! | This one | The loop |
 //! | `read.rs`, `write.rs` | Its two halves, in a store that can fail and lose its replies |
-//! | `follow_up.rs` | Who is told of a write: observers, the audit, pages and other replicas |
+//! | `follow_up.rs` | Who is told of a write: observers, pages and other replicas |
+//! | `outgoing.rs`, `delivery.rs` | The audit records and notices that a write holds, and their way to receivers |
 //! | `watch.rs` | Waiting for a call to change |
 //! | `environment.rs` | What a driver is given |
 
+mod delivery;
 mod environment;
 mod follow_up;
+mod outgoing;
 mod read;
 mod watch;
 mod write;
@@ -50,6 +53,8 @@ pub struct Driver {
     pub has_opened_a_round: bool,
     pub has_seen_identical_calls: bool,
     pub identical_tasks_seen: u64,
+    /// The rule by which a guard of its round has decided the call.
+    pub rule: Option<Arc<str>>,
     version: Version,
     /// Whether `call` may differ from what is stored, as it does from the start of a write until its success.
     is_stale: bool,
@@ -58,7 +63,8 @@ pub struct Driver {
     /// The last write that may have landed unseen.
     unconfirmed: Option<Arc<Sent>>,
     may_have_landed_in: Option<Option<Epoch>>,
-    has_reported_end: bool,
+    /// Whether observers have been told that the call has ended.
+    pub has_reported_end: bool,
 }
 
 #[derive(Clone)]
@@ -121,6 +127,7 @@ impl Driver {
             has_opened_a_round: false,
             has_seen_identical_calls: false,
             identical_tasks_seen: 0,
+            rule: None,
             version,
             is_stale: false,
             new_call: None,
@@ -170,6 +177,7 @@ impl Driver {
             lease_ms: self.env.timing.lease_ms(),
             code: job.map(|job| &*job.subject.terms),
             no_room,
+            rule: self.rule.as_deref(),
             runs_here: self.runs_here(),
             client_is_legacy: client.is_some_and(|client| client.version.is_legacy()),
             client_can_confirm: client.is_none_or(|client| client.capabilities.contains(&Capability::Form)),

@@ -13,10 +13,10 @@ use bytes::Bytes;
 use mrtr_store::{Card, Epoch, Version, Write, WriteOutcome};
 use tokio::time::Instant;
 
-use super::{Driver, Environment, Trouble};
+use super::{Driver, Environment, Trouble, delivery::Posted};
 use crate::{
     log::{
-        format::{Attempt, Happened, Signal, Stage},
+        format::{Attempt, Happened, Outbox, Signal, Stage},
         state::{Log, Writer},
     },
     machine::{CREATED_WITHIN_MS, CallRecord, Decision, Input, NewCall, News, Then},
@@ -28,13 +28,16 @@ use crate::{
 pub struct Sent {
     /// The position of its last entry, and that entry.
     last: Option<(usize, Bytes)>,
-    pub attempt: Attempt,
+
     pub happened: Vec<Happened>,
     pub closes_pages: Vec<String>,
     /// The round's writer before it, and whether the call was a task.
     pub writer: Option<Writer>,
     pub was_task: bool,
     pub is_by_runner: bool,
+    /// Its audit records and notices, and the outboxes that it has leased to this replica for them.
+    pub posted: Posted,
+    pub leases: Vec<Outbox>,
 }
 
 impl Sent {
@@ -67,6 +70,28 @@ impl Environment {
 }
 
 impl Driver {
+    /// Adds the audit records and notices of what has happened to the call and to `entries`.
+    fn post(
+        &mut self,
+        happened: &[Happened],
+        writer: Option<Writer>,
+        entries: &mut Vec<Bytes>,
+        now_ms: u64,
+    ) -> (Posted, Vec<Outbox>) {
+        let own = || self.env.reporter.receivers.iter().map(|receiver| receiver.id);
+        Arc::make_mut(&mut self.call).open_outboxes(own());
+        let outgoing = self.outgoing(happened, writer);
+        let (call, lease_end_ms) = (Arc::make_mut(&mut self.call), now_ms + self.env.timing.lease_ms());
+        let (first, mut posted) = (call.log_len, Vec::new());
+        let start_ms = |receiver| if own().any(|own| own == receiver) { lease_end_ms } else { now_ms };
+        for outgoing in outgoing {
+            entries.push(call.post(&outgoing, self.attempt, start_ms));
+            posted.push((call.log_len - 1, outgoing));
+        }
+        let leases = call.summary.owed_outboxes().filter(|outbox| outbox.from >= first && outbox.at_ms == lease_end_ms);
+        (posted, leases.copied().collect())
+    }
+
     /// Returns what follows the decision, or `None` if the call has changed and the machine must decide again.
     pub(super) async fn write(
         &mut self,
@@ -78,15 +103,17 @@ impl Driver {
         let (writer, was_task) = (self.call.log.as_ref().and_then(Log::writer), self.summary().task().is_some());
         let was_running = self.summary().state.stage == Stage::Running;
         self.is_stale = true;
-        let (entries, happened) = Arc::make_mut(&mut self.call).apply(&mut decision, self.attempt, now_ms)?;
+        let (mut entries, happened) = Arc::make_mut(&mut self.call).apply(&mut decision, self.attempt, now_ms)?;
+        let (posted, leases) = self.post(&happened, writer, &mut entries, now_ms);
         let sent = Arc::new(Sent {
             last: entries.last().map(|entry| (self.call.log_len as usize - 1, entry.clone())),
-            attempt: self.attempt,
             happened,
             closes_pages: decision.closes_pages,
             writer,
             was_task,
             is_by_runner: matches!(input, Input::Round(..)),
+            posted,
+            leases,
         });
         let (mut write, mut limits) = (self.env.write_of(&self.call, &self.version, entries, now_ms), Vec::new());
         for (limit, most) in decision.limits {

@@ -9,7 +9,7 @@ use super::{Cause, Interruption, NoRoom, Ran, steps::list};
 use crate::{
     error::Failure,
     item::Item,
-    log::format::Answered,
+    log::format::{Answered, Blocked, StoredBlock},
     protocol::{Capability, ProtocolVersion},
     quote::{quote, quote_briefly},
 };
@@ -18,6 +18,16 @@ impl Cause {
     /// Whether a task's client is told `cancelled`, which it is only if the task is known not to have succeeded.
     pub fn cancels_after(&self, ran: &Ran) -> bool {
         matches!((self, ran), (Self::TaskCancelled { .. }, Ran::Nothing | Ran::Steps { .. }))
+    }
+
+    /// The denial of a call that an operator's block stops.
+    pub fn blocked(block: &StoredBlock, item: &Item) -> Self {
+        let what = if matches!(block.target, Blocked::User(_)) { "this user".into() } else { item.to_string() };
+        Self::Denied(Failure::new(format!(
+            "An operator has blocked {what}, with the reason {}, so this call stopped. Trying again will not help \
+             until the block is lifted.",
+            quote(&block.reason)
+        )))
     }
 
     /// Words the cause alone, without what had run or any advice. A step or a read that the cause stops gets this as
@@ -68,7 +78,10 @@ impl Cause {
                  note {}.",
                 quote(note)
             ),
-            Self::AuditFailed(question) => format!(
+            Self::AuditFailed(None) => {
+                format!("The audit failed: the server could not record this call, so {item} did not run.")
+            }
+            Self::AuditFailed(Some(question)) => format!(
                 "The audit failed: the server could not record the answer to `{question}`, so {item} stopped without \
                  using it."
             ),

@@ -11,6 +11,7 @@ pub use self::{
 };
 use crate::{
     error::Failure,
+    json::shortened,
     log::format::{Answered, Intervention, Unreadable},
     protocol::Capability,
 };
@@ -100,8 +101,8 @@ pub enum Cause {
     },
     /// An operator's account of a call whose outcome was unknown.
     Settled(String),
-    /// The audit sink would not take the record of this question's answer.
-    AuditFailed(String),
+    /// An audit sink would not take the record of this question's answer, or else of the call.
+    AuditFailed(Option<String>),
     /// A task's handler failed after it was told of its replica's shutdown.
     TaskShutDown,
     /// The store failed, and may have stored an unattended task all the same. Holds what a client may know of the
@@ -182,6 +183,11 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// The reason, if it is a denial. A guard may quote arguments of any size in it.
+    pub fn denial(&self) -> Option<String> {
+        if let Self::Denied(denial) = self { Some(shortened(&denial.message, 4 << 10)) } else { None }
+    }
+
     pub fn revoked(revocation: &Intervention, was_running: bool) -> Self {
         Self::Revoked { reason: revocation.text.clone(), was_running }
     }

@@ -40,7 +40,7 @@ fn key(id: &Digest) -> String {
 
 impl Grants {
     pub fn id_of(&self, Scope { principal, tool, question, offer }: &Scope<'_>) -> Digest {
-        Hasher::new("grant")
+        Hasher::new(if offer.is_in_review { "grant in a review" } else { "grant" })
             .json(&json!([self.server, principal.identity(), tool.item.name, tool.revision, question, offer.key]))
             .finish()
     }

@@ -1,6 +1,8 @@
 //! What replicas share besides calls. Each thing is a small log in the store, and the bus only
 //! says when to look.
 
+pub mod blocks;
+pub mod followed;
 pub mod grants;
 pub mod hub;
 pub mod listener;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Extractors, Function, Handler, Produced, Resolver, Sealed, ToolCall, Type, resolver::Asks};
 use crate::{
     ask::{Confirmed, Elicit, Source},
+    context::Context,
     error::{Error, Result},
 };
 
@@ -23,29 +24,60 @@ use crate::{
 /// ```
 #[derive(Debug)]
 #[must_use]
-pub struct Verdict(Result<Produced>);
+pub struct Verdict {
+    produced: Result<Produced>,
+    rule: Option<String>,
+    distrusts_read_only: bool,
+}
 
 impl Verdict {
+    fn of(produced: Result<Produced>) -> Self {
+        Self { produced, rule: None, distrusts_read_only: false }
+    }
+
     /// Lets the call go on.
     pub fn allow() -> Self {
-        Self(Ok(Source::Ready(Arc::new(()))))
+        Self::of(Ok(Source::Ready(Arc::new(()))))
     }
 
     /// Ends the call with a tool error that has this message.
     pub fn deny(message: impl Into<String>) -> Self {
-        Self(Err(Error::new(message)))
+        Self::of(Err(Error::new(message)))
     }
 
     /// Lets the call go on if this is approved. The question has the guard's name. Its facts pin the answer,
     /// and go with any fields to the [audit](crate::audit).
     pub fn ask<F, T>(confirmation: Elicit<Confirmed<F, T>>) -> Self {
-        Self(Ok(match confirmation.0 {
+        Self::of(Ok(match confirmation.0 {
             Source::Ready(_) => return Self::allow(),
             Source::Ask(Ok(question)) if question.confirmation().is_none() => {
                 Source::Ask(Err("a guard can ask only for a confirmation".into()))
             }
             Source::Ask(question) => Source::Ask(question),
         }))
+    }
+
+    /// Names the rule that has decided this, for the call's [audit](crate::audit) records. Among several guards' rules,
+    /// they have the first that asks or denies, or else the last.
+    pub fn rule(self, name: impl Into<String>) -> Self {
+        Self { rule: Some(name.into()), ..self }
+    }
+
+    /// Has the call wait for [its record](crate::ServerBuilder::audit_every_call) even if its tool is marked read-only,
+    /// as when that mark is another server's word.
+    pub fn distrusting_read_only(self) -> Self {
+        Self { distrusts_read_only: true, ..self }
+    }
+
+    fn take_effect(self, context: &Context) -> Result<Produced> {
+        let round = context.round()?;
+        if let Some(rule) = &self.rule {
+            round.note_rule(rule, matches!(self.produced, Ok(Source::Ready(_))));
+        }
+        if self.distrusts_read_only {
+            round.distrust_read_only();
+        }
+        self.produced
     }
 }
 
@@ -57,7 +89,7 @@ impl Resolver {
             provides: Type::of::<Verdict>(),
             asks: Some(Asks { decode: |_| Ok(Arc::new(())), check: || Ok(()) }),
             named_tools: guard.named_tools(Sealed),
-            function: Function::new(guard, |verdict| verdict?.0),
+            function: Function::new(guard, |verdict| verdict).then(Verdict::take_effect),
         }
     }
 }

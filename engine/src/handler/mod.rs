@@ -173,6 +173,16 @@ impl<O: 'static> Function<O> {
         Self { needs: self.needs, start: Box::new(start) }
     }
 
+    /// The same function, with what it returns converted in its context.
+    pub fn then<T: 'static>(self, convert: fn(O, &Context) -> Result<T>) -> Function<T> {
+        let inner = self.start;
+        let start = move |scope: &Scope<'_>| {
+            let context = scope.context.clone();
+            Ok(inner(scope)?.map(move |returned| convert(returned?, &context)).boxed())
+        };
+        Function { needs: self.needs, start: Box::new(start) }
+    }
+
     pub fn call(&self, scope: &Scope<'_>) -> Result<BoxFuture<'static, Result<O>>> {
         (self.start)(scope)
     }

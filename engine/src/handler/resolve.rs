@@ -10,6 +10,7 @@ use crate::{
     context::Context,
     ending::Cause,
     error::{Error, Result},
+    item::ItemKind,
     replay::{Asker, Asking},
     runner::Round,
     subject::Subject,
@@ -18,6 +19,13 @@ use crate::{
 impl Plan {
     pub async fn run<O: 'static>(&self, handler: &Function<O>, context: &Context, subject: &Arc<Subject>) -> Result<O> {
         let resolved = self.resolve_first(self.nodes.len(), context, subject).await?;
+        // A resource that a tool reads is run here too.
+        if let Ok(round) = context.round()
+            && round.is_always_audited()
+            && subject.terms.item.kind == ItemKind::Tool
+        {
+            Box::pin(round.record_allowance()).await;
+        }
         let handling = handler.call(&Scope { context, subject, inputs: &self.handler_inputs, resolved: &resolved })?;
         handling.await
     }

@@ -6,6 +6,7 @@ mod lazy;
 mod members;
 mod raw;
 mod scan;
+mod short;
 #[doc(hidden)]
 mod size;
 
@@ -17,6 +18,7 @@ pub use self::{
     lazy::Lazy,
     members::RawMembers,
     raw::RawJson,
+    short::{SHORTEST, printable, shortened, shortened_arguments},
     size::{Excess, count_values},
 };
 

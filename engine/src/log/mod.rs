@@ -21,13 +21,10 @@ pub use self::{
     token::{EventToken, event_id},
 };
 use crate::json::Digest;
+pub use crate::json::printable;
 
 pub fn random() -> [u8; 16] {
     uuid::Uuid::new_v4().into_bytes()
-}
-
-pub fn printable(digest: &Digest) -> String {
-    BASE64.encode(digest)
 }
 
 /// Keys are digests, so no secret and no client's text reaches the store's keyspace.

@@ -106,13 +106,34 @@ impl Review {
         self.terms.groups.iter().zip(&self.seats).map(|((name, quorum), seats)| (name, *quorum, seats.len() as u32))
     }
 
-    fn has_quorum(&self) -> bool {
+    pub fn has_quorum(&self) -> bool {
         self.groups().all(|(_, quorum, approvals)| approvals >= quorum)
     }
 
     /// Each person has one vote, except that someone who has approved can still reject.
     pub fn takes_vote(&self, is_voter: impl Fn(&str) -> bool, rejects: bool) -> bool {
         self.decision == Decision::Open && (rejects || !self.votes.iter().any(|vote| is_voter(&vote.user)))
+    }
+
+    pub fn approvals(&self) -> usize {
+        self.votes.iter().filter(|vote| !vote.rejects).count()
+    }
+
+    /// Whether this approval would be the last that is needed.
+    pub fn is_approved_by(&self, vote: &Vote) -> bool {
+        let mut after = self.clone();
+        after.take(vote.clone());
+        after.decision == Decision::Approved
+    }
+
+    fn take(&mut self, vote: Vote) {
+        let rejects = vote.rejects;
+        self.votes.push(vote);
+        if rejects {
+            self.decision = Decision::Rejected;
+        } else if self.seat(self.votes.len() - 1, &mut vec![false; self.seats.len()]) && self.has_quorum() {
+            self.decision = Decision::Approved;
+        }
     }
 
     /// Finds an approval a place in one of its voter's groups, moving others to their other groups if that makes room.
@@ -155,9 +176,13 @@ impl Review {
         let users = || self.votes.iter().map(|vote| vote.user.clone());
         Some(match self.decision {
             Decision::Open => return None,
-            Decision::Approved => Answered::Approved { review: self.terms.number, approvers: users().collect() },
+            Decision::Approved => Answered::Approved {
+                review: self.terms.number,
+                approvers: users().collect(),
+                taken_offer: self.terms.offer.clone().filter(|_| self.votes.iter().all(|vote| vote.remembers)),
+            },
             Decision::Rejected => {
-                Answered::Rejected { by: users().next_back()?, reason: self.votes.last()?.rejection.clone()? }
+                Answered::Rejected { by: users().next_back()?, reason: self.votes.last()?.reason.clone() }
             }
             Decision::Expired => Answered::Expired { was_approved: self.has_quorum() },
         })
@@ -227,16 +252,11 @@ impl Reviews {
     /// Applies a vote. `caller` is the user who made the call, and who may not vote on it.
     pub(super) fn vote(&mut self, number: u64, vote: Vote, caller: &str) -> Result<&Review, Unreadable> {
         let review = self.live_mut(number)?;
-        let rejects = vote.rejection.is_some();
+        let rejects = vote.rejects;
         if vote.user == caller || !review.takes_vote(|user| user == vote.user, rejects) {
             return Err(Unreadable::Order);
         }
-        review.votes.push(vote);
-        if rejects {
-            review.decision = Decision::Rejected;
-        } else if review.seat(review.votes.len() - 1, &mut vec![false; review.seats.len()]) && review.has_quorum() {
-            review.decision = Decision::Approved;
-        }
+        review.take(vote);
         Ok(review)
     }
 

@@ -23,9 +23,9 @@ use super::{
     RoundId,
     format::{
         Attempt, CallEvent, CallOutcome, Caller, End, Entry, Epoch, Header, Intervention, Note, Open, OpenKind,
-        TaskHeader, Unreadable,
+        ReviewState, ReviewSummary, TaskHeader, Unreadable,
     },
-    review::{Review, Reviews},
+    review::{Decision, Review, Reviews},
     task::TaskState,
     undo::{UndoState, Undos},
 };
@@ -186,6 +186,7 @@ impl Log {
             }
             (Phase::Done, _, Entry::Event(CallEvent::Undo(event))) => self.undos.apply(attempt, event)?,
             (Phase::Done, _, Entry::Event(CallEvent::EndedLate(outcome))) => self.late_outcome = Some(outcome),
+            (_, _, Entry::Note(Note::Outgoing(_))) => {}
             (_, _, Entry::Note(Note::Caller(caller))) => self.caller = Some(caller.into()),
             (_, _, Entry::Note(Note::Extras(extras))) => self.extras = Some(extras),
             (_, _, Entry::Note(Note::Secrets(places))) => self.secrets = Some(places),
@@ -322,6 +323,37 @@ impl Log {
     pub fn reviews(&self) -> &Reviews {
         static NONE: Reviews = Reviews::NONE;
         self.task.as_ref().map_or(&NONE, |task| &task.reviews)
+    }
+
+    /// The number of the newest review of the same question, if that is another.
+    pub fn successor_of(&self, review: &Review) -> Option<u64> {
+        let latest = self.reviews().latest_of(&review.question)?.terms.number;
+        (latest != review.terms.number).then_some(latest)
+    }
+
+    pub fn state_of(&self, review: &Review) -> ReviewState {
+        match review.decision {
+            Decision::Rejected => ReviewState::Rejected,
+            Decision::Expired => ReviewState::Expired,
+            _ if self.successor_of(review).is_some() => ReviewState::Replaced,
+            _ if review.is_void => ReviewState::Withdrawn,
+            Decision::Approved => ReviewState::Approved,
+            Decision::Open if self.is_done() || !review.is_awaited => ReviewState::Withdrawn,
+            Decision::Open => ReviewState::Open,
+        }
+    }
+
+    pub fn summary_of(&self, review: &Review) -> ReviewSummary {
+        let (terms, state) = (&review.terms, self.state_of(review));
+        ReviewSummary {
+            number: terms.number,
+            state,
+            groups: review.groups().map(|(name, quorum, approvals)| (name.clone(), quorum, approvals)).collect(),
+            opened_ms: terms.opened_unix_ms,
+            closes_ms: terms.closes_unix_ms(),
+            changed_ms: review.votes.last().map_or(terms.opened_unix_ms, |vote| vote.unix_ms),
+            replaced_by: self.successor_of(review).filter(|_| state == ReviewState::Replaced),
+        }
     }
 
     pub fn is_done(&self) -> bool {

@@ -39,7 +39,7 @@ impl Undos {
     /// A call whose outcome is unknown owes none, since undoing a part of what has happened could be worse than either.
     pub(super) fn end(&mut self, end: &End) {
         use CallOutcome::*;
-        if matches!(end.outcome, Failed | Refused | Cancelled | Revoked | Abandoned) && !end.is_returned {
+        if matches!(end.outcome, Failed | Refused | Denied | Cancelled | Revoked | Abandoned) && !end.is_returned {
             self.owe();
         }
     }

@@ -1,6 +1,6 @@
 //! A call's card, the labels under which it is found, and how long each part of its record is kept.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::json;
 
@@ -11,8 +11,8 @@ use crate::{
     log::{
         self,
         format::{
-            Activity, CallOutcome, Caller, LogSummary, OpenKind, OpenReview, Owner, Stage, Summary, TaskSummary,
-            UndoSummary, Wait, WaitKind,
+            Activity, CallOutcome, Caller, LogSummary, OpenKind, Owner, ReviewState, ReviewSummary, Stage, Summary,
+            TaskSummary, UndoSummary, Wait, WaitKind,
         },
         state::{Closed, Log},
         task::TaskState,
@@ -21,7 +21,8 @@ use crate::{
 };
 
 pub const DAY_MS: u64 = 24 * 60 * 60 * 1000;
-/// How long a call that is unfinished, has an unknown outcome or owes an undo is kept after its last change.
+/// How long a call that is unfinished, has an unknown outcome or owes an undo or a delivery is kept after its last
+/// change.
 const UNFINISHED_MS: u64 = 30 * DAY_MS;
 /// A creation must land within this time, and its record outlasts that. Otherwise:
 ///
@@ -32,6 +33,8 @@ const UNFINISHED_MS: u64 = 30 * DAY_MS;
 pub const CREATED_WITHIN_MS: u64 = 10_000;
 /// How long the waker leaves a round that can start to the request or the vote that made it so.
 const HEAD_START_MS: u64 = 400;
+/// How many of a call's reviews its card keeps once they have closed.
+const MOST_REVIEWS: usize = 4;
 
 pub(super) fn short_digest(purpose: &str, bytes: impl AsRef<[u8]>) -> [u8; 8] {
     *Hasher::new(purpose).part(bytes).finish().first_chunk().expect("a digest has 16 bytes")
@@ -64,6 +67,7 @@ pub(super) fn summarize(call: &CallRecord, log: &Log) -> LogSummary {
         may_have_run: repeats::may_have_run(log, &call.memory),
         can_be_continued: repeats::can_be_continued(log, &call.memory),
         has_personal_answers: call.memory.has_personal_answers,
+        log_bytes: call.log_bytes as u64,
         task: log.task.as_deref().map(|task| summarize_task(call, log, task, stage).into()),
         undos: summarize_undos(log).map(Box::new),
     }
@@ -90,14 +94,11 @@ fn waits_in_words(waits: &[Wait]) -> Option<String> {
     kinds.into_iter().filter_map(of_kind).reduce(|events, sleeps| format!("{events} and {sleeps}"))
 }
 
-fn open_review(review: &log::review::Review) -> impl Iterator<Item = OpenReview> {
-    let opened_ms = review.terms.opened_unix_ms;
-    review.groups().map(move |(group, quorum, approvals)| OpenReview {
-        group: group.clone(),
-        approvals,
-        quorum,
-        opened_ms,
-    })
+fn latest_reviews(log: &Log) -> Vec<ReviewSummary> {
+    let all = log.reviews().all();
+    let summaries = all.iter().map(|review| log.summary_of(review)).enumerate();
+    let kept = summaries.filter(|(at, review)| at + MOST_REVIEWS >= all.len() || review.state == ReviewState::Open);
+    kept.map(|(_, review)| review).collect()
 }
 
 fn summarize_task(call: &CallRecord, log: &Log, task: &TaskState, stage: Stage) -> TaskSummary {
@@ -119,7 +120,7 @@ fn summarize_task(call: &CallRecord, log: &Log, task: &TaskState, stage: Stage) 
         awaits_pages: pages_among(awaited.iter().filter(|it| is_consented(it))).next().is_some(),
         waits_for: waits_in_words(call.memory.waits.holding()).filter(|_| is_waiting),
         has_waited: call.memory.waits.rounds > 0,
-        open_reviews: task.reviews.undecided().filter(|_| is_waiting).flat_map(open_review).collect(),
+        reviews: latest_reviews(log),
         has_live_reviews: task.reviews.live().next().is_some(),
         reply_at: call.reply_at,
         activity: match stage {
@@ -200,6 +201,31 @@ impl Labels {
         label("I", Hasher::new("inbox").part(&self.server).json(&tenant.into()).part(group))
     }
 
+    /// The closed reviews of one group, ranked by their last votes.
+    pub fn decided(&self, tenant: Option<&str>, group: &str) -> Arc<str> {
+        label("J", Hasher::new("decided").part(&self.server).json(&tenant.into()).part(group))
+    }
+
+    /// The reviews of one person's calls, ranked by when they opened. An address is the same in any case.
+    pub fn requests(&self, tenant: Option<&str>, user: &str) -> Arc<str> {
+        label("R", Hasher::new("requests").part(&self.server).json(&tenant.into()).part(user.to_lowercase()))
+    }
+
+    /// A call with several reviews is ranked by the last.
+    fn of_reviews(&self, call: &Summary) -> BTreeMap<Arc<str>, u64> {
+        let (Some(task), Some(owner), mut labels) = (call.task(), &call.owner, BTreeMap::new()) else {
+            return BTreeMap::new();
+        };
+        for review in &task.reviews {
+            labels.insert(self.requests(call.tenant(), &owner.user), review.opened_ms);
+            labels.extend(review.groups.iter().map(|(group, ..)| match review.state {
+                ReviewState::Open => (self.inbox(call.tenant(), group), review.opened_ms),
+                _ => (self.decided(call.tenant(), group), review.changed_ms),
+            }));
+        }
+        labels
+    }
+
     /// The label of identical calls, or of those among them that are tasks and can be joined.
     pub fn identical(identity: &Digest, are_tasks: bool) -> Arc<str> {
         log::grouped_key(if are_tasks { "t" } else { "c" }, identity).into()
@@ -251,15 +277,13 @@ impl Labels {
 
         let due = summary.due_ms(summary.updated_ms + HEAD_START_MS);
         labels.extend(due.map(|due| (self.due.clone(), due.max(summary.updated_ms.min(now_ms)))));
-        let tenant = summary.owner.as_ref().and_then(|owner| owner.tenant.as_deref());
-        for review in task.iter().flat_map(|task| &task.open_reviews) {
-            labels.push((self.inbox(tenant, &review.group), review.opened_ms));
-        }
+        labels.extend(self.of_reviews(summary).into_iter().filter(|_| list.is_some()));
 
-        let log_until = match is_done && !is_unknown && !summary.owes_undos() {
-            true => summary.expires_ms,
-            false => (summary.updated_ms + UNFINISHED_MS).max(summary.expires_ms + DAY_MS),
-        };
+        let log_until =
+            match is_done && !is_unknown && !summary.owes_undos() && summary.owed_outboxes().next().is_none() {
+                true => summary.expires_ms,
+                false => (summary.updated_ms + UNFINISHED_MS).max(summary.expires_ms + DAY_MS),
+            };
         let history_until = list.map(|_| summary.updated_ms + retention.history_ms);
         let card_until = [history_until, noticed_until].into_iter().flatten();
         let card_until = card_until.fold(log_until.max(summary.created_us / 1000 + 2 * CREATED_WITHIN_MS), u64::max);

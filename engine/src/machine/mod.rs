@@ -27,14 +27,14 @@ pub use self::{
     card::{CREATED_WITHIN_MS, Labels, Retention},
     record::{CallRecord, NewCall},
     repeats::{Joins, identity_of, repeat, seal_secret},
-    rules::{needs_the_waker, next, outcome_of},
+    rules::{needs_the_waker, next, outcome_of, pause_after},
 };
 use crate::{
     ending::{Cause, NoRoom, Ran},
     limits::Limits,
     log::{
         EventToken, RoundId,
-        format::{Activity, Answered, Attempt, Caller, End, Entry, Epoch, Happened, TaskHeader},
+        format::{Activity, Answered, Attempt, Caller, End, Entry, Epoch, Happened, Outbox, ReceiverId, TaskHeader},
         state::Closed,
     },
     principal::Principal,
@@ -54,7 +54,7 @@ pub enum Input<'a> {
     Vote {
         review: u64,
         voter: &'a Principal,
-        rejection: Option<&'a str>,
+        ballot: &'a Ballot,
     },
     /// An event's value, as JSON, with a token that has been checked.
     Event {
@@ -72,6 +72,8 @@ pub enum Input<'a> {
     },
     /// A word from a replica that has come to its undos.
     Undo(UndoNews<'a>),
+    /// A word from a replica that has this sink or notifier, and has come to what the call owes it.
+    Delivery(ReceiverId, DeliveryNews),
     /// The legacy request that alone could answer this round has ended.
     Abandon(RoundId),
     /// Its result has been given to a client that is connected, or has turned out not to be.
@@ -139,6 +141,33 @@ pub enum UndoNews<'a> {
     },
 }
 
+/// `held` is the time of the outbox as this replica has last set it.
+#[derive(Clone, Copy)]
+pub enum DeliveryNews {
+    /// It can make a try, or is in the middle of one.
+    Ready { held: Option<u64> },
+    /// The receiver has taken all before the position `taken`.
+    Tried { held: u64, taken: u64, setback: Option<Setback> },
+}
+
+/// A receiver has not taken something.
+#[derive(Clone, Copy, Debug)]
+pub struct Setback {
+    /// The pause that it has asked for. Otherwise it has failed.
+    pub pause_ms: Option<u64>,
+    /// From 0 to 1, and another each time.
+    pub jitter: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ballot {
+    pub rejects: bool,
+    pub reason: String,
+    pub remembers: bool,
+    /// How many approvals the voter knew of. If there are others by now, this one must not be the deciding one.
+    pub approvals_seen: Option<usize>,
+}
+
 pub struct NewTask {
     pub header: TaskHeader,
     /// What its later rounds need beside its arguments.
@@ -158,6 +187,8 @@ pub struct Abilities<'a> {
     /// Why it cannot start a round now.
     pub no_room: Option<NoRoom>,
 
+    /// The rule by which a guard of its round has decided the call.
+    pub rule: Option<&'a str>,
     /// Whether it is running a round of this task.
     pub runs_here: bool,
     pub client_is_legacy: bool,
@@ -194,6 +225,8 @@ pub enum Edit {
     Large,
     Delivered(bool),
     Forgotten,
+    Rule(String),
+    Outbox(Outbox),
     /// These three add to the history: a question's name and text, a happening, and entries that the log will not keep.
     Shown(String, String),
     Also(Happened),
@@ -220,6 +253,8 @@ pub enum Then {
     Done,
     /// The input does not apply to the call as it stands.
     Declined,
+    /// The approval would decide the review, which is no longer as its voter saw it.
+    Outdated,
     /// The writer runs the round that it has just claimed or taken over.
     Run,
     /// The writer tries the next undo.

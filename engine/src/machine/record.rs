@@ -10,8 +10,8 @@ use crate::{
     log::{
         Address, CallId,
         format::{
-            self, Answered, Attempt, CallEvent, Entry, Epoch, Happened, Happenings, Header, Identity, Lease, Summary,
-            Unreadable,
+            self, Answered, Attempt, CallEvent, Entry, Epoch, Happened, Happenings, Header, Identity, Lease, Note,
+            Outbox, Outgoing, ReceiverId, Summary, Unreadable,
         },
         state::Log,
         waits::patience_ms,
@@ -70,6 +70,8 @@ impl CallRecord {
             is_delivered: false,
             is_large: false,
             is_forgotten: false,
+            rule: None,
+            outboxes: Vec::new(),
             history: Default::default(),
             state: Default::default(),
         };
@@ -140,6 +142,29 @@ impl CallRecord {
         Ok((written, happenings.all))
     }
 
+    /// Gives the call an outbox for each of these receivers that has none.
+    pub fn open_outboxes(&mut self, receivers: impl Iterator<Item = ReceiverId>) {
+        for receiver in receivers {
+            if self.summary.outboxes.iter().all(|outbox| outbox.receiver != receiver) {
+                self.summary.outboxes.push(Outbox { receiver, from: 0, until: 0, at_ms: 0, failures: 0 });
+            }
+        }
+    }
+
+    /// Adds something to the log and to the outboxes that take it, and returns its entry. `start_ms` gives the time of
+    /// an outbox that was empty.
+    pub fn post(&mut self, outgoing: &Outgoing, attempt: Attempt, start_ms: impl Fn(ReceiverId) -> u64) -> Bytes {
+        let (entry, position) = (Entry::Note(Note::Outgoing(outgoing.clone())).encode(attempt), self.log_len);
+        (self.log_len, self.log_bytes) = (position + 1, self.log_bytes + entry.len());
+        for outbox in self.summary.outboxes.iter_mut().filter(|outbox| outbox.receiver.takes(outgoing)) {
+            if !outbox.is_owed() {
+                (outbox.from, outbox.at_ms) = (position, start_ms(outbox.receiver));
+            }
+            outbox.until = self.log_len;
+        }
+        entry
+    }
+
     /// Brings the summary up to date with the log, if that has been read.
     pub fn summarize(&mut self) {
         let Some(log) = &self.log else { return };
@@ -166,6 +191,10 @@ impl CallRecord {
             Edit::SealedSecret(secret) => summary.identity.iter_mut().for_each(|it| it.sealed_secret = secret),
             Edit::Large => summary.is_large = true,
             Edit::Delivered(is_delivered) => summary.is_delivered = is_delivered,
+            Edit::Rule(rule) => summary.rule = Some(rule),
+            Edit::Outbox(new) => {
+                summary.outboxes.iter_mut().filter(|it| it.receiver == new.receiver).for_each(|it| *it = new)
+            }
             Edit::Forgotten => summary.is_forgotten = true,
             Edit::Shown(question, text) => happenings.show(&question, &text),
             Edit::Also(happened) => happenings.all.insert(0, happened),

@@ -1,92 +1,28 @@
 //! A call as operators see it.
 
-use std::{str::FromStr, time::SystemTime};
+use std::time::SystemTime;
 
 use serde_json::Value;
 
-use super::{CallOutcome, CallState, Happening, OperatorError, Review, named};
+use super::{CallOutcome, CallState, Happening, Review, named};
 use crate::{
     driver::Driver,
-    log::format::{Owner, Stage},
+    log::format::{Happened, Owner, Stage, Summary},
     principal::Principal,
-    quote::quote_briefly,
 };
 
-/// Finds the one that is named, as people type it.
-fn one_of<T: Copy + std::fmt::Display>(text: &str, all: &[T]) -> Result<T, OperatorError> {
-    let names: Vec<_> = all.iter().map(T::to_string).collect();
-    names.iter().position(|name| name.eq_ignore_ascii_case(text.trim())).map(|at| all[at]).ok_or_else(|| {
-        let (last, others) = names.split_last().expect("there are several");
-        OperatorError::Invalid(format!("{} is not one of {} and {last}", quote_briefly(text), others.join(", ")))
-    })
-}
-
-impl FromStr for CallState {
-    type Err = OperatorError;
-
-    fn from_str(text: &str) -> Result<Self, OperatorError> {
-        one_of(text, &[Self::Waiting, Self::Running, Self::Interrupted, Self::Done])
-    }
-}
-
-impl FromStr for CallOutcome {
-    type Err = OperatorError;
-
-    fn from_str(text: &str) -> Result<Self, OperatorError> {
-        use CallOutcome::*;
-        one_of(text, &[Succeeded, Failed, Refused, Cancelled, Revoked, Abandoned, Joined, Settled, Unknown])
-    }
-}
-
 named!(CallOutcome {
+    Unknown: "unknown",
     Succeeded: "succeeded",
     Failed: "failed",
     Refused: "refused",
+    Denied: "denied",
     Cancelled: "cancelled",
     Revoked: "revoked",
+    Abandoned: "abandoned",
     Settled: "settled",
     Joined: "joined",
-    Unknown: "unknown",
-    Abandoned: "abandoned",
 });
-
-/// Which calls to [list](super::Operator::calls). The default is all.
-///
-/// ```
-/// use mrtr::oversight::{CallFilter, CallState};
-///
-/// let filter = CallFilter::default().state(CallState::Interrupted).tool("refund");
-/// ```
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct CallFilter {
-    pub(super) state: Option<CallState>,
-    pub(super) outcome: Option<CallOutcome>,
-    pub(super) tool: Option<String>,
-    pub(super) user: Option<String>,
-}
-
-impl CallFilter {
-    /// Lists only the calls in this state.
-    pub fn state(self, state: CallState) -> Self {
-        Self { state: Some(state), ..self }
-    }
-
-    /// Lists only the calls with this outcome. `Unknown` gives all that await an operator, interrupted ones included.
-    pub fn outcome(self, outcome: CallOutcome) -> Self {
-        Self { outcome: Some(outcome), ..self }
-    }
-
-    /// Lists only the calls of this tool.
-    pub fn tool(self, name: impl Into<String>) -> Self {
-        Self { tool: Some(name.into()), ..self }
-    }
-
-    /// Lists only this user's calls.
-    pub fn user(self, user: impl Into<String>) -> Self {
-        Self { user: Some(user.into()), ..self }
-    }
-}
 
 /// A stored call, as it stood when it was read. It holds no handle and no task's id.
 #[derive(Clone, Debug)]
@@ -101,6 +37,26 @@ pub struct Call {
     is_task: bool,
     is_in_doubt: bool,
     is_revoked: bool,
+    rule: Option<String>,
+    waiting_for: Option<String>,
+    failure: Option<String>,
+}
+
+fn awaited_by(call: &Summary) -> String {
+    match call.task() {
+        Some(task) if task.is_ready && call.is_unattended() => "a replica that has its tool, to start it".into(),
+        Some(task) if task.is_ready => "its caller's agent, which starts it when it next checks on the call".into(),
+        Some(task) if task.open_reviews().next().is_some() => "the votes on an open review".into(),
+        Some(task) if let Some(waits) = &task.waits_for => waits.clone(),
+        _ => "its caller to answer a question".into(),
+    }
+}
+
+fn failure_of(call: &Summary) -> Option<String> {
+    call.history.0.iter().find_map(|(_, happened)| match happened {
+        Happened::Denied { reason: words } | Happened::Failed { error: words } => Some(words.clone()),
+        _ => None,
+    })
 }
 
 impl Call {
@@ -125,6 +81,9 @@ impl Call {
             is_task: summary.task().is_some(),
             is_in_doubt: call.is_in_doubt() || summary.task().is_some_and(|task| task.is_at_doubt),
             is_revoked: summary.state.is_revoked,
+            rule: summary.rule.clone(),
+            waiting_for: (state == CallState::Waiting).then(|| awaited_by(summary)),
+            failure: failure_of(summary),
         }
     }
 
@@ -178,6 +137,21 @@ impl Call {
     pub fn is_revoked(&self) -> bool {
         self.is_revoked
     }
+
+    /// The [rule](crate::Verdict::rule) by which a guard has decided it.
+    pub fn rule(&self) -> Option<&str> {
+        self.rule.as_deref()
+    }
+
+    /// If it is waiting, words for people that complete "It waits for".
+    pub fn waiting_for(&self) -> Option<&str> {
+        self.waiting_for.as_deref()
+    }
+
+    /// The start of the error or the denial that it ended with, with secrets masked.
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
+    }
 }
 
 /// One call in full. It has no answer's content, no step's value and no result.
@@ -220,8 +194,7 @@ impl CallDetails {
         &self.steps
     }
 
-    /// Every review that the call has had, oldest first, for as long as its result is kept. Its history has them after
-    /// that.
+    /// Every review that the call has had, oldest first. Once its result is no longer kept, only the last four.
     pub fn reviews(&self) -> &[Review] {
         &self.reviews
     }

@@ -24,7 +24,7 @@ pub(super) fn of(driver: &Driver) -> CallDetails {
         progress: record.summary.task().and_then(|task| task.activity.progress.as_ref()).map(ToString::to_string),
         questions: record.log.as_ref().map(|log| questions(record, log)).unwrap_or_default(),
         steps: steps(record),
-        reviews: Review::all_of(record, |_, _| true),
+        reviews: Review::all_of(driver, |_| true),
         history: history(&record.summary),
         can_be_undone: call.outcome() == Some(CallOutcome::Unknown)
             && record.log.as_ref().is_some_and(|log| !log.undos.pending.is_empty()),

@@ -12,7 +12,7 @@ pub enum ReviewError {
     /// The visitor is in none of its groups, or is in another tenant.
     #[error("this review was put to other people")]
     Forbidden,
-    /// The visitor is the calling user.
+    /// The visitor is the calling user, who can follow the review and cannot vote.
     #[error("nobody can review their own call")]
     OwnCall,
     /// Each reviewer can approve once.
@@ -21,6 +21,9 @@ pub enum ReviewError {
     /// It is no longer open.
     #[error("this review is no longer open: it is {0}")]
     Closed(ReviewState),
+    /// Others have approved since the visitor looked, and this approval would have been the deciding one.
+    #[error("someone else has approved since you looked, so yours would be the deciding vote; it was not cast")]
+    Outdated,
     /// The reason or the cursor cannot be used.
     #[error("{0}")]
     Invalid(String),
@@ -33,7 +36,7 @@ pub enum ReviewError {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum OperatorError {
-    /// There is no such call or grant, it is no longer kept, or it is another tenant's.
+    /// There is no such call, grant or block, it is no longer kept, or it is another tenant's.
     #[error("there is nothing with that id, or it is no longer kept")]
     Unknown,
     /// Only a call whose outcome is unknown can be settled, and none that is done can be revoked.

@@ -15,6 +15,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Happening {
     text: String,
+    words: Option<(usize, String)>,
     at: SystemTime,
 }
 
@@ -22,6 +23,16 @@ impl Happening {
     /// A sentence or two for people, whose wording may change.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// The text without the words that it quotes at its end.
+    pub fn headline(&self) -> &str {
+        &self.text[..self.words.as_ref().map_or(self.text.len(), |(start, _)| *start)]
+    }
+
+    /// Those words as they were written, line breaks and all: a question, a reason, a note or an error.
+    pub fn words(&self) -> Option<&str> {
+        self.words.as_ref().map(|(_, words)| words.as_str())
     }
 
     /// When it was recorded, by the store's clock. Unless the tool is resumable, that is the end of the round for a
@@ -33,14 +44,33 @@ impl Happening {
 
 pub(super) fn history(call: &Summary) -> Vec<Happening> {
     let caller = call.owner.as_ref().map(|owner| format!(" by {}", quote_briefly(&owner.user))).unwrap_or_default();
-    let told = call.history.0.iter().map(|(after_ms, happened)| (*after_ms, in_words(happened, &caller)));
-    let all = [(0, "The call began.".into())].into_iter().chain(told);
-    all.map(|(after_ms, text)| Happening { text, at: system_time(call.created_us / 1000 + after_ms) }).collect()
+    let tell = |after_ms: u64, mut text: String, words: Option<&String>| {
+        let words = words.filter(|words| !words.is_empty()).map(|words| {
+            text.pop();
+            text.push(':');
+            let start = text.len();
+            text.extend([" ", &quote(words)]);
+            (start, words.clone())
+        });
+        Happening { text, words, at: system_time(call.created_us / 1000 + after_ms) }
+    };
+    let told = call.history.0.iter().map(|(after_ms, it)| tell(*after_ms, in_words(it, &caller), words_of(it)));
+    [tell(0, "The call began.".into(), None)].into_iter().chain(told).collect()
 }
 
-/// The end of a sentence that may quote a text.
-fn showing(text: &str) -> String {
-    if text.is_empty() { ".".into() } else { format!(": {}", quote(text)) }
+fn words_of(happened: &Happened) -> Option<&String> {
+    match happened {
+        Happened::Asked { text: words, .. }
+        | Happened::Remembered { text: words, .. }
+        | Happened::ReviewOpened { text: words, .. }
+        | Happened::UndoFinished { error: Some(words), .. }
+        | Happened::Voted { reason: words, .. }
+        | Happened::Revoked { reason: words, .. }
+        | Happened::Settled { note: words, .. }
+        | Happened::Denied { reason: words }
+        | Happened::Failed { error: words } => Some(words),
+        _ => None,
+    }
 }
 
 fn in_words(happened: &Happened, by_caller: &str) -> String {
@@ -49,7 +79,7 @@ fn in_words(happened: &Happened, by_caller: &str) -> String {
         Happened::Asked { question, .. } if question.starts_with("mrtr-doubt-") => {
             "The client was asked whether to go on.".into()
         }
-        Happened::Asked { question, text } => format!("The client was asked {}{}", name(question), showing(text)),
+        Happened::Asked { question, .. } => format!("The client was asked {}.", name(question)),
         Happened::AwaitedPage { question } => format!("It waited for the page of {}.", name(question)),
         Happened::Answered { question, fate } => {
             let fate = match fate {
@@ -64,9 +94,7 @@ fn in_words(happened: &Happened, by_caller: &str) -> String {
             format!("The question {} {fate}.", name(question))
         }
         Happened::Expired { question } => format!("The question {} expired with no answer.", name(question)),
-        Happened::Remembered { question, text } => {
-            format!("A remembered approval stood in for {}{}", name(question), showing(text))
-        }
+        Happened::Remembered { question, .. } => format!("A remembered approval stood in for {}.", name(question)),
         Happened::Reopened { question, changed: true } => {
             format!("The question {} had changed, so its answer was dropped.", name(question))
         }
@@ -84,9 +112,7 @@ fn in_words(happened: &Happened, by_caller: &str) -> String {
         Happened::EventDelivered => "An event was delivered.".into(),
         Happened::UndosAsked => "The operator asked for its steps to be undone.".into(),
         Happened::UndoFinished { step, error: None } => format!("The step {} was undone.", name(step)),
-        Happened::UndoFinished { step, error: Some(error) } => {
-            format!("The undo of the step {} failed{}", name(step), showing(error))
-        }
+        Happened::UndoFinished { step, .. } => format!("The undo of the step {} failed.", name(step)),
         Happened::UndosGivenUp => "Its remaining steps could not be undone, and are left to an operator.".into(),
         Happened::Paused => "It paused for its replica's shutdown.".into(),
         Happened::Interrupted { is_final: true } => "Its round was interrupted, and will not be taken over.".into(),
@@ -97,18 +123,18 @@ fn in_words(happened: &Happened, by_caller: &str) -> String {
         Happened::Adopted => "An identical call took it over.".into(),
         Happened::InDoubt => "The store may have lost part of its record.".into(),
         Happened::BecameTask => "It became a task.".into(),
-        Happened::ReviewOpened { question, groups, text, .. } => {
+        Happened::ReviewOpened { question, groups, .. } => {
             let groups: Vec<_> = groups.iter().map(|(group, quorum)| format!("{quorum} of {}", name(group))).collect();
-            format!("The review {} opened, for {}{}", name(question), groups.join(" and "), showing(text))
+            format!("The review {} opened, for {}.", name(question), groups.join(" and "))
         }
-        Happened::Voted { user, rejection: None, .. } => format!("{} approved.", name(user)),
-        Happened::Voted { user, rejection: Some(reason), .. } => {
-            format!("{} rejected it{}", name(user), showing(reason))
-        }
+        Happened::Voted { user, rejects: false, .. } => format!("{} approved.", name(user)),
+        Happened::Voted { user, .. } => format!("{} rejected it.", name(user)),
         Happened::ReviewExpired { .. } => "A review expired.".into(),
         Happened::Cancelled => "Its client cancelled it.".into(),
-        Happened::Revoked { by, reason } => format!("{} revoked it{}", name(by), showing(reason)),
-        Happened::Settled { by, note } => format!("{} settled it{}", name(by), showing(note)),
+        Happened::Revoked { by, .. } => format!("{} revoked it.", name(by)),
+        Happened::Settled { by, .. } => format!("{} settled it.", name(by)),
+        Happened::Denied { .. } => "It was denied.".into(),
+        Happened::Failed { .. } => "It gave an error.".into(),
         Happened::Ended(outcome) => format!("It ended, with the outcome {outcome}."),
         Happened::EndedLate(outcome) => format!("Its replica came back, and reported the outcome {outcome}."),
         Happened::Cut { count, digest } => {

@@ -2,16 +2,24 @@
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
-use mrtr_store::StoreError;
+use mrtr_store::{Hit, StoreError};
 
-use super::{Page, Review, ReviewError, ReviewState, catch_up, detached, listing, load, review::state_of};
+use super::{
+    Approval, Count, Page, Review, ReviewError, ReviewFilter, ReviewState, catch_up, detached, filter::Scope, listing,
+    load, review::summaries_of,
+};
 use crate::{
     call::waker::{Toolbox, wake},
     driver::{Actor, Driver},
     limits::clean_reason,
-    log::{Address, ReviewId, review, state::Log},
-    machine::{Input, Then},
+    log::{
+        Address, ReviewId,
+        format::{Owner, ReviewSummary, Stage, Summary},
+    },
+    machine::{Ballot, Input, Then},
     principal::Principal,
+    quote::quote,
+    subject::Terms,
 };
 
 const OTHER_REVISION: &str = "Note: this call is of a revision of its tool that this replica does not have. Unless \
@@ -47,69 +55,112 @@ impl Inbox {
     /// Lists the open reviews that the visitor may vote on or has voted on, newest first. The time that it takes does
     /// not grow with the number of waiting calls.
     pub async fn list(&self, cursor: Option<&str>) -> Result<Page<Review>, ReviewError> {
+        self.find(&ReviewFilter::default(), cursor).await
+    }
+
+    /// Lists the reviews of a filter, newest first. A page ends at 50 of them, or at about 8 MiB.
+    pub async fn find(&self, filter: &ReviewFilter, cursor: Option<&str>) -> Result<Page<Review>, ReviewError> {
         let invalid = || ReviewError::Invalid("that is not a cursor of an inbox".into());
         let cursor = cursor.map(|text| listing::cursor_in(text).ok_or_else(invalid)).transpose()?;
-        let (env, groups) = (self.server.env(), BTreeSet::from_iter(self.visitor.groups()));
-        let labels: Vec<_> = groups.into_iter().map(|group| env.labels.inbox(self.visitor.tenant(), group)).collect();
-        Ok(listing::list(env, &labels, &[], cursor, |hit| self.open_reviews(Address::in_key(hit.key()))).await?)
+        let env = self.server.env();
+        let bytes = |hit: &Hit| listing::log_bytes(env, hit);
+        let look = |hit: &Hit| self.reviews_at(Address::in_key(hit.key()), filter);
+        Ok(listing::list(env, &self.labels(filter.scope), &[], cursor, bytes, look).await?)
+    }
+
+    /// Counts the reviews of a filter, whatever it searches for.
+    pub async fn count(&self, filter: &ReviewFilter) -> Result<Count, ReviewError> {
+        let env = self.server.env();
+        let number = |hit: &Hit| {
+            let Some(driver) = Driver::of_hit(env, hit, Actor::Nobody) else { return 0 };
+            summaries_of(&driver.call).iter().filter(|it| self.is_listed(driver.summary(), it, filter.scope)).count()
+        };
+        Ok(listing::count(env, &self.labels(filter.scope), number).await?)
+    }
+
+    fn labels(&self, scope: Scope) -> Vec<Arc<str>> {
+        let (labels, tenant) = (&self.server.env().labels, self.visitor.tenant());
+        let groups = BTreeSet::from_iter(self.visitor.groups()).into_iter();
+        match scope {
+            Scope::Open => groups.map(|group| labels.inbox(tenant, group)).collect(),
+            Scope::Decided => groups.map(|group| labels.decided(tenant, group)).collect(),
+            Scope::Own => vec![labels.requests(tenant, self.visitor.user())],
+        }
+    }
+
+    fn is_listed(&self, call: &Summary, review: &ReviewSummary, scope: Scope) -> bool {
+        match self.check_right(call, review) {
+            Ok(()) => scope == if review.state == ReviewState::Open { Scope::Open } else { Scope::Decided },
+            Err(why) => scope == Scope::Own && matches!(why, ReviewError::OwnCall),
+        }
     }
 
     /// A card has too little of the arguments for someone who is to approve them, so this reads the log.
-    async fn open_reviews(&self, address: Option<Address>) -> Result<Vec<Review>, StoreError> {
+    async fn reviews_at(&self, address: Option<Address>, filter: &ReviewFilter) -> Result<Vec<Review>, StoreError> {
         let Some(address) = address else { return Ok(Vec::new()) };
         let reading = async {
             let Some(driver) = load(self.server.env(), address, &self.visitor).await? else { return Ok(Vec::new()) };
-            let is_open =
-                |log: &Log, it: &_| state_of(log, it) == ReviewState::Open && self.check_right(log, it).is_ok();
-            Ok(self.shown(&catch_up(driver).await?, is_open))
+            let driver = catch_up(driver).await?;
+            let listed = self.shown(&driver, |review| self.is_listed(driver.summary(), review, filter.scope));
+            Ok(listed.into_iter().rev().filter(|review| filter.matches(review)).collect())
         };
         // One call that cannot be read must not hide the others.
         reading.await.or_else(|error: StoreError| if error.is_worth_retrying() { Err(error) } else { Ok(Vec::new()) })
     }
 
-    fn check_right(&self, log: &Log, review: &review::Review) -> Result<(), ReviewError> {
-        match log.header.principal.as_ref().filter(|caller| caller.tenant == self.visitor.tenant) {
+    /// Whether the visitor may vote on the review.
+    fn check_right(&self, call: &Summary, review: &ReviewSummary) -> Result<(), ReviewError> {
+        match call.owner.as_ref().filter(|caller| caller.tenant == self.visitor.tenant) {
             Some(caller) if self.visitor.is_person(&caller.user) => Err(ReviewError::OwnCall),
-            Some(_) if review.groups().any(|(name, ..)| self.visitor.is_in_group(name)) => Ok(()),
+            Some(_) if review.groups.iter().any(|(name, ..)| self.visitor.is_in_group(name)) => Ok(()),
             _ => Err(ReviewError::Forbidden),
         }
     }
 
-    /// The call of a review that is the visitor's to vote on.
-    async fn call_of(&self, id: ReviewId) -> Result<Driver, ReviewError> {
+    /// The call of a review that is the visitor's to vote on or, if they only look, is of their own call.
+    async fn call_of(&self, id: ReviewId, only_looks: bool) -> Result<Driver, ReviewError> {
         let driver = load(self.server.env(), id.address, &self.visitor).await?.ok_or(ReviewError::Unknown)?;
-        let log = driver.call.log.as_ref().ok_or(ReviewError::Unknown)?;
-        self.check_right(log, log.reviews().get(id.number).ok_or(ReviewError::Unknown)?)?;
-        Ok(driver)
+        let review = summaries_of(&driver.call).into_iter().find(|review| review.number == id.number);
+        match self.check_right(driver.summary(), &review.ok_or(ReviewError::Unknown)?) {
+            Err(ReviewError::OwnCall) if only_looks => Ok(driver),
+            right => right.map(|()| driver),
+        }
     }
 
-    /// One review, however it stands, for as long as its call's result is kept.
+    /// One review of the visitor's groups or of their own call, however it stands, for as long as its call is in the
+    /// [history](crate::ServerBuilder::history_ttl).
     pub async fn review(&self, id: &str) -> Result<Review, ReviewError> {
         let id = ReviewId::parse(id).ok_or(ReviewError::Unknown)?;
-        self.show(&catch_up(self.call_of(id).await?).await?, id)
+        self.show(&catch_up(self.call_of(id, true).await?).await?, id)
     }
 
     /// Votes yes, and returns the review as it stands after the vote. The vote goes through even if this future is
     /// dropped.
     pub async fn approve(&self, id: &str) -> Result<Review, ReviewError> {
-        self.vote(id, None).await
+        self.approve_with(id, Approval::default()).await
+    }
+
+    /// Votes yes, with a comment or on a condition.
+    pub async fn approve_with(&self, id: &str, approval: Approval) -> Result<Review, ReviewError> {
+        self.vote(id, approval.0).await
     }
 
     /// Votes no, which is final. Until the review is decided, so can someone who has approved it. The model reads the
     /// reason, quoted. It may be empty, and can have up to 2,000 characters.
     pub async fn reject(&self, id: &str, reason: &str) -> Result<Review, ReviewError> {
-        let reason = clean_reason(reason).map_err(|excess| ReviewError::Invalid(format!("the reason {excess}")))?;
-        self.vote(id, Some(reason)).await
+        self.vote(id, Ballot { rejects: true, reason: reason.into(), ..Ballot::default() }).await
     }
 
-    async fn vote(&self, id: &str, rejection: Option<String>) -> Result<Review, ReviewError> {
+    async fn vote(&self, id: &str, mut ballot: Ballot) -> Result<Review, ReviewError> {
+        ballot.reason =
+            clean_reason(&ballot.reason).map_err(|excess| ReviewError::Invalid(format!("the reason {excess}")))?;
         let (inbox, id) = (self.clone(), ReviewId::parse(id).ok_or(ReviewError::Unknown)?);
-        detached(self.server.env(), async move { inbox.cast(id, rejection).await }).await?
+        detached(self.server.env(), async move { inbox.cast(id, ballot).await }).await?
     }
 
-    async fn cast(&self, id: ReviewId, rejection: Option<String>) -> Result<Review, ReviewError> {
-        let mut driver = self.call_of(id).await?;
-        let vote = Input::Vote { review: id.number, voter: &self.visitor, rejection: rejection.as_deref() };
+    async fn cast(&self, id: ReviewId, ballot: Ballot) -> Result<Review, ReviewError> {
+        let mut driver = self.call_of(id, false).await?;
+        let vote = Input::Vote { review: id.number, voter: &self.visitor, ballot: &ballot };
         let then = driver.apply(vote).await.map_err(StoreError::from)?;
         let review = self.show(&driver, id)?;
         match (then, review.state()) {
@@ -119,6 +170,7 @@ impl Inbox {
                 driver.actor = Actor::Nobody;
                 wake(&self.server, driver).await;
             }
+            (Then::Outdated, _) => return Err(ReviewError::Outdated),
             (_, ReviewState::Open) => return Err(ReviewError::AlreadyVoted),
             (_, closed) => return Err(ReviewError::Closed(closed)),
         }
@@ -126,14 +178,28 @@ impl Inbox {
     }
 
     fn show(&self, driver: &Driver, id: ReviewId) -> Result<Review, ReviewError> {
-        self.shown(driver, |_, review| review.terms.number == id.number).pop().ok_or(ReviewError::Unknown)
+        self.shown(driver, |review| review.number == id.number).pop().ok_or(ReviewError::Unknown)
     }
 
     /// A vote is taken whatever this replica can run, since another may have the call's revision.
-    fn shown(&self, driver: &Driver, wanted: impl Fn(&Log, &review::Review) -> bool) -> Vec<Review> {
-        let mut reviews = Review::all_of(&driver.call, wanted);
-        if !driver.summary().is_done() && self.server.has_only_other_revisions(driver.summary()) {
-            reviews.iter_mut().for_each(|review| review.add_note(OTHER_REVISION));
+    fn shown(&self, driver: &Driver, wanted: impl Fn(&ReviewSummary) -> bool) -> Vec<Review> {
+        let (mut reviews, call) = (Review::all_of(driver, wanted), driver.summary());
+        let block = driver
+            .env
+            .blocks
+            .against(call.owner.as_ref().map(Owner::to_principal).as_ref(), &Terms::of_stored(call).item);
+        let notes = [
+            self.server.has_only_other_revisions(call).then(|| OTHER_REVISION.into()),
+            block.map(|block| {
+                format!(
+                    "Note: an operator has blocked this caller or this tool, with the reason {}. Until that is lifted, \
+                         an approval will run nothing.",
+                    quote(&block.reason)
+                )
+            }),
+        ];
+        for note in notes.iter().flatten().filter(|_| call.state.stage == Stage::Waiting) {
+            reviews.iter_mut().for_each(|review| review.add_note(note));
         }
         reviews
     }

@@ -1,9 +1,11 @@
 //! What people other than the caller can see and do: reviewers through an [`Inbox`], and operators through an
 //! [`Operator`]. The console is built on these alone.
 
+mod block;
 mod call;
 mod details;
 mod error;
+mod filter;
 mod grant;
 mod history;
 mod inbox;
@@ -11,20 +13,24 @@ mod listing;
 mod operator;
 mod review;
 mod state;
+mod vote;
 
 use std::sync::Arc;
 
 use mrtr_store::StoreError;
 
 pub use self::{
-    call::{Call, CallDetails, CallFilter, OpenQuestion, QuestionKind, StepState, StepSummary},
+    block::{Block, BlockTarget},
+    call::{Call, CallDetails, OpenQuestion, QuestionKind, StepState, StepSummary},
     error::{OperatorError, ReviewError},
+    filter::{CallFilter, ReviewFilter},
     grant::Grant,
     history::Happening,
     inbox::Inbox,
     operator::Operator,
-    review::{Review, ReviewGroup, ReviewState, Vote},
+    review::{Review, ReviewGroup},
     state::CallState,
+    vote::{Approval, Vote},
 };
 use crate::{
     driver::{Actor, Driver, Environment, Part, Trouble},
@@ -34,8 +40,8 @@ use crate::{
     storage::deadline,
 };
 pub use crate::{
-    log::format::CallOutcome,
-    report::{Notice, Notifier},
+    log::format::{CallOutcome, ReviewState},
+    report::{Notice, Notifier, RetryAfter},
 };
 
 /// Reads a whole call for someone who has no handle. `None` if there is no such call, or it is another server's.
@@ -86,7 +92,7 @@ pub(crate) async fn expire_reviews(env: &Arc<Environment>) -> Result<(), StoreEr
     };
     let mut cursor = None;
     loop {
-        let page = listing::list(env, std::slice::from_ref(&env.labels.open), &[], cursor, expire).await?;
+        let page = listing::list(env, std::slice::from_ref(&env.labels.open), &[], cursor, |_| 0, expire).await?;
         let Some(next) = page.next() else { return Ok(()) };
         cursor = listing::cursor_in(next);
     }
@@ -111,16 +117,50 @@ impl<T> Page<T> {
         self.next.as_deref()
     }
 
+    /// How many are on it. That is exact for a list that has no other page.
+    pub fn count(&self) -> Count {
+        Count { number: self.items.len(), is_exact: self.next.is_none() && !self.is_partial }
+    }
+
     /// Whether a shard of the store did not answer, so that what it holds is left out.
     pub fn is_partial(&self) -> bool {
         self.is_partial
     }
 }
 
-/// Implements `as_str` and `Display` for an enum whose variants have no data.
+/// How many there are of something. Counting stops at some point, so that it stays quick.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Count {
+    number: usize,
+    is_exact: bool,
+}
+
+impl Count {
+    /// How many were counted.
+    pub fn at_least(self) -> usize {
+        self.number
+    }
+
+    /// The number, unless there may be more.
+    pub fn exactly(self) -> Option<usize> {
+        self.is_exact.then_some(self.number)
+    }
+}
+
+/// As `7`, or `1000+` if there may be more.
+impl std::fmt::Display for Count {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.number, if self.is_exact { "" } else { "+" })
+    }
+}
+
+/// Implements `ALL`, `as_str` and `Display` for an enum whose variants have no data.
 macro_rules! named {
     ($type:ident { $($variant:ident: $name:literal),* $(,)? }) => {
         impl $type {
+            /// Every one, in the order in which people are offered them.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
             /// Its name, in lower case.
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $name),* }

@@ -1,23 +1,26 @@
-use std::{fmt, future::ready, sync::Arc};
+use std::{fmt, future::ready, sync::Arc, time::UNIX_EPOCH};
 
 use mrtr_store::{Cursor, Found, Hit, Search, StoreError};
-use serde_json::Value;
+use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::{
-    Call, CallDetails, CallFilter, CallOutcome, CallState, Grant, OperatorError, Page, catch_up, detached, details,
-    listing, load,
+    Call, CallDetails, CallFilter, CallOutcome, CallState, Count, Grant, OperatorError, Page, catch_up, detached,
+    details, listing, load,
 };
 use crate::{
-    audit::{Details, RecordKind},
+    audit::{Details, Record, RecordKind},
     call::waker::Toolbox,
-    driver::{Actor, Driver},
+    driver::{Actor, Driver, Trouble},
     item::{Item, ItemKind},
+    json::Hasher,
     limits::clean_reason,
-    log::{Address, digest_in, format::Stage},
+    log::{Address, ReviewId, TaskId, digest_in, format::Stage},
     machine::{Input, Then},
     principal::Principal,
     report::CallReporter,
-    storage::deadline,
+    storage::{BRIEFLY, deadline},
+    timing::milliseconds,
 };
 
 /// What someone on call can see and do; see [`Server::operator`](crate::Server::operator). Nothing here runs a handler.
@@ -27,16 +30,10 @@ use crate::{
 /// use mrtr::oversight::{CallFilter, CallState, OperatorError};
 ///
 /// async fn freeze(server: &Server, on_call: &Principal) -> Result<(), OperatorError> {
-///     let (operator, filter) = (server.operator(on_call), CallFilter::default().state(CallState::Waiting));
-///     let mut cursor = None;
-///     loop {
-///         let page = operator.calls(&filter, cursor.as_deref()).await?;
-///         for call in page.items() {
-///             operator.revoke(call.id(), "Change freeze").await?;
-///         }
-///         let Some(next) = page.next() else { return Ok(()) };
-///         cursor = Some(next.to_owned());
-///     }
+///     let waiting = CallFilter::default().state(CallState::Waiting);
+///     let revoked = server.operator(on_call).revoke_all(&waiting, "Change freeze").await?;
+///     eprintln!("{revoked} calls are revoked");
+///     Ok(())
 /// }
 /// ```
 #[derive(Clone)]
@@ -53,18 +50,25 @@ impl fmt::Debug for Operator {
 
 /// # Calls
 impl Operator {
-    fn sees(&self, tenant: Option<&str>) -> bool {
+    pub(super) fn sees(&self, tenant: Option<&str>) -> bool {
         self.principal.tenant().is_none_or(|own| tenant == Some(own))
     }
 
     fn sees_call(&self, driver: &Driver) -> bool {
-        self.sees(driver.summary().owner.as_ref().and_then(|owner| owner.tenant.as_deref()))
+        self.sees(driver.summary().tenant())
     }
 
     async fn load(&self, id: &str) -> Result<Driver, OperatorError> {
-        let driver =
-            load(self.server.env(), Address::parse(id).ok_or(OperatorError::Unknown)?, &self.principal).await?;
-        driver.filter(|driver| self.sees_call(driver)).ok_or(OperatorError::Unknown)
+        // A task's id without its prefix looks like a call's.
+        let of_review = ReviewId::parse(id).map(|id| id.address);
+        for address in [Address::parse(id), TaskId::parse(id).map(TaskId::address), of_review].into_iter().flatten() {
+            if let Some(driver) =
+                load(self.server.env(), address, &self.principal).await?.filter(|it| self.sees_call(it))
+            {
+                return Ok(driver);
+            }
+        }
+        Err(OperatorError::Unknown)
     }
 
     /// Lists stored calls, newest first.
@@ -83,15 +87,9 @@ impl Operator {
             (None, None) => vec![&labels.open, &labels.unknown, &labels.ended],
         };
         let look = |hit: &Hit| {
-            let is_wanted = |driver: &Driver| {
-                let (summary, user) = (driver.summary(), driver.summary().owner.as_ref().map(|owner| &owner.user));
-                self.sees_call(driver)
-                    && filter.tool.as_ref().is_none_or(|tool| *tool == summary.name)
-                    && filter.user.as_ref().is_none_or(|wanted| user == Some(wanted))
-            };
+            let is_wanted = |driver: &Driver| self.sees_call(driver) && filter.matches_card(driver.summary());
             let call = Driver::of_hit(env, hit, Actor::Nobody).filter(is_wanted).map(|driver| Call::of(&driver));
-            let call = call.filter(|call| filter.state.is_none_or(|state| state == call.state()));
-            ready(Ok(Vec::from_iter(call.filter(|call| filter.outcome.is_none() || filter.outcome == call.outcome()))))
+            ready(Ok(Vec::from_iter(call.filter(|call| filter.matches(call)))))
         };
         // A call whose lease is over is under its old label until the waker comes to it.
         let due = Search::new(env.labels.due.clone()).ranks(..=env.store.now_ms("")).descending().at_most(1000);
@@ -102,10 +100,19 @@ impl Operator {
             Some((Cursor::new(driver.summary().created_us, hit.key()), hit))
         });
         let (labels, others): (Vec<_>, Vec<_>) = (labels.into_iter().cloned().collect(), just_interrupted.collect());
-        Ok(listing::list(env, &labels, &others, read_cursor(cursor)?, look).await?)
+        Ok(listing::list(env, &labels, &others, read_cursor(cursor)?, |_| 0, look).await?)
     }
 
-    /// One call, with its questions, steps and history.
+    /// Counts the calls that await an operator. It gives up after a second.
+    pub async fn awaiting(&self) -> Result<Count, OperatorError> {
+        let env = self.server.env();
+        let number = |hit: &Hit| Driver::of_hit(env, hit, Actor::Nobody).is_some_and(|it| self.sees_call(&it)).into();
+        let counting = timeout(BRIEFLY, listing::count(env, std::slice::from_ref(&env.labels.unknown), number));
+        Ok(counting.await.map_err(|_| StoreError::refused("the store did not answer in time"))??)
+    }
+
+    /// One call, with its questions, steps and history. Here and below, the id of its task or of one of its reviews
+    /// does as well as its own.
     pub async fn call(&self, id: &str) -> Result<CallDetails, OperatorError> {
         Ok(details::of(&catch_up(self.load(id).await?).await?))
     }
@@ -116,6 +123,46 @@ impl Operator {
     /// A running handler is never dropped. If it succeeds anyway, that is the call's result.
     pub async fn revoke(&self, id: &str, reason: &str) -> Result<Call, OperatorError> {
         self.intervene(id, clean("reason", reason)?, |by, reason| Input::Revoke { by, reason }).await
+    }
+
+    /// [Revokes](Self::revoke) every call of a filter that is waiting or running, and returns how many those were. It
+    /// leaves those that await an operator, and those that begin meanwhile, which a [block](Self::block) stops.
+    ///
+    /// After an error some may have been revoked, and it can be called again.
+    pub async fn revoke_all(&self, filter: &CallFilter, reason: &str) -> Result<usize, OperatorError> {
+        let (operator, filter, reason) = (self.clone(), filter.clone(), clean("reason", reason)?);
+        detached(self.server.env(), async move { operator.revoke_each(&filter, &reason).await }).await?
+    }
+
+    async fn revoke_each(&self, filter: &CallFilter, reason: &str) -> Result<usize, OperatorError> {
+        let env = self.server.env();
+        let revoke = |hit: &Hit| {
+            let is_wanted = |driver: &Driver| {
+                let call = Call::of(driver);
+                let is_live = call.outcome().is_none() && !call.is_revoked();
+                is_live && self.sees_call(driver) && filter.matches_card(driver.summary()) && filter.matches(&call)
+            };
+            let driver = Driver::of_hit(env, hit, Actor::Visitor(self.principal.clone())).filter(is_wanted);
+            async move {
+                let Some(mut driver) = driver else { return Ok(Vec::new()) };
+                match driver.apply(Input::Revoke { by: &self.principal.user, reason }).await {
+                    Ok(Then::Done) => Ok(vec![()]),
+                    Ok(_) | Err(Trouble::Gone | Trouble::Unreadable(_)) => Ok(Vec::new()),
+                    Err(trouble) => Err(trouble.into()),
+                }
+            }
+        };
+        let (open, bytes) = (std::slice::from_ref(&env.labels.open), |hit: &Hit| listing::log_bytes(env, hit));
+        let (mut revoked, mut cursor) = (0, None);
+        loop {
+            let page = listing::list(env, open, &[], cursor, bytes, revoke).await?;
+            if page.is_partial() {
+                return Err(StoreError::uncertain("a shard does not answer").into());
+            }
+            revoked += page.items().len();
+            let Some(next) = page.next() else { return Ok(revoked) };
+            cursor = listing::cursor_in(next);
+        }
     }
 
     /// Records what really happened to a call whose outcome is unknown, and ends it if it is interrupted. A client that
@@ -151,7 +198,7 @@ impl Operator {
     }
 }
 
-fn clean(what: &str, text: &str) -> Result<String, OperatorError> {
+pub(super) fn clean(what: &str, text: &str) -> Result<String, OperatorError> {
     let text = clean_reason(text).and_then(|text| if text.is_empty() { Err("is empty".into()) } else { Ok(text) });
     text.map_err(|fault| OperatorError::Invalid(format!("the {what} {fault}")))
 }
@@ -172,7 +219,7 @@ impl Operator {
             let is_wanted = |who: &Principal| self.sees(who.tenant()) && user.is_none_or(|user| who.user == user);
             ready(Ok(Vec::from_iter(grant.filter(|grant| is_wanted(grant.principal())))))
         };
-        Ok(listing::list(env, std::slice::from_ref(&grants.label), &[], read_cursor(cursor)?, look).await?)
+        Ok(listing::list(env, std::slice::from_ref(&grants.label), &[], read_cursor(cursor)?, |_| 0, look).await?)
     }
 
     async fn grant(&self, id: &str) -> Result<Option<Grant>, StoreError> {
@@ -190,15 +237,25 @@ impl Operator {
     async fn remove(&self, grant: &Grant) -> Result<(), OperatorError> {
         let env = self.server.env();
         env.grants.revoke(&digest_in(grant.id()).expect("it was found by that id")).await?;
-        let item = &Item { kind: ItemKind::Tool, name: grant.tool().into(), listing: Value::Null };
-        let (caller, visitor) = (Some(grant.principal()), Some(&self.principal));
-        let reporter = CallReporter { reporter: &env.reporter, call: None, item, caller, visitor, arguments: None };
-        reporter.audit(RecordKind::Revoked, format!("{} {:?}", grant.id(), grant.given_at()), || Details {
-            question: Some(grant.question().into()),
-            by: vec![self.principal.user.clone()],
-            grant: Some(grant.id().into()),
-            ..Details::default()
-        });
+        let details =
+            Details { question: Some(grant.question().into()), grant: Some(grant.id().into()), ..Details::default() };
+        let given_ms = milliseconds(grant.given_at().duration_since(UNIX_EPOCH).unwrap_or_default());
+        let record = self.record(RecordKind::Revoked, &format!("{} {given_ms}", grant.id()), grant.tool(), details);
+        let Principal { user, client, tenant, .. } = grant.principal().clone();
+        self.audit(Record { user: Some(user), client, tenant, ..record });
         Ok(())
+    }
+
+    /// The record of an act that is on no call.
+    pub(super) fn record(&self, kind: RecordKind, distinction: &str, tool: &str, details: Details) -> Record {
+        let (id, by) =
+            (Hasher::new("act").json(&json!([kind, distinction])).finish(), vec![self.principal.user.clone()]);
+        Record { tool: tool.into(), ..self.server.env().reporter.record(id, kind, Details { by, ..details }) }
+    }
+
+    pub(super) fn audit(&self, record: Record) {
+        let item = &Item { kind: ItemKind::Tool, name: record.tool.clone(), listing: Value::Null };
+        let (reporter, caller) = (&self.server.env().reporter, Some(&self.principal));
+        CallReporter { reporter, call: None, item, caller, visitor: None, arguments: None, rule: None }.audit(record);
     }
 }

@@ -1,20 +1,25 @@
 //! A review as people see it.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    cell::LazyCell,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use serde_json::Value;
 
-use super::named;
+use super::{Call, ReviewState, Vote, named};
 use crate::{
+    ask::without_arguments,
+    driver::Driver,
     log::{
         ReviewId,
-        format::{self, Owner},
-        review::{self, Decision},
-        state::Log,
+        format::{self, Happened, ReviewSummary, Summary},
     },
     machine::CallRecord,
     principal::Principal,
     secrets,
+    subject::may_it_run,
     timing::system_time,
 };
 
@@ -25,8 +30,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Review {
     id: String,
-    call_id: String,
-    tool: String,
+    call: Call,
     caller: Principal,
     arguments: Arc<Value>,
     message: String,
@@ -34,27 +38,12 @@ pub struct Review {
     groups: Vec<ReviewGroup>,
     votes: Vec<Vote>,
     state: ReviewState,
+    is_whole: bool,
+    is_taken_up: bool,
+    offer: Option<(String, u64)>,
     replaced_by: Option<String>,
     opened_at: SystemTime,
     expires_at: SystemTime,
-}
-
-/// How a [`Review`] stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ReviewState {
-    /// It takes votes.
-    Open,
-    /// It has its quorum.
-    Approved,
-    /// A reviewer said no.
-    Rejected,
-    /// It had no quorum in time, or its approval was left unused for too long.
-    Expired,
-    /// Its approvals are void, and [another](Review::replaced_by) has opened in its place.
-    Replaced,
-    /// Its call has ended, or no longer asks this.
-    Withdrawn,
 }
 
 named!(ReviewState {
@@ -91,32 +80,6 @@ impl ReviewGroup {
     }
 }
 
-/// One reviewer's yes or no.
-#[derive(Clone, Debug)]
-pub struct Vote(format::Vote);
-
-impl Vote {
-    /// Who voted.
-    pub fn user(&self) -> &str {
-        &self.0.user
-    }
-
-    /// Whether it is a yes.
-    pub fn is_approval(&self) -> bool {
-        self.0.rejection.is_none()
-    }
-
-    /// The reason for a no, if one was given.
-    pub fn reason(&self) -> Option<&str> {
-        self.0.rejection.as_deref().filter(|reason| !reason.is_empty())
-    }
-
-    /// When, by the store's clock.
-    pub fn at(&self) -> SystemTime {
-        system_time(self.0.unix_ms)
-    }
-}
-
 impl Review {
     /// Its id, which can stand in a URL as it is, and gives nobody a right.
     pub fn id(&self) -> &str {
@@ -125,12 +88,32 @@ impl Review {
 
     /// The id of its call, as an [operator](super::Operator::call) knows it.
     pub fn call_id(&self) -> &str {
-        &self.call_id
+        self.call.id()
+    }
+
+    /// Its call, which says what has come of it.
+    pub fn call(&self) -> &Call {
+        &self.call
+    }
+
+    /// Whether a round of its call has started since it opened. Until then, nothing that it approves has run.
+    pub fn is_taken_up(&self) -> bool {
+        self.is_taken_up
+    }
+
+    /// Whether it is as its reviewers saw it. Once its call's result is no longer kept, long texts and arguments are cut.
+    pub fn is_whole(&self) -> bool {
+        self.is_whole
+    }
+
+    /// The key and the time of its [offer](crate::Elicit::offer_to_remember) not to ask again.
+    pub fn offer(&self) -> Option<(&str, Duration)> {
+        self.offer.as_ref().map(|(key, time_ms)| (key.as_str(), Duration::from_millis(*time_ms)))
     }
 
     /// The tool's name.
     pub fn tool(&self) -> &str {
-        &self.tool
+        self.call.tool()
     }
 
     /// Who asks, without scopes or groups.
@@ -151,6 +134,12 @@ impl Review {
     /// The question's text alone.
     pub fn question(&self) -> &str {
         &self.message[..self.question_len]
+    }
+
+    /// The question, for showing beside the [arguments](Self::arguments). A [guard's](crate::ToolCall::question) lists
+    /// those, and this leaves out each that reads the same there.
+    pub fn question_without_arguments(&self) -> String {
+        without_arguments(self.question(), &may_it_run(self.tool()), &Value::clone(&self.arguments).into())
     }
 
     /// What mrtr has to add: for example that things have changed, or that the tool may already have run.
@@ -206,21 +195,27 @@ pub(super) fn arguments_of(call: &CallRecord) -> Option<Value> {
     Some(secrets::masked(log.arguments.as_ref()?, log.secrets.as_deref()))
 }
 
-fn successor(log: &Log, review: &review::Review) -> Option<u64> {
-    let latest = log.reviews().latest_of(&review.question)?.terms.number;
-    (latest != review.terms.number).then_some(latest)
+/// The call's reviews, oldest first.
+pub(super) fn summaries_of(call: &CallRecord) -> Vec<ReviewSummary> {
+    match &call.log {
+        Some(log) => log.reviews().all().iter().map(|review| log.summary_of(review)).collect(),
+        None => call.summary.task().map(|task| task.reviews.clone()).unwrap_or_default(),
+    }
 }
 
-pub(super) fn state_of(log: &Log, review: &review::Review) -> ReviewState {
-    match review.decision {
-        Decision::Rejected => ReviewState::Rejected,
-        Decision::Expired => ReviewState::Expired,
-        _ if successor(log, review).is_some() => ReviewState::Replaced,
-        _ if review.is_void => ReviewState::Withdrawn,
-        Decision::Approved => ReviewState::Approved,
-        Decision::Open if log.is_done() || !review.is_awaited => ReviewState::Withdrawn,
-        Decision::Open => ReviewState::Open,
+/// A review's text and votes, as far as its call's history has them.
+fn from_history(call: &Summary, number: u64) -> (String, Vec<Vote>) {
+    let (mut message, mut votes) = (String::new(), Vec::new());
+    for (after_ms, happened) in &call.history.0 {
+        match happened {
+            Happened::ReviewOpened { number: own, text, .. } if *own == number => message.clone_from(text),
+            Happened::Voted { review, user, rejects, reason } if *review == number => {
+                votes.push(Vote::new(user, *rejects, reason, call.created_us / 1000 + after_ms));
+            }
+            _ => {}
+        }
     }
+    (message, votes)
 }
 
 impl Review {
@@ -229,31 +224,36 @@ impl Review {
     }
 
     /// The call's reviews that are `wanted`, oldest first.
-    pub(super) fn all_of(call: &CallRecord, wanted: impl Fn(&Log, &review::Review) -> bool) -> Vec<Self> {
-        let Some(log) = &call.log else { return Vec::new() };
-        let arguments = std::cell::LazyCell::new(|| Arc::new(arguments_of(call).unwrap_or_default()));
-        let id = |number| ReviewId { address: call.address, number }.to_string();
-        let show = |review: &review::Review| {
-            let (terms, state) = (&review.terms, state_of(log, review));
+    pub(super) fn all_of(driver: &Driver, wanted: impl Fn(&ReviewSummary) -> bool) -> Vec<Self> {
+        let (record, call) = (&*driver.call, Call::of(driver));
+        let arguments = LazyCell::new(|| Arc::new(arguments_of(record).unwrap_or_else(|| call.arguments().clone())));
+        let show = |summary: ReviewSummary| {
+            let logged = record.log.as_ref().and_then(|log| log.reviews().get(summary.number));
+            let vote = |it: &format::Vote| Vote::new(&it.user, it.rejects, &it.reason, it.unix_ms);
+            let (message, votes) = match logged {
+                Some(review) => (review.terms.message(), review.votes.iter().map(vote).collect()),
+                None => from_history(&record.summary, summary.number),
+            };
+            let id = |number| ReviewId { address: record.address, number }.to_string();
+            let group = |(name, quorum, approvals)| ReviewGroup { name, quorum, approvals };
             Self {
-                id: id(terms.number),
-                call_id: call.address.to_string(),
-                tool: log.header.name.clone(),
-                caller: log.header.principal.as_ref().map_or_else(|| Principal::new(""), Owner::to_principal),
+                id: id(summary.number),
+                call: call.clone(),
+                caller: call.caller().cloned().unwrap_or_else(|| Principal::new("")),
                 arguments: arguments.clone(),
-                message: terms.message(),
-                question_len: terms.text.len(),
-                groups: review
-                    .groups()
-                    .map(|(name, quorum, approvals)| ReviewGroup { name: name.clone(), quorum, approvals })
-                    .collect(),
-                votes: review.votes.iter().cloned().map(Vote).collect(),
-                state,
-                replaced_by: successor(log, review).filter(|_| state == ReviewState::Replaced).map(id),
-                opened_at: system_time(terms.opened_unix_ms),
-                expires_at: system_time(terms.closes_unix_ms()),
+                question_len: logged.map_or(message.len(), |review| review.terms.text.len()),
+                message,
+                groups: summary.groups.into_iter().map(group).collect(),
+                votes,
+                state: summary.state,
+                is_whole: logged.is_some(),
+                is_taken_up: logged.is_none_or(|review| !review.is_awaited),
+                offer: logged.and_then(|review| review.terms.offer.clone()),
+                replaced_by: summary.replaced_by.map(id),
+                opened_at: system_time(summary.opened_ms),
+                expires_at: system_time(summary.closes_ms),
             }
         };
-        log.reviews().all().iter().filter(|review| wanted(log, review)).map(show).collect()
+        summaries_of(record).into_iter().filter(wanted).map(show).collect()
     }
 }

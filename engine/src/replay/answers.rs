@@ -191,15 +191,15 @@ impl Replay {
                 }
                 let reminder = self.reminder(asking.name);
                 match question.confirmation() {
-                    Some(Confirmation { reviewers: Some(reviewers), .. }) => {
-                        let change = reminder.or_else(|| (remark == CHANGED).then(|| CHANGED_SINCE_REVIEW.into()));
-                        let review = self.review(asking, &question, reviewers, change)?;
-                        Ok(self.leave_open(asking, &question, fingerprint, OpenKind::Review(review.into()), None))
-                    }
                     // A grant is ignored if this call may repeat another, since the person who gave it has not seen
                     // that warning.
                     Some(granted @ Confirmation { grant: Some(_), .. }) if self.memory.warning.is_none() => {
                         self.count_grant(asking, &question.message, granted, fingerprint)
+                    }
+                    Some(Confirmation { reviewers: Some(reviewers), .. }) => {
+                        let change = reminder.or_else(|| (remark == CHANGED).then(|| CHANGED_SINCE_REVIEW.into()));
+                        let review = self.review(asking, &question, reviewers, change)?;
+                        Ok(self.leave_open(asking, &question, fingerprint, OpenKind::Review(review.into()), None))
                     }
                     _ => {
                         let remarks: Vec<_> =

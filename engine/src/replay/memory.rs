@@ -62,6 +62,8 @@ pub struct Memory {
     pub waits: Waits,
     /// Whether the log has the call's arguments.
     pub has_arguments: bool,
+    /// Whether the audit has the record that the call was allowed.
+    is_allowed: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -176,6 +178,7 @@ impl Memory {
             },
             Entry::Note(Note::Undoable(_)) => {}
             Entry::Note(Note::Arguments(..)) => self.has_arguments = true,
+            Entry::Note(Note::Allowed) => self.is_allowed = true,
             Entry::Note(Note::Adopted) => self.is_adopted = true,
             Entry::Note(Note::Memo(name)) => self.step(name).is_memo = true,
             Entry::Note(Note::MemoMadeFinal(name)) => self.step(name).is_final = true,
@@ -329,6 +332,19 @@ impl Memory {
             let given = asked.given.as_ref().filter(|given| given.required && given.answer.is_refusal())?;
             Some(Cause::Refused { question: name.clone(), answer: given.answer.clone() })
         })
+    }
+
+    /// Whether the audit has a record of the call's approval, or that it needed none.
+    pub fn is_on_record(&self) -> bool {
+        let is_approved = |asked: &Asked| {
+            asked.counted_as.is_some() || asked.given.as_ref().is_some_and(|it| it.is_confirmation && it.has_counted)
+        };
+        self.is_allowed || self.questions.values().any(is_approved)
+    }
+
+    /// Whether a grant has stood in for this question's answer.
+    pub fn has_used_grant_for(&self, question: &str) -> bool {
+        self.questions.get(question).is_some_and(|asked| asked.counted_as.is_some())
     }
 
     pub fn uncompleted_pages(&self) -> &[String] {

@@ -10,6 +10,7 @@ use crate::{
     ending::Cause,
     json::{self, Digest, Hasher},
     log::format::{Answered, CallEvent, FinalOutcome, Note},
+    protocol::Capability,
 };
 
 /// What a round has made of an answer. Each variant holds the question's name.
@@ -36,13 +37,14 @@ pub struct Receipt {
     /// sampling and roots, which no person answers.
     pub fields: Option<Value>,
     pub basis: Basis,
+    /// The offer not to ask again, if it was taken.
+    pub taken_offer: Option<Remembering>,
 }
 
 #[derive(Debug)]
 pub enum Basis {
     Answer,
-    /// Holds the offer not to ask again, if the person took it.
-    Confirmation(Option<Remembering>),
+    Confirmation,
     Review {
         number: u64,
         approvers: Vec<String>,
@@ -90,7 +92,7 @@ impl Memory {
         let asked = &self.questions[question];
         let given = asked.given.as_ref().expect("it has an answer");
         let (basis, origin) = match &given.answer {
-            Answered::Approved { review, approvers } => {
+            Answered::Approved { review, approvers, .. } => {
                 (Basis::Review { number: *review, approvers: approvers.clone() }, *review)
             }
             _ => (basis, given.run.into()),
@@ -109,6 +111,7 @@ impl Memory {
             facts: Value::Null,
             fields: None,
             basis,
+            taken_offer: None,
         }
     }
 }
@@ -125,6 +128,9 @@ impl Replay {
         let given = self.memory.questions[asking.name].given.as_ref().expect("it has an answer");
         let offer = match (question.confirmation(), &given.answer) {
             (Some(confirmation), Answered::Accepted(content)) => confirmation.offer_taken_by(content),
+            (Some(confirmation), Answered::Approved { taken_offer: Some(taken), .. }) => {
+                confirmation.offer.as_ref().filter(|offer| offer.to_stored() == *taken)
+            }
             _ => None,
         };
         if given.has_counted || (!self.setting.is_audited && offer.is_none()) {
@@ -133,15 +139,20 @@ impl Replay {
             }
             return self.hand_over(asking, Outcome::Accepted(value), FinalOutcome::Accepted(json));
         }
-        let interpreted = || serde_json::from_str(&json).unwrap_or_default();
+        let interpreted = || serde_json::from_str::<Value>(&json).unwrap_or_default();
         let mut receipt = match &question.kind {
             QuestionKind::Confirmation(confirmation) => Receipt {
                 facts: confirmation.facts.clone(),
                 fields: confirmation.fields_in(&interpreted()),
-                ..self.memory.receipt(asking.name, Basis::Confirmation(offer.cloned()))
+                taken_offer: offer.cloned(),
+                ..self.memory.receipt(asking.name, Basis::Confirmation)
             },
             QuestionKind::Form { .. } => {
                 Receipt { fields: Some(interpreted()), ..self.memory.receipt(asking.name, Basis::Answer) }
+            }
+            QuestionKind::Raw(Capability::Form, _) => {
+                let fields = interpreted().get_mut("content").map(Value::take);
+                Receipt { fields, ..self.memory.receipt(asking.name, Basis::Answer) }
             }
             _ => self.memory.receipt(asking.name, Basis::Answer),
         };
@@ -209,6 +220,11 @@ impl Replay {
             self.handed_over.push(made_final.into());
         }
         self.record(Note::Counted { question, fingerprint });
+    }
+
+    /// Records that the audit knows of the call, which has needed no approval.
+    pub fn acknowledge_allowance(&mut self) {
+        self.record(Note::Allowed);
     }
 
     /// Stores the open questions' messages. The audit record needs the text that was shown, and a question may be

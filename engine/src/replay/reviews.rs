@@ -2,7 +2,7 @@
 
 use super::{Asking, Replay};
 use crate::{
-    ask::{Question, Reviewers},
+    ask::{Question, Remembering, Reviewers},
     ending::Cause,
     item::ItemKind,
     json::Hasher,
@@ -42,6 +42,7 @@ impl Replay {
             open_ms: milliseconds(question.within.unwrap_or(lasts)),
             lasts_ms: milliseconds(lasts),
             opened_unix_ms: 0,
+            offer: question.confirmation().and_then(|it| it.offer.as_ref()).map(Remembering::to_stored),
         })
     }
 

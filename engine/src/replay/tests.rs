@@ -32,7 +32,7 @@ fn answer(word: &str) -> Answered {
         "done" => Answered::Accepted("null".into()),
         "open" => Answered::Consented,
         "no" => Answered::ChoseNo,
-        "approved" => Answered::Approved { review: 0, approvers: vec!["bea".into()] },
+        "approved" => Answered::Approved { review: 0, approvers: vec!["bea".into()], taken_offer: None },
         "rejected" => Answered::Rejected { by: "bea".into(), reason: String::new() },
         _ => panic!("no such answer: {word}"),
     }

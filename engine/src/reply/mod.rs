@@ -98,6 +98,21 @@ impl Final {
         matches!(self, Self::Error(_) | Self::Result(CallResult { is_error: true, .. }))
     }
 
+    /// Its text, or its error's message.
+    pub(crate) fn words(&self) -> String {
+        match self {
+            Self::Result(result) => result.texts().join("\n"),
+            Self::Error(error) => error.message.to_string(),
+        }
+    }
+
+    pub(crate) fn hash(&self) -> [u8; 32] {
+        match self {
+            Self::Result(result) => blake3::hash(result.json.text().as_bytes()).into(),
+            Self::Error(error) => blake3::hash(json::text(error).as_bytes()).into(),
+        }
+    }
+
     /// The reply as the log keeps it: whole if `fits` accepts its size, and otherwise as a marker.
     pub(crate) fn to_kept(&self, fits: impl FnOnce(usize) -> bool) -> Kept {
         let kept = match self {

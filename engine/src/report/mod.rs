@@ -4,7 +4,8 @@ mod call;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod notice;
-mod queue;
+mod receiver;
+mod sinks;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -14,10 +15,10 @@ use std::{
 pub use self::{
     call::CallReporter,
     notice::{Notice, Notifier},
-    queue::{DeliveryQueue, Recipient},
+    receiver::{Code as ReceiverCode, Receiver, RetryAfter},
 };
 use crate::{
-    audit::Record,
+    admission::Admission,
     error::{Error, Failure, Repr},
     log::CallId,
     observe::{Event, EventKind},
@@ -30,8 +31,11 @@ pub struct Reporter {
     pub server: String,
     pub observers: Arc<[Observer]>,
     pub map_error: Option<ErrorMap>,
-    pub sinks: DeliveryQueue<Record>,
-    pub notifiers: DeliveryQueue<Notice>,
+    /// The sinks and the notifiers.
+    pub receivers: Vec<Arc<Receiver>>,
+    /// Whether the calls of tools are audited even if they need no approval, and are not stored.
+    pub audits_every_call: bool,
+    pub admission: Arc<Admission>,
 }
 
 fn observe(observers: &[Observer], event: &Event<'_>) {
@@ -61,10 +65,6 @@ fn observe(observers: &[Observer], event: &Event<'_>) {
 }
 
 impl Reporter {
-    pub fn is_audited(&self) -> bool {
-        self.sinks.has_recipients()
-    }
-
     /// What the client is told of an error.
     pub fn expose(&self, id: &CallId, error: Error) -> Failure {
         if let Repr::Shown(failure) = error.0 {

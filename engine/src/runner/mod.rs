@@ -32,7 +32,7 @@ use crate::{
     json::Digest,
     log::{
         Handle, RoundId,
-        format::{CallOutcome, Stage},
+        format::{Account, CallOutcome, Stage},
     },
     machine::{Input, Then, Visit},
     reply::Final,
@@ -135,12 +135,13 @@ pub async fn screen(code: &Code, place: RoundPlace) -> Option<Final> {
     let span = round.span();
     let running = async move {
         let _place = place;
-        let reply = match round.clone().drive().await {
-            Conclusion::Failed(reply) => reply,
-            Conclusion::Ended(cause) => round.job.tell(Some(&round.id), cause, round.ran()),
+        let (reply, denial) = match round.clone().drive().await {
+            Conclusion::Failed(reply) => (reply, None),
+            Conclusion::Ended(cause) => (round.job.tell(Some(&round.id), cause.clone(), round.ran()), cause.denial()),
             Conclusion::Returned(_) | Conclusion::Suspended(_) => return None,
         };
-        round.reporter().observe_ending(CallOutcome::Failed);
+        let outcome = if denial.is_some() { CallOutcome::Denied } else { CallOutcome::Failed };
+        round.report_unlogged_end(outcome, &Account { denial, ..Account::default() }, false);
         Some(reply)
     };
     let stopped = || Some(code.job.tell(None, Cause::ReplicaStopped, Ran::Unknown));

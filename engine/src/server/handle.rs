@@ -13,7 +13,7 @@ use crate::{
     log::{EventToken, format::Change},
     oversight::detached,
     principal::Principal,
-    storage::{deadline, retry},
+    storage::deadline,
     upstream::Listeners,
 };
 
@@ -51,14 +51,19 @@ impl Server {
         self.0.start().await
     }
 
-    /// Checks that the server has started, is not shutting down, and can reach its store.
+    /// Checks that the server has started, is not shutting down, can reach its store, and has no audit sink that
+    /// is failing.
     pub async fn ready(&self) -> Result<(), ServerError> {
         self.start().await?;
         if self.0.env.admission.closing().is_cancelled() {
             return Err(ServerError("the server is shutting down".into()));
         }
-        let read = retry(deadline(), || self.0.env.store.read("ready", 0)).await;
-        read.map(drop).map_err(|error| ServerError(format!("the store is unavailable: {error}")))
+        let read = self.0.env.blocks.refresh(deadline()).await;
+        read.map_err(|error| ServerError(format!("the store is unavailable: {error}")))?;
+        match self.0.env.reporter.sinks_are_working().await {
+            true => Ok(()),
+            false => Err(ServerError("an audit sink is failing".into())),
+        }
     }
 
     /// Refuses new rounds, closes listeners' streams, withdraws legacy questions, lets running

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use futures::{
     FutureExt,
-    future::{BoxFuture, join},
+    future::{BoxFuture, join3},
 };
-use tokio::sync::OnceCell;
+use tokio::{sync::OnceCell, time::Instant};
 
 use super::Replica;
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
     handler::{AnyValue, Type},
     item::ItemKind,
     items::Endpoint,
-    storage::deadline,
+    storage::{BRIEFLY, deadline},
     upgrade,
 };
 
@@ -84,12 +84,17 @@ impl Replica {
                 })?;
             }
             // The bus is joined first, so that no switch is set unheard after it has been read.
-            let (subscription, rest_of_upgrade) = join(self.env.hub.subscribe(), upgrade::at_start(&self.env)).await;
+            let (env, following_blocks) = (&self.env, self.env.blocks.clone().follow());
+            let starting =
+                join3(env.hub.subscribe(), upgrade::at_start(env), env.blocks.refresh(Instant::now() + BRIEFLY / 2));
+            // A store that is down keeps no plain tool from running, so the blocks may have to be read later.
+            let (subscription, rest_of_upgrade, _) = starting.await;
             let following_switches = self.switches.clone().follow();
             let loaded = self.switches.refresh(deadline()).await;
             loaded.map_err(|error| ServerError(format!("the tools' switches cannot be read: {error}")))?;
             admission.spawn_until_halted(self.env.hub.clone().follow(subscription));
             admission.spawn_until_halted(following_switches);
+            admission.spawn_until_halted(following_blocks);
             admission.spawn_until_halted(rest_of_upgrade);
             admission.spawn_until_halted(waker::run(Arc::<Self>::downgrade(self)));
             self.warn_of_unknown_tools();

@@ -85,7 +85,8 @@ impl OldLog {
             entries.push(match ending {
                 Some((kept, is_known, is_cancelled)) => {
                     let outcome = outcome(&fold(address, &entries, 0)?, &kept, is_known, is_cancelled);
-                    format::encode(attempt, &CallEvent::Ended(End { kept, outcome, is_cancelled, is_returned: false }))
+                    let end = End { kept, outcome, is_cancelled, is_returned: false, account: Default::default() };
+                    format::encode(attempt, &CallEvent::Ended(end))
                 }
                 None => of_reviews.unwrap_or_else(|| bytes.clone()),
             });
@@ -197,14 +198,18 @@ fn with_groups(entry: &Entry) -> Option<CallEvent> {
                 let (number, group, quorum, text, notes, lasts_ms, opened_unix_ms) = *old;
                 let (groups, open_ms) = (vec![(group, quorum)], lasts_ms);
                 question.kind = OpenKind::Review(
-                    ReviewTerms { number, groups, text, notes, open_ms, lasts_ms, opened_unix_ms }.into(),
+                    ReviewTerms { number, groups, text, notes, open_ms, lasts_ms, opened_unix_ms, offer: None }.into(),
                 );
             }
             Some(event)
         }
         CallEvent::Format1Voted { review, vote } => {
             let (user, rejection, unix_ms) = vote.clone();
-            Some(CallEvent::Voted { review: *review, vote: Vote { user, groups: vec![0], rejection, unix_ms } })
+            let (rejects, reason) = (rejection.is_some(), rejection.unwrap_or_default());
+            Some(CallEvent::Voted {
+                review: *review,
+                vote: Vote { user, groups: vec![0], rejects, reason, remembers: false, unix_ms },
+            })
         }
         _ => None,
     }

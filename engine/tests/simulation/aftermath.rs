@@ -33,7 +33,7 @@ pub async fn run(world: &Arc<World>) {
         return;
     }
     // Since when each unattended call has needed a runner, and had none.
-    let mut neglected = BTreeMap::new();
+    let (mut neglected, since) = (BTreeMap::new(), world.record.lock().tick());
     for pass in 0.. {
         // A replica that was shutting down may only now have stopped, and one that has not started wakes nothing.
         for index in 0..REPLICAS {
@@ -51,13 +51,15 @@ pub async fn run(world: &Arc<World>) {
             }
             is_at_rest &= !is_unattended || details.call().state() != CallState::Running;
         }
-        let recovered = before.keys().filter(|call| !neglected.contains_key(*call)).count();
-        world.record.lock().oversight.recoveries += recovered;
+
         if let Some((call, _)) = neglected.iter().find(|(_, since)| since.elapsed() > TAKEN_UP_WITHIN) {
             let wrong = format!("with the faults over, nobody took up the unattended call {call}");
             return world.record.lock().wrongs.push(wrong);
         }
         if is_at_rest && neglected.is_empty() {
+            let record = &mut *world.record.lock();
+            record.oversight.recoveries =
+                record.events.iter().filter(|(_, tick, event)| *tick > since && event == "TakenOver").count();
             return;
         }
         sleep(LEASE).await;
@@ -116,6 +118,14 @@ pub async fn let_every_undo_run(world: &Arc<World>) {
         }
     }
     wait_for_undos(world).await;
+}
+
+/// Lets the longest pause between the tries of a delivery pass, and the time for which a takeover is waited for.
+pub async fn let_every_record_arrive(world: &Arc<World>) {
+    for _ in (0..2).filter(|_| world.weather.is_audited) {
+        world.store.lock().all.iter_mut().for_each(|shard| shard.jump(Duration::from_secs(1200), true));
+        sleep(Duration::from_secs(12)).await;
+    }
 }
 
 /// It only lists the calls until then, since a look at one of them would do what the wakers have to.

@@ -93,6 +93,7 @@ fn simulate(seed: u64, flaw: Flaw) -> Arc<World> {
         tokio::time::sleep(faults::LEASE * 5).await;
         aftermath::let_every_call_end(&world).await;
         aftermath::let_every_undo_run(&world).await;
+        aftermath::let_every_record_arrive(&world).await;
         world.hosts.lock().clear();
     });
     world

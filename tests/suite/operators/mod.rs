@@ -1,5 +1,7 @@
 //! What someone on call can see and do.
 
+mod blocks;
+mod finding;
 mod history;
 mod listing;
 mod revoking;

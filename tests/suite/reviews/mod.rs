@@ -2,6 +2,7 @@
 
 mod changes;
 mod deadlines;
+mod decided;
 mod doubts;
 mod groups;
 mod inbox;

@@ -24,7 +24,7 @@ pub struct Spy {
 
 #[derive(Default)]
 pub struct State {
-    /// Searches of a server's own labels, which the waker makes all the time, are counted apart.
+    /// What a replica does all the time is counted apart: searches of its server's own labels, and looks at its blocks.
     pub round_trips: usize,
     pub searches: usize,
     pub bytes_read: usize,
@@ -69,7 +69,7 @@ impl Spy {
         let mut state = self.state();
         match key {
             _ if key.starts_with("upgraded:") || key.ends_with(':') => {}
-            _ if key.starts_with(char::is_uppercase) => state.searches += 1,
+            _ if key.starts_with(char::is_uppercase) || key.starts_with("blocks:") => state.searches += 1,
             _ => state.round_trips += 1,
         }
         match state.refuse {

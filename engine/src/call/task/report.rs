@@ -2,7 +2,7 @@
 
 use super::{Poll, TaskNews, TaskTrouble};
 use crate::{
-    log::{format::OpenReview, task::question_key},
+    log::task::question_key,
     quote::quote_briefly,
     reply::{Final, TaskReport, TaskStatus},
 };
@@ -47,10 +47,10 @@ impl Poll {
     }
 
     pub(super) fn awaited_reviews(&self) -> Option<String> {
-        let describe = |OpenReview { group, approvals, quorum, .. }: &OpenReview| {
+        let describe = |(group, quorum, approvals): &(String, u32, u32)| {
             format!("a review by the group {} ({approvals} of {quorum} approvals)", quote_briefly(group))
         };
-        let awaited: Vec<_> = self.task().open_reviews.iter().map(describe).collect();
+        let awaited: Vec<_> = self.task().open_reviews().flat_map(|review| &review.groups).map(describe).collect();
         (!awaited.is_empty()).then(|| awaited.join(" and "))
     }
 

@@ -110,6 +110,18 @@ pub struct End {
     pub is_cancelled: bool,
     /// Whether the handler returned `Ok`, even if that held a tool error. Nothing is undone after that.
     pub is_returned: bool,
+    pub account: Account,
+}
+
+/// What operators and the audit are told of an ending beside its outcome. Secrets are masked, and long texts are cut.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Account {
+    /// The reason, if a guard or a block denied the call.
+    pub denial: Option<String>,
+    /// The text of any other failure.
+    pub error: Option<String>,
+    /// The BLAKE3 hash of the reply's JSON, if the call is audited and its reply is no secret.
+    pub digest: Option<[u8; 32]>,
 }
 
 /// How a call ended.
@@ -118,7 +130,7 @@ pub struct End {
 pub enum CallOutcome {
     /// It ended with a result that is not an error.
     Succeeded,
-    /// It ended with an error, or a guard denied it.
+    /// It ended with an error.
     Failed,
     /// A question was refused or timed out, or a review was rejected or expired.
     Refused,
@@ -134,6 +146,8 @@ pub enum CallOutcome {
     Unknown,
     /// It was waiting for its client, which left or did not come back in time.
     Abandoned,
+    /// A guard denied it, or an operator had blocked its user or its tool.
+    Denied,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -164,7 +178,7 @@ pub struct Header {
     pub arguments: Digest,
 }
 
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Owner {
     pub user: String,
     pub client: Option<String>,
@@ -248,6 +262,8 @@ pub enum Answered {
     Approved {
         review: u64,
         approvers: Vec<String>,
+        /// The review's offer not to ask again, if all of them took it.
+        taken_offer: Option<(String, u64)>,
     },
     Rejected {
         by: String,

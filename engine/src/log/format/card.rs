@@ -5,7 +5,7 @@ use std::fmt;
 use bincode::{Decode, Encode, config};
 use bytes::Bytes;
 
-use super::{CallOutcome, Epoch, History, Method, Owner, Unreadable};
+use super::{CallOutcome, Epoch, History, Method, Outbox, Owner, ReceiverId, ReviewState, Unreadable};
 use crate::{json::Digest, log::RoundId};
 
 const VERSION: u8 = 2;
@@ -41,6 +41,10 @@ pub struct Summary {
     pub is_large: bool,
     /// Whether so many calls have ended since that it is no longer listed.
     pub is_forgotten: bool,
+    /// The name of the rule by which a guard has last decided it.
+    pub rule: Option<String>,
+    /// One for each sink and notifier of any replica that has written it, so that the others record what they do too.
+    pub outboxes: Vec<Outbox>,
     pub history: History,
     pub state: LogSummary,
 }
@@ -61,6 +65,8 @@ pub struct LogSummary {
     /// Whether an identical call can join it, if it is a task, and otherwise take over its round.
     pub can_be_continued: bool,
     pub has_personal_answers: bool,
+    /// The size of the log, so that a list can tell what it would cost to read.
+    pub log_bytes: u64,
     pub task: Option<Box<TaskSummary>>,
     /// Present if it has ended with steps that have undos, other than after its handler's `Ok`.
     pub undos: Option<Box<UndoSummary>>,
@@ -121,7 +127,8 @@ pub struct TaskSummary {
     pub waits_for: Option<String>,
     /// Whether it has ever waited for those, which makes it unattended whatever its tool says.
     pub has_waited: bool,
-    pub open_reviews: Vec<OpenReview>,
+    /// Its latest reviews, oldest first. All that are open are among them.
+    pub reviews: Vec<ReviewSummary>,
     /// Whether any review is open or approved, so that a doubt goes to reviewers.
     pub has_live_reviews: bool,
     /// The position in the log of the event that closed its last round.
@@ -129,13 +136,24 @@ pub struct TaskSummary {
     pub activity: Activity,
 }
 
-/// One group's part in an open review.
+/// With its text and votes, which are in the history, this is what remains of a review once the log has gone.
 #[derive(Clone, Debug, Encode, Decode)]
-pub struct OpenReview {
-    pub group: String,
-    pub approvals: u32,
-    pub quorum: u32,
+pub struct ReviewSummary {
+    pub number: u64,
+    pub state: ReviewState,
+    /// Each group's name, its quorum, and how many approvals count for it.
+    pub groups: Vec<(String, u32, u32)>,
     pub opened_ms: u64,
+    pub closes_ms: u64,
+    /// The time of its last vote, or else of its opening.
+    pub changed_ms: u64,
+    pub replaced_by: Option<u64>,
+}
+
+impl TaskSummary {
+    pub fn open_reviews(&self) -> impl Iterator<Item = &ReviewSummary> {
+        self.reviews.iter().filter(|review| review.state == ReviewState::Open)
+    }
 }
 
 /// What a task's client is told of its work.
@@ -200,7 +218,20 @@ impl Summary {
     pub fn due_ms(&self, start_ms: u64) -> Option<u64> {
         let can_start = self.is_unattended() && self.task().is_some_and(|task| task.is_ready);
         let undo = self.owes_undos().then_some(self.undo_at_ms);
-        [self.state.due_ms, can_start.then_some(start_ms), undo].into_iter().flatten().min()
+        let deliveries = self.owed_outboxes().map(|outbox| outbox.at_ms);
+        [self.state.due_ms, can_start.then_some(start_ms), undo].into_iter().flatten().chain(deliveries).min()
+    }
+
+    pub fn owed_outboxes(&self) -> impl Iterator<Item = &Outbox> {
+        self.outboxes.iter().filter(|outbox| outbox.is_owed())
+    }
+
+    pub fn owed_to(&self, receiver: ReceiverId) -> Option<Outbox> {
+        self.owed_outboxes().find(|outbox| outbox.receiver == receiver).copied()
+    }
+
+    pub fn tenant(&self) -> Option<&str> {
+        self.owner.as_ref()?.tenant.as_deref()
     }
 
     pub fn undo_report(&self) -> Option<&str> {

@@ -3,7 +3,7 @@
 use bincode::{Decode, Encode, config};
 use bytes::Bytes;
 
-use super::{Attempt, Body, CallEvent, Epoch, Unreadable, decode_whole, encode, encode_skippable, unseal};
+use super::{Attempt, Body, CallEvent, Epoch, Outgoing, Unreadable, decode_whole, encode, encode_skippable, unseal};
 use crate::json::Digest;
 
 /// An entry of a call's log.
@@ -51,6 +51,10 @@ pub enum Note {
     Undoable(String),
     /// What the undos of a call that is no task take: its arguments and any extras, as JSON.
     Arguments(String, Option<String>),
+    /// The audit has the record that the call was allowed with no approval.
+    Allowed,
+    /// Something for the server's sinks or notifiers. Any attempt may write it, with the events that it tells of.
+    Outgoing(Outgoing),
 }
 
 /// What an operator did.
@@ -82,6 +86,8 @@ impl Entry {
             Self::Note(Note::Epoch(epoch)) => ("epoch", epoch.to_le_bytes().into()),
             Self::Note(Note::Resumable) => ("resumable", Vec::new()),
             Self::Note(Note::Warning(warning)) => ("repeats", warning.as_str().into()),
+            Self::Note(Note::Allowed) => ("allowed", Vec::new()),
+            Self::Note(Note::Outgoing(outgoing)) => ("outgoing", packed(outgoing)),
             Self::Note(Note::Adopted) => ("adopted", Vec::new()),
             Self::Note(Note::Shown { question, message }) => ("shown", packed((question, message))),
             Self::Note(Note::Counted { question, fingerprint }) => ("counted", packed((question, fingerprint))),
@@ -110,6 +116,8 @@ impl Entry {
                 "epoch" => Some(Self::Note(Note::Epoch(Epoch::from_le_bytes(array(data)?)))),
                 "resumable" => Some(Self::Note(Note::Resumable)),
                 "repeats" => Some(Self::Note(Note::Warning(text(data)?))),
+                "allowed" => Some(Self::Note(Note::Allowed)),
+                "outgoing" => Some(Self::Note(Note::Outgoing(decode_whole(&data)?))),
                 "adopted" => Some(Self::Note(Note::Adopted)),
                 "shown" => {
                     let (question, message) = decode_whole(&data)?;

@@ -1,8 +1,9 @@
-//! What replicas share beside calls: URL questions, switches, grants and the bus.
+//! What replicas share beside calls: URL questions, switches, blocks, grants and the bus.
 
 use bincode::{Decode, Encode};
 
 use super::{Epoch, Owner};
+use crate::json::Digest;
 
 #[derive(Debug, Encode, Decode)]
 pub enum UrlEvent {
@@ -18,6 +19,29 @@ pub const PAGE_TTL: &str = "ttl";
 #[derive(Debug, Encode, Decode)]
 pub enum SwitchEvent {
     Set { tool: String, on: bool },
+}
+
+#[derive(Debug, Encode, Decode)]
+pub enum BlockEvent {
+    Set(StoredBlock),
+    Lifted(Digest),
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct StoredBlock {
+    pub id: Digest,
+    pub target: Blocked,
+    /// If there is none, it holds in every tenant.
+    pub tenant: Option<String>,
+    pub by: String,
+    pub reason: String,
+    pub unix_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum Blocked {
+    User(String),
+    Tool(String),
 }
 
 /// A remembered approval, as the value of a card that expires with it.

@@ -1,20 +1,16 @@
 //! What has happened to a call. Observers and the audit are told each thing, and the card keeps it for operators.
 
 use bincode::{Decode, Encode, config};
-use serde_json::Value;
 
-use super::{Answered, CallEvent, CallOutcome, Entry, Note, Open, OpenKind, UndoEvent, WaitKind};
-use crate::{
-    json::{self, Digest, Hasher},
-    log::printable,
-};
+use super::{Answered, CallEvent, CallOutcome, End, Entry, Note, Open, OpenKind, UndoEvent, Vote, WaitKind};
+use crate::json::{self, Digest, Hasher, shortened};
 
 /// The most bytes of arguments in a card, and of happenings. Together they are 4 KiB.
 const LONGEST_ARGUMENTS: usize = 1536;
 const LONGEST_HISTORY: usize = 2560;
 /// The most bytes of one text in a history, and of one name.
-const LONGEST_TEXT: usize = 600;
-const LONGEST_NAME: usize = 100;
+pub const LONGEST_TEXT: usize = 600;
+pub const LONGEST_NAME: usize = json::SHORTEST;
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum Happened {
@@ -37,6 +33,7 @@ pub enum Happened {
     Remembered {
         question: String,
         text: String,
+        grant: Digest,
     },
     Reopened {
         question: String,
@@ -70,7 +67,8 @@ pub enum Happened {
     Voted {
         review: u64,
         user: String,
-        rejection: Option<String>,
+        rejects: bool,
+        reason: String,
     },
     ReviewExpired {
         review: u64,
@@ -100,6 +98,13 @@ pub enum Happened {
         error: Option<String>,
     },
     UndosGivenUp,
+    /// Each of these two comes just before its call's end, and has the words that the client was given.
+    Denied {
+        reason: String,
+    },
+    Failed {
+        error: String,
+    },
     /// Stands for so many happenings that had no room, and has their digest.
     Cut {
         count: u32,
@@ -162,7 +167,7 @@ impl Happenings {
         if let CallEvent::Claimed { answers, .. } | CallEvent::Doubted { answers, .. } = event {
             self.all.extend(answers.iter().map(|(name, answer)| answered(name, answer)));
         }
-        self.all.push(match event {
+        let happened = match event {
             CallEvent::Claimed { .. } => Happened::RoundStarted,
             CallEvent::Doubted { .. } => Happened::InDoubt,
             CallEvent::Answered { name, answer } => answered(name, answer),
@@ -203,15 +208,21 @@ impl Happenings {
                 return self.all.extend([Happened::BecameTask].into_iter().chain(open.iter().map(asked)));
             }
             CallEvent::Voted { review, vote } => {
-                Happened::Voted { review: *review, user: vote.user.clone(), rejection: vote.rejection.clone() }
+                let Vote { user, rejects, reason, .. } = vote.clone();
+                Happened::Voted { review: *review, user, rejects, reason }
             }
             CallEvent::Expired { review } => Happened::ReviewExpired { review: *review },
             CallEvent::Cancelled => Happened::Cancelled,
             CallEvent::Joined { .. } => Happened::Ended(CallOutcome::Joined),
-            CallEvent::Ended(end) => Happened::Ended(end.outcome),
+            CallEvent::Ended(End { outcome, account, .. }) => {
+                self.all.extend(account.denial.clone().map(|reason| Happened::Denied { reason }));
+                self.all.extend(account.error.clone().map(|error| Happened::Failed { error }));
+                Happened::Ended(*outcome)
+            }
             CallEvent::EndedLate(outcome) => Happened::EndedLate(*outcome),
             _ => return,
-        });
+        };
+        self.all.push(happened);
     }
 
     /// Adds the text of a question that has been asked. Most logs do not have it.
@@ -286,14 +297,15 @@ impl Happened {
             }
         };
         match &mut self {
-            Self::Remembered { question: name, text }
+            Self::Remembered { question: name, text, .. }
             | Self::Revoked { by: name, reason: text }
             | Self::Settled { by: name, note: text }
             | Self::UndoFinished { step: name, error: Some(text) }
-            | Self::Voted { user: name, rejection: Some(text), .. } => {
+            | Self::Voted { user: name, reason: text, .. } => {
                 cut(name, LONGEST_NAME);
                 cut(text, LONGEST_TEXT);
             }
+            Self::Denied { reason: text } | Self::Failed { error: text } => cut(text, LONGEST_TEXT),
             Self::Asked { question: name, .. }
             | Self::Expired { question: name }
             | Self::AwaitedPage { question: name }
@@ -311,31 +323,7 @@ impl Happened {
     }
 }
 
-/// The text in at most `most` bytes, which must leave room to say how much was cut and give the digest of that.
-fn shortened(text: &str, most: usize) -> String {
-    const NOTICE: usize = 64;
-    if text.len() <= most {
-        return text.into();
-    }
-    let (start, rest) = text.split_at(text.floor_char_boundary(most - NOTICE));
-    format!("{start}… ({} more bytes, digest {})", rest.len(), printable(&Hasher::new("cut").part(rest).finish()))
-}
-
-/// The arguments as a card has them. They stay JSON: a long argument becomes a text that is cut, and if that is not
-/// enough, all of it becomes one text that is cut.
+/// The arguments as a card has them.
 pub fn shortened_arguments(arguments: String) -> String {
-    if arguments.len() <= LONGEST_ARGUMENTS {
-        return arguments;
-    }
-    let mut members: serde_json::Map<_, Value> = serde_json::from_str(&arguments).unwrap_or_default();
-    let share = (LONGEST_ARGUMENTS * 3 / 4 / members.len().max(1)).max(LONGEST_NAME);
-    for member in members.values_mut() {
-        let text = member.as_str().map_or_else(|| json::text(member), Into::into);
-        if text.len() > share {
-            *member = shortened(&text, share).into();
-        }
-    }
-    Some(json::text(&members))
-        .filter(|text| text.len() <= LONGEST_ARGUMENTS && !members.is_empty())
-        .unwrap_or_else(|| json::text(&shortened(&arguments, LONGEST_ARGUMENTS / 2)))
+    json::shortened_arguments(arguments, LONGEST_ARGUMENTS)
 }

@@ -9,6 +9,7 @@ mod card;
 mod entry;
 mod fleet;
 mod history;
+mod outbox;
 mod review;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,7 @@ mod wait;
 use bincode::{Decode, Encode, config};
 use bytes::Bytes;
 
-pub use self::{call::*, card::*, entry::*, fleet::*, history::*, review::*, wait::*};
+pub use self::{call::*, card::*, entry::*, fleet::*, history::*, outbox::*, review::*, wait::*};
 
 const VERSION: u8 = 1;
 const LONGEST_ENTRY: usize = 1 << 30;

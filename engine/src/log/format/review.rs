@@ -16,6 +16,8 @@ pub struct ReviewTerms {
     pub lasts_ms: u64,
     /// By the store's clock, as all times in a log are.
     pub opened_unix_ms: u64,
+    /// The key and the time of an offer not to ask again.
+    pub offer: Option<(String, u64)>,
 }
 
 impl ReviewTerms {
@@ -33,9 +35,30 @@ pub struct Vote {
     pub user: String,
     /// The positions, among the review's groups, of those that the voter was in.
     pub groups: Vec<usize>,
-    /// The reason, if it is a rejection.
-    pub rejection: Option<String>,
+    pub rejects: bool,
+    /// It may be empty.
+    pub reason: String,
+    /// Whether it is a yes that takes the offer not to ask again.
+    pub remembers: bool,
     pub unix_ms: u64,
+}
+
+/// How a [`Review`](crate::oversight::Review) stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[non_exhaustive]
+pub enum ReviewState {
+    /// It takes votes.
+    Open,
+    /// It has its quorum.
+    Approved,
+    /// A reviewer said no.
+    Rejected,
+    /// It had no quorum in time, or its approval was left unused for too long.
+    Expired,
+    /// Its approvals are void, and [another](crate::oversight::Review::replaced_by) has opened in its place.
+    Replaced,
+    /// Its call has ended, or no longer asks this.
+    Withdrawn,
 }
 
 /// A review's number, its one group and quorum, its text and notes, how long it lasts, and when it opened.

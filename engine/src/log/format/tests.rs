@@ -86,8 +86,10 @@ fn review_events() -> Vec<CallEvent> {
 
 fn endings() -> Vec<CallEvent> {
     use CallOutcome::*;
-    let end = End { kept: Kept::Marker { failed: true }, outcome: Unknown, is_cancelled: true, is_returned: false };
-    let outcomes = [Succeeded, Failed, Refused, Cancelled, Revoked, Settled, Joined, Unknown, Abandoned];
+    let account = Account { denial: Some("d".into()), error: Some("e".into()), digest: Some([1; 32]) };
+    let end =
+        End { kept: Kept::Marker { failed: true }, outcome: Unknown, is_cancelled: true, is_returned: false, account };
+    let outcomes = [Succeeded, Failed, Refused, Cancelled, Revoked, Settled, Joined, Unknown, Abandoned, Denied];
     let events = [CallEvent::Ended(end), CallEvent::Interrupted { is_final: true }, CallEvent::Format1Sealed(Some(1))];
     events.into_iter().chain(outcomes.map(CallEvent::EndedLate)).collect()
 }
@@ -95,12 +97,31 @@ fn endings() -> Vec<CallEvent> {
 fn steps_reviews_and_waits() -> Vec<CallEvent> {
     let (name, error) = (|| "n".to_owned(), || StoredError { code: -1, message: "e".into() });
     let (groups, text, notes) = (vec![("g".into(), 2)], "t".into(), vec!["n".into()]);
-    let terms = ReviewTerms { number: 1, groups, text, notes, open_ms: 3, lasts_ms: 4, opened_unix_ms: 5 };
+    let terms = ReviewTerms {
+        number: 1,
+        groups,
+        text,
+        notes,
+        open_ms: 3,
+        lasts_ms: 4,
+        opened_unix_ms: 5,
+        offer: Some(("k".into(), 6)),
+    };
     let open = Open { name: name(), kind: OpenKind::Review(terms.into()), required: true, fingerprint: [5; 16] };
     let wait = |kind| Wait { name: name(), kind, lasts_ms: Some(1), since_ms: 2 };
     let mut events = vec![
         CallEvent::Suspended { open: vec![open], requests: String::new() },
-        CallEvent::Voted { review: 1, vote: Vote { user: "u".into(), groups: vec![2], rejection: None, unix_ms: 3 } },
+        CallEvent::Voted {
+            review: 1,
+            vote: Vote {
+                user: "u".into(),
+                groups: vec![2],
+                rejects: false,
+                reason: "r".into(),
+                remembers: true,
+                unix_ms: 3,
+            },
+        },
         CallEvent::Waits([WaitKind::Sleep, WaitKind::Event, WaitKind::Question].map(wait).into()),
         CallEvent::WaitOver { name: name() },
         CallEvent::Delivered { event: [1; 8], value: "{}".into() },
@@ -120,7 +141,7 @@ fn happenings() -> Vec<Happened> {
         Happened::Asked { question: question(), text: text() },
         Happened::AwaitedPage { question: question() },
         Happened::Expired { question: question() },
-        Happened::Remembered { question: question(), text: text() },
+        Happened::Remembered { question: question(), text: text(), grant: [1; 16] },
         Happened::Reopened { question: question(), changed: true },
         Happened::RoundStarted,
         Happened::StepStarted { step: step() },
@@ -134,7 +155,7 @@ fn happenings() -> Vec<Happened> {
         Happened::InDoubt,
         Happened::BecameTask,
         Happened::ReviewOpened { number: 1, question: question(), groups: vec![("g".into(), 2)], text: text() },
-        Happened::Voted { review: 1, user: by(), rejection: Some(text()) },
+        Happened::Voted { review: 1, user: by(), rejects: true, reason: text() },
         Happened::ReviewExpired { review: 1 },
         Happened::Cancelled,
         Happened::Revoked { by: by(), reason: text() },
@@ -147,6 +168,8 @@ fn happenings() -> Vec<Happened> {
         Happened::UndosAsked,
         Happened::UndoFinished { step: step(), error: Some(text()) },
         Happened::UndosGivenUp,
+        Happened::Denied { reason: text() },
+        Happened::Failed { error: text() },
         Happened::Cut { count: 1, digest: [2; 16] },
     ];
     all.extend(fates.map(|fate| Happened::Answered { question: question(), fate }));
@@ -155,7 +178,18 @@ fn happenings() -> Vec<Happened> {
 
 /// A line for a card with every part, and one for each other stage.
 fn cards() -> String {
+    use ReviewState::*;
     let progress = Some(Progress { done: 1.0, total: Some(2.0), message: Some("m".into()) });
+    let review = |state| ReviewSummary {
+        number: 1,
+        state,
+        groups: vec![("g".into(), 2, 3)],
+        opened_ms: 4,
+        closes_ms: 5,
+        changed_ms: 6,
+        replaced_by: Some(7),
+    };
+    let outbox = |receiver| Outbox { receiver, from: 1, until: 2, at_ms: 3, failures: 4 };
     let task = TaskSummary {
         created_ms: 1,
         is_ready: true,
@@ -166,7 +200,7 @@ fn cards() -> String {
         awaits_pages: false,
         waits_for: Some("w".into()),
         has_waited: true,
-        open_reviews: vec![OpenReview { group: "g".into(), approvals: 3, quorum: 4, opened_ms: 5 }],
+        reviews: [Open, Approved, Rejected, Expired, Replaced, Withdrawn].map(review).into(),
         has_live_reviews: true,
         reply_at: 6,
         activity: Activity { progress, steps: "s".into(), changed_ms: 7 },
@@ -181,6 +215,7 @@ fn cards() -> String {
         may_have_run: false,
         can_be_continued: true,
         has_personal_answers: false,
+        log_bytes: 5,
         task: Some(task.into()),
         undos: Some(
             UndoSummary { is_owed: true, is_asked: false, is_running: false, is_delayed: true, report: "r".into() }
@@ -204,6 +239,8 @@ fn cards() -> String {
         is_delivered: true,
         is_large: false,
         is_forgotten: true,
+        rule: Some("r".into()),
+        outboxes: [ReceiverId::Sink(1), ReceiverId::Notifier(2)].map(outbox).into(),
         history: History((1..).zip(happenings()).collect()),
         state,
     };
@@ -219,6 +256,35 @@ fn cards() -> String {
         hexadecimal(&card)
     };
     [&whole].into_iter().chain(&others).map(line).collect()
+}
+
+fn blocks_and_outgoing() -> String {
+    let (by, reason) = (|| "b".to_owned(), || "r".to_owned());
+    let set = |target| {
+        BlockEvent::Set(StoredBlock {
+            id: [1; 16],
+            target,
+            tenant: Some("t".into()),
+            by: by(),
+            reason: reason(),
+            unix_ms: 2,
+        })
+    };
+    let notice = StoredNotice {
+        server: "s".into(),
+        review: reason(),
+        tool: "t".into(),
+        caller: owner().unwrap(),
+        group: "g".into(),
+        quorum: 1,
+        opened_ms: 2,
+        expires_ms: 3,
+        state: ReviewState::Approved,
+        since_ms: 4,
+        by: vec![by()],
+    };
+    lines([set(Blocked::User("u".into())), set(Blocked::Tool("t".into())), BlockEvent::Lifted([1; 16])])
+        + &lines([Outgoing::Record("{}".into()), Outgoing::Notice(notice.into())])
 }
 
 fn owner() -> Option<Owner> {
@@ -266,6 +332,7 @@ fn every_event_and_card_keeps_its_bytes() {
         lines(endings()),
         lines(steps_reviews_and_waits()),
         cards(),
+        blocks_and_outgoing(),
     ];
     let all = all.join("\n");
     assert!(all == GOLDEN, "the bytes are now:\n{all}");
@@ -299,6 +366,8 @@ fn every_note_keeps_its_bytes_and_is_skipped_by_a_reader_of_events() {
         (Note::Resumable, "resumable", ""),
         (Note::Warning("w".into()), "repeats", "w"),
         (Note::Adopted, "adopted", ""),
+        (Note::Allowed, "allowed", ""),
+        (Note::Outgoing(Outgoing::Record("r".into())), "outgoing", &["\0\0\0\0".into(), text("r")].concat()),
         (Note::Shown { question: "q".into(), message: "m".into() }, "shown", &[text("q"), text("m")].concat()),
         (Note::Counted { question: "q".into(), fingerprint: [1; 16] }, "counted", &(text("q") + &"\x01".repeat(16))),
         (Note::Revoked(intervention.clone()), "revoked", &of_intervention),

@@ -8,13 +8,16 @@
 //! | `client.rs` | How a call goes on: answers, polls, takeovers and doubts |
 //! | `people.rs` | Votes, events, revocations and settlements |
 //! | `undo.rs` | The undos of a call that has ended |
+//! | `delivery.rs` | The audit records and notices that a call owes |
 
 mod client;
+mod delivery;
 mod people;
 mod round;
 mod time;
 mod undo;
 
+pub use self::delivery::pause_after;
 pub(super) use self::{client::obstacle_to_takeover, time::next_due_ms};
 use super::{Abilities, CallRecord, Decision, Edit, Input, Then, Visit, card::digest_of};
 use crate::{
@@ -53,14 +56,14 @@ pub fn next(call: &CallRecord, now_ms: u64, input: Input<'_>, with: Abilities<'_
         Input::Time => rules.go_on_with_no_client(),
         Input::Visit(visit) => rules.serve(visit),
         Input::Abandon(round) => rules.abandon(round),
-        Input::Vote { review, voter, rejection } => rules.vote(review, voter, rejection),
+        Input::Vote { review, voter, ballot } => rules.vote(review, voter, ballot),
         Input::Revoke { by, reason } => rules.revoke(by, reason),
         Input::Event { token, value } => rules.deliver(token, value),
         Input::Settle { by, note, undoes } => rules.settle(by, note, undoes),
         Input::Undo(news) => rules.undo(news),
         #[cfg(feature = "crash-hook")]
         Input::ExpireReviews => rules.expire_reviews(),
-        Input::Delivered(_) | Input::Forget => unreachable!("the card decides these"),
+        Input::Delivered(_) | Input::Delivery(..) | Input::Forget => unreachable!("the card decides these"),
     }
 }
 
@@ -70,6 +73,7 @@ fn by_the_card(call: &CallRecord, now_ms: u64, input: Input<'_>, with: Abilities
     let is_alive = is_running && (with.runs_here || summary.stage_at(now_ms, call.read_in) == Stage::Running);
     Some(match input {
         Input::Round(..) => return None,
+        Input::Delivery(receiver, news) => delivery::deliver(summary, now_ms, receiver, news, with),
         Input::Delivered(is_delivered) if summary.is_done() && summary.identity.is_some() => {
             if summary.is_delivered == is_delivered { done } else { done.edit(Edit::Delivered(is_delivered)) }
         }
@@ -119,6 +123,7 @@ pub fn outcome_of(cause: Option<&Cause>, is_known: bool) -> CallOutcome {
         Some(Cause::TaskCancelled { .. }) => CallOutcome::Cancelled,
         Some(Cause::Refused { .. }) => CallOutcome::Refused,
         Some(Cause::Abandoned) => CallOutcome::Abandoned,
+        Some(Cause::Denied(_)) => CallOutcome::Denied,
         _ => CallOutcome::Failed,
     }
 }
@@ -169,6 +174,7 @@ impl Rules<'_> {
             outcome,
             is_cancelled,
             is_returned: false,
+            account: Default::default(),
         };
         self.closing_pages(first).add(CallEvent::Ended(end)).edit(Edit::ExpiresAt(self.now_ms + kept_for))
     }

@@ -8,21 +8,25 @@ use crate::{
         EventToken,
         format::{CallEvent, Intervention, Note, UndoEvent, Vote},
     },
-    machine::{Decision, Edit, Then, Visit},
+    machine::{Ballot, Decision, Edit, Then, Visit},
     principal::Principal,
 };
 
 impl Rules<'_> {
     /// Whether the voter is one of the review's reviewers has been checked, since that never changes.
-    pub(super) fn vote(&self, number: u64, voter: &Principal, rejection: Option<&str>) -> Decision {
+    pub(super) fn vote(&self, number: u64, voter: &Principal, ballot: &Ballot) -> Decision {
         let is_waiting = !self.log.is_done() && self.log.writer().is_none();
         match self.log.reviews().undecided().find(|review| is_waiting && review.terms.number == number) {
             // The vote was meant for a review that may have been decided already.
             Some(_) if self.call.is_in_doubt() => self.raise_doubt(&Visit::default(), Vec::new()),
-            Some(review) if review.takes_vote(|user| voter.is_person(user), rejection.is_some()) => {
+            Some(review) if review.takes_vote(|user| voter.is_person(user), ballot.rejects) => {
                 let groups = review.groups().enumerate().filter(|(_, (name, ..))| voter.is_in_group(name));
                 let (user, groups) = (voter.user.clone(), groups.map(|(position, _)| position).collect());
-                let vote = Vote { user, groups, rejection: rejection.map(Into::into), unix_ms: self.now_ms };
+                let Ballot { rejects, reason, remembers, approvals_seen } = ballot.clone();
+                let vote = Vote { user, groups, rejects, reason, remembers, unix_ms: self.now_ms };
+                if approvals_seen.is_some_and(|seen| seen != review.approvals()) && review.is_approved_by(&vote) {
+                    return Then::Outdated.into();
+                }
                 Decision::from(Then::Done).add(CallEvent::Voted { review: number, vote }).edit(self.wait_on())
             }
             _ => Then::Declined.into(),

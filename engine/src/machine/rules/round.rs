@@ -91,9 +91,11 @@ impl Rules<'_> {
         is_untouched && outcome != CallOutcome::Unknown && (pending.is_empty() || outcome == CallOutcome::Succeeded)
     }
 
-    /// What a write has if it creates the call.
+    /// The rule, and what a write has if it creates the call.
     fn start_of_write(&self, writer: Writer, news: News<'_>) -> Decision {
         let (mut decision, with) = (Decision::from(Then::Done), self.with);
+        let new_rule = with.rule.filter(|rule| self.call.summary.rule.as_deref() != Some(rule));
+        decision.edits.extend(new_rule.map(|rule| Edit::Rule(rule.into())));
         let Some(code) = with.code.filter(|_| !self.call.is_stored) else { return decision };
         // An unknown outcome is stored whatever the limits are.
         if !matches!(news, News::Ended { .. }) {

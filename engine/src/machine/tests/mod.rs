@@ -23,7 +23,7 @@ fn running_task(story: Story) -> Story {
 }
 
 fn at_review(story: Story) -> Story {
-    story.play(&[("it becomes a task at a review", "BecameTask, ReviewOpened → Done [OctPTDI]")])
+    story.play(&[("it becomes a task at a review", "BecameTask, ReviewOpened → Done [OctPTDIR]")])
 }
 
 #[test]
@@ -148,22 +148,23 @@ fn a_review_is_decided_by_its_quorum_a_rejection_or_its_deadline() {
         ("bea approves", "Voted → Done"),
         ("bea approves", "→ Declined"),
         ("poll", "→ ShowTask"),
-        ("cal approves", "Voted → Done [OctPTD]"),
+        ("cal approves", "Voted → Done [OctPTDJR]"),
         ("dov rejects", "→ Declined"),
         ("time, with the code", "→ Done"),
         ("poll", "RoundStarted → Run"),
     ]);
-    at_review(Story::new()).play(&[("bea rejects", "Voted → Done [OctPTD]"), ("time", "Ended(Refused) → Done [Ect]")]);
-    at_review(Story::new()).play(&[("+1h bea approves", "ReviewExpired, Ended(Refused) → Declined [Ect]")]);
+    at_review(Story::new())
+        .play(&[("bea rejects", "Voted → Done [OctPTDJR]"), ("time", "Ended(Refused) → Done [EctJR]")]);
+    at_review(Story::new()).play(&[("+1h bea approves", "ReviewExpired, Ended(Refused) → Declined [EctJR]")]);
 }
 
 #[test]
 fn an_approval_that_no_step_has_used_lapses_even_in_an_interrupted_round() {
     let approved = || {
-        let votes = [("bea approves", "Voted → Done"), ("cal approves", "Voted → Done [OctPTD]")];
+        let votes = [("bea approves", "Voted → Done"), ("cal approves", "Voted → Done [OctPTDJR]")];
         at_review(Story::new().resumable()).play(&votes)
     };
-    approved().play(&[("+1h poll", "ReviewExpired, Ended(Refused) → ShowTask [Ect]")]);
+    approved().play(&[("+1h poll", "ReviewExpired, Ended(Refused) → ShowTask [EctJR]")]);
     approved().play(&[("poll", "RoundStarted → Run"), ("+1h poll", "Interrupted, ReviewExpired, TakenOver → Run")]);
 }
 
@@ -182,7 +183,7 @@ fn an_unattended_task_goes_on_wherever_its_code_is() {
 fn after_a_failover_a_review_is_opened_again_with_no_client() {
     at_review(Story::new()).play(&[
         ("bea approves", "Voted → Done"),
-        ("a failover, then time", "InDoubt, ReviewOpened → Done"),
+        ("a failover, then time", "InDoubt, ReviewOpened → Done [OctPTDIJR]"),
         ("bea approves", "Voted → Done"),
     ]);
 }

@@ -108,8 +108,15 @@ impl Story {
             Some("fails") => CallOutcome::Failed,
             _ => CallOutcome::Unknown,
         };
-        let end = End { kept: Kept::Marker { failed: false }, outcome, is_cancelled: false, is_returned: false };
+        let end = End {
+            kept: Kept::Marker { failed: false },
+            outcome,
+            is_cancelled: false,
+            is_returned: false,
+            account: Default::default(),
+        };
         let ended = |is_delivered| Input::Round(&[], News::Ended { end: &end, is_delivered });
+        let ballot = Ballot { rejects: comes.ends_with("rejects"), ..Ballot::default() };
         let (input, attempt) = match comes {
             "yes" | "no" | "poll" | "cancel" => (Input::Visit(&visit), None),
             "time" | "time, with the code" => (Input::Time, None),
@@ -120,7 +127,7 @@ impl Story {
             "it is crowded out" => (Input::Forget, None),
             _ if comes.ends_with(" approves") || comes.ends_with(" rejects") => {
                 let review = self.call.log.as_ref().unwrap().reviews().all().last().unwrap().terms.number;
-                (Input::Vote { review, voter: &person, rejection: comes.ends_with("rejects").then_some("r") }, None)
+                (Input::Vote { review, voter: &person, ballot: &ballot }, None)
             }
             "it beats" => (Input::Round(&[], News::Alive { activity: None, also: None }), Some(runner)),
             "it is halted" => (Input::Round(&[], News::Halted), Some(runner)),
@@ -148,6 +155,7 @@ impl Story {
                 lease_ms: LEASE_MS,
                 code: Some(&self.code).filter(|_| has_code),
                 no_room: None,
+                rule: None,
                 runs_here: false,
                 client_is_legacy: false,
                 client_can_confirm: true,
@@ -184,7 +192,16 @@ fn name_of(happened: &Happened) -> String {
 /// What a round suspends at. A review needs two votes, and lasts for an hour.
 fn questions_of(comes: &str) -> (Suspension, Option<NewTask>) {
     let (groups, text, notes) = (vec![("g".into(), 2)], "t".into(), Vec::new());
-    let terms = ReviewTerms { number: 1, groups, text, notes, open_ms: HOUR_MS, lasts_ms: HOUR_MS, opened_unix_ms: 0 };
+    let terms = ReviewTerms {
+        number: 1,
+        groups,
+        text,
+        notes,
+        open_ms: HOUR_MS,
+        lasts_ms: HOUR_MS,
+        opened_unix_ms: 0,
+        offer: None,
+    };
     let kind = match comes {
         "it asks" => Some(OpenKind::Confirmation),
         _ => comes.ends_with("at a review").then(|| OpenKind::Review(terms.into())),

@@ -51,11 +51,15 @@ impl Round {
         let grants = &self.job.env.grants;
         let scope = confirmation.offer.as_ref().and_then(|offer| self.scope(question, offer));
         let Some(id) = scope.map(|scope| grants.id_of(&scope)) else { return confirmation.withdraw_offer() };
-        let used = || Happened::Remembered { question: question.into(), text: self.job.subject.mask(message).into() };
+        let used = || {
+            let is_first_use = !self.replay(|replay| replay.memory().has_used_grant_for(question));
+            let text = self.job.subject.mask(message).into();
+            is_first_use.then(|| Happened::Remembered { question: question.into(), text, grant: id })
+        };
         if !self.only_screens
             && !self.replay(|replay| replay.is_warned())
             && matches!(grants.find(&id, Instant::now() + BRIEFLY).await, Ok(Some(_)))
-            && self.save_call(Some(used())).await
+            && self.save_call(used()).await
         {
             confirmation.grant = Some(printable(&id));
         }
@@ -71,12 +75,12 @@ impl Round {
 
     async fn deal_with(&self, receipt: Receipt) -> Result<(), Cause> {
         let env = &self.job.env;
-        let taken_offer = if let Basis::Confirmation(offer) = &receipt.basis { offer.as_ref() } else { None };
-        let new_grant = taken_offer.and_then(|offer| self.scope(&receipt.question, offer));
+        let new_grant = receipt.taken_offer.as_ref().and_then(|offer| self.scope(&receipt.question, offer));
         if env.reporter.is_audited() {
             let (kind, details) = self.describe(&receipt, new_grant.as_ref());
-            if !self.reporter().audit_now(kind, receipt.distinction, details).await {
-                return Err(Cause::AuditFailed(receipt.question));
+            let record = self.with_rule(|reporter| reporter.record(kind, receipt.distinction, details));
+            if !self.reporter().audit_now(record).await {
+                return Err(Cause::AuditFailed(Some(receipt.question)));
             }
         }
         // If the grant cannot be stored, the yes still counts, and the person is asked again next time.
@@ -97,17 +101,17 @@ impl Round {
             fields: receipt.fields.clone(),
             by: self.reporter().by_caller(),
             grant: new_grant.map(|scope| printable(&self.job.env.grants.id_of(scope))),
-            outcome: Some("confirmed"),
+            outcome: Some("confirmed".into()),
             ..Details::default()
         };
         match &receipt.basis {
             Basis::Answer => return (RecordKind::Answered, Details { outcome: None, ..details }),
-            Basis::Confirmation(_) => {}
+            Basis::Confirmation => {}
             Basis::Doubt => details.message = Some(self.job.subject.doubt()),
-            Basis::Grant(id) => (details.grant, details.outcome) = (Some(id.clone()), Some("remembered")),
+            Basis::Grant(id) => (details.grant, details.outcome) = (Some(id.clone()), Some("remembered".into())),
             Basis::Review { number, approvers } => {
                 details.review = Some(ReviewId { address: self.address, number: *number }.to_string());
-                (details.by, details.outcome) = (approvers.clone(), Some("reviewed"));
+                (details.by, details.outcome) = (approvers.clone(), Some("reviewed".into()));
             }
         }
         (RecordKind::Approved, details)

@@ -12,9 +12,9 @@ use tokio::time::timeout;
 
 use super::Round;
 use crate::{
-    audit::{Details, RecordKind},
     ending::Cause,
     error::{Error, Failure, FailureKind, Result},
+    log::Address,
     observe::EventKind,
     replay::{Halt, Replay, Suspension},
     reply::Final,
@@ -56,6 +56,10 @@ impl Round {
     async fn run_handler(self: &Arc<Self>) -> Conclusion {
         // Declared before the handler and so dropped after it: the handler never sees the round over.
         let _over = ClosesOnDrop(self);
+        if let Some(block) = self.job.env.blocks.against(self.job.principal.as_ref(), &self.job.subject.terms.item) {
+            self.note_rule(&format!("block {}", Address(block.id)), false);
+            self.end(Cause::blocked(&block, &self.job.subject.terms.item));
+        }
         if self.job.env.reporter.is_audited() && !self.replay(|replay| replay.is_ending()) {
             Box::pin(self.record_leave_to_go_on()).await.unwrap_or_else(|cause| self.end(cause));
         }
@@ -98,10 +102,8 @@ impl Round {
         if let Cause::ResolverFailed(failure @ Failure { kind: FailureKind::OutcomeUnknown, .. }) = cause {
             return self.ended_unknown(failure);
         }
-        if let Cause::Denied(denial) = &cause {
-            let details = || Details { reason: Some(denial.message.clone()), ..Details::default() };
+        if let Cause::Denied(_) = &cause {
             self.reporter().observe(EventKind::Denied);
-            self.reporter().audit(RecordKind::Denied, self.attempt.to_le_bytes(), details);
         }
         Conclusion::Ended(cause)
     }

@@ -5,9 +5,11 @@
 //! | `drive.rs` | Polls the handler until it returns or can only wait |
 //! | `step.rs`, `retries.rs`, `question.rs`, `wait.rs` | What a running handler calls |
 //! | `counting.rs` | Grants and audit records, on an answer's way to the handler |
+//! | `audit.rs` | The rule, and the records of a call that needs no approval or is not stored |
 //! | `worker.rs` | The steps, memos and resolvers that a round waits for |
 //! | `saving.rs` | What the handler hands to its runner to write |
 
+mod audit;
 mod counting;
 mod drive;
 mod question;
@@ -27,12 +29,12 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
 
+use self::{audit::Ruling, saving::Saving, worker::Worker};
 pub use self::{
     drive::Conclusion,
     retries::Retries,
     step::{Step, key_of},
 };
-use self::{saving::Saving, worker::Worker};
 use super::{Code, Program};
 use crate::{
     driver::Job,
@@ -83,6 +85,7 @@ struct State {
     workers: BTreeMap<u64, Arc<Worker>>,
     workers_started: u64,
     saving: Saving,
+    ruling: Ruling,
     closing_pages: Vec<JoinHandle<Option<()>>>,
 }
 
@@ -125,7 +128,7 @@ impl Round {
         let (subject, limits, client) = (job.subject.clone(), job.env.limits.clone(), job.client.clone());
         let is_audited = job.env.reporter.is_audited();
         let setting = Setting { subject, limits, client, seed: id.seed, attempt, writes_as_it_goes, is_audited };
-        let (workers, workers_started, saving, closing_pages) = Default::default();
+        let (workers, workers_started, saving, ruling, closing_pages) = Default::default();
         let replay = Replay::new(setting, memory, log_bytes);
         Self {
             job,
@@ -138,7 +141,7 @@ impl Round {
             task_ttl: None,
             writes_as_it_goes,
             attempt,
-            state: Mutex::new(State { replay, workers, workers_started, saving, closing_pages }),
+            state: Mutex::new(State { replay, workers, workers_started, saving, ruling, closing_pages }),
             may_halt: Notify::new(),
             over: CancellationToken::new(),
             to_save: Notify::new(),

@@ -28,12 +28,12 @@ pub struct Saving {
 }
 
 impl Round {
-    /// Has the call stored, if it is not, before a grant stands in for an answer or an event's token is given out.
-    /// Returns whether it is.
+    /// Has the call stored, if it is not, before a grant stands in for an answer or an event's token is given out. The
+    /// use of a grant is written in any case. Returns whether all that is done.
     pub(super) async fn save_call(&self, grant: Option<Happened>) -> bool {
         let ticket = {
             let saving = &mut self.state.lock().saving;
-            if saving.is_stored && (self.number > 0 || (grant.is_none() && saving.saved > 0)) {
+            if saving.is_stored && grant.is_none() && (self.number > 0 || saving.saved > 0) {
                 return true;
             }
             (saving.is_stored, saving.also, saving.wanted) = (true, grant, saving.wanted + 1);

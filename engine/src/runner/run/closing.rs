@@ -6,9 +6,11 @@ use tokio::time::{Instant, sleep};
 use super::{OwnedNews, Runner, Unwritten};
 use crate::{
     ending::{Cause, NoRoom, Ran},
+    error::Failure,
+    json::shortened,
     log::{
         Handle,
-        format::{CallOutcome, End, Kept, Note, TaskHeader},
+        format::{Account, CallOutcome, End, Kept, LONGEST_TEXT, Note, TaskHeader},
         state::{Closed, Status},
     },
     machine::{Input, Limit, NewTask, outcome_of},
@@ -82,6 +84,7 @@ impl Runner {
     /// Ends the call with the engine's own words.
     pub(super) async fn end(&mut self, cause: Cause) {
         self.heed_signal().await;
+        self.denial = cause.denial();
         let job = &self.round.job;
         let alone = Final::of_failure(&job.subject, cause.describe(&job.subject.terms.item, job.client.version));
         // The words for a cause to stop come first, and say what had run.
@@ -120,8 +123,10 @@ impl Runner {
         let round = self.round.clone();
         self.heed_signal().await;
         let (mut reply, outcome, is_cancelled, is_own) = self.judge(reply, is_returned);
-        if outcome != CallOutcome::Unknown && !self.driver.as_ref().is_some_and(|driver| driver.may_be_stored()) {
-            round.reporter().observe_ending(outcome);
+        let is_kept = outcome == CallOutcome::Unknown || self.driver.as_ref().is_some_and(|it| it.may_be_stored());
+        let account = self.account(&reply, outcome, is_returned, is_kept);
+        if !is_kept {
+            round.report_unlogged_end(outcome, &account, false);
             self.place = None;
             self.report(Report::Final(reply));
             return;
@@ -134,7 +139,8 @@ impl Runner {
             && self.request.as_ref().is_some_and(|request| !request.is_closed())
             && !round.job.client_gone.is_cancelled()
             && !round.job.env.crash_hook.get().is_some_and(|hook| hook.loses_result());
-        let mut news = OwnedNews::Ended(End { kept, outcome, is_cancelled, is_returned }, is_connected);
+        let mut news =
+            OwnedNews::Ended(End { kept, outcome, is_cancelled, is_returned, account: account.clone() }, is_connected);
         let written = self.close(&mut news).await;
         // A takeover may yet finish the call differently, or an operator have it undone, so an unrecorded result is
         // withheld, unless this is its only copy. And a task's client is given only the ending that is recorded.
@@ -150,7 +156,9 @@ impl Runner {
             Ok(()) if may_be_undone && !is_only_copy => return self.leave_to_request(),
             written => written,
         };
-        self.driver().report_unrecorded_end(outcome);
+        if !std::mem::replace(&mut self.driver().has_reported_end, true) {
+            round.report_unlogged_end(outcome, &account, true);
+        }
         let is_pending = matches!(written, Err(Unwritten::Store(_)));
         self.place.take_if(|_| !is_pending);
         let mut is_heard = false;
@@ -177,7 +185,8 @@ impl Runner {
             let (refusal, has_unknown_steps) =
                 round.replay(|replay| (replay.memory().refusal(), replay.memory().has_unknown_steps()));
             let is_known = if is_returned { !has_unknown_steps } else { self.ran().is_known() };
-            return (reply, outcome_of(refusal.as_ref(), is_known), false, is_returned);
+            let cause = refusal.or_else(|| self.denial.clone().map(|reason| Cause::Denied(Failure::new(reason))));
+            return (reply, outcome_of(cause.as_ref(), is_known), false, is_returned);
         };
         let ran = self.ran();
         let (outcome, is_cancelled) = (outcome_of(Some(&cause), ran.is_known()), cause.cancels_after(&ran));
@@ -190,6 +199,20 @@ impl Runner {
             _ => {}
         }
         (ending, outcome, is_cancelled, false)
+    }
+
+    /// What is said of the ending beside its outcome. `is_kept` says that it goes to the store.
+    fn account(&self, reply: &Final, outcome: CallOutcome, is_returned: bool, is_kept: bool) -> Account {
+        let job = &self.round.job;
+        let is_secret = is_returned && !job.subject.terms.keeps_result;
+        let has_failed = matches!(outcome, CallOutcome::Failed | CallOutcome::Unknown) && self.denial.is_none();
+        let error = (has_failed && is_kept && !is_secret).then(|| {
+            let mut text = reply.words();
+            job.subject.scrub_text(&mut text);
+            shortened(&text, LONGEST_TEXT)
+        });
+        let is_audited = job.env.reporter.is_audited() && (is_kept || self.round.is_always_audited());
+        Account { denial: self.denial.clone(), error, digest: (is_audited && !is_secret).then(|| reply.hash()) }
     }
 
     /// Adds any note to the call's last reply, and returns what the log keeps of it.
@@ -246,7 +269,7 @@ impl Runner {
     async fn join(&mut self, task: [u8; 16]) {
         let sealed_secret = Handle::first_of(self.secret.expect("a task joins no other")).toggle_seal(task);
         if !self.driver().may_be_stored() {
-            self.round.reporter().observe_ending(CallOutcome::Joined);
+            self.round.report_unlogged_end(CallOutcome::Joined, &Account::default(), false);
         } else if let Err(why) = self.close(&mut OwnedNews::Joined(sealed_secret)).await {
             return Box::pin(self.give_up(why, Some(OwnedNews::Joined(sealed_secret)))).await;
         }

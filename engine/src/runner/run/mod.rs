@@ -46,6 +46,8 @@ pub struct Runner {
     /// Cancelled by whoever is about to record that the round is to stop.
     signal: CancellationToken,
     has_made_room: bool,
+    /// The reason, once the call is denied.
+    denial: Option<String>,
     /// The closing write that the store has yet to take.
     unwritten: Option<OwnedNews>,
     place: Option<RoundPlace>,
@@ -87,6 +89,7 @@ impl Runner {
             holds_lease: false,
             signal,
             has_made_room: false,
+            denial: None,
             unwritten: None,
             place: Some(place),
             request: Some(request),
@@ -239,6 +242,7 @@ impl Runner {
             };
             self.driver();
             let driver = self.driver.as_mut().expect("it has been made");
+            driver.rule = self.round.rule();
             let recorded = if matches!(borrowed, News::Halted) { &[] } else { &self.recorded[..] };
             let limit = match driver.apply_by(Input::Round(recorded, borrowed), by).await {
                 Ok((Then::Done, _)) => break,

@@ -10,10 +10,11 @@ use crate::{
     call::waker::wake_soon,
     driver::Environment,
     error::BuildError,
-    fleet::{grants::Grants, hub::Hub, pages::Pages, switches::Switches},
+    fleet::{followed::Followed, grants::Grants, hub::Hub, pages::Pages, switches::Switches},
     handler::Provisions,
+    log::format::ReceiverId,
     machine::Labels,
-    report::{DeliveryQueue, Reporter},
+    report::{Receiver, Reporter},
     server::{Replica, Server, WaitTool, catalog::Catalog, lifecycle::Lifecycle, relay::Relay},
     storage::ClockedStore,
     timing::{self, Timing},
@@ -34,6 +35,9 @@ impl ServerBuilder {
         if !(self.limits.share_of_replica > 0.0 && self.limits.share_of_replica <= 1.0) {
             let share = self.limits.share_of_replica;
             return Err(BuildError(format!("`share_of_replica` is {share}, and must be above 0 and at most 1")));
+        }
+        if self.audits_every_call && self.sinks.is_empty() {
+            return Err(BuildError("`audit_every_call` needs a sink; add one with `.audit(sink)`".into()));
         }
         self.provisions.request_values = self.limits.request_values;
         let states = &self.provisions.states;
@@ -68,6 +72,7 @@ impl ServerBuilder {
         let admission = Arc::new(Admission::new(&limits));
         let hub = Hub::new(self.bus, &name, admission.clone());
         let switches = Switches::new(&name, store.clone(), hub.clone());
+        let blocks = Followed::new("blocks", &name, store.clone(), hub.clone()).into();
         if catalog.has_switches() {
             switches.put_in_use();
         }
@@ -85,12 +90,15 @@ impl ServerBuilder {
         let (clocked, labels) =
             (Arc::new(ClockedStore::new(store.clone(), !self.is_store_trusted)), Labels::new(&name));
         let grants = Grants { server: name.clone(), store: clocked.clone(), label: labels.grants.clone() };
+        let sinks = (0..).map(ReceiverId::Sink).zip(self.sinks);
+        let receivers = sinks.chain((0..).map(ReceiverId::Notifier).zip(self.notifiers));
         let reporter = Reporter {
             server: name.clone(),
             observers: self.observers.into(),
             map_error: self.map_error,
-            sinks: DeliveryQueue::new(self.sinks, admission.clone()),
-            notifiers: DeliveryQueue::new(self.notifiers, admission.clone()),
+            receivers: receivers.map(|(id, code)| Receiver::new(id, code, admission.clone()).into()).collect(),
+            audits_every_call: self.audits_every_call,
+            admission: admission.clone(),
         };
         let signature = json!({"io.modelcontextprotocol/serverInfo": {"name": name, "version": self.version}}).into();
         let crash_hook = Default::default();
@@ -107,10 +115,12 @@ impl ServerBuilder {
                 labels,
                 hub: hub.clone(),
                 grants,
+                blocks,
                 pages,
                 watchers: Default::default(),
                 running_tasks: Default::default(),
                 waiters: Default::default(),
+                deliveries: Default::default(),
                 upgrade: |env, address| Box::pin(upgrade::when_touched(env, address)),
                 start_undos: {
                     let replica = replica.clone();

@@ -6,17 +6,18 @@ use mrtr_store::{Bus, MemoryStore, Store};
 
 use super::{ClientTest, Visibility, lifecycle::Lifespan};
 use crate::{
-    audit::{Record, Sink},
+    audit::Sink,
     context::Context,
     error::{Error, Result},
     handler::{AnyValue, Extractors, Handler, Provisions, Resolver, ResolverOutput, Type, Verdict},
     item::Item,
     items::{Draft, Prompt, Resource, Tool},
     limits::Limits,
+    log::format::ReviewState,
     machine::Retention,
     observe::Event,
     protocol::Capability,
-    report::{ErrorMap, Notice, Notifier, Observer, Recipient},
+    report::{ErrorMap, Notifier, Observer, ReceiverCode},
     timing::{Timing, milliseconds},
     upstream::{AnyUpstream, Upstream},
 };
@@ -41,8 +42,9 @@ pub struct ServerBuilder {
     lifespans: Vec<Lifespan>,
     observers: Vec<Observer>,
     map_error: Option<ErrorMap>,
-    sinks: Vec<Recipient<Record>>,
-    notifiers: Vec<Recipient<Notice>>,
+    sinks: Vec<ReceiverCode>,
+    notifiers: Vec<ReceiverCode>,
+    audits_every_call: bool,
     visibility: Vec<Visibility>,
     ignored_capabilities: Vec<(Capability, ClientTest)>,
 }
@@ -87,6 +89,7 @@ impl ServerBuilder {
             map_error: None,
             sinks: Vec::new(),
             notifiers: Vec::new(),
+            audits_every_call: false,
             visibility: Vec::new(),
             ignored_capabilities: Vec::new(),
         }
@@ -275,23 +278,36 @@ impl ServerBuilder {
         self
     }
 
-    /// Adds a notifier, which is told of each new review.
+    /// Adds a notifier, which is told of each new review and of its decision. Give every replica the same ones, in the
+    /// same order: a call records by position which have been told.
     pub fn notify(mut self, notifier: impl Notifier) -> Self {
         let notifier = Arc::new(notifier);
-        self.notifiers.push(Arc::new(move |notice| {
+        self.notifiers.push(ReceiverCode::Notifier(Box::new(move |notice| {
             let notifier = notifier.clone();
-            Box::pin(async move { notifier.notify(notice).await })
-        }));
+            Box::pin(async move {
+                match notice.state() {
+                    ReviewState::Open => notifier.notify(notice).await,
+                    _ => notifier.notify_of_decision(notice).await,
+                }
+            })
+        })));
         self
     }
 
     /// Adds an [audit](crate::audit) sink. A handler gets an answer only after every sink has taken its record.
     pub fn audit(mut self, sink: impl Sink) -> Self {
         let sink = Arc::new(sink);
-        self.sinks.push(Arc::new(move |record| {
+        self.sinks.push(ReceiverCode::Sink(Box::new(move |record| {
             let sink = sink.clone();
             Box::pin(async move { sink.record(record).await })
-        }));
+        })));
+        self
+    }
+
+    /// Has the sinks get every call of a tool, even one that needs no approval. Its handler waits for the record,
+    /// unless the tool is marked read-only.
+    pub fn audit_every_call(mut self) -> Self {
+        self.audits_every_call = true;
         self
     }
 }

@@ -72,7 +72,7 @@ impl Offer<'_> {
     fn refuse_task(self, call: Option<CallId>, reason: Refusal) -> TaskTrouble {
         let (reporter, item, caller) =
             (&self.replica.env.reporter, &self.replica.wait_tool.item, self.request.principal.as_ref());
-        CallReporter { reporter, call: call.as_ref(), item, caller, visitor: None, arguments: None }
+        CallReporter { reporter, call: call.as_ref(), item, caller, visitor: None, arguments: None, rule: None }
             .observe(EventKind::Refused(reason));
         TaskTrouble::Unknown
     }

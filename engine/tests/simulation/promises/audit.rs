@@ -47,7 +47,20 @@ impl Call<'_> {
             return Ok(());
         }
         self.handovers().try_for_each(|handover| self.was_on_record(handover))?;
+        self.has_its_ending_on_record()?;
         self.answers_on_record().try_for_each(|delivery| self.is_of_an_answer_that_counted(delivery))
+    }
+
+    /// Only a failover can lose a call so wholly that nothing is left to tell of.
+    fn has_its_ending_on_record(&self) -> Verdict {
+        let has = |kind| {
+            let mut own = self.record.oversight.deliveries.iter().filter(|it| it.call == self.index);
+            own.any(|it| it.record.kind() == kind && matches!(it.reception, Reception::Taken(_)))
+        };
+        let is_owed =
+            self.record.last_seen(self.index).is_some() || (has(RecordKind::Approved) && !self.has_failed_over);
+        ensure!(!is_owed || has(RecordKind::Ended), "a stored call's ending never reached the sink");
+        Ok(())
     }
 
     fn answers_on_record(&self) -> impl Iterator<Item = &Delivery> {

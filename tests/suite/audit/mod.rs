@@ -1,12 +1,17 @@
 //! What an audit sink is given, and when.
 
+mod delivery;
+mod every_call;
+mod files;
+
 use std::{collections::BTreeSet, time::Duration};
 
-use futures::future::join_all;
-use mrtr::audit::{JsonLines, Record, Sink};
+use mrtr::audit::Record;
 use tokio::time::sleep;
 
 use crate::support::*;
+
+const SECOND: Duration = Duration::from_secs(1);
 
 fn audited<'a>(backend: &'a Backend, trail: &'a Trail, tool: fn() -> Tool) -> Fleet<'a> {
     backend.fleet(move |server| reviews(server).audit(trail.clone()).tool(tool()))
@@ -213,18 +218,18 @@ async fn refusals_denials_endings_and_operators_acts_are_recorded_and_hold_nothi
     };
     trail.fail_next(2);
     assert_has(ada.call("delete", table(), [Answer::no()]).await.failure(), &["declined"]);
-    expect(&["ended failed [] null", "refused declined [ada] null"]).await;
+    expect(&["ended declined [] null", "refused declined [ada] null"]).await;
     ada.call("echo", none(), []).await.text();
     ada.call("pay", none(), []).await.failure();
     expect(&["denied null [] Frozen."]).await;
     ada.call("payout", table(), [Answer::rejected_by("bea", "No")]).await.failure();
-    expect(&["ended failed [] null", "refused rejected [bea] No"]).await;
+    expect(&["ended declined [] null", "refused rejected [bea] No"]).await;
     ops.revoke(at_review(&ada, "payout").await.review().call_id(), "Stop").await.unwrap();
-    expect(&["ended failed [] null", "revoked null [ops] Stop"]).await;
+    expect(&["ended revoked [] null", "revoked null [ops] Stop"]).await;
     ada_on(&fleet, LEGACY).begin("delete", table()).await.cancel().await;
     expect(&["ended abandoned [] null"]).await;
     ada_on(&fleet, LEGACY).call("delete", table(), [Answer::silent()]).await;
-    expect(&["ended failed [] null", "refused timed_out [] null"]).await;
+    expect(&["ended declined [] null", "refused timed_out [] null"]).await;
 
     fleet.kill_at("charge", Crash::BeforeRecord);
     let asked = ada.on(0).begin("pay_once", none()).await;
@@ -236,45 +241,12 @@ async fn refusals_denials_endings_and_operators_acts_are_recorded_and_hold_nothi
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_shutdown_gives_a_waiting_record_one_last_try() {
+async fn a_shutdown_gives_a_record_that_no_log_holds_one_last_try() {
     let (backend, trail) = (Backend::memory(), Trail::default());
-    let fleet = audited(&backend, &trail, plain);
-    trail.fail_next(2);
-    fleet.client(MODERN).on(0).call("delete", table(), [Answer::no()]).await;
+    let fleet = backend.fleet(|server| server.audit(trail.clone()).guard("policy", async || Ok(Verdict::deny("No."))));
+    trail.fail_next(1);
+    fleet.client(MODERN).on(0).call("delete", table(), []).await;
+    sleep(SECOND / 2).await;
     fleet.server(0).shutdown().await;
-    assert_eq!(trail.all().len(), 2);
-}
-
-fn lines(path: &std::path::Path) -> Vec<String> {
-    std::fs::read_to_string(path).unwrap().lines().map(Into::into).collect()
-}
-
-#[tokio::test]
-async fn json_lines_are_whole_from_two_writers_after_half_a_line_and_after_a_rotation() {
-    let folder = tempfile::tempdir().unwrap();
-    let (path, backend) = (folder.path().join("audit.jsonl"), Backend::memory());
-    std::fs::write(&path, "{\"cut").unwrap();
-    let only_approvals = || {
-        let file = JsonLines::open(&path).unwrap();
-        move |record: Record| {
-            let file = file.clone();
-            async move { if record.message().is_some() { file.record(record).await } else { Ok(()) } }
-        }
-    };
-    let fleet = backend.fleet(|server| server.audit(only_approvals()));
-    let (client, large) = (fleet.client(MODERN), json!({"table": "a\n".repeat(50_000)}));
-    join_all((0..20).map(|_| client.call("delete", &large, [Answer::yes()]))).await;
-    let written = lines(&path);
-    assert_eq!((written.len(), &*written[0]), (21, "{\"cut"));
-    assert!(written[1..].iter().all(|line| serde_json::from_str::<Value>(line).unwrap()["arguments"] == large));
-
-    std::fs::rename(&path, folder.path().join("old.jsonl")).unwrap();
-    client.call("delete", table(), [Answer::yes()]).await;
-    assert_eq!(lines(&path).len(), 1);
-    #[cfg(unix)]
-    assert_eq!(std::os::unix::fs::PermissionsExt::mode(&path.metadata().unwrap().permissions()) & 0o077, 0);
-
-    drop(folder);
-    assert_has(client.call("delete", table(), [Answer::yes()]).await.failure(), &["audit failed"]);
-    assert_has(JsonLines::open(&path).unwrap_err().to_string(), &["audit.jsonl", "cannot be opened"]);
+    assert_eq!(trail.all().len(), 1);
 }
