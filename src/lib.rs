@@ -27,7 +27,7 @@ pub use mrtr_transport::rmcp_3;
 #[cfg(feature = "http")]
 pub use mrtr_transport::{HttpBody, HttpService, RequestBody, auth, serve_http};
 #[cfg(feature = "webhook")]
-pub use mrtr_transport::{Webhook, WebhookError};
+pub use mrtr_transport::{Webhook, WebhookError, WebhookFormat};
 pub use mrtr_transport::{serve_stdio, serve_stdio_as, shutdown_signal};
 
 /// What replicas share: opening a store by its URL, encrypting one, and writing a backend.

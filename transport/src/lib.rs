@@ -31,7 +31,7 @@ mod webhook;
 #[cfg(feature = "http")]
 pub use self::http::{HttpBody, HttpService, RequestBody, serve_http};
 #[cfg(feature = "webhook")]
-pub use self::webhook::{Webhook, WebhookError};
+pub use self::webhook::{Webhook, WebhookError, WebhookFormat};
 pub use self::{
     signal::shutdown_signal,
     stdio::{serve_stdio, serve_stdio_as},

@@ -1,7 +1,10 @@
 use std::{convert::Infallible, time::SystemTime};
 
 use axum::body::Body;
-use mrtr::{Context, Elicit, Reviewers, Tool, oversight::ReviewState};
+use mrtr::{
+    Context, Elicit, Reviewers, Tool,
+    oversight::{RetryAfter, ReviewState},
+};
 use mrtr_testing::Answer;
 use tokio::net::TcpListener;
 
@@ -69,7 +72,7 @@ async fn after_a_500_the_same_notice_comes_again_and_another_review_has_another_
     assert!(second.is_signed_with(KEY));
 
     let log = LOG.borrow().clone();
-    assert!(log.lines().any(|line| line.contains(waiting.review().id()) && line.contains("the answer was 500")));
+    assert!(log.lines().any(|line| line.contains(waiting.review().id()) && line.contains("answered 500")));
     assert!(!log.contains(PATH) && !log.contains(&STANDARD.encode(KEY)));
 
     ask_to_pay(&fleet, Principal::new("dan")).await;
@@ -90,18 +93,14 @@ async fn each_groups_notice_has_its_own_id_on_every_try() {
     let waiting = ada.begin("release", json!({})).await;
 
     let mut tries = Vec::new();
-    for status in [StatusCode::INTERNAL_SERVER_ERROR, StatusCode::OK] {
-        let mut posts = [receiver.next().await, receiver.next().await];
-        posts.sort_by_key(|post| post.json()["data"]["quorum"].as_u64());
-        for (post, group) in posts.iter_mut().zip(["sre", ODD_GROUP]) {
-            post.answer(status);
-            assert_eq!([&post.json()["data"]["review"], &post.json()["data"]["group"]], [waiting.review().id(), group]);
-            assert!(post.is_signed_with(KEY) && !post.header("webhook-id").contains('.'));
-        }
-        tries.push(posts.map(|post| post.header("webhook-id").to_owned()));
+    for (group, status) in [("sre", 500), ("sre", 200), (ODD_GROUP, 500), (ODD_GROUP, 200)] {
+        let mut post = receiver.next().await;
+        post.answer(StatusCode::from_u16(status).unwrap());
+        assert_eq!([&post.json()["data"]["review"], &post.json()["data"]["group"]], [waiting.review().id(), group]);
+        assert!(post.is_signed_with(KEY) && !post.header("webhook-id").contains('.'));
+        tries.push(post.header("webhook-id").to_owned());
     }
-    assert_ne!(tries[0][0], tries[0][1]);
-    assert_eq!(tries[0], tries[1]);
+    assert!(tries[0] == tries[1] && tries[1] != tries[2] && tries[2] == tries[3], "{tries:?}");
 }
 
 #[tokio::test]
@@ -133,15 +132,69 @@ async fn a_receiver_that_answers_approve_approves_nothing() {
 }
 
 #[tokio::test]
-async fn anything_but_2xx_fails_and_no_redirect_is_followed() {
+async fn anything_but_2xx_fails_with_the_receivers_reason_and_no_redirect_is_followed() {
     let (mut receiver, notice) = (Receiver::start().await, notice_from(Principal::new("ada")).await);
     let webhook = Webhook::new(&receiver.url, CONSOLE).unwrap();
-    for status in [301, 302, 307, 308, 400, 410, 429, 503].map(|code| StatusCode::from_u16(code).unwrap()) {
-        let answering = async { receiver.next().await.answer((status, [("location", "/elsewhere")], "the body")) };
+    for status in [301, 302, 307, 308, 400, 410, 503].map(|code| StatusCode::from_u16(code).unwrap()) {
+        let answering =
+            async { receiver.next().await.answer((status, [("location", "/elsewhere")], format!("no\n{PATH}"))) };
         let (sent, ()) = eventually(async { tokio::join!(webhook.notify(notice.clone()), answering) }).await;
-        assert_eq!(sent.unwrap_err().to_string(), format!("the webhook did not take it: the answer was {status}"));
+        assert_eq!(sent.unwrap_err().to_string(), format!("the webhook answered {status}: \"no\\n/…/…\""));
     }
     assert_eq!(receiver.take(&webhook, &notice).await.uri.path(), PATH);
+}
+
+#[tokio::test]
+async fn a_pause_is_taken_from_retry_after_in_each_of_its_forms() {
+    let (mut receiver, notice) = (Receiver::start().await, notice_from(Principal::new("ada")).await);
+    let webhook = Webhook::new(&receiver.url, CONSOLE).unwrap();
+    let asked = [
+        (429, "30", "30s"),
+        (429, "2.5", "2.5s"),
+        (429, "", "5s"),
+        (429, "-1", "1s"),
+        (503, "Fri, 01 Jan 2100 00:00:00 GMT", "3600s"),
+    ];
+    for (status, header, pause) in asked {
+        let refusal = (StatusCode::from_u16(status).unwrap(), [("retry-after", header)]);
+        let answering = async { receiver.next().await.answer(refusal) };
+        let (sent, ()) = eventually(async { tokio::join!(webhook.notify(notice.clone()), answering) }).await;
+        let error = sent.unwrap_err();
+        assert!(
+            error.downcast_ref::<RetryAfter>().is_some() && error.to_string().ends_with(&format!(" {pause}")),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_decision_is_posted_too_and_only_to_its_groups_webhook() {
+    let (mut ours, mut theirs) = (Receiver::start().await, Receiver::start().await);
+    let webhook = |receiver: &Receiver, group| Webhook::new(&receiver.url, CONSOLE).unwrap().for_groups([group]);
+    let (finance, legal) = (webhook(&ours, "finance"), webhook(&theirs, "legal"));
+    let fleet = Fleet::new(2, || shop().notify(legal.clone()).notify(finance.clone()));
+    let decisions = [
+        (
+            Answer::approved_by(["bea", "cal"]),
+            "review.approved",
+            "`bea` and `cal` approved the request by `ada` to run `pay` on `shop`.",
+        ),
+        (Answer::rejected_by("bea", "DE89 is wrong"), "review.rejected", "`bea` rejected the request"),
+    ];
+    for (decision, kind, words) in decisions {
+        let waiting = ask_to_pay(&fleet, Principal::new("ada")).await;
+        let mut opened = ours.next().await;
+        opened.answer("ok");
+        waiting.finish([decision]).await;
+        let mut decided = ours.next().await;
+        decided.answer("ok");
+        assert_eq!([&decided.json()["type"], &decided.json()["data"]["by"][0]], [kind, "bea"]);
+        assert!(decided.body.contains(words) && !decided.body.contains("DE89"), "{}", decided.body);
+        assert_ne!(decided.header("webhook-id"), opened.header("webhook-id"));
+    }
+    let (unfiltered, notice) =
+        (Webhook::new(&theirs.url, CONSOLE).unwrap(), notice_from(Principal::new("first")).await);
+    assert_eq!(theirs.take(&unfiltered, &notice).await.json()["data"]["user"], "first");
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 mod content;
 mod delivery;
+mod formats;
 mod receiver;
 mod setup;
 

@@ -1,8 +1,10 @@
-//! Notices of new reviews, posted as Standard Webhooks.
+//! Notices of reviews, posted as Standard Webhooks.
 
+mod format;
+mod message;
 mod payload;
+mod refusal;
 mod secret;
-mod slack;
 
 use std::{error::Error, fmt};
 
@@ -10,10 +12,12 @@ use jiff::Timestamp;
 use mrtr_engine::oversight::{Notice, Notifier};
 use reqwest::{Client, Url, header::CONTENT_TYPE};
 
+pub use self::format::WebhookFormat;
 use self::{payload::Console, secret::Secret};
 use crate::outbound;
 
-/// Posts JSON to a URL for each group of each new review, with a link to its page and a `text` that Slack shows.
+/// Posts JSON to a URL for each group of each review, when that opens and when it is decided, with a link to its page.
+/// Slack shows it, and other chats get [their own shape](WebhookFormat).
 ///
 /// It has neither the call's arguments nor the review's message. Any answer but 2xx is a failure, which is
 /// [tried again](Notifier), and no answer can decide a review.
@@ -32,6 +36,8 @@ pub struct Webhook {
     url: Url,
     console: Console,
     secrets: Vec<Secret>,
+    format: WebhookFormat,
+    groups: Option<Vec<String>>,
 }
 
 /// A [`Webhook`] cannot be set up as asked. The message quotes neither a URL nor a secret.
@@ -52,7 +58,19 @@ impl Webhook {
             Console::at(console_url.as_ref()).map_err(|fault| WebhookError(format!("the console's URL {fault}")))?;
         let client =
             outbound::client_for(&url).map_err(|fault| WebhookError(format!("webhooks cannot be sent: {fault}")))?;
-        Ok(Self { client, url, console, secrets: Vec::new() })
+        Ok(Self { client, format: WebhookFormat::of(&url), url, console, secrets: Vec::new(), groups: None })
+    }
+
+    /// Sets the body's shape. Otherwise that goes by the URL's path.
+    #[must_use]
+    pub fn format(self, format: WebhookFormat) -> Self {
+        Self { format, ..self }
+    }
+
+    /// Posts only the notices for these groups.
+    #[must_use]
+    pub fn for_groups(self, groups: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { groups: Some(groups.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Signs each request as in Standard Webhooks. Each further secret adds a signature, so that a receiver can
@@ -69,9 +87,12 @@ impl Webhook {
         Ok(self)
     }
 
-    async fn post(&self, notice: &Notice) -> Result<(), String> {
+    async fn post(&self, notice: &Notice) -> mrtr_engine::Result<()> {
+        if self.groups.as_ref().is_some_and(|groups| groups.iter().all(|group| group != notice.group())) {
+            return Ok(());
+        }
         let id = payload::id_of(notice);
-        let (sent_at, body) = (Timestamp::now().as_second(), payload::of(notice, &self.console));
+        let (sent_at, body) = (Timestamp::now().as_second(), payload::of(notice, &self.console, self.format));
         let mut request = self
             .client
             .post(self.url.clone())
@@ -82,21 +103,18 @@ impl Webhook {
             let signatures: Vec<_> = self.secrets.iter().map(|secret| secret.sign(&id, sent_at, &body)).collect();
             request = request.header("webhook-signature", signatures.join(" "));
         }
-        // The body is never read, so a receiver can neither say anything nor hold the connection with it.
-        match request.body(body).send().await.map_err(outbound::describe)?.status() {
-            status if status.is_success() => Ok(()),
-            status => Err(format!("the answer was {status}")),
-        }
+        let response = request.body(body).send().await.map_err(outbound::describe)?;
+        if response.status().is_success() { Ok(()) } else { Err(refusal::error_of(response).await) }
     }
 }
 
 impl Notifier for Webhook {
     async fn notify(&self, notice: Notice) -> mrtr_engine::Result<()> {
-        self.post(&notice).await.map_err(|fault| {
-            // The engine reports only the last failure, which for a wrong URL comes twenty minutes later.
-            tracing::warn!(review = notice.review_id(), fault, "the webhook did not take a notice");
-            format!("the webhook did not take it: {fault}").into()
-        })
+        self.post(&notice).await
+    }
+
+    async fn notify_of_decision(&self, notice: Notice) -> mrtr_engine::Result<()> {
+        self.post(&notice).await
     }
 }
 
