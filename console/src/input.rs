@@ -6,14 +6,15 @@ use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::{Map, Value};
 
-use crate::problem::Problem;
+use crate::{links::CALL_FILTERS, problem::Problem};
 
 /// Far more than the longest reason, so that one that is too long still arrives and can be shown again.
 pub const LARGEST_BODY: usize = 256 << 10;
 
-/// The members of a JSON body that mean something here.
+/// The members of a JSON body that mean something here, beside the filters of calls.
 const TEXTS: [&str; 2] = ["reason", "note"];
-const FLAGS: [&str; 1] = ["undo"];
+const FLAGS: [&str; 2] = ["undo", "remember"];
+const NUMBERS: [&str; 1] = ["approvals_seen"];
 
 pub async fn read(body: impl Body<Error: Into<Box<dyn Error + Send + Sync>>>) -> Result<Vec<u8>, Problem> {
     match Limited::new(body, LARGEST_BODY).collect().await {
@@ -38,23 +39,31 @@ impl Fields {
     }
 
     pub fn from_json(body: &[u8]) -> Result<Self, Problem> {
-        let mut fields = Self::default();
         if body.trim_ascii().is_empty() {
-            return Ok(fields);
+            return Ok(Self::default());
         }
-        let mut object: Map<String, Value> = serde_json::from_slice(body)
+        let object: Map<String, Value> = serde_json::from_slice(body)
             .map_err(|error| Problem::invalid(format!("The body is not a JSON object: {error}.")))?;
-        for name in TEXTS.into_iter().chain(FLAGS) {
-            let is_flag = FLAGS.contains(&name);
-            match object.remove(name) {
-                None | Some(Value::Null) => {}
-                Some(Value::Bool(flag)) if is_flag => fields.0.push((name.into(), flag.to_string())),
-                Some(_) if is_flag => return Err(not_a_flag(name)),
-                Some(Value::String(text)) => fields.0.push((name.into(), text)),
-                Some(_) => return Err(Problem::invalid(format!("`{name}` must be a string."))),
+        let field = |(name, value): (String, Value)| match value {
+            Value::Bool(_) if FLAGS.contains(&&*name) => Ok((name, value.to_string())),
+            _ if FLAGS.contains(&&*name) => Err(not_a_flag(&name)),
+            _ if NUMBERS.contains(&&*name) => Ok((name, value.to_string())),
+            Value::String(text) => Ok((name, text)),
+            _ if TEXTS.contains(&&*name) || CALL_FILTERS.contains(&&*name) => {
+                Err(Problem::invalid(format!("`{name}` must be a string.")))
             }
-        }
-        Ok(fields)
+            _ => Ok((name, String::new())),
+        };
+        object.into_iter().filter(|(_, value)| !value.is_null()).map(field).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, text)| (name.as_str(), text.as_str()))
+    }
+
+    pub fn number(&self, name: &str) -> Result<Option<usize>, Problem> {
+        let number = self.get(name).map(str::parse).transpose();
+        number.map_err(|_| Problem::invalid(format!("`{name}` must be a whole number.")))
     }
 
     /// An empty field counts as absent, since a form sends all of its fields.

@@ -4,7 +4,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{input::Fields, route::Route};
 
-pub const DEFAULT_PREFIX: &str = "/console";
+const DEFAULT_PREFIX: &str = "/console";
+
+/// The fields that choose among calls.
+pub const CALL_FILTERS: [&str; 6] = ["state", "outcome", "tool", "user", "tenant", "grant"];
 
 /// All but the unreserved characters of RFC 3986.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -46,9 +49,17 @@ impl Links {
 
     /// Another page of a list, with the same filters.
     pub fn page(&self, name: &str, fields: &Fields, cursor: Option<&str>) -> String {
-        let filters =
-            ["state", "outcome", "tool", "user"].into_iter().filter_map(|name| Some((name, fields.get(name)?)));
-        let pairs = filters.chain(cursor.map(|cursor| ("cursor", cursor)));
+        let filters = CALL_FILTERS.into_iter().chain(["search"]).filter_map(|name| Some((name, fields.get(name)?)));
+        self.with_query(name, filters.chain(cursor.map(|cursor| ("cursor", cursor))))
+    }
+
+    /// A list with one field.
+    pub fn filtered(&self, name: &str, field: &str, value: &str) -> String {
+        self.with_query(name, [(field, value)])
+    }
+
+    pub fn with_query<'a>(&self, name: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+        let pairs = pairs.into_iter().filter(|(_, value)| !value.is_empty());
         match form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish().as_str() {
             "" => self.list(name),
             query => format!("{}?{query}", self.list(name)),
@@ -67,6 +78,10 @@ impl Links {
         self.item("grants", id)
     }
 
+    pub fn block(&self, id: &str) -> String {
+        self.item("blocks", id)
+    }
+
     /// Where the form of a route that changes something is posted.
     pub fn act(&self, route: &Route) -> Option<String> {
         Some(match route {
@@ -75,6 +90,9 @@ impl Links {
             Route::Revoke(id) => self.call(id) + "/revoke",
             Route::Settle(id) => self.call(id) + "/settle",
             Route::RevokeGrant(id) => self.grant(id) + "/revoke",
+            Route::RevokeAll => self.list("calls/revoke"),
+            Route::Block => self.list("blocks"),
+            Route::Lift(id) => self.block(id) + "/lift",
             _ => return None,
         })
     }

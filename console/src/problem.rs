@@ -45,7 +45,11 @@ impl Problem {
     }
 
     pub fn not_an_operator() -> Self {
-        Self::new(StatusCode::FORBIDDEN, "For operators only", "Only operators can see and change calls and grants.")
+        Self::new(
+            StatusCode::FORBIDDEN,
+            "For operators only",
+            "Only operators can see and change calls, grants and blocks.",
+        )
     }
 
     pub fn no_such_path() -> Self {
@@ -86,6 +90,7 @@ impl From<ReviewError> for Problem {
             ReviewError::Forbidden => (StatusCode::FORBIDDEN, "Not yours to review"),
             ReviewError::OwnCall => (StatusCode::FORBIDDEN, "This is your own call"),
             ReviewError::AlreadyVoted => (StatusCode::CONFLICT, "You have already voted"),
+            ReviewError::Outdated => (StatusCode::CONFLICT, "Yours is now the deciding vote"),
             ReviewError::Closed(_) => (StatusCode::CONFLICT, "This review is closed"),
             ReviewError::Invalid(_) => return Self::invalid(sentence(&error)),
             _ => return Self::unavailable(error),

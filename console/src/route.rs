@@ -1,8 +1,7 @@
 //! From a request's path to what it asks for. The pages and the API have the same routes.
 
+use http::Method;
 use percent_encoding::percent_decode_str;
-
-use crate::links::DEFAULT_PREFIX;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -22,23 +21,27 @@ pub enum Route {
     Settle(String),
     Grants,
     RevokeGrant(String),
+    RevokeAll,
+    Blocks,
+    Block,
+    Lift(String),
 }
 
 impl Route {
     pub fn changes_something(&self) -> bool {
-        !matches!(self, Self::Reviews | Self::Review(_) | Self::Calls | Self::Call(_) | Self::Grants)
+        !matches!(self, Self::Reviews | Self::Review(_) | Self::Calls | Self::Call(_) | Self::Grants | Self::Blocks)
     }
 
     /// The name of the field in which its form has what a person typed, or nothing.
     pub fn typed_field(&self) -> &'static str {
         match self {
-            Self::Reject(_) | Self::Revoke(_) => "reason",
+            Self::Approve(_) | Self::Reject(_) | Self::Revoke(_) | Self::RevokeAll | Self::Block => "reason",
             Self::Settle(_) => "note",
             _ => "",
         }
     }
 
-    fn parse(segments: &[&str]) -> Option<Self> {
+    fn parse(segments: &[&str], method: &Method) -> Option<Self> {
         let decode = |id: &str| percent_decode_str(id).decode_utf8_lossy().into_owned();
         Some(match *segments {
             ["reviews"] => Self::Reviews,
@@ -46,11 +49,15 @@ impl Route {
             ["reviews", id, "approve"] => Self::Approve(decode(id)),
             ["reviews", id, "reject"] => Self::Reject(decode(id)),
             ["calls"] => Self::Calls,
+            ["calls", "revoke"] => Self::RevokeAll,
             ["calls", id] => Self::Call(decode(id)),
             ["calls", id, "revoke"] => Self::Revoke(decode(id)),
             ["calls", id, "settle"] => Self::Settle(decode(id)),
             ["grants"] => Self::Grants,
             ["grants", id, "revoke"] => Self::RevokeGrant(decode(id)),
+            ["blocks"] if method == Method::POST => Self::Block,
+            ["blocks"] => Self::Blocks,
+            ["blocks", id, "lift"] => Self::Lift(decode(id)),
             _ => return None,
         })
     }
@@ -64,31 +71,26 @@ pub struct Target {
 }
 
 impl Target {
-    /// Nothing in a request says whether a router or a proxy has removed the console's prefix, so the path is tried
-    /// with each possible prefix and with none.
-    pub fn find(path: &str, public_prefix: &str) -> Self {
-        let mut format = Format::Html;
-        for prefix in [public_prefix, DEFAULT_PREFIX, ""] {
-            let Some(rest) = path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/')) else {
-                continue;
-            };
-            let target = Self::parse(rest);
-            if target.route.is_some() {
-                return target;
-            }
-            if target.format == Format::Json {
-                format = Format::Json;
-            }
-        }
-        Self { format, route: None }
+    /// A path that is not under the prefix has no route.
+    pub fn find(path: &str, prefix: &str, method: &Method) -> Self {
+        let rest = path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        rest.map_or(Self { format: Format::Html, route: None }, |rest| Self::parse(rest, method))
     }
 
-    fn parse(path: &str) -> Self {
+    /// The prefix of a request to a console that has been told only its public one: that, unless a router has taken it
+    /// off. One that is also a path inside the console always counts as taken off.
+    pub fn usual_prefix<'a>(path: &str, public: &'a str) -> &'a str {
+        let is_distinct = public != "/api" && Self::parse(public, &Method::GET).route.is_none();
+        let is_there = path.strip_prefix(public).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        if is_distinct && is_there { public } else { "" }
+    }
+
+    fn parse(path: &str, method: &Method) -> Self {
         let segments: Vec<_> = path.split_terminator('/').skip(1).collect();
         match segments.as_slice() {
             [] => Self { format: Format::Html, route: Some(Route::Reviews) },
-            ["api", rest @ ..] => Self { format: Format::Json, route: Route::parse(rest) },
-            page => Self { format: Format::Html, route: Route::parse(page) },
+            ["api", rest @ ..] => Self { format: Format::Json, route: Route::parse(rest, method) },
+            page => Self { format: Format::Html, route: Route::parse(page, method) },
         }
     }
 }

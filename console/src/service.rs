@@ -52,7 +52,15 @@ impl fmt::Debug for Console {
 impl Console {
     /// A console at `/console`, in which reviewers vote and nobody operates.
     pub fn new(server: Server) -> Self {
-        Self(Arc::new(Settings { server, operators: None, links: Links::default(), origin: None, sign_out: None }))
+        Self(Arc::new(Settings {
+            server,
+            operators: None,
+            links: Links::default(),
+            mount: None,
+            origin: None,
+            sign_out: None,
+            is_for_one_person: false,
+        }))
     }
 
     fn configure(mut self, change: impl FnOnce(&mut Settings)) -> Self {
@@ -60,18 +68,23 @@ impl Console {
         self
     }
 
-    /// Lets the members of this group see, revoke and settle calls, and revoke grants. An operator with a
-    /// tenant sees only that tenant.
+    /// Lets the members of this group see, revoke and settle calls, revoke grants, and block users and tools. An
+    /// operator with a tenant sees only that tenant.
     pub fn operators(self, group: impl Into<String>) -> Self {
         self.configure(|settings| settings.operators = Some(group.into()))
     }
 
     /// The path at which browsers find the console, for its links. The default is `/console`.
     ///
-    /// A request can arrive under this path, under `/console`, or with its prefix removed by a router or a
-    /// proxy. So do not use `/api`, `/calls` or `/grants`, which are also paths inside the console.
+    /// A request can arrive under this path, or with all of its prefix removed, as by axum's `nest_service`.
     pub fn path(self, path: impl AsRef<str>) -> Self {
         self.configure(|settings| settings.links = Links::under(path.as_ref()))
+    }
+
+    /// The exact prefix with which requests arrive, if that is another than the [`path`](Self::path) or none. It is
+    /// also needed for a prefix such as `/reviews`, which would be taken for a path inside the console.
+    pub fn mounted_at(self, prefix: impl AsRef<str>) -> Self {
+        self.configure(|settings| settings.mount = Some(Links::under(prefix.as_ref())))
     }
 
     /// The origin at which browsers find the console, such as `https://ops.example.com`. Forms can be posted
@@ -85,10 +98,21 @@ impl Console {
         self.configure(|settings| settings.sign_out = Some(path.into()))
     }
 
+    /// Words the pages for a visitor who reviews only their own agent's calls. For `mrtr proxy` on a laptop.
+    #[doc(hidden)]
+    pub fn for_one_person(self) -> Self {
+        self.configure(|settings| settings.is_for_one_person = true)
+    }
+
     async fn handle(self, request: Request<impl Body<Error: Into<BoxError>>>) -> Response<String> {
         let (head, body) = request.into_parts();
-        let Target { format, route } = Target::find(head.uri.path(), self.0.links.prefix());
-        let frame = Frame::new(&self.0, head.extensions.get(), route.as_ref());
+        let (path, public) = (head.uri.path(), self.0.links.prefix());
+        let prefix = self.0.mount.as_ref().map_or_else(|| Target::usual_prefix(path, public), Links::prefix);
+        let Target { format, route } = Target::find(path, prefix, &head.method);
+        let mut frame = Frame::new(&self.0, head.extensions.get(), route.as_ref());
+        if format == Format::Html {
+            frame.count_what_awaits().await;
+        }
         let mut response = match self.serve(&head, body, format, route, &frame).await {
             Ok(response) => response,
             Err(problem) => {

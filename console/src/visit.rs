@@ -4,24 +4,40 @@ use std::time::SystemTime;
 
 use mrtr_engine::{
     Principal, Server,
-    oversight::{Call, CallFilter, Inbox, Operator},
+    oversight::{
+        Approval, Block, BlockTarget, Call, CallFilter, Count, Inbox, Operator, Page, Review, ReviewError, ReviewFilter,
+    },
+    quote,
 };
 use mrtr_web::Origin;
 
-use crate::{html::Moment, input::Fields, links::Links, problem::Problem};
+use crate::{
+    html::{Moment, Text},
+    input::Fields,
+    links::{CALL_FILTERS, Links},
+    problem::Problem,
+};
 
 #[derive(Clone)]
 pub struct Settings {
     pub server: Server,
     pub operators: Option<String>,
     pub links: Links,
+    /// The prefix with which requests arrive, if the console has been told.
+    pub mount: Option<Links>,
     pub origin: Option<Origin>,
     pub sign_out: Option<String>,
+    pub is_for_one_person: bool,
 }
 
 impl Settings {
     pub fn is_operator(&self, visitor: &Principal) -> bool {
-        self.operators.as_deref().is_some_and(|group| visitor.is_in_group(group))
+        self.operator(visitor).is_some()
+    }
+
+    /// The engine trusts whoever asks it for an operator, so this is the only place that may ask.
+    pub fn operator(&self, visitor: &Principal) -> Option<Operator> {
+        self.operators.as_deref().filter(|group| visitor.is_in_group(group)).map(|_| self.server.operator(visitor))
     }
 }
 
@@ -63,13 +79,73 @@ impl Visit<'_> {
         self.settings.server.inbox(self.visitor)
     }
 
-    /// The engine trusts whoever asks it for an operator, so this is the only place that may ask.
     pub fn operator(&self) -> Result<Operator, Problem> {
-        if self.settings.is_operator(self.visitor) {
-            Ok(self.settings.server.operator(self.visitor))
-        } else {
-            Err(Problem::not_an_operator())
-        }
+        self.settings.operator(self.visitor).ok_or_else(Problem::not_an_operator)
+    }
+
+    /// Whether the visitor has tenants to choose among.
+    pub fn has_every_tenant(&self) -> bool {
+        self.visitor.tenant().is_none() && !self.settings.is_for_one_person
+    }
+
+    /// A user's name, as it starts a sentence.
+    pub fn name<'a>(&self, user: &'a str) -> Text<'a> {
+        Text::name(match self.settings.is_for_one_person {
+            true if self.visitor.is_person(user) => "You",
+            true => "Your agent",
+            false => user,
+        })
+    }
+
+    /// A page of the reviews that the fields ask for. The first has the number of all, unless that would take a search
+    /// through every page.
+    pub async fn reviews(&self) -> Result<(Page<Review>, Option<Count>), Problem> {
+        let filter = match &*self.fields.text("state").to_lowercase() {
+            "" | "open" => ReviewFilter::default(),
+            "decided" => ReviewFilter::default().decided(),
+            "own" => ReviewFilter::default().own(),
+            _ => return Err(Problem::invalid("The reviews' state is open, decided or own.")),
+        };
+        let (inbox, filter) = (self.inbox(), filter.search(self.fields.text("search")));
+        let page = inbox.find(&filter, self.cursor()).await?;
+        let total = match (self.cursor(), page.next(), self.fields.get("search")) {
+            (None, None, _) => Some(page.count()),
+            (None, Some(_), None) => Some(inbox.count(&filter).await?),
+            _ => None,
+        };
+        Ok((page, total))
+    }
+
+    pub async fn approve(&self, id: &str) -> Result<Result<Review, ReviewError>, Problem> {
+        let approval = Approval::default().reason(self.fields.text("reason"));
+        let approval = self.fields.number("approvals_seen")?.into_iter().fold(approval, Approval::approvals_seen);
+        let approval = if self.fields.flag("remember")? { approval.remembering() } else { approval };
+        Ok(self.inbox().approve_with(id, approval).await)
+    }
+
+    pub async fn block(&self) -> Result<Block, Problem> {
+        let operator = self.operator()?;
+        let target = match (self.fields.get("user"), self.fields.get("tool")) {
+            (Some(user), None) => BlockTarget::user(user),
+            (None, Some(tool)) => BlockTarget::tool(tool),
+            _ => return Err(Problem::invalid("A block is of a user or of a tool, so name one of the two.")),
+        };
+        let target = self.fields.get("tenant").into_iter().fold(target, BlockTarget::in_tenant);
+        Ok(operator.block(target, self.fields.text("reason")).await?)
+    }
+
+    /// A filter that is misspelt or empty is refused, since to pass over it would revoke more than was meant.
+    pub async fn revoke_all(&self) -> Result<usize, Problem> {
+        let operator = self.operator()?;
+        let filters: Vec<_> =
+            self.fields.all().filter(|(name, _)| !["reason", "shown_to", "token"].contains(name)).collect();
+        let fault = match filters.iter().find(|(name, value)| !CALL_FILTERS.contains(name) || value.trim().is_empty()) {
+            Some((name, _)) if CALL_FILTERS.contains(name) => format!("The filter {} is empty", quote(name)),
+            Some((name, _)) => format!("There is no filter {}", quote(name)),
+            None if filters.is_empty() => "Name a state, a tool, a user or a tenant".into(),
+            None => return Ok(operator.revoke_all(&self.call_filter()?, self.fields.text("reason")).await?),
+        };
+        Err(Problem::invalid(format!("{fault}. Nothing was revoked.")))
     }
 
     pub async fn settle(&self, id: &str) -> Result<Call, Problem> {
@@ -89,12 +165,10 @@ impl Visit<'_> {
         if let Some(outcome) = self.fields.get("outcome") {
             filter = filter.outcome(outcome.parse()?);
         }
-        if let Some(tool) = self.fields.get("tool") {
-            filter = filter.tool(tool);
-        }
-        if let Some(user) = self.fields.get("user") {
-            filter = filter.user(user);
-        }
-        Ok(filter)
+        let named = |name| self.fields.get(name).map(str::trim).into_iter();
+        filter = named("tool").fold(filter, CallFilter::tool);
+        filter = named("user").fold(filter, CallFilter::user);
+        filter = named("tenant").fold(filter, CallFilter::tenant);
+        Ok(named("grant").fold(filter, CallFilter::grant))
     }
 }

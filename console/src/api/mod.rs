@@ -3,29 +3,43 @@
 mod shapes;
 
 use http::{Response, StatusCode};
-use mrtr_engine::is_invisible;
+use mrtr_engine::{is_invisible, oversight::Count};
 use serde_json::{Value, json};
 
 use crate::{json::escaping, problem::Problem, response, route::Route, visit::Visit};
 
 pub async fn serve(visit: &Visit<'_>, route: Route) -> Result<Response<String>, Problem> {
     let (fields, cursor) = (&visit.fields, visit.cursor());
+    let server = visit.settings.server.name();
+    let review = |review: &_| shapes::review(review, server);
     let content = match route {
         Route::Reviews => {
-            let mut page = shapes::page("reviews", &visit.inbox().list(cursor).await?, shapes::review);
+            let (reviews, total) = visit.reviews().await?;
+            let mut page = shapes::page("reviews", &reviews, review);
+            page["total"] = total.and_then(Count::exactly).into();
             page["groups"] = visit.visitor.groups().collect();
             page
         }
-        Route::Review(id) => shapes::review(&visit.inbox().review(&id).await?),
-        Route::Approve(id) => shapes::review(&visit.inbox().approve(&id).await?),
-        Route::Reject(id) => shapes::review(&visit.inbox().reject(&id, fields.text("reason")).await?),
+        Route::Review(id) => review(&visit.inbox().review(&id).await?),
+        Route::Approve(id) => review(&visit.approve(&id).await??),
+        Route::Reject(id) => review(&visit.inbox().reject(&id, fields.text("reason")).await?),
         Route::Calls => {
             let (operator, filter) = (visit.operator()?, visit.call_filter()?);
-            shapes::page("calls", &operator.calls(&filter, cursor).await?, shapes::call)
+            let mut page = shapes::page("calls", &operator.calls(&filter, cursor).await?, shapes::call);
+            if cursor.is_none() {
+                page["awaiting"] = operator.awaiting().await.ok().map(Count::at_least).into();
+            }
+            page
         }
-        Route::Call(id) => shapes::call_details(&visit.operator()?.call(&id).await?),
+        Route::Call(id) => shapes::call_details(&visit.operator()?.call(&id).await?, server),
         Route::Revoke(id) => shapes::call(&visit.operator()?.revoke(&id, fields.text("reason")).await?),
         Route::Settle(id) => shapes::call(&visit.settle(&id).await?),
+        Route::RevokeAll => json!({"revoked": visit.revoke_all().await?}),
+        Route::Blocks => {
+            json!({"blocks": shapes::list(&visit.operator()?.blocks().await?, shapes::block), "next": null})
+        }
+        Route::Block => shapes::block(&visit.block().await?),
+        Route::Lift(id) => shapes::block(&visit.operator()?.lift(&id).await?),
         Route::Grants => {
             shapes::page("grants", &visit.operator()?.grants(fields.get("user"), cursor).await?, shapes::grant)
         }

@@ -4,11 +4,14 @@ use std::time::SystemTime;
 
 use mrtr_engine::{
     Principal,
-    oversight::{Call, CallDetails, Grant, Happening, OpenQuestion, Page, Review, ReviewGroup, StepSummary, Vote},
+    oversight::{
+        Block, Call, CallDetails, CallOutcome, Grant, Happening, OpenQuestion, Page, Review, ReviewGroup, StepSummary,
+        Vote,
+    },
 };
 use serde_json::{Value, json};
 
-pub fn page<T>(name: &str, page: &Page<T>, shape: fn(&T) -> Value) -> Value {
+pub fn page<T>(name: &str, page: &Page<T>, shape: impl Fn(&T) -> Value) -> Value {
     let mut shape = json!({name: list(page.items(), shape), "next": page.next()});
     if page.is_partial() {
         shape["partial"] = true.into();
@@ -16,23 +19,29 @@ pub fn page<T>(name: &str, page: &Page<T>, shape: fn(&T) -> Value) -> Value {
     shape
 }
 
-fn list<T>(items: &[T], shape: fn(&T) -> Value) -> Value {
+pub fn list<T>(items: &[T], shape: impl Fn(&T) -> Value) -> Value {
     items.iter().map(shape).collect()
 }
 
-pub fn review(review: &Review) -> Value {
+pub fn review(review: &Review, server: &str) -> Value {
     let approvers: Vec<_> = review.votes().iter().filter(|vote| vote.is_approval()).map(Vote::user).collect();
     json!({
         "id": review.id(),
         "state": review.state().as_str(),
+        "server": server,
         "call": review.call_id(),
+        "call_state": review.call().state().as_str(),
+        "outcome": review.call().outcome().map(CallOutcome::as_str),
+        "waiting_for": review.call().waiting_for(),
         "tool": review.tool(),
         "user": review.caller().user(),
         "client": review.caller().client(),
         "tenant": review.caller().tenant(),
         "message": review.message(),
+        "question": review.question_without_arguments(),
         "note": review.note(),
         "arguments": review.arguments(),
+        "whole": review.is_whole(),
         "group": review.group(),
         "quorum": review.quorum(),
         "groups": list(review.groups(), group),
@@ -62,6 +71,9 @@ pub fn call(call: &Call) -> Value {
         "arguments": call.arguments(),
         "state": call.state().as_str(),
         "outcome": call.outcome().map(|outcome| outcome.as_str()),
+        "waiting_for": call.waiting_for(),
+        "failure": call.failure(),
+        "rule": call.rule(),
         "task": call.is_task(),
         "in_doubt": call.is_in_doubt(),
         "revoked": call.is_revoked(),
@@ -69,14 +81,14 @@ pub fn call(call: &Call) -> Value {
     })
 }
 
-pub fn call_details(details: &CallDetails) -> Value {
+pub fn call_details(details: &CallDetails, server: &str) -> Value {
     let mut shape = call(details.call());
     shape["arguments"] = details.arguments().cloned().into();
     shape["progress"] = details.progress().into();
     shape["questions"] = list(details.questions(), question);
     shape["steps"] = list(details.steps(), step);
     shape["can_be_undone"] = details.can_be_undone().into();
-    shape["reviews"] = list(details.reviews(), review);
+    shape["reviews"] = list(details.reviews(), |it| review(it, server));
     shape["history"] = list(details.history(), happening);
     shape
 }
@@ -90,7 +102,24 @@ fn step(step: &StepSummary) -> Value {
 }
 
 fn happening(happening: &Happening) -> Value {
-    json!({"text": happening.text(), "at": happening.at().and_then(time)})
+    json!({
+        "text": happening.text(),
+        "headline": happening.headline(),
+        "words": happening.words(),
+        "at": happening.at().and_then(time),
+    })
+}
+
+pub fn block(block: &Block) -> Value {
+    json!({
+        "id": block.id(),
+        "user": block.user(),
+        "tool": block.tool(),
+        "tenant": block.tenant(),
+        "reason": block.reason(),
+        "by": block.by(),
+        "created_at": time(block.created_at()),
+    })
 }
 
 pub fn grant(grant: &Grant) -> Value {

@@ -1,11 +1,18 @@
 //! A call's arguments, whole, as rows of names and values.
 
-use std::fmt::{self, Display, Formatter};
+use std::{
+    collections::HashSet,
+    fmt::{self, Display, Formatter},
+};
 
 use askama::filters::HtmlSafe;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::{Text, count};
+use super::{
+    Text,
+    changes::{self, Change},
+    count,
+};
 use crate::json::escaping;
 
 /// A phone has no room to indent further. Deeper rows are all in one column, and each says its level.
@@ -17,6 +24,9 @@ const LONGEST_IN_LINE: usize = 60;
 /// A megabyte of arguments can need a million tags, over which a browser would hang. Ordinary statements of that
 /// size need fewer than this.
 const MOST_TAGS: usize = 60_000;
+
+/// No pairs are looked for among more members than this.
+const MOST_PAIRED: usize = 100;
 
 pub struct Arguments<'a>(&'a Value);
 
@@ -35,7 +45,7 @@ impl Display for Arguments<'_> {
         }
         let laid_out = fmt::from_fn(|f| match Layout::of(self.0) {
             Layout::Rows => write_rows(f, self.0, 1),
-            _ => write_in_line(f, self.0),
+            _ => write_in_line(f, self.0, &[]),
         })
         .to_string();
         if laid_out.matches('<').count() <= MOST_TAGS {
@@ -84,11 +94,35 @@ enum Label<'a> {
     Position(usize),
 }
 
+type Row<'a> = (Label<'a>, &'a Value, Vec<Change>);
+
+/// Short values come first, so that a file's path is not behind its content. An old text is followed by its new one.
+fn rows_of(members: &Map<String, Value>) -> Vec<Row<'_>> {
+    let names = members.keys().filter(|_| members.len() <= MOST_PAIRED);
+    let mut pairs: Vec<_> = names.filter_map(|old| Some((old.as_str(), changes::partner(old, members)?))).collect();
+    let mut paired = HashSet::new();
+    pairs.retain(|(old, new)| !paired.contains(new) && paired.insert(*old) && paired.insert(*new));
+    let is_alone = |name: &str| pairs.iter().all(|(old, new)| name != *old && name != *new);
+    let mut rows: Vec<_> =
+        members.iter().filter(|(name, _)| is_alone(name)).map(|(name, it)| row(Label::Name(name), it)).collect();
+    rows.sort_by_key(|(_, value, _)| !matches!(Layout::of(value), Layout::InLine));
+    for (old, new) in &pairs {
+        let [old_text, new_text] = [old, new].map(|name| members[*name].as_str().unwrap_or_default());
+        let (removed, added) = changes::between(old_text, new_text);
+        rows.extend([(Label::Name(old), &members[*old], removed), (Label::Name(new), &members[*new], added)]);
+    }
+    rows
+}
+
+fn row<'a>(label: Label<'a>, value: &'a Value) -> Row<'a> {
+    (label, value, value.as_str().map(changes::in_patch).unwrap_or_default())
+}
+
 fn write_rows(f: &mut Formatter<'_>, parent: &Value, level: usize) -> fmt::Result {
-    let members = parent.as_object().into_iter().flatten().map(|(name, value)| (Label::Name(name), value));
-    let items = parent.as_array().into_iter().flatten().zip(1..).map(|(value, at)| (Label::Position(at), value));
+    let members = parent.as_object().into_iter().flat_map(rows_of);
+    let items = parent.as_array().into_iter().flatten().zip(1..).map(|(value, at)| row(Label::Position(at), value));
     f.write_str(if level > DEEPEST_INDENTED { "<dl class=\"deep\">" } else { "<dl>" })?;
-    for (label, value) in members.chain(items) {
+    for (label, value, changes) in members.chain(items) {
         let layout = Layout::of(value);
         f.write_str(if matches!(layout, Layout::InLine) { "<div class=\"pair\"><dt>" } else { "<div><dt>" })?;
         if level >= DEEPEST_INDENTED {
@@ -99,25 +133,35 @@ fn write_rows(f: &mut Formatter<'_>, parent: &Value, level: usize) -> fmt::Resul
             Label::Name(name) => Text::name(name).code().fmt(f)?,
             Label::Position(position) => write!(f, "<i>item {position}</i>")?,
         }
-        write_value(f, value, layout, level)?;
+        write_value(f, value, &changes, layout, level)?;
         f.write_str("</div>")?;
     }
     f.write_str("</dl>")
 }
 
 /// Ends the row's label, which says how large a large value is, and writes the value.
-fn write_value(f: &mut Formatter<'_>, value: &Value, layout: Layout<'_>, level: usize) -> fmt::Result {
+fn write_value(
+    f: &mut Formatter<'_>,
+    value: &Value,
+    changes: &[Change],
+    layout: Layout<'_>,
+    level: usize,
+) -> fmt::Result {
     match layout {
         Layout::InLine => {
             f.write_str("</dt><dd>")?;
-            write_in_line(f, value)?;
+            write_in_line(f, value, changes)?;
         }
         Layout::Boxed(text) => {
             let size = match text.split('\n').count() {
                 1 => count(text.chars().count() as u64, "character"),
                 lines => count(lines as u64, "line"),
             };
-            write!(f, " <small>text, {size}</small></dt><dd class=\"boxed\">{}", Text::lines(text).code())?;
+            write!(
+                f,
+                " <small>text, {size}</small></dt><dd class=\"boxed\">{}",
+                Text::lines(text).code().with(changes)
+            )?;
         }
         Layout::Rows => {
             if let Some(items) = value.as_array() {
@@ -131,15 +175,15 @@ fn write_value(f: &mut Formatter<'_>, value: &Value, layout: Layout<'_>, level: 
 }
 
 /// A string has a background as well as quotation marks, so that a quotation mark inside it does not seem to end it.
-fn write_in_line(f: &mut Formatter<'_>, value: &Value) -> fmt::Result {
+fn write_in_line(f: &mut Formatter<'_>, value: &Value, changes: &[Change]) -> fmt::Result {
     match value {
         Value::String(text) if text.is_empty() => f.write_str("<i>empty text</i>"),
-        Value::String(text) => write!(f, "<q>{}</q>", Text::name(text).code()),
+        Value::String(text) => write!(f, "<q>{}</q>", Text::name(text).code().with(changes)),
         Value::Array(items) if items.is_empty() => f.write_str("<i>empty list</i>"),
         Value::Array(items) => {
             for (index, item) in items.iter().enumerate() {
                 f.write_str(if index == 0 { "[" } else { ", " })?;
-                write_in_line(f, item)?;
+                write_in_line(f, item, &[])?;
             }
             f.write_str("]")
         }
@@ -177,6 +221,29 @@ mod tests {
             shown.contains("text, 2 lines") && shown.contains("FROM t\n<span>   2</span>  WHERE id = 1"),
             "{shown}"
         );
+    }
+
+    #[test]
+    fn an_old_text_is_followed_by_its_new_one_and_what_differs_is_marked() {
+        for (old, new) in [("oldText", "newText"), ("old_string", "new_string"), ("before", "after")] {
+            let shown = html(&json!({new: "let  limit = 500; <b>", old: "let limit = 5; <b>", "path": "a.rs"}));
+            let at = |part: &str| shown.find(part).unwrap_or_else(|| panic!("{part} in {shown}"));
+            assert!(
+                at("a.rs") < at("<del> </del>limit = <del>5;</del>")
+                    && at("<del>") < at("<ins>  </ins>limit = <ins>500;</ins> &#60;b")
+            );
+        }
+    }
+
+    #[test]
+    fn a_unified_diff_is_coloured_and_a_list_with_dashes_is_not() {
+        let shown = html(&json!("--- a\n+++ b\n@@ -1,2 +1,2 @@\n same\n-was so\n+is\u{200b} so"));
+        assert!(
+            shown.contains("<del>-was so</del>") && shown.contains("<ins>+is<mark>U+200B</mark> so</ins>"),
+            "{shown}"
+        );
+        assert_eq!(shown.matches("<del>").count(), 1);
+        assert!(!html(&json!("- eggs\n+ ham")).contains("<del>"));
     }
 
     #[test]

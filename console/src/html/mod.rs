@@ -1,11 +1,14 @@
 //! The only markup that is not written in a template. Each type here escapes what it is given.
 
 mod arguments;
+mod brief;
+mod changes;
 mod text;
 mod time;
 
 pub use self::{
     arguments::Arguments,
+    brief::Brief,
     text::Text,
     time::{Moment, span},
 };

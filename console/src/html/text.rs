@@ -5,6 +5,7 @@
 
 use std::{
     fmt::{self, Display, Formatter},
+    ops::Range,
     sync::LazyLock,
 };
 
@@ -12,7 +13,7 @@ use askama::filters::{Escaper, Html, HtmlSafe};
 use mrtr_engine::is_invisible;
 use regex::Regex;
 
-use super::count;
+use super::{changes::Change, count};
 
 /// Longer gaps could pass for the end of the text, so they are counted and not drawn.
 const MOST_BLANK_LINES: usize = 2;
@@ -29,23 +30,29 @@ pub struct Text<'a> {
     text: &'a str,
     has_lines: bool,
     is_code: bool,
+    changes: &'a [Change],
 }
 
 impl<'a> Text<'a> {
     /// A user, a tool or the like. A line break or a tab in one is marked.
     pub fn name(text: &'a str) -> Self {
-        Self { text, has_lines: false, is_code: false }
+        Self { text, has_lines: false, is_code: false, changes: &[] }
     }
 
     /// A message or a reason, which keeps its lines.
     pub fn lines(text: &'a str) -> Self {
-        Self { text, has_lines: true, is_code: false }
+        Self { text, has_lines: true, is_code: false, changes: &[] }
     }
 
     /// For text that a program may read, such as SQL. Its lines are numbered, so that the wrapped end of a comment
     /// does not pass for a clause. Hebrew and Arabic words do not move the digits and operators between them.
     pub fn code(self) -> Self {
         Self { is_code: true, ..self }
+    }
+
+    /// Colours these parts, which are in order.
+    pub(super) fn with(self, changes: &'a [Change]) -> Self {
+        Self { changes, ..self }
     }
 
     fn kind(&self, character: char) -> Kind {
@@ -113,11 +120,18 @@ impl Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         // Without a direction of its own, one Hebrew or Arabic letter at the start would turn a statement around.
         f.write_str("<bdi dir=\"ltr\">")?;
-        let (mut rest, mut line) = (self.text, 1);
+        let (mut rest, mut line, mut changes, mut open) = (self.text, 1, self.changes, None);
         self.write_line_number(f, line)?;
         while let Some(first) = rest.chars().next() {
             let kind = self.kind(first);
             let (run, after) = rest.split_at(self.end_of_run(rest, kind));
+            // A run is coloured whole, so that no colour splits what would be one mark.
+            let (start, end) = (self.text.len() - rest.len(), self.text.len() - after.len());
+            changes = &changes[changes.partition_point(|(part, _)| part.end <= start)..];
+            let covers = |part: &Range<usize>| {
+                if kind == Kind::Space { part.start <= start && end <= part.end } else { part.start < end }
+            };
+            switch(f, &mut open, changes.first().filter(|(part, _)| covers(part)).map(|(_, tag)| *tag))?;
             match kind {
                 Kind::Visible => write_visible(f, run)?,
                 Kind::RightToLeft => write!(f, "<bdi>{}</bdi>", fmt::from_fn(|f| write_visible(f, run)))?,
@@ -126,8 +140,18 @@ impl Display for Text<'_> {
             }
             (rest, line) = (after, line + run.matches('\n').count());
         }
+        switch(f, &mut open, None)?;
         f.write_str("</bdi>")
     }
+}
+
+fn switch(f: &mut Formatter<'_>, open: &mut Option<&'static str>, next: Option<&'static str>) -> fmt::Result {
+    if *open != next {
+        open.iter().try_for_each(|tag| write!(f, "</{tag}>"))?;
+        next.iter().try_for_each(|tag| write!(f, "<{tag}>"))?;
+    }
+    *open = next;
+    Ok(())
 }
 
 fn write_visible(f: &mut Formatter<'_>, run: &str) -> fmt::Result {

@@ -1,5 +1,6 @@
 //! The routes that browsers use.
 
+mod blocks;
 mod calls;
 mod frame;
 mod grants;
@@ -9,9 +10,17 @@ mod sign_in;
 
 use askama::Template;
 use http::{Response, StatusCode};
+use serde_json::Value;
 
 pub use self::{frame::Frame, sign_in::sign_in};
-use crate::{html::Text, links::Links, problem::Problem, response::see_other, route::Route, visit::Visit};
+use crate::{
+    html::{Brief, Text},
+    links::Links,
+    problem::Problem,
+    response::see_other,
+    route::Route,
+    visit::Visit,
+};
 
 type Served = Result<Response<String>, Problem>;
 
@@ -23,7 +32,7 @@ pub async fn serve(frame: &Frame<'_>, visit: &Visit<'_>, route: Route) -> Served
         Ok(link) => return Ok(see_other(link)),
         Err(problem) => problem,
     };
-    let refused = Refused { problem, field: route.typed_field(), typed: visit.fields.text(route.typed_field()) };
+    let refused = Refused { problem, route: &route, typed: visit.fields.text(route.typed_field()) };
     // If the form's page cannot be shown either, the form's problem is the one that is reported.
     let shown = show(frame, visit, &route, Some(&refused)).await;
     Ok(shown.unwrap_or_else(|_| problem_page(frame, &refused.problem, refused.typed)))
@@ -36,10 +45,17 @@ async fn act(visit: &Visit<'_>, route: &Route) -> Result<String, Problem> {
     }
     let (links, typed) = (visit.links(), visit.fields.text(route.typed_field()));
     Ok(match route {
-        Route::Approve(id) => visit.inbox().approve(id).await.map(|_| links.review(id))?,
-        Route::Reject(id) => visit.inbox().reject(id, typed).await.map(|_| links.review(id))?,
-        Route::Revoke(id) => visit.operator()?.revoke(id, typed).await.map(|_| links.call(id))?,
-        Route::Settle(id) => visit.settle(id).await.map(|_| links.call(id))?,
+        Route::Approve(id) => reviews::after_vote(visit, id, true, visit.approve(id).await?).await?,
+        Route::Reject(id) => reviews::after_vote(visit, id, false, visit.inbox().reject(id, typed).await).await?,
+        Route::Revoke(id) => {
+            calls::after_act(visit, id, typed, visit.operator()?.revoke(id, typed).await.map_err(Into::into)).await?
+        }
+        Route::Settle(id) => calls::after_act(visit, id, typed, visit.settle(id).await).await?,
+        Route::RevokeAll => {
+            format!("{}&revoked={}", links.page("calls", &visit.fields, None), visit.revoke_all().await?)
+        }
+        Route::Block => visit.block().await.map(|_| links.list("blocks"))?,
+        Route::Lift(id) => visit.operator()?.lift(id).await.map(|_| links.list("blocks"))?,
         Route::RevokeGrant(id) => {
             visit.operator()?.revoke_grant(id).await.map(|_| links.page("grants", &visit.fields, None))?
         }
@@ -52,19 +68,27 @@ async fn show(frame: &Frame<'_>, visit: &Visit<'_>, route: &Route, refused: Opti
     match route {
         Route::Reviews => reviews::inbox(frame, visit).await,
         Route::Review(id) | Route::Approve(id) | Route::Reject(id) => reviews::show(frame, visit, id, refused).await,
-        Route::Calls => match visit.fields.get("id") {
-            Some(id) => calls::show(frame, visit, id, None).await,
-            None => calls::list(frame, visit).await,
-        },
+        Route::Calls if let Some(pasted) = visit.fields.get("id") => {
+            calls::show(frame, visit, &calls::id_in(pasted), None).await
+        }
+        Route::Calls | Route::RevokeAll => calls::list(frame, visit, refused).await,
+        Route::Blocks | Route::Block | Route::Lift(_) => blocks::list(frame, visit, refused).await,
         Route::Call(id) | Route::Revoke(id) | Route::Settle(id) => calls::show(frame, visit, id, refused).await,
         Route::Grants | Route::RevokeGrant(_) => grants::list(frame, visit, refused).await,
     }
 }
 
+/// A title that tells one call's tab from another's.
+fn title(kind: &str, tool: &str, arguments: &Value) -> String {
+    let (tool, briefs) =
+        (String::from_iter(tool.chars().take(64)), Brief::of_each([(tool, arguments)].into_iter(), ""));
+    format!("{tool} {} · {kind}", briefs[0].gist())
+}
+
 /// A form that was not accepted. Its page is shown again, with the problem and what was typed.
 struct Refused<'a> {
     problem: Problem,
-    field: &'static str,
+    route: &'a Route,
     typed: &'a str,
 }
 
@@ -73,9 +97,13 @@ impl<'a> Refused<'a> {
         refused.map_or(StatusCode::OK, |refused| refused.problem.status)
     }
 
-    /// What to put back in the field of this name.
-    fn draft(refused: &Option<&Self>, field: &str) -> &'a str {
-        refused.filter(|refused| refused.field == field).map_or("", |refused| refused.typed)
+    /// What to put back in the form whose address ends with this word.
+    fn draft(refused: &Option<&Self>, form: &str) -> &'a str {
+        refused.filter(|refused| refused.is_of(form)).map_or("", |refused| refused.typed)
+    }
+
+    fn is_of(&self, form: &str) -> bool {
+        Links::default().act(self.route).is_some_and(|address| address.ends_with(form))
     }
 }
 

@@ -2,11 +2,16 @@
 
 use askama::Template;
 use http::StatusCode;
-use mrtr_engine::oversight::{Review, ReviewGroup, ReviewState, Vote};
+use mrtr_engine::{
+    __private::in_words,
+    oversight::{CallOutcome, CallState, Count, Review, ReviewError, ReviewGroup, ReviewState, Vote},
+    quote,
+};
 
-use super::{Frame, Refused, Served, listing::Listing};
+use super::{Frame, Refused, Served, calls::standing, listing::Listing, title};
 use crate::{
-    html::{Arguments, Text, count, span},
+    html::{Arguments, Brief, Text, count, span},
+    problem::Problem,
     visit::Visit,
 };
 
@@ -18,7 +23,27 @@ const PREVIEW_CHARACTERS: usize = 160;
 struct InboxPage<'a> {
     visit: &'a Visit<'a>,
     listing: Listing<Review>,
+    briefs: Vec<Brief>,
+    total: Option<Count>,
+    /// The value of `state`, and the name of that list.
+    list: (&'static str, &'static str),
 }
+
+impl InboxPage<'_> {
+    /// Each list's link and name. Someone who reviews only their own agent has no other calls to follow.
+    fn tabs(&self) -> impl Iterator<Item = (String, &'static str)> {
+        let link = |state| {
+            self.visit.links().with_query("reviews", [("state", state), ("search", self.visit.fields.text("search"))])
+        };
+        let lists = LISTS.into_iter().filter(|(state, _)| *state != "own" || !self.visit.settings.is_for_one_person);
+        lists.map(move |(state, name)| (link(state), name))
+    }
+}
+
+const LISTS: [(&str, &str); 3] = [("", "Open"), ("decided", "Decided"), ("own", "Your calls")];
+
+/// Arguments of more bytes than this may not fit on a screen.
+const SCREENFUL: usize = 1500;
 
 #[derive(Template)]
 #[template(path = "review.html")]
@@ -29,6 +54,65 @@ struct ReviewPage<'a> {
 }
 
 impl ReviewPage<'_> {
+    fn approvals_seen(&self) -> usize {
+        self.review.votes().iter().filter(|vote| vote.is_approval()).count()
+    }
+
+    fn can_vote(&self) -> bool {
+        self.review.state() == ReviewState::Open && !is_own(self.review, self.visit)
+    }
+
+    /// Whether the field that a refused text came from is still on the page.
+    fn has_refused_field(&self) -> bool {
+        let is_of_approval = self.refused.is_some_and(|refused| refused.is_of("approve"));
+        self.can_vote() && !(is_of_approval && has_voted(self.review, self.visit))
+    }
+
+    fn is_long(&self) -> bool {
+        self.review.message().len() > SCREENFUL || self.review.arguments().to_string().len() > SCREENFUL
+    }
+
+    /// The tone, the heading and the words for what has come of an approved call.
+    fn aftermath(&self) -> (&'static str, &'static str, String) {
+        let call = self.review.call();
+        let waits = || format!("It waits for {}.", call.waiting_for().unwrap_or_default());
+        let (tone, heading, words) = match (call.state(), call.outcome()) {
+            (_, Some(CallOutcome::Unknown)) => (
+                "warn",
+                "Approved, and its outcome is unknown",
+                "It may or may not have taken effect. An operator has to find out which.",
+            ),
+            (CallState::Waiting, _) if self.review.is_taken_up() => {
+                return ("", "Approved, and not finished yet", waits());
+            }
+            (CallState::Waiting, _) => return ("", "Approved, and not run yet", waits()),
+            (_, None) => ("", "Approved, and running", "Reload this page to see how it ends."),
+            (_, Some(CallOutcome::Succeeded)) => {
+                ("good", "Approved, and succeeded", "It has run, and reported no error.")
+            }
+            (_, Some(CallOutcome::Cancelled)) => ("", "Approved, and then cancelled", "Its caller stopped it."),
+            (_, Some(CallOutcome::Revoked)) => ("bad", "Approved, and then revoked", "An operator stopped it."),
+            (_, Some(CallOutcome::Denied)) => {
+                ("bad", "Approved, and then denied", "A rule or an operator's block stopped it.")
+            }
+            (_, Some(CallOutcome::Refused)) => (
+                "bad",
+                "Approved, and then refused",
+                "Another question or review of the same call got a no, or no answer in time.",
+            ),
+            (_, Some(CallOutcome::Abandoned)) => {
+                ("", "Approved, and then abandoned", "Its caller did not come back for it.")
+            }
+            (_, Some(CallOutcome::Settled)) => (
+                "",
+                "Approved, and settled by an operator",
+                "Its outcome was unknown, and an operator has recorded what happened.",
+            ),
+            (_, Some(_)) => ("bad", "Approved, and failed", "It ended with an error, which its caller was given."),
+        };
+        (tone, heading, words.into())
+    }
+
     fn approvals_needed(&self) -> u64 {
         self.review.groups().iter().map(shortfall).sum()
     }
@@ -53,26 +137,75 @@ fn is_needed(review: &Review, visit: &Visit<'_>) -> bool {
 }
 
 fn has_voted(review: &Review, visit: &Visit<'_>) -> bool {
-    review.votes().iter().any(|vote| vote.user() == visit.visitor.user())
+    review.votes().iter().any(|vote| visit.visitor.is_person(vote.user()))
+}
+
+fn is_own(review: &Review, visit: &Visit<'_>) -> bool {
+    visit.visitor.is_person(review.caller().user())
 }
 
 fn time_left(review: &Review, visit: &Visit<'_>) -> String {
     span(review.expires_at().duration_since(visit.now).unwrap_or_default())
 }
 
-fn preview(review: &Review) -> String {
+/// Whether a question says no more than that its tool is to run, as a heading does already.
+fn is_bare(question: &str, review: &Review) -> bool {
+    question == format!("Run {}?", quote(review.tool()))
+}
+
+fn preview(review: &Review) -> Option<String> {
     let question = review.question();
-    let line = question.lines().next().unwrap_or_default();
+    let line = question.lines().next().filter(|line| !is_bare(line, review))?;
     let start: String = line.chars().take(PREVIEW_CHARACTERS).collect();
-    if start.len() < question.len() { start + " …" } else { start }
+    Some(if start.len() < question.len() { start + " …" } else { start })
+}
+
+/// One word or two for what has come of an approved review's call.
+fn result(review: &Review) -> Option<&'static str> {
+    (review.state() == ReviewState::Approved).then(|| match review.call().outcome() {
+        Some(outcome) => outcome.as_str(),
+        None => standing(review.call()),
+    })
+}
+
+/// The link that follows a vote. A second tap is refused, and finds the same vote cast.
+pub async fn after_vote(
+    visit: &Visit<'_>,
+    id: &str,
+    approves: bool,
+    vote: Result<Review, ReviewError>,
+) -> Result<String, Problem> {
+    let is_it = |vote: &Vote| {
+        vote.is_approval() == approves && vote.reason().unwrap_or_default() == visit.fields.text("reason").trim()
+    };
+    let is_cast =
+        |review: Review| review.votes().iter().rfind(|vote| visit.visitor.is_person(vote.user())).is_some_and(is_it);
+    match vote {
+        Err(ReviewError::AlreadyVoted | ReviewError::Closed(_))
+            if visit.inbox().review(id).await.is_ok_and(is_cast) => {}
+        vote => _ = vote?,
+    }
+    Ok(visit.links().review(id))
 }
 
 pub async fn inbox(frame: &Frame<'_>, visit: &Visit<'_>) -> Served {
-    let listing = Listing::new(visit, "reviews", visit.inbox().list(visit.cursor()).await?);
-    Ok(frame.page(StatusCode::OK, "Inbox", InboxPage { visit, listing }))
+    let (page, total) = visit.reviews().await?;
+    let listing = Listing::new(visit, "reviews", page);
+    let briefs = Brief::of_each(
+        listing.items().iter().map(|review| (review.tool(), review.arguments())),
+        visit.fields.text("search"),
+    );
+    let list =
+        LISTS.into_iter().find(|(state, _)| state.eq_ignore_ascii_case(visit.fields.text("state"))).unwrap_or(LISTS[0]);
+    let title = if list == LISTS[0] { "Inbox" } else { list.1 };
+    Ok(frame.page(StatusCode::OK, title, InboxPage { visit, listing, briefs, total, list }))
 }
 
 pub async fn show(frame: &Frame<'_>, visit: &Visit<'_>, id: &str, refused: Option<&Refused<'_>>) -> Served {
     let review = &visit.inbox().review(id).await?;
-    Ok(frame.page(Refused::status(refused), "Review", ReviewPage { visit, review, refused }))
+    Ok(frame.page(
+        Refused::status(refused),
+        &title("Review", review.tool(), review.arguments()),
+        ReviewPage { visit, review, refused },
+    ))
 }

@@ -4,7 +4,7 @@ use askama::Template;
 use http::{Response, StatusCode};
 
 use super::Frame;
-use crate::{SignIn, html::Text, input::Fields, route::Route};
+use crate::{SignIn, html::Text, input::Fields, links::CALL_FILTERS, route::Route};
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
@@ -17,14 +17,15 @@ struct SignInPage<'a> {
 /// refused whoever has signed in by then, and they get its own page with what was typed.
 struct Unsent<'a> {
     action: String,
-    field: &'static str,
+    fields: Vec<(&'a str, &'a str)>,
     typed: &'a str,
 }
 
 pub fn sign_in(frame: &Frame<'_>, sign_in: &SignIn, posted: Option<(&Route, &Fields)>) -> Response<String> {
     let unsent = posted.and_then(|(route, fields)| {
-        let field = route.typed_field();
-        Some(Unsent { action: frame.links().act(route)?, field, typed: fields.text(field) })
+        let kept =
+            fields.all().filter(|(name, _)| *name == route.typed_field() || CALL_FILTERS.contains(name)).collect();
+        Some(Unsent { action: frame.links().act(route)?, fields: kept, typed: fields.text(route.typed_field()) })
     });
     frame.page(StatusCode::UNAUTHORIZED, "Sign in", SignInPage { sign_in, unsent })
 }

@@ -50,7 +50,7 @@ async fn someone_whose_group_is_full_is_warned_that_their_approval_can_still_dec
     let (bea, approve) = (bank.visitor("bea"), format!("reviews/{id}/approve"));
     bank.visitor("gus").submit(&approve, "").await.has(200, ["You have approved"]);
     bea.get(&format!("reviews/{id}")).await.has(200, ["Yours counts only if", "the call can then run"]);
-    bea.submit(&approve, "").await.has(200, ["<h2>Approved</h2>"]);
+    bea.submit(&approve, "").await.has(200, ["<h2>Approved, and not run yet</h2>"]);
 }
 
 #[tokio::test]

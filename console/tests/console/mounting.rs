@@ -51,10 +51,14 @@ async fn it_is_served_beside_mcp_with_no_router() {
 async fn links_use_the_public_path_however_a_request_arrives() {
     let bank = Bank::new();
     let (_, id) = bank.payment(json!({})).await;
-    for (given, public) in [("/ops/desk/", "/ops/desk"), ("reviews", "/reviews"), ("/", ""), ("//a \"b", "/a%20%22b")] {
+    for (given, public) in
+        [("/ops/desk/", "/ops/desk"), ("reviews", "/reviews"), ("/api", "/api"), ("/", ""), ("//a \"b", "/a%20%22b")]
+    {
         let mut visitor = bank.visitor(&format!("someone under {given}"));
-        visitor.console = visitor.console.path(given);
-        for arrival in [public, "/console", ""] {
+        let console = visitor.console.clone().path(given);
+        let is_inner = matches!(public, "/reviews" | "/api");
+        for (arrival, is_told) in [(public, is_inner), ("/console", true), ("", false), ("", true)] {
+            visitor.console = if is_told { console.clone().mounted_at(arrival) } else { console.clone() };
             let get = async |path: &str| visitor.send("GET", &format!("{arrival}{path}"), "").await;
             get("/").await.has(200, [&format!("href=\"{public}/reviews/{id}\"")]);
             get(&format!("/reviews/{id}")).await.has(200, [&format!("action=\"{public}/reviews/{id}/approve\"")]);
@@ -66,4 +70,7 @@ async fn links_use_the_public_path_however_a_request_arrives() {
     let voted = bea.send("POST", &format!("/reviews/{id}/approve"), "").await;
     assert_eq!(voted.header("location"), format!("/ops/reviews/{id}"));
     bea.send("GET", "/opsreviews", "").await.has(404, ["No such page"]);
+    bea.send("GET", "/console/reviews", "").await.has(404, ["No such page"]);
+    bea.console = bea.console.mounted_at("/ops");
+    bea.send("GET", "/reviews", "").await.has(404, ["No such page"]);
 }

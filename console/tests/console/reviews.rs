@@ -65,10 +65,11 @@ async fn the_pages_lead_from_the_inbox_to_an_approval() {
     bea.get(&page).await.has(200, ["23 hours left", "0 of 2 approvals", &format!("action=\"/console/{approve}\"")]);
     bea.submit(&approve, "").await.has(200, ["You have approved", "1 more approval"]).lacks(&approve);
     bea.get("").await.has(200, ["You approved"]);
-    bea.post(&approve, "").await.has(409, ["You have already voted"]);
+    bea.submit(&approve, "").await.has(200, ["You have approved"]).lacks("role=\"alert");
+    bea.post(&approve, "reason=More").await.has(409, ["You have already voted", "More"]);
 
     cal.get(&page).await.has(200, ["deciding vote"]);
-    cal.submit(&approve, "").await.has(200, ["<h2>Approved</h2>"]).lacks(FORM);
+    cal.submit(&approve, "").await.has(200, ["<h2>Approved, and not run yet</h2>"]).lacks(FORM);
     assert_eq!(task.follow().await.text(), "paid by bea cal");
 }
 
