@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use crate::{
-    console,
+    audit, console,
     options::{Call, Check, List},
     proxy,
 };
@@ -13,7 +13,7 @@ use crate::{
 #[command(
     name = "mrtr",
     version,
-    after_help = "Exit status: 0 for success, 1 for a tool error, a failed case or a console's refusal, \
+    after_help = "Exit status: 0 for success, 1 for a tool error, a failed case, a console's refusal or a broken audit chain, \
                   2 for wrong usage or a server that gives no usable reply, 130 for Ctrl-C."
 )]
 pub struct Options {
@@ -33,6 +33,8 @@ pub enum Command {
     Proxy(proxy::Options),
     #[command(flatten)]
     Console(console::Command),
+    /// Merge and filter audit files, or check that none of their lines has been changed
+    Audit(audit::Options),
     /// Print a script with which a shell completes this command
     Completions {
         /// The shell that will run it

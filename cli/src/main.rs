@@ -1,5 +1,6 @@
 //! The `mrtr` command: try any MCP server, put approval in front of it, and work with a console.
 
+mod audit;
 mod call;
 mod check;
 mod command;
@@ -62,6 +63,7 @@ async fn main() -> ExitCode {
         Command::Check(options) => (check::run(options).await, options.target.json),
         Command::Proxy(options) => (proxy::run(options).await, false),
         Command::Console(command) => (console::run(command).await, command.is_json()),
+        Command::Audit(options) => (audit::run(options), options.json),
         Command::Completions { shell } => {
             completions::print(*shell);
             (Ok(true), false)

@@ -20,5 +20,5 @@ mod storage;
 pub use self::{
     error::Error,
     proxy::Proxy,
-    settings::{header_flag, url_flag},
+    settings::{header_flag, secret_flag, url_flag},
 };

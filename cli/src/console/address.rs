@@ -14,6 +14,8 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 pub enum Kind {
     Review,
     Call,
+    Grant,
+    Block,
 }
 
 impl Kind {
@@ -21,6 +23,8 @@ impl Kind {
         match self {
             Self::Review => "review",
             Self::Call => "call",
+            Self::Grant => "grant",
+            Self::Block => "block",
         }
     }
 
@@ -29,6 +33,8 @@ impl Kind {
         match self {
             Self::Review => "reviews",
             Self::Call => "calls",
+            Self::Grant => "grants",
+            Self::Block => "blocks",
         }
     }
 }
@@ -44,7 +50,7 @@ impl Address {
         let path = segments(&url);
         // A console can itself be mounted at `/reviews`, so that word alone does not make a URL a page's.
         let mount = match path.as_slice() {
-            [.., "console" | "api", "reviews" | "calls" | "grants"] => &path[..path.len() - 1],
+            [.., "console" | "api", "reviews" | "calls" | "grants" | "blocks"] => &path[..path.len() - 1],
             [.., "console" | "api", "reviews" | "calls", _] => &path[..path.len() - 2],
             whole => whole,
         };
@@ -57,9 +63,11 @@ impl Address {
         let Ok(page) = mrtr_web::parse(typed) else { return Ok((Self::parse(url)?, typed.trim().into())) };
         let path = segments(&page);
         let searched = page.query_pairs().find(|(name, _)| name == "id");
+        // A review's id finds its call too.
+        let leads_to_it = |list: &str| list == kind.list() || matches!((kind, list), (Kind::Call, "reviews"));
         let (mount, id) = match (path.as_slice(), searched) {
             ([mount @ .., list], Some((_, id))) if *list == kind.list() => (mount, id),
-            ([mount @ .., list, id], _) if *list == kind.list() => (mount, percent_decode_str(id).decode_utf8_lossy()),
+            ([mount @ .., list, id], _) if leads_to_it(list) => (mount, percent_decode_str(id).decode_utf8_lossy()),
             _ => {
                 let (noun, list) = (kind.noun(), kind.list());
                 return Err(usage(format!(

@@ -65,16 +65,20 @@ impl Api {
         Ok(reply.read()?)
     }
 
-    pub async fn post<T: DeserializeOwned>(&self, id: &str, action: &str, body: &Value) -> Result<Document<T>, Stop> {
-        let url = self.address.route(&[self.kind.list(), id, action])?;
+    /// Posts to a route within the list: an id and an action, an action on the whole list, or the list itself.
+    pub async fn post<T: DeserializeOwned>(&self, route: &[&str], body: &Value) -> Result<Document<T>, Stop> {
+        let url = self.address.route(&[&[self.kind.list()], route].concat())?;
+        let item = match (self.kind, route) {
+            (Kind::Review | Kind::Call, [id, _]) => format!(" {}", encode(id)),
+            _ => String::new(),
+        };
         let request = self.client.post(url.clone()).header(CONTENT_TYPE, "application/json").body(body.to_string());
         let outcome = self.send(request, &url).await.and_then(|reply| reply.read());
         outcome.map_err(|setback| match setback {
             Setback::Unclear(why) => Stop::Usage(format!(
                 "{why}\nThe outcome is unknown: the request may have taken effect, and was not sent again. \
-                 Look with `mrtr {} {}`.",
+                 Look with `mrtr {}{item}`.",
                 self.kind.list(),
-                encode(id)
             )),
             certain => certain.into(),
         })

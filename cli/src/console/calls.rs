@@ -1,12 +1,13 @@
 //! `mrtr calls`, `mrtr revoke` and `mrtr settle`, which are for operators.
 
+use serde::Deserialize;
 use serde_json::json;
 
 use super::{
     address::{Kind, encode},
     api::Api,
     listing::Listing,
-    options::{Calls, Console, Revoke, Settle},
+    options::{Calls, Revoke, Settle},
     reply::Document,
     reviews,
     shapes::Call,
@@ -15,41 +16,60 @@ use super::{
 };
 use crate::{
     Stop,
-    terminal::{self, json, table::table, text},
+    terminal::{self, table::table, text},
 };
 
 pub async fn run(options: &Calls) -> Result<bool, Stop> {
     let Some(id) = &options.id else { return list(options).await };
     let (api, id) = Api::for_item(&options.console, Kind::Call, id)?;
-    print(&options.console, &api.get(&id).await?, |call| sheet(call).text());
+    api.get(&id).await?.print(options.console.json, |call| sheet(call).text());
     Ok(true)
 }
 
+#[derive(Deserialize)]
+struct Revoked {
+    revoked: usize,
+}
+
 pub async fn revoke(options: &Revoke) -> Result<bool, Stop> {
-    let (api, id) = Api::for_item(&options.console, Kind::Call, &options.id)?;
-    print(&options.console, &api.post(&id, "revoke", &json!({"reason": options.reason})).await?, aftermath);
+    let (console, mut body) = (&options.console, json!({"reason": options.reason}));
+    match &options.id {
+        Some(id) => {
+            let (api, id) = Api::for_item(console, Kind::Call, id)?;
+            api.post(&[&id, "revoke"], &body).await?.print(console.json, aftermath);
+        }
+        None => {
+            options.filter.fields().into_iter().for_each(|(name, value)| body[name] = value.into());
+            let done = Api::for_list(console, Kind::Call)?.post(&["revoke"], &body).await?;
+            done.print(console.json, |Revoked { revoked }| {
+                format!("{} revoked. One that was running is only asked to stop.", text::count(*revoked, "call"))
+            });
+        }
+    }
     Ok(true)
 }
 
 pub async fn settle(options: &Settle) -> Result<bool, Stop> {
     let (api, id) = Api::for_item(&options.console, Kind::Call, &options.id)?;
 
-    let settled = api.post(&id, "settle", &json!({"note": options.note, "undo": options.undo})).await?;
-    print(&options.console, &settled, if options.undo { aftermath_with_undos } else { aftermath });
+    let settled = api.post(&[&id, "settle"], &json!({"note": options.note, "undo": options.undo})).await?;
+    settled.print(options.console.json, if options.undo { aftermath_with_undos } else { aftermath });
     Ok(true)
 }
 
 async fn list(options: &Calls) -> Result<bool, Stop> {
-    let filters =
-        [("state", &options.state), ("outcome", &options.outcome), ("tool", &options.tool), ("user", &options.user)];
-    let filters: Vec<_> = filters.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))).collect();
+    let mut filters = options.filter.fields();
+    filters.extend(options.outcome.as_deref().map(|outcome| ("outcome", outcome)));
     let listing = Listing::<Call>::gather(&Api::for_list(&options.console, Kind::Call)?, &filters).await?;
     let if_empty = if filters.is_empty() { "There are no stored calls." } else { "No stored call matches." };
-    Ok(listing.print(options.console.json, if_empty, tabulate))
-}
-
-fn print(console: &Console, call: &Document<Call>, describe: fn(&Call) -> String) {
-    if console.json { json::print(call.raw.get()) } else { terminal::print(&describe(&call.fields)) }
+    let is_whole = listing.print(options.console.json, if_empty, tabulate);
+    if let Some(awaiting @ 1..) = listing.awaiting.filter(|_| options.outcome.is_none() && !options.console.json) {
+        terminal::note(&format!(
+            "Awaiting an operator: {}. Add --outcome unknown to list only those.",
+            text::count(awaiting, "call")
+        ));
+    }
+    Ok(is_whole)
 }
 
 fn aftermath(call: &Call) -> String {
@@ -92,6 +112,12 @@ fn sheet(call: &Call) -> Sheet {
     sheet.fact("Caller", caller.as_deref().unwrap_or("not signed in"));
     sheet.fact("Tool", &text::name(&call.tool));
     sheet.fact("Began", &time::exact(call.created_at.as_deref()));
+    call.rule.iter().for_each(|rule| sheet.fact("Rule", &text::line(rule)));
+    call.waiting_for.iter().for_each(|awaited| sheet.fact("Awaits", &text::line(awaited)));
+    if let Some(failure) = &call.failure {
+        sheet.heading("It ended with:");
+        sheet.quotation(failure);
+    }
     if call.state == "interrupted" || call.outcome.as_deref() == Some("unknown") {
         sheet.heading("Some or all of its effects may have happened, whichever steps are shown.");
     }
@@ -127,12 +153,13 @@ fn add_sections(sheet: &mut Sheet, call: &Call) {
     for review in &call.reviews {
         sheet.heading(&format!("Review {}:", text::name(&review.id)));
         sheet.item(&format!("{}, with {}", text::name(&review.state), review.tally()));
-        sheet.quotation(&review.message);
+        sheet.quotation(&review.question);
+        sheet.quotation(review.note.as_deref().unwrap_or_default());
         reviews::add_votes(sheet, review);
     }
     add_section(sheet, "History:", &call.history, |sheet, happening| {
-        // An entry can hold an operator's reason, so it is kept to one line, after the column of times.
-        sheet.item(&format!("{:20}  {}", time::exact(happening.at.as_deref()), text::line(&happening.text)));
+        sheet.item(&format!("{:20}  {}", time::exact(happening.at.as_deref()), text::line(&happening.headline)));
+        sheet.quotation(happening.words.as_deref().unwrap_or_default());
     });
 }
 

@@ -17,10 +17,11 @@ const MOST_PAGES: usize = 10_000;
 #[derive(Deserialize)]
 #[serde(bound = "T: Item")]
 struct Page<T> {
-    #[serde(alias = "reviews", alias = "calls")]
+    #[serde(alias = "reviews", alias = "calls", alias = "grants", alias = "blocks")]
     items: Vec<Document<T>>,
     next: Option<String>,
     groups: Option<Vec<String>>,
+    awaiting: Option<usize>,
     #[serde(default)]
     partial: bool,
 }
@@ -30,6 +31,8 @@ pub struct Listing<T> {
     pub items: Vec<Document<T>>,
     /// The visitor's groups, in a list of reviews.
     pub groups: Option<Vec<String>>,
+    /// How many calls await an operator, in a list of calls.
+    pub awaiting: Option<usize>,
     /// Why the last page was not reached.
     shortfall: Option<String>,
 }
@@ -39,12 +42,12 @@ impl<T: Item> Listing<T> {
         let (name, mut items) = (api.kind.list(), Vec::new());
         let (mut ids, mut cursors, mut cursor) = (HashSet::new(), HashSet::new(), None::<String>);
         let mut groups;
-        let mut is_partial = false;
+        let (mut awaiting, mut is_partial) = (None, false);
         let shortfall = loop {
             let mut query = filters.to_vec();
             query.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));
             let page: Page<T> = api.page(&query).await?;
-            (groups, is_partial) = (page.groups, is_partial || page.partial);
+            (groups, awaiting, is_partial) = (page.groups, awaiting.or(page.awaiting), is_partial || page.partial);
             // A console that repeats a page must not have its items printed twice.
             items.extend(page.items.into_iter().filter(|item| ids.insert(item.fields.id().to_owned())));
             let Some(next) = page.next else { break is_partial.then(|| "part of the store did not answer".into()) };
@@ -55,7 +58,13 @@ impl<T: Item> Listing<T> {
             }
             cursor = Some(next);
         };
-        Ok(Self { name, items, groups, shortfall: shortfall.map(|why| format!("the list may be incomplete: {why}")) })
+        Ok(Self {
+            name,
+            items,
+            groups,
+            awaiting,
+            shortfall: shortfall.map(|why| format!("the list may be incomplete: {why}")),
+        })
     }
 
     /// Prints what was found even if that may not be all, and returns whether it is.

@@ -2,7 +2,9 @@
 
 mod address;
 mod api;
+mod blocks;
 mod calls;
+mod grants;
 mod listing;
 mod options;
 mod reply;
@@ -23,5 +25,9 @@ pub async fn run(command: &Command) -> Result<bool, Stop> {
         Command::Calls(options) => calls::run(options).await,
         Command::Revoke(options) => calls::revoke(options).await,
         Command::Settle(options) => calls::settle(options).await,
+        Command::Grants(options) => grants::run(options).await,
+        Command::Blocks(console) => blocks::list(console).await,
+        Command::Block(options) => blocks::block(options).await,
+        Command::Unblock(options) => blocks::lift(options).await,
     }
 }

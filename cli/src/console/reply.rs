@@ -9,7 +9,10 @@ use reqwest::{Response, Url};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use crate::{Stop, terminal::text};
+use crate::{
+    Stop,
+    terminal::{self, json, text},
+};
 
 /// What the console sent, and the part of it that this command understands.
 pub struct Document<T> {
@@ -22,6 +25,12 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Document<T> {
         let raw = Box::<RawValue>::deserialize(deserializer)?;
         let fields = serde_json::from_str(raw.get()).map_err(serde::de::Error::custom)?;
         Ok(Self { raw, fields })
+    }
+}
+
+impl<T> Document<T> {
+    pub fn print(&self, as_json: bool, describe: impl FnOnce(&T) -> String) {
+        if as_json { json::print(self.raw.get()) } else { terminal::print(&describe(&self.fields)) }
     }
 }
 

@@ -1,17 +1,27 @@
-//! `mrtr reviews`: the open reviews as a table, or one in full.
+//! `mrtr reviews`: reviews as a table, or one in full.
 
 use super::{
     address::Kind, api::Api, listing::Listing, options::Reviews, reply::Document, shapes::Review, sheet::Sheet, time,
 };
 use crate::{
     Stop,
-    terminal::{self, json, table::table, text},
+    terminal::{table::table, text},
 };
 
 pub async fn run(options: &Reviews) -> Result<bool, Stop> {
     let console = &options.console;
     let Some(id) = &options.id else {
-        let listing = Listing::gather(&Api::for_list(console, Kind::Review)?, &[]).await?;
+        let state = options.decided.then_some("decided").or(options.own.then_some("own"));
+        let filters = [("state", state), ("search", options.search.as_deref())];
+        let filters: Vec<_> = filters.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let listing = Listing::gather(&Api::for_list(console, Kind::Review)?, &filters).await?;
+        if !filters.is_empty() {
+            return Ok(listing.print(
+                console.json,
+                "No review matches.",
+                if state.is_some() { tabulate_results } else { tabulate },
+            ));
+        }
         let groups = match listing.groups.as_deref() {
             None => String::new(),
             Some([]) => " Reviews are put to groups, and you are in none.".into(),
@@ -22,12 +32,7 @@ pub async fn run(options: &Reviews) -> Result<bool, Stop> {
         return Ok(listing.print(console.json, &format!("There are no open reviews for you.{groups}"), tabulate));
     };
     let (api, id) = Api::for_item(console, Kind::Review, id)?;
-    let review = api.get(&id).await?;
-    if console.json {
-        json::print(review.raw.get());
-    } else {
-        terminal::print(&sheet(&review.fields).text());
-    }
+    api.get(&id).await?.print(console.json, |review| sheet(review).text());
     Ok(true)
 }
 
@@ -39,10 +44,30 @@ fn tabulate(reviews: &[Document<Review>]) -> String {
             text::name(&review.user),
             review.brief_tally(),
             time::until(review.expires_at.as_deref()),
-            text::line(&review.message),
+            gist(review),
         ]
     });
     table(["ID", "TOOL", "USER", "VOTES", "LEFT", "MESSAGE"], rows)
+}
+
+fn tabulate_results(reviews: &[Document<Review>]) -> String {
+    let rows = reviews.iter().map(|Document { fields: review, .. }| {
+        [
+            text::name(&review.id),
+            text::name(&review.tool),
+            text::name(&review.user),
+            text::name(&review.state),
+            review.result(),
+            gist(review),
+        ]
+    });
+    table(["ID", "TOOL", "USER", "STATE", "CALL", "MESSAGE"], rows)
+}
+
+/// A guard's message starts with the tool, which has a column of its own.
+fn gist(review: &Review) -> String {
+    let rest = review.message.strip_prefix(&format!("Run {}?\n", mrtr::quote(&review.tool)));
+    text::line(rest.unwrap_or(&review.message))
 }
 
 pub fn sheet(review: &Review) -> Sheet {
@@ -51,14 +76,17 @@ pub fn sheet(review: &Review) -> Sheet {
     sheet.fact("State", &review.standing());
     sheet.fact("Caller", &text::caller(&review.user, review.client.as_deref(), review.tenant.as_deref()));
     sheet.fact("Tool", &text::name(&review.tool));
-    sheet.fact("Call", &text::name(&review.call));
+    sheet.fact("Call", &format!("{} ({})", text::name(&review.call), review.result()));
+    if let Some(awaited) = review.waiting_for.as_ref().filter(|_| !review.is_open()) {
+        sheet.fact("Awaits", &text::line(awaited));
+    }
     sheet.fact("Opened", &time::exact(review.opened_at.as_deref()));
     if review.is_open() {
         let expiry = review.expires_at.as_deref();
         sheet.fact("Expires", &format!("{} ({} left)", time::exact(expiry), time::until(expiry)));
     }
     sheet.heading("Message:");
-    sheet.quotation(review.question());
+    sheet.quotation(&review.question);
     sheet.arguments(&review.arguments);
     // The note can say that the tool may already have run, so long arguments must not scroll it away.
     if let Some(note) = &review.note {

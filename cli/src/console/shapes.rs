@@ -16,6 +16,11 @@ pub struct Review {
     pub tenant: Option<String>,
     /// The question, and then any note.
     pub message: String,
+    /// The question without the arguments that it lists.
+    pub question: String,
+    pub call_state: String,
+    pub outcome: Option<String>,
+    pub waiting_for: Option<String>,
     pub note: Option<String>,
     /// Kept as text, since arguments can be nested too deep to parse, and parsing could change a number.
     pub arguments: Box<RawValue>,
@@ -31,10 +36,9 @@ impl Review {
         self.state == "open"
     }
 
-    /// The message without its note.
-    pub fn question(&self) -> &str {
-        let question = self.note.as_deref().and_then(|note| self.message.strip_suffix(note));
-        question.map_or(&self.message, str::trim_end)
+    /// What has come of its call.
+    pub fn result(&self) -> String {
+        text::name(self.outcome.as_ref().unwrap_or(&self.call_state))
     }
 
     pub fn approvals_needed(&self) -> usize {
@@ -97,6 +101,9 @@ pub struct Call {
     pub tenant: Option<String>,
     pub state: String,
     pub outcome: Option<String>,
+    pub waiting_for: Option<String>,
+    pub failure: Option<String>,
+    pub rule: Option<String>,
     pub task: bool,
     pub in_doubt: bool,
     pub revoked: bool,
@@ -145,8 +152,37 @@ pub struct Step {
 
 #[derive(Deserialize)]
 pub struct Happening {
-    pub text: String,
+    pub headline: String,
+    pub words: Option<String>,
     pub at: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Grant {
+    pub id: String,
+    pub tool: String,
+    pub key: String,
+    pub user: String,
+    pub expires_at: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Block {
+    pub id: String,
+    pub user: Option<String>,
+    pub tool: Option<String>,
+    pub tenant: Option<String>,
+    pub reason: String,
+    pub by: String,
+    pub created_at: Option<String>,
+}
+
+impl Block {
+    pub fn target(&self) -> String {
+        let parts = [("user", &self.user), ("tool", &self.tool), ("in", &self.tenant)].into_iter();
+        Vec::from_iter(parts.filter_map(|(word, name)| Some(format!("{word} {}", text::name(name.as_ref()?)))))
+            .join(" ")
+    }
 }
 
 /// What a list holds.
@@ -161,6 +197,18 @@ impl Item for Review {
 }
 
 impl Item for Call {
+    fn id(&self) -> &str {
+        &self.id
+    }
+}
+
+impl Item for Grant {
+    fn id(&self) -> &str {
+        &self.id
+    }
+}
+
+impl Item for Block {
     fn id(&self) -> &str {
         &self.id
     }

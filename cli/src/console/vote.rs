@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Stop,
-    terminal::{self, json, text},
+    terminal::{self, text},
 };
 
 pub async fn approve(options: &Approve) -> Result<bool, Stop> {
@@ -23,28 +23,23 @@ pub async fn approve(options: &Approve) -> Result<bool, Stop> {
     }
     consent(options, &review)?;
     // A review whose terms change gets a new id, so this vote can count only for what was shown.
-    let voted = cast(&api, &review.id, "approve", &json!({})).await?;
-    if options.console.json {
-        json::print(voted.raw.get());
-    } else {
-        terminal::print(&format!("Your approval is recorded. {}", after_approval(&voted.fields)));
-    }
+    let seen = (!options.yes).then(|| review.votes.iter().filter(|vote| vote.approved).count());
+    let voted = cast(&api, &review.id, "approve", &json!({"reason": options.reason, "approvals_seen": seen})).await?;
+    voted.print(options.console.json, |review| format!("Your approval is recorded. {}", after_approval(review)));
     Ok(true)
 }
 
 pub async fn reject(options: &Reject) -> Result<bool, Stop> {
     let (api, id) = Api::for_item(&options.console, Kind::Review, &options.id)?;
-    let Document { raw, fields: review } = cast(&api, &id, "reject", &json!({"reason": options.reason})).await?;
-    if options.console.json {
-        json::print(raw.get());
-    } else {
-        terminal::print(&format!("Review {} is rejected. One rejection is final.", text::name(&review.id)));
-    }
+    let voted = cast(&api, &id, "reject", &json!({"reason": options.reason})).await?;
+    voted.print(options.console.json, |review| {
+        format!("Review {} is rejected. One rejection is final.", text::name(&review.id))
+    });
     Ok(true)
 }
 
 async fn cast(api: &Api, id: &str, action: &str, body: &Value) -> Result<Document<Review>, Stop> {
-    match api.post(id, action, body).await {
+    match api.post(&[id, action], body).await {
         // A refusal does not name the successor of a replaced review, so fetch the review, which does.
         Err(Stop::Failed(refusal)) => match api.get::<Review>(id).await {
             Ok(review) if !review.fields.is_open() => Err(closed(&review.fields)),

@@ -13,7 +13,7 @@ async fn a_url_is_taken_as_people_type_it() {
     run_as("bea", &["reviews", "--url", "localhost:1/console"]).await.has(2, ["http://"]);
 
     for mount in ["", "/reviews", "/ops/desk"] {
-        let console = Console::new(bank.fleet.server(1)).path(mount);
+        let console = Console::new(bank.fleet.server(1)).path(mount).mounted_at(mount);
         let site = Site::serve(Router::new().fallback_service(console).layer(middleware::from_fn(sign_in))).await;
         run_as("bea", &["reviews", "--url", &format!("{}{mount}", site.origin)]).await.has(0, [&id]);
         run_as("bea", &["reviews", &format!("{}{mount}/reviews/{id}", site.origin)]).await.has(0, [&id]);

@@ -1,6 +1,7 @@
 //! The built command, against a real console on loopback, and against servers that are not one.
 
 mod addresses;
+mod blocks;
 mod calls;
 mod completions;
 mod display;
@@ -263,7 +264,8 @@ async fn approve_in_terminal(bank: &Bank, id: &str, redirection: &str, keys: &'s
 /// A review as the API gives it, with a field that a newer console might add.
 fn review_document(id: &str, arguments: &str) -> String {
     format!(
-        r#"{{"id":"{id}","state":"open","call":"c","tool":"pay","user":"ada","message":"Pay?","group":"finance",
+        r#"{{"id":"{id}","state":"open","call":"c","tool":"pay","user":"ada","message":"Pay?","question":"Pay?",
+            "call_state":"waiting","group":"finance",
             "quorum":1,"groups":[{{"name":"finance","quorum":1,"approvals":0}}],"votes":[],"arguments":{arguments},
             "urgency":"high"}}"#
     )

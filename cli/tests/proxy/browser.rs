@@ -126,3 +126,28 @@ async fn a_review_by_several_groups_is_announced_once() {
     until(async || written.errors.lock().contains(later)).await;
     assert_eq!(written.errors.lock().matches("a review waits at ").count(), 2, "{}", written.errors.lock());
 }
+
+#[tokio::test]
+async fn the_browser_speaks_plainly_shows_each_argument_once_and_can_remember() {
+    let laptop = Laptop::new("", "").await;
+    let (client, _) = laptop.host(&[], &[], "FOLDER/a browser").await;
+    let task = client.call("write", json!({"path": "notes.txt", "content": "one\nonly-once\n"})).await.unwrap();
+    let welcome = browser().get(laptop.opened(0).await).send().await.unwrap();
+    let (page, cookie) = (welcome.url().join(header(&welcome, "location")).unwrap(), cookie_of(&welcome));
+    let read = async |path: &str| {
+        let html = browser().get(page.join(path).unwrap()).header("cookie", &cookie).send().await.unwrap().text().await;
+        let html = html.unwrap();
+        assert_lacks(html.split_once("</style>").unwrap().1, &[">host<", ">owner<", "#34;owner", "on this machine"]);
+        html
+    };
+    let html = read("").await;
+    assert_has(&html, &["Your agent", "don't ask again", "for an hour", "<title>write notes.txt"]);
+    assert_eq!(html.matches("only-once").count(), 1);
+    browser().post(format!("{page}/approve")).header("cookie", &cookie).body("remember=true").send().await.unwrap();
+    success(&finish(task).await);
+    success(&call(&client, "write").await);
+    let call = page.path().rsplit(['/', '-']).nth(1).unwrap();
+    for path in ["", "../reviews?state=decided", "../calls", &format!("../calls/{call}"), "../grants"] {
+        read(path).await;
+    }
+}

@@ -1,6 +1,7 @@
 //! `mrtr proxy` as a process, in front of servers that say what a test tells them to, and of mrtr's own.
 
 mod approvals;
+mod audit;
 mod browser;
 mod changes;
 mod children;

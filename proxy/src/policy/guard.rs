@@ -37,15 +37,15 @@ pub async fn guard(
         Asking::ClientOrBrowser => !ctx.client_supports(Capability::Form),
         Asking::Browser => true,
     };
-    Ok(match branch.action {
-        Action::Allow => Verdict::allow(),
-        Action::Confirm { .. } if is_for_browser => {
-            Verdict::ask(question().reviewed_by(Reviewers::group(AT_THIS_MACHINE)))
-        }
-        Action::Confirm { remember: None } => Verdict::ask(question()),
-        // The key names the conditions, so that a grant under one rule does not answer for another.
-        Action::Confirm { remember: Some(time) } => {
-            Verdict::ask(question().offer_to_remember(format!("{name}{}", explain::when(branch.conditions())), *time))
+    let verdict = match branch.action {
+        Action::Allow if policy.trusts_annotations => Verdict::allow(),
+        Action::Allow => Verdict::allow().distrusting_read_only(),
+        Action::Confirm { remember } => {
+            // The key names the conditions, so that a grant under one rule does not answer for another.
+            let key = || format!("{name}{}", explain::when(branch.conditions()));
+            let question = remember.iter().fold(question(), |question, time| question.offer_to_remember(key(), *time));
+            let in_browser = Reviewers::group(AT_THIS_MACHINE).answering_for_caller();
+            Verdict::ask(if is_for_browser { question.reviewed_by(in_browser) } else { question })
         }
         Action::Review { groups, quorum_of_each } => {
             let each = groups.iter().map(|group| Reviewers::group(group).quorum(*quorum_of_each));
@@ -56,5 +56,6 @@ pub async fn guard(
             let reason = reason.as_deref().unwrap_or("Trying again will not help.");
             Verdict::deny(format!("The proxy's rules deny {}{which}, so it was not run. {reason}", quote(name)))
         }
-    })
+    };
+    Ok(verdict.rule(branch.rule.map_or("default", |rule| &rule.name)))
 }

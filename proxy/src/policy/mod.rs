@@ -48,6 +48,8 @@ pub struct Rule {
     /// The place of the rule's `tools` key in the file, for a warning.
     pub place: String,
     pub line: usize,
+    /// What the audit calls it: its `name`, or else its line.
+    pub name: String,
     pub tools: Vec<WildMatch>,
     pub conditions: Vec<Condition>,
     /// A rule that only makes a task or names secrets has none, and decides nothing.

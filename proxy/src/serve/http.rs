@@ -68,7 +68,10 @@ fn console(settings: &Settings, listen: &Listen, server: &Server, store: &AnySto
 async fn ready(server: &Server, gateway: &Gateway) -> (StatusCode, &'static str) {
     if let Err(error) = server.ready().await {
         tracing::warn!("not ready: {error}");
-        return (StatusCode::SERVICE_UNAVAILABLE, "The store is unavailable, or the proxy is shutting down.");
+        return (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "The store is unavailable, the audit is failing, or the proxy is shutting down.",
+        );
     }
     match timeout(PROBE, gateway.check()).await {
         Ok(Ok(())) => (StatusCode::OK, "Ready."),

@@ -4,14 +4,14 @@ mod browser;
 mod http;
 mod stdio;
 
-use mrtr::{Limits, Server, ServerBuilder, audit::JsonLines, store::AnyStore, upstream::Upstream};
+use mrtr::{Limits, Server, ServerBuilder, store::AnyStore, upstream::Upstream};
 
 use crate::{
     Error,
     gateway::Gateway,
     name::{self, Name},
     policy::explain,
-    settings::Settings,
+    settings::{Audit, Settings},
 };
 
 const MIB: usize = 1 << 20;
@@ -28,15 +28,13 @@ pub async fn run(settings: Settings) -> Result<(), Error> {
 
 /// The upstream is started last, once nothing in the settings can fail.
 async fn prepare(settings: &Settings, gateway: &Gateway, store: &AnyStore) -> Result<ServerBuilder, Error> {
-    let open_audit =
-        |(path, place): &(_, crate::settings::Place)| JsonLines::open(path).map_err(|error| place.mistake(error));
-    let audit = settings.audit.as_ref().map(open_audit).transpose()?;
+    let audit = settings.audit.as_ref().map(Audit::open).transpose()?;
     survey(settings, gateway).await?;
     let (text, name) = name(settings, gateway, store).await?;
     let server = settings.storage.install(store, Server::builder(text, env!("CARGO_PKG_VERSION")));
     let mut server = gateway.install(server, name).limits(limits());
-    server = audit.into_iter().fold(server, ServerBuilder::audit);
-    server = settings.webhook.iter().cloned().fold(server, ServerBuilder::notify);
+    server = audit.into_iter().fold(server, |server, file| server.audit(file).audit_every_call());
+    server = settings.webhooks.iter().cloned().fold(server, ServerBuilder::notify);
     server = settings.wait.into_iter().fold(server, ServerBuilder::task_wait);
     server = settings.question_ttl.into_iter().fold(server, ServerBuilder::ttl);
     server = settings.review_ttl.into_iter().fold(server, ServerBuilder::review_ttl);

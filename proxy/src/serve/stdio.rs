@@ -148,6 +148,7 @@ impl Desk {
             origin: origin.clone(),
         };
         let console = self.operators.iter().fold(Console::new(self.server.clone()), Console::operators);
+        let console = if self.has_other_users { console } else { console.for_one_person() };
         let serving = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, door.before(console)).into_future()));
         Ok(self.serving.insert((origin, serving)).0.clone())
     }

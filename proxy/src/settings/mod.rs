@@ -6,6 +6,7 @@ mod invisible;
 mod jwt;
 mod pattern;
 mod people;
+mod reporting;
 mod rules;
 mod shape;
 mod source;
@@ -18,15 +19,16 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 use http::{HeaderName, HeaderValue};
 use mrtr::Webhook;
 
+use self::source::Source;
 pub use self::{
     address::{Listen, PublicUrl},
     credentials::header_flag,
+    reporting::Audit,
     source::Place,
     storage::Storage,
     upstream::Upstream,
-    variables::url_flag,
+    variables::{secret_flag, url_flag},
 };
-use self::{shape::File, source::Source};
 use crate::{
     Error,
     policy::{Asking, Policy},
@@ -48,7 +50,7 @@ pub struct Settings {
     /// Without it, the proxy serves stdio.
     pub listen: Option<Listen>,
     pub storage: Storage,
-    pub audit: Option<(PathBuf, Place)>,
+    pub audit: Option<Audit>,
     pub wait: Option<Duration>,
     pub question_ttl: Option<Duration>,
     pub review_ttl: Option<Duration>,
@@ -57,7 +59,7 @@ pub struct Settings {
     pub policy: Policy,
     /// Present if callers or reviewers are authenticated.
     pub people: Option<People>,
-    pub webhook: Option<Webhook>,
+    pub webhooks: Vec<Webhook>,
 }
 
 impl Settings {
@@ -77,35 +79,22 @@ impl Settings {
         };
         let trusts_annotations = file.upstream.as_ref().and_then(|upstream| upstream.get_ref().trust_annotations);
         let rules = rules::read(&source, &file, people.as_ref())?;
+        let policy = Policy { rules, trusts_annotations: trusts_annotations.unwrap_or(true), asking };
         let console = listen.as_ref().filter(|listen| !listen.address.ip().is_unspecified());
         let console = public_url.as_ref().or(console.map(|listen| &listen.public_url));
         Ok(Self {
             name: source.optional(file.name.as_ref())?,
             storage: Storage::read(&source, &file)?,
-            audit: match &file.audit {
-                Some(audit) => Some((source.folder().join(source.filled(audit)?), source.place(audit))),
-                None => None,
-            },
+            audit: Audit::read(&source, &file)?,
             wait: file.wait.take().map(|time| time.0),
             question_ttl: file.question_ttl.take().map(|time| time.0),
             review_ttl: file.review_ttl.take().map(|time| time.0),
             operators: source.optional(file.operators.as_ref())?,
-            webhook: webhook(&source, &file, console)?,
+            webhooks: reporting::webhooks(&source, &file, console, &policy)?,
             upstream: Upstream::read(&source, file.upstream, flags, &secrets)?,
-            policy: Policy { rules, trusts_annotations: trusts_annotations.unwrap_or(true), asking },
+            policy,
             listen,
             people,
         })
-    }
-}
-
-fn webhook(source: &Source, file: &File, public_url: Option<&PublicUrl>) -> Result<Option<Webhook>, Error> {
-    let Some(shape::Webhook { url, secret }) = &file.webhook else { return Ok(None) };
-    let public_url =
-        public_url.ok_or_else(|| source.mistake(url, "a notice links to the console, so it needs `public_url`"))?;
-    let webhook = Webhook::new(url.get_ref(), public_url.of("/console")).map_err(|error| source.mistake(url, error))?;
-    match secret {
-        Some(secret) => webhook.signed_with(secret.get_ref()).map(Some).map_err(|error| source.mistake(secret, error)),
-        None => Ok(Some(webhook)),
     }
 }

@@ -32,7 +32,8 @@ pub fn read(source: &Source, file: &File, people: Option<&People>) -> Result<Vec
 }
 
 fn rule_of(source: &Source, written: &Spanned<shape::Rule>) -> Result<Rule, Error> {
-    let shape::Rule { tools, when, task, secrets, .. } = written.get_ref();
+    let shape::Rule { name, tools, when, task, secrets, .. } = written.get_ref();
+    let line = source.line(written.span().start);
     let patterns: Vec<_> = tools.get_ref().0.iter().map(|pattern| pattern.trim()).collect();
     if patterns.is_empty() || patterns.contains(&"") {
         return Err(source.mistake(tools, "name a tool, or write \"*\" for all"));
@@ -50,7 +51,8 @@ fn rule_of(source: &Source, written: &Spanned<shape::Rule>) -> Result<Rule, Erro
         }
         _ => Ok(Rule {
             place: source.place(tools).to_string(),
-            line: source.line(written.span().start),
+            line,
+            name: source.optional(name.as_ref())?.unwrap_or_else(|| format!("line {line}")),
             tools: patterns.into_iter().map(WildMatch::new).collect(),
             conditions,
             action: action_of(source, written, task.is_some() || secrets.is_some())?,

@@ -1,6 +1,6 @@
 //! The file as it is written. The other modules here check what a type cannot.
 
-use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
+use std::{collections::BTreeMap, fmt, num::NonZeroU32, time::Duration};
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Number, Value};
@@ -21,6 +21,7 @@ pub struct File {
     pub store: Option<Text>,
     pub keys: Option<Spanned<Texts>>,
     pub audit: Option<Text>,
+    pub audit_key: Option<Text>,
     pub wait: Option<Time>,
     pub question_ttl: Option<Time>,
     pub review_ttl: Option<Time>,
@@ -31,7 +32,8 @@ pub struct File {
     #[serde(default)]
     pub user: Vec<User>,
     pub jwt: Option<Spanned<Jwt>>,
-    pub webhook: Option<Webhook>,
+    #[serde(default)]
+    pub webhook: Webhooks,
 }
 
 /// The keys above that are not sections.
@@ -44,6 +46,7 @@ pub const TOP_KEYS: &[&str] = &[
     "store",
     "keys",
     "audit",
+    "audit_key",
     "wait",
     "question_ttl",
     "review_ttl",
@@ -68,6 +71,7 @@ pub struct Upstream {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a section [[rule]]")]
 pub struct Rule {
+    pub name: Option<Text>,
     pub tools: Spanned<Texts>,
     pub when: Option<Spanned<BTreeMap<String, Spanned<Test>>>>,
     pub action: Option<Spanned<Action>>,
@@ -137,6 +141,34 @@ pub struct Jwt {
 pub struct Webhook {
     pub url: Text,
     pub secret: Option<Text>,
+    pub format: Option<Text>,
+    pub groups: Option<Spanned<Texts>>,
+}
+
+/// One `[webhook]`, or any number of `[[webhook]]`. An untagged enum would lose the places of their mistakes.
+#[derive(Default)]
+pub struct Webhooks(pub Vec<Webhook>);
+
+impl<'de> Deserialize<'de> for Webhooks {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> de::Visitor<'de> for Webhooks {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a section [webhook]")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, one: A) -> Result<Self, A::Error> {
+        Ok(Self(vec![Webhook::deserialize(de::value::MapAccessDeserializer::new(one))?]))
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, many: A) -> Result<Self, A::Error> {
+        Vec::deserialize(de::value::SeqAccessDeserializer::new(many)).map(Self)
+    }
 }
 
 /// A list of texts, or one without its brackets.

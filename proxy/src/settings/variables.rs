@@ -10,7 +10,8 @@ use toml::{
 };
 
 /// The settings that hold credentials, by their dotted keys.
-const SECRET_KEYS: &[&str] = &["store", "keys", "user.token", "user.console_token", "webhook.url", "webhook.secret"];
+const SECRET_KEYS: &[&str] =
+    &["store", "keys", "audit_key", "user.token", "user.console_token", "webhook.url", "webhook.secret"];
 
 /// A secret this long is not in another value by chance.
 const UNMISTAKABLE: usize = 16;
@@ -90,6 +91,11 @@ pub fn of_environment(name: &str) -> Option<String> {
 /// The text with the environment's variables filled in.
 pub fn fill(text: &str) -> Result<String, String> {
     Ok(split(text, of_environment)?.iter().map(Part::text).collect())
+}
+
+/// Reads a flag that is a secret, with its variables filled in.
+pub fn secret_flag(flag: &str, text: &str) -> Result<String, String> {
+    fill(text).map_err(|why| format!("{flag}: {why}"))
 }
 
 /// Reads a `--url`, with its variables filled in. The error does not quote it.

@@ -39,7 +39,7 @@ impl Door {
 
     /// A router that serves every path under `/console` through this door.
     pub fn before(self, console: Console) -> Router {
-        let console = console.path(self.path("")).origin(&self.origin).sign_out(self.path(SIGN_OUT));
+        let console = console.path(self.path("")).mounted_at("").origin(&self.origin).sign_out(self.path(SIGN_OUT));
         let guarded =
             Router::new().fallback_service(console).layer(middleware::from_fn_with_state(Arc::new(self), admit));
         Router::new().nest_service(CONSOLE, guarded)
