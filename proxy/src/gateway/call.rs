@@ -55,16 +55,21 @@ impl Call<'_> {
             // A result ends the call in this round, so it is kept as the call's reply, and not as a step's value too.
             let mut end = None;
             let advancing = async {
-                Ok(match Box::pin(self.advance(&params, standing, answers)).await {
-                    Reached::Questions(standing) => Some(standing),
-                    Reached::End(result) => end.replace(result).and(None),
-                })
-            };
-            standing = match self.ctx.step(names.take("upstream"), |_| advancing).await? {
-                Some(standing) => standing,
-                None => {
-                    return end.unwrap_or_else(|| Err(Error::outcome_unknown("The upstream server's reply is lost.")));
+                let result = match Box::pin(self.advance(&params, standing, answers)).await {
+                    Reached::Questions(standing) => return Ok(Some(standing)),
+                    Reached::End(result) => end.insert(result),
+                };
+                // Operators see how the step ended.
+                match result {
+                    Ok(result) if result.members().text("isError") != Some("true") => Ok(None),
+                    Err(error) if error.is_outcome_unknown() => Err(Error::outcome_unknown("")),
+                    _ => Err(Error::new("")),
                 }
+            };
+            let step = self.ctx.step(names.take("upstream"), |_| advancing).await;
+            standing = match end {
+                Some(result) => return result,
+                None => step?.ok_or_else(|| Error::outcome_unknown("The upstream server's reply is lost."))?,
             };
             let asking = standing.questions.iter().map(|(key, request)| self.ask(names.take(key), key, request));
             answers = Some(RawJson::object(Box::pin(try_join_all(asking)).await?));
