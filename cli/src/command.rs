@@ -13,8 +13,9 @@ use crate::{
 #[command(
     name = "mrtr",
     version,
-    after_help = "Exit status: 0 for success, 1 for a tool error, a failed case, a console's refusal or a broken audit chain, \
-                  2 for wrong usage or a server that gives no usable reply, 130 for Ctrl-C."
+    after_help = "Exit status: 0 for success, 1 for a tool error, a failed case, a console's refusal or a \
+                  broken audit chain, 2 for wrong usage or a server that gives no usable reply, \
+                  130 for Ctrl-C."
 )]
 pub struct Options {
     #[command(subcommand)]

@@ -90,7 +90,11 @@ impl From<ReviewError> for Problem {
             ReviewError::Forbidden => (StatusCode::FORBIDDEN, "Not yours to review"),
             ReviewError::OwnCall => (StatusCode::FORBIDDEN, "This is your own call"),
             ReviewError::AlreadyVoted => (StatusCode::CONFLICT, "You have already voted"),
-            ReviewError::Outdated => (StatusCode::CONFLICT, "Yours is now the deciding vote"),
+            ReviewError::Outdated => {
+                let message = "Someone else has approved since you looked, so your vote was not cast. If you still mean \
+                               it, approve again.";
+                return Self::new(StatusCode::CONFLICT, "Yours is now the deciding vote", message);
+            }
             ReviewError::Closed(_) => (StatusCode::CONFLICT, "This review is closed"),
             ReviewError::Invalid(_) => return Self::invalid(sentence(&error)),
             _ => return Self::unavailable(error),

@@ -114,7 +114,7 @@ pub struct Reject {
 #[group(id = "filter", conflicts_with = "id")]
 pub struct Filter {
     /// Only the calls in this state
-    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(CallState::ALL.iter().map(|it| it.as_str())))]
+    #[arg(long, ignore_case = true, value_parser = words(CallState::ALL, CallState::as_str))]
     state: Option<String>,
     /// Only the calls of this tool
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
@@ -146,7 +146,7 @@ pub struct Calls {
     #[command(flatten)]
     pub filter: Filter,
     /// Only the calls with this outcome; `unknown` gives all that await an operator
-    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(CallOutcome::ALL.iter().map(|it| it.as_str())))]
+    #[arg(long, ignore_case = true, value_parser = words(CallOutcome::ALL, CallOutcome::as_str))]
     pub outcome: Option<String>,
     #[command(flatten)]
     pub console: Console,
@@ -217,4 +217,8 @@ pub struct Unblock {
     pub id: String,
     #[command(flatten)]
     pub console: Console,
+}
+
+fn words<T: Copy>(all: &[T], word: fn(T) -> &'static str) -> PossibleValuesParser {
+    PossibleValuesParser::new(all.iter().copied().map(word))
 }

@@ -51,12 +51,12 @@ impl Brief {
             let shared = others.iter().map(|other| text.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count());
             let found = words.and_then(|words| words.find(text)).map(|found| found.start());
             let shown = (name.clone(), clip(text, found.or_else(|| shared.max()).unwrap_or(0)));
-            ((Reverse((found.is_some(), others.len())), text.len() > WIDTH), shown)
+            ((Reverse((found.is_some(), others.len())), (text.contains('\n'), text.len() > WIDTH)), shown)
         };
         let mut ranked: Vec<_> = leaves.iter().map(rank).collect();
         ranked.sort_by_key(|(rank, _)| *rank);
         ranked.truncate(MOST_SHOWN);
-        ranked.sort_by_key(|((_, is_long), _)| *is_long);
+        ranked.sort_by_key(|((_, bulk), _)| *bulk);
         Self { has_more: leaves.len() > MOST_SHOWN, shown: ranked.into_iter().map(|(_, shown)| shown).collect() }
     }
 }

@@ -80,7 +80,7 @@ pub enum RecordKind {
     Revoked,
     /// An operator settled a call whose outcome was unknown.
     Settled,
-    /// A tool is about to run with no approval, on a server that [audits every call](crate::ServerBuilder::audit_every_call).
+    /// A tool is about to run with no approval, and [every call](crate::ServerBuilder::audit_every_call) is audited.
     Allowed,
     /// An operator blocked a user or a tool.
     Blocked,
@@ -228,7 +228,8 @@ impl Record {
         self.details.block.as_deref()
     }
 
-    /// The [rule](crate::Verdict::rule) by which a guard decided the call, or `block` and the id of the one that stopped it.
+    /// The [rule](crate::Verdict::rule) by which a guard decided the call, or `block` and the id of the one that
+    /// stopped it.
     pub fn rule(&self) -> Option<&str> {
         self.details.rule.as_deref()
     }

@@ -101,7 +101,8 @@ impl Review {
         self.is_taken_up
     }
 
-    /// Whether it is as its reviewers saw it. Once its call's result is no longer kept, long texts and arguments are cut.
+    /// Whether it is as its reviewers saw it. Once its call's result is no longer kept, long texts and arguments are
+    /// cut.
     pub fn is_whole(&self) -> bool {
         self.is_whole
     }

@@ -47,7 +47,9 @@ async fn json_lines_are_whole_from_two_writers_after_half_a_line_and_after_a_rot
 /// Writes a record for each name, each through a sink of its own, as processes that come and go would.
 async fn write(path: &Path, key: Option<&str>, users: &[&str]) {
     for user in users {
-        let record = json!({"id": user, "time": "2027-01-04T09:00:00Z", "kind": "denied", "server": "s", "user": user, "by": []});
+        let record = json!({
+            "id": user, "time": "2027-01-04T09:00:00Z", "kind": "denied", "server": "s", "user": user, "by": [],
+        });
         let file = key.map_or_else(|| JsonLines::open(path), |key| JsonLines::open_with_key(path, key));
         file.unwrap().record(serde_json::from_value(record).unwrap()).await.unwrap();
     }

@@ -44,7 +44,8 @@ on_every_store!(
             );
             assert!(approved["time"].as_str().unwrap().ends_with('Z'));
             let expected = json!({
-                "kind": "approved", "server": "test", "tool": "delete", "user": "ada", "client": "desktop", "arguments": table(),
+                "kind": "approved", "server": "test", "tool": "delete", "user": "ada", "client": "desktop",
+                "arguments": table(),
                 "question": "approval", "message": asked.question().message(), "by": ["ada"], "outcome": "confirmed",
             });
             assert_eq!(without(approved, &["id", "time", "call"]), expected);

@@ -38,8 +38,8 @@ impl Console {
     }
 }
 
-/// A review comes to each state only once, with one notice for each group, so a receiver can tell a retry by this. The group is
-/// hashed, since its name can have what no header may, or the dot that separates the parts of what is signed.
+/// A review comes to each state only once, with one notice for each group, so a receiver can tell a retry by this. The
+/// group is hashed, since its name can have what no header may, or the dot that separates the parts of what is signed.
 pub fn id_of(notice: &Notice) -> String {
     let group = digest(&SHA256, notice.group().as_bytes());
     let decision = if notice.state() == ReviewState::Open { String::new() } else { format!("_{}", notice.state()) };
@@ -81,7 +81,8 @@ fn adaptive_card(notice: &Notice, page: &Url) -> Value {
         ],
         "actions": [{"type": "Action.OpenUrl", "title": LINK, "url": page.as_str()}],
     });
-    json!({"type": "message", "attachments": [{"contentType": "application/vnd.microsoft.card.adaptive", "content": card}]})
+    let attachment = json!({"contentType": "application/vnd.microsoft.card.adaptive", "content": card});
+    json!({"type": "message", "attachments": [attachment]})
 }
 
 fn standard(notice: &Notice, page: &Url, link: &str) -> Value {
