@@ -9,7 +9,7 @@ import { tmpdir } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import type { Page } from "playwright-core";
-import { tabTo, Viewer } from "./console_browser.ts";
+import { press, tabTo, Viewer } from "./console_browser.ts";
 import { type Name, Replica, signedIn, start, until } from "./console_stage.ts";
 
 const { browser, examples, screenshots } = parseArgs({
@@ -54,9 +54,7 @@ async function payout(id: string, others: Record<string, unknown> = {}): Promise
   return { task, review: await replica.review(id) };
 }
 
-async function press(page: Page, name: string): Promise<void> {
-  await Promise.all([page.waitForEvent("load"), page.getByRole("button", { name, exact: true }).click()]);
-}
+
 
 async function check(what: string, run: () => Promise<void>): Promise<void> {
   await run();
@@ -99,7 +97,7 @@ await check("two reviewers approve, and the call runs once", async () => {
   const cal = await visit("cal", `reviews/${review}`);
   await press(cal, "Approve");
   await cal.reload();
-  await viewer.inspect(cal, "review-approved", "all the approvals");
+  await viewer.inspect(cal, "review-approved", "not run yet");
   assert.equal(await replica.result(task), "paid 10 by bea cal");
   assert.deepEqual(effects("northwind"), ["paid 10"]);
 });
@@ -110,7 +108,7 @@ await check("a reviewer rejects by keyboard alone, and Enter in the reason casts
   await tabTo(bea, "a:has-text('initech')");
   await bea.keyboard.press("Enter");
   await bea.waitForURL(replica.url(`reviews/${review}`));
-  await tabTo(bea, "textarea");
+  await tabTo(bea, "#reason");
   await bea.keyboard.type("Wrong account.\nAsk billing first.");
   assert.equal(await bea.getByLabel("Reason").inputValue(), "Wrong account.\nAsk billing first.");
   await tabTo(bea, "button:has-text('Reject')");
@@ -218,7 +216,7 @@ await check("an operator settles a call whose replica was killed", async () => {
   await replica.findCall("state=interrupted");
   const ops = await visit("ops", "calls");
   await viewer.inspect(ops, "calls", "interrupted");
-  await ops.getByLabel("Call id").fill(id);
+  await ops.getByLabel("Id or link").fill(id);
   await press(ops, "Find");
   await viewer.inspect(ops, "call-interrupted", "went silent");
   await ops.getByLabel("What really happened").fill("The copy is incomplete, and I have dropped it");

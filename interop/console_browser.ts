@@ -63,9 +63,12 @@ export class Viewer {
   }
 }
 
+const BOXES = "dt, dd, p, li, h1, h2, blockquote, button, header";
+
 // The style sheet clips what overflows, so text that did not wrap would be hidden without making the page scroll.
-const CUT_TEXT = `[...document.querySelectorAll("bdi")]
-  .filter((text) => text.getBoundingClientRect().right > text.closest("dt, dd, p, li, h1, h2, blockquote, header").getBoundingClientRect().right + 1)
+// Only the start of an error is in its row of a list.
+const CUT_TEXT = `[...document.querySelectorAll("bdi:not(.failure bdi)")]
+  .filter((text) => text.getBoundingClientRect().right > text.closest("${BOXES}").getBoundingClientRect().right + 1)
   .map((text) => text.textContent.slice(0, 40))`;
 
 // Presses Tab until the focus is on the element, and checks that it shows.
@@ -78,4 +81,8 @@ export async function tabTo(page: Page, selector: string): Promise<void> {
     }
   }
   assert.fail(`Tab does not reach ${selector}`);
+}
+
+export async function press(page: Page, name: string): Promise<void> {
+  await Promise.all([page.waitForEvent("load"), page.getByRole("button", { name, exact: true }).click()]);
 }

@@ -15,8 +15,8 @@ export interface Program {
   output: () => string;
 }
 
-export function start(path: string, args: string[]): Program {
-  const child = spawn(path, args, { stdio: ["ignore", "pipe", "inherit"], env: { RUST_LOG: "error", ...process.env } });
+export function start(path: string, args: string[], errors: "inherit" | "ignore" = "inherit"): Program {
+  const child = spawn(path, args, { stdio: ["ignore", "pipe", errors], env: { RUST_LOG: "error", ...process.env } });
   let output = "";
   child.stdout.on("data", (chunk: Buffer) => (output += chunk.toString()));
   children.push(child);

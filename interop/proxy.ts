@@ -26,7 +26,6 @@ async function write(client: Client, name: string): Promise<void> {
   const result = await client.callTool({ name: "write_file", arguments: { path: `${folder}/${name}`, content } });
   assert.notEqual(result.isError, true, JSON.stringify(result));
   assert.equal(readFileSync(`${folder}/${name}`, "utf8"), content);
-  await client.close();
 }
 
 async function signIn(page: Page, token: string): Promise<void> {
@@ -39,16 +38,22 @@ async function onALaptop(command: string): Promise<void> {
   const [host, env] = [new Client(info), { PATH: process.env.PATH ?? "", BROWSER: `${folder}/browser` }];
   await host.connect(new StdioClientTransport({ command, args: ["proxy", "--", ...upstream], env, stderr: "ignore" }));
   const writing = write(host, "laptop.txt");
-  const link = await until("the link", async () => existsSync(`${folder}/link`) && readFileSync(`${folder}/link`, "utf8"));
+  const file = `${folder}/link`;
+  const link = await until("the link", async () => existsSync(file) && readFileSync(file, "utf8"));
   const [page, stranger] = [await viewer.tab(), await viewer.tab()];
   await page.goto(link);
   assert.doesNotMatch(page.url(), /code=/);
   await viewer.inspect(page, "proxy-review", "<script>alert(1)</script>");
   await stranger.goto(link);
   await viewer.inspect(stranger, "proxy-used-link", "each link signs in only once");
-  await page.getByRole("button", { name: "Approve" }).click();
+  assert.doesNotMatch(await page.locator("body").innerText(), /\b(host|owner|this machine)\b/);
+  await page.getByRole("button", { name: "don't ask again" }).click();
   await writing;
-  console.log("ok   a host that cannot ask is approved through a link that works once");
+  await write(host, "remembered.txt");
+  await page.reload();
+  await viewer.inspect(page, "proxy-review-approved", "Approved, and succeeded");
+  await host.close();
+  console.log("ok   a host that cannot ask is approved through a link that works once, and is not asked again");
 }
 
 async function onAFleet(command: string): Promise<void> {
@@ -91,6 +96,7 @@ user = [{ name = "ada", token = "ada" }, { name = "bea", token = "agent", consol
 
   await page.getByRole("button", { name: "Approve" }).click();
   await writing;
+  await agent.close();
   proxy.child.kill();
   console.log("ok   a reviewer signs in with a token, and comes back to the review");
 }
