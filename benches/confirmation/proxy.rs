@@ -1,4 +1,4 @@
-//! What `mrtr proxy` adds to a call that it allows.
+//! What `mrtr proxy` adds to a call that it allows, with and without its audit.
 
 use mrtr::Result;
 use serde_json::json;
@@ -13,27 +13,30 @@ pub async fn allowed_calls() -> Result<()> {
     let (command, folder) = (setting("MRTR_COMMAND")?, tempfile::tempdir()?);
     let proxy = |name, upstream: String| {
         let path = folder.path().join(format!("{name}.toml"));
-        std::fs::write(&path, format!("listen = \"${{ADDRESS}}\"\n[upstream]\n{upstream}"))?;
+        std::fs::write(&path, format!("listen = \"${{ADDRESS}}\"\n{upstream}"))?;
         Contestant::new(name, false, |_| Process::start(&command, &["proxy", "--config", &path.to_string_lossy()]))
     };
     let mut rmcp = Contestant::new("Hand-written rmcp", false, |_| Process::role(&["rmcp", "ADDRESS"]))?;
     let upstream = Contestant::mrtr("No proxy", false)?;
-    let child = format!("command = {}", json!([std::env::current_exe()?, "stdio"]));
-    let url = format!("url = \"http://{}/mcp\"", upstream.server.address);
+    let child = format!("[upstream]\ncommand = {}", json!([std::env::current_exe()?, "stdio"]));
+    let url = format!("[upstream]\nurl = \"http://{}/mcp\"", upstream.server.address);
     // Both upstreams' lists have `ttlMs: 0`, so a call that no rule allows must first read the list.
     let rule = "[[rule]]\ntools = '*'\naction = 'allow'";
+    let audited = |file: &str| format!("audit = '{file}'\n{child}");
     let mut all = [
         upstream,
         proxy("A child, allowed by a rule", format!("{child}\n{rule}"))?,
         proxy("A URL, allowed by a rule", format!("{url}\n{rule}"))?,
-        proxy("A child, allowed as read-only", child)?,
+        proxy("A child, allowed by a rule, audited", format!("{}\n{rule}", audited("reads")))?,
+        proxy("The same, waiting for its record", format!("{}\ntrust_annotations = false\n{rule}", audited("writes")))?,
+        proxy("A child, allowed as read-only", child.clone())?,
         proxy("A URL, allowed as read-only", url)?,
     ];
     rmcp.load.confirm(rmcp.per_turn).await?;
     for contestant in &all {
         contestant.load.read(contestant.per_turn).await?;
     }
-    let mut alone = [const { Vec::new() }; 5];
+    let mut alone = [const { Vec::new() }; 7];
     for _ in 0..TURNS {
         rmcp.turn(Load::confirm).await?;
         for (contestant, times) in all.iter_mut().zip(&mut alone) {

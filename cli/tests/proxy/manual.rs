@@ -50,6 +50,7 @@ async fn those_for_a_fleet_load_and_do_what_they_say() {
         command.envs([
             ("REDIS_URL", redis.url()),
             ("STORE_KEY", "ab".repeat(32)),
+            ("AUDIT_KEY", "cd".repeat(32)),
             ("DB_URL", upstream),
             ("SLACK_WEBHOOK_URL", hook_url),
         ]);
