@@ -1,5 +1,8 @@
 //! A store that loses what it had acknowledged, and says that it may have.
 
+use std::time::Duration;
+
+use mrtr::store::Epoch;
 use tokio::time::{Instant, sleep};
 
 use crate::support::*;
@@ -418,16 +421,27 @@ async fn a_log_written_without_an_epoch_is_trusted() {
 async fn a_call_whose_first_write_may_have_landed_in_an_earlier_epoch_is_in_doubt_from_its_start() {
     let backend = Backend::memory();
     let (fleet, store) = (backend.fleet(|server| server), &backend.store);
-    store.state().epoch = Some(mrtr::store::Epoch::new(1));
+    store.state().epoch = Some(Epoch::new(1));
     store.state().lose_reply_at = Some("call");
     store.state().refuses_after_loss = true;
     let failing_over = async {
         until(async || store.state().refuse.is_some()).await;
         store.empty().await;
-        store.state().epoch = Some(mrtr::store::Epoch::new(2));
+        store.state().epoch = Some(Epoch::new(2));
         store.state().refuse = None;
     };
     let client = fleet.client(MODERN);
     let (asked, ()) = tokio::join!(client.begin("delete", table()), failing_over);
     assert_doubt(&asked.answer([Answer::yes()]).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_is_too_slow_to_record_a_doubt_does_not_hide_it() {
+    let backend = Backend::memory();
+    backend.store.state().epoch = Some(Epoch::new(1));
+    let fleet = backend.fleet(|server| server);
+    let asked = fleet.client(MODERN).begin("delete", table()).await;
+    backend.store.state().epoch = Some(Epoch::new(2));
+    backend.store.state().read_takes = Duration::from_millis(3700);
+    assert_has(asked.answer([Answer::yes()]).await.failure(), &["unavailable", "may have lost part"]);
 }

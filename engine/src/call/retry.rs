@@ -359,7 +359,7 @@ impl<'a> Retry<'a> {
     fn tell_of_trouble(&self, why: Trouble, claiming: Option<&Driver>) -> Next {
         // A claim that was not written has changed no step. One that would have taken a round over is another matter.
         let is_first_claim = |driver: &&Driver| !self.visit.is_repeat && self.was_waiting && driver.call.log.is_some();
-        let ran = || claiming.filter(is_first_claim).map_or(Ran::Unknown, |driver| driver.call.memory.ran());
+        let ran = || claiming.filter(is_first_claim).map_or(Ran::Unknown, |driver| driver.call.ran_on_record());
         match why {
             Trouble::Gone if self.visit.saw_claim => {
                 self.observe(EventKind::Interrupted);

@@ -231,9 +231,16 @@ impl CallRecord {
 
     /// What is known to have run. It needs the log.
     pub fn ran(&self) -> Ran {
+        // A round that is not resumable records nothing until it closes, so it may have run all of its steps.
+        match self.log.as_ref().and_then(Log::writer) {
+            Some(writer) if !writer.resumable => Ran::Unknown,
+            _ => self.ran_on_record(),
+        }
+    }
+
+    /// The same, apart from what a running round has not recorded.
+    pub fn ran_on_record(&self) -> Ran {
         match self.memory.ran() {
-            // A round that is not resumable records nothing until it closes, so it may have run all of its steps.
-            _ if self.log.as_ref().and_then(Log::writer).is_some_and(|writer| !writer.resumable) => Ran::Unknown,
             ran @ Ran::AtLeast(_) => ran,
             ran if self.is_in_doubt() => Ran::AtLeast(ran.into()),
             ran => ran,

@@ -94,9 +94,9 @@ pub async fn carry_out(world: &Arc<World>, call: usize, listed: &Call, deed: Dee
     let has_failed_over = world.store.lock().have_failed_over();
     let mut record = world.record.lock();
     match outcome {
-        Some(Ok(_)) => {
-            let acknowledged = record.tick();
-            record.oversight.interventions.push(Intervention { call, deed, found, acknowledged });
+        Some(Ok(left)) => {
+            let (acknowledged, left) = (record.tick(), left.state());
+            record.oversight.interventions.push(Intervention { call, deed, found, left, acknowledged });
             drop(record);
             world.maybe_go_back_to(before);
         }

@@ -39,6 +39,7 @@ impl Runner {
         let is_waiting = questions.open.is_empty() && !questions.waits.is_empty();
         if is_waiting || (becomes_task && job.subject.terms.is_unattended) {
             questions.caller = Some(job.client.as_caller(job.principal.as_ref()));
+            self.may_start_alone = becomes_task;
         }
         let mut news = OwnedNews::Suspended(questions, becomes_task.then(|| self.new_task()));
         if let Err(why) = self.close(&mut news).await {
@@ -281,14 +282,11 @@ impl Runner {
     async fn tell_of_store(&mut self, error: &StoreError, closing: Option<OwnedNews>) {
         let (round, job) = (self.round.clone(), self.round.job.clone());
         let has_handle = job.is_resuming && !job.client.version.is_legacy();
-        let becomes_task = matches!(closing, Some(OwnedNews::Suspended(_, Some(_))));
-        // An unattended task starts by itself if it was stored, although its client never gets its id.
-        let is_unattended = matches!(&closing, Some(OwnedNews::Suspended(at, _)) if at.caller.is_some());
-        let may_start = becomes_task && is_unattended && !has_handle;
+        let becomes_task = matches!(closing, Some(OwnedNews::Suspended(_, Some(_)) | OwnedNews::Joined(_)));
+        // An unattended task starts by itself if any try has stored it, although its client never gets its id.
+        let may_start = self.may_start_alone && !has_handle && self.driver().may_be_stored();
         let (cause, ran) = match (self.holds_lease, &closing) {
-            _ if may_start && (self.holds_lease || error.is_uncertain()) => {
-                (Cause::TaskMayStart(trouble(error)), Ran::Unknown)
-            }
+            _ if may_start => (Cause::TaskMayStart(trouble(error)), Ran::Unknown),
             (false, _) if becomes_task => (Cause::TaskNotStored(trouble(error)), self.ran()),
             (false, Some(_)) => (Cause::QuestionNotStored(trouble(error)), self.ran()),
             // Only a resumable tool has all its effects in steps.

@@ -46,6 +46,8 @@ pub struct Runner {
     /// Cancelled by whoever is about to record that the round is to stop.
     signal: CancellationToken,
     has_made_room: bool,
+    /// Whether it has tried to store a task that starts with no client.
+    may_start_alone: bool,
     /// The reason, once the call is denied.
     denial: Option<String>,
     /// The closing write that the store has yet to take.
@@ -89,6 +91,7 @@ impl Runner {
             holds_lease: false,
             signal,
             has_made_room: false,
+            may_start_alone: false,
             denial: None,
             unwritten: None,
             place: Some(place),
@@ -145,15 +148,15 @@ impl Runner {
             Poll::Pending => {
                 let mut handler = AbortOnDropHandle::new(round.job.env.admission.spawn(handler.in_current_span()));
                 tokio::select! {
-                                    biased;
-                                    conclusion = &mut handler => conclusion.ok().flatten()?,
-                                    why = self.keep_lease() => {
-                                        handler.abort();
-                                        handler.await.ok();
-                                        Box::pin(self.give_up(why, None)).await;
-                return Some(());
-                                    }
-                                }
+                    biased;
+                    conclusion = &mut handler => conclusion.ok().flatten()?,
+                    why = self.keep_lease() => {
+                        handler.abort();
+                        handler.await.ok();
+                        Box::pin(self.give_up(why, None)).await;
+                        return Some(());
+                    }
+                }
             }
         };
         match conclusion {

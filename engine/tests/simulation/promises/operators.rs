@@ -42,6 +42,10 @@ impl Call<'_> {
                 !was_interrupted || !self.world.weather.is_calm(),
                 "with no fault, a call was settled as interrupted"
             );
+            // A round that outlives the failover that has lost its revocation knows of none.
+            if intervention.left == CallState::Running && self.has_failed_over {
+                continue;
+            }
             let cause = if is_settlement { "a settlement" } else { "a revocation" };
             self.nothing_runs_after(intervention.acknowledged, cause)?;
         }

@@ -80,8 +80,9 @@ pub enum Deed {
 pub struct Intervention {
     pub call: usize,
     pub deed: Deed,
-    /// How the call stood in the operator's list.
+    /// How the call stood in the operator's list, and after the act.
     pub found: CallState,
+    pub left: CallState,
     pub acknowledged: Tick,
 }
 
