@@ -84,17 +84,16 @@ impl Links {
 
     /// Where the form of a route that changes something is posted.
     pub fn act(&self, route: &Route) -> Option<String> {
-        Some(match route {
-            Route::Approve(id) => self.review(id) + "/approve",
-            Route::Reject(id) => self.review(id) + "/reject",
-            Route::Revoke(id) => self.call(id) + "/revoke",
-            Route::Settle(id) => self.call(id) + "/settle",
-            Route::RevokeGrant(id) => self.grant(id) + "/revoke",
-            Route::RevokeAll => self.list("calls/revoke"),
-            Route::Block => self.list("blocks"),
-            Route::Lift(id) => self.block(id) + "/lift",
+        let object = match route {
+            Route::Approve(id) | Route::Reject(id) => self.review(id),
+            Route::Revoke(id) | Route::Settle(id) => self.call(id),
+            Route::RevokeGrant(id) => self.grant(id),
+            Route::RevokeAll => self.list("calls"),
+            Route::Lift(id) => self.block(id),
+            Route::Block => return Some(self.list("blocks")),
             _ => return None,
-        })
+        };
+        Some(format!("{object}/{}", route.verb()))
     }
 
     fn item(&self, list: &str, id: &str) -> String {

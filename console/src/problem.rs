@@ -91,8 +91,8 @@ impl From<ReviewError> for Problem {
             ReviewError::OwnCall => (StatusCode::FORBIDDEN, "This is your own call"),
             ReviewError::AlreadyVoted => (StatusCode::CONFLICT, "You have already voted"),
             ReviewError::Outdated => {
-                let message = "Someone else has approved since you looked, so your vote was not cast. If you still mean \
-                               it, approve again.";
+                let message = "Someone else has approved since you looked, so your vote was not cast. If you still \
+                               mean it, approve again.";
                 return Self::new(StatusCode::CONFLICT, "Yours is now the deciding vote", message);
             }
             ReviewError::Closed(_) => (StatusCode::CONFLICT, "This review is closed"),

@@ -29,7 +29,20 @@ pub enum Route {
 
 impl Route {
     pub fn changes_something(&self) -> bool {
-        !matches!(self, Self::Reviews | Self::Review(_) | Self::Calls | Self::Call(_) | Self::Grants | Self::Blocks)
+        !self.verb().is_empty()
+    }
+
+    /// What its form does, or nothing.
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Approve(_) => "approve",
+            Self::Reject(_) => "reject",
+            Self::Revoke(_) | Self::RevokeGrant(_) | Self::RevokeAll => "revoke",
+            Self::Settle(_) => "settle",
+            Self::Block => "block",
+            Self::Lift(_) => "lift",
+            Self::Reviews | Self::Review(_) | Self::Calls | Self::Call(_) | Self::Grants | Self::Blocks => "",
+        }
     }
 
     /// The name of the field in which its form has what a person typed, or nothing.

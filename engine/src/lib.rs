@@ -83,6 +83,7 @@ pub mod __private {
         items::{Annotations, HeaderArgument},
         protocol::TASKS,
         quote::quote_briefly,
+        subject::may_it_run,
         timing::in_words,
     };
 

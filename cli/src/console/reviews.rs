@@ -66,7 +66,7 @@ fn tabulate_results(reviews: &[Document<Review>]) -> String {
 
 /// A guard's message starts with the tool, which has a column of its own.
 fn gist(review: &Review) -> String {
-    let rest = review.message.strip_prefix(&format!("Run {}?\n", mrtr::quote(&review.tool)));
+    let rest = review.message.strip_prefix(&(mrtr::may_it_run(&review.tool) + "\n"));
     text::line(rest.unwrap_or(&review.message))
 }
 

@@ -12,6 +12,7 @@ use crate::{
     html::{Arguments, Brief, Text, count},
     links::CALL_FILTERS,
     problem::Problem,
+    route::Route,
     visit::Visit,
 };
 
@@ -62,7 +63,11 @@ impl CallPage<'_> {
 
     /// Whether the field that a refused text came from is still on the page.
     fn has_refused_field(&self) -> bool {
-        if self.refused.is_some_and(|refused| refused.is_of("settle")) { self.can_settle() } else { self.can_revoke() }
+        if self.refused.is_some_and(|refused| matches!(refused.route, Route::Settle(_))) {
+            self.can_settle()
+        } else {
+            self.can_revoke()
+        }
     }
 
     /// What the call waits for, under its headings. Reviews have a section of their own.
@@ -93,7 +98,7 @@ impl CallPage<'_> {
 }
 
 /// One word for how a call stands, which is also its badge's class.
-pub(super) fn standing(call: &Call) -> &'static str {
+fn standing(call: &Call) -> &'static str {
     call.outcome().filter(|_| call.state() == CallState::Done).map_or(call.state().as_str(), |it| it.as_str())
 }
 

@@ -97,13 +97,9 @@ impl<'a> Refused<'a> {
         refused.map_or(StatusCode::OK, |refused| refused.problem.status)
     }
 
-    /// What to put back in the form whose address ends with this word.
+    /// What to put back in the form with this verb.
     fn draft(refused: &Option<&Self>, form: &str) -> &'a str {
-        refused.filter(|refused| refused.is_of(form)).map_or("", |refused| refused.typed)
-    }
-
-    fn is_of(&self, form: &str) -> bool {
-        Links::default().act(self.route).is_some_and(|address| address.ends_with(form))
+        refused.filter(|refused| refused.route.verb() == form).map_or("", |refused| refused.typed)
     }
 }
 

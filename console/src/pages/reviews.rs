@@ -3,15 +3,15 @@
 use askama::Template;
 use http::StatusCode;
 use mrtr_engine::{
-    __private::in_words,
+    __private::{in_words, may_it_run},
     oversight::{CallOutcome, CallState, Count, Review, ReviewError, ReviewGroup, ReviewState, Vote},
-    quote,
 };
 
-use super::{Frame, Refused, Served, calls::standing, listing::Listing, title};
+use super::{Frame, Refused, Served, listing::Listing, title};
 use crate::{
     html::{Arguments, Brief, Text, count, span},
     problem::Problem,
+    route::Route,
     visit::Visit,
 };
 
@@ -64,7 +64,7 @@ impl ReviewPage<'_> {
 
     /// Whether the field that a refused text came from is still on the page.
     fn has_refused_field(&self) -> bool {
-        let is_of_approval = self.refused.is_some_and(|refused| refused.is_of("approve"));
+        let is_of_approval = self.refused.is_some_and(|refused| matches!(refused.route, Route::Approve(_)));
         self.can_vote() && !(is_of_approval && has_voted(self.review, self.visit))
     }
 
@@ -150,7 +150,7 @@ fn time_left(review: &Review, visit: &Visit<'_>) -> String {
 
 /// Whether a question says no more than that its tool is to run, as a heading does already.
 fn is_bare(question: &str, review: &Review) -> bool {
-    question == format!("Run {}?", quote(review.tool()))
+    question == may_it_run(review.tool())
 }
 
 fn preview(review: &Review) -> Option<String> {
@@ -162,10 +162,8 @@ fn preview(review: &Review) -> Option<String> {
 
 /// One word or two for what has come of an approved review's call.
 fn result(review: &Review) -> Option<&'static str> {
-    (review.state() == ReviewState::Approved).then(|| match review.call().outcome() {
-        Some(outcome) => outcome.as_str(),
-        None => standing(review.call()),
-    })
+    let call = review.call();
+    (review.state() == ReviewState::Approved).then(|| call.outcome().map_or(call.state().as_str(), CallOutcome::as_str))
 }
 
 /// The link that follows a vote. A second tap is refused, and finds the same vote cast.

@@ -63,7 +63,6 @@ impl Driver {
             Happened::Answered { question, fate } => {
                 reporter.observe(EventKind::Answered { question, action: action_of(*fate) });
             }
-
             Happened::RoundStarted | Happened::TakenOver | Happened::InDoubt => self.tell_of_round(reporter, happened),
             Happened::Interrupted { .. } if sent.writer.is_some_and(|writer| !writer.is_interrupted) => {
                 reporter.observe(EventKind::Interrupted)

@@ -28,7 +28,6 @@ use crate::{
 pub struct Sent {
     /// The position of its last entry, and that entry.
     last: Option<(usize, Bytes)>,
-
     pub happened: Vec<Happened>,
     pub closes_pages: Vec<String>,
     /// The round's writer before it, and whether the call was a task.

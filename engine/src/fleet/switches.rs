@@ -10,7 +10,6 @@ use std::{
 };
 
 use mrtr_store::{Store, StoreError};
-
 use tokio::time::Instant;
 
 use super::{
