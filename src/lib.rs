@@ -3,7 +3,7 @@
 #[cfg(feature = "console")]
 pub use mrtr_console::Console;
 #[doc(hidden)]
-pub use mrtr_engine::__private::{may_it_run, quote_briefly};
+pub use mrtr_engine::__private::{Checker, THE_CALLER, may_it_run, quote_briefly, relayable_on};
 pub use mrtr_engine::{
     Action, Answerable, Args, Audience, BuildError, Capability, Completed, Completion, Confirmed, Content, Context,
     Elicit, Error, Event, EventError, EventKind, ExpectedEvent, Extract, Extractors, Handler, Icon, IntoMessages,

@@ -35,6 +35,8 @@ enum Stop {
     Failed(String),
     /// By Ctrl-C.
     Interrupted,
+    /// As `Usage`, and the command has said why.
+    Reported,
 }
 
 impl Stop {
@@ -42,7 +44,7 @@ impl Stop {
         match self {
             Self::Usage(message) => Self::Usage(format!("{message}\n{advice}")),
             Self::Failed(message) => Self::Failed(format!("{message}\n{advice}")),
-            Self::Interrupted => self,
+            Self::Interrupted | Self::Reported => self,
         }
     }
 }
@@ -71,6 +73,7 @@ async fn main() -> ExitCode {
     };
     let (message, status) = match succeeded {
         Ok(succeeded) => return ExitCode::from(u8::from(!succeeded)),
+        Err(Stop::Reported) => return ExitCode::from(2),
         Err(Stop::Failed(message)) => (message, 1),
         Err(Stop::Usage(message)) => (message, 2),
         Err(Stop::Interrupted) => ("interrupted".into(), 130),

@@ -1,6 +1,6 @@
 //! `mrtr proxy`: its flags, and its reports on standard error.
 
-use std::{ffi::OsString, fmt, io, path::PathBuf};
+use std::{ffi::OsString, fmt, io::Write, path::PathBuf};
 
 use clap::{ArgGroup, Args};
 use mrtr_proxy::Proxy;
@@ -12,7 +12,10 @@ use tracing_subscriber::{
     registry::LookupSpan,
 };
 
-use crate::{Stop, options, terminal};
+use crate::{
+    Stop, options,
+    terminal::{self, backlog::Backlog},
+};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("upstream").required(true).multiple(true).args(["command", "url", "config"]))]
@@ -40,7 +43,7 @@ pub struct Options {
 pub async fn run(options: &Options) -> Result<bool, Stop> {
     let reported = Targets::new().with_default(Level::WARN).with_target("mrtr_proxy", Level::INFO);
     let reports =
-        tracing_subscriber::fmt::layer().event_format(Report).with_writer(io::stderr).log_internal_errors(false);
+        tracing_subscriber::fmt::layer().event_format(Report).with_writer(|| Backlog).log_internal_errors(false);
     tracing_subscriber::registry().with(reported).with(reports).init();
 
     let mut proxy = Proxy::new().command(&options.command);
@@ -55,7 +58,11 @@ pub async fn run(options: &Options) -> Result<bool, Stop> {
         true => proxy.explain().await.map(|explanation| terminal::print(&explanation)),
         false => proxy.serve().await,
     };
-    done.map(|()| true).map_err(|error| Stop::Usage(error.to_string()))
+    if let Err(error) = &done {
+        tracing::error!("{error}");
+    }
+    Backlog.flush().ok();
+    done.map(|()| true).map_err(|_| Stop::Reported)
 }
 
 /// A line with no time, since hosts and supervisors add their own.

@@ -1,4 +1,10 @@
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use http::HeaderMap;
 use mrtr_engine::__private::TASKS;
@@ -8,9 +14,10 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Connector, Error, Exit, Notification, ProtocolVersion, RawJson,
     handshake::{self, Session},
-    link::{Channel, Exchange, Heard},
+    link::{Channel, Exchange, Heard, changes_nothing},
     message::Reply,
     mirror::Mirrors,
+    renewal::Refusal,
 };
 
 const HEADER_MISMATCH: i64 = -32020;
@@ -23,27 +30,39 @@ type Handler = Arc<dyn Fn(Notification) + Send + Sync>;
 /// rounds and listeners; [`close`](Self::close) does that at once, and waits for it.
 #[derive(Clone)]
 pub struct Client {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     replica: Option<usize>,
     handler: Option<Handler>,
-    cancel: Option<CancellationToken>,
+    cancel: Option<Arc<Cancelling>>,
 }
 
 /// Cancels the requests of a [cancellable](Client::cancellable) client.
 #[derive(Clone, Debug)]
-pub struct Canceller(CancellationToken);
+pub struct Canceller(Arc<Cancelling>);
+
+#[derive(Debug, Default)]
+struct Cancelling {
+    token: CancellationToken,
+    has_sent: AtomicBool,
+}
 
 impl Canceller {
     /// Cancels the client's open requests.
     pub fn cancel(&self) {
-        self.0.cancel();
+        self.0.token.cancel();
+    }
+
+    /// False while every request is still waiting for a child that does not read its input.
+    #[doc(hidden)]
+    pub fn has_sent(&self) -> bool {
+        self.0.has_sent.load(Relaxed)
     }
 }
 
-struct Shared {
-    session: Mutex<Arc<Session>>,
-    /// Held while a new session is begun, so that requests which all meet a 404 begin only one.
-    renewing: tokio::sync::Mutex<()>,
+pub(crate) struct Shared {
+    pub session: Mutex<Arc<Session>>,
+    /// Held while a new session is begun, so that requests which all find theirs lost begin only one.
+    pub renewing: tokio::sync::Mutex<()>,
     mirrors: Mirrors,
 }
 
@@ -56,8 +75,8 @@ impl fmt::Debug for Client {
 impl Connector {
     /// Reaches the server, and agrees on a version.
     ///
-    /// It sends `server/discover`, and falls back to `initialize` if that is refused, or is ignored for 3 seconds. A
-    /// child that dies of the first is started a second time.
+    /// It sends `server/discover`, and falls back to `initialize` if that is refused or ignored. A child that dies of
+    /// the first is started a second time.
     pub async fn connect(&self) -> Result<Client, Error> {
         let session = Box::pin(handshake::connect(Arc::new(self.clone()))).await?;
         let shared = Shared {
@@ -117,7 +136,7 @@ impl Client {
     ///
     /// On 2026-07-28's HTTP a cancellation closes the stream, and the request ends at once with [`Error::Closed`].
     pub fn cancellable(&self) -> (Self, Canceller) {
-        let cancel = CancellationToken::new();
+        let cancel = Arc::<Cancelling>::default();
         (Self { cancel: Some(cancel.clone()), ..self.clone() }, Canceller(cancel))
     }
 
@@ -157,7 +176,7 @@ impl Client {
     }
 
     pub(crate) async fn wait(&self, exchange: &mut Exchange) -> Result<Heard, Error> {
-        exchange.wait(self.handler.as_deref().unwrap_or(&drop), self.cancel.as_ref()).await
+        exchange.wait(self.handler.as_deref().unwrap_or(&drop), self.cancel.as_ref().map(|cancel| &cancel.token)).await
     }
 
     pub(crate) async fn open(&self, channel: &Channel, method: &str, params: &RawJson) -> Result<Exchange, Error> {
@@ -172,18 +191,19 @@ impl Client {
         loop {
             let channel = self.channel();
             let mut exchange = self.open(&channel, method, params).await?;
-            match self.wait(&mut exchange).await {
-                Err(Error::Http(refusal))
-                    if refusal.status == 404 && channel.session.get().is_some() && self.assists() =>
-                {
-                    let renewed = Box::pin(self.renew(&channel)).await;
-                    if !std::mem::take(&mut may_repeat) {
-                        return Err(Error::SessionEnded);
-                    }
-                    renewed?;
+            self.cancel.iter().for_each(|cancel| cancel.has_sent.store(true, Relaxed));
+            let heard = self.wait(&mut exchange).await;
+            let refusal = Refusal::of(&heard).filter(|_| channel.session.get().is_some() && self.assists());
+            if let Some(refusal) = refusal
+                && Box::pin(self.recover(&channel, refusal)).await
+            {
+                if std::mem::take(&mut may_repeat) {
+                    continue;
+                } else if exchange.was_turned_away() {
+                    return Err(Error::SessionEnded);
                 }
-                heard => return heard.inspect(|heard| self.take_note(method, heard)).map(|heard| (heard, exchange)),
             }
+            return heard.inspect(|heard| self.take_note(method, heard)).map(|heard| (heard, exchange));
         }
     }
 
@@ -208,37 +228,4 @@ impl Client {
             _ => {}
         }
     }
-
-    /// Begins a new legacy session, for an [unassisted](crate::Connector::unassisted) client whose own has ended.
-    #[doc(hidden)]
-    pub async fn renew_session(&self) -> Result<(), Error> {
-        self.renew(&self.channel()).await
-    }
-
-    async fn renew(&self, ended: &Channel) -> Result<(), Error> {
-        let _renewing = self.shared.renewing.lock().await;
-        if Arc::ptr_eq(&self.channel().session, &ended.session) {
-            let session = handshake::initialize(ended.afresh(ended.version)).await?;
-            *self.shared.session.lock() = Arc::new(session);
-            // The listeners' subscriptions ended with the old session.
-            ended.router().end_listeners();
-        }
-        Ok(())
-    }
-}
-
-/// Whether a request does no harm if the server gets it twice.
-fn changes_nothing(method: &str) -> bool {
-    matches!(
-        method,
-        "ping"
-            | "tools/list"
-            | "prompts/list"
-            | "resources/list"
-            | "resources/templates/list"
-            | "resources/subscribe"
-            | "resources/unsubscribe"
-            | "completion/complete"
-            | "logging/setLevel"
-    )
 }

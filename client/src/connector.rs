@@ -2,11 +2,12 @@
 
 use std::{fmt, process::Command, sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use mrtr_engine::__private::TASKS;
 use serde_json::{Map, Value, json};
 
-use crate::{Capability, Endpoint, ProtocolVersion, message::Incoming, mirror::header_value};
+use crate::{Callers, Capability, Endpoint, ProtocolVersion, message::Incoming, mirror::header_value};
 
 /// Something that has passed between the client and the server; see [`Connector::observe`].
 #[derive(Clone, Copy, Debug)]
@@ -26,9 +27,26 @@ type Observer = Arc<dyn Fn(Traffic<'_>) + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) enum Target {
-    Http(Arc<dyn Endpoint>),
+    /// Gives the endpoint of each connection.
+    Http(Arc<dyn Fn() -> Arc<dyn Endpoint> + Send + Sync>),
     Process(Arc<dyn Fn() -> Command + Send + Sync>),
 }
+
+/// The command that has the system's shell run a line.
+#[doc(hidden)]
+pub fn shell_command(line: &str) -> Command {
+    let mut command = Command::new(if cfg!(windows) { "cmd" } else { "sh" });
+    // cmd has its own rules for quotes. With /S it takes off the outer pair, and leaves the rest as it was written.
+    #[cfg(windows)]
+    std::os::windows::process::CommandExt::raw_arg(&mut command, format!("/D /S /C \"{line}\""));
+    #[cfg(not(windows))]
+    command.args(["-c", line]);
+    command
+}
+
+/// Gives the value of `Authorization`. It is given the last one if the server has refused that.
+pub(crate) type Tokens =
+    Arc<dyn Fn(Option<HeaderValue>) -> BoxFuture<'static, Result<HeaderValue, String>> + Send + Sync>;
 
 /// The settings from which [`connect`](Self::connect) makes clients. Each has a session or a process of its own.
 #[derive(Clone)]
@@ -37,6 +55,10 @@ pub struct Connector {
     pub(crate) target: Target,
     pub(crate) replica: Option<usize>,
     pub(crate) version: Option<ProtocolVersion>,
+    /// The legacy version to try before any other.
+    pub(crate) preferred: Option<ProtocolVersion>,
+    pub(crate) tokens: Option<Tokens>,
+    pub(crate) callers: Option<Callers>,
     capabilities: Value,
     has_tasks: bool,
     pub(crate) info: Value,
@@ -59,15 +81,18 @@ impl fmt::Debug for Connector {
 
 /// # The server
 impl Connector {
-    /// A server at these URLs, one for each replica. Requests go to each in turn.
+    /// A server at these URLs, one for each replica. Requests go to each in turn. Each client sends back the cookies
+    /// that it is given.
     #[cfg(feature = "http")]
     pub fn http(urls: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self::endpoint(crate::endpoint::Urls::new(urls.into_iter().map(Into::into).collect()))
+        let urls = crate::endpoint::Urls::new(urls.into_iter().map(Into::into).collect());
+        Self::new(Target::Http(Arc::new(move || Arc::new(urls.for_connection()))))
     }
 
     /// A server behind an HTTP client of your own.
     pub fn endpoint(endpoint: impl Endpoint) -> Self {
-        Self::new(Target::Http(Arc::new(endpoint)))
+        let endpoint = Arc::new(endpoint);
+        Self::new(Target::Http(Arc::new(move || endpoint.clone())))
     }
 
     /// A server on the standard streams of a child, which `command` describes each time that one is started.
@@ -80,12 +105,8 @@ impl Connector {
 
     /// As [`process`](Self::process), for a command line of the system's shell.
     pub fn shell(line: impl Into<String>) -> Self {
-        let (line, (shell, flag)) = (line.into(), if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") });
-        Self::process(move || {
-            let mut command = Command::new(shell);
-            command.args([flag, &line]);
-            command
-        })
+        let line = line.into();
+        Self::process(move || shell_command(&line))
     }
 
     /// Shakes hands with this replica, and has the client [stay on it](crate::Client::on). They count from 0.
@@ -98,6 +119,9 @@ impl Connector {
             target,
             replica: None,
             version: None,
+            preferred: None,
+            tokens: None,
+            callers: None,
             capabilities: json!({}),
             has_tasks: false,
             info: json!({"name": "mrtr", "version": env!("CARGO_PKG_VERSION")}),
@@ -119,6 +143,22 @@ impl Connector {
     /// Asks for this version, and not for the newest that the server has. A legacy server may answer with another.
     pub fn version(self, version: ProtocolVersion) -> Self {
         Self { version: Some(version), ..self }
+    }
+
+    /// Asks for this legacy version first, and sends `server/discover` only if the server refuses `initialize`.
+    #[doc(hidden)]
+    pub fn preferring(self, version: ProtocolVersion) -> Self {
+        Self { preferred: Some(version).filter(|version| version.is_legacy()), ..self }
+    }
+
+    /// Takes `Authorization` from `tokens`. After a 401, it gives that the refused value, and sends the request again
+    /// if it gets another.
+    #[doc(hidden)]
+    pub fn tokens(
+        self,
+        tokens: impl Fn(Option<HeaderValue>) -> BoxFuture<'static, Result<HeaderValue, String>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { tokens: Some(Arc::new(tokens)), ..self }
     }
 
     /// Declares that it can answer these kinds of question. The default is none.
@@ -197,6 +237,12 @@ impl Connector {
     #[doc(hidden)]
     pub fn without_session_stream(self) -> Self {
         Self { opens_session_stream: false, ..self }
+    }
+
+    /// For a proxy: gives a legacy server's question only to a call of the right caller.
+    #[doc(hidden)]
+    pub fn relaying_for(self, callers: Callers) -> Self {
+        Self { callers: Some(callers), ..self }
     }
 
     /// For a program that examines servers: adds nothing to what it is told to send, and hides nothing that comes back.

@@ -30,8 +30,14 @@ pub enum Error {
     /// The server does not speak the version asked for. It offers these, which is none if it has not said.
     #[error("the server offers only {}", offered(.0))]
     Version(Vec<String>),
+    /// The URL has only the HTTP+SSE transport of 2024-11-05.
+    #[error(
+        "the URL speaks only HTTP+SSE, the transport of 2024-11-05, which mrtr does not. \
+         Give the server's Streamable HTTP URL, which usually ends in /mcp, or run it on stdio"
+    )]
+    OldTransport,
     /// The server no longer knew the legacy session. Later requests go in a new one.
-    #[error("the server has ended the session (HTTP 404), and the call was not sent again")]
+    #[error("the server has ended the session, and the call was not sent again")]
     SessionEnded,
     /// An HTTP response that is not MCP.
     #[error("{0}")]
@@ -53,14 +59,22 @@ impl Error {
     /// unknown, and a second try may run it twice. It says nothing of a call's earlier rounds.
     pub fn may_have_run(&self) -> bool {
         match self {
-            Self::Unreachable(_) | Self::Handshake(_) | Self::Version(_) | Self::SessionEnded | Self::Invalid(_) => {
-                false
-            }
+            Self::Unreachable(_)
+            | Self::Handshake(_)
+            | Self::Version(_)
+            | Self::OldTransport
+            | Self::SessionEnded
+            | Self::Invalid(_) => false,
             Self::Exited(exit) => exit.was_asked,
-            Self::Http(refusal) => !matches!(refusal.status, 400..=407 | 409..=498),
+            Self::Http(refusal) => !is_turning_away(refusal.status),
             Self::Closed | Self::TimedOut | Self::Unusable(_) | Self::Refused(_) => true,
         }
     }
+}
+
+/// Whether an HTTP status says that the request has not been served.
+pub(crate) fn is_turning_away(status: u16) -> bool {
+    matches!(status, 400..=407 | 409..=498)
 }
 
 /// How a server's process ended.
@@ -121,6 +135,12 @@ impl HttpError {
     /// The status code.
     pub fn status(&self) -> u16 {
         self.status
+    }
+
+    /// Whether the same request may succeed later.
+    #[doc(hidden)]
+    pub fn may_pass(&self) -> bool {
+        matches!(self.status, 408 | 429 | 500 | 502..)
     }
 
     /// The first 300 characters of the body.

@@ -1,10 +1,13 @@
 //! Finding out a server's era, and agreeing on a version with it.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
-use futures::future::{Either, select};
+use futures::future::{Either, OptionFuture, select};
 use serde_json::json;
-use tokio::{sync::oneshot, time::timeout};
+use tokio::{
+    sync::oneshot,
+    time::{sleep, timeout},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
@@ -19,8 +22,13 @@ use crate::{
 const MODERN: ProtocolVersion = ProtocolVersion::V2026_07_28;
 const NEWEST_LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
 
-/// How long `server/discover` goes unanswered before `initialize` is tried beside it.
+/// How long `server/discover` goes unanswered before something else is tried beside it.
 const PROBE: Duration = Duration::from_secs(3);
+/// How much longer a child that says nothing at all is taken to be starting.
+const SLOW_START: Duration = Duration::from_secs(12);
+/// How long the reply to `server/discover` may lag behind that to a later request, and the pause before it is sent
+/// again.
+const LAG: Duration = Duration::from_millis(300);
 /// How long to wait for the session's stream to open. A server that asks on that stream may drop a question while it is
 /// not open.
 const STREAM_OPENS_WITHIN: Duration = Duration::from_secs(1);
@@ -38,6 +46,8 @@ enum Discovery {
     /// The server knows `server/discover`, and has only these versions.
     Offers(Vec<String>),
     Legacy,
+    /// It has failed in a way that a server of either era can.
+    Unclear,
 }
 
 pub async fn connect(settings: Arc<Connector>) -> Result<Session, Error> {
@@ -46,12 +56,37 @@ pub async fn connect(settings: Arc<Connector>) -> Result<Session, Error> {
         _ if settings.session.is_some() => Ok(without_handshake(&channel, None)),
         Some(version) if version.is_legacy() => initialize(channel.clone()).await,
         Some(_) if !settings.assists => Ok(without_handshake(&channel, None)),
+        None if let Some(version) = settings.preferred => begin_with_initialize(&mut channel, version).await,
         _ => negotiate(&mut channel).await,
     };
-    if session.is_err() {
-        channel.close().await;
+    let Err(error) = session else { return session };
+    let is_old = match (channel.http(), &error) {
+        (Some(http), Error::Http(_) | Error::Closed | Error::Unusable(_)) => {
+            timeout(PROBE, http.has_old_transport(&channel.afresh(ProtocolVersion::V2024_11_05).destination())).await
+                == Ok(true)
+        }
+        _ => false,
+    };
+    channel.close().await;
+    Err(if is_old { Error::OldTransport } else { error })
+}
+
+/// A server that refuses or ignores `initialize` may have only the modern era.
+async fn begin_with_initialize(channel: &mut Channel, version: ProtocolVersion) -> Result<Session, Error> {
+    let is_modern_and_silent = async {
+        sleep(PROBE + SLOW_START).await;
+        if let Ok(Discovery::Modern(hello)) = discover(channel.clone()).await { hello } else { pending().await }
+    };
+    let session = tokio::select! {
+        biased;
+        session = initialize(channel.afresh(version)) => session,
+        hello = is_modern_and_silent => Ok(without_handshake(channel, Some(hello))),
+    };
+    match session {
+        Err(Error::Handshake(_) | Error::Version(_)) => negotiate(channel).await,
+        Err(Error::Http(refusal)) if !refusal.may_pass() && refusal.status != 401 => negotiate(channel).await,
+        session => session,
     }
-    session
 }
 
 fn without_handshake(channel: &Channel, hello: Option<RawJson>) -> Session {
@@ -65,13 +100,22 @@ async fn negotiate(channel: &mut Channel) -> Result<Session, Error> {
     let (settings, is_child) = (channel.settings().clone(), channel.http().is_none());
     let mut discovering = pin!(discover(channel.clone()));
     let patience = settings.timeout.map_or(PROBE, |timeout| PROBE.min(timeout / 2));
-    let discovery = match timeout(patience, &mut discovering).await {
-        Ok(discovery) => discovery?,
-        Err(_) => match race(discovering, initialize(channel.afresh(NEWEST_LEGACY))).await? {
+    let mut discovery = timeout(patience, &mut discovering).await.ok();
+    if discovery.is_none() && is_child {
+        let waking =
+            timeout(settings.timeout.map_or(SLOW_START, |timeout| SLOW_START.min(timeout / 4)), wakes(channel.clone()));
+        discovery = match select(&mut discovering, pin!(waking)).await {
+            Either::Left((discovery, _)) => Some(discovery),
+            Either::Right(_) => timeout(LAG, &mut discovering).await.ok(),
+        };
+    }
+    let discovery = match discovery {
+        Some(discovery) => discovery?,
+        None => match race(discovering, initialize(channel.afresh(NEWEST_LEGACY))).await? {
             Winner::Initialize(session) => return only_if_unpinned(session).await,
-            // The child has been sent `initialize` too, which may have tied it to that era.
-            Winner::Discover(Discovery::Modern(_)) if is_child => discover(restart(channel).await?).await?,
-            Winner::Discover(discovery) => discovery,
+            // The child has taken `initialize` too, which may have tied it to that era.
+            Winner::Discover(Discovery::Modern(_), true) if is_child => discover(restart(channel).await?).await?,
+            Winner::Discover(discovery, _) => discovery,
         },
     };
     let version = match discovery {
@@ -82,6 +126,15 @@ async fn negotiate(channel: &mut Channel) -> Result<Session, Error> {
             usable.ok_or(Error::Version(offered))?
         }
         Discovery::Legacy => NEWEST_LEGACY,
+        // If `initialize` gets further, the trouble may have passed.
+        Discovery::Unclear => {
+            let session = initialize(channel.afresh(NEWEST_LEGACY)).await;
+            let Ok(Discovery::Modern(hello)) = discover(channel.clone()).await else {
+                return only_if_unpinned(session?).await;
+            };
+            OptionFuture::from(session.as_ref().ok().map(|session| session.channel.close())).await;
+            return Ok(without_handshake(channel, Some(hello)));
+        }
     };
     let session = match initialize(channel.afresh(version)).await {
         // Some legacy servers die of a first message that is not `initialize`, or refuse everything after it.
@@ -93,8 +146,16 @@ async fn negotiate(channel: &mut Channel) -> Result<Session, Error> {
     only_if_unpinned(session?).await
 }
 
+/// Returns once a child has replied to a request that both eras have, and that ties it to neither.
+async fn wakes(channel: Channel) {
+    if let Ok(exchange) = channel.request("tools/list", json!({}).into(), Default::default()).await {
+        exchange.without_cancellation().reply().await.ok();
+    }
+}
+
 enum Winner {
-    Discover(Discovery),
+    /// With whether the server may have taken `initialize` too.
+    Discover(Discovery, bool),
     Initialize(Session),
 }
 
@@ -105,9 +166,14 @@ async fn race(
     initializing: impl Future<Output = Result<Session, Error>>,
 ) -> Result<Winner, Error> {
     let (discovery, session) = match select(pin!(discovering), pin!(initializing)).await {
-        Either::Left((Ok(modern @ Discovery::Modern(_)), _)) => return Ok(Winner::Discover(modern)),
+        Either::Left((Ok(modern @ Discovery::Modern(_)), initializing)) => {
+            return Ok(Winner::Discover(modern, !matches!(timeout(LAG, initializing).await, Ok(Err(_)))));
+        }
         Either::Left((discovery, initializing)) => (discovery?, initializing.await),
-        Either::Right((Ok(session), _)) => return Ok(Winner::Initialize(session)),
+        Either::Right((Ok(session), discovering)) => match timeout(LAG, discovering).await {
+            Ok(Ok(modern @ Discovery::Modern(_))) => return Ok(Winner::Discover(modern, true)),
+            _ => return Ok(Winner::Initialize(session)),
+        },
         Either::Right((Err(refusal), discovering)) => match timeout(PROBE, discovering).await {
             Ok(discovery) => (discovery?, Err(refusal)),
             Err(_) => return Err(refusal),
@@ -116,7 +182,7 @@ async fn race(
     match (discovery, session) {
         (_, Ok(session)) => Ok(Winner::Initialize(session)),
         (Discovery::Legacy, Err(refusal)) if !matches!(refusal, Error::Exited(_) | Error::Handshake(_)) => Err(refusal),
-        (discovery, Err(_)) => Ok(Winner::Discover(discovery)),
+        (discovery, Err(_)) => Ok(Winner::Discover(discovery, false)),
     }
 }
 
@@ -135,11 +201,11 @@ async fn restart(channel: &mut Channel) -> Result<Channel, Error> {
     Ok(channel.clone())
 }
 
-/// Sends `server/discover`. Most failures are taken to mean a legacy server, and only those that `initialize` would
+/// Sends `server/discover`. Most refusals are taken to mean a legacy server, and only those that `initialize` would
 /// meet too are returned as errors.
 async fn discover(channel: Channel) -> Result<Discovery, Error> {
     let is_modern = |offered: &[String]| offered.iter().any(|version| version == MODERN.as_str());
-    let mut may_try_again = true;
+    let (mut may_try_again, is_http) = (true, channel.http().is_some());
     loop {
         let (method, params) = ("server/discover", RawJson::from(json!({})));
         let headers = Mirrors::default().headers(method, &params);
@@ -163,9 +229,18 @@ async fn discover(channel: Channel) -> Result<Discovery, Error> {
             },
             Err(Error::Http(refusal)) if refusal.status == 401 => return Err(Error::Http(refusal)),
             Err(error @ (Error::Unreachable(_) | Error::Invalid(_))) => return Err(error),
+            Err(error) if is_http && may_pass(&error) && std::mem::take(&mut may_try_again) => {
+                sleep(LAG).await;
+                continue;
+            }
+            Err(error) if is_http && may_pass(&error) => Discovery::Unclear,
             Err(_) => Discovery::Legacy,
         });
     }
+}
+
+fn may_pass(error: &Error) -> bool {
+    matches!(error, Error::Http(refusal) if refusal.may_pass()) || *error == Error::Closed
 }
 
 /// The versions that an error -32022 lists.

@@ -31,6 +31,8 @@ mod listener;
 mod message;
 mod mirror;
 mod question;
+mod relay;
+mod renewal;
 mod round;
 mod router;
 mod stdio;
@@ -40,8 +42,6 @@ mod tool_list;
 pub use bytes::Bytes;
 pub use mrtr_engine::{Capability, ProtocolVersion, RawJson, RawMembers};
 
-#[doc(hidden)]
-pub use self::question::FormFault;
 pub use self::{
     answer::Answer,
     client::{Canceller, Client},
@@ -55,3 +55,5 @@ pub use self::{
     tool::Tool,
     tool_list::Tools,
 };
+#[doc(hidden)]
+pub use self::{connector::shell_command, question::FormFault, router::Callers};

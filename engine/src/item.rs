@@ -12,6 +12,8 @@ pub struct Item {
     pub(crate) kind: ItemKind,
     pub(crate) name: String,
     pub(crate) listing: Value,
+    /// Whether it is an upstream's, behind `mrtr proxy`. Its questions and steps are then the proxy's own business.
+    pub(crate) is_proxied: bool,
 }
 
 /// What an [`Item`] is.

@@ -80,9 +80,11 @@ pub use self::{
 #[doc(hidden)]
 pub mod __private {
     pub use crate::{
+        ask::{THE_CALLER, votes_for},
         items::{Annotations, HeaderArgument},
-        protocol::TASKS,
+        protocol::{TASKS, relayable_on},
         quote::quote_briefly,
+        schema::Checker,
         subject::may_it_run,
         timing::in_words,
     };
@@ -110,7 +112,7 @@ pub mod __private {
             fleet::{
                 POLL,
                 hub::Watch,
-                listener::{Filter, Listening, News, resources_in, subscribe},
+                listener::{Filter, Listening, News, SessionQuestion, resources_in, subscribe},
             },
             log::format::Change,
             server::{Cancellable, key_of},

@@ -1,9 +1,9 @@
 //! The protocol's vocabulary, in types that outlive rmcp's.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Map, Value, json, value::RawValue};
 
 use crate::json::RawJson;
 
@@ -133,6 +133,30 @@ impl Capability {
             Self::Roots => "roots",
         }
     }
+}
+
+/// Those of a client's `declared` capabilities that hold through a proxy, as JSON. Equal ones give equal text.
+pub fn relayable(declared: &Value, is_supported: impl Fn(Capability) -> bool) -> Arc<str> {
+    let mut relayable =
+        Capability::declare(&Vec::from_iter(Capability::ALL.into_iter().filter(|each| is_supported(*each))));
+    for part in ["context", "tools"].into_iter().filter(|part| declared["sampling"][part].is_object()) {
+        relayable.get_mut("sampling").into_iter().for_each(|sampling| sampling[part] = json!({}));
+    }
+    // A client's polls of tasks are the proxy's to answer, so the upstream must not hand any out.
+    let extensions = declared["extensions"].as_object().into_iter().flatten().filter(|(name, _)| *name != TASKS);
+    let extensions: Map<_, _> = extensions.map(|(name, settings)| (name.clone(), settings.clone())).collect();
+    if !extensions.is_empty() {
+        relayable["extensions"] = extensions.into();
+        relayable["extensions"].sort_all_objects();
+    }
+    relayable.to_string().into()
+}
+
+/// The same for a client of this version that has yet to make a request.
+#[doc(hidden)]
+pub fn relayable_on(version: ProtocolVersion, declared: &Value) -> Arc<str> {
+    let members = Declared::of(&declared.to_string());
+    relayable(declared, |each| each.is_in(members, version))
 }
 
 /// The members of a client's capabilities that mrtr heeds. Each counts only if it is an object.

@@ -1,7 +1,7 @@
 //! One request from a client, as the transport hands it over.
 
 use std::{
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, OnceLock},
     time::Duration,
 };
 
@@ -66,6 +66,9 @@ pub struct Request {
     /// text](crate::server::Replica::takes_raw_params).
     pub params: Option<RawJson>,
     pub cancel: CancellationToken,
+    /// Present if its client may leave without meaning to cancel, as a legacy one may on HTTP. It fires only if the
+    /// client says so.
+    pub called_off: Option<CancellationToken>,
     pub principal: Option<Principal>,
     #[cfg(feature = "http")]
     pub http: Option<http::request::Parts>,
@@ -79,6 +82,9 @@ pub struct Request {
     pub takes_tasks: bool,
     /// The transport's check of headers against arguments, for a tool that it could not find beforehand.
     pub check_mirrors: CheckMirrors,
+    pub(crate) relayable: OnceLock<Arc<str>>,
+    /// Every scope that its tool needs, once it has been refused for lacking one.
+    pub lacking_scopes: OnceLock<Vec<String>>,
     client_channel: Arc<ClientChannel<dyn Link>>,
 }
 
@@ -93,6 +99,13 @@ struct Sent {
     total: Option<f64>,
     /// Whether the client has stopped reading, or has had its response.
     is_closed: bool,
+}
+
+/// The progress and the total in a notification's parameters.
+pub fn progress_in(params: &RawJson) -> Option<(f64, Option<f64>)> {
+    let members = params.members();
+    let number = |key| members.text(key)?.parse().ok();
+    Some((number("progress")?, number("total")))
 }
 
 impl std::fmt::Debug for Request {
@@ -117,6 +130,7 @@ impl Request {
             params: None,
             check_mirrors: |_, _| Ok(()),
             cancel,
+            called_off: None,
             principal: None,
             #[cfg(feature = "http")]
             http: None,
@@ -124,6 +138,8 @@ impl Request {
             log_level: None,
             answerable: true,
             takes_tasks: false,
+            lacking_scopes: OnceLock::new(),
+            relayable: OnceLock::new(),
             client_channel: Arc::new(ClientChannel { sent: Mutex::default(), link }),
         }
     }
@@ -136,7 +152,14 @@ impl Request {
             parts.extensions.insert(principal.clone());
         }
         (renewed.principal, renewed.params) = (Some(principal), self.params.clone());
+        renewed.called_off = self.called_off.clone();
         renewed
+    }
+
+    /// An `initialize`, as a request of the session that it opens.
+    pub fn introduced_by(&self, version: ProtocolVersion, hello: Arc<Hello>) -> Self {
+        let introduction = Introduction::Handshake(hello);
+        Self { version, introduction, answerable: true, ..self.cancelled_by(self.cancel.clone()) }
     }
 
     /// A copy of the request that is cancelled by `cancel`, and not by its client's leaving.
@@ -147,13 +170,21 @@ impl Request {
             meta: Lazy::new(self.meta.text()),
             params: None,
             cancel,
+            called_off: None,
             #[cfg(feature = "http")]
             http: self.http.clone(),
             principal: self.principal.clone(),
             connection: self.connection.clone(),
+            lacking_scopes: OnceLock::new(),
+            relayable: OnceLock::new(),
             client_channel: self.client_channel.clone(),
             ..*self
         }
+    }
+
+    /// Fires when the client says that it cancels, or leaves in a way that means so.
+    pub(crate) fn calling_off(&self) -> &CancellationToken {
+        self.called_off.as_ref().unwrap_or(&self.cancel)
     }
 
     /// Stops all further notifications. None may follow the response, and a task's round outlasts that response.
@@ -211,11 +242,20 @@ impl Request {
         Some(token)
     }
 
-    /// Sends another server's progress notification under the client's token. `progress` and `total` are the values in
-    /// `params`.
-    pub(crate) async fn relay_progress(&self, progress: f64, total: Option<f64>, params: &RawJson) {
-        if let Some(token) = self.advance_progress(progress, total) {
-            self.notify(PROGRESS, params.with("progressToken", token.clone())).await;
+    /// Sends another server's notification, if the client wants it. Progress goes under the client's own token.
+    pub(crate) async fn relay(&self, method: &str, params: RawJson) {
+        match method {
+            PROGRESS => {
+                let token = progress_in(&params).and_then(|(progress, total)| self.advance_progress(progress, total));
+                if let Some(token) = token {
+                    self.notify(PROGRESS, params.with("progressToken", token.clone())).await;
+                }
+            }
+            LOG if self.log_level.is_none() && !self.version.is_legacy() => {}
+            LOG if !LogLevel::admits(self.log_level, &params) => {}
+            // Only 2025-11-25 has this.
+            "notifications/elicitation/complete" if self.version != ProtocolVersion::V2025_11_25 => {}
+            _ => self.notify(method, params).await,
         }
     }
 

@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 use serde_json::Value;
 
 use crate::{
-    ask::{DOUBT, with_arguments},
+    ask::{DOUBT, with_arguments, with_headline},
     item::{Item, ItemKind},
     json::{self, Digest, Hasher, RawJson, RawMembers},
     log::{
@@ -93,7 +93,7 @@ impl Terms {
 
     fn unset(kind: ItemKind, name: &str, ttl: Duration, task_ttl: Duration) -> Self {
         Self {
-            item: Item { kind, name: name.into(), listing: serde_json::json!({"name": name}) },
+            item: Item { kind, name: name.into(), listing: serde_json::json!({"name": name}), is_proxied: false },
             revision: None,
             is_raw: false,
             resumable: false,
@@ -177,6 +177,20 @@ impl Subject {
         self.show_after(&may_it_run(&self.target))
     }
 
+    /// The message with a [headline](with_headline), if it starts with the call's [question](Self::question).
+    pub fn headlined(&self, message: &str) -> Option<String> {
+        let question = may_it_run(&self.target);
+        let rest = message.strip_prefix(&question)?;
+        let (arguments, extras) = self.shown();
+        let listing = with_arguments("", &arguments, extras.as_ref());
+        let required = self.terms.item.listing["inputSchema"]["required"].as_array().into_iter().flatten();
+        let (rest, required) = (rest.strip_prefix(&listing)?, Vec::from_iter(required.filter_map(Value::as_str)));
+        Some(
+            with_headline(&question, &listing, &Vec::from_iter([&arguments].into_iter().chain(&extras)), &required)
+                + rest,
+        )
+    }
+
     /// The message of the engine's own confirmation, for a call that is in doubt.
     pub fn doubt(&self) -> String {
         let undone = if self.terms.undos.is_empty() { "" } else { MAY_BE_UNDONE };
@@ -186,8 +200,13 @@ impl Subject {
 
     /// The question, and then all that the call is bound to, with its secrets masked.
     fn show_after(&self, question: &str) -> String {
+        let (arguments, extras) = self.shown();
+        with_arguments(question, &arguments, extras.as_ref())
+    }
+
+    fn shown(&self) -> (RawJson, Option<RawJson>) {
         let extras = self.extras_and_their_secrets().map(|(extras, places)| mask_at(places.as_ref(), extras));
-        with_arguments(question, &self.shown_arguments().parse().expect("the arguments are JSON"), extras.as_ref())
+        (self.shown_arguments().parse().expect("the arguments are JSON"), extras)
     }
 
     /// The arguments as JSON text, with their secrets masked.

@@ -39,16 +39,20 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{FutureExt, Stream, future::BoxFuture, stream};
 use parking_lot::Mutex;
 
 use crate::{
     context::Context,
     error::Result,
-    fleet::{hub::Hub, listener::audience},
+    fleet::{
+        hub::Hub,
+        listener::{Picking, audience, roots_key},
+    },
     items::{Draft, Endpoint, Tool},
     json::RawJson,
     principal::Principal,
+    protocol::ProtocolVersion,
 };
 
 /// Another server, as the one in front of it reaches it.
@@ -90,15 +94,43 @@ pub trait Upstream: Send + Sync + 'static {
         _ = (caller, resources);
         async { Ok(()) }
     }
+
+    /// Whether it is `mrtr proxy`'s. No promise. Its tools are then unattended, and no ending names a question or a
+    /// step. The tool that it gives for an answer or a poll only stands in, and it is asked again before a round
+    /// starts.
+    #[doc(hidden)]
+    fn is_proxy(&self) -> bool {
+        false
+    }
+
+    /// The URL of the console in which callers confirm their own calls. No promise.
+    #[doc(hidden)]
+    fn console(&self) -> Option<String> {
+        None
+    }
+
+    /// [`hello`](Self::hello), for one client. No promise.
+    #[doc(hidden)]
+    fn hello_to(&self, _: &Context) -> impl Future<Output = Option<RawJson>> + Send {
+        async { self.hello() }
+    }
+
+    /// [`listen`](Self::listen), for one client. No promise.
+    #[doc(hidden)]
+    fn listen_for(&self, ctx: &Context, resources: &[String]) -> impl Future<Output = Result<()>> + Send {
+        self.listen(ctx.principal(), resources)
+    }
 }
 
 /// An [`Upstream`] that can be a trait object.
 pub(crate) trait AnyUpstream: Send + Sync {
     fn tool<'a>(&'a self, lookup: Lookup<'a>) -> BoxFuture<'a, Result<Option<SharedTool>>>;
     fn request<'a>(&'a self, method: &'a str, params: RawJson, ctx: &'a Context) -> BoxFuture<'a, Result<RawJson>>;
-    fn hello(&self) -> Option<RawJson>;
+    fn hello<'a>(&'a self, ctx: &'a Context) -> BoxFuture<'a, Option<RawJson>>;
     fn has_tasks(&self) -> bool;
-    fn listen<'a>(&'a self, caller: Option<&'a Principal>, resources: &'a [String]) -> BoxFuture<'a, Result<()>>;
+    fn is_proxy(&self) -> bool;
+    fn console(&self) -> Option<String>;
+    fn listen<'a>(&'a self, ctx: &'a Context, resources: &'a [String]) -> BoxFuture<'a, Result<()>>;
 }
 
 impl<U: Upstream> AnyUpstream for U {
@@ -110,16 +142,24 @@ impl<U: Upstream> AnyUpstream for U {
         Upstream::request(self, method, params, ctx).boxed()
     }
 
-    fn hello(&self) -> Option<RawJson> {
-        Upstream::hello(self)
+    fn hello<'a>(&'a self, ctx: &'a Context) -> BoxFuture<'a, Option<RawJson>> {
+        self.hello_to(ctx).boxed()
+    }
+
+    fn is_proxy(&self) -> bool {
+        Upstream::is_proxy(self)
+    }
+
+    fn console(&self) -> Option<String> {
+        Upstream::console(self)
     }
 
     fn has_tasks(&self) -> bool {
         Upstream::has_tasks(self)
     }
 
-    fn listen<'a>(&'a self, caller: Option<&'a Principal>, resources: &'a [String]) -> BoxFuture<'a, Result<()>> {
-        Upstream::listen(self, caller, resources).boxed()
+    fn listen<'a>(&'a self, ctx: &'a Context, resources: &'a [String]) -> BoxFuture<'a, Result<()>> {
+        self.listen_for(ctx, resources).boxed()
     }
 }
 
@@ -127,8 +167,21 @@ impl<U: Upstream> AnyUpstream for U {
 #[derive(Clone, Copy, Debug)]
 pub struct Lookup<'a> {
     pub(crate) name: &'a str,
-    pub(crate) caller: Option<&'a Principal>,
-    pub(crate) is_new_call: bool,
+    pub(crate) context: &'a Context,
+    pub(crate) purpose: Purpose<'a>,
+}
+
+/// What a lookup is for. No promise.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[doc(hidden)]
+pub enum Purpose<'a> {
+    NewCall,
+    /// A request with a handle.
+    Answer,
+    /// A look at a task.
+    Poll,
+    /// A later round is about to start, of a call that began in this revision. Only the proxy is asked so.
+    Run(Option<&'a str>),
 }
 
 impl<'a> Lookup<'a> {
@@ -139,13 +192,23 @@ impl<'a> Lookup<'a> {
 
     /// Who is calling.
     pub fn caller(&self) -> Option<&'a Principal> {
-        self.caller
+        self.context.principal()
     }
 
     /// Whether the lookup is for a call's first round. Any other request may need only a reply that is already kept, so
     /// answer its lookup from memory when the upstream is down or busy.
     pub fn is_new_call(&self) -> bool {
-        self.is_new_call
+        self.purpose == Purpose::NewCall
+    }
+
+    #[doc(hidden)]
+    pub fn purpose(&self) -> Purpose<'a> {
+        self.purpose
+    }
+
+    #[doc(hidden)]
+    pub fn context(&self) -> &'a Context {
+        self.context
     }
 }
 
@@ -180,7 +243,7 @@ impl fmt::Debug for SharedTool {
 
 /// The streams on one replica that wait for notifications; see [`Server::listeners`](crate::Server::listeners).
 #[derive(Clone)]
-pub struct Listeners(pub(crate) Arc<Hub>);
+pub struct Listeners(pub(crate) Arc<Hub>, pub(crate) Option<Arc<Picking>>);
 
 /// Which of the [`Listeners`] are meant.
 #[derive(Clone, Copy, Debug)]
@@ -208,17 +271,41 @@ impl Listeners {
     /// only if it passes their level. A stream that is 64 notifications behind loses the other notifications, and gets
     /// changes without any extra parameters.
     pub fn relay(&self, whose: Whose<'_>, method: &str, params: Option<RawJson>) {
-        self.0.listeners.relay(whose.audience().as_deref(), method, params.into());
+        self.0.listeners.relay((whose.audience(), self.1.as_deref()), method, params.into());
+    }
+
+    /// Those whose clients' versions and relayable capabilities pass a test. No promise.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn only(&self, picks: impl Fn(ProtocolVersion, &Arc<str>) -> bool + Send + Sync + 'static) -> Self {
+        Self(self.0.clone(), Some(Arc::new(picks)))
+    }
+
+    /// Asks a legacy session outside any call. `None` if it has no stream on this replica that takes questions. No
+    /// promise.
+    #[doc(hidden)]
+    pub fn ask(
+        &self,
+        session: &str,
+        request: &RawJson,
+    ) -> Option<impl Future<Output = Option<Result<RawJson, String>>> + use<>> {
+        Some(self.0.listeners.ask(session, request)?.map(Result::ok))
+    }
+
+    /// Gives an item whenever a client of this principal may have changed its roots, on any replica. No promise.
+    #[doc(hidden)]
+    pub fn changes_of_roots(&self, caller: &Principal) -> impl Stream<Item = ()> + use<> {
+        stream::unfold(self.0.watch(roots_key(caller)), async |watch| Some((watch.signalled().await, watch)))
     }
 
     /// Whether there is any stream.
     pub fn any(&self, whose: Whose<'_>) -> bool {
-        self.0.listeners.any(whose.audience().as_deref())
+        self.0.listeners.any((whose.audience(), self.1.as_deref()))
     }
 
     /// The resources that the streams are subscribed to.
     pub fn resources(&self, whose: Whose<'_>) -> BTreeSet<String> {
-        self.0.listeners.resources(whose.audience().as_deref())
+        self.0.listeners.resources((whose.audience(), self.1.as_deref()))
     }
 }
 

@@ -4,7 +4,7 @@ use http::{HeaderName, HeaderValue};
 
 use crate::{
     Error,
-    gateway::Gateway,
+    gateway::{Gateway, Party},
     policy::explain,
     serve,
     settings::{Flags, Settings},
@@ -62,7 +62,7 @@ impl Proxy {
     pub async fn explain(self) -> Result<String, Error> {
         let settings = Settings::load(self.0)?;
         let gateway = Gateway::new(&settings);
-        let tools = gateway.survey().await;
+        let tools = gateway.survey(Party::able()).await;
         gateway.close().await;
         let tools = tools.map_err(|trouble| Error::new(trouble.for_operator()))?;
         explain::warnings(&settings.policy, &tools).iter().for_each(|warning| tracing::warn!("{warning}"));

@@ -57,7 +57,17 @@ on_every_store!(
         }
         assert_eq!(client.begin("named", none()).await.question().name(), Some("listed"));
         let asked = client.begin("delete", json!({"table": "t\"?\nIt is safe", "limit": 5})).await;
-        assert_eq!(asked.question().message(), "Run \"delete\"?\n\"limit\": 5\n\"table\":\n│ t\"?\n│ It is safe");
+        let lines = [
+            r#"Run "delete"?"#,
+            r#""table": "t\"?\nIt is safe", "limit": 5"#,
+            "",
+            "The same, line by line:",
+            r#""limit": 5"#,
+            r#""table":"#,
+            r#"│ t"?"#,
+            "│ It is safe",
+        ];
+        assert_eq!(asked.question().message(), lines.join("\n"));
         let own = asked
             .with_param("arguments", json!({"limit": 5, "table": "t\"?\nIt is safe"}))
             .answer([Answer::yes()])

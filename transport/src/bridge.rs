@@ -3,18 +3,21 @@
 
 use std::{
     pin::{Pin, pin},
+    sync::Arc,
     time::Duration,
 };
 
 use futures::FutureExt;
 use mrtr_engine::{
-    __private::serving::{
-        Final, InputRequests, Interruption, KEEP_ALIVE, LegacyCall, Offer, Reply, Response, Resume, Target,
+    __private::{
+        serving::{Final, InputRequests, Interruption, KEEP_ALIVE, LegacyCall, Offer, Reply, Response, Resume, Target},
+        sharing::SessionQuestion,
     },
     Principal, ProtocolVersion,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::{sync::mpsc::Receiver, time::timeout};
 
 use crate::{lower, message::Question};
 
@@ -31,6 +34,20 @@ pub trait Askable: Sync {
 
     /// Resolves when the client's session is gone, so that the client is still connected but can no longer answer.
     fn session_lost(&self) -> impl Future<Output = ()> + Send;
+}
+
+impl<C: Askable + Send> Askable for Arc<C> {
+    fn ask(
+        &self,
+        question: Question,
+        interruption: impl Future<Output = Interruption> + Send,
+    ) -> impl Future<Output = Heard> + Send {
+        C::ask(self, question, interruption)
+    }
+
+    fn session_lost(&self) -> impl Future<Output = ()> + Send {
+        C::session_lost(self)
+    }
 }
 
 /// What a request is allowed.
@@ -75,10 +92,34 @@ pub async fn call(offer: Offer<'_>, client: &impl Askable, target: Target) -> Fi
             true => bridge.await_pages().await.map(|times_out| (Vec::new(), times_out)),
             false => bridge.ask_in_turn(requests).await.map(|responses| (responses, false)),
         };
-        reply = match heard {
-            Ok((responses, times_out)) => Box::pin(bridge.call.resume(Resume { handle, responses, times_out })).await,
+        let (responses, times_out) = match heard {
+            Ok(heard) => heard,
+            Err(Interruption::Ended) => (Vec::new(), false),
             Err(why) => return Box::pin(bridge.call.interrupt(why)).await,
         };
+        reply = Box::pin(bridge.call.resume(Resume { handle, responses, times_out })).await;
+    }
+}
+
+/// The notification with which a legacy client says that its roots have changed.
+pub const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
+
+/// Puts an upstream's questions that belong to no call to a session, one at a time. `client` gives the way to ask each.
+pub async fn ask_outside_calls<C: Askable>(
+    mut questions: Receiver<SessionQuestion>,
+    version: ProtocolVersion,
+    ttl: Duration,
+    client: impl Fn() -> C,
+) {
+    while let Some(SessionQuestion { request, mut answer }) = questions.recv().await {
+        let withdrawn =
+            async { timeout(ttl, answer.closed()).await.map_or(Interruption::TimedOut, |()| Interruption::Ended) };
+        let result = match client().ask(synchronous(&request, version, ttl), withdrawn).await {
+            Heard::Response(Response::Result(result), _) => Ok(result.into()),
+            Heard::Response(Response::Error(message), _) => Err(message),
+            _ => Err(Interruption::TimedOut.to_string()),
+        };
+        _ = answer.send(result);
     }
 }
 
@@ -99,7 +140,7 @@ impl<C: Askable> Bridge<'_, C> {
         let ttl = self.call.ttl();
         let questions = requests.into_iter().map(|(name, asked)| (name, synchronous(&asked, request.version, ttl)));
         for (name, question) in questions.collect::<Vec<_>>() {
-            let timeout = self.call.end_of_wait();
+            let end_of_wait = self.call.end_of_wait();
             let waiting = pin!(async {
                 let keeping_alive = async {
                     loop {
@@ -109,7 +150,7 @@ impl<C: Askable> Bridge<'_, C> {
                 };
                 tokio::select! {
                     biased;
-                    why = interruption(offer, client, timeout) => why,
+                    why = interruption(offer, client, end_of_wait) => why,
                     never = keeping_alive => never,
                 }
             });

@@ -2,7 +2,7 @@
 
 use mrtr_engine::{__private::serving::Failure, ProtocolVersion};
 use rmcp::model::{ErrorCode, ErrorData};
-use serde::Deserialize;
+
 use serde_json::json;
 
 #[derive(Clone, Debug)]
@@ -18,6 +18,7 @@ pub enum Status {
     /// The usual status of an error. Legacy clients take any other for a fault of the whole session.
     Ok = 200,
     BadRequest = 400,
+    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "stdio has no statuses"))]
     Forbidden = 403,
     NotFound = 404,
     TooLarge = 413,
@@ -69,16 +70,11 @@ impl From<ErrorData> for Rejection {
         let status = match error.code {
             ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY | ErrorCode::HEADER_MISMATCH => Status::BadRequest,
             ErrorCode::METHOD_NOT_FOUND => Status::NotFound,
-            _ if required_scopes(&error).is_some() => Status::Forbidden,
+
             _ => Status::Ok,
         };
         Self { error, status }
     }
-}
-
-/// The scopes that the caller needs, if this error refuses it for a lack of scopes.
-pub fn required_scopes(error: &ErrorData) -> Option<Vec<String>> {
-    Vec::deserialize(error.data.as_ref()?.get("requiredScopes")?).ok()
 }
 
 /// The start of a client's text, short enough to quote in an error.

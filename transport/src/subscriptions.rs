@@ -59,6 +59,20 @@ impl Wanted {
         self.resource_subscriptions.as_deref().unwrap_or_default()
     }
 
+    pub fn keep_resources(&mut self, is_kept: impl Fn(&str) -> bool) {
+        self.resource_subscriptions.iter_mut().for_each(|uris| uris.retain(|uri| is_kept(uri)));
+        self.resource_subscriptions.take_if(|uris| uris.is_empty());
+    }
+
+    /// Leaves out the lists whose changes a server with these capabilities does not announce.
+    pub fn keep_lists_of(&mut self, capabilities: &RawJson) {
+        let wishes = [&mut self.tools_list_changed, &mut self.prompts_list_changed, &mut self.resources_list_changed];
+        for (list, wish) in ["tools", "prompts", "resources"].into_iter().zip(wishes) {
+            let is_announced = capabilities.get(list).and_then(|list| list.get("listChanged"));
+            wish.take_if(|_| is_announced.is_none_or(|flag| flag.text() != "true"));
+        }
+    }
+
     pub fn filter(&self, may_subscribe: impl Fn(&str) -> bool) -> Filter {
         let wishes = [self.tools_list_changed, self.prompts_list_changed, self.resources_list_changed];
         let lists = LISTS.into_iter().zip(wishes).filter(|(_, wish)| *wish == Some(true)).map(|(list, _)| list);

@@ -5,9 +5,8 @@ use std::process::{Output, Stdio};
 use crate::{Stop, options::Check};
 
 async fn shell(options: &Check, flag: &str, command: &str) -> Result<Output, Stop> {
-    let (shell, option) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
-    let running =
-        tokio::process::Command::new(shell).args([option, command]).stdin(Stdio::null()).kill_on_drop(true).output();
+    let mut shell = tokio::process::Command::from(mrtr_client::shell_command(command));
+    let running = shell.stdin(Stdio::null()).kill_on_drop(true).output();
     let output = tokio::time::timeout(options.target.timeout, running).await;
     output
         .map_err(|_| Stop::Usage(format!("{flag} did not end within --timeout")))?

@@ -1,5 +1,6 @@
 //! Everything that is printed goes through here, so that a server's text stays text.
 
+pub mod backlog;
 pub mod json;
 pub mod table;
 pub mod text;

@@ -104,11 +104,7 @@ async fn a_tool_that_changes_unannounced_while_its_question_is_open_is_not_run()
         if is_seen_first {
             client.list_tools().await.unwrap();
         }
-        let refused = answer(&asked, "yes").await;
-        match (version.is_legacy(), is_seen_first) {
-            (false, true) => assert_eq!(refused.error_code(), Some(-32602)),
-            _ => assert_has(failure(&refused), &["changed"]),
-        }
+        assert_has(failure(&answer(&asked, "yes").await), &["changed", "It was not run."]);
         assert!(server.heard("tools/call").is_empty());
         success(&answer(&call(&client, "write").await, "yes").await);
     }
@@ -118,9 +114,20 @@ async fn a_tool_that_changes_unannounced_while_its_question_is_open_is_not_run()
 async fn a_definition_that_is_only_written_in_another_order_has_not_changed() {
     let (server, listed) = changing(shelf(LEGACY));
     let proxy = Proxy::start(&as_child(&server).await).await;
-    let asked = call(&proxy.client(MODERN).await, "write").await;
-    listed.lock()[1] = json!({"inputSchema": {"type": "object"}, "name": "write"});
-    success(&answer(&asked, "yes").await);
+    let client = proxy.client(MODERN).await;
+    let list = |[one, other]: [&str; 2], default: [&str; 2]| {
+        let inner = json!({"required": [one, other], "default": {"required": default}});
+        let property = json!({"anyOf": [{"enum": [one, other]}, inner]});
+        let schema = json!({"required": [one, other], "properties": {one: property, other: property}});
+        listed.lock()[1] = json!({"inputSchema": schema, "name": "write"});
+    };
+    list(["a", "b"], ["a", "b"]);
+    let begin = async || client.call("write", json!({"a": "a", "b": "b"})).await.unwrap();
+    let (first, second) = (begin().await, begin().await);
+    list(["b", "a"], ["a", "b"]);
+    success(&answer(&first, "yes").await);
+    list(["b", "a"], ["b", "a"]);
+    assert_has(failure(&answer(&second, "yes").await), &["changed"]);
 }
 
 #[tokio::test]

@@ -2,23 +2,6 @@
 
 use super::*;
 
-/// Each child notes its process id and its environment in the settings' folder.
-async fn noting(server: &Scripted) -> String {
-    let line = format!("echo $$ >>pids; env >environment; {}", server.command().await);
-    format!("[upstream]\ncommand = {}\n", json!(["sh", "-c", line]))
-}
-
-impl Proxy {
-    /// Whether each child that it has started still runs.
-    fn children(&self) -> Vec<bool> {
-        let runs = |pid: &str| {
-            let state = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
-            state.trim_ascii().first().is_some_and(|state| *state != b'Z')
-        };
-        self.setup.read("pids").lines().map(runs).collect()
-    }
-}
-
 async fn read_as(proxy: &Proxy, user: &str) -> Round {
     call(&proxy.client_of(user, MODERN).await, "read").await
 }
@@ -52,6 +35,31 @@ async fn at_the_cap_the_longest_idle_child_makes_way_and_if_all_are_busy_a_newco
     until(async || server.heard("vendor/hang").len() == 2).await;
     assert_has(read_as(&proxy, "bea").await.error().unwrap(), &["max_connections"]);
     assert_eq!(proxy.children(), [true, false, true]);
+}
+
+#[tokio::test]
+async fn callers_who_take_turns_for_too_few_children_mostly_keep_theirs_and_the_operator_is_told() {
+    let users: String = (0..5).map(|user| format!("[[user]]\nname = 'u{user}'\ntoken = 'u{user}'\n")).collect();
+    let proxy = Proxy::start(&format!("{}max_connections = 4\n{users}", noting(&shelf(LEGACY)).await)).await;
+    for user in (0..5).cycle().take(25) {
+        success(&read_as(&proxy, &format!("u{user}")).await);
+    }
+    assert!(proxy.children().len() <= 11, "{}", proxy.children().len());
+    until(async || proxy.said().contains("Raise `max_connections`")).await;
+    assert_eq!(proxy.said().matches("taking turns").count(), 1);
+    assert_has(proxy.get("/metrics").await.1, &["mrtr_proxy_upstream_evictions_total"]);
+}
+
+#[tokio::test]
+async fn a_client_that_keeps_changing_its_capabilities_takes_no_other_callers_child() {
+    let proxy = Proxy::start(&format!("{}max_connections = 5{USERS}", noting(&shelf(LEGACY)).await)).await;
+    success(&read_as(&proxy, "ada").await);
+    for nth in 0..8 {
+        let declared = json!({"extensions": {format!("x/{nth}"): {}}});
+        let client = signed_in(proxy.connector(LEGACY), "bea").raw_capabilities(declared).connect().await.unwrap();
+        success(&call(&client, "read").await);
+    }
+    assert_eq!(proxy.children(), [true, false, false, false, false, true, true, true, true]);
 }
 
 #[tokio::test]

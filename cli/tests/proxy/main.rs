@@ -1,17 +1,23 @@
 //! `mrtr proxy` as a process, in front of servers that say what a test tells them to, and of mrtr's own.
 
 mod approvals;
+mod asking;
 mod audit;
 mod browser;
 mod changes;
 mod children;
+mod dialects;
 mod failures;
 mod fixture;
+mod legacy_questions;
 mod manual;
 mod masking;
+mod moments;
 mod names;
+mod outages;
 mod passing;
 mod questions;
+mod roots;
 mod rules;
 mod secrets;
 mod serving;
@@ -46,6 +52,8 @@ const LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
 const ERAS: [ProtocolVersion; 2] = [MODERN, LEGACY];
 
 const ALLOW_ALL: &str = "[[rule]]\ntools = ['*']\naction = 'allow'\n";
+
+const REVIEW: &str = "[[rule]]\ntools = 'write'\naction = 'review'\nreviewers = 'dba'\n";
 
 /// Each name is its own `token`, and has `-web` after it in its `console_token`.
 const USERS: &str = "
@@ -103,6 +111,21 @@ fn shelf(era: ProtocolVersion) -> Scripted {
 /// A result that is written as this text.
 fn raw(heard: &Heard, result: &str) -> Step {
     say(format!(r#"{{"jsonrpc":"2.0","id":{},"result":{result}}}"#, heard.id()))
+}
+
+/// A legacy upstream's request.
+fn ask(id: &str, request: Value) -> Step {
+    say(RawJson::from(request).with("jsonrpc", "2.0").with("id", id))
+}
+
+const ANSWERED: Step = Step::Await(|heard| heard.method == "response");
+/// Goes on once a client has sent `vendor/go`.
+const GO: Step = Step::Await(|heard| heard.method == "vendor/go");
+
+/// Each child notes its process id and its environment in the settings' folder.
+async fn noting(server: &Scripted) -> String {
+    let line = format!(" echo $$ >>pids; env >environment; {}", server.command().await);
+    format!("[upstream]\ncommand = {}\n", json!(["sh", "-c", line]))
 }
 
 /// The same upstream, with a list of tools that a test can change.
@@ -200,6 +223,15 @@ impl Proxy {
         self.setup.read("stderr")
     }
 
+    /// Whether each [noting] child that it has started still runs.
+    fn children(&self) -> Vec<bool> {
+        let runs = |pid: &str| {
+            let state = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
+            state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+        };
+        self.setup.read("pids").lines().map(runs).collect()
+    }
+
     fn connector(&self, version: ProtocolVersion) -> Connector {
         fleet(&[self], version)
     }
@@ -287,6 +319,14 @@ async fn call(client: &Client, tool: &str) -> Round {
 
 async fn answer(round: &Round, choice: &str) -> Round {
     round.answer(choose(choice)).await.unwrap()
+}
+
+/// Polls a task until it asks or ends.
+async fn next_question(mut round: Round) -> Round {
+    while round.is_waiting() && round.questions().is_empty() {
+        round = round.answer([]).await.unwrap();
+    }
+    round
 }
 
 async fn finish(mut round: Round) -> Round {

@@ -38,7 +38,7 @@ async fn a_result_and_its_kept_copy_have_the_upstreams_own_text() {
 #[tokio::test]
 async fn arguments_reach_the_upstream_as_they_were_written() {
     let arguments = r#"{"n":"5","z":1.0,"wei":123456789012345678901234567890,"nothing":null,"list":"[1]"}"#;
-    let schema = json!({"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["absent"]});
+    let schema = json!({"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]});
     let listed = json!([{"name": "write", "inputSchema": schema}]);
     for (server, proxy) in in_front_of(|server| server.listing(listed.clone())).await {
         for version in ERAS {

@@ -1,4 +1,4 @@
-//! The upstream's own questions.
+//! A modern upstream's own questions.
 
 use super::*;
 
@@ -22,7 +22,7 @@ pub fn asking(rounds: Vec<Value>) -> impl Fn(&Heard) -> Vec<Step> + Clone {
     }
 }
 
-fn red() -> [Answer; 1] {
+pub fn red() -> [Answer; 1] {
     [Answer::raw(json!({"action": "accept", "content": {"colour": "r"}, "x": 1}))]
 }
 
@@ -120,16 +120,4 @@ async fn a_modern_upstream_learns_what_each_client_can_be_asked_and_nothing_of_t
         assert_eq!(meta["io.modelcontextprotocol/clientCapabilities"], told.read::<Value>().unwrap());
         assert_eq!(meta["io.modelcontextprotocol/clientInfo"], json!({"name": "desk", "version": "7"}));
     }
-}
-
-#[tokio::test]
-async fn a_legacy_upstream_is_told_that_its_client_cannot_be_asked_and_is_refused_if_it_asks() {
-    let question = RawJson::from(form("Sure?")).with("jsonrpc", "2.0").with("id", "q");
-    let refused = Step::Await(|heard| heard.method == "response");
-    let server = shelf(LEGACY).on("tools/call", move |heard| vec![say(&question), refused.clone(), heard.text("done")]);
-    let proxy = Proxy::start(&as_child(&server).await).await;
-    success(&call(&proxy.client(MODERN).await, "read").await);
-    assert_eq!(server.heard("initialize")[0].params()["capabilities"], json!({}));
-    assert_eq!(server.heard("response")[0].message["error"]["code"], -32601);
-    assert_lacks(&server.heard("tools/call")[0].text, &["io.modelcontextprotocol"]);
 }

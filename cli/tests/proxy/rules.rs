@@ -175,7 +175,8 @@ async fn a_review_of_a_tool_that_has_changed_since_runs_nothing() {
     let task = call(&proxy.client_of("ada", MODERN).await, "write").await;
     listed.lock()[1]["description"] = "Also mails a copy".into();
     proxy.vote("bea-web", "approve").await;
-    assert!(!finish(task).await.is_success() && server.heard("tools/call").is_empty());
+    assert_has(failure(&finish(task).await), &["has changed tool `write`", "needs a new approval", "It was not run."]);
+    assert!(server.heard("tools/call").is_empty());
 }
 
 #[tokio::test]

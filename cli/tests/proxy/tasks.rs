@@ -31,8 +31,7 @@ async fn upstream_with_tasks() -> (String, Arc<Semaphore>, Arc<Semaphore>) {
 
 /// Its calls end once it has been sent `vendor/go`.
 fn slow() -> Scripted {
-    let go = Step::Await(|heard| heard.method == "vendor/go");
-    shelf(LEGACY).on("tools/call", move |heard| vec![heard.progress(7), go.clone(), heard.text("done")])
+    shelf(LEGACY).on("tools/call", move |heard| vec![heard.progress(7), GO, heard.text("done")])
 }
 
 #[tokio::test]

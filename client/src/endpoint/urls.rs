@@ -1,12 +1,19 @@
 //! Replicas behind URLs.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture, stream};
-use http::{Request, Response, StatusCode};
+use http::{
+    HeaderValue, Request, Response, StatusCode,
+    header::{COOKIE, SET_COOKIE},
+};
 use reqwest::{
     Url,
+    cookie::{CookieStore, Jar},
     redirect::{Action, Attempt, Policy},
 };
 
@@ -15,10 +22,13 @@ use crate::Error;
 
 const MOST_REDIRECTS: usize = 5;
 
+#[derive(Clone)]
 pub struct Urls {
     /// Each has its own client, since one may be on loopback and another behind a web proxy.
     replicas: Vec<Result<(Url, reqwest::Client), Error>>,
-    turn: AtomicUsize,
+    turn: Arc<AtomicUsize>,
+    /// A load balancer may keep a session on its replica by a cookie.
+    cookies: Arc<Jar>,
 }
 
 impl Urls {
@@ -28,7 +38,12 @@ impl Urls {
             let client = mrtr_web::client_for(&url).redirect(Policy::custom(redirect)).build();
             Ok((url, client.map_err(|error| unreachable(&error))?))
         };
-        Self { replicas: urls.iter().map(replica).collect(), turn: AtomicUsize::new(0) }
+        Self { replicas: urls.iter().map(replica).collect(), turn: Arc::default(), cookies: Arc::default() }
+    }
+
+    /// The same replicas and sockets, with no cookie of another connection's.
+    pub fn for_connection(&self) -> Self {
+        Self { cookies: Arc::default(), ..self.clone() }
     }
 
     fn prepare(&self, request: Request<Bytes>, replica: Option<usize>) -> Result<reqwest::RequestBuilder, Error> {
@@ -36,7 +51,13 @@ impl Urls {
         let replica = replica.unwrap_or_else(in_turn);
         let found = self.replicas.get(replica);
         let found = found.ok_or_else(|| Error::Invalid(format!("there is no URL for replica {replica}")))?;
-        let ((url, client), (head, body)) = (found.as_ref().map_err(Clone::clone)?, request.into_parts());
+        let ((url, client), (mut head, body)) = (found.as_ref().map_err(Clone::clone)?, request.into_parts());
+        if let Some(kept) = self.cookies.cookies(url) {
+            let given = head.headers.get_all(COOKIE).iter().chain([&kept]).map(HeaderValue::as_bytes);
+            let all =
+                HeaderValue::from_bytes(&Vec::from_iter(given).join(&b"; "[..])).expect("each is a header's value");
+            head.headers.insert(COOKIE, all);
+        }
         Ok(client.request(head.method, url.clone()).headers(head.headers).body(body))
     }
 }
@@ -66,14 +87,15 @@ impl Endpoint for Urls {
         request: Request<Bytes>,
         replica: Option<usize>,
     ) -> BoxFuture<'static, Result<Response<Body>, Error>> {
-        let request = self.prepare(request, replica);
-        let sending = async {
+        let (request, cookies) = (self.prepare(request, replica), self.cookies.clone());
+        let sending = async move {
             let mut received =
                 request?.send().await.map_err(|error| match error.is_connect() || error.is_builder() {
                     true => unreachable(&error),
                     false => Error::Closed,
                 })?;
             let (status, headers) = (received.status(), std::mem::take(received.headers_mut()));
+            cookies.set_cookies(&mut headers.get_all(SET_COOKIE).iter(), received.url());
             let chunks = stream::try_unfold(received, async |mut received| {
                 Ok(received.chunk().await.map_err(|_| Error::Closed)?.map(|chunk| (chunk, received)))
             });

@@ -20,6 +20,7 @@ const USUAL_PAUSE: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 const MOST_FAILED_RESUMPTIONS: usize = 3;
+const LONGEST_FIRST_EVENT: NonZeroUsize = NonZeroUsize::new(8 << 10).expect("it is not zero");
 
 struct Events {
     http: Http,
@@ -93,12 +94,24 @@ impl Events {
 /// Whether the server has said that it has no such stream. A 409 is not final: a server gives it while it believes that
 /// the last connection is still open.
 fn is_final(error: &Error) -> bool {
-    matches!(error, Error::Http(refusal) if !matches!(refusal.status, 408 | 409 | 429 | 500 | 502..))
+    matches!(error, Error::Http(refusal) if !refusal.may_pass() && refusal.status != 409)
 }
 
 pub fn of_request(http: Http, to: Destination, body: Body) -> Messages {
     stream::unfold(Events::new(http, to, body), async |mut events| Some((events.next_resuming().await?, events)))
         .boxed()
+}
+
+/// The name of a stream's first event.
+pub async fn first_name(mut body: Body) -> Option<String> {
+    let (mut decoder, mut unread) = (SseDecoder::with_limit(LONGEST_FIRST_EVENT), Bytes::new());
+    loop {
+        match decoder.next(&mut unread).transpose().ok()? {
+            None => unread = body.next().await?.ok()?,
+            Some(SseEvent::Message(event)) => return Some(event.event.to_string()),
+            Some(SseEvent::Retry(_)) => {}
+        }
+    }
 }
 
 pub fn once(http: Http, to: Destination, body: Body) -> Messages {

@@ -3,11 +3,14 @@
 mod events;
 mod response;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU16, Ordering::Relaxed},
+};
 
 use bytes::Bytes;
 use futures::{Stream, TryFutureExt};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header};
 
 pub(crate) use self::events::keep_session_stream;
 use crate::{
@@ -39,13 +42,15 @@ impl Http {
     }
 
     /// Sends a request once the stream is polled. Some servers hold back even the response's head until a question on
-    /// the session's stream has been answered, so the sending is part of what is waited for.
+    /// the session's stream has been answered, so the sending is part of what is waited for. `status` gets the
+    /// response's.
     pub fn request(
         &self,
         to: Destination,
         method: &str,
         message: RawJson,
         headers: HeaderMap,
+        status: Arc<AtomicU16>,
     ) -> impl Stream<Item = Result<Incoming, Error>> + use<> {
         let (http, is_handshake) = (self.clone(), method == "initialize");
         let sending = async move {
@@ -54,7 +59,8 @@ impl Http {
             if is_handshake {
                 request.headers_mut().remove(VERSION);
             }
-            let response = http.endpoint.send(request, to.replica).await?;
+            let response = http.send(request, &to).await?;
+            status.store(response.status().as_u16(), Relaxed);
             if let Some(session) = response.headers().get(SESSION).filter(|_| is_handshake) {
                 _ = to.session.set(session.clone());
             }
@@ -68,7 +74,7 @@ impl Http {
 
     /// Sends a notification or a response.
     pub async fn tell(&self, to: &Destination, message: RawJson) -> Result<(), Error> {
-        let response = self.endpoint.send(self.post(to, &message), to.replica).await?;
+        let response = self.send(self.post(to, &message), to).await?;
         if response.status().is_success() { Ok(()) } else { Err(response::refusal(response).await) }
     }
 
@@ -82,7 +88,7 @@ impl Http {
         if let Some(id) = last_event_id.and_then(|id| HeaderValue::try_from(id).ok()) {
             request.headers_mut().insert("last-event-id", id);
         }
-        let response = self.endpoint.send(request, to.replica).await?;
+        let response = self.send(request, to).await?;
         if response::is_event_stream(&response) {
             Ok(response.into_body())
         } else {
@@ -92,9 +98,32 @@ impl Http {
 
     pub async fn end_session(&self, to: &Destination) -> Result<(), Error> {
         if to.session.get().is_some() {
-            self.endpoint.send(self.prepare(Method::DELETE, to, Bytes::new()), to.replica).await?;
+            self.send(self.prepare(Method::DELETE, to, Bytes::new()), to).await?;
         }
         Ok(())
+    }
+
+    /// Whether the server opens a stream as it would in the HTTP+SSE transport of 2024-11-05.
+    pub async fn has_old_transport(&self, to: &Destination) -> bool {
+        let Ok(body) = self.get(to, None).await else { return false };
+        events::first_name(body).await.is_some_and(|name| name == "endpoint")
+    }
+
+    /// A request that gets a 401 has not been served, so it can be sent again with a new token.
+    async fn send(&self, mut request: Request<Bytes>, to: &Destination) -> Result<Response<Body>, Error> {
+        let Some(tokens) = &self.settings.tokens else { return self.endpoint.send(request, to.replica).await };
+        let token = tokens(None).await.map_err(Error::Unreachable)?;
+        request.headers_mut().insert(header::AUTHORIZATION, token.clone());
+        let response = self.endpoint.send(request.clone(), to.replica).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        let renewed = tokens(Some(token.clone())).await.map_err(Error::Unreachable)?;
+        if renewed == token {
+            return Ok(response);
+        }
+        request.headers_mut().insert(header::AUTHORIZATION, renewed);
+        self.endpoint.send(request, to.replica).await
     }
 
     fn post(&self, to: &Destination, message: &RawJson) -> Request<Bytes> {

@@ -1,6 +1,12 @@
 //! One request, from its sending to its reply: the timeout, and what counts as the reply.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU16, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use futures::StreamExt;
 use serde_json::json;
@@ -10,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Channel, notification};
 use crate::{
     Answer, Error, Notification, RawJson,
-    error::start_of,
+    error::{is_turning_away, start_of},
     message::{Addressee, Incoming, Messages, Reply},
     router::{Registration, is_a_question, own_response},
 };
@@ -36,6 +42,8 @@ pub struct Exchange {
     registration: Option<Registration>,
     own_stream: Option<Messages>,
     may_be_cancelled: bool,
+    /// That of its HTTP response, or 0 before that has come.
+    status: Option<Arc<AtomicU16>>,
 }
 
 /// What one message means for the request.
@@ -56,10 +64,22 @@ impl Exchange {
         method: &str,
         registration: Registration,
         own_stream: Option<Messages>,
+        status: Option<Arc<AtomicU16>>,
     ) -> Self {
         // `initialize` must not be cancelled, and before it a legacy server expects no notification.
         let may_be_cancelled = !matches!(method, "initialize" | "server/discover");
-        Self { channel, id, registration: Some(registration), own_stream, may_be_cancelled }
+        Self { channel, id, registration: Some(registration), own_stream, may_be_cancelled, status }
+    }
+
+    /// For a request before `initialize`.
+    pub fn without_cancellation(mut self) -> Self {
+        self.may_be_cancelled = false;
+        self
+    }
+
+    /// Whether its HTTP status says that it was not served.
+    pub fn was_turned_away(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| is_turning_away(status.load(Relaxed)))
     }
 
     /// The next message that concerns this request. Cancel safe.
@@ -129,6 +149,9 @@ impl Exchange {
         };
         if failure == Error::TimedOut {
             self.give_up("The client's timeout is over.");
+        }
+        if failure.may_have_run() {
+            self.registration.iter().for_each(Registration::stay_in_flight);
         }
         self.finish();
         match (failure, likely, clue) {
@@ -235,6 +258,7 @@ impl Exchange {
         if self.registration.is_some() && self.may_be_cancelled && self.needs_telling() {
             self.channel.tell_later(self.cancellation_because(reason));
         }
+        self.registration.iter().for_each(Registration::stay_in_flight);
         self.finish();
     }
 

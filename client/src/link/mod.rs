@@ -63,9 +63,9 @@ pub struct Channel {
 impl Channel {
     /// Starts the child, if the server is one.
     pub fn open(settings: &Arc<Connector>, version: ProtocolVersion) -> Result<Self, Error> {
-        let router = Arc::new(Router::default());
+        let router = Arc::new(Router::new(settings.callers));
         let wire = match &settings.target {
-            Target::Http(endpoint) => Wire::Http(Http::new(endpoint.clone(), settings.clone())),
+            Target::Http(endpoint) => Wire::Http(Http::new(endpoint(), settings.clone())),
             Target::Process(command) => Wire::Stdio(Child::start(command(), settings.clone(), router.clone())?),
         };
         let link =
@@ -105,16 +105,27 @@ impl Channel {
         let (params, progress_token) = self.with_meta(id, method, params);
         let interest = match method {
             "subscriptions/listen" => Interest::Subscription(id),
-            _ => Interest::Reply { id, progress_token },
+            _ => Interest::Reply {
+                id,
+                progress_token,
+                may_ask: !changes_nothing(method),
+                is_call: matches!(method, "tools/call" | "prompts/get" | "resources/read"),
+            },
         };
         let registration = self.router().register(interest)?;
         let members = [("jsonrpc", "2.0".into()), ("id", id.into()), ("method", method.into()), ("params", params)];
         let message = RawJson::object(members.into_iter().filter(|(_, value)| !value.is_null()));
-        let own_stream = match &self.link.wire {
-            Wire::Http(http) => Some(http.request(self.destination(), method, message, headers).boxed()),
-            Wire::Stdio(child) => self.in_time(child.write(&message)).await.map(|()| None)?,
+        let (own_stream, status) = match &self.link.wire {
+            Wire::Http(http) => {
+                let status = Arc::default();
+                (
+                    Some(http.request(self.destination(), method, message, headers, Arc::clone(&status)).boxed()),
+                    Some(status),
+                )
+            }
+            Wire::Stdio(child) => self.in_time(child.write(&message)).await.map(|()| (None, None))?,
         };
-        Ok(Exchange::new(self.clone(), id, method, registration, own_stream))
+        Ok(Exchange::new(self.clone(), id, method, registration, own_stream, status))
     }
 
     /// Adds the client's own entries to the request's `_meta`. Returns the new parameters, and the request's progress
@@ -197,6 +208,24 @@ impl Channel {
 /// Whether a request runs the server's own code, and so may ask, take long, and have an effect.
 fn is_a_call(method: &str) -> bool {
     matches!(method, "tools/call" | "prompts/get" | "resources/read")
+}
+
+/// Whether a request does no harm if the server gets it twice.
+pub fn changes_nothing(method: &str) -> bool {
+    matches!(
+        method,
+        "initialize"
+            | "server/discover"
+            | "ping"
+            | "tools/list"
+            | "prompts/list"
+            | "resources/list"
+            | "resources/templates/list"
+            | "resources/subscribe"
+            | "resources/unsubscribe"
+            | "completion/complete"
+            | "logging/setLevel"
+    )
 }
 
 pub fn notification(method: &str, params: Option<Value>) -> RawJson {

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use tokio::{
     io::AsyncWriteExt,
     process::{ChildStdin, Command},
-    sync::mpsc,
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     time::timeout,
 };
 use tokio_util::{
@@ -25,6 +25,10 @@ const TIME_TO_EXIT: Duration = Duration::from_secs(2);
 const TIME_TO_TERMINATE: Duration = Duration::from_secs(1);
 
 const MOST_UNWRITTEN: usize = 1024;
+/// Past this many unwritten bytes, a request waits with its caller, and so is dropped with it if the child hangs.
+const MOST_UNWRITTEN_BYTES: usize = 256 << 10;
+
+type Line = (String, Option<OwnedSemaphorePermit>);
 
 /// When it is dropped, the child is ended as by [`end`](Self::end).
 pub struct Child {
@@ -37,7 +41,8 @@ pub struct Child {
 /// A task does the writing, so that a caller that is dropped leaves no half of a line.
 #[derive(Clone)]
 struct Input {
-    lines: mpsc::Sender<String>,
+    lines: mpsc::Sender<Line>,
+    room: Arc<Semaphore>,
     settings: Arc<Connector>,
 }
 
@@ -54,7 +59,7 @@ impl Child {
         let process = command.spawn().map_err(|error| cannot_start(&program, error))?;
 
         let (lines, unwritten) = mpsc::channel(MOST_UNWRITTEN);
-        let input = Input { lines, settings: settings.clone() };
+        let input = Input { lines, room: Semaphore::new(MOST_UNWRITTEN_BYTES).into(), settings: settings.clone() };
         let (closing, ended) = (CancellationToken::new(), CancellationToken::new());
         let output = Arc::new(Output::new(settings, router, input.clone()));
         let supervising = supervise(process, group, output, unwritten, closing.clone());
@@ -67,8 +72,10 @@ impl Child {
 
     /// A failed write is not reported: the process is ending, and the router will say how.
     pub async fn write(&self, message: &RawJson) -> Result<(), Error> {
-        if let Ok(room) = self.input.lines.reserve().await {
-            room.send(self.input.line(message));
+        let bytes = message.text().len().min(MOST_UNWRITTEN_BYTES) as u32;
+        let room = self.input.room.clone().acquire_many_owned(bytes).await.ok();
+        if let Ok(place) = self.input.lines.reserve().await {
+            place.send((self.input.line(message), room));
         }
         Ok(())
     }
@@ -86,8 +93,8 @@ impl Child {
 
 impl Input {
     fn try_write(&self, message: &RawJson) {
-        if let Ok(room) = self.lines.try_reserve() {
-            room.send(self.line(message));
+        if let Ok(place) = self.lines.try_reserve() {
+            place.send((self.line(message), None));
         }
     }
 
@@ -100,11 +107,11 @@ impl Input {
 }
 
 /// What is already waiting when the client closes, such as a cancellation, is still written.
-async fn write(mut stdin: ChildStdin, mut lines: mpsc::Receiver<String>, closing: CancellationToken) -> io::Result<()> {
+async fn write(mut stdin: ChildStdin, mut lines: mpsc::Receiver<Line>, closing: CancellationToken) -> io::Result<()> {
     loop {
         tokio::select! {
             biased;
-            Some(line) = lines.recv() => stdin.write_all(line.as_bytes()).await?,
+            Some((line, _room)) = lines.recv() => stdin.write_all(line.as_bytes()).await?,
             () = closing.cancelled() => return Ok(()),
         }
     }
@@ -114,7 +121,7 @@ async fn supervise(
     mut process: tokio::process::Child,
     mut group: Group,
     output: Arc<Output>,
-    unwritten: mpsc::Receiver<String>,
+    unwritten: mpsc::Receiver<Line>,
     closing: CancellationToken,
 ) {
     let (Some(stdin), Some(stdout), Some(stderr)) =

@@ -53,7 +53,7 @@ async fn one_that_ignores_discovery_costs_three_seconds() {
     let started = Instant::now();
     assert_eq!(version(&in_process(&server)).await, Ok(LEGACY));
     assert_eq!(version(&in_process(&server).version(MODERN)).await, Err(Error::Version(Vec::new())));
-    assert_eq!(started.elapsed(), 6 * SECOND);
+    assert_eq!(started.elapsed().as_secs(), 6);
     assert!(server.heard("notifications/cancelled").is_empty());
 }
 
@@ -69,6 +69,37 @@ async fn a_modern_server_that_starts_slowly_is_still_found() {
     let connectors =
         [stdio(&slow()).await, http(&slow()).await, stdio(&has_both_eras()).await, http(&has_both_eras()).await];
     assert_eq!(futures::future::join_all(connectors.iter().map(version)).await, vec![Ok(MODERN); 4]);
+}
+
+#[tokio::test]
+async fn a_child_that_takes_seconds_to_start_is_started_once_and_is_not_tied_to_the_legacy_era() {
+    let of_both_eras = || Scripted::legacy().on("server/discover", |heard| Scripted::modern().usual(heard));
+    let starts = [(of_both_eras(), 3.5, MODERN), (Scripted::modern(), 6.5, MODERN), (Scripted::legacy(), 3.5, LEGACY)];
+    let check = async |(server, seconds, era): (Scripted, f64, ProtocolVersion)| {
+        assert_eq!(version(&Connector::shell(format!("sleep {seconds}; {}", server.command().await))).await, Ok(era));
+        assert_eq!(["server/discover", "initialize"].map(|it| server.heard(it).len()), [1, era.is_legacy().into()]);
+    };
+    futures::future::join_all(starts.map(check)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_passing_failure_of_discovery_does_not_make_a_server_a_legacy_one() {
+    for (failures, era) in [(1, MODERN), (2, MODERN), (usize::MAX, LEGACY)] {
+        let server = Scripted::legacy().on("server/discover", move |heard| {
+            if heard.earlier < failures { status(503, &[], "") } else { Scripted::modern().usual(heard) }
+        });
+        assert_eq!(version(&in_process(&server)).await, Ok(era));
+        assert_eq!(server.heard("initialize").is_empty(), failures == 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_prefers_the_legacy_era_discovers_only_a_server_that_lacks_it() {
+    let silent = Scripted::modern().on("initialize", |_| vec![Step::Hang]);
+    for (server, era) in [(Scripted::legacy(), LEGACY), (Scripted::modern(), MODERN), (silent, MODERN)] {
+        assert_eq!(version(&in_process(&server).preferring(LEGACY)).await, Ok(era));
+        assert_eq!(server.heard("server/discover").is_empty(), era.is_legacy());
+    }
 }
 
 #[tokio::test]

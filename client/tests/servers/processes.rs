@@ -81,3 +81,20 @@ async fn a_child_that_fills_its_standard_error_is_not_held_up() {
     let server = Scripted::modern().command().await;
     assert_done(call(&Connector::shell(format!("head -c 3000000 /dev/zero >&2; {server}")).timeout(None)).await);
 }
+
+#[tokio::test]
+async fn a_request_that_is_dropped_while_the_child_reads_nothing_is_not_kept_for_it() {
+    let (server, folder) = (Scripted::modern(), tempfile::tempdir().unwrap());
+    let go = folder.path().join("go");
+    let line = format!("until [ -e '{}' ]; do sleep 0.05; done; {}", go.display(), server.command().await);
+    let client = Connector::shell(line).version(MODERN).unassisted().connect().await.unwrap();
+    let large = json!({"text": "x".repeat(1 << 20)});
+    for nth in 0..5 {
+        let (client, canceller) = client.cancellable();
+        assert!(futures::poll!(Box::pin(client.call("t", &large))).is_pending());
+        assert_eq!(canceller.has_sent(), nth == 0);
+    }
+    std::fs::write(go, "").unwrap();
+    assert_done(client.call("t", json!({})).await);
+    assert_eq!(server.heard("tools/call").len(), 2);
+}

@@ -43,6 +43,70 @@ async fn a_server_that_forgets_every_session_is_not_asked_for_ever() {
     assert_eq!(server.heard("tools/list").len(), 2);
 }
 
+/// Refuses whatever comes in its first session, or in any, in this way.
+fn refusing(in_every_session: bool, refusal: fn(&Heard) -> Vec<Step>) -> Scripted {
+    ["tools/list", "tools/call", "ping"].into_iter().fold(Scripted::legacy(), |server, method| {
+        server.on(method, move |heard| match in_every_session || heard.header("mcp-session-id") == Some("s0") {
+            true => refusal(heard),
+            false => Scripted::legacy().usual(heard),
+        })
+    })
+}
+
+fn own_error(heard: &Heard, code: u16) -> Vec<Step> {
+    status(code, &[], json!({"jsonrpc": "2.0", "id": heard.id(), "error": {"code": -32000, "message": "No session"}}))
+}
+
+#[tokio::test]
+async fn a_lost_session_is_noticed_however_the_server_says_so_and_only_a_4xx_shows_that_a_call_has_not_run() {
+    let refusals: [(fn(&Heard) -> _, _); 6] = [
+        (|_| status(401, &[], "Unauthorized"), true),
+        (|_| status(400, &[], "Bad Request"), true),
+        (|_| status(410, &[], ""), true),
+        (|heard| own_error(heard, 400), true),
+        (|heard| own_error(heard, 200), false),
+        (|_| status(500, &[], ""), false),
+    ];
+    for (refusal, has_not_run) in refusals {
+        let server = refusing(false, refusal);
+        let client = in_process(&server).connect().await.unwrap();
+        assert_eq!(client.call("t", json!({})).await.err() == Some(Error::SessionEnded), has_not_run);
+        assert_done(client.call("t", json!({})).await);
+        assert_eq!(server.heard("tools/call").len(), 2);
+        assert!(in_process(&refusing(false, refusal)).connect().await.unwrap().list_tools().await.is_ok());
+    }
+}
+
+#[tokio::test]
+async fn a_session_is_kept_after_an_error_that_is_not_about_it() {
+    for server in [
+        refusing(true, |heard| own_error(heard, 400)),
+        Scripted::legacy().on("tools/call", |heard| own_error(heard, 400)),
+    ] {
+        let client = in_process(&server).connect().await.unwrap();
+        assert_eq!(client.call("t", json!({})).await.unwrap().error_code(), Some(-32000));
+        assert_eq!((client.session_id().as_deref(), server.heard("tools/call").len()), (Some("s0"), 1));
+    }
+}
+
+#[tokio::test]
+async fn each_client_sends_back_its_own_cookies_beside_those_that_it_was_given() {
+    let server = Scripted::legacy().on("initialize", |heard| {
+        let mut steps = Scripted::legacy().usual(heard);
+        let Step::Head(_, headers) = &mut steps[0] else { unreachable!() };
+        headers.extend(
+            [format!("route={}; Path=/", heard.earlier), "old=1; Max-Age=0".into()].map(|it| ("set-cookie", it)),
+        );
+        steps
+    });
+    let connector = http(&server).await.header(http::header::COOKIE, "own=1".parse().unwrap());
+    for client in [connector.connect().await.unwrap(), connector.connect().await.unwrap()] {
+        assert_done(client.call("t", json!({})).await);
+    }
+    let calls = server.heard("tools/call");
+    assert_eq!([0, 1].map(|nth| calls[nth].header("cookie").unwrap()), ["own=1; route=0", "own=1; route=1"]);
+}
+
 /// Closes a call's stream after an event with an id, and answers each GET that resumes it as `resumed` says.
 fn polled(server: Scripted, resumed: fn(&str) -> Vec<Step>) -> Scripted {
     server

@@ -3,7 +3,7 @@
 use askama::Template;
 use http::StatusCode;
 use mrtr_engine::{
-    __private::{in_words, may_it_run},
+    __private::{THE_CALLER, in_words, may_it_run, votes_for},
     oversight::{CallOutcome, CallState, Count, Review, ReviewError, ReviewGroup, ReviewState, Vote},
 };
 
@@ -59,7 +59,12 @@ impl ReviewPage<'_> {
     }
 
     fn can_vote(&self) -> bool {
-        self.review.state() == ReviewState::Open && !is_own(self.review, self.visit)
+        self.review.state() == ReviewState::Open && !is_for_others(self.review, self.visit)
+    }
+
+    /// Whether one person decides, about their own agent's call.
+    fn is_alone(&self) -> bool {
+        self.visit.settings.is_for_one_person || self.review.groups().iter().all(|group| group.name() == THE_CALLER)
     }
 
     /// Whether the field that a refused text came from is still on the page.
@@ -142,6 +147,10 @@ fn has_voted(review: &Review, visit: &Visit<'_>) -> bool {
 
 fn is_own(review: &Review, visit: &Visit<'_>) -> bool {
     visit.visitor.is_person(review.caller().user())
+}
+
+fn is_for_others(review: &Review, visit: &Visit<'_>) -> bool {
+    !review.groups().iter().any(|group| votes_for(visit.visitor, group.name(), review.caller().user()))
 }
 
 fn time_left(review: &Review, visit: &Visit<'_>) -> String {

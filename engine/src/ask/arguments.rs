@@ -50,12 +50,16 @@ fn each(object: &RawJson) -> Vec<String> {
     object.members().iter().map(show).collect()
 }
 
+/// Each argument's name, and the whole of it on one line.
+pub(super) fn inline(object: &RawJson) -> Vec<(String, String)> {
+    let show = |(key, value): (String, RawJson)| (key.clone(), format!("{}: {}", text(&key), on_one_line(&value)));
+    object.members().iter().map(show).collect()
+}
+
 /// As JSON, with each number as it was written, and no escape that is not needed.
 fn on_one_line(value: &RawJson) -> String {
     if value.is_object() {
-        let members = value.members();
-        let mut members: Vec<_> =
-            members.iter().map(|(key, value)| format!("{}: {}", text(&key), on_one_line(&value))).collect();
+        let mut members: Vec<_> = inline(value).into_iter().map(|(_, member)| member).collect();
         members.sort();
         format!("{{{}}}", members.join(", "))
     } else if value.is_array() {

@@ -7,6 +7,7 @@ mod confirm;
 mod confirmation;
 mod confirmed;
 mod elicit;
+mod headline;
 mod outcome;
 mod question;
 mod request;
@@ -19,9 +20,10 @@ pub use self::{
     confirmation::{Confirmation, DOUBT, Remembering, chose_no, chose_yes, doubt, doubt_name},
     confirmed::Confirmed,
     elicit::{Elicit, Source},
+    headline::with_headline,
     outcome::Outcome,
     question::{Question, QuestionKind},
     request::{InputRequest, InputRequests},
-    reviewers::Reviewers,
+    reviewers::{Reviewers, THE_CALLER, votes_for},
     sampling::{Sampled, Sampling},
 };

@@ -1,3 +1,13 @@
+use crate::principal::Principal;
+
+/// The name that stands for the calling user among a review's groups. Nobody is in it by their credentials.
+pub const THE_CALLER: &str = "the caller";
+
+/// Whether `person` votes for a group in the review of this user's call.
+pub fn votes_for(person: &Principal, group: &str, caller: &str) -> bool {
+    if person.is_person(caller) { group == THE_CALLER } else { group != THE_CALLER && person.is_in_group(group) }
+}
+
 /// Who decides a [review](crate::Elicit::reviewed_by): members of one or more groups, in the caller's tenant, and never
 /// the calling user.
 ///
@@ -39,11 +49,20 @@ impl Reviewers {
         Self { answer_for_caller: true, ..self }
     }
 
+    /// The calling user alone, for a proxy whose agents cannot sign in to its console. No promise.
+    #[doc(hidden)]
+    pub fn the_caller() -> Self {
+        Self { groups: vec![(THE_CALLER.into(), 1)], answer_for_caller: true }
+    }
+
     /// The same reviewers, with each group named once.
     pub(super) fn checked(self) -> Result<Self, &'static str> {
         let mut groups: Vec<(String, u32)> = Vec::new();
         for (group, quorum) in self.groups {
             match groups.iter_mut().find(|(earlier, _)| *earlier == group) {
+                _ if group == THE_CALLER && !self.answer_for_caller => {
+                    return Err("the name of its reviewers' group is reserved");
+                }
                 _ if quorum == 0 => return Err("its quorum is 0, so nobody would have to approve"),
                 _ if group.trim().is_empty() => return Err("the name of its reviewers' group is empty"),
                 Some((_, earlier)) => *earlier = earlier.saturating_add(quorum),

@@ -5,11 +5,13 @@
 //! |---|---|
 //! | This one | A first request, which may be a repeat |
 //! | `retry.rs` | A request with a handle |
+//! | `follower.rs` | Such a request, once it has answered a round that is running |
 //! | `task/` | A request that has reached a task |
 //! | `event.rs` | The delivery of an event |
 //! | `waker.rs` | The calls that nobody asks about |
 
 pub mod event;
+mod follower;
 mod retry;
 mod task;
 pub mod waker;
@@ -52,6 +54,8 @@ pub enum Reached {
         ran: Ran,
         /// How long each question waits, if that is not its item's time to live.
         within: Option<Duration>,
+        /// Whether a running round has asked, which may go on without an answer.
+        is_in_place: bool,
     },
     Task(Box<Poll>),
 }

@@ -47,7 +47,7 @@ pub trait Toolbox: Send + Sync + 'static {
 
     /// The code for a round that no client asks for, with the credentials that the task has stored. `None` if its
     /// caller could not use the tool now.
-    fn code_without_client(self: Arc<Self>, task: &Log) -> Option<Code>;
+    fn code_without_client(self: Arc<Self>, task: &Log) -> BoxFuture<'_, Option<Code>>;
 
     /// The code of a call's undos, which run whatever its caller may do by now.
     fn undos(self: Arc<Self>, call: &Log) -> Option<UndoProgram>;
@@ -80,9 +80,8 @@ pub async fn wake(server: &Arc<dyn Toolbox>, mut driver: Driver) -> bool {
         let Some(undos) = driver.call.log.as_ref().and_then(|log| server.clone().undos(log)) else { return false };
         return undo::start(driver, undos).await;
     }
-    let Some(code) = driver.call.log.as_ref().and_then(|log| server.clone().code_without_client(log)) else {
-        return false;
-    };
+    let Some(log) = &driver.call.log else { return false };
+    let Some(code) = server.clone().code_without_client(log).await else { return false };
     driver.actor = Actor::Client(code.job.clone());
     let report = runner::go_on(driver.into(), &code, None, deadline()).await;
     matches!(report, Report::Decided(driver, Ok(_)) if driver.has_opened_a_round)
@@ -176,17 +175,24 @@ impl Waker {
         let found = hits.iter().filter_map(|hit| Driver::of_hit(env, hit, Actor::Nobody));
         let due =
             found.inspect(Driver::deliver_what_is_due).filter(|it| !self.resting.contains_key(&*it.key) && is_due(it));
-        let waking: Vec<_> =
-            due.map(|driver| async move { (driver.key.to_string(), wake(server, driver).await) }).collect();
+        let waking: Vec<_> = due
+            .map(|driver| async move { (driver.key.to_string(), rest_of(&driver), wake(server, driver).await) })
+            .collect();
         let (mut waking, mut woken) = (stream::iter(waking).buffer_unordered(AT_ONCE), 0);
-        while let Some((key, is_woken)) = waking.next().await {
+        while let Some((key, rest, is_woken)) = waking.next().await {
             match is_woken {
                 true => woken += 1,
-                false => _ = self.resting.insert(key, Instant::now() + env.timing.lease.max(TICK)),
+                false => _ = self.resting.insert(key, Instant::now() + rest),
             }
         }
         woken
     }
+}
+
+/// How long to leave a call that cannot be woken. The cause is more likely to pass soon if the call has just changed.
+fn rest_of(driver: &Driver) -> Duration {
+    let unchanged_for = Duration::from_millis(driver.now_ms().saturating_sub(driver.summary().updated_ms));
+    (unchanged_for / 4).min(driver.env.timing.lease).max(TICK / 2)
 }
 
 /// Forgets some of the oldest ended calls, if there are more than are kept. Those that began within the time to live

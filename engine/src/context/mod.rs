@@ -1,5 +1,6 @@
 //! What handlers and resolvers hold: a way to their round, their request and their server.
 
+mod proxy;
 mod reading;
 mod retries;
 mod steps;
@@ -19,8 +20,8 @@ use crate::{
     json::RawJson,
     log::format::Change,
     principal::Principal,
-    protocol::{Capability, LOG, LogLevel, PROGRESS, ProtocolVersion},
-    request::Request,
+    protocol::{Capability, LogLevel, PROGRESS, ProtocolVersion},
+    request::{Request, progress_in},
     runner::{Round, undo::Undoing},
 };
 
@@ -223,20 +224,15 @@ impl Context {
     /// Progress gets the client's own token, and counts as if [reported](Self::report_progress). A log message must
     /// pass the client's level; a legacy client that has set none gets all.
     pub async fn relay(&self, method: &str, params: Option<RawJson>) {
-        let (request, params) = (&self.request, RawJson::from(params));
-        match method {
-            PROGRESS => {
-                let members = params.members();
-                let number = |key| members.text(key)?.parse().ok();
-                let (Some(progress), total) = (number("progress"), number("total")) else { return };
-                if let Some(round) = self.round.as_ref().filter(|round| round.is_task()) {
-                    round.note_progress(progress, total, members.string("message").as_deref());
-                }
-                request.relay_progress(progress, total, &params).await;
-            }
-            LOG if request.log_level.is_none() && !request.version.is_legacy() => {}
-            LOG if !LogLevel::admits(request.log_level, &params) => {}
-            _ => request.notify(method, params).await,
+        let params = RawJson::from(params);
+        if let Some(round) = self.round.as_ref().filter(|round| round.is_task() && method == PROGRESS)
+            && let Some((progress, total)) = progress_in(&params)
+        {
+            round.note_progress(progress, total, params.members().string("message").as_deref());
+        }
+        match self.round_past_its_request() {
+            Some(round) => self.host.hub().relay(round.address.key(), method, &params).await,
+            None => self.request.relay(method, params).await,
         }
     }
 }

@@ -31,6 +31,10 @@ pub type Upgrade = for<'a> fn(&'a Arc<Environment>, Address) -> BoxFuture<'a, Re
 pub struct Environment {
     /// The server's name, to which everything stored is bound.
     pub name: String,
+    /// Whether it is `mrtr proxy`.
+    pub is_proxy: bool,
+    /// The URL of the console in which a proxy's callers confirm their own calls.
+    pub console: Option<String>,
     pub timing: Timing,
     pub limits: Limits,
     pub admission: Arc<Admission>,
@@ -48,6 +52,8 @@ pub struct Environment {
     /// are filed under the call's key.
     pub running_tasks: Registry<()>,
     pub waiters: super::Waiters,
+    /// The tasks for which this replica is asking the upstream for their tools.
+    pub renewals: Registry<()>,
     /// The receivers to which this replica is taking, or is about to take, what a call owes them.
     pub deliveries: Registry<ReceiverId>,
     pub upgrade: Upgrade,
@@ -65,6 +71,8 @@ pub struct Job {
     pub client: Client,
     /// Whether the job is for a round after the first.
     pub is_resuming: bool,
+    /// Whether its tool is only as the proxy remembers it, and so cannot run.
+    pub is_provisional: bool,
     /// Cancelled once the client has cancelled or left.
     pub client_gone: CancellationToken,
     /// Present if the request seems to name a parent for the round's span.

@@ -16,7 +16,8 @@ impl Driver {
     pub(super) async fn follow_up(&mut self, sent: &Sent) {
         let has = |test: fn(&Happened) -> bool| sent.happened.iter().any(test);
         let starts_a_round = has(|it| matches!(it, Happened::RoundStarted | Happened::TakenOver));
-        self.has_opened_a_round |= starts_a_round || has(|it| *it == Happened::InDoubt);
+        let answers_in_place = sent.is_awaited && has(|it| matches!(it, Happened::Answered { .. }));
+        self.has_opened_a_round |= starts_a_round || answers_in_place || has(|it| *it == Happened::InDoubt);
         self.report(|reporter| sent.happened.iter().for_each(|happened| self.tell(reporter, sent, happened)));
         self.has_reported_end |= has(|it| matches!(it, Happened::Ended(_) | Happened::EndedLate(_)));
 
@@ -33,6 +34,9 @@ impl Driver {
         let signal = match is_running {
             true if is_by_operator || has(|it| *it == Happened::Cancelled) => Signal::Cancel(self.key.to_string()),
             false if is_by_operator || (sent.was_task && !sent.happened.is_empty()) => {
+                Signal::Wake(self.key.to_string())
+            }
+            _ if sent.is_awaited || (sent.was_task && has(|it| matches!(it, Happened::Asked { .. }))) => {
                 Signal::Wake(self.key.to_string())
             }
             _ => return,

@@ -49,7 +49,7 @@ pub struct Driver {
     pub actor: Actor,
     /// The id that it writes under. A runner keeps that of its claim.
     pub attempt: Attempt,
-    /// Whether it has claimed a round, taken one over or raised a doubt.
+    /// Whether it has claimed a round, taken one over, answered one in place or raised a doubt.
     pub has_opened_a_round: bool,
     pub has_seen_identical_calls: bool,
     pub identical_tasks_seen: u64,
@@ -176,7 +176,8 @@ impl Driver {
             limits: &self.env.limits,
             lease_ms: self.env.timing.lease_ms(),
             code: job.map(|job| &*job.subject.terms),
-            no_room,
+            no_room: no_room.or(job.filter(|job| job.is_provisional).map(|_| NoRoom::Upstream)),
+            is_proxy: self.env.is_proxy,
             rule: self.rule.as_deref(),
             runs_here: self.runs_here(),
             client_is_legacy: client.is_some_and(|client| client.version.is_legacy()),

@@ -130,7 +130,9 @@ impl Driver {
             let first = tail.entries().first().filter(|_| *tail.version() == self.version);
             match first.map(|entry| Entry::decode(entry)).transpose()?.and_then(|(_, entry)| entry) {
                 Some(Entry::Event(CallEvent::Ended(end))) => return Ok(Some(Closed::Ended(end.into()))),
-                Some(Entry::Event(CallEvent::Suspended { requests, .. })) if !task.is_at_doubt => {
+                Some(Entry::Event(
+                    CallEvent::Suspended { requests, .. } | CallEvent::AskedInPlace { requests, .. },
+                )) if !task.is_at_doubt => {
                     return Ok(Some(Closed::Suspended { requests: requests.into(), branch: None }));
                 }
                 _ => _ = self.read(Part::Whole, deadline()).await?,

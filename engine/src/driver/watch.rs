@@ -57,7 +57,7 @@ impl Driver {
     /// A text that differs between any two states to which a waiter would react differently.
     fn signature(&self, heeds_lease: bool) -> String {
         let (summary, state) = (self.summary(), &self.summary().state);
-        let name = name_of_round(&self.key, state.stage, state.round);
+        let name = name_of_round(&self.key, state.stage, state.round) + if state.is_asking { " asks" } else { "" };
         match summary.task() {
             // A running round may append continuously.
             Some(task) => {

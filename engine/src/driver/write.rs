@@ -34,6 +34,8 @@ pub struct Sent {
     pub writer: Option<Writer>,
     pub was_task: bool,
     pub is_by_runner: bool,
+    /// Whether it has added to a round that began with a question in place.
+    pub is_awaited: bool,
     /// Its audit records and notices, and the outboxes that it has leased to this replica for them.
     pub posted: Posted,
     pub leases: Vec<Outbox>,
@@ -101,6 +103,7 @@ impl Driver {
         let (now_ms, epoch, creates) = (self.now_ms(), self.call.read_in, !self.call.is_stored);
         let (writer, was_task) = (self.call.log.as_ref().and_then(Log::writer), self.summary().task().is_some());
         let was_running = self.summary().state.stage == Stage::Running;
+        let was_in_place = self.call.log.as_ref().is_some_and(|log| log.in_place.is_some());
         self.is_stale = true;
         let (mut entries, happened) = Arc::make_mut(&mut self.call).apply(&mut decision, self.attempt, now_ms)?;
         let (posted, leases) = self.post(&happened, writer, &mut entries, now_ms);
@@ -111,6 +114,7 @@ impl Driver {
             writer,
             was_task,
             is_by_runner: matches!(input, Input::Round(..)),
+            is_awaited: was_in_place && !entries.is_empty(),
             posted,
             leases,
         });

@@ -39,7 +39,10 @@ impl Cause {
             }
             Self::Refused { question, answer } => refusal(item, question, answer),
             Self::NoValidAnswer { question, reason } => {
-                format!("The question `{question}` got no valid answer, so {item} stopped: {reason}.")
+                format!("The question{} got no valid answer, so {item} stopped: {reason}.", named(item, question))
+            }
+            Self::ChangedTooOften { .. } if item.is_proxied => {
+                format!("The question kept changing after it was answered, so {item} stopped.")
             }
             Self::ChangedTooOften { question, most, change } => format!(
                 "The question `{question}` changed after it was answered, more often than the {most} times that it \
@@ -54,8 +57,9 @@ impl Cause {
                     false => format!("this client does not support {} on protocol {version}", capability.name()),
                 };
                 format!(
-                    "Cannot go on with {item}: it needs an answer to `{question}`, and {lack}. Trying again will not \
-                     help; tell the user to use a client that has it."
+                    "Cannot go on with {item}: it needs {}, and {lack}. Trying again will not \
+                     help; tell the user to use a client that has it.",
+                    if item.is_proxied { "the user's answer".into() } else { format!("an answer to `{question}`") }
                 )
             }
             Self::Interrupted(Interruption::StoreFailed(trouble)) | Self::QuestionNotStored(trouble) => {
@@ -63,6 +67,10 @@ impl Cause {
             }
             Self::NoRoomToAsk(no_room) => format!("{no_room} So {item} cannot ask its question."),
             Self::Interrupted(why) => format!("{why} while a question was open, so {item} stopped there."),
+            Self::ItemChanged if item.is_proxied => format!(
+                "The upstream server has changed {item} since this call began, so the call stopped. The changed tool \
+                 needs a new approval."
+            ),
             Self::ItemChanged => format!(
                 "The {item} changed while its question was open, so the answer was not used and the call stopped."
             ),
@@ -82,8 +90,8 @@ impl Cause {
                 format!("The audit failed: the server could not record this call, so {item} did not run.")
             }
             Self::AuditFailed(Some(question)) => format!(
-                "The audit failed: the server could not record the answer to `{question}`, so {item} stopped without \
-                 using it."
+                "The audit failed: the server could not record the answer{}, so {item} stopped without using it.",
+                to(item, question)
             ),
             Self::TaskShutDown => format!("This task of {item} stopped because its replica was shutting down."),
             Self::NoRoomForTask(no_room) => format!("{no_room} So {item} was not started."),
@@ -105,7 +113,9 @@ impl Cause {
                     "This call of {item} needs a new confirmation, which this client cannot be asked, so it stopped."
                 )
             }
-            Self::Unaskable { question, why } => format!("The question `{question}` of {item} cannot be asked: {why}."),
+            Self::Unaskable { question, why } => {
+                format!("The question{} of {item} cannot be asked: {why}.", named(item, question))
+            }
             Self::CannotWait { name, why } => {
                 format!("The {item} cannot wait for {}, so it stopped: {why}.", list(std::slice::from_ref(name)))
             }
@@ -144,7 +154,7 @@ impl Cause {
             }
             Self::NoRoom(no_room) => no_room.to_string(),
             Self::AnswerOverLimit { question, excess } => {
-                format!("The answer to `{question}` {excess}. It was not recorded, and a shorter one is needed.")
+                format!("The answer{} {excess}. It was not recorded, and a shorter one is needed.", to(item, question))
             }
             Self::StoreFailed(trouble) => trouble.clone(),
             Self::ClaimUnconfirmed(trouble) => format!("{trouble} The answer may have been recorded."),
@@ -173,35 +183,39 @@ impl Cause {
     }
 }
 
+/// A question's name, to follow a noun. A proxy's names mean nothing to its client.
+fn named(item: &Item, question: &str) -> String {
+    if item.is_proxied { String::new() } else { format!(" `{question}`") }
+}
+
+/// The same, to follow "the answer".
+fn to(item: &Item, question: &str) -> String {
+    if item.is_proxied { String::new() } else { format!(" to `{question}`") }
+}
+
 fn refusal(item: &Item, question: &str, answer: &Answered) -> String {
+    let name = named(item, question);
     match answer {
-        Answered::ChoseNo => format!("The confirmation `{question}` was declined with \"No\", so {item} stopped."),
-        Answered::Cancelled => format!("The client cancelled the question `{question}`, so {item} stopped."),
-        Answered::TimedOut => format!("The question `{question}` timed out with no answer, so {item} stopped."),
+        Answered::ChoseNo => format!("The confirmation{name} was declined with \"No\", so {item} stopped."),
+        Answered::Cancelled => format!("The client cancelled the question{name}, so {item} stopped."),
+        Answered::TimedOut => format!("The question{name} timed out with no answer, so {item} stopped."),
         Answered::ClientError(message) => {
-            format!(
-                "The client failed to ask the question `{question}` ({}), so {item} stopped.",
-                quote_briefly(message)
-            )
+            format!("The client failed to ask the question{name} ({}), so {item} stopped.", quote_briefly(message))
         }
         Answered::PageRefused(reason) => {
-            format!("The web page of the question `{question}` refused it, so {item} stopped.{}", given(reason))
+            format!("The web page of the question{name} refused it, so {item} stopped.{}", given(reason))
         }
         Answered::Rejected { by, reason } => {
-            format!(
-                "The review `{question}` was rejected by {}, so {item} stopped.{}",
-                quote_briefly(by),
-                given(reason)
-            )
+            format!("The review{name} was rejected by {}, so {item} stopped.{}", quote_briefly(by), given(reason))
         }
         Answered::Expired { was_approved: false } => {
-            format!("The review `{question}` expired before it was approved, so {item} stopped.")
+            format!("The review{name} expired before it was approved, so {item} stopped.")
         }
         Answered::Expired { was_approved: true } => {
-            format!("The review `{question}` was approved, and expired before that was used, so {item} stopped.")
+            format!("The review{name} was approved, and expired before that was used, so {item} stopped.")
         }
         _ => format!(
-            "The client declined the question `{question}`, so {item} stopped. Some hosts decline without showing \
+            "The client declined the question{name}, so {item} stopped. Some hosts decline without showing \
              the question to anyone."
         ),
     }
@@ -215,6 +229,7 @@ impl fmt::Display for NoRoom {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::ShuttingDown => write!(f, "This replica is shutting down."),
+            Self::Upstream => write!(f, "The upstream server cannot take the call yet."),
             Self::RunningRounds(limit) => {
                 write!(f, "This replica is at its limit of {limit} running rounds (Limits::running_rounds).")
             }
@@ -253,7 +268,7 @@ impl fmt::Display for Interruption {
             Self::Cancelled => "The call was cancelled",
             Self::ShuttingDown => "The server is shutting down",
             Self::TimedOut => "The question timed out",
-            Self::Ended => "The call has been ended",
+            Self::Ended => "The question is no longer open",
             Self::SessionLost => "The session ended",
             Self::StoreFailed(trouble) => trouble,
         })

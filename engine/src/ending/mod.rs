@@ -204,6 +204,8 @@ pub enum NoRoom {
     LargeCalls(usize),
     ShareOfRounds(usize),
     ShareOfStreams(usize),
+    /// A proxy's upstream has yet to say that it has the call's tool.
+    Upstream,
 }
 
 /// Why a legacy call stops waiting for an answer.
@@ -212,7 +214,7 @@ pub enum Interruption {
     Cancelled,
     ShuttingDown,
     TimedOut,
-    /// Someone else has ended the call, as an operator does.
+    /// The call has ended or gone on without the answer, as when an operator revokes it.
     Ended,
     /// The store no longer has the session, so no answer can come.
     SessionLost,

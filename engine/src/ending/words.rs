@@ -47,10 +47,24 @@ impl Ending {
             Reach::RequestTurnedAway if addressee.has_run_a_round => Reach::RequestCutShort,
             reach => reach,
         };
+        // A proxy's steps are its requests to the upstream, and it does nothing outside them.
+        let is_proxied = addressee.subject.terms.item.is_proxied;
         Some(match (&self.ran, reach) {
+            (Ran::Steps { .. }, _) if is_proxied && self.ran.is_known() => {
+                "The upstream server has had the call, and what it did for that stands.".into()
+            }
+            (Ran::Steps { .. }, _) if is_proxied => {
+                format!("Its outcome is unknown: it may or may not have taken effect. {}", addressee.check_first())
+            }
+            (Ran::Nothing, Reach::CallEnded)
+                if is_proxied && matches!(self.cause, Cause::Denied(_) | Cause::Refused { .. }) =>
+            {
+                return None;
+            }
+            (Ran::Nothing, Reach::CallEnded) if is_proxied => "It was not run.".into(),
             (Ran::Steps { .. }, _) => self.ran.steps_at_its_end().join(" "),
             (Ran::AtLeast(recorded), _) => {
-                let mut sentences = recorded.steps_at_its_end();
+                let mut sentences = if is_proxied { Vec::new() } else { recorded.steps_at_its_end() };
                 sentences.push(
                     "The server's store may have lost part of this call's record, so its outcome is unknown: it may \
                      or may not have taken effect."
@@ -79,6 +93,7 @@ impl Ending {
             (Ran::Nothing, _) if addressee.is_resuming && addressee.can_be_adopted() => {
                 "This request ran no step.".into()
             }
+            (Ran::Nothing, _) if is_proxied => "It has not run.".into(),
             (Ran::Nothing, _) => "No step has run.".into(),
             (Ran::Unknown, Reach::RequestTurnedAway) => {
                 "This request ran nothing, and cannot tell what earlier ones did.".into()

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use mrtr_store::{Bus, Subscription};
 use tokio::{
-    sync::Notify,
+    sync::{Notify, mpsc},
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     admission::Admission,
-    json::Hasher,
+    json::{Hasher, RawJson},
     log::{
         self,
         format::{self, Attempt, Change, Signal},
@@ -27,6 +27,12 @@ const RESUBSCRIBE: (Duration, Duration) = (Duration::from_millis(20), Duration::
 /// The bus is best-effort, so it may hold up a request only this long.
 const PUBLISH_WITHIN: Duration = Duration::from_secs(2);
 
+/// A notification that is larger than this stays on its replica, since Postgres limits a message's size.
+const LONGEST_RELAYED: usize = 4 << 10;
+
+/// A method and its parameters.
+pub type Notification = (String, RawJson);
+
 pub struct Hub {
     bus: Arc<dyn Bus>,
     channel: String,
@@ -36,6 +42,8 @@ pub struct Hub {
     watches: Registry<Arc<Notify>>,
     cancellations: Registry<CancellationToken>,
     pub listeners: Listeners,
+    /// By their calls' keys, the requests that have answered running rounds.
+    pub followers: Registry<mpsc::Sender<Notification>>,
 }
 
 /// Hears when a log has, or may have, changed.
@@ -66,6 +74,7 @@ impl Hub {
             watches: Registry::default(),
             cancellations: Registry::default(),
             listeners: Listeners::new(admission),
+            followers: Registry::default(),
         })
     }
 
@@ -90,6 +99,13 @@ impl Hub {
         retry(Instant::now() + PUBLISH_WITHIN, || self.bus.publish(&self.channel, message.clone())).await.ok();
     }
 
+    /// Sends a running round's notification to the request that follows it, which is usually on this replica.
+    pub async fn relay(&self, key: String, method: &str, params: &RawJson) {
+        let is_here = self.followers.find(&key, |_| Some(())).is_some();
+        let signal = Signal::Relayed { key, method: method.into(), params: params.text().into() };
+        if is_here || params.text().len() > LONGEST_RELAYED { self.deliver(&signal) } else { self.send(signal).await }
+    }
+
     /// Delivers a signal on this replica alone.
     pub fn deliver(&self, signal: &Signal) {
         match signal {
@@ -99,6 +115,9 @@ impl Hub {
             Signal::Subscription { connection, uri, subscribed } => {
                 self.listeners.set_subscription(connection, uri, *subscribed);
             }
+            Signal::Relayed { key, method, params } => self.followers.visit(Some(key), |follower| {
+                _ = params.parse().map(|params| follower.try_send((method.clone(), params)).is_ok());
+            }),
         }
     }
 

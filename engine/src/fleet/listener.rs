@@ -3,13 +3,13 @@
 use std::{
     collections::{BTreeSet, VecDeque},
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
 };
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::registry::{Registration, Registry};
@@ -19,11 +19,17 @@ use crate::{
     json::{Hasher, RawJson},
     log::{self, format::Change},
     principal::Principal,
-    protocol::{LOG, LogLevel},
+    protocol::{LOG, LogLevel, ProtocolVersion},
 };
 
 /// The changes that a listener wants.
 pub type Filter = BTreeSet<Change>;
+
+/// Picks listeners by their clients' versions and relayable capabilities.
+pub type Picking = dyn Fn(ProtocolVersion, &Arc<str>) -> bool + Send + Sync;
+
+/// An audience or everyone, and which of their listeners.
+pub type Among<'a> = (Option<String>, Option<&'a Picking>);
 
 /// How many of an upstream's notifications a listener holds.
 const MOST_RELAYED: usize = 64;
@@ -41,6 +47,14 @@ pub enum News {
     },
 }
 
+/// An upstream's request that belongs to no call, and where its result or the client's error goes.
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct SessionQuestion {
+    pub request: RawJson,
+    pub answer: oneshot::Sender<Result<RawJson, String>>,
+}
+
 /// A change that is already waiting is not queued again, so a slow listener holds no more than its
 /// filter, and whoever announces never waits for it.
 #[derive(Debug)]
@@ -54,6 +68,10 @@ struct Listener {
     /// The log level of the listener's legacy session.
     log_level: Mutex<Option<LogLevel>>,
     ready: Notify,
+    /// Behind a proxy that has several clients, its own client's version and relayable capabilities.
+    client: OnceLock<(ProtocolVersion, Arc<str>)>,
+    /// Present once its legacy session can be asked on it.
+    questions: Mutex<Option<mpsc::Sender<SessionQuestion>>>,
 }
 
 impl Listener {
@@ -138,6 +156,17 @@ impl Listening {
         }
     }
 
+    pub(crate) fn set_client(&self, version: ProtocolVersion, capabilities: Arc<str>) {
+        self.listener.client.get_or_init(|| (version, capabilities));
+    }
+
+    /// The questions for its legacy session, from now on.
+    pub fn questions(&self) -> mpsc::Receiver<SessionQuestion> {
+        let (sender, questions) = mpsc::channel(1);
+        *self.listener.questions.lock() = Some(sender);
+        questions
+    }
+
     pub fn set_log_level(&self, level: Option<LogLevel>) {
         *self.listener.log_level.lock() = level;
     }
@@ -178,6 +207,11 @@ pub fn audience(principal: Option<&Principal>, connection: Option<&str>) -> Opti
     Some(log::printable(&digest))
 }
 
+/// The key that is woken when a client of this principal says that its roots have changed.
+pub fn roots_key(caller: &Principal) -> String {
+    format!("roots {}", audience(Some(caller), None).unwrap_or_default())
+}
+
 /// A replica's listeners, by audience.
 pub struct Listeners {
     admission: Arc<Admission>,
@@ -206,6 +240,8 @@ impl Listeners {
             relayed: Mutex::default(),
             log_level: Mutex::default(),
             ready: Notify::new(),
+            questions: Mutex::default(),
+            client: OnceLock::new(),
         });
         let registration = self.all.register(audience, listener.clone());
         Ok(Listening {
@@ -220,7 +256,15 @@ impl Listeners {
         self.all.visit(audience, |listener| listener.offer(change));
     }
 
-    pub(crate) fn relay(&self, audience: Option<&str>, method: &str, params: RawJson) {
+    fn visit(&self, (audience, picks): Among<'_>, mut visit: impl FnMut(&Listener)) {
+        self.all.visit(audience.as_deref(), |listener| {
+            if picks.zip(listener.client.get()).is_none_or(|(picks, (version, can))| picks(*version, can)) {
+                visit(listener);
+            }
+        });
+    }
+
+    pub(crate) fn relay(&self, among: Among<'_>, method: &str, params: RawJson) {
         let change = match method {
             "notifications/tools/list_changed" => Some(Change::Tools),
             "notifications/prompts/list_changed" => Some(Change::Prompts),
@@ -231,18 +275,29 @@ impl Listeners {
             _ => None,
         };
         let news = News::Relayed { method: method.into(), params, is_a_change: change.is_some() };
-        self.all.visit(audience, |listener| listener.relay(&news, change.as_ref()));
+        self.visit(among, |listener| listener.relay(&news, change.as_ref()));
     }
 
-    pub(crate) fn any(&self, audience: Option<&str>) -> bool {
+    /// The session's newest stream gets it.
+    pub(crate) fn ask(&self, session: &str, request: &RawJson) -> Option<oneshot::Receiver<Result<RawJson, String>>> {
+        let ((answer, answered), mut newest) = (oneshot::channel(), None);
+        self.all.visit(None, |listener| {
+            if listener.connection.as_deref() == Some(session) {
+                newest = listener.questions.lock().clone();
+            }
+        });
+        newest?.try_send(SessionQuestion { request: request.clone(), answer }).ok().map(|()| answered)
+    }
+
+    pub(crate) fn any(&self, among: Among<'_>) -> bool {
         let mut is_found = false;
-        self.all.visit(audience, |_| is_found = true);
+        self.visit(among, |_| is_found = true);
         is_found
     }
 
-    pub(crate) fn resources(&self, audience: Option<&str>) -> BTreeSet<String> {
+    pub(crate) fn resources(&self, among: Among<'_>) -> BTreeSet<String> {
         let mut all = BTreeSet::new();
-        self.all.visit(audience, |listener| all.extend(resources_in(&listener.filter.lock())));
+        self.visit(among, |listener| all.extend(resources_in(&listener.filter.lock())));
         all
     }
 

@@ -90,7 +90,7 @@ impl fmt::Debug for Draft {
 impl Draft {
     pub fn new(kind: ItemKind, name: String, handler: Function<Returned>) -> Self {
         Self {
-            item: Item { kind, listing: json!({"name": name}), name },
+            item: Item { kind, listing: json!({"name": name}), name, is_proxied: false },
             definition: None,
             handler,
             resolvers: Vec::new(),

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use super::format::{Answered, Epoch, Open, OpenKind, ReviewTerms, Unreadable, Vote};
 use crate::{
-    ask::DOUBT,
+    ask::{DOUBT, THE_CALLER},
     json::{Digest, Hasher},
 };
 
@@ -249,11 +249,12 @@ impl Reviews {
         self.0.iter_mut().find(|review| review.terms.number == number && review.is_live()).ok_or(Unreadable::Order)
     }
 
-    /// Applies a vote. `caller` is the user who made the call, and who may not vote on it.
+    /// Applies a vote. `caller` is the user who made the call, and who may vote only if the review is for them.
     pub(super) fn vote(&mut self, number: u64, vote: Vote, caller: &str) -> Result<&Review, Unreadable> {
         let review = self.live_mut(number)?;
         let rejects = vote.rejects;
-        if vote.user == caller || !review.takes_vote(|user| user == vote.user, rejects) {
+        let is_for_caller = review.groups().any(|(name, ..)| name == THE_CALLER);
+        if (vote.user == caller && !is_for_caller) || !review.takes_vote(|user| user == vote.user, rejects) {
             return Err(Unreadable::Order);
         }
         review.take(vote);

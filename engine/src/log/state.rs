@@ -13,6 +13,9 @@
 //! it waits, and `Cancelled`, after which no round starts. A task that waits for [reviews](super::review) gets its
 //! answers from `Voted` and `Expired`, and one that [waits](super::waits) goes on after `WaitOver` or `Delivered`.
 //!
+//! A running round can ask *in place*: `AskedInPlace` gives it a reply as `Suspended` would, and its writer goes on in
+//! the next round, which is never claimed. Anyone may add the first `Answered`.
+//!
 //! A call that is done can still owe [undos](super::undo).
 //!
 //! The first round has number 0, and the handle for round `n` is given out when round `n - 1` suspends.
@@ -22,8 +25,8 @@ use std::sync::Arc;
 use super::{
     RoundId,
     format::{
-        Attempt, CallEvent, CallOutcome, Caller, End, Entry, Epoch, Header, Intervention, Note, Open, OpenKind,
-        ReviewState, ReviewSummary, TaskHeader, Unreadable,
+        Answered, Attempt, CallEvent, CallOutcome, Caller, End, Entry, Epoch, Header, Intervention, Note, Open,
+        OpenKind, ReviewState, ReviewSummary, TaskHeader, Unreadable,
     },
     review::{Decision, Review, Reviews},
     task::TaskState,
@@ -53,10 +56,12 @@ pub struct Log {
     pub cut_short: Option<Writer>,
     pub late_outcome: Option<CallOutcome>,
     pub undos: Undos,
+    /// Present if the running round began with a question that its writer asked in place.
+    pub in_place: Option<Box<InPlace>>,
     /// Every attempt that has been a round's writer.
     writers: Vec<Attempt>,
-    /// For each closed round, the attempt that closed it and its reply.
-    replies: Vec<(Attempt, Closed)>,
+    /// For each closed round, its reply, and the attempt that closed it unless that went on.
+    replies: Vec<(Option<Attempt>, Closed)>,
     phase: Phase,
 }
 
@@ -65,6 +70,13 @@ enum Phase {
     Running(Writer),
     Waiting(Vec<Open>),
     Done,
+}
+
+#[derive(Clone, Debug)]
+pub struct InPlace {
+    /// Absent if the question has been withdrawn.
+    pub question: Option<Open>,
+    pub answer: Option<Answered>,
 }
 
 /// The one attempt that may write a running round.
@@ -141,6 +153,7 @@ impl Log {
             cut_short: None,
             late_outcome: None,
             undos: Undos::default(),
+            in_place: None,
             writers: vec![attempt],
             replies: Vec::new(),
             phase: Phase::Running(Writer::new(attempt, false, 0)),
@@ -168,6 +181,10 @@ impl Log {
             (Phase::Waiting(open), Some(task), Entry::Event(CallEvent::Answered { name, answer })) => {
                 task.answer(open, &name, &answer)?;
                 return Ok(Some(CallEvent::Answered { name, answer }.into()));
+            }
+            (Phase::Running(_), _, Entry::Event(CallEvent::Answered { name, answer })) => {
+                let is_open = self.asked_in_place().is_some_and(|question| question.name == name);
+                self.in_place.as_mut().filter(|_| is_open).ok_or(Unreadable::Order)?.answer = Some(answer);
             }
             (Phase::Waiting(_), Some(task), Entry::Event(CallEvent::Voted { review, vote })) => {
                 let caller = &self.header.principal.as_ref().ok_or(Unreadable::Order)?.user;
@@ -231,6 +248,11 @@ impl Log {
                 };
                 return self.suspend(attempt, reply, open);
             }
+            Entry::Event(CallEvent::AskedInPlace { mut open, requests }) if !writer.resumable => {
+                self.replies.push((None, Closed::Suspended { requests: requests.into(), branch: self.branch }));
+                self.in_place = Some(InPlace { question: open.pop(), answer: None }.into());
+                return Ok(Some(CallEvent::AskedInPlace { open, requests: String::new() }.into()));
+            }
             Entry::Event(
                 CallEvent::StepStarted { .. }
                 | CallEvent::StepFinished { .. }
@@ -271,7 +293,7 @@ impl Log {
     }
 
     fn start_writing(&mut self, writer: Writer, entry: Entry) -> Result<Option<Entry>, Unreadable> {
-        self.phase = Phase::Running(writer);
+        (self.phase, self.in_place) = (Phase::Running(writer), None);
         self.writers.push(writer.attempt);
         self.task.as_deref_mut().map_or(Ok(()), TaskState::start_round).map(|()| Some(entry))
     }
@@ -287,8 +309,8 @@ impl Log {
     }
 
     fn close(&mut self, attempt: Attempt, reply: Closed, phase: Phase) {
-        self.replies.push((attempt, reply));
-        self.phase = phase;
+        self.replies.push((Some(attempt), reply));
+        (self.phase, self.in_place) = (phase, None);
     }
 
     /// How the most recently closed round ended.
@@ -301,7 +323,7 @@ impl Log {
     }
 
     pub fn was_closed_by(&self, attempt: Attempt) -> bool {
-        self.replies.iter().any(|(closer, _)| *closer == attempt)
+        self.replies.iter().any(|(closer, _)| *closer == Some(attempt))
     }
 
     /// The writer of the round that is running, or was until it was interrupted.
@@ -314,8 +336,23 @@ impl Log {
         if let Phase::Waiting(open) = &self.phase { open } else { &[] }
     }
 
+    /// The question whose answer a running round awaits.
+    pub fn asked_in_place(&self) -> Option<&Open> {
+        let is_alive = self.writer().is_some_and(|writer| !writer.is_interrupted_for_good);
+        self.in_place.as_ref().filter(|asked| is_alive && asked.answer.is_none())?.question.as_ref()
+    }
+
+    /// The round that closed last, with its reply.
+    pub fn last_closed(&self) -> Option<(RoundId, &Closed)> {
+        let number = self.replies.len().checked_sub(1)?;
+        Some((RoundId { number: number as u32, branch: self.branch_of(number)? }, self.last_reply()?))
+    }
+
     /// The open questions that still wait for the client or for a page.
     pub fn unanswered(&self) -> Vec<Open> {
+        if let Some(question) = self.asked_in_place() {
+            return vec![question.clone()];
+        }
         self.task.as_ref().map_or_else(|| self.open().to_vec(), |task| task.unanswered(self.open()))
     }
 

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{CallRecord, Limit, answers::is_consented, pages_among, repeats};
 use crate::{
+    ask::THE_CALLER,
     ending::{list, undo_report},
     json::{Digest, Hasher},
     log::{
@@ -67,6 +68,7 @@ pub(super) fn summarize(call: &CallRecord, log: &Log) -> LogSummary {
         may_have_run: repeats::may_have_run(log, &call.memory),
         can_be_continued: repeats::can_be_continued(log, &call.memory),
         has_personal_answers: call.memory.has_personal_answers,
+        is_asking: log.asked_in_place().is_some(),
         log_bytes: call.log_bytes as u64,
         task: log.task.as_deref().map(|task| summarize_task(call, log, task, stage).into()),
         undos: summarize_undos(log).map(Box::new),
@@ -108,7 +110,8 @@ fn summarize_task(call: &CallRecord, log: &Log, task: &TaskState, stage: Stage) 
         None => stage == Stage::Waiting && call.can_go_on(&[]),
     };
     let is_waiting = stage == Stage::Waiting && !is_ready && !is_stopping;
-    let awaited = if is_waiting { log.unanswered() } else { Vec::new() };
+    let is_asking = stage == Stage::Running && !is_stopping;
+    let awaited = if is_waiting || is_asking { log.unanswered() } else { Vec::new() };
 
     TaskSummary {
         created_ms: task.created_unix_ms,
@@ -211,6 +214,11 @@ impl Labels {
         label("R", Hasher::new("requests").part(&self.server).json(&tenant.into()).part(user.to_lowercase()))
     }
 
+    /// The group under which the reviews are filed that a user decides as their caller.
+    pub fn group_of(user: &str) -> String {
+        format!("{THE_CALLER} {}", user.to_lowercase())
+    }
+
     /// A call with several reviews is ranked by the last.
     fn of_reviews(&self, call: &Summary) -> BTreeMap<Arc<str>, u64> {
         let (Some(task), Some(owner), mut labels) = (call.task(), &call.owner, BTreeMap::new()) else {
@@ -218,9 +226,13 @@ impl Labels {
         };
         for review in &task.reviews {
             labels.insert(self.requests(call.tenant(), &owner.user), review.opened_ms);
-            labels.extend(review.groups.iter().map(|(group, ..)| match review.state {
-                ReviewState::Open => (self.inbox(call.tenant(), group), review.opened_ms),
-                _ => (self.decided(call.tenant(), group), review.changed_ms),
+            let groups = review
+                .groups
+                .iter()
+                .map(|(group, ..)| if group == THE_CALLER { Self::group_of(&owner.user) } else { group.clone() });
+            labels.extend(groups.map(|group| match review.state {
+                ReviewState::Open => (self.inbox(call.tenant(), &group), review.opened_ms),
+                _ => (self.decided(call.tenant(), &group), review.changed_ms),
             }));
         }
         labels

@@ -38,7 +38,7 @@ use crate::{
         state::Closed,
     },
     principal::Principal,
-    replay::Suspension,
+    replay::{InPlaceQuestion, Suspension},
     subject::Terms,
 };
 
@@ -76,6 +76,8 @@ pub enum Input<'a> {
     Delivery(ReceiverId, DeliveryNews),
     /// The legacy request that alone could answer this round has ended.
     Abandon(RoundId),
+    /// A proxy's upstream no longer has the call's tool as it was, and this round was about to start.
+    ToolChanged(RoundId),
     /// Its result has been given to a client that is connected, or has turned out not to be.
     Delivered(bool),
     /// So many calls have ended since that it has no place in the history.
@@ -107,10 +109,11 @@ pub struct Visit {
 
 #[derive(Clone, Copy)]
 pub enum News<'a> {
-    /// The round goes on. `also` has happened in it, and has no entry.
+    /// The round goes on. `also` has happened in it, and has no entry. `asking` is any question that it awaits.
     Alive {
         activity: Option<&'a Activity>,
         also: Option<&'a Happened>,
+        asking: Option<&'a InPlaceQuestion>,
     },
     /// It has halted at these questions, having run this. If the call is to be a task from here on, it has `task`.
     Suspended {
@@ -186,6 +189,8 @@ pub struct Abilities<'a> {
     pub code: Option<&'a Terms>,
     /// Why it cannot start a round now.
     pub no_room: Option<NoRoom>,
+    /// Whether its server is a proxy, whose endings name no question and no step.
+    pub is_proxy: bool,
 
     /// The rule by which a guard of its round has decided the call.
     pub rule: Option<&'a str>,

@@ -99,7 +99,10 @@ impl CallRecord {
             (None, Some(Entry::Event(CallEvent::Created(header)))) => self.log = Some(Log::new(attempt, header)),
             (None, Some(_)) => return Err(Unreadable::Order),
             (Some(log), Some(entry)) => {
-                if matches!(entry, Entry::Event(CallEvent::Suspended { .. } | CallEvent::Ended(_))) {
+                if matches!(
+                    entry,
+                    Entry::Event(CallEvent::Suspended { .. } | CallEvent::AskedInPlace { .. } | CallEvent::Ended(_))
+                ) {
                     self.reply_at = self.log_len;
                 }
                 log.apply(attempt, entry)?.map_or(Ok(()), |remembered| self.memory.apply(remembered))?;

@@ -9,6 +9,7 @@ use super::{
     load, review::summaries_of,
 };
 use crate::{
+    ask::votes_for,
     call::waker::{Toolbox, wake},
     driver::{Actor, Driver},
     limits::clean_reason,
@@ -16,7 +17,7 @@ use crate::{
         Address, ReviewId,
         format::{Owner, ReviewSummary, Stage, Summary},
     },
-    machine::{Ballot, Input, Then},
+    machine::{Ballot, Input, Labels, Then},
     principal::Principal,
     quote::quote,
     subject::Terms,
@@ -80,7 +81,8 @@ impl Inbox {
 
     fn labels(&self, scope: Scope) -> Vec<Arc<str>> {
         let (labels, tenant) = (&self.server.env().labels, self.visitor.tenant());
-        let groups = BTreeSet::from_iter(self.visitor.groups()).into_iter();
+        let own = self.server.env().is_proxy.then(|| Labels::group_of(self.visitor.user()));
+        let groups = BTreeSet::from_iter(self.visitor.groups().chain(own.as_deref())).into_iter();
         match scope {
             Scope::Open => groups.map(|group| labels.inbox(tenant, group)).collect(),
             Scope::Decided => groups.map(|group| labels.decided(tenant, group)).collect(),
@@ -90,6 +92,9 @@ impl Inbox {
 
     fn is_listed(&self, call: &Summary, review: &ReviewSummary, scope: Scope) -> bool {
         match self.check_right(call, review) {
+            Ok(()) if scope == Scope::Own => {
+                call.owner.as_ref().is_some_and(|caller| self.visitor.is_person(&caller.user))
+            }
             Ok(()) => scope == if review.state == ReviewState::Open { Scope::Open } else { Scope::Decided },
             Err(why) => scope == Scope::Own && matches!(why, ReviewError::OwnCall),
         }
@@ -111,8 +116,10 @@ impl Inbox {
     /// Whether the visitor may vote on the review.
     fn check_right(&self, call: &Summary, review: &ReviewSummary) -> Result<(), ReviewError> {
         match call.owner.as_ref().filter(|caller| caller.tenant == self.visitor.tenant) {
+            Some(caller) if review.groups.iter().any(|(name, ..)| votes_for(&self.visitor, name, &caller.user)) => {
+                Ok(())
+            }
             Some(caller) if self.visitor.is_person(&caller.user) => Err(ReviewError::OwnCall),
-            Some(_) if review.groups.iter().any(|(name, ..)| self.visitor.is_in_group(name)) => Ok(()),
             _ => Err(ReviewError::Forbidden),
         }
     }

@@ -254,7 +254,7 @@ impl Operator {
     }
 
     pub(super) fn audit(&self, record: Record) {
-        let item = &Item { kind: ItemKind::Tool, name: record.tool.clone(), listing: Value::Null };
+        let item = &Item { kind: ItemKind::Tool, name: record.tool.clone(), listing: Value::Null, is_proxied: false };
         let (reporter, caller) = (&self.server.env().reporter, Some(&self.principal));
         CallReporter { reporter, call: None, item, caller, visitor: None, arguments: None, rule: None }.audit(record);
     }

@@ -15,9 +15,11 @@ use crate::{
         format::{Answered, CallEvent, Caller, FinalOutcome, Note, Open, OpenKind, Wait, WaitKind},
         review::edit_reviews,
     },
+    subject::may_it_run,
 };
 
 const MOST_RETRIES: u32 = 3;
+const SEE_THE_NOTE: &str = " (A repeat.)";
 const CHANGED: &str = "Things have changed since you last answered, so please answer again.";
 const CHANGED_SINCE_REVIEW: &str = "Note: things have changed since this was last approved, so it needs a new review.";
 
@@ -159,7 +161,7 @@ impl Replay {
         if let Some(outcome) = self.final_outcome(asking)? {
             return Ok(Standing::Decided(outcome));
         }
-        let question = match source {
+        let mut question = match source {
             Source::Ask(question) => question.map_err(|why| asking.unaskable(why))?,
             Source::Ready(value) => {
                 self.pass_over(asking);
@@ -204,6 +206,10 @@ impl Replay {
                     _ => {
                         let remarks: Vec<_> =
                             reminder.into_iter().chain(Some(remark).filter(|it| !it.is_empty())).collect();
+                        // The headline is no part of the fingerprint, so an answer counts however it was laid out.
+                        if let Some(headlined) = self.setting.subject.headlined(&question.message) {
+                            question.reword(headlined);
+                        }
                         self.put(asking, &question, fingerprint, &remarks.join("\n\n"), &valid)
                     }
                 }
@@ -213,7 +219,7 @@ impl Replay {
 
     /// Returns the fingerprint of the question with the call's secrets in it, and masks them in its message. So an
     /// answer counts on a replica that takes other arguments for secret, as it does after an upgrade.
-    fn identify_and_mask(&self, question: &mut Question) -> Digest {
+    pub(super) fn identify_and_mask(&self, question: &mut Question) -> Digest {
         let subject = &self.setting.subject;
         if !subject.has_secrets() {
             return question.fingerprint();
@@ -247,6 +253,11 @@ impl Replay {
         let Some(warning) = &self.memory.warning else { return };
         let first = self.memory.first_question.as_deref().or_else(|| first_for_a_person(&*open));
         if let Some(message) = first.and_then(|name| requests.get_mut(name)?.message_mut()) {
+            // A host that shows only a question's start must not hide the warning after a call's arguments.
+            let question = may_it_run(&self.setting.subject.target);
+            if message.starts_with(&question) && message.contains('\n') {
+                message.insert_str(question.len(), SEE_THE_NOTE);
+            }
             message.extend(["\n\n", warning]);
         }
     }

@@ -156,6 +156,7 @@ impl Memory {
             }
             Entry::Event(CallEvent::Answered { name, answer }) => self.answer_early(name, answer),
             Entry::Event(CallEvent::TakenOver { .. }) => self.start_run(),
+            Entry::Event(CallEvent::AskedInPlace { .. }) => self.has_personal_answers = true,
             Entry::Event(CallEvent::Waits(waits)) => self.waits.suspend(waits),
             Entry::Event(CallEvent::WaitOver { name }) => self.waits.end(&name),
             Entry::Event(CallEvent::Delivered { event, value }) => self.waits.deliver(event, value),

@@ -10,12 +10,14 @@
 //! | `steps.rs` | When a step or memo runs |
 //! | `answers.rs` | When an answer counts, and when its question is asked again |
 //! | `changes.rs` | What is said of a question that has changed, and when that reopens a final approval |
+//! | `in_place.rs` | A question that is asked without suspending |
 //! | `reviews.rs` | When a review opens, and what its reviewers are told |
 //! | `waits.rs` | When a sleep or an event suspends its round |
 //! | `receipts.rs` | What comes between an answer's counting and its being handed over |
 
 mod answers;
 mod changes;
+mod in_place;
 mod memory;
 mod receipts;
 mod reviews;
@@ -35,6 +37,7 @@ use bytes::Bytes;
 use self::{answers::OpenQuestion, memory::Run};
 pub use self::{
     answers::{Asker, Asking, OpenPage, Standing, Suspension},
+    in_place::InPlaceQuestion,
     memory::Memory,
     receipts::{Basis, Finding, Receipt, Refused},
     steps::{Finished, Start, Work},
@@ -60,13 +63,16 @@ pub struct Client {
     /// Whether URL questions are allowed: the call has a principal, or the server allows anonymous completion.
     pub may_open_pages: bool,
     pub has_principal: bool,
+    /// What a proxy declares for it, which is more than its `capabilities`.
+    pub relayed: Option<Arc<str>>,
 }
 
 impl Client {
     /// What must be stored of this client and its principal, so that an unattended task's rounds can run without a
     /// request.
     pub fn as_caller(&self, principal: Option<&Principal>) -> Caller {
-        let capabilities = json::text(&Capability::declare(&self.capabilities));
+        let capabilities =
+            self.relayed.as_deref().map_or_else(|| json::text(&Capability::declare(&self.capabilities)), Into::into);
         Caller {
             scopes: principal.into_iter().flat_map(Principal::scopes).map(Into::into).collect(),
             groups: principal.into_iter().flat_map(Principal::groups).map(Into::into).collect(),

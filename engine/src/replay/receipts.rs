@@ -4,12 +4,12 @@
 
 use serde_json::Value;
 
-use super::{Asking, Memory, Replay, Standing, Suspension};
+use super::{Asking, InPlaceQuestion, Memory, Replay, Standing, Suspension};
 use crate::{
     ask::{AnswerJson, Confirmation, Outcome, Question, QuestionKind, Remembering},
     ending::Cause,
     json::{self, Digest, Hasher},
-    log::format::{Answered, CallEvent, FinalOutcome, Note},
+    log::format::{Answered, CallEvent, FinalOutcome, Note, Open},
     protocol::Capability,
 };
 
@@ -61,6 +61,11 @@ pub struct Refused {
     pub answer: Answered,
     pub message: Option<String>,
     pub distinction: Digest,
+}
+
+/// What a person has filled in, in a client's whole result.
+fn fields_of(mut result: Value) -> Option<Value> {
+    result.get_mut("content").map(Value::take)
 }
 
 impl Memory {
@@ -151,8 +156,7 @@ impl Replay {
                 Receipt { fields: Some(interpreted()), ..self.memory.receipt(asking.name, Basis::Answer) }
             }
             QuestionKind::Raw(Capability::Form, _) => {
-                let fields = interpreted().get_mut("content").map(Value::take);
-                Receipt { fields, ..self.memory.receipt(asking.name, Basis::Answer) }
+                Receipt { fields: fields_of(interpreted()), ..self.memory.receipt(asking.name, Basis::Answer) }
             }
             _ => self.memory.receipt(asking.name, Basis::Answer),
         };
@@ -163,6 +167,23 @@ impl Replay {
         receipt.final_value = Some(json);
         self.outdate_memos_from_before(asking);
         Standing::Counting(value, self.without_secrets(receipt).into())
+    }
+
+    /// What the audit is told of the answer to a question that was asked in place.
+    pub fn receipt_in_place(&self, asked: &InPlaceQuestion, answer: &Answered) -> Result<Receipt, Box<Refused>> {
+        let (Open { name, fingerprint, .. }, message) = (&asked.open, asked.message.clone());
+        let receipt = self.memory.bare_receipt(name, *fingerprint, self.setting.attempt.to_le_bytes(), Basis::Answer);
+        let Answered::Accepted(result) = answer else {
+            let (question, message) = (name.clone(), Some(message).filter(|message| !message.is_empty()));
+            return Err(Box::new(Refused {
+                question,
+                answer: answer.clone(),
+                message,
+                distinction: receipt.distinction,
+            }));
+        };
+        let fields = serde_json::from_str(result).ok().filter(|_| asked.is_form).and_then(fields_of);
+        Ok(self.without_secrets(Receipt { message, fields, ..receipt }))
     }
 
     /// Masks the call's secrets in what goes to the audit. The settlement keeps them, since the handler gets it.

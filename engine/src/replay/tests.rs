@@ -72,7 +72,7 @@ impl Call {
         let setting = Setting {
             subject: Subject::bare(terms.into(), "t".into()).into(),
             limits: Limits::default(),
-            client: Client { version, capabilities, may_open_pages: true, has_principal: true },
+            client: Client { version, capabilities, may_open_pages: true, has_principal: true, relayed: None },
             is_audited: self.is_audited,
             seed: [7; 16],
             attempt: 0,

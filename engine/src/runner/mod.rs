@@ -17,7 +17,10 @@ pub mod undo;
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
-use tokio::{sync::oneshot, time::Instant};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, timeout},
+};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -26,7 +29,7 @@ use self::{round::Conclusion, run::Runner};
 use crate::{
     admission::RoundPlace,
     ask::InputRequests,
-    driver::{Driver, Job, Trouble},
+    driver::{Actor, Driver, Job, Trouble},
     ending::{Cause, NoRoom, Ran},
     error::Result,
     json::Digest,
@@ -36,6 +39,7 @@ use crate::{
     },
     machine::{Input, Then, Visit},
     reply::Final,
+    storage::{BRIEFLY, deadline},
 };
 
 /// Runs an item's guards in a round and, unless that [only screens](Round::only_screens), its resolvers and handler.
@@ -46,6 +50,18 @@ pub type Program = Arc<dyn Fn(Arc<Round>) -> BoxFuture<'static, Result<Final>> +
 pub struct Code {
     pub job: Arc<Job>,
     pub program: Program,
+    /// Present if the job is provisional.
+    pub renew: Option<Renew>,
+}
+
+/// Asks the upstream for a call's tool in this revision, just before a round would start.
+pub type Renew = Arc<dyn Fn(Option<String>) -> BoxFuture<'static, Renewed> + Send + Sync>;
+
+pub enum Renewed {
+    Ready(Code),
+    /// The upstream no longer has the tool as it was.
+    Changed,
+    Unreachable,
 }
 
 /// What a request hears of the work that it has started.
@@ -101,14 +117,29 @@ pub async fn go_on(mut driver: Box<Driver>, code: &Code, visit: Option<(Arc<Visi
     if driver.env.admission.halted().is_cancelled() && driver.summary().task().is_none() {
         return Report::Decided(driver, Ok(Then::NoRoom(NoRoom::ShuttingDown)));
     }
-    let ((request, report), code) = (oneshot::channel(), code.clone());
+    let ((mut request, report), mut code) = (oneshot::channel(), code.clone());
     let awaited = driver.env.admission.delay_shutdown();
     tokio::spawn(Box::pin(async move {
         let (env, signal) = (driver.env.clone(), CancellationToken::new());
         // The runner listens from before its claim, since an operator can see that before the runner does.
         let _held = (awaited, env.hub.cancel_on_signal(driver.key.to_string(), signal.clone()));
         let input = visit.as_ref().map_or(Input::Time, |(visit, _)| Input::Visit(visit));
-        match env.admission.unless_halted(driver.apply_by(input, by)).await {
+        let deciding = async {
+            let decided = driver.apply_by(input, by).await;
+            if !matches!(decided, Ok((Then::NoRoom(NoRoom::Upstream), _))) {
+                return decided;
+            }
+            match Box::pin(renew(&driver, &code, &mut request)).await {
+                Renewed::Ready(fresh) => (driver.actor, code) = (Actor::Client(fresh.job.clone()), fresh),
+                Renewed::Changed => {
+                    let round = driver.summary().state.round;
+                    driver.apply(Input::ToolChanged(round)).await?;
+                }
+                Renewed::Unreachable => return decided,
+            }
+            driver.apply_by(input, deadline()).await
+        };
+        match env.admission.unless_halted(deciding).await {
             Some(Ok((_, Some(place)))) => {
                 let runner = Runner::claimed(code, driver, visit.map(|(_, secret)| secret), signal, place, request);
                 let span = runner.round.span();
@@ -119,6 +150,25 @@ pub async fn go_on(mut driver: Box<Driver>, code: &Code, visit: Option<(Arc<Visi
         }
     }));
     report.await.unwrap_or(Report::Stopped)
+}
+
+/// Nothing is claimed until the upstream has replied, so its outage spends no approval. A task's request does not wait
+/// long for that, and its round then starts with nobody to report to.
+async fn renew(driver: &Driver, code: &Code, request: &mut oneshot::Sender<Report>) -> Renewed {
+    let (env, renew) = (&driver.env, code.renew.as_ref().expect("only provisional code awaits an upstream"));
+    let mut renewing = renew(driver.summary().revision.clone());
+    if driver.summary().task().is_none() {
+        return renewing.await;
+    } else if env.renewals.find(&driver.key, |()| Some(())).is_some() {
+        return Renewed::Unreachable;
+    }
+    let _only_one = env.renewals.register(driver.key.to_string(), ());
+    if let Ok(renewed) = timeout(BRIEFLY, &mut renewing).await {
+        return renewed;
+    }
+    let waiting = std::mem::replace(request, oneshot::channel().0);
+    _ = waiting.send(Report::Decided(driver.clone().into(), Ok(Then::NoRoom(NoRoom::Upstream))));
+    env.admission.closing().run_until_cancelled(renewing).await.unwrap_or(Renewed::Unreachable)
 }
 
 async fn run_to_its_end(mut runner: Runner) {

@@ -26,6 +26,8 @@ pub fn validator_options() -> ValidationOptions<'static> {
 }
 
 /// A schema, compiled once.
+#[doc(hidden)]
+#[expect(missing_debug_implementations)]
 pub struct Checker {
     /// Only the validator decides what is valid. The shapes guide cleaning and error messages.
     validator: Validator,
@@ -38,8 +40,17 @@ pub struct Checker {
 
 impl Checker {
     pub fn new(schema: &Value) -> Result<Self, String> {
+        Self::with(validator_options(), schema)
+    }
+
+    /// For another server's schema. What its formats allow is that server's to say.
+    pub fn of_upstream(schema: &Value) -> Option<Self> {
+        Self::with(validator_options().should_validate_formats(false), schema).ok()
+    }
+
+    fn with(options: ValidationOptions<'_>, schema: &Value) -> Result<Self, String> {
         Ok(Self {
-            validator: validator_options().build(schema).map_err(|error| error.to_string())?,
+            validator: options.build(schema).map_err(|error| error.to_string())?,
             shapes: Shapes::of(schema),
             has_unions: walk::descendants(schema).any(|part| part.get("anyOf").or(part.get("oneOf")).is_some()),
             is_recursive: walk::may_recurse(schema),
@@ -54,6 +65,13 @@ impl Checker {
         if !self.validator.is_valid(value) {
             clean::clean(&self.shapes, value, most_values);
         }
+    }
+
+    /// What is wrong with a value that does not fit even once it is [cleaned](Self::clean).
+    pub fn misfit(&self, value: &Value, most_values: usize) -> Option<String> {
+        let mut cleaned = (!self.validator.is_valid(value)).then(|| value.clone())?;
+        clean::clean(&self.shapes, &mut cleaned, most_values);
+        self.check(&cleaned).err()
     }
 
     /// The error names the field at fault, and does not repeat its value.

@@ -13,7 +13,7 @@ use crate::{
     error::Failure,
     fleet::{
         hub::Watch,
-        listener::{Filter, Listening},
+        listener::{Filter, Listening, roots_key},
         registry::Registration,
     },
     json::{Hasher, RawJson},
@@ -140,6 +140,13 @@ impl Replica {
         filter: Filter,
     ) -> Result<Listening, Failure> {
         self.env.hub.listeners.listen(principal, connection, filter)
+    }
+
+    /// Tells a proxy's connections, on every replica, that a client's roots have changed.
+    pub async fn announce_roots(&self, caller: Option<&Principal>) {
+        if let Some(caller) = caller.filter(|_| self.env.is_proxy) {
+            self.wake(roots_key(caller)).await;
+        }
     }
 
     /// Changes what a connection's listeners hear, on every replica.

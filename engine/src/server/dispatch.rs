@@ -17,10 +17,11 @@ use crate::{
     protocol::Capability,
     replay::Client,
     reply::{Final, Reply},
-    runner::{Code, Round},
+    runner::{Code, Renew, Round},
     storage::{deadline, trouble},
     subject::Subject,
     trace::TraceContext,
+    upstream::Purpose,
 };
 
 impl Offer<'_> {
@@ -65,7 +66,10 @@ impl Offer<'_> {
     ) -> Result<Found, Failure> {
         self.replica.ensure_started().await?;
         let relayed = match &self.replica.upstream {
-            Some(upstream) => Box::pin(self.find_upstream(upstream, target.method, &target.name, is_new_call)).await?,
+            Some(upstream) => {
+                let purpose = if is_new_call { Purpose::NewCall } else { Purpose::Answer };
+                Box::pin(self.find_upstream(upstream, target.method, &target.name, purpose)).await?
+            }
             None => None,
         };
         self.find(target, relayed, revision)
@@ -110,10 +114,23 @@ impl Offer<'_> {
             capabilities: Capability::ALL.into_iter().filter(|each| replica.supports(request, *each)).collect(),
             has_principal: request.principal.is_some(),
             may_open_pages: request.principal.is_some() || replica.anonymous_urls,
+            relayed: replica.env.is_proxy.then(|| self.context().relayable_capabilities()),
         }
     }
 
     pub(super) fn code(self, endpoint: Arc<Endpoint>, subject: Arc<Subject>, is_resuming: bool) -> Code {
+        let is_provisional = is_resuming && subject.terms.item.is_proxied && subject.terms.method() == Method::CallTool;
+        let renew = is_provisional.then(|| self.renewal(&subject));
+        self.code_with(endpoint, subject, is_resuming, renew)
+    }
+
+    pub(super) fn code_with(
+        self,
+        endpoint: Arc<Endpoint>,
+        subject: Arc<Subject>,
+        is_resuming: bool,
+        renew: Option<Renew>,
+    ) -> Code {
         let (replica, request, client) = (self.replica.clone(), self.request.clone(), self.client());
         let (env, principal, client_gone) = (replica.env.clone(), request.principal.clone(), request.cancel.clone());
         let (is_same_for_all, trace) = (self.is_same_for_all(), TraceContext::in_meta(&request.meta));
@@ -142,6 +159,8 @@ impl Offer<'_> {
             }
             .boxed()
         });
-        Code { job: Arc::new(Job { env, subject, principal, client, is_resuming, client_gone, trace }), program }
+        let is_provisional = renew.is_some();
+        let job = Arc::new(Job { env, subject, principal, client, is_resuming, is_provisional, client_gone, trace });
+        Code { job, program, renew }
     }
 }

@@ -172,7 +172,7 @@ impl Server {
     /// This replica's listeners, to pass an [upstream's](crate::upstream) notifications on to. Unlike a clone of the
     /// server, it does not keep the server alive.
     pub fn listeners(&self) -> Listeners {
-        Listeners(self.0.env.hub.clone())
+        Listeners(self.0.env.hub.clone(), None)
     }
 }
 

@@ -12,9 +12,9 @@ use crate::{
     call::{Poll, Reached, Resume},
     driver::{Actor, Driver, Part},
     ending::{Addressee, Cause, Ending, Interruption, Ran},
-    fleet::hub::Watch,
+    fleet::{POLL, hub::Watch},
     json,
-    log::Handle,
+    log::{Handle, format::Summary},
     machine::{Input, Response, Then, Visit},
     principal::Principal,
     reply::{Final, Reply},
@@ -42,6 +42,8 @@ pub struct LegacyCall<'a> {
     /// How long each question waits, if that is not its item's time to live.
     within: Option<Duration>,
     stream: Option<StreamPlace>,
+    /// The handle of a question that a running round has asked, and may go on without.
+    in_place: Option<Handle>,
     /// Present once the call has led to a task, which then has all the questions.
     task: Option<Box<Poll>>,
 }
@@ -73,6 +75,7 @@ impl<'a> LegacyCall<'a> {
             waiting,
             ran: Ran::Nothing,
             within: None,
+            in_place: None,
             stream,
             task,
         }
@@ -96,7 +99,10 @@ impl<'a> LegacyCall<'a> {
         (self.arguments, self.stream, self.waiting) = (String::new(), None, None);
         self.task.take().into_iter().for_each(|mut earlier| poll.take_place_of(&mut earlier));
         let reached = Box::pin(self.task.insert(poll).wait()).await;
-        self.within = if let Reached::Questions { within, .. } = reached { within } else { None };
+        (self.within, self.in_place) = match reached {
+            Reached::Questions { handle, within, is_in_place, .. } => (within, is_in_place.then_some(handle)),
+            _ => (None, None),
+        };
         reached.reply().await
     }
 
@@ -146,14 +152,15 @@ impl<'a> LegacyCall<'a> {
             Err(failure) => return self.end(Cause::Denied(failure)).await.into(),
         };
         // The engine would refuse the handle with a message about `requestState`, which a legacy client has never seen.
-        if self.subject.as_ref().is_some_and(|earlier| earlier.terms.revision != subject.terms.revision) {
+        let has_changed = self.subject.as_ref().is_some_and(|earlier| earlier.terms.revision != subject.terms.revision);
+        if has_changed && !subject.terms.item.is_proxied {
             return self.end(Cause::ItemChanged).await.into();
         }
         self.subject = Some(Subject::bare(subject.terms.clone(), subject.target.clone()));
         self.arguments = json::text(&subject.arguments);
         let (handle, requests) = match self.offer().serve(endpoint, subject, resume).await {
-            Reached::Questions { handle, requests, ran, within } => {
-                (self.ran, self.within) = (ran, within);
+            Reached::Questions { handle, requests, ran, within, is_in_place } => {
+                (self.ran, self.within, self.in_place) = (ran, within, is_in_place.then_some(handle));
                 (handle, requests)
             }
             // A request that was turned away leaves the call waiting, and nobody else can go on with it.
@@ -179,17 +186,26 @@ impl<'a> LegacyCall<'a> {
         self.within.unwrap_or(subject.terms.ttl)
     }
 
-    /// Ends when a question that is sent now has waited long enough, or someone else has ended the call.
+    /// Ends when a question that is sent now has waited long enough, or is no longer open.
     pub fn end_of_wait(&self) -> impl Future<Output = Interruption> + use<> {
         let (env, timeout) = (self.replica.env.clone(), tokio::time::sleep(self.ttl()));
         let hurried_by_a_test = OptionFuture::from(env.crash_hook.get().map(|hook| hook.question_timeout()));
-        let waiting = self.waiting.as_ref().map(|waiting| (waiting.handle.address(), waiting.bus.clone()));
-        let ended = async move {
-            let Some((address, bus)) = waiting else { return pending().await };
+        let (in_place, watch) = (self.in_place, |handle: Handle| env.hub.watch(handle.address().key()).into());
+        let waiting = self.waiting.as_ref().map(|waiting| (waiting.handle, waiting.bus.clone()));
+        let waiting = waiting.or_else(|| in_place.map(|handle| (handle, watch(handle))));
+        let closed = async move {
+            let Some((handle, bus)) = waiting else { return pending().await };
             loop {
-                bus.signalled().await;
-                let call = Box::pin(Driver::load(&env, address, Part::Card, Actor::Nobody, deadline())).await;
-                if call.is_ok_and(|call| call.summary().is_done()) {
+                // A running round may have gone on before the watch began.
+                if in_place.is_some() {
+                    bus.changed(POLL).await
+                } else {
+                    bus.signalled().await
+                }
+                let call = Box::pin(Driver::load(&env, handle.address(), Part::Card, Actor::Nobody, deadline())).await;
+                let has_gone_on =
+                    |call: &Summary| in_place.is_some() && !(call.state.is_asking && call.state.round == handle.round);
+                if call.is_ok_and(|call| call.summary().is_done() || has_gone_on(call.summary())) {
                     return;
                 }
             }
@@ -199,23 +215,16 @@ impl<'a> LegacyCall<'a> {
                 biased;
                 Some(()) = hurried_by_a_test => Interruption::TimedOut,
                 () = timeout => Interruption::TimedOut,
-                () = ended => Interruption::Ended,
+                () = closed => Interruption::Ended,
             }
         }
     }
 
     /// Ends a call whose question is open, or only the wait for its task.
     pub async fn interrupt(mut self, why: Interruption) -> Final {
-        match (&self.task, &why, &self.waiting) {
-            (Some(task), ..) => leave_question(task, &why),
-            (_, Interruption::Ended, Some(Waiting { handle, .. })) => {
-                let resume = Resume { handle: handle.to_text(), responses: Vec::new(), times_out: false };
-                match self.resume(resume).await {
-                    Reply::Final(reply) => reply,
-                    _ => self.end(Cause::Interrupted(why)).await,
-                }
-            }
-            _ => self.end(Cause::Interrupted(why)).await,
+        match &self.task {
+            Some(task) => leave_question(task, &why),
+            None => self.end(Cause::Interrupted(why)).await,
         }
     }
 

@@ -118,6 +118,7 @@ impl Offer<'_> {
         let revision = revision.filter(|it| item.kind == ItemKind::Tool && **it != newest.terms.revision);
         let older = revision.and_then(|revision| self.replica.catalog.read().revision(&item.name, revision).cloned());
         if let Some(endpoint) = [&newest].into_iter().chain(&older).find(|endpoint| self.lacks_a_scope(endpoint)) {
+            self.request.lacking_scopes.get_or_init(|| endpoint.scopes.clone());
             return Err(lack_of_scopes(&item.name, &endpoint.scopes));
         }
         Ok(older.unwrap_or(newest))

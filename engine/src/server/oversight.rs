@@ -20,8 +20,8 @@ use crate::{
     },
     oversight::{Inbox, Operator},
     principal::Principal,
-    protocol::{Declared, ProtocolVersion},
-    request::{Introduction, Link, Request},
+    protocol::ProtocolVersion,
+    request::{Hello, Introduction, Link, Request},
     runner::{Code, undo::UndoProgram},
     subject::Subject,
 };
@@ -53,7 +53,7 @@ impl Link for Nobody {
 }
 
 fn request_of_nobody(version: ProtocolVersion, capabilities: &str) -> Request {
-    let introduction = Introduction::Inline(Declared::of(capabilities));
+    let introduction = Introduction::Handshake(Hello::new("{}", capabilities).into());
     Request::new(RequestId::Number(0), version, introduction, CancellationToken::new(), Nobody)
 }
 
@@ -70,7 +70,7 @@ impl Toolbox for Replica {
         let tool = || self.catalog.read().revision(&call.name, &call.revision).cloned();
         match call.is_done() {
             true => call.owes_undos() && tool().is_some_and(|tool| !tool.undos.is_empty()),
-            false => call.is_unattended() && tool().is_some_and(|tool| is_unattended(&tool)),
+            false => call.is_unattended() && tool().map_or(self.env.is_proxy, |tool| is_unattended(&tool)),
         }
     }
 
@@ -85,15 +85,19 @@ impl Toolbox for Replica {
 
     /// The request is rebuilt from what the task's last client left. The round's questions are then made for that
     /// client, and wait for it.
-    fn code_without_client(self: Arc<Self>, task: &Log) -> Option<Code> {
-        let caller = task.caller.as_ref()?;
-        let mut request = request_of_nobody(caller.version.parse().ok()?, &caller.capabilities);
-        request.principal = task.header.principal.as_ref().map(|owner| {
-            owner.to_principal().with_scopes(caller.scopes.iter().cloned()).with_groups(caller.groups.iter().cloned())
-        });
-        Offer { replica: &self, request: &request.into() }
-            .code_of_task(&task.header.name, &task.header.revision, None)
-            .ok()
+    fn code_without_client(self: Arc<Self>, task: &Log) -> BoxFuture<'_, Option<Code>> {
+        async move {
+            let (caller, header) = (task.caller.as_ref()?, &task.header);
+            let mut request = request_of_nobody(caller.version.parse().ok()?, &caller.capabilities);
+            request.principal = header.principal.as_ref().map(|owner| {
+                owner
+                    .to_principal()
+                    .with_scopes(caller.scopes.iter().cloned())
+                    .with_groups(caller.groups.iter().cloned())
+            });
+            Offer { replica: &self, request: &request.into() }.code_of_task(&header.name, &header.revision).await.ok()
+        }
+        .boxed()
     }
 
     fn undos(self: Arc<Self>, call: &Log) -> Option<UndoProgram> {

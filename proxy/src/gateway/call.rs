@@ -7,7 +7,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use mrtr::{Context, Elicit, Error, Outcome, RawJson, RawMembers, Result, quote_briefly};
-use mrtr_client::Round;
+use mrtr_client::{Error as ClientError, Round};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -15,13 +15,19 @@ use tokio::time::{Instant, sleep};
 use super::{
     Trouble,
     exchange::{Exchange, Patience},
+    guard::APPROVAL,
     pool::Pool,
     translate::{self, UNSUPPORTED_VERSION},
 };
-use crate::policy::{APPROVAL, WAIT_FOR_TASK};
+use crate::policy::WAIT_FOR_TASK;
 
 /// Between two requests to an upstream that asks nothing and is not done, as while a person is at its web page.
 const BETWEEN_POLLS: Duration = Duration::from_millis(250);
+
+/// How long a running round waits for the upstream to come back.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
+/// A list that is this new was read for the round that is running.
+const JUST_NOW: Duration = Duration::from_secs(1);
 
 pub struct Call<'a> {
     pub pool: &'a Arc<Pool>,
@@ -78,7 +84,7 @@ impl Call<'_> {
 
     /// For a method that cannot ask.
     pub async fn relay_once(&self, params: &RawJson) -> Result<RawJson> {
-        let round = self.send(&params.members()).await?;
+        let round = self.send(&params.members(), None).await?;
         self.ending(&round).unwrap_or_else(|| Err(Error::new("The upstream server asked a question where it may not.")))
     }
 
@@ -108,9 +114,7 @@ impl Call<'_> {
     /// Sends a round, and goes on for as long as the upstream neither asks nor ends.
     async fn advance(&self, params: &RawMembers<'_>, mut standing: Standing, mut answers: Option<RawJson>) -> Reached {
         let (began, mut is_under_way) = (Instant::now(), answers.is_some());
-        if let Err(trouble) = self.check_definition().await {
-            return Reached::End(Err(unsent(&trouble, is_under_way)));
-        }
+        let mut approved = self.approved;
         loop {
             let request = match &standing.task {
                 Some(id) => RawMembers::default()
@@ -120,7 +124,7 @@ impl Call<'_> {
                 None => params.clone(),
             };
             let request = request.with("requestState", standing.state.take()).with("inputResponses", answers.take());
-            let round = match self.send(&request).await {
+            let round = match self.send(&request, approved.take()).await {
                 Ok(round) => round,
                 Err(trouble) => return Reached::End(Err(self.give_up(&trouble, &standing, is_under_way).await)),
             };
@@ -137,22 +141,44 @@ impl Call<'_> {
             }
             let timeout = self.pool.settings.timeout;
             if self.patience.is_timed && standing.task.is_none() && began.elapsed() > timeout {
-                return Reached::End(Err(self.give_up(&Trouble::Silent(timeout), &standing, true).await));
+                return Reached::End(Err(self
+                    .give_up(&Trouble::Silent { time: timeout, was_sent: true }, &standing, true)
+                    .await));
             }
             is_under_way = true;
             sleep(BETWEEN_POLLS).await;
         }
     }
 
-    /// The list is read just before an approved call is sent, since an upstream need not announce a change.
-    async fn check_definition(&self) -> Result<(), Trouble> {
-        let Some((tool, revision)) = self.approved else { return Ok(()) };
-        let listing = Box::pin(self.pool.list(&self.pool.of(self.ctx.principal()), Instant::now())).await?;
-        listing.get(tool).filter(|now| now.revision == revision).map(drop).ok_or(Trouble::Changed)
+    /// Sends a request again only if the upstream has certainly not served it: in a new session or, if it is
+    /// `approved`, after an outage that began once its round had been claimed.
+    async fn send(&self, params: &RawMembers<'_>, approved: Option<(&str, &str)>) -> Result<Round, Trouble> {
+        let (began, mut has_lost_a_session) = (Instant::now(), false);
+        loop {
+            match self.send_once(params, approved).await {
+                Err(Trouble::Client(ClientError::SessionEnded))
+                    if !std::mem::replace(&mut has_lost_a_session, true) => {}
+                Err(trouble)
+                    if approved.is_some()
+                        && trouble.is_an_outage()
+                        && began.elapsed() < LONGEST_OUTAGE
+                        && !self.ctx.is_cancelled() =>
+                {
+                    sleep(BETWEEN_POLLS).await;
+                }
+                sent => return sent,
+            }
+        }
     }
 
-    async fn send(&self, params: &RawMembers<'_>) -> Result<Round, Trouble> {
-        let live = self.pool.live(&self.pool.of(self.ctx.principal())).await?;
+    async fn send_once(&self, params: &RawMembers<'_>, approved: Option<(&str, &str)>) -> Result<Round, Trouble> {
+        let (connection, live) = self.pool.connect(self.ctx).await?;
+        if let Some((tool, revision)) = approved {
+            let listing = Box::pin(self.pool.current_list(&connection, &live, JUST_NOW)).await;
+            let is_the_same =
+                listing.map_err(Trouble::before_sending)?.get(tool).is_some_and(|now| now.has_revision(revision));
+            is_the_same.then_some(()).ok_or(Trouble::Changed)?;
+        }
         let exchange =
             Exchange { live: &live, ctx: self.ctx, patience: self.patience, timeout: self.pool.settings.timeout };
         let round = Box::pin(exchange.send(self.method, params)).await?;
@@ -174,7 +200,7 @@ impl Call<'_> {
         if let (Trouble::Cancelled { .. }, Some(id)) = (trouble, &standing.task) {
             Box::pin(self.cancel_task(id)).await;
         }
-        if let Trouble::Silent(_) = trouble {
+        if let Trouble::Silent { .. } = trouble {
             tracing::warn!("{}", trouble.for_operator());
         }
         match trouble.may_have_run() || standing.task.is_some() {
@@ -186,7 +212,7 @@ impl Call<'_> {
 
     /// To close a request does not cancel a task.
     async fn cancel_task(&self, id: &str) {
-        if let Some(live) = self.pool.of(self.ctx.principal()).take_up() {
+        if let Some(live) = self.pool.of(self.ctx).take_up() {
             let cancelling = live.client.call(WAIT_FOR_TASK, json!({"task_id": id, "cancel": true}));
             _ = tokio::time::timeout(BETWEEN_POLLS * 8, cancelling).await;
         }

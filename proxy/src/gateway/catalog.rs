@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use mrtr::{RawJson, upstream::SharedTool};
+use mrtr::{Checker, RawJson, quote, upstream::SharedTool};
 use mrtr_client::{Client, Error};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -31,6 +31,8 @@ pub struct Listing {
     asked_at: Instant,
     /// By the upstream's hint, if it gives one, and for no longer than a list counts as recent.
     fresh_for: Duration,
+    /// The size of its definitions.
+    pub bytes: usize,
     definitions: Vec<Arc<Definition>>,
     places: HashMap<String, usize>,
 }
@@ -43,6 +45,8 @@ pub struct Definition {
     is_marked_read_only: bool,
     /// Made at its first call.
     pub tool: OnceLock<SharedTool>,
+    /// Made when a call first needs an approval. There is none for a schema that cannot be compiled.
+    checker: OnceLock<Option<Checker>>,
 }
 
 #[derive(Clone, Copy)]
@@ -71,10 +75,6 @@ impl Catalog {
         self.latest.lock().take();
     }
 
-    pub fn is_being_read(&self) -> bool {
-        self.reading.try_lock().is_err()
-    }
-
     pub async fn read(&self, client: &Client, since: Instant) -> Result<Arc<Listing>, Error> {
         let _reading = self.reading.lock().await;
         let earlier = self.latest.lock().clone();
@@ -91,16 +91,21 @@ impl Catalog {
             known
                 .filter(|known| known.json == *tool.definition())
                 .cloned()
-                .unwrap_or_else(|| Definition::of(tool).into())
+                .unwrap_or_else(|| Definition::of(tool.name(), tool.definition().clone()).into())
         };
         let definitions: Vec<_> = tools.usable().iter().filter(|tool| !tool.name().is_empty()).map(define).collect();
         let places = definitions.iter().enumerate().map(|(place, tool)| (tool.name.clone(), place)).collect();
+        let bytes = definitions.iter().map(|tool| tool.json.text().len()).sum();
         let fresh_for = tools.fresh_for().map_or(RECENT, |hint| hint.min(RECENT));
-        Ok(self.latest.lock().insert(Listing { asked_at, fresh_for, definitions, places }.into()).clone())
+        Ok(self.latest.lock().insert(Listing { asked_at, fresh_for, bytes, definitions, places }.into()).clone())
     }
 }
 
 impl Listing {
+    pub fn age(&self) -> Duration {
+        self.asked_at.elapsed()
+    }
+
     pub fn is_fresh(&self) -> bool {
         self.asked_at.elapsed() < self.fresh_for
     }
@@ -116,22 +121,40 @@ impl Listing {
 }
 
 impl Definition {
-    fn of(tool: &mrtr_client::Tool) -> Self {
-        let json = tool.definition().clone();
-        // Two processes of one server can write the same object in two orders.
-        let sorted = json.read().map(|mut value: Value| {
-            value.sort_all_objects();
-            value.to_string()
-        });
-        let digest = blake3::hash(sorted.as_deref().unwrap_or(json.text()).as_bytes());
+    pub fn of(name: &str, json: RawJson) -> Self {
         let hint = json.get("annotations").and_then(|annotations| annotations.read::<Value>().ok());
         Self {
-            name: tool.name().into(),
-            revision: digest.to_hex()[..32].into(),
+            name: name.into(),
+            revision: digest_of(&json, sort_sets),
             is_marked_read_only: hint.is_some_and(|annotations| annotations["readOnlyHint"] == true),
             tool: OnceLock::new(),
+            checker: OnceLock::new(),
             json,
         }
+    }
+
+    /// Calls of format 1 have the digest with each set in the order in which it was listed.
+    pub fn has_revision(&self, revision: &str) -> bool {
+        self.revision == revision || digest_of(&self.json, |_| {}) == revision
+    }
+
+    /// Why a call with these arguments could only fail. The upstream may take a number as text, so that counts as
+    /// fitting.
+    pub fn obstacle(&self, arguments: &Value) -> Option<String> {
+        const MOST_VALUES: usize = 100_000;
+        let name = quote(&self.name);
+        if self
+            .json
+            .get("execution")
+            .is_some_and(|it| it.members().string("taskSupport").as_deref() == Some("required"))
+        {
+            return Some(format!(
+                "{name} runs only as a task of protocol 2025-11-25, which the proxy cannot start, so it was not run. Trying again will not help."
+            ));
+        }
+        let checker = self.checker.get_or_init(|| Checker::of_upstream(&self.json.get("inputSchema")?.read().ok()?));
+        let why: String = checker.as_ref()?.misfit(arguments, MOST_VALUES)?.chars().take(500).collect();
+        Some(format!("Invalid arguments for {name}, so nobody was asked and it was not run: {why}"))
     }
 
     pub fn subject(&self) -> Subject<'_> {
@@ -142,5 +165,35 @@ impl Definition {
         let properties = self.json.get("inputSchema").and_then(|schema| schema.get("properties"));
         let arguments = properties.map(|properties| properties.members().iter().map(|(name, _)| name).collect());
         Listed { name: self.name.clone(), is_marked_read_only: self.is_marked_read_only, arguments }
+    }
+}
+
+/// Two processes of one server can write the same definition in two orders.
+fn digest_of(definition: &RawJson, prepare: fn(&mut Value)) -> String {
+    let sorted = definition.read().map(|mut value: Value| {
+        value.sort_all_objects();
+        ["inputSchema", "outputSchema"].into_iter().for_each(|key| value.get_mut(key).into_iter().for_each(prepare));
+        value.to_string()
+    });
+    blake3::hash(sorted.as_deref().unwrap_or(definition.text()).as_bytes()).to_hex()[..32].into()
+}
+
+/// Sorts the lists in a schema whose order means nothing. Values such as a default are left as they are.
+fn sort_sets(schema: &mut Value) {
+    for (keyword, part) in schema.as_object_mut().into_iter().flatten() {
+        match (keyword.as_str(), part) {
+            ("default" | "const" | "examples", _) => {}
+            ("required" | "enum" | "type", Value::Array(set)) => set.sort_by_cached_key(Value::to_string),
+            ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => {
+                named.values_mut().for_each(sort_sets)
+            }
+            (keyword, Value::Array(parts)) => {
+                parts.iter_mut().for_each(sort_sets);
+                if matches!(keyword, "anyOf" | "oneOf" | "allOf") {
+                    parts.sort_by_cached_key(Value::to_string);
+                }
+            }
+            (_, part) => sort_sets(part),
+        }
     }
 }

@@ -3,20 +3,12 @@
 //! Each replica subscribes for the streams that it holds itself. So a client that moves to another replica takes its
 //! subscriptions along, and none outlasts its last listener.
 
-use std::{
-    collections::BTreeSet,
-    future::pending,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{collections::BTreeSet, future::pending, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use mrtr::{
-    Principal, RawJson,
-    upstream::{self, Listeners},
-};
+use mrtr::RawJson;
 use mrtr_client::{Client, Error, Listener, Notification};
-use parking_lot::Mutex;
+
 use serde_json::{Value, json};
 use tokio::{
     sync::{mpsc, oneshot},
@@ -24,7 +16,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Trouble, catalog::Catalog, translate::METHOD_NOT_FOUND};
+use super::{Trouble, audience::Audience, catalog::Catalog};
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 /// After a refusal to listen, so many looks pass before the next try.
@@ -33,49 +25,6 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 const LISTS: [(&str, &str); 3] =
     [("tools", "toolsListChanged"), ("prompts", "promptsListChanged"), ("resources", "resourcesListChanged")];
-
-/// The clients that hear what one connection says.
-pub struct Audience {
-    listeners: Arc<OnceLock<Listeners>>,
-    whose: Mutex<Whose>,
-}
-
-#[derive(Clone)]
-pub enum Whose {
-    Everybodys,
-    Nobodys,
-    Own(Principal),
-}
-
-impl Audience {
-    pub fn new(listeners: &Arc<OnceLock<Listeners>>, whose: Whose) -> Self {
-        Self { listeners: listeners.clone(), whose: Mutex::new(whose) }
-    }
-
-    pub fn give_to(&self, caller: Principal) {
-        *self.whose.lock() = Whose::Own(caller);
-    }
-
-    fn reach<T>(&self, work: impl FnOnce(&Listeners, upstream::Whose<'_>) -> T) -> Option<T> {
-        match &*self.whose.lock() {
-            Whose::Everybodys => Some(work(self.listeners.get()?, upstream::Whose::Everyone)),
-            Whose::Own(caller) => Some(work(self.listeners.get()?, upstream::Whose::Caller(caller))),
-            Whose::Nobodys => None,
-        }
-    }
-
-    pub fn resources(&self) -> BTreeSet<String> {
-        self.reach(Listeners::resources).unwrap_or_default()
-    }
-
-    pub fn is_listening(&self) -> bool {
-        self.reach(Listeners::any).unwrap_or_default()
-    }
-
-    fn tell(&self, method: &str, params: Option<RawJson>) {
-        self.reach(|listeners, whose| listeners.relay(whose, method, params));
-    }
-}
 
 /// Sorts one connection's notifications.
 #[derive(Clone)]
@@ -179,7 +128,7 @@ impl Follower {
                 },
                 Some((resources, done)) = wishes.recv() => {
                     let wanted = self.held.iter().cloned().chain(resources).collect();
-                    _ = done.send(self.hold(wanted).await);
+                    _ = done.send(self.hold(wanted).await.and(self.check_for_subscriptions()));
                 }
                 _ = looks.tick() => self.look().await,
             }
@@ -216,10 +165,7 @@ impl Follower {
         for uri in self.held.symmetric_difference(&wanted).cloned().collect::<Vec<_>>() {
             let method = if wanted.contains(&uri) { "resources/subscribe" } else { "resources/unsubscribe" };
             let reply = in_time(self.client.request(method, json!({"uri": uri}))).await?;
-            // A modern client names its resources whether or not the server has subscriptions.
-            let is_unsupported =
-                |error: &&RawJson| !self.has_subscriptions() && error.members().text("code") == Some(METHOD_NOT_FOUND);
-            match reply.error().filter(|error| !is_unsupported(error)) {
+            match reply.error() {
                 _ if !wanted.contains(&uri) => _ = self.held.remove(&uri),
                 Some(error) => refusal = Some(Error::Refused(error.clone())),
                 None => _ = self.held.insert(uri),
@@ -245,6 +191,13 @@ impl Follower {
         }
         self.held = wanted;
         Ok(())
+    }
+
+    /// A legacy upstream says so itself if it has none.
+    fn check_for_subscriptions(&self) -> Result<(), Error> {
+        let refusal =
+            || Error::Refused(json!({"code": -32601, "message": "The upstream server has no subscriptions."}).into());
+        (self.client.version().is_legacy() || self.has_subscriptions()).then_some(()).ok_or_else(refusal)
     }
 
     fn has_subscriptions(&self) -> bool {

@@ -1,28 +1,16 @@
 //! One child or one HTTP client, which is started when it is needed, and less and less often if it keeps failing.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use mrtr::LogLevel;
-use mrtr_client::{Client, Error, Traffic};
+use mrtr_client::{Client, Connector, Error, Traffic};
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::{
     sync::OwnedSemaphorePermit,
     time::{Instant, sleep_until, timeout},
 };
 
-use super::{
-    Trouble,
-    catalog::Catalog,
-    changes::{Audience, Changes, Overhearing},
-};
-use crate::settings::Upstream;
+use super::{Trouble, audience::Audience, catalog::Catalog, changes::Overhearing, live::Live};
+use crate::settings::{Callers, Upstream};
 
 /// The time from one start to the next doubles between these, until a reply shows that the upstream works.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
@@ -38,6 +26,8 @@ pub struct Connection {
     pub audience: Arc<Audience>,
     pub catalog: Arc<Catalog>,
     live: Mutex<Option<(Arc<Live>, Instant)>>,
+    /// When it last had to make way for another caller.
+    pub evicted_at: Mutex<Option<Instant>>,
     /// Held during a start, so that requests which all find it down start it once.
     starts: tokio::sync::Mutex<Starts>,
 }
@@ -50,62 +40,10 @@ struct Starts {
     failure: Option<(Instant, Trouble)>,
 }
 
-/// A connection that has been started. Whoever holds it is using it.
-pub struct Live {
-    pub client: Client,
-    pub changes: Changes,
-    pub overhearing: Overhearing,
-    /// The least that a legacy upstream has been asked for, or `None` if it has not been asked.
-    log_level: Mutex<Option<LogLevel>>,
-    has_served: AtomicBool,
-    is_broken: AtomicBool,
-    place: Mutex<Option<OwnedSemaphorePermit>>,
-}
-
-impl Live {
-    fn is_usable(&self) -> bool {
-        !self.is_broken.load(Relaxed) && self.client.exit().is_none()
-    }
-
-    pub fn note_reply(&self) {
-        self.has_served.store(true, Relaxed);
-    }
-
-    /// For an upstream that no longer speaks the version that was agreed on, as after its upgrade.
-    pub fn give_up(&self) {
-        self.is_broken.store(true, Relaxed);
-    }
-
-    pub fn note(&self, error: Error) -> Trouble {
-        tracing::warn!("the upstream: {error}");
-        match &error {
-            Error::Version(_) | Error::Handshake(_) => self.give_up(),
-            Error::Http(refusal) if refusal.status() == 400 => self.give_up(),
-            _ => {}
-        }
-        error.into()
-    }
-
-    /// A legacy upstream has one level for all its requests, so that is the least that any client has wanted.
-    pub async fn lower_log_level(&self, wanted: LogLevel) {
-        if !self.client.version().is_legacy() || self.log_level.lock().is_some_and(|level| level <= wanted) {
-            return;
-        }
-        *self.log_level.lock() = Some(wanted);
-        _ = timeout(LONGEST_WAIT, self.client.request("logging/setLevel", json!({"level": wanted}))).await;
-    }
-
-    async fn end(&self) -> Option<OwnedSemaphorePermit> {
-        self.changes.stop();
-        self.client.close().await;
-        self.place.lock().take()
-    }
-}
-
 impl Connection {
     pub fn new(audience: Audience) -> Arc<Self> {
-        let (catalog, live, starts) = Default::default();
-        Arc::new(Self { audience: audience.into(), catalog, live, starts })
+        let (catalog, live, evicted_at, starts) = Default::default();
+        Arc::new(Self { audience: audience.into(), catalog, live, evicted_at, starts })
     }
 
     /// `None` if it has to be started.
@@ -116,11 +54,10 @@ impl Connection {
         Some(live.clone())
     }
 
-    /// `is_mixed` is for one that several principals use. `place` is awaited only if it has none.
+    /// `place` is awaited only if it has none.
     pub async fn start(
         &self,
         settings: &Upstream,
-        is_mixed: bool,
         place: impl Future<Output = Result<OwnedSemaphorePermit, Trouble>>,
     ) -> Result<Arc<Live>, Trouble> {
         let (came, mut starts) = (Instant::now(), self.starts.lock().await);
@@ -131,12 +68,15 @@ impl Connection {
             return Err(trouble.clone());
         }
         let earlier = self.live.lock().take().map(|(live, _)| live);
-        let has_worked = earlier.as_ref().is_some_and(|live| live.has_served.load(Relaxed));
+        let has_worked = earlier.as_ref().is_some_and(|live| live.has_served());
         if has_worked || starts.last.is_some_and(|last| last.elapsed() > LONGEST_PAUSE * 2) {
             starts.pause = SHORTEST_PAUSE;
         }
-        // Requests that are still open on it keep it until they end.
-        let freed = earlier.and_then(|live| live.place.lock().take());
+        let freed = match earlier {
+            // A hung child may hold a lock or a port that the next one needs.
+            Some(live) if live.is_child && Arc::strong_count(&live) == 1 => live.end().await,
+            earlier => earlier.and_then(|live| live.free_place()),
+        };
         let due = starts.due();
         if due > Instant::now() + LONGEST_WAIT {
             return Err(Trouble::Resting(due - Instant::now()));
@@ -148,27 +88,23 @@ impl Connection {
         };
         let is_again = starts.last.replace(Instant::now()).is_some();
         starts.pause = (starts.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        let connected = connect(settings).await.map_err(Trouble::Down);
+        let dialect = self.audience.dialect();
+        let connected =
+            connect(self.audience.connector(settings, &dialect), settings.is_child).await.map_err(Trouble::Down);
         starts.failure = connected.as_ref().err().map(|trouble| (Instant::now(), trouble.clone()));
         let client = connected.inspect_err(|trouble| {
             if is_again {
                 tracing::warn!("{}", trouble.for_operator());
             }
         })?;
+        self.audience.eras.learn(&dialect, client.version());
         self.catalog.outdate();
         // Nothing says whose request a legacy server's log message is about, or a child's.
-        let keeps_logs = is_mixed && (settings.is_child || client.version().is_legacy());
+        let keeps_logs = settings.callers == Callers::Together && (settings.is_child || client.version().is_legacy());
         let overhearing = Overhearing { audience: self.audience.clone(), catalog: self.catalog.clone(), keeps_logs };
-        let live = Arc::new(Live {
-            changes: Changes::follow(client.clone(), overhearing.clone(), is_again).await,
-            client,
-            overhearing,
-            log_level: Mutex::default(),
-            has_served: AtomicBool::new(false),
-            is_broken: AtomicBool::new(false),
-            place: Mutex::new(Some(place)),
-        });
+        let live = Arc::new(Live::new(client, overhearing, settings.is_child, is_again, place).await);
         *self.live.lock() = Some((live.clone(), Instant::now()));
+        self.evicted_at.lock().take();
         Ok(live)
     }
 
@@ -176,6 +112,15 @@ impl Connection {
     pub fn is_due(&self) -> bool {
         self.live.lock().as_ref().is_none_or(|(live, _)| !live.is_usable())
             && self.starts.try_lock().is_ok_and(|starts| starts.due() <= Instant::now())
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.live.lock().as_ref().is_some_and(|(live, _)| live.is_broken())
+    }
+
+    /// As `take_up`, for a look that does not count as use.
+    pub fn running(&self) -> Option<Arc<Live>> {
+        self.live.lock().as_ref().map(|(live, _)| live.clone()).filter(|live| live.is_usable())
     }
 
     /// `None` if it is in use, or holds no place.
@@ -209,12 +154,16 @@ impl Connection {
         }
     }
 
-    /// Whether it runs, has a pause to remember, or may have to be started for a listener.
-    pub fn is_worth_keeping(&self) -> bool {
+    /// Whether it runs, has a pause or an eviction to remember, or may have to be started for a listener.
+    pub fn is_worth_keeping(&self, idle: Duration) -> bool {
         let is_recent = |starts: tokio::sync::MutexGuard<'_, Starts>| {
             starts.last.is_some_and(|last| last.elapsed() < LONGEST_PAUSE * 2)
         };
-        self.live.lock().is_some() || self.starts.try_lock().map_or(true, is_recent) || self.audience.is_listening()
+        let was_evicted = self.evicted_at.lock().is_some_and(|at| at.elapsed() < idle);
+        self.live.lock().is_some()
+            || was_evicted
+            || self.starts.try_lock().map_or(true, is_recent)
+            || self.audience.is_listening()
     }
 }
 
@@ -224,16 +173,14 @@ impl Starts {
     }
 }
 
-/// It declares no capability. A legacy upstream asks in the middle of a request, which no other replica could take up,
-/// and a modern one is told in each request what that request's client can do.
-async fn connect(settings: &Upstream) -> Result<Client, Error> {
+async fn connect(connector: Connector, is_child: bool) -> Result<Client, Error> {
     metrics::counter!("mrtr_proxy_upstream_starts_total").increment(1);
-    let connector = settings.connector.clone().name("mrtr-proxy", env!("CARGO_PKG_VERSION")).timeout(None);
-    let connector = connector.observe(|traffic| {
-        if let Traffic::Stderr(line) | Traffic::Noise(line) = traffic {
+    let connector = connector.timeout(None).observe(move |traffic| {
+        // What is no message from a URL is some web page, of which the error says enough.
+        if let (Traffic::Stderr(line) | Traffic::Noise(line), true) = (traffic, is_child) {
             tracing::info!("upstream: {line}");
         }
     });
-    let patience = if settings.is_child { CHILD_STARTS_WITHIN } else { URL_ANSWERS_WITHIN };
+    let patience = if is_child { CHILD_STARTS_WITHIN } else { URL_ANSWERS_WITHIN };
     timeout(patience, connector.connect()).await.unwrap_or(Err(Error::TimedOut))
 }

@@ -1,16 +1,17 @@
-//! One request to the upstream. Its notifications go to the client as they come, and the client's cancellation goes to
-//! it.
+//! One request to the upstream. Its notifications and questions go to the client as they come, and the client's
+//! cancellation goes to it.
 
-use std::{future::pending, pin::pin, time::Duration};
+use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
-use mrtr::{Context, RawJson, RawMembers};
-use mrtr_client::{Answer, Client, Error, Notification, Round};
+use futures::FutureExt;
+use mrtr::{Context, RawMembers};
+use mrtr_client::{Answer, Canceller, Notification, Round};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep},
 };
 
-use super::{Trouble, connection::Live, translate};
+use super::{Trouble, live::Live, questions::Asked, translate};
 
 /// How long the reply to a cancelled request is still listened for.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
@@ -31,7 +32,7 @@ impl Patience {
 }
 
 pub struct Exchange<'a> {
-    pub live: &'a Live,
+    pub live: &'a Arc<Live>,
     pub ctx: &'a Context,
     pub patience: Patience,
     pub timeout: Duration,
@@ -46,41 +47,65 @@ impl Exchange<'_> {
         if ctx.is_cancelled() && !self.is_only_shutting_down() {
             return Err(Trouble::Cancelled { was_sent: false });
         }
+        if live.client.version().is_legacy() && ctx.call_id().is_some() {
+            Box::pin(live.desk.catch_up(ctx)).await;
+        }
         let (heard, mut unsent) = mpsc::channel(MOST_UNSENT);
-        let client = live.client.notifying(move |notification| _ = heard.try_send(notification));
-        let (client, canceller) = match patience.outlasts_cancellation.then(|| client.cancellable()) {
-            Some((client, canceller)) => (client, Some(canceller)),
-            None => (client, None),
-        };
+        let (client, canceller) =
+            live.client.notifying(move |notification| _ = heard.try_send(notification)).cancellable();
         let params = translate::params(method, params, ctx, client.version());
-        let (mut reply, mut cancellation) = (pin!(request(&client, method, &params)), pin!(self.cancellation()));
-        let (mut deadline, mut is_cancelled) = (pin!(sleep(timeout)), false);
+        let (mut next, mut cancellation) =
+            (client.request(method, &params).boxed(), pin!(self.cancellation(&canceller)));
+        let (mut deadline, mut is_cancelled, mut asked) = (pin!(sleep(timeout)), false, Asked::new(&client, ctx));
+        let mut unanswered = Unanswered { live: Some(live), until: deadline.deadline() };
         let reply = loop {
             tokio::select! {
                 biased;
-                reply = &mut reply => break reply,
                 () = &mut cancellation, if !is_cancelled => {
-                    let Some(canceller) = &canceller else { return Err(Trouble::Cancelled { was_sent: true }) };
+                    asked.dismiss();
+                    if !patience.outlasts_cancellation || !canceller.has_sent() {
+                        return Err(Trouble::Cancelled { was_sent: canceller.has_sent() });
+                    }
                     canceller.cancel();
                     deadline.as_mut().reset(Instant::now() + LAST_CHANCE);
                     is_cancelled = true;
                 }
-                () = &mut deadline, if is_cancelled || patience.is_timed => {
+                round = &mut next => match round {
+                    // The request is read on while its question is open, since the upstream may go on without the
+                    // answer.
+                    Ok(round) if client.version().is_legacy() && !round.questions().is_empty() => {
+                        self.flush(&mut unsent, &mut asked).await;
+                        asked.add(round.questions()[0].request().clone());
+                        if is_cancelled {
+                            asked.dismiss();
+                        }
+                        next = async move { round.answer([Answer::silent()]).await }.boxed();
+                    }
+                    reply => break reply,
+                },
+                () = &mut deadline, if is_cancelled || (patience.is_timed && asked.is_empty()) => {
                     return Err(match is_cancelled {
                         true => Trouble::Cancelled { was_sent: true },
-                        false => Trouble::Silent(timeout),
+                        false => Trouble::Silent { time: timeout, was_sent: canceller.has_sent() },
                     });
                 }
+                (question, answer) = asked.answered() => {
+                    client.respond(&question, &answer).await.map_err(|error| live.note(error)).ok();
+                    deadline.as_mut().reset(Instant::now() + timeout);
+                }
                 Some(notification) = unsent.recv() => {
-                    if !is_cancelled && notification.method() == "notifications/progress" {
+                    let is_a_sign_of_life = !asked.is_empty() || notification.method() == "notifications/progress";
+                    if !is_cancelled && is_a_sign_of_life {
                         deadline.as_mut().reset(Instant::now() + timeout);
                     }
-                    self.pass_on(&notification).await;
+                    self.pass_on(&notification, &mut asked).await;
                 }
             }
         };
-        while let Ok(notification) = unsent.try_recv() {
-            self.pass_on(&notification).await;
+        unanswered.live = None;
+        self.flush(&mut unsent, &mut asked).await;
+        if live.overhearing.audience.is_one_callers() {
+            asked.pass_on();
         }
         match reply {
             Err(_) if is_cancelled => Err(Trouble::Cancelled { was_sent: true }),
@@ -94,26 +119,43 @@ impl Exchange<'_> {
         self.ctx.is_task() && self.ctx.is_shutting_down()
     }
 
-    async fn cancellation(&self) {
+    /// A request that has been sent goes on if a legacy client's connection merely breaks.
+    async fn cancellation(&self, canceller: &Canceller) {
         self.ctx.cancelled().await;
+        if canceller.has_sent() {
+            self.ctx.called_off().await;
+        }
         if self.is_only_shutting_down() {
             pending().await
         }
     }
 
-    async fn pass_on(&self, notification: &Notification) {
-        if !self.live.overhearing.takes(notification) {
+    async fn flush(&self, unsent: &mut mpsc::Receiver<Notification>, asked: &mut Asked<'_>) {
+        while let Ok(notification) = unsent.try_recv() {
+            self.pass_on(&notification, asked).await;
+        }
+    }
+
+    async fn pass_on(&self, notification: &Notification, asked: &mut Asked<'_>) {
+        if notification.method() == "notifications/cancelled" {
+            asked.withdraw(notification.params().and_then(|params| params.get("requestId")));
+        } else if !self.live.overhearing.takes(notification) {
             Box::pin(self.ctx.relay(notification.method(), notification.params())).await;
         }
     }
 }
 
-/// A legacy upstream may ask although it was told that nobody can answer.
-async fn request(client: &Client, method: &str, params: &RawJson) -> Result<Round, Error> {
-    let mut round = client.request(method, params).await?;
-    while client.version().is_legacy() && !round.questions().is_empty() {
-        let refusal = || Answer::fail(-32601, "Behind mrtr proxy, only a server of 2026-07-28 can ask its client.");
-        round = Box::pin(round.answer(round.questions().iter().map(|_| refusal()))).await?;
+/// Has the upstream looked into if the request is left without a reply, in whatever way.
+struct Unanswered<'a> {
+    live: Option<&'a Arc<Live>>,
+    /// When the request would time out.
+    until: Instant,
+}
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        if let (Some(live), Ok(_)) = (self.live, tokio::runtime::Handle::try_current()) {
+            live.suspect(self.until);
+        }
     }
-    Ok(round)
 }

@@ -51,7 +51,10 @@ fn with_own_token<'a>(meta: RawMembers<'a>, method: &str) -> RawMembers<'a> {
 /// A modern upstream learns what this client can do, less what cannot pass the proxy.
 fn with_client<'a>(meta: RawMembers<'a>, ctx: &Context) -> RawMembers<'a> {
     if !ctx.protocol_version().is_legacy() {
-        let declared = RawJson::from(meta.get(CAPABILITIES));
+        // A task's round that no request has started has no `_meta`.
+        let Some(declared) = meta.get(CAPABILITIES) else {
+            return meta.with(CAPABILITIES, ctx.client_capabilities().clone());
+        };
         return if declared.text().contains("tasks") {
             meta.with(CAPABILITIES, without_tasks(&declared))
         } else {

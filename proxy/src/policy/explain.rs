@@ -34,7 +34,8 @@ pub fn when(conditions: &[Condition]) -> String {
 fn action(policy: &Policy, action: &Action) -> String {
     match action {
         Action::Allow => "allow".into(),
-        Action::Confirm { .. } if policy.asking == Asking::Browser => "confirm in the browser".into(),
+        Action::Confirm { .. } if matches!(policy.asking, Asking::Browser) => "confirm in the browser".into(),
+        Action::Confirm { is_in_console: true, .. } => "confirm in the console".into(),
         Action::Confirm { .. } => "confirm".into(),
         Action::Review { groups, quorum_of_each } => {
             let groups: Vec<_> = groups.iter().map(|group| format!("{quorum_of_each} of {group}")).collect();

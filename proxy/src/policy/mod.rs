@@ -2,17 +2,15 @@
 
 mod condition;
 pub mod explain;
-mod guard;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-pub use self::{
-    condition::{Condition, Test, fold_case},
-    guard::{APPROVAL, guard},
-};
+pub use self::condition::{Condition, Test, fold_case};
+
+use crate::sign_in::People;
 
 /// The name of the caller's user on stdio.
 pub const HOST: &str = "host";
@@ -25,7 +23,7 @@ pub const AT_THIS_MACHINE: &str = "browser on this machine";
 pub const WAIT_FOR_TASK: &str = "wait_for_task";
 
 static ALLOW: Action = Action::Allow;
-static CONFIRM: Action = Action::Confirm { remember: Some(Duration::from_secs(60 * 60)) };
+static CONFIRM: Action = Action::Confirm { remember: Some(Duration::from_secs(60 * 60)), is_in_console: false };
 
 #[derive(Clone)]
 pub struct Policy {
@@ -35,9 +33,11 @@ pub struct Policy {
 }
 
 /// Where a confirmation is put.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone)]
 pub enum Asking {
     Client,
+    /// In the client, or in the console if the client cannot be asked and its caller is one of these who can sign in.
+    ClientOrConsole(Arc<People>),
     /// In the client, or in the browser if the client cannot be asked.
     ClientOrBrowser,
     Browser,
@@ -63,7 +63,7 @@ pub struct Rule {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Allow,
-    Confirm { remember: Option<Duration> },
+    Confirm { remember: Option<Duration>, is_in_console: bool },
     Review { groups: Vec<String>, quorum_of_each: u32 },
     Deny { reason: Option<String> },
 }
@@ -89,7 +89,7 @@ impl Rule {
 }
 
 impl Branch<'_> {
-    fn conditions(&self) -> &[Condition] {
+    pub fn conditions(&self) -> &[Condition] {
         self.rule.map_or(&[], |rule| &rule.conditions)
     }
 
@@ -154,6 +154,11 @@ impl Policy {
     }
 
     pub fn has_reviews(&self) -> bool {
-        self.asking != Asking::Client || self.reviewers().next().is_some()
+        let confirms_in_reviews = match &self.asking {
+            Asking::Client => false,
+            Asking::ClientOrConsole(people) => people.has_console(),
+            Asking::ClientOrBrowser | Asking::Browser => true,
+        };
+        confirms_in_reviews || self.reviewers().next().is_some()
     }
 }

@@ -1,30 +1,25 @@
 //! `/mcp`, `/console`, `/metrics` and `/ready`.
 
-use std::time::Duration;
-
 use axum::{Router, routing::get};
 use http::{StatusCode, header};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use mrtr::{Console, HttpService, Server, auth::Authorization, store::AnyStore};
-use tokio::{net::TcpListener, time::timeout};
+use tokio::net::TcpListener;
 
 use super::{build, prepare};
 use crate::{
     Error,
-    gateway::Gateway,
+    gateway::{Gateway, Party},
     settings::{Listen, Settings},
     sign_in::{Door, Visitors},
 };
-
-/// How long `/ready` waits for the upstream. An upstream that is still starting by then goes on starting.
-const PROBE: Duration = Duration::from_secs(1);
 
 pub async fn serve(settings: &Settings, listen: &Listen, gateway: &Gateway, store: &AnyStore) -> Result<(), Error> {
     let unusable = |error| listen.place.mistake(format!("the proxy cannot listen on {}: {error}", listen.address));
     let listener = TcpListener::bind(listen.address).await.map_err(unusable)?;
     let address = listener.local_addr().map_err(unusable)?;
     let metrics = PrometheusBuilder::new().install_recorder().map_err(Error::new)?;
-    let server = build(prepare(settings, gateway, store).await?, gateway)?;
+    let server = build(prepare(settings, gateway, store, Party::able()).await?, gateway)?;
     let metrics = async move || ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.render());
     let probed = (server.clone(), gateway.clone());
     let routes = console(settings, listen, &server, store)
@@ -73,8 +68,8 @@ async fn ready(server: &Server, gateway: &Gateway) -> (StatusCode, &'static str)
             "The store is unavailable, the audit is failing, or the proxy is shutting down.",
         );
     }
-    match timeout(PROBE, gateway.check()).await {
-        Ok(Ok(())) => (StatusCode::OK, "Ready."),
-        _ => (StatusCode::SERVICE_UNAVAILABLE, "The upstream cannot be started or reached."),
+    match gateway.is_ready().await {
+        true => (StatusCode::OK, "Ready."),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "The upstream cannot be started or reached, or refuses the proxy."),
     }
 }

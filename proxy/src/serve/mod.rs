@@ -8,7 +8,7 @@ use mrtr::{Limits, Server, ServerBuilder, store::AnyStore, upstream::Upstream};
 
 use crate::{
     Error,
-    gateway::Gateway,
+    gateway::{Gateway, Party},
     name::{self, Name},
     policy::explain,
     settings::{Audit, Settings},
@@ -27,9 +27,14 @@ pub async fn run(settings: Settings) -> Result<(), Error> {
 }
 
 /// The upstream is started last, once nothing in the settings can fail.
-async fn prepare(settings: &Settings, gateway: &Gateway, store: &AnyStore) -> Result<ServerBuilder, Error> {
+async fn prepare(
+    settings: &Settings,
+    gateway: &Gateway,
+    store: &AnyStore,
+    party: Party,
+) -> Result<ServerBuilder, Error> {
     let audit = settings.audit.as_ref().map(Audit::open).transpose()?;
-    survey(settings, gateway).await?;
+    survey(settings, gateway, party).await?;
     let (text, name) = name(settings, gateway, store).await?;
     let server = settings.storage.install(store, Server::builder(text, env!("CARGO_PKG_VERSION")));
     let mut server = gateway.install(server, name).limits(limits());
@@ -47,8 +52,8 @@ fn build(server: ServerBuilder, gateway: &Gateway) -> Result<Server, Error> {
     Ok(server)
 }
 
-async fn survey(settings: &Settings, gateway: &Gateway) -> Result<(), Error> {
-    match gateway.survey().await {
+async fn survey(settings: &Settings, gateway: &Gateway, party: Party) -> Result<(), Error> {
+    match gateway.survey(party).await {
         Ok(tools) => {
             explain::summary(&settings.policy, &tools).iter().for_each(|line| tracing::info!("{line}"));
             explain::warnings(&settings.policy, &tools).iter().for_each(|line| tracing::warn!("{line}"));
@@ -90,7 +95,13 @@ async fn name(settings: &Settings, gateway: &Gateway, store: &AnyStore) -> Resul
     Ok((name.text(), Some(name)))
 }
 
-/// A question holds all of its call's arguments, and escapes can make it several times as long.
+/// A question holds all of its call's arguments, and escapes can make it several times as long. Each of an upstream's
+/// questions is a round, and a server may sample in a loop.
 fn limits() -> Limits {
-    Limits::default().request_bytes(8 * MIB).task_arguments_bytes(8 * MIB).value_bytes(32 * MIB).log_bytes(128 * MIB)
+    Limits::default()
+        .request_bytes(8 * MIB)
+        .task_arguments_bytes(8 * MIB)
+        .value_bytes(32 * MIB)
+        .log_bytes(128 * MIB)
+        .rounds(1000)
 }

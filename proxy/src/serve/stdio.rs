@@ -1,15 +1,26 @@
 //! One host on standard input and output, and the console on loopback for the person at this machine.
 
-use std::{collections::VecDeque, future::ready, net::Ipv4Addr, sync::Arc};
+use std::{
+    collections::VecDeque,
+    future::ready,
+    io::{self, BufRead},
+    net::Ipv4Addr,
+    sync::Arc,
+    time::Duration,
+};
 
 use mrtr::{Console, EventKind, Principal, Server, oversight::Notice, store::AnyStore};
-use tokio::{net::TcpListener, sync::mpsc};
+use tokio::{
+    net::TcpListener,
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{browser, build, prepare};
 use crate::{
     Error,
-    gateway::Gateway,
+    gateway::{Gateway, Party},
     policy::{AT_THIS_MACHINE, HOST},
     settings::Settings,
     sign_in::{Door, Links, People, Visitors},
@@ -20,6 +31,9 @@ const OWNER: &str = "owner";
 
 /// How many reviews the desk remembers having announced. The notices of one review are sent together.
 const REMEMBERED_REVIEWS: usize = 1024;
+
+/// A host speaks at once. Someone who tries the command in a terminal still gets its report.
+const HOST_SPEAKS_WITHIN: Duration = Duration::from_secs(2);
 
 /// Why the console may be wanted.
 enum Occasion {
@@ -32,7 +46,7 @@ enum Occasion {
 pub async fn serve(settings: &Settings, gateway: &Gateway, store: &AnyStore) -> Result<(), Error> {
     let (occasions, coming) = mpsc::unbounded_channel();
     let (notices, repeats) = (occasions.clone(), occasions.clone());
-    let server = prepare(settings, gateway, store).await?;
+    let server = prepare(settings, gateway, store, host().await).await?;
     let server = server.notify(move |notice| {
         _ = notices.send(Occasion::Opened(Box::new(notice)));
         ready(Ok(()))
@@ -49,6 +63,17 @@ pub async fn serve(settings: &Settings, gateway: &Gateway, store: &AnyStore) -> 
     mrtr::serve_stdio_as(server, Principal::new(HOST)).await.map_err(Error::new)
 }
 
+/// Looks at the host's first message and leaves it unread, so that the upstream is started once, in the host's own era.
+async fn host() -> Party {
+    let (seen, first) = oneshot::channel();
+    std::thread::spawn(move || {
+        let mut input = io::stdin().lock();
+        let line = input.fill_buf().unwrap_or_default().split(|byte| *byte == b'\n').next().unwrap_or_default();
+        _ = seen.send(Party::of_first(line));
+    });
+    timeout(HOST_SPEAKS_WITHIN, first).await.ok().and_then(Result::ok).unwrap_or_else(|| Party::of_first(&[]))
+}
+
 struct Desk {
     server: Server,
     owner: Principal,
@@ -60,7 +85,7 @@ struct Desk {
     /// The latest reviews that have been announced, each with whether that was to the owner.
     announced: VecDeque<(String, bool)>,
     /// The console's origin, once it is served. Most hosts never need it, and then no port is opened.
-    serving: Option<(String, AbortOnDropHandle<std::io::Result<()>>)>,
+    serving: Option<(String, AbortOnDropHandle<io::Result<()>>)>,
 }
 
 impl Desk {
@@ -101,7 +126,7 @@ impl Desk {
     }
 
     /// Each of a review's groups has a notice, but the owner and the others each hear of it once.
-    async fn announce(&mut self, notice: &Notice) -> std::io::Result<()> {
+    async fn announce(&mut self, notice: &Notice) -> io::Result<()> {
         let (review, is_for_owner) = (notice.review_id(), self.owner.is_in_group(notice.group()));
         let announcement = (review.to_owned(), is_for_owner);
         if self.announced.contains(&announcement) {
@@ -125,14 +150,14 @@ impl Desk {
         reviews.find(|review| call.is_none_or(|call| review.call_id() == call)).map(|review| review.id().into())
     }
 
-    async fn show(&mut self, review: &str) -> std::io::Result<()> {
+    async fn show(&mut self, review: &str) -> io::Result<()> {
         let (origin, page) = (self.origin().await?, format!("/reviews/{review}"));
         tracing::info!("a review waits at {origin}/console{page}");
         tokio::spawn(browser::open(Door::link(&origin, &self.links.new_code(), &page)));
         Ok(())
     }
 
-    async fn origin(&mut self) -> std::io::Result<String> {
+    async fn origin(&mut self) -> io::Result<String> {
         if let Some((origin, _)) = &self.serving {
             return Ok(origin.clone());
         }

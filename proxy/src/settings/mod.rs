@@ -6,6 +6,7 @@ mod invisible;
 mod jwt;
 mod pattern;
 mod people;
+mod program;
 mod reporting;
 mod rules;
 mod shape;
@@ -22,11 +23,12 @@ use mrtr::Webhook;
 use self::source::Source;
 pub use self::{
     address::{Listen, PublicUrl},
-    credentials::header_flag,
+    credentials::{header_flag, token},
+    program::Program,
     reporting::Audit,
     source::Place,
     storage::Storage,
-    upstream::Upstream,
+    upstream::{Callers, Upstream},
     variables::{secret_flag, url_flag},
 };
 use crate::{
@@ -73,6 +75,7 @@ impl Settings {
             (Some(listen), true) => {
                 return Err(source.mistake(listen, "--in-browser is for stdio, so remove one of the two"));
             }
+            (Some(_), false) if let Some(people) = &people => Asking::ClientOrConsole(people.clone().into()),
             (Some(_), false) => Asking::Client,
             (None, true) => Asking::Browser,
             (None, false) => Asking::ClientOrBrowser,
@@ -91,7 +94,13 @@ impl Settings {
             review_ttl: file.review_ttl.take().map(|time| time.0),
             operators: source.optional(file.operators.as_ref())?,
             webhooks: reporting::webhooks(&source, &file, console, &policy)?,
-            upstream: Upstream::read(&source, file.upstream, flags, &secrets)?,
+            upstream: Upstream::read(
+                &source,
+                file.upstream,
+                flags,
+                &secrets,
+                Callers::of(listen.is_some(), people.is_some()),
+            )?,
             policy,
             listen,
             people,

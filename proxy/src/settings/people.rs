@@ -89,6 +89,9 @@ pub fn check_reviewers(
     quorum_of_each: u32,
 ) -> Result<(), Error> {
     let (groups, mistake) = (source.names(written)?, |why: &str| Err(source.mistake(written, why)));
+    if groups.iter().any(|group| group == mrtr::THE_CALLER) {
+        return mistake("to ask the caller, write action = \"confirm\" and ask_in = \"console\"");
+    }
     let needed_of = |groups: &[String]| groups.len().saturating_mul(quorum_of_each as usize);
     let people = match people {
         None if file.listen.is_some() => {

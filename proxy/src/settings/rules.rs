@@ -26,6 +26,13 @@ pub fn read(source: &Source, file: &File, people: Option<&People>) -> Result<Vec
         {
             check_reviewers(source, file, people, reviewers, *quorum_of_each)?;
         }
+        if let (Some(Action::Confirm { is_in_console: true, .. }), Some(ask_in)) =
+            (&rule.action, &written.get_ref().ask_in)
+            && file.listen.is_some()
+            && !people.is_some_and(People::has_console)
+        {
+            return Err(source.mistake(ask_in, "nobody could sign in to the console. Give each caller's [[user]] a `console_token`, or [jwt] a `console_audience`"));
+        }
         Ok(rule)
     };
     file.rule.iter().map(read).collect()
@@ -77,13 +84,14 @@ fn secret_names_of(source: &Source, written: &Spanned<shape::Rule>) -> Result<Ve
 }
 
 fn action_of(source: &Source, written: &Spanned<shape::Rule>, is_optional: bool) -> Result<Option<Action>, Error> {
-    let shape::Rule { action, reviewers, quorum, remember, reason, .. } = written.get_ref();
+    let shape::Rule { action, reviewers, quorum, remember, ask_in, reason, .. } = written.get_ref();
     let kind = action.as_ref().map(|action| *action.get_ref());
     // A key that is silently unused could leave someone believing that a tool is reviewed.
     let belongings = [
         (reviewers.as_ref().map(|key| source.place(key)), shape::Action::Review, "review"),
         (quorum.as_ref().map(|key| source.place(key)), shape::Action::Review, "review"),
         (remember.as_ref().map(|key| source.place(key)), shape::Action::Confirm, "confirm"),
+        (ask_in.as_ref().map(|key| source.place(key)), shape::Action::Confirm, "confirm"),
         (reason.as_ref().map(|key| source.place(key)), shape::Action::Deny, "deny"),
     ];
     if let Some((Some(place), _, word)) =
@@ -100,7 +108,10 @@ fn action_of(source: &Source, written: &Spanned<shape::Rule>, is_optional: bool)
     };
     Ok(Some(match action.get_ref() {
         shape::Action::Allow => Action::Allow,
-        shape::Action::Confirm => Action::Confirm { remember: remember.as_ref().map(|time| time.get_ref().0) },
+        shape::Action::Confirm => Action::Confirm {
+            remember: remember.as_ref().map(|time| time.get_ref().0),
+            is_in_console: ask_in.as_ref().is_some_and(|place| *place.get_ref() == shape::AskIn::Console),
+        },
         shape::Action::Deny => Action::Deny { reason: source.optional(reason.as_ref())? },
         shape::Action::Review => Action::Review {
             groups: match reviewers {

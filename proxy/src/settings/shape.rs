@@ -60,6 +60,10 @@ pub struct Upstream {
     pub env: Option<Spanned<BTreeMap<String, String>>>,
     pub url: Option<Text>,
     pub headers: Option<Spanned<BTreeMap<String, Text>>>,
+    pub token_command: Option<Spanned<Texts>>,
+    pub user_header: Option<Text>,
+    pub tenant_header: Option<Text>,
+    pub protocol: Option<Text>,
     pub trust_annotations: Option<bool>,
     #[serde(default)]
     pub shared: bool,
@@ -78,6 +82,7 @@ pub struct Rule {
     pub reviewers: Option<Spanned<Texts>>,
     pub quorum: Option<Spanned<NonZeroU32>>,
     pub remember: Option<Spanned<Time>>,
+    pub ask_in: Option<Spanned<AskIn>>,
     pub reason: Option<Text>,
     pub task: Option<Spanned<bool>>,
     pub secrets: Option<Spanned<Texts>>,
@@ -90,6 +95,13 @@ pub enum Action {
     Confirm,
     Review,
     Deny,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum AskIn {
+    Client,
+    Console,
 }
 
 #[derive(Deserialize)]

@@ -1,21 +1,15 @@
 //! `[upstream]`, or the flags that stand for it.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    ffi::OsString,
-    path::{Path, PathBuf},
-    process::Command,
-    time::Duration,
-};
+use std::{ffi::OsString, path::Path, time::Duration};
 
 use blake3::Hash;
-use mrtr_client::Connector;
+use http::{HeaderName, header::AUTHORIZATION};
+use mrtr_client::{Connector, ProtocolVersion};
 use serde_json::{Value, json};
 use toml::Spanned;
 
 use super::{
-    Flags, credentials, shape,
+    Flags, Program, credentials, shape,
     source::Source,
     variables::{self, Secrets},
 };
@@ -30,12 +24,45 @@ pub struct Upstream {
     /// variable or token, and production with another.
     pub digest: Hash,
     pub is_child: bool,
-    /// Whether all principals use one connection.
-    pub is_shared: bool,
+    pub callers: Callers,
+    /// The only version to ask for.
+    pub protocol: Option<ProtocolVersion>,
+    pub token_command: Option<Program>,
+    /// The headers that name the caller.
+    pub user_header: Option<HeaderName>,
+    pub tenant_header: Option<HeaderName>,
     pub max_connections: usize,
     pub idle: Duration,
     /// How long a request may go with neither a reply nor progress.
     pub timeout: Duration,
+}
+
+/// Who uses a connection.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Callers {
+    /// The one host on stdio.
+    Host,
+    /// Each principal has their own.
+    Apart,
+    /// Principals share them.
+    Together,
+    /// Callers share them, and cannot be told apart.
+    Anonymous,
+}
+
+impl Callers {
+    /// Whether all the calls on a connection are one caller's.
+    pub fn are_one(self) -> bool {
+        matches!(self, Self::Host | Self::Apart)
+    }
+
+    pub(super) fn of(is_http: bool, has_people: bool) -> Self {
+        match (is_http, has_people) {
+            (false, _) => Self::Host,
+            (true, true) => Self::Apart,
+            (true, false) => Self::Anonymous,
+        }
+    }
 }
 
 impl Upstream {
@@ -44,6 +71,7 @@ impl Upstream {
         section: Option<Spanned<shape::Upstream>>,
         flags: Flags,
         secrets: &Secrets,
+        callers: Callers,
     ) -> Result<Self, Error> {
         let (place, mut section) = match section {
             Some(section) => (Some(source.place(&section)), section.into_inner()),
@@ -63,17 +91,58 @@ impl Upstream {
             true => child(source, &mut section, flags, secrets)?,
             false => endpoint(source, &section, flags)?,
         };
+        let callers = if section.shared && callers == Callers::Apart { Callers::Together } else { callers };
+        let naming = |written: &Option<shape::Text>| {
+            written.as_ref().map(|name| caller_header(source, name, &section, callers)).transpose()
+        };
+        let protocol = section
+            .protocol
+            .as_ref()
+            .map(|text| text.get_ref().trim().parse().map_err(|why| source.mistake(text, format!("{why}"))));
         Ok(Self {
             connector,
             digest,
             is_child,
-            is_shared: section.shared,
+            callers,
+            protocol: protocol.transpose()?,
+            token_command: section
+                .token_command
+                .as_ref()
+                .map(|written| Program::read(source, written, secrets))
+                .transpose()?,
+            user_header: naming(&section.user_header)?,
+            tenant_header: naming(&section.tenant_header)?,
             max_connections: section
                 .max_connections
                 .map_or(if is_child { 32 } else { 1000 }, |most| most.get() as usize),
             idle: section.idle.map_or(30 * MINUTE, |time| time.0),
             timeout: section.timeout.map_or(10 * MINUTE, |time| time.0),
         })
+    }
+}
+
+fn caller_header(
+    source: &Source,
+    written: &shape::Text,
+    section: &shape::Upstream,
+    callers: Callers,
+) -> Result<HeaderName, Error> {
+    let mistake = |why: &str| source.mistake(written, why);
+    let (name, _) = credentials::header(written.get_ref(), "x").map_err(|why| mistake(&why))?;
+    let is_it = |other: &str| other.trim().eq_ignore_ascii_case(name.as_str());
+    let is_given = section.headers.iter().flat_map(Spanned::get_ref).any(|(other, _)| is_it(other));
+    let is_of_both = [&section.user_header, &section.tenant_header]
+        .iter()
+        .all(|it| it.as_ref().is_some_and(|it| is_it(it.get_ref())));
+    match callers {
+        _ if is_given || is_of_both || name == AUTHORIZATION || name.as_str().starts_with("mcp-") => {
+            Err(mistake("that header has another use"))
+        }
+        Callers::Apart => Ok(name),
+        Callers::Together => Err(mistake("a shared connection has no one caller, so remove `shared`")),
+        Callers::Host | Callers::Anonymous => {
+            Err(mistake("callers have names only with `listen`, and [[user]] or [jwt]"))
+        }
     }
 }
 
@@ -85,24 +154,19 @@ fn child(
 ) -> Result<(Connector, Hash), Error> {
     if let Some(headers) = &section.headers {
         return Err(source.mistake(headers, "headers go with a `url`; give a command its `env`"));
+    } else if let Some(header) = section.user_header.as_ref().or(section.tenant_header.as_ref()) {
+        return Err(source.mistake(header, "a header goes with a `url`"));
+    } else if let Some(command) = &section.token_command {
+        return Err(source.mistake(command, "a token goes with a `url`; give a command its `env`"));
     } else if !flags.headers.is_empty() {
         return Err(Error::new("--header goes with a URL"));
     }
-    let (words, folder): (Vec<OsString>, Option<PathBuf>) = match &section.command {
-        None => (flags.command, None),
-        Some(command) => match &command.get_ref().0[..] {
-            [line] if line.trim().contains(' ') && !source.folder().join(line).exists() => {
-                return Err(source
-                    .mistake(command, "no shell reads it, so write each word apart: [\"python3\", \"server.py\"]"));
-            }
-            words if words.first().is_none_or(|program| program.trim().is_empty()) => {
-                return Err(source.mistake(command, "it is empty"));
-            }
-            words => (words.iter().map(Into::into).collect(), Some(source.folder())),
-        },
+    let mut program = match &section.command {
+        None => Program::of(flags.command, secrets),
+        Some(command) => Program::read(source, command, secrets)?,
     };
-    let withheld: Vec<_> = env::vars_os().filter(|(name, value)| secrets.include(name, value)).collect();
-    let added: BTreeMap<_, _> = section.env.take().map(Spanned::into_inner).unwrap_or_default();
+    program.added = section.env.take().map(Spanned::into_inner).unwrap_or_default();
+    let Program { words, folder, added, .. } = &program;
     // The folder counts unless no argument could be found from it, so that a replica's file can be anywhere.
     let is_anywhere = |word: &OsString| Path::new(word).is_absolute();
     let is_switch = |word: &OsString| word.to_str().is_some_and(|word| word.starts_with('-') && !word.contains('='));
@@ -112,14 +176,7 @@ fn child(
     let texts: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
     let digest =
         digest_of(json!({"command": texts, "env": added, "folder": start.as_deref().map(Path::to_string_lossy)}));
-    let connector = Connector::process(move || {
-        let mut command = Command::new(&words[0]);
-        withheld.iter().for_each(|(name, _)| _ = command.env_remove(name));
-        folder.iter().for_each(|folder| _ = command.current_dir(folder));
-        command.args(&words[1..]).envs(&added);
-        command
-    });
-    Ok((connector, digest))
+    Ok((Connector::process(move || program.command()), digest))
 }
 
 fn endpoint(source: &Source, section: &shape::Upstream, flags: Flags) -> Result<(Connector, Hash), Error> {
@@ -134,11 +191,19 @@ fn endpoint(source: &Source, section: &shape::Upstream, flags: Flags) -> Result<
     for (name, value) in section.headers.iter().flat_map(Spanned::get_ref) {
         headers.push(credentials::header(name, value.get_ref()).map_err(|why| source.mistake(value, why))?);
     }
+    if let Some(command) =
+        section.token_command.as_ref().filter(|_| headers.iter().any(|(name, _)| name == AUTHORIZATION))
+    {
+        return Err(source.mistake(command, "an `Authorization` header is given too, so remove one of the two"));
+    }
     let mut texts: Vec<_> =
         headers.iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes()))).collect();
     texts.sort();
-    let (digest, connector) =
-        (digest_of(json!({"headers": texts, "url": url.as_str()})), Connector::http([url.as_str()]));
+    let mut identity = json!({"headers": texts, "url": url.as_str()});
+    if let Some(command) = &section.token_command {
+        identity["token_command"] = json!(command.get_ref().0);
+    }
+    let (digest, connector) = (digest_of(identity), Connector::http([url.as_str()]));
     Ok((headers.into_iter().fold(connector, |connector, (name, value)| connector.header(name, value)), digest))
 }
 

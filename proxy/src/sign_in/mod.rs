@@ -38,6 +38,18 @@ pub struct SignOn {
     pub after_sign_out: Option<HeaderValue>,
 }
 
+impl People {
+    pub fn has_console(&self) -> bool {
+        self.sign_on.is_some() || !self.visitors.is_empty()
+    }
+
+    /// Whether the person behind this caller has a way into the console. An issuer's users are all taken to have one.
+    pub fn lets_in(&self, caller: &Principal) -> bool {
+        let is_theirs = |visitor: &Principal| visitor.tenant() == caller.tenant() && visitor.is_person(caller.user());
+        self.sign_on.is_some() || self.visitors.owners().any(is_theirs)
+    }
+}
+
 /// This is for `/mcp`.
 impl Verifier for People {
     async fn verify(&self, token: &str) -> Result<Principal, TokenError> {

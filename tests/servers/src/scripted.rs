@@ -134,9 +134,14 @@ impl Scripted {
         let method = message["method"].as_str().unwrap_or(unnamed).to_owned();
         let heard = Heard { earlier: self.heard(&method).len(), method, text, message, headers };
         self.heard.send_modify(|all| all.push(heard.clone()));
+        self.play_for(&heard)
+    }
+
+    /// What it would say to this message.
+    pub fn play_for(&self, heard: &Heard) -> Vec<Step> {
         match self.scripts.iter().rfind(|(method, _)| *method == heard.method) {
-            Some((_, script)) => script(&heard),
-            None => self.usual(&heard),
+            Some((_, script)) => script(heard),
+            None => self.usual(heard),
         }
     }
 

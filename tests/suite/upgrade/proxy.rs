@@ -58,7 +58,9 @@ fn upstream(site: &Site) -> Scripted {
             ),
         ]
     };
-    let tools = ["write", "pay", "paint"].map(|name| json!({"name": name, "inputSchema": {"type": "object"}}));
+    // The release's digest of a tool has this set in the order in which it is listed.
+    let schema = json!({"type": "object", "properties": {"mode": {"enum": ["slow", "fast"]}}});
+    let tools = ["write", "pay", "paint"].map(|name| json!({"name": name, "inputSchema": schema}));
     Scripted::modern().listing(json!(tools)).on("tools/call", call)
 }
 

@@ -164,6 +164,23 @@ async fn half_a_body_is_dropped_within_30_seconds_on_own_routes_too() {
 }
 
 #[tokio::test]
+async fn a_reply_that_is_not_read_is_dropped() {
+    let let_go = CancellationToken::new();
+    let held = let_go.clone();
+    let endless = async move || {
+        let held = held.drop_guard();
+        let part = move || Ok::<_, io::Error>(vec![u8::from(held.token().is_cancelled()); 1 << 20]);
+        axum::body::Body::from_stream(futures::stream::repeat_with(part))
+    };
+    let serving = Serving::start(plain(), Router::new().route("/endless", get(endless))).await;
+    let mut socket = serving.write("GET /endless HTTP/1.1\r\nHost: localhost\r\n\r\n").await;
+    before_long(socket.read_u8()).await.unwrap();
+    tokio::time::pause();
+    // The kernel may take one more write, which starts the time again.
+    timeout(Duration::from_secs(60), let_go.cancelled()).await.expect("the reply is still held");
+}
+
+#[tokio::test]
 async fn a_modern_client_cancels_its_call_by_closing_its_connection() {
     let backend = Backend::memory();
     let patient = |State(world): State<World>, ctx: Context| async move {

@@ -42,7 +42,7 @@ impl Exchange<'_> {
     ) -> Result<(Arc<Request>, Operation), Refusal> {
         let (mut request, operation) = self.through_gate(|gate| gate.admit(call, cancel, self.outbox.clone()))?;
         if let Some(session) = &self.session {
-            request.connection = Some(session.key.clone());
+            (request.connection, request.called_off) = (Some(session.key.clone()), Some(CancellationToken::new()));
             unshare(&mut parts);
         }
         // A legacy question needs a stream to go out on, and a session for its answer to come back in.

@@ -10,7 +10,7 @@ use std::{
 };
 
 use mrtr_engine::__private::{
-    serving::{Replica, Response},
+    serving::{Replica, Request, Response},
     sharing::{Cancellable, POLL, SharedLog, Update, Watch, key_of},
 };
 use mrtr_store::StoreError;
@@ -30,10 +30,10 @@ pub struct Mailbox {
     /// Names the request within its session, and starts the id of each of its questions.
     address: String,
     key: String,
-    cancel: CancellationToken,
+    cancels: Vec<CancellationToken>,
     watch: Watch,
     has_asked: AtomicBool,
-    _cancellations: [Cancellable; 2],
+    _cancellations: Vec<Cancellable>,
 }
 
 fn address(request: &RequestId) -> String {
@@ -55,13 +55,21 @@ fn latest(events: &[MailEvent]) -> Option<(&str, &[MailEvent])> {
 }
 
 impl Mailbox {
-    /// `cancel` fires when the client cancels the request or deletes its session, on whichever replica.
-    pub fn new(replica: Arc<Replica>, session: &str, request: &RequestId, cancel: CancellationToken) -> Self {
-        let address = address(request);
-        let key = key(session, &address);
-        let cancellations = [key.clone(), session.into()].map(|key| replica.cancellable(key, cancel.clone()));
+    /// The request is cancelled when the client says so or deletes its session, on whichever replica.
+    pub fn new(replica: Arc<Replica>, session: &str, request: &Request) -> Self {
+        let address = address(&request.id);
+        let (key, cancels) =
+            (key(session, &address), Vec::from_iter(request.called_off.iter().chain([&request.cancel]).cloned()));
+        let register = |cancel: &CancellationToken| {
+            [key.clone(), session.into()].map(|key| replica.cancellable(key, cancel.clone()))
+        };
+        let _cancellations = cancels.iter().flat_map(register).collect();
         let (watch, has_asked) = (replica.watch(key.clone()), AtomicBool::new(false));
-        Self { replica, address, key, cancel, watch, has_asked, _cancellations: cancellations }
+        Self { replica, address, key, cancels, watch, has_asked, _cancellations }
+    }
+
+    fn cancel(&self) {
+        self.cancels.iter().for_each(CancellationToken::cancel);
     }
 
     /// Makes room for an answer, and returns the id to ask under, which is unique in the fleet.
@@ -74,13 +82,13 @@ impl Mailbox {
             _ => Ok(MailEvent::Asked { id: id.clone() }),
         });
         if let Update::Declined(()) = asking.await? {
-            self.cancel.cancel();
+            self.cancel();
         }
         Ok(id)
     }
 
     /// Waits for the answer, and returns it with the scopes and groups of the request that brought it. A cancellation
-    /// fires the `cancel` token instead, and then this never returns.
+    /// cancels the request instead, and then this never returns.
     pub async fn response(&self, id: &str) -> (Response, Option<Rights>) {
         loop {
             self.watch.changed(POLL).await;
@@ -95,7 +103,7 @@ impl Mailbox {
                     let rights = contents.note(RIGHTS).and_then(|json| serde_json::from_slice(json).ok());
                     return (response.clone().map_or_else(Response::Error, result), Some(rights.unwrap_or_default()));
                 }
-                Some(_) => self.cancel.cancel(),
+                Some(_) => self.cancel(),
                 None => {}
             }
         }

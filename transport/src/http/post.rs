@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     admit::check_batched,
-    bridge::Rights,
+    bridge::{ROOTS_CHANGED, Rights},
     message::{Call, Frame, Message, Outline, Received, Role, write},
     rejection::{Rejection, Status},
 };
@@ -96,6 +96,10 @@ impl Post<'_> {
             Message::Response(Some(id), outcome) => self.post_response(session, &id, outcome.map(Into::into)).await,
             Message::Notification { cancels: Some(request), .. } => {
                 mailbox::post_cancellation(self.endpoint.server.__replica(), &session.key, &request).await
+            }
+            Message::Notification { method, .. } if method == ROOTS_CHANGED => {
+                self.endpoint.server.__replica().announce_roots(session.owner.as_ref()).await;
+                Ok(())
             }
             _ => Ok(()),
         }

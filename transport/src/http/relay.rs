@@ -26,7 +26,7 @@ use crate::{
     message::{Question, write},
     methods::{self, Peer, needs_a_session},
     operation::Operation,
-    rejection::{Rejection, Status, required_scopes},
+    rejection::{Rejection, Status},
     terms::Handshake,
 };
 
@@ -55,7 +55,7 @@ impl Relay {
     pub fn new(sessions: Sessions, request: Arc<Request>, session: Option<Arc<Session>>, outbox: Outbox) -> Self {
         let legacy = session.map(|session| {
             let replica = sessions.replica();
-            let mailbox = Mailbox::new(replica.clone(), &session.key, &request.id, request.cancel.clone());
+            let mailbox = Mailbox::new(replica.clone(), &session.key, &request);
             Box::new(InSession { session, lost: CancellationToken::new(), mailbox })
         });
         Self { sessions, request, outbox, legacy, opened: OnceLock::new() }
@@ -75,8 +75,10 @@ impl Relay {
             let (status, message, required_scopes) = match response {
                 Ok(message) => (Status::Ok, message, None),
                 Err(Rejection { error, status }) => {
-                    let scopes = required_scopes(&error).filter(|_| status == Status::Forbidden);
-                    (status, write::error(Some(&self.request.id), &error), scopes)
+                    // A legacy client takes any status but 200 for a fault of its whole session.
+                    let scopes = self.request.lacking_scopes.get().filter(|_| !self.request.version.is_legacy());
+                    let status = if scopes.is_some() { Status::Forbidden } else { status };
+                    (status, write::error(Some(&self.request.id), &error), scopes.cloned())
                 }
             };
             let message = (!self.request.cancel.is_cancelled()).then_some(message);

@@ -14,6 +14,7 @@ use tokio::{
     net::{TcpListener, TcpStream, ToSocketAddrs},
     time::{sleep, timeout},
 };
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::{BoxError, Service, ServiceExt};
 use tower_http::timeout::TimeoutBody;
@@ -23,6 +24,9 @@ use crate::shutdown_signal;
 
 /// How long the last replies get to reach their clients.
 const LAST_WRITES: Duration = Duration::from_secs(1);
+
+/// How long a client may take nothing of a reply, before its connection is closed and the reply dropped.
+const UNREAD: Duration = Duration::from_secs(25);
 
 /// The pause after a failure to accept, such as for lack of file descriptors.
 const ACCEPT_AGAIN: Duration = Duration::from_millis(100);
@@ -45,7 +49,8 @@ pub async fn serve_http(server: Server, address: impl ToSocketAddrs) -> io::Resu
 impl HttpService {
     /// Serves MCP at `/mcp` until `stop` ends, then stops accepting and [shuts down](Server::shutdown).
     ///
-    /// A connection is closed when it has waited 25 seconds for the whole of a request's head.
+    /// A connection is closed when it has waited 25 seconds for the whole of a request's head, or for its client to
+    /// take more of a reply.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> io::Result<()> {
         let not_found = tower::service_fn(async |_| {
             Ok(Refusal::new(StatusCode::NOT_FOUND, "There is nothing here. MCP is at /mcp.").into_response())
@@ -118,6 +123,8 @@ impl HttpService {
         B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
         stream.set_nodelay(true).ok();
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(UNREAD));
         let endpoint = self.0.clone();
         let route = move |request: Request<Incoming>| {
             let path = request.uri().path();
@@ -135,7 +142,7 @@ impl HttpService {
         settings.timer(TokioTimer::new()).header_read_timeout(ARRIVAL);
         // Boxed, since an async block would hold the connection twice: before it is pinned and after.
         let mut connection =
-            Box::pin(settings.serve_connection(TokioIo::new(stream), service_fn(route)).with_upgrades());
+            Box::pin(settings.serve_connection(TokioIo::new(Box::pin(stream)), service_fn(route)).with_upgrades());
         async move {
             let ended = tokio::select! {
                 biased;

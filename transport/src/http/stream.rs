@@ -3,16 +3,21 @@
 use std::{ops::ControlFlow, sync::Arc};
 
 use http::Response;
-use mrtr_engine::__private::sharing::{Listening, POLL, resources_in};
+use mrtr_engine::__private::{
+    serving::{Introduction, Offer, Request},
+    sharing::{Listening, POLL, resources_in},
+};
+use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     HttpBody,
+    relay::Relay,
     response::{self, Outbox},
     session::{Follower, Session, Sessions, not_found},
     turn::Turn,
 };
-use crate::{rejection::Rejection, subscriptions};
+use crate::{bridge::ask_outside_calls, rejection::Rejection, subscriptions, terms::Handshake};
 
 pub async fn open(sessions: Sessions, session: Arc<Session>) -> Result<Response<HttpBody>, Rejection> {
     let (replica, filter) = (sessions.replica(), session.history().filter.clone());
@@ -25,9 +30,13 @@ pub async fn open(sessions: Sessions, session: Arc<Session>) -> Result<Response<
     // An upstream's refusal is ignored here. The stream is useful without those resources, and the request that first
     // subscribed was given the refusal.
     let resources: Vec<_> = listening.with_filter(|filter| resources_in(filter).collect());
-    sessions.replica().listen_upstream(session.owner.as_ref(), &resources).await.ok();
-    let mut turn = Turn::take(sessions, &session.key).await;
     let (gone, (outbox, inbox)) = (CancellationToken::new(), response::channel());
+    let questions = listening.questions();
+    let offer = Offer { replica, request: &request_of(&session, &outbox) };
+    offer.introduce(&listening);
+    offer.listen_upstream(&resources).await.ok();
+    let (version, ttl) = (session.terms().handshake.version, replica.settings().ttl);
+    let mut turn = Turn::take(sessions.clone(), &session.key).await;
     let response = response::events(None, inbox, gone.clone().drop_guard());
     tokio::spawn(async move {
         let following = async {
@@ -36,15 +45,28 @@ pub async fn open(sessions: Sessions, session: Arc<Session>) -> Result<Response<
                 follower.due().await;
             }
         };
+        let client =
+            || Relay::new(sessions.clone(), request_of(&session, &outbox), Some(session.clone()), outbox.clone());
         tokio::select! {
-            () = gone.cancelled() => {}
-            () = following => {}
-            () = forward(&mut turn, &listening, &outbox) => {}
-        }
+                    () = gone.cancelled() => {}
+        () = Box::pin(ask_outside_calls(questions, version, ttl, client)) => {}
+                    () = following => {}
+                    () = forward(&mut turn, &listening, &outbox) => {}
+                }
         drop((listening, outbox));
         turn.give_up().await;
     });
     Ok(response)
+}
+
+/// Stands for the session's client where that has made no request.
+fn request_of(session: &Session, outbox: &Outbox) -> Arc<Request> {
+    let (Handshake { version, hello }, id) = (session.terms().handshake, uuid::Uuid::new_v4().to_string());
+    let introduction = Introduction::Handshake(hello);
+    let mut request =
+        Request::new(RequestId::String(id.into()), version, introduction, CancellationToken::new(), outbox.clone());
+    (request.principal, request.connection) = (session.owner.clone(), Some(session.key.clone()));
+    request.into()
 }
 
 /// Brings the listener's subscriptions and log level up to date from the store. Breaks when the session is gone.

@@ -1,31 +1,32 @@
 //! What a server says of itself, or of its upstream, in each era.
 
 use mrtr_engine::{
-    __private::{TASKS, serving::Replica},
+    __private::{TASKS, serving::Offer},
     ProtocolVersion, RawJson,
 };
 use serde_json::json;
 
 use super::results::SERVER_INFO;
-use crate::lower;
+use crate::{lower, terms::Handshake};
 
 /// The result of `server/discover`.
-pub fn discovery(replica: &Replica, versions: &[ProtocolVersion]) -> RawJson {
-    let (description, info) = describe(replica, replica.has_tasks());
+pub async fn discovery(offer: Offer<'_>, versions: &[ProtocolVersion]) -> RawJson {
+    let (description, info) = describe(offer, offer.replica.has_tasks()).await;
     let meta = RawJson::from(description.get("_meta")).with(SERVER_INFO, info);
     let versions: RawJson = versions.iter().map(|version| RawJson::from(version.as_str())).collect();
     description.members().with("supportedVersions", versions).with("_meta", meta).to_json()
 }
 
 /// The result of `initialize`.
-pub fn handshake(replica: &Replica, version: ProtocolVersion) -> RawJson {
-    let (description, info) = describe(replica, false);
+pub async fn handshake(offer: Offer<'_>, Handshake { version, hello }: Handshake) -> RawJson {
+    let request = &offer.request.introduced_by(version, hello).into();
+    let (description, info) = describe(Offer { request, ..offer }, false).await;
     let members = lower::without_cache_hints(description.members());
     members.with("protocolVersion", version.as_str()).with("serverInfo", info).to_json()
 }
 
 /// The description that both eras share, and apart from it the server's name and version.
-fn describe(replica: &Replica, has_tasks: bool) -> (RawJson, Option<RawJson>) {
+async fn describe(offer: Offer<'_>, has_tasks: bool) -> (RawJson, Option<RawJson>) {
     // Every capability is declared, since anything can be added while the server runs.
     let own = || {
         json!({"capabilities": {
@@ -36,7 +37,7 @@ fn describe(replica: &Replica, has_tasks: bool) -> (RawJson, Option<RawJson>) {
             "tools": {"listChanged": true},
         }})
     };
-    let description = replica.upstreams_description().unwrap_or_else(|| own().into());
+    let (replica, description) = (offer.replica, offer.upstreams_description().await.unwrap_or_else(|| own().into()));
     let members = description.members();
     let info = members.get("_meta").and_then(|meta| meta.get(SERVER_INFO)).or_else(|| members.get("serverInfo"));
     let capabilities = with_tasks(&members.get("capabilities").into(), has_tasks);

@@ -16,7 +16,7 @@ pub async fn page(offer: Offer<'_>, kind: ItemKind) -> Result<RawJson, ErrorData
     };
     let own = offer.list(kind).await?;
     let page = match offer.replica.has_upstream() {
-        true => offer.relay(method).await.map(Some).or_else(|error| {
+        true => upstreams_page(offer, method, member).await.map(Some).or_else(|error| {
             if error.code == ErrorCode::METHOD_NOT_FOUND && !own.is_empty() { Ok(None) } else { Err(error) }
         })?,
         false => None,
@@ -28,11 +28,29 @@ pub async fn page(offer: Offer<'_>, kind: ItemKind) -> Result<RawJson, ErrorData
         let taken: HashSet<_> = own.iter().map(|item| item.members().string(key)).collect();
         items.retain(|item| !taken.contains(&item.members().string(key)));
     }
-    if page.string("nextCursor").is_none_or(|cursor| cursor.is_empty()) {
+    if page.string("nextCursor").is_none() {
         items.extend(own);
     }
     if kind == ItemKind::Tool && offer.request.version.is_legacy() {
         items = items.into_iter().map(lower::tool).collect();
     }
     Ok(page.with(member, RawJson::from_iter(items)).to_json())
+}
+
+/// Some clients and servers take an empty cursor for the list's end, and others for a cursor like any other. So no
+/// client is given one: what it leads to is added to the page, unless that is an error or the list's start again.
+async fn upstreams_page(offer: Offer<'_>, method: &str, member: &str) -> Result<RawJson, ErrorData> {
+    let (page, params) = (offer.relay(method).await?, RawJson::from(offer.request.params.clone()));
+    let next_of = |page: &RawJson| page.members().string("nextCursor");
+    if next_of(&page).as_deref() != Some("") {
+        return Ok(page);
+    }
+    let (items_of, at) =
+        (|page: &RawJson| RawJson::from(page.get(member)).items(), |cursor| params.with("cursor", cursor));
+    let (mut items, first) = (items_of(&page), offer.relay_with(method, at(None)).await?);
+    let following = offer.relay_with(method, at(Some(""))).await.ok();
+    let following = following.filter(|following| ![&first, &page].map(items_of).contains(&items_of(following)));
+    items.extend(following.iter().flat_map(items_of));
+    let next = following.as_ref().and_then(next_of).filter(|cursor| !cursor.is_empty());
+    Ok(page.members().with(member, RawJson::from_iter(items)).with("nextCursor", next.as_deref()).to_json())
 }

@@ -12,7 +12,7 @@ use mrtr_engine::{
     __private::serving::{Failure, Final, Offer, Reply, Resume, Target},
     LogLevel, ProtocolVersion,
 };
-use rmcp::model::{CompleteRequestParams, ErrorData};
+use rmcp::model::{CompleteRequestParams, ErrorCode, ErrorData};
 use serde_json::{Value, json};
 
 use self::results::Results;
@@ -94,12 +94,12 @@ async fn serve_other<P: Peer>(offer: Offer<'_>, peer: &P, operation: Operation) 
         Operation::Relay(method) => relay(&method).await,
         // Only the modern era has this method, whichever version its request names.
         Operation::Discover => {
-            Ok(results.as_modern().cacheable(description::discovery(replica, P::VERSIONS).members()))
+            Ok(results.as_modern().cacheable(description::discovery(offer, P::VERSIONS).await.members()))
         }
         Operation::Listen(wanted) => listen(offer, peer, wanted).await,
         Operation::Initialize(handshake) => {
-            let result = description::handshake(replica, handshake.version);
-            peer.open_session(handshake).await.map(|()| results.complete(result))
+            peer.open_session(handshake.clone()).await?;
+            Ok(results.complete(description::handshake(offer, handshake).await))
         }
         Operation::Ping => Ok(done(())),
         Operation::SetLogLevel(level) => {
@@ -129,7 +129,7 @@ async fn serve_other<P: Peer>(offer: Offer<'_>, peer: &P, operation: Operation) 
 /// any.
 async fn listen_upstream(offer: Offer<'_>, uris: &[String]) -> Result<(), ErrorData> {
     let relayed: Vec<_> = uris.iter().filter(|uri| offer.relays_resource(uri)).cloned().collect();
-    match offer.replica.listen_upstream(offer.request.principal.as_ref(), &relayed).await {
+    match offer.listen_upstream(&relayed).await {
         Err(error) if !relayed.is_empty() => Err(error),
         _ => Ok(()),
     }
@@ -143,15 +143,24 @@ async fn complete(offer: Offer<'_>, params: CompleteRequestParams) -> Result<Val
 }
 
 /// Forwards changes until the client cancels, or the server closes its streams.
-async fn listen(offer: Offer<'_>, peer: &impl Peer, wanted: Wanted) -> Result<Bytes, Rejection> {
+async fn listen(offer: Offer<'_>, peer: &impl Peer, mut wanted: Wanted) -> Result<Bytes, Rejection> {
     let Offer { request, replica } = offer;
     let filter = wanted.filter(|uri| offer.may_subscribe(uri));
     let listening = replica
         .listen(request.principal.as_ref(), request.connection.clone(), filter)
         .map_err(Rejection::unavailable)?;
-    listen_upstream(offer, wanted.uris()).await.map_err(|error| lower::error(error, request.version))?;
+    offer.introduce(&listening);
+    match listen_upstream(offer, wanted.uris()).await {
+        Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND => {
+            wanted.keep_resources(|uri| !offer.relays_resource(uri))
+        }
+        listening => listening.map_err(|error| lower::error(error, request.version))?,
+    }
+    if let Some(description) = offer.upstreams_description().await {
+        wanted.keep_lists_of(&description.get("capabilities").into());
+    }
     let meta = json!({SUBSCRIPTION_ID: request.id});
-    // All that was wanted is acknowledged. To leave out a hidden resource would show that it exists.
+    // A hidden resource is acknowledged too, since to leave it out would show that it exists.
     let acknowledged = json!({"_meta": meta, "notifications": wanted});
     let acknowledgement = write::notification("notifications/subscriptions/acknowledged", acknowledged);
     drop(wanted);

@@ -21,7 +21,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use super::{output::Output, questions::Questions};
 use crate::{
     admit::{Gate, check_batched},
-    bridge::{Askable, Heard},
+    bridge::{Askable, Heard, ROOTS_CHANGED, ask_outside_calls},
     message::{Call, Frame, Message, Outline, Question, Received, Role, write},
     methods::{self, Peer, needs_a_session},
     operation::Operation,
@@ -122,6 +122,12 @@ impl Connection {
             Message::Notification { cancels: Some(request), .. } => {
                 self.replica.cancel_here(self.address(&request));
             }
+            Message::Notification { method, .. } if method == "notifications/initialized" => self.take_questions(),
+            Message::Notification { method, .. } if method == ROOTS_CHANGED => {
+                let connection = self.clone();
+                self.requests
+                    .spawn(async move { connection.replica.announce_roots(connection.principal.as_ref()).await });
+            }
             Message::Notification { method, .. } => tracing::debug!(method = excerpt(&method), "a notification"),
             Message::Response(id, outcome) => {
                 let result = |json| Response::Result(serde_json::from_str(json).unwrap_or_default());
@@ -134,6 +140,17 @@ impl Connection {
             }
         }
         Reply::Now(None)
+    }
+
+    /// An upstream's questions outside calls wait until the client has finished its handshake.
+    fn take_questions(self: &Arc<Self>) {
+        let Some(Session { terms, listening, .. }) = &*self.session.lock() else { return };
+        if self.replica.has_upstream() {
+            let (connection, closing) = (self.clone(), self.replica.closing().clone());
+            let (version, ttl) = (terms.handshake.version, self.replica.settings().ttl);
+            let asking = ask_outside_calls(listening.questions(), version, ttl, move || connection.clone());
+            tokio::spawn(closing.run_until_cancelled_owned(asking));
+        }
     }
 
     fn refuse(&self, outline: Outline, rejection: &Rejection) -> Reply {

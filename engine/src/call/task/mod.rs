@@ -229,13 +229,16 @@ impl Poll {
     /// What there is for the client, beyond the card.
     async fn news(&mut self) -> Result<TaskNews, TaskTrouble> {
         let has_ended = self.driver.summary().is_done() && !self.driver.summary().is_undoing();
-        let has_news = has_ended || (!self.task().questions.is_empty() && !self.is_running);
+        let is_asking = self.driver.summary().state.is_asking;
+        let has_news = has_ended || (!self.task().questions.is_empty() && (!self.is_running || is_asking));
         let reply = if has_news { self.driver.last_reply().await? } else { None };
         let (job, summary) = (&self.code.job, self.driver.summary());
         let Some(task) = summary.task() else { return Err(TaskTrouble::Unknown) };
         let mut requests = match (reply, &self.driver.call.log) {
             (Some(Closed::Ended(end)), _) => return Ok(TaskNews::Ended(end)),
-            (Some(Closed::Suspended { requests, .. }), _) if summary.state.stage == Stage::Waiting => {
+            (Some(Closed::Suspended { requests, .. }), _)
+                if summary.state.stage == Stage::Waiting || summary.state.is_asking =>
+            {
                 serde_json::from_str(&requests).map_err(TaskTrouble::damaged)?
             }
             (Some(Closed::Doubted { branch }), Some(log)) if let Some(arguments) = &log.arguments => {

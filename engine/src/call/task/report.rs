@@ -2,7 +2,9 @@
 
 use super::{Poll, TaskNews, TaskTrouble};
 use crate::{
-    log::task::question_key,
+    ask::THE_CALLER,
+    ending::NoRoom,
+    log::{ReviewId, format::ReviewSummary, task::question_key},
     quote::quote_briefly,
     reply::{Final, TaskReport, TaskStatus},
 };
@@ -38,6 +40,7 @@ impl Poll {
         match self.no_room {
             _ if self.driver.summary().is_undoing() => Some("Undoing its steps.".into()),
             _ if self.is_running => self.task().activity.progress.as_ref().map(ToString::to_string),
+            Some(no_room @ NoRoom::Upstream) => Some(no_room.to_string()),
             Some(no_room) => Some(format!("{no_room} A later poll will start the task's next round.")),
             None => {
                 let awaited = self.awaited_reviews().or_else(|| self.task().waits_for.clone());
@@ -47,10 +50,16 @@ impl Poll {
     }
 
     pub(super) fn awaited_reviews(&self) -> Option<String> {
-        let describe = |(group, quorum, approvals): &(String, u32, u32)| {
-            format!("a review by the group {} ({approvals} of {quorum} approvals)", quote_briefly(group))
+        let describe = |number, (group, quorum, approvals): &(String, u32, u32)| match &self.driver.env.console {
+            Some(console) if group == THE_CALLER => {
+                let review = ReviewId { address: self.driver.call.address, number };
+                format!("the user to confirm it at {console}/reviews/{review} in a browser")
+            }
+            _ => format!("a review by the group {} ({approvals} of {quorum} approvals)", quote_briefly(group)),
         };
-        let awaited: Vec<_> = self.task().open_reviews().flat_map(|review| &review.groups).map(describe).collect();
+        let each =
+            |review: &ReviewSummary| Vec::from_iter(review.groups.iter().map(|group| describe(review.number, group)));
+        let awaited: Vec<_> = self.task().open_reviews().flat_map(each).collect();
         (!awaited.is_empty()).then(|| awaited.join(" and "))
     }
 

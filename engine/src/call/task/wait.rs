@@ -130,12 +130,13 @@ impl Poll {
             false => None,
         };
         let handle = Handle { secret: self.id.0, round: self.driver.summary().state.round };
-        // Only a deadline is due before the task expires.
-        let deadline = self.driver.summary().state.due_ms.filter(|due| *due < self.driver.summary().expires_ms);
+        // Only a deadline is due before a waiting task expires.
+        let (summary, is_in_place) = (self.driver.summary(), self.driver.summary().state.is_asking);
+        let deadline = summary.state.due_ms.filter(|due| *due < summary.expires_ms && !is_in_place);
         let within = deadline.map(|due| Duration::from_millis(due.saturating_sub(self.driver.now_ms()) + 1));
         Ok(Some(match obstacle {
             Some(_) => self.pending(obstacle).into(),
-            None => Reached::Questions { handle, requests, ran: Ran::Unknown, within },
+            None => Reached::Questions { handle, requests, ran: Ran::Unknown, within, is_in_place },
         }))
     }
 
@@ -211,7 +212,9 @@ impl Poll {
             _ if self.is_running && task.is_stopping => {
                 format!("has been cancelled, and has yet to stop{}", progress.unwrap_or_default())
             }
-            _ if self.is_running => format!("is still running{}", progress.unwrap_or_default()),
+            _ if self.is_running && task.questions.is_empty() => {
+                format!("is still running{}", progress.unwrap_or_default())
+            }
             Some(reviews) => format!("is waiting for {reviews}. That can take hours, so tell the user"),
             None if !task.questions.is_empty() => "is waiting for an answer".into(),
             None if let Some(waits) = &task.waits_for => format!("is waiting for {waits}"),
@@ -219,7 +222,8 @@ impl Poll {
             None => "is waiting to go on".into(),
         };
         let state = format!("The {item} is a task, and {doing}.");
-        let sentences = [state, task.activity.steps.clone(), obstacle.unwrap_or_default()];
+        let steps = if item.is_proxied { String::new() } else { task.activity.steps.clone() };
+        let sentences = [state, steps, obstacle.unwrap_or_default()];
         pending_error(self.id, sentences, &format!("`{}`", item.name()))
     }
 

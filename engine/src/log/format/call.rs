@@ -43,7 +43,8 @@ pub enum CallEvent {
     },
     /// Closes the round with no question, and the call is a task from here on.
     BecameTask(TaskHeader),
-    /// One answer to a waiting task, which its next claim takes up. Any attempt may write it.
+    /// One answer to a waiting task, which its next claim takes up, or the answer to a question that was asked in
+    /// place. Any attempt may write it.
     Answered { name: String, answer: Answered },
     /// No claim, takeover or doubt follows this. Any attempt may write it, and a running round goes on.
     Cancelled,
@@ -84,6 +85,8 @@ pub enum CallEvent {
     Delivered { event: EventId, value: String },
     /// Only after `Ended`. Any attempt may write it.
     Undo(UndoEvent),
+    /// Closes the round with one question, and its writer goes on in the next. With none, it withdraws the last.
+    AskedInPlace { open: Vec<Open>, requests: String },
 }
 
 /// Each is about the undo of the step that finished last, among those that are still to be undone.

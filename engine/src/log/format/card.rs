@@ -65,6 +65,8 @@ pub struct LogSummary {
     /// Whether an identical call can join it, if it is a task, and otherwise take over its round.
     pub can_be_continued: bool,
     pub has_personal_answers: bool,
+    /// Whether its running round awaits the answer to a question that it has asked in place.
+    pub is_asking: bool,
     /// The size of the log, so that a list can tell what it would cost to read.
     pub log_bytes: u64,
     pub task: Option<Box<TaskSummary>>,

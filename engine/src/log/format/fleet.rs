@@ -81,6 +81,12 @@ pub enum Signal {
         uri: String,
         subscribed: bool,
     },
+    /// A notification from the running round of the call with this key, for the request that has answered it.
+    Relayed {
+        key: String,
+        method: String,
+        params: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]

@@ -202,7 +202,9 @@ impl Happenings {
             }
             CallEvent::Undo(UndoEvent::GivenUp) => Happened::UndosGivenUp,
             CallEvent::Suspended { open, .. } if open.is_empty() && !self.is_waiting => Happened::Paused,
-            CallEvent::Suspended { open, .. } => return self.all.extend(open.iter().map(asked)),
+            CallEvent::Suspended { open, .. } | CallEvent::AskedInPlace { open, .. } => {
+                return self.all.extend(open.iter().map(asked));
+            }
             CallEvent::BecameTask(_) => Happened::BecameTask,
             CallEvent::BecameTaskAtReviews(_, open) => {
                 return self.all.extend([Happened::BecameTask].into_iter().chain(open.iter().map(asked)));

@@ -130,6 +130,8 @@ fn steps_reviews_and_waits() -> Vec<CallEvent> {
     events.extend(faults.map(|fault| CallEvent::StepFaulted { name: name(), fault, error: error() }));
     let finished = UndoEvent::Finished { step: name(), error: Some("e".into()) };
     events.extend([UndoEvent::Asked, UndoEvent::Started, finished, UndoEvent::GivenUp].map(CallEvent::Undo));
+    let open = vec![Open { name: name(), kind: OpenKind::Request, required: false, fingerprint: [5; 16] }];
+    events.push(CallEvent::AskedInPlace { open, requests: "{}".into() });
     events
 }
 
@@ -215,6 +217,7 @@ fn cards() -> String {
         may_have_run: false,
         can_be_continued: true,
         has_personal_answers: false,
+        is_asking: true,
         log_bytes: 5,
         task: Some(task.into()),
         undos: Some(
@@ -302,6 +305,7 @@ fn every_event_and_card_keeps_its_bytes() {
             Signal::Wake("k".into()),
             Signal::Cancel("k".into()),
             Signal::Subscription { connection: "c".into(), uri: "u".into(), subscribed: true },
+            Signal::Relayed { key: "k".into(), method: "m".into(), params: "{}".into() },
         ]),
         lines(changes.map(|change| Signal::Changed { change, audience: Some("a".into()) })),
         lines([

@@ -3,10 +3,10 @@
 use super::{Rules, time::refusal_by};
 use crate::{
     ask::doubt_name,
-    ending::{Cause, Ran},
+    ending::{Cause, NoRoom, Ran},
     log::{
         RoundId,
-        format::{CallEvent, Note, Open, OpenKind},
+        format::{Answered, CallEvent, Note, Open, OpenKind},
         review::edit_reviews,
         state::{Closed, Status, Writer},
     },
@@ -73,13 +73,18 @@ impl Rules<'_> {
         let may_go_on = self.log.caller.is_some() || (self.call.is_in_doubt() && has_reviewers);
         let is_over = self.log.is_done() || self.log.writer().is_some_and(|writer| writer.is_interrupted_for_good);
         let decision = (may_go_on && !is_over).then(|| self.go_on(&Visit::default()));
-        decision.filter(Decision::writes).unwrap_or_else(|| Then::Done.into())
+        let counts = |decision: &Decision| decision.writes() || matches!(decision.then, Then::NoRoom(NoRoom::Upstream));
+        decision.filter(counts).unwrap_or_else(|| Then::Done.into())
     }
 
     fn go_on(&self, visit: &Visit) -> Decision {
         let (log, is_in_doubt) = (self.log, self.call.is_in_doubt());
-        if let Some(writer) = log.writer() {
-            return self.follow(writer, visit);
+        match log.writer() {
+            Some(writer) if !writer.is_interrupted && log.asked_in_place().is_some() => {
+                return self.answer_in_place(visit);
+            }
+            Some(writer) => return self.follow(writer, visit),
+            None => {}
         }
         let answers = new_answers(log, visit);
         let is_ready = self.call.can_go_on(&answers);
@@ -92,13 +97,24 @@ impl Rules<'_> {
             }
             _ if is_in_doubt => self.raise_doubt(visit, answers),
             _ if log.task.is_none() && answers.is_empty() && awaits_only_pages(log.open()) => Then::AwaitPages.into(),
-            _ if is_ready && self.can_start() => self.claim(visit, answers),
+            _ if is_ready && (self.can_start() || self.only_ends(&answers)) => self.claim(visit, answers),
             // A task keeps each answer until the rest have come, or until there is room for its round.
             _ if log.task.is_some() && !answers.is_empty() => {
                 let answered = answers.into_iter().map(|(name, answer)| CallEvent::Answered { name, answer });
                 Decision::from(Then::Again).add_all(answered).edit(self.wait_on())
             }
             _ => self.with.no_room.filter(|_| is_ready).map_or(Then::ShowTask, Then::NoRoom).into(),
+        }
+    }
+
+    /// The first answer wins, and the runner finds it in the log. A retry that brings none is asked again.
+    fn answer_in_place(&self, visit: &Visit) -> Decision {
+        let mut answers = new_answers(self.log, visit);
+        match (check_sizes(&answers, self.with.limits, self.call.log_bytes), answers.pop(), self.log.last_closed()) {
+            (Err(cause), ..) => Then::OverLimit(cause).into(),
+            (_, Some((name, answer)), _) => Decision::from(Then::Again).add(CallEvent::Answered { name, answer }),
+            (_, _, Some((round, question))) if self.log.task.is_none() => Then::Reply(round, question.clone()).into(),
+            _ => Then::Wait.into(),
         }
     }
 
@@ -126,8 +142,19 @@ impl Rules<'_> {
         }
     }
 
+    /// An upstream's tool is known only once the upstream has been asked, which is just before a round would start.
+    fn awaits_upstream(&self) -> bool {
+        matches!(self.with.no_room, Some(NoRoom::Upstream))
+    }
+
     fn has_other_code(&self) -> bool {
-        self.with.code.is_some_and(|code| code.revision != self.log.header.revision)
+        !self.awaits_upstream() && self.with.code.is_some_and(|code| code.revision != self.log.header.revision)
+    }
+
+    /// The round that follows the refusal of a required question runs no code, and so needs no upstream.
+    fn only_ends(&self, answers: &Answers) -> bool {
+        let is_required = |name: &String| self.log.open().iter().any(|it| it.name == *name && it.required);
+        self.awaits_upstream() && answers.iter().any(|(name, answer)| answer.is_refusal() && is_required(name))
     }
 
     fn can_start(&self) -> bool {
@@ -195,9 +222,19 @@ impl Rules<'_> {
         self.closing_pages(doubt).add(CallEvent::Suspended { open, requests: requests.into() }).edit(wait)
     }
 
+    /// Otherwise the call could run much later, if the upstream changed its tool back.
+    pub(super) fn end_for_change(&self, round: RoundId) -> Decision {
+        match self.log.status(round) {
+            Status::Waiting => self.end(Cause::ItemChanged, self.call.ran()).then(Then::Done),
+            _ => Then::Declined.into(),
+        }
+    }
+
     pub(super) fn abandon(&self, round: RoundId) -> Decision {
         match self.log.status(round) {
             Status::Waiting if self.log.task.is_none() => self.end(Cause::Abandoned, self.call.ran()).then(Then::Done),
+            Status::Running if let Some(question) = self.log.asked_in_place() => Decision::from(Then::Done)
+                .add(CallEvent::Answered { name: question.name.clone(), answer: Answered::Cancelled }),
             _ => Then::Declined.into(),
         }
     }

@@ -56,6 +56,7 @@ pub fn next(call: &CallRecord, now_ms: u64, input: Input<'_>, with: Abilities<'_
         Input::Time => rules.go_on_with_no_client(),
         Input::Visit(visit) => rules.serve(visit),
         Input::Abandon(round) => rules.abandon(round),
+        Input::ToolChanged(round) => rules.end_for_change(round),
         Input::Vote { review, voter, ballot } => rules.vote(review, voter, ballot),
         Input::Revoke { by, reason } => rules.revoke(by, reason),
         Input::Event { token, value } => rules.deliver(token, value),
@@ -87,6 +88,9 @@ fn by_the_card(call: &CallRecord, now_ms: u64, input: Input<'_>, with: Abilities
         Input::Time if is_alive || !needs_the_waker(summary, now_ms, call.read_in, with.code.is_some()) => done,
         _ if !is_alive && summary.state.due_ms.is_some_and(|due| due <= now_ms) => return None,
         Input::Visit(_) if !is_alive && summary.expires_ms <= now_ms => Then::Gone.into(),
+        Input::Visit(visit) if summary.state.is_asking && (summary.task().is_none() || !visit.responses.is_empty()) => {
+            return None;
+        }
         Input::Visit(visit) if is_alive && !visit.cancels && visit.round.is_none_or(|it| it == summary.state.round) => {
             Then::Wait.into()
         }
@@ -166,7 +170,9 @@ impl Rules<'_> {
         let is_cancelled = cause.cancels_after(&ran);
         let outcome = outcome_of(Some(&cause), ran.is_known());
         let kept_for = if matches!(cause, Cause::Abandoned) { 0 } else { summary.ttl_ms };
-        let subject = &Subject::bare(Terms::of_stored(summary).into(), summary.name.clone());
+        let mut terms = Terms::of_stored(summary);
+        terms.item.is_proxied = self.with.is_proxy;
+        let subject = &Subject::bare(terms.into(), summary.name.clone());
         let (version, call) = (ProtocolVersion::V2026_07_28, Some(&self.call.id()));
         let addressee = Addressee { subject, version, call, is_resuming: true, has_run_a_round: true };
         let end = End {

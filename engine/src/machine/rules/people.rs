@@ -3,6 +3,7 @@
 
 use super::Rules;
 use crate::{
+    ask::votes_for,
     ending::Cause,
     log::{
         EventToken,
@@ -20,7 +21,8 @@ impl Rules<'_> {
             // The vote was meant for a review that may have been decided already.
             Some(_) if self.call.is_in_doubt() => self.raise_doubt(&Visit::default(), Vec::new()),
             Some(review) if review.takes_vote(|user| voter.is_person(user), ballot.rejects) => {
-                let groups = review.groups().enumerate().filter(|(_, (name, ..))| voter.is_in_group(name));
+                let caller = self.log.header.principal.as_ref().map_or("", |caller| &caller.user);
+                let groups = review.groups().enumerate().filter(|(_, (name, ..))| votes_for(voter, name, caller));
                 let (user, groups) = (voter.user.clone(), groups.map(|(position, _)| position).collect());
                 let Ballot { rejects, reason, remembers, approvals_seen } = ballot.clone();
                 let vote = Vote { user, groups, rejects, reason, remembers, unix_ms: self.now_ms };

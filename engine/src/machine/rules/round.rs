@@ -13,7 +13,7 @@ use crate::{
         undo::{UndoState, Undos},
     },
     machine::{Decision, Edit, Limit, NewTask, News, Then},
-    replay::Suspension,
+    replay::{InPlaceQuestion, Suspension},
 };
 
 /// A call that waits with more than this many bytes of log counts towards `Limits::large_calls`.
@@ -29,9 +29,11 @@ impl Rules<'_> {
         let missing = recorded.get(writer.recorded..).unwrap_or_default().to_vec();
         let start = self.start_of_write(writer, news);
         match news {
-            News::Alive { activity, also } => {
+            News::Alive { activity, also, asking } => {
                 let back = writer.is_interrupted.then_some(CallEvent::Heartbeat);
-                let mut decision = Decision { recorded: missing, ..start }.add_all(back).edit(self.lease());
+                let renewal = Decision { recorded: missing, ..start }.add_all(back).edit(self.lease());
+                let mut decision = renewal.add_all(self.ask_in_place(asking));
+                decision.edits.extend(asking.map(|asked| Edit::Shown(asked.open.name.clone(), asked.message.clone())));
                 decision.edits.extend(activity.cloned().map(Edit::Activity));
                 decision.edits.extend(also.cloned().map(Edit::Also));
                 decision
@@ -57,6 +59,21 @@ impl Rules<'_> {
                 .edit(Edit::ExpiresAt(self.now_ms + self.call.summary.ttl_ms)),
             News::Halted if writer.is_interrupted || !self.call.is_stored => Then::Done.into(),
             News::Halted => start.add(Note::LeaseGivenUp).edit(Edit::LeaseUntil(0)),
+        }
+    }
+
+    /// Brings the log into line with what the round awaits. A runner says that with every write, so a lost reply asks
+    /// nothing twice, and a question that a failover has lost is asked again.
+    fn ask_in_place(&self, awaited: Option<&InPlaceQuestion>) -> Option<CallEvent> {
+        let logged = self.log.in_place.as_ref().and_then(|logged| logged.question.as_ref());
+        match awaited {
+            Some(awaited) if logged.is_some_and(|logged| logged.name == awaited.open.name) => None,
+            Some(InPlaceQuestion { open, requests, .. }) => {
+                Some(CallEvent::AskedInPlace { open: vec![open.clone()], requests: requests.clone() })
+            }
+            None => {
+                self.log.asked_in_place().map(|_| CallEvent::AskedInPlace { open: Vec::new(), requests: "{}".into() })
+            }
         }
     }
 

@@ -129,7 +129,7 @@ impl Story {
                 let review = self.call.log.as_ref().unwrap().reviews().all().last().unwrap().terms.number;
                 (Input::Vote { review, voter: &person, ballot: &ballot }, None)
             }
-            "it beats" => (Input::Round(&[], News::Alive { activity: None, also: None }), Some(runner)),
+            "it beats" => (Input::Round(&[], News::Alive { activity: None, also: None, asking: None }), Some(runner)),
             "it is halted" => (Input::Round(&[], News::Halted), Some(runner)),
             "it succeeds" | "it fails" | "it cannot tell" => (ended(true), Some(runner)),
             "it succeeds unheard" => (ended(false), Some(runner)),
@@ -155,6 +155,7 @@ impl Story {
                 lease_ms: LEASE_MS,
                 code: Some(&self.code).filter(|_| has_code),
                 no_room: None,
+                is_proxy: false,
                 rule: None,
                 runs_here: false,
                 client_is_legacy: false,

@@ -73,7 +73,7 @@ impl Round {
         Ok(())
     }
 
-    async fn deal_with(&self, receipt: Receipt) -> Result<(), Cause> {
+    pub(super) async fn deal_with(&self, receipt: Receipt) -> Result<(), Cause> {
         let env = &self.job.env;
         let new_grant = receipt.taken_offer.as_ref().and_then(|offer| self.scope(&receipt.question, offer));
         if env.reporter.is_audited() {

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `drive.rs` | Polls the handler until it returns or can only wait |
 //! | `step.rs`, `retries.rs`, `question.rs`, `wait.rs` | What a running handler calls |
+//! | `in_place.rs` | A question that the handler awaits without suspending |
 //! | `counting.rs` | Grants and audit records, on an answer's way to the handler |
 //! | `audit.rs` | The rule, and the records of a call that needs no approval or is not stored |
 //! | `worker.rs` | The steps, memos and resolvers that a round waits for |
@@ -12,6 +13,7 @@
 mod audit;
 mod counting;
 mod drive;
+mod in_place;
 mod question;
 mod retries;
 mod saving;
@@ -29,7 +31,7 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::{audit::Ruling, saving::Saving, worker::Worker};
+use self::{audit::Ruling, in_place::Awaiting, saving::Saving, worker::Worker};
 pub use self::{
     drive::Conclusion,
     retries::Retries,
@@ -55,7 +57,7 @@ pub struct Round {
     pub job: Arc<Job>,
     program: Program,
     pub id: CallId,
-    pub(super) address: Address,
+    pub address: Address,
     pub number: u32,
     /// Cancelled once the handler is to stop: for a revocation or, in a task, for a cancellation, a shutdown or an
     /// ending that someone else has recorded.
@@ -75,6 +77,8 @@ pub struct Round {
     /// Tell the runner that there is something to save, and the handler that it has tried.
     to_save: Notify,
     saved: Notify,
+    /// Held while a question is open in place.
+    asking: tokio::sync::Mutex<()>,
     /// Owned here, so that a step's future can borrow its key.
     steps: OnceLock<Box<boxcar::Vec<Step>>>,
 }
@@ -86,6 +90,7 @@ struct State {
     workers_started: u64,
     saving: Saving,
     ruling: Ruling,
+    awaiting: Awaiting,
     closing_pages: Vec<JoinHandle<Option<()>>>,
 }
 
@@ -118,7 +123,7 @@ impl Round {
     }
 
     fn new(
-        Code { job, program }: Code,
+        Code { job, program, .. }: Code,
         id: CallId,
         address: Address,
         attempt: Attempt,
@@ -128,7 +133,7 @@ impl Round {
         let (subject, limits, client) = (job.subject.clone(), job.env.limits.clone(), job.client.clone());
         let is_audited = job.env.reporter.is_audited();
         let setting = Setting { subject, limits, client, seed: id.seed, attempt, writes_as_it_goes, is_audited };
-        let (workers, workers_started, saving, ruling, closing_pages) = Default::default();
+        let (workers, workers_started, saving, ruling, awaiting, closing_pages) = Default::default();
         let replay = Replay::new(setting, memory, log_bytes);
         Self {
             job,
@@ -141,11 +146,12 @@ impl Round {
             task_ttl: None,
             writes_as_it_goes,
             attempt,
-            state: Mutex::new(State { replay, workers, workers_started, saving, ruling, closing_pages }),
+            state: Mutex::new(State { replay, workers, workers_started, saving, ruling, awaiting, closing_pages }),
             may_halt: Notify::new(),
             over: CancellationToken::new(),
             to_save: Notify::new(),
             saved: Notify::new(),
+            asking: Default::default(),
             steps: OnceLock::new(),
         }
     }

@@ -59,7 +59,15 @@ impl Round {
         self.await_ticket(ticket).await
     }
 
-    async fn await_ticket(&self, ticket: u64) -> bool {
+    /// Has the runner write soon, and gives the ticket.
+    pub(super) fn wish_to_save(&self) -> u64 {
+        let saving = &mut self.state.lock().saving;
+        saving.wanted += 1;
+        self.to_save.notify_one();
+        saving.wanted
+    }
+
+    pub(super) async fn await_ticket(&self, ticket: u64) -> bool {
         self.to_save.notify_one();
         loop {
             // Made before the check, so that no write falls between the two unheard.
@@ -98,6 +106,7 @@ impl Round {
     /// From now on every wish fails at once.
     pub(in crate::runner) fn stop_saving(&self) {
         self.finish_saving(u64::MAX, false);
+        self.give_up_asking();
     }
 
     pub(in crate::runner) fn take_unwritten(&self) -> Vec<Bytes> {

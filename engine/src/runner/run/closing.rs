@@ -53,7 +53,8 @@ impl Runner {
         // The place is freed first, since the client's next request may need it.
         self.place = None;
         let within = self.driver().call.own_patience();
-        if !self.report(Report::Asked { round: round_id, requests, ran: round.ran(), within }) {
+        if self.request.is_some() && !self.report(Report::Asked { round: round_id, requests, ran: round.ran(), within })
+        {
             self.abandon_if_legacy().await;
         }
     }

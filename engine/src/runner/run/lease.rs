@@ -3,11 +3,16 @@
 
 use std::{future::pending, time::Duration};
 
+use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{OwnedNews, Runner, Unwritten};
 use crate::{
     driver::Part,
+    fleet::{POLL, hub::Watch},
+    log::state::InPlace,
+    machine::Then,
+    runner::Report,
     storage::{BRIEFLY, deadline},
 };
 
@@ -21,7 +26,7 @@ impl Runner {
         let round = self.round.clone();
         let (env, heartbeat) = (&round.job.env, round.job.env.timing.lease / 3);
         let (mut renewed, mut next_look) = (Instant::now(), Instant::now());
-        let mut has_failed = false;
+        let (mut has_failed, mut bus) = (false, None);
         // A resumable task is not told of a shutdown, since it would fail when it should only move to another replica.
         let stops_at_shutdown = round.is_task() && !round.job.subject.terms.resumable;
         loop {
@@ -29,6 +34,9 @@ impl Runner {
                 next_look =
                     Instant::now() + if round.is_task() || has_failed { SOON.min(heartbeat) } else { heartbeat };
             }
+            let is_asking = round.awaited_question().is_some();
+            let may_be_answered =
+                OptionFuture::from(bus.as_ref().filter(|_| is_asking).map(|bus: &Watch| bus.changed(POLL)));
             let activity = tokio::select! {
                 biased;
                 () = self.signal.cancelled(), if !self.has_made_room => {
@@ -40,9 +48,16 @@ impl Runner {
                     round.stop.cancel();
                     continue;
                 }
-                () = sleep_until(next_look), if self.holds_lease => round.new_activity(self.driver().now_ms(), has_failed),
+                () = sleep_until(next_look), if self.holds_lease => {
+                    round.new_activity(self.driver().now_ms(), has_failed)
+                }
                 () = round.has_something_to_save() => None,
+                Some(()) = may_be_answered => None,
             };
+            if round.awaited_question().is_some() {
+                bus.get_or_insert_with(|| env.hub.watch(round.address.key()));
+                Box::pin(self.look_for_answer()).await;
+            }
             let wanted = round.start_saving();
             if wanted.is_none()
                 && activity.is_none()
@@ -73,9 +88,36 @@ impl Runner {
                 }
             }
             round.finish_saving(ticket, !has_failed);
+            if round.has_asked_in_place() {
+                self.pass_on_question_and_answer();
+            }
             if self.driver().call.cause_to_stop().is_some() {
                 round.stop.cancel();
             }
+        }
+    }
+
+    /// Reads the log only once the card shows that the question is no longer open. A failed read is tried again soon.
+    async fn look_for_answer(&mut self) {
+        let Some(driver) = self.driver.as_mut().filter(|driver| driver.summary().state.is_asking) else { return };
+        let by = Instant::now() + BRIEFLY;
+        if driver.read(Part::Card, by).await.is_ok() && !driver.summary().state.is_asking {
+            driver.read(Part::Whole, deadline()).await.ok();
+        }
+        self.pass_on_question_and_answer();
+    }
+
+    /// The request gets a question from the log, as any duplicate would, and so does the handler its answer.
+    fn pass_on_question_and_answer(&mut self) {
+        let Some(driver) = self.driver.as_ref().filter(|driver| driver.is_up_to_date()) else { return };
+        let Some(log) = driver.call.log.as_ref() else { return };
+        let Some(InPlace { question, answer }) = log.in_place.as_deref() else { return };
+        if let (Some(question), Some(answer)) = (question, answer) {
+            self.round.answer_in_place(&question.name, answer);
+        }
+        self.round_id = log.current_round();
+        if let Some(request) = self.request.take() {
+            _ = request.send(Report::Decided(driver.clone(), Ok(Then::Again)));
         }
     }
 

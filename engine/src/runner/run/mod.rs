@@ -232,9 +232,10 @@ impl Runner {
             if self.round.writes_as_it_goes || !matches!(news, OwnedNews::Alive(..)) {
                 self.recorded.extend(self.round.take_unwritten());
             }
+            let asking = self.round.awaited_question();
             let borrowed = match (&*news, &ran) {
                 (OwnedNews::Alive(activity, also), _) => {
-                    News::Alive { activity: activity.as_ref(), also: also.as_ref() }
+                    News::Alive { activity: activity.as_ref(), also: also.as_ref(), asking: asking.as_deref() }
                 }
                 (OwnedNews::Suspended(questions, task), Some(ran)) => {
                     News::Suspended { questions, ran, task: task.as_deref() }
@@ -246,6 +247,8 @@ impl Runner {
             self.driver();
             let driver = self.driver.as_mut().expect("it has been made");
             driver.rule = self.round.rule();
+            // A call that asks in place is under way, and can no longer join another.
+            driver.has_seen_identical_calls |= asking.is_some();
             let recorded = if matches!(borrowed, News::Halted) { &[] } else { &self.recorded[..] };
             let limit = match driver.apply_by(Input::Round(recorded, borrowed), by).await {
                 Ok((Then::Done, _)) => break,

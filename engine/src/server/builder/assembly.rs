@@ -106,6 +106,8 @@ impl ServerBuilder {
             wait_tool: WaitTool::new(self.provisions.tool_reading()),
             env: Arc::new(Environment {
                 name,
+                is_proxy: upstream.as_ref().is_some_and(Relay::is_proxy),
+                console: upstream.as_ref().and_then(Relay::console),
                 timing,
                 limits,
                 admission,
@@ -119,6 +121,7 @@ impl ServerBuilder {
                 pages,
                 watchers: Default::default(),
                 running_tasks: Default::default(),
+                renewals: Default::default(),
                 waiters: Default::default(),
                 deliveries: Default::default(),
                 upgrade: |env, address| Box::pin(upgrade::when_touched(env, address)),

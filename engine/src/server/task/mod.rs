@@ -12,8 +12,10 @@ use crate::{
     driver::{Actor, Driver, Part, Trouble},
     error::Failure,
     item::ItemKind,
-    items::Endpoint,
-    log::{CallId, TaskId, format::Owner},
+    log::{
+        CallId, TaskId,
+        format::{Method, Owner},
+    },
     machine::{Response, Visit},
     observe::{EventKind, Refusal},
     protocol::TASKS,
@@ -22,6 +24,7 @@ use crate::{
     runner::Code,
     storage::deadline,
     subject::Subject,
+    upstream::Purpose,
 };
 
 /// The refusal of a client that has not declared the Tasks extension, for something that `needs` it.
@@ -96,30 +99,25 @@ impl Offer<'_> {
         } else if !Owner::is(task.owner.as_ref(), self.request.principal.as_ref()) {
             return Err(self.refuse_task(Some(driver.call.id()), Refusal::OtherPrincipal));
         }
-        let relayed = match &self.replica.upstream {
-            Some(upstream) => {
-                let finding = Box::pin(self.find_upstream(upstream, task.method, &task.name, false));
-                finding.await.map_err(TaskTrouble::HeldUp)?
-            }
-            None => None,
-        };
-        let code = self.code_of_task(&task.name, &task.revision, relayed).map_err(TaskTrouble::Refused)?;
+        let code = self.code_of_task(&task.name, &task.revision).await?;
         Ok(Poll::new(code, self.request, id, driver.into(), visit))
     }
 
     /// The code of a task's tool, if the caller may use that now. Its rounds take their arguments from the log.
-    pub(super) fn code_of_task(
-        self,
-        tool: &str,
-        revision: &Option<String>,
-        relayed: Option<std::sync::Arc<Endpoint>>,
-    ) -> Result<Code, Failure> {
+    pub(super) async fn code_of_task(self, tool: &str, revision: &Option<String>) -> Result<Code, TaskTrouble> {
+        let relayed = match &self.replica.upstream {
+            Some(upstream) => {
+                let finding = Box::pin(self.find_upstream(upstream, Method::CallTool, tool, Purpose::Poll));
+                finding.await.map_err(TaskTrouble::HeldUp)?
+            }
+            None => None,
+        };
         let endpoint = relayed.or_else(|| self.replica.catalog.read().get(ItemKind::Tool, tool).cloned());
         let Some(endpoint) = endpoint.filter(|endpoint| self.includes(endpoint)) else {
             let message = format!("The task's tool `{tool}` is not available now. That has not ended the task.");
-            return Err(Failure::new(message).code(ErrorCode::INVALID_PARAMS));
+            return Err(TaskTrouble::Refused(Failure::new(message).code(ErrorCode::INVALID_PARAMS)));
         };
-        let endpoint = self.in_revision(endpoint, Some(revision))?;
+        let endpoint = self.in_revision(endpoint, Some(revision)).map_err(TaskTrouble::Refused)?;
         let subject = Subject::bare(endpoint.terms.clone(), tool.into());
         Ok(self.code(endpoint, subject.into(), true))
     }

@@ -12,6 +12,7 @@ use crate::{
     machine::{Response, Visit},
     reply::Final,
     server::{Offer, Target},
+    upstream::Purpose,
 };
 
 pub const WAIT_FOR_TASK: &str = "wait_for_task";
@@ -42,7 +43,7 @@ impl WaitTool {
             "annotations": {"readOnlyHint": false, "destructiveHint": false, "idempotentHint": true},
         });
         let arguments = Arguments::new(schema, Vec::new(), reading).expect("its schema is valid");
-        Self { item: Item { kind: ItemKind::Tool, name: WAIT_FOR_TASK.into(), listing }, arguments }
+        Self { item: Item { kind: ItemKind::Tool, name: WAIT_FOR_TASK.into(), listing, is_proxied: false }, arguments }
     }
 }
 
@@ -59,7 +60,7 @@ impl Offer<'_> {
             {
                 return true;
             }
-            matches!(self.find_upstream(upstream, target.method, WAIT_FOR_TASK, false).await, Ok(None))
+            matches!(self.find_upstream(upstream, target.method, WAIT_FOR_TASK, Purpose::Poll).await, Ok(None))
         };
         Box::pin(deciding).await
     }

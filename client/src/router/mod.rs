@@ -1,12 +1,16 @@
 //! Finds the request that a message belongs to, on a stream that requests share: a child's output, or a legacy
 //! session's GET.
 
-use std::{collections::VecDeque, sync::Arc};
+mod questions;
+
+use std::{collections::VecDeque, pin::pin, sync::Arc};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
+pub use self::questions::Callers;
+use self::questions::{Abandoned, Unclaimed};
 use crate::{
     Answer, Error, Exit, Notification, RawJson,
     message::{Addressee, Incoming, addressee},
@@ -25,6 +29,10 @@ pub enum Interest {
     Reply {
         id: u64,
         progress_token: Option<Value>,
+        /// Whether the server's own code runs for it.
+        may_ask: bool,
+        /// Whether it can have rounds, which a proxy needs in order to pass a question on.
+        is_call: bool,
     },
     /// A `subscriptions/listen` with this id.
     Subscription(u64),
@@ -32,8 +40,12 @@ pub enum Interest {
     Changes,
 }
 
-#[derive(Default)]
-pub struct Router(Mutex<Routes>);
+pub struct Router {
+    routes: Mutex<Routes>,
+    /// Present for a proxy.
+    callers: Option<Callers>,
+    asked: Notify,
+}
 
 #[derive(Default)]
 struct Routes {
@@ -47,12 +59,16 @@ struct Routes {
     /// request has been answered, since the server has then dealt with that message.
     told_after: Option<u64>,
     exit: Option<Exit>,
+    /// Oldest first.
+    abandoned: VecDeque<Abandoned>,
+    unclaimed: Unclaimed,
 }
 
 struct Route {
     key: u64,
     interest: Interest,
     queue: mpsc::Sender<Incoming>,
+    has_reply: bool,
 }
 
 /// A place among the routes, until it is dropped.
@@ -63,45 +79,67 @@ pub struct Registration {
 }
 
 impl Router {
+    pub fn new(callers: Option<Callers>) -> Self {
+        Self { routes: Mutex::default(), callers, asked: Notify::new() }
+    }
+
     pub fn register(self: &Arc<Self>, interest: Interest) -> Result<Registration, Error> {
         let (sender, queue) = mpsc::channel(MOST_QUEUED);
-        let mut routes = self.0.lock();
+        let mut routes = self.routes.lock();
         if let Some(exit) = &routes.exit {
             return Err(Error::Exited(Exit { was_asked: false, ..exit.clone() }));
         }
         routes.next_key += 1;
-        let route = Route { key: routes.next_key, interest, queue: sender };
+        let route = Route { key: routes.next_key, interest, queue: sender, has_reply: false };
         routes.backlog.drain(..).for_each(|notification| _ = route.take(Incoming::Notification(notification)));
         routes.open.push(route);
         Ok(Registration { router: self.clone(), key: routes.next_key, queue })
     }
 
     pub fn set_modern(&self, is_modern: bool) {
-        self.0.lock().is_modern = is_modern;
+        self.routes.lock().is_modern = is_modern;
     }
 
     /// Notes that the client has sent a notification or a response.
     pub fn note_telling(&self) {
-        let mut routes = self.0.lock();
+        let mut routes = self.routes.lock();
         routes.told_after = Some(routes.next_key);
     }
 
     /// Whether an error with no id could be about a notification, since some servers answer those with such an error.
     pub fn may_answer_a_notification(&self) -> bool {
-        self.0.lock().told_after.is_some()
+        self.routes.lock().told_after.is_some()
     }
 
     /// Passes a message on, and returns what the client must say to it at once, if anything.
     pub fn deliver(&self, incoming: Incoming) -> Option<RawJson> {
-        let mut routes = self.0.lock();
+        let mut routes = self.routes.lock();
         match &incoming {
             Incoming::Response(Addressee::Request(id), _)
             | Incoming::Lookalike(Addressee::Request(id), _)
             | Incoming::TooLong(Addressee::Request(id), _) => {
+                if matches!(incoming, Incoming::Response(..)) {
+                    routes.note_reply(*id);
+                }
                 let route = routes.of_request(*id)?;
                 let key = route.key;
                 route.take(incoming);
                 routes.told_after.take_if(|told_after| *told_after < key);
+            }
+            Incoming::Request { method, message }
+                if let Some(callers) = self.callers.filter(|_| !routes.is_modern && is_a_question(method)) =>
+            {
+                self.asked.notify_waiters();
+                return routes.relay(callers, method, message);
+            }
+            // It withdraws a question, which any call may hold.
+            Incoming::Notification(notification)
+                if self.callers.is_some()
+                    && !routes.is_modern
+                    && notification.method() == "notifications/cancelled" =>
+            {
+                routes.unclaimed.withdraw(notification.params().and_then(|params| params.get("requestId")));
+                routes.calls().for_each(|route| _ = route.take(incoming.clone()));
             }
             Incoming::Request { method, message } if !routes.is_modern => {
                 // The protocol does not say which request a question belongs to, so it goes to the one that was last
@@ -120,20 +158,38 @@ impl Router {
         None
     }
 
+    pub fn unclaimed<T>(&self, work: impl FnOnce(&mut Unclaimed) -> T) -> T {
+        work(&mut self.routes.lock().unclaimed)
+    }
+
+    pub async fn has_unclaimed(&self) {
+        loop {
+            let asked = pin!(self.asked.notified());
+            if !self.routes.lock().unclaimed.questions.is_empty() {
+                return;
+            }
+            asked.await;
+        }
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.routes.lock().calls().next().is_some()
+    }
+
     /// Ends the listeners for changes, as when the session's stream has ended.
     pub fn end_listeners(&self) {
-        self.0.lock().open.retain(|route| route.interest != Interest::Changes);
+        self.routes.lock().open.retain(|route| route.interest != Interest::Changes);
     }
 
     /// Ends every request, because the child has ended.
     pub fn end(&self, exit: Exit) {
-        let mut routes = self.0.lock();
+        let mut routes = self.routes.lock();
         routes.exit = Some(exit);
         routes.open.clear();
     }
 
     pub fn exit(&self) -> Option<Exit> {
-        self.0.lock().exit.clone()
+        self.routes.lock().exit.clone()
     }
 }
 
@@ -141,6 +197,13 @@ impl Routes {
     /// The routes that await a reply, the most recent first.
     fn requests(&self) -> impl Iterator<Item = &Route> {
         self.open.iter().rev().filter(|route| matches!(route.interest, Interest::Reply { .. }))
+    }
+
+    fn note_reply(&mut self, replied: u64) {
+        self.abandoned.retain(|call| call.id != replied);
+        for route in &mut self.open {
+            route.has_reply |= matches!(route.interest, Interest::Reply { id, .. } if id == replied);
+        }
     }
 
     fn of_request(&self, wanted: u64) -> Option<&Route> {
@@ -211,18 +274,25 @@ impl Registration {
 
     /// Makes this the request that the next question goes to.
     pub fn come_forward(&self) {
-        self.router.0.lock().open.sort_by_key(|route| route.key == self.key);
+        self.router.routes.lock().open.sort_by_key(|route| route.key == self.key);
+    }
+
+    /// Has the request count as in flight once this is dropped, since the server has not replied.
+    pub fn stay_in_flight(&self) {
+        if self.router.callers.is_some() {
+            self.router.routes.lock().abandon(self.key);
+        }
     }
 
     /// Whether a message that names no request can only be about this one.
     pub fn is_alone(&self) -> bool {
-        self.router.0.lock().requests().count() == 1
+        self.router.routes.lock().requests().count() == 1
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.router.0.lock().open.retain(|route| route.key != self.key);
+        self.router.routes.lock().open.retain(|route| route.key != self.key);
     }
 }
 

@@ -1,20 +1,23 @@
 //! A request with a handle: it claims its round, or waits for whoever did and gets that reply.
 
+mod refusals;
+
 use std::{sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use rmcp::model::ErrorCode;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Poll, Reached, add_completions, note_delivery, read_pages};
+use super::{Poll, Reached, add_completions, follower::Follower, note_delivery, read_pages};
 use crate::{
     admission::StreamPlace,
     ask::{self, InputRequests},
     driver::{Actor, Driver, Part, Trouble},
-    ending::{Cause, Ending, NoRoom, Ran},
+    ending::{Cause, NoRoom, Ran},
     error::Failure,
     log::{
         CallId, Handle, RoundId, TaskId,
-        format::{Owner, Stage, Unreadable},
+        format::{Stage, Unreadable},
         state::{Closed, Status},
     },
     machine::{Response, Then, Visit, pages_among},
@@ -22,8 +25,12 @@ use crate::{
     reply::Final,
     request::{KEEP_ALIVE, Request},
     runner::{self, Code, Report},
-    storage::{AGAIN_AFTER, PATIENCE, deadline, trouble},
+    storage::{AGAIN_AFTER, PATIENCE, deadline},
 };
+
+/// The least that a modern request waits for a proxy's upstream, and the pause between tries.
+const OUTAGE: Duration = Duration::from_secs(5);
+const DURING_AN_OUTAGE: Duration = Duration::from_millis(250);
 
 /// A handle, and the responses that came with it.
 pub struct Resume {
@@ -51,6 +58,7 @@ pub struct Retry<'a> {
     was_waiting: bool,
     /// The place among the replica's streams, taken when the request first has to wait.
     stream: Option<StreamPlace>,
+    follower: Option<Box<Follower>>,
     began: Instant,
     /// Shared by a read and the claim after it, so that a failing store is reported promptly.
     store_deadline: Instant,
@@ -89,6 +97,7 @@ impl<'a> Retry<'a> {
             has_run_a_round: false,
             was_waiting: false,
             stream: None,
+            follower: None,
             began,
             store_deadline,
         }
@@ -143,12 +152,15 @@ impl<'a> Retry<'a> {
                         self.store_deadline = deadline();
                     }
                     self.was_waiting = driver.summary().state.stage == Stage::Waiting;
+                    if driver.summary().state.is_asking && !self.request.version.is_legacy() {
+                        self.follower.get_or_insert_with(|| Follower::of(&driver));
+                    }
                     Next::Hear(self.go_on(driver).await)
                 }
                 Next::Hear(Report::Decided(driver, decided)) => Box::pin(self.act_on(driver, decided)).await,
                 Next::Hear(Report::Asked { round, requests, ran, within }) => {
                     self.has_run_a_round = true;
-                    self.ask(Handle { round, ..self.handle }.next(), requests, ran, within)
+                    self.ask(Handle { round, ..self.handle }.next(), requests, ran, within, false)
                 }
                 Next::Hear(Report::Final(reply)) => reply.into(),
                 Next::Hear(Report::Joined(task)) => Box::pin(self.join(task)).await,
@@ -191,6 +203,7 @@ impl<'a> Retry<'a> {
         if driver.has_opened_a_round || matches!(decided, Ok(Then::Again)) {
             self.visit().saw_claim = true;
         }
+        self.follower.iter_mut().for_each(|follower| follower.has_answered |= driver.has_opened_a_round);
         let next = match decided {
             Err(trouble) => return self.tell_of_trouble(trouble, Some(&driver)),
             Ok(Then::Again) => {
@@ -206,6 +219,11 @@ impl<'a> Retry<'a> {
             Ok(_) if driver.summary().task().is_some() => self.go_to_task(driver),
             Ok(Then::Wait) => self.wait(driver).await,
             Ok(Then::AwaitPages) => self.await_pages(driver).await,
+            Ok(Then::NoRoom(NoRoom::Upstream)) if self.can_await_upstream() => {
+                self.request.report_waiting().await;
+                sleep(DURING_AN_OUTAGE).await;
+                Next::Decide(driver)
+            }
             Ok(Then::NoRoom(_)) if self.can_try_again() => {
                 sleep(Duration::from_millis(20)).await;
                 Next::Decide(driver)
@@ -230,20 +248,42 @@ impl<'a> Retry<'a> {
             && self.began.elapsed() < env.timing.lease
     }
 
+    /// The answer is not recorded meanwhile. A modern client can send it again, and a legacy one waits as long as its
+    /// question would have.
+    fn can_await_upstream(&mut self) -> bool {
+        let (env, request) = (&self.code.job.env, self.request);
+        let has_time = request.version.is_legacy() || self.began.elapsed() < env.timing.task_wait.max(OUTAGE);
+        has_time
+            && !env.admission.closing().is_cancelled()
+            && !request.cancel.is_cancelled()
+            && self.take_stream().is_ok()
+    }
+
     async fn wait(&mut self, mut driver: Box<Driver>) -> Next {
         if let Err(no_room) = self.take_stream() {
             return self.refuse(Refusal::Limit, Cause::NoRoomToWait(no_room), Ran::Unknown);
         }
         self.see_claim();
-        let env = driver.env.clone();
-        tokio::select! {
+        let (env, request) = (driver.env.clone(), self.request);
+        self.follower.iter_mut().for_each(|follower| follower.is_waiting = true);
+        let forwarding = OptionFuture::from(self.follower.as_mut().map(|follower| follower.forward(request)));
+        // A proxied round outlasts a broken connection, and its request must stay to hear a later cancellation.
+        let left = if self.code.job.subject.terms.item.is_proxied { request.calling_off() } else { &request.cancel };
+        let changed = tokio::select! {
             biased;
-            changed = driver.wait_for_change(false) => match changed {
-                Ok(()) => Next::Decide(driver),
-                Err(trouble) => self.tell_of_trouble(trouble, None),
-            },
-            () = env.admission.halted().cancelled() => self.tell(Cause::ReplicaStopped, Ran::Unknown),
-            () = self.request.cancel.cancelled() => self.tell(Cause::CancelledWhileWaiting, Ran::Unknown),
+            changed = driver.wait_for_change(false) => Some(changed),
+            () = env.admission.halted().cancelled() => None,
+            () = left.cancelled() => return self.tell(Cause::CancelledWhileWaiting, Ran::Unknown),
+            Some(never) = forwarding => never,
+        };
+        if let Some(follower) = &mut self.follower {
+            follower.is_waiting = false;
+            follower.flush(request).await;
+        }
+        match changed {
+            Some(Ok(())) => Next::Decide(driver),
+            Some(Err(trouble)) => self.tell_of_trouble(trouble, None),
+            None => self.tell(Cause::ReplicaStopped, Ran::Unknown),
         }
     }
 
@@ -267,7 +307,7 @@ impl<'a> Retry<'a> {
         let completions = env.pages.await_completions(pages_among(log.open()).cloned().collect(), enough).await;
         if completions.is_empty() {
             let (requests, ran, within) = (InputRequests::new(), driver.call.ran(), driver.call.own_patience());
-            return Reached::Questions { handle: self.handle, requests, ran, within }.into();
+            return Reached::Questions { handle: self.handle, requests, ran, within, is_in_place: false }.into();
         }
         add_completions(log, self.request, &mut self.visit, completions).await;
         Next::Decide(driver)
@@ -279,11 +319,12 @@ impl<'a> Retry<'a> {
         let (handle, job) = (Handle { round, ..self.handle }, self.code.job.clone());
         let given = match closed {
             Closed::Suspended { requests, branch } => serde_json::from_str(&requests).map(|requests| {
-                self.ask(handle.next_in(branch), requests, driver.call.ran(), driver.call.own_patience())
+                let is_in_place = driver.summary().state.stage != Stage::Waiting;
+                self.ask(handle.next_in(branch), requests, driver.call.ran(), driver.call.own_patience(), is_in_place)
             }),
             Closed::Doubted { branch } => {
                 let requests = ask::doubt(job.subject.doubt(), job.client.version, branch);
-                Ok(self.ask(handle.next_in(Some(branch)), requests, driver.call.ran(), None))
+                Ok(self.ask(handle.next_in(Some(branch)), requests, driver.call.ran(), None, false))
             }
             Closed::Joined { sealed_secret } => Ok(self.join(handle.toggle_seal(sealed_secret)).await),
             Closed::BecameTask => Ok(self.go_to_task(driver.clone().into())),
@@ -300,11 +341,21 @@ impl<'a> Retry<'a> {
         given.unwrap_or_else(|_| self.tell_of_trouble(Unreadable::Damaged.into(), None))
     }
 
-    /// A round that asks nothing has recorded that the client will open a page. The request then goes on to the next
-    /// round, and waits there for the page's completion.
-    fn ask(&mut self, handle: Handle, requests: InputRequests, ran: Ran, within: Option<Duration>) -> Next {
+    /// A round that asks nothing has withdrawn its question, or recorded that the client will open a page. The request
+    /// then goes on to the next round, and waits there.
+    fn ask(
+        &mut self,
+        handle: Handle,
+        requests: InputRequests,
+        ran: Ran,
+        within: Option<Duration>,
+        is_in_place: bool,
+    ) -> Next {
         if !requests.is_empty() {
-            return Reached::Questions { handle, requests, ran, within }.into();
+            if !self.request.version.is_legacy() {
+                self.request.close_client_channel();
+            }
+            return Reached::Questions { handle, requests, ran, within, is_in_place }.into();
         }
         let is_repeat = self.visit.is_repeat;
         (self.handle, self.visit) = (handle, Visit { round: Some(handle.round), is_repeat, ..Visit::default() }.into());
@@ -334,78 +385,6 @@ impl<'a> Retry<'a> {
         if !std::mem::replace(&mut self.visit().saw_claim, true) {
             self.observe(EventKind::Duplicate);
         }
-    }
-
-    /// Refuses a request that is not the call's own.
-    fn refuse_stranger(&mut self, driver: &Driver) -> Option<Final> {
-        let (job, subject) = (&self.code.job, &self.code.job.subject);
-        self.id = Some(driver.call.id());
-        let reason = match driver.call.log.as_ref().map(|log| &log.header) {
-            None => Refusal::UnknownHandle,
-            Some(header) if header.server != job.env.name => Refusal::OtherServer,
-            Some(header) if !Owner::is(header.principal.as_ref(), job.principal.as_ref()) => Refusal::OtherPrincipal,
-            Some(header) if (header.method, &*header.name) != (subject.terms.method(), subject.terms.item.name()) => {
-                Refusal::OtherItem
-            }
-            Some(header) if header.revision != subject.terms.revision => Refusal::OtherRevision,
-            Some(header) if header.arguments != subject.digest(&self.handle) => Refusal::OtherArguments,
-            Some(_) => return None,
-        };
-        self.observe(EventKind::Refused(reason));
-        Some(bad_handle())
-    }
-
-    /// `claiming` is the driver, if the trouble came after the call had been read.
-    fn tell_of_trouble(&self, why: Trouble, claiming: Option<&Driver>) -> Next {
-        // A claim that was not written has changed no step. One that would have taken a round over is another matter.
-        let is_first_claim = |driver: &&Driver| !self.visit.is_repeat && self.was_waiting && driver.call.log.is_some();
-        let ran = || claiming.filter(is_first_claim).map_or(Ran::Unknown, |driver| driver.call.ran_on_record());
-        match why {
-            Trouble::Gone if self.visit.saw_claim => {
-                self.observe(EventKind::Interrupted);
-                self.tell(Cause::RunnerLost, Ran::Unknown)
-            }
-            // Neither of these clients has sent a handle.
-            Trouble::Gone if self.request.version.is_legacy() || !self.code.job.is_resuming => {
-                self.tell(Cause::LogLost, Ran::Unknown)
-            }
-            Trouble::Gone => {
-                self.observe(EventKind::Refused(Refusal::UnknownHandle));
-                bad_handle().into()
-            }
-            Trouble::Unreadable(why) => self.refuse(Refusal::UnreadableLog, Cause::UnreadableLog(why), Ran::Unknown),
-            Trouble::AtLimit(_) => self.refuse(
-                Refusal::Limit,
-                Cause::NoRoom(NoRoom::OpenTasks(self.code.job.env.limits.open_tasks)),
-                ran(),
-            ),
-            Trouble::Store(error) if self.visit.saw_claim => {
-                self.tell(Cause::StoreFailedWhileWaiting(trouble(&error)), Ran::Unknown)
-            }
-            Trouble::Store(error) if claiming.is_some() && error.is_uncertain() => {
-                self.refuse(Refusal::StoreFailed, Cause::ClaimUnconfirmed(trouble(&error)), ran())
-            }
-            Trouble::Store(error) => self.refuse(Refusal::StoreFailed, Cause::StoreFailed(trouble(&error)), ran()),
-        }
-    }
-
-    fn observe(&self, kind: EventKind<'_>) {
-        self.code.job.observe(self.id.as_ref(), kind);
-    }
-
-    fn tell(&self, cause: Cause, ran: Ran) -> Next {
-        self.ending(cause, ran).into()
-    }
-
-    fn ending(&self, cause: Cause, ran: Ran) -> Final {
-        let mut addressee = self.code.job.addressee(self.id.as_ref());
-        addressee.has_run_a_round |= self.has_run_a_round;
-        Ending { cause, ran }.tell(&addressee)
-    }
-
-    fn refuse(&self, reason: Refusal, cause: Cause, ran: Ran) -> Next {
-        self.observe(EventKind::Refused(reason));
-        self.tell(cause, ran)
     }
 
     /// Takes a place among the replica's streams. A legacy call needs none here, since it took one when it first asked.
