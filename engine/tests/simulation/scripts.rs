@@ -59,6 +59,10 @@ pub enum Move {
     RetriedStep {
         is_caught: bool,
     },
+    /// A step that asks twice without suspending, as the proxy's does. A hurried one soon gives up on each question.
+    AskInPlace {
+        is_hurried: bool,
+    },
     Sleep,
     /// A step that hands a token out, and the wait for its value.
     Event {
@@ -83,7 +87,13 @@ fn quorum(random: &mut Rng, review_chance: f64) -> Option<u8> {
 impl Script {
     pub fn new(random: &mut Rng, weather: &Weather) -> Self {
         let script = Self::plain(random, weather);
-        if weather.has_workflows { script.into_workflow(random, weather) } else { script }
+        let mut script = if weather.has_workflows { script.into_workflow(random, weather) } else { script };
+        if !script.resumable && !script.has_undos && !script.secret_result && random.u8(..3) == 0 {
+            script
+                .moves
+                .insert(random.usize(..script.moves.len()), Move::AskInPlace { is_hurried: random.u8(..3) == 0 });
+        }
+        script
     }
 
     fn plain(random: &mut Rng, Weather { is_overseen, shards, .. }: &Weather) -> Self {
@@ -148,6 +158,10 @@ impl Script {
         self.has_undos && UNDOABLE.iter().any(|start| step.starts_with(start))
     }
 
+    pub fn asks_in_place(&self) -> bool {
+        self.moves.iter().any(|next| matches!(next, Move::AskInPlace { .. }))
+    }
+
     pub fn has_waits(&self) -> bool {
         self.moves.iter().any(|next| matches!(next, Move::Sleep | Move::Event { .. }))
     }
@@ -165,6 +179,7 @@ impl Script {
         for next in &self.moves {
             match next {
                 Move::Ask(question) | Move::StepBesideQuestion(question) => quorums.push(question.quorum),
+                Move::AskInPlace { .. } => quorums.push(None),
                 Move::TwoQuestions(first, second) => quorums.extend([first.quorum, second.quorum]),
                 _ => {}
             }

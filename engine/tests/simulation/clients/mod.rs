@@ -25,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     TOOLS, World,
     faults::{Host, TTL},
+    handlers::IN_PLACE,
     record::{Answer, Asking, Exchange, Heard, Opening, OwnQuestion, Tick},
 };
 
@@ -70,6 +71,7 @@ fn asking(name: Option<&String>, params: &Value) -> Asking {
     let words: Vec<_> = message.split_whitespace().collect();
     Asking::Own(OwnQuestion {
         name: words[0].into(),
+        key: name.cloned(),
         fact: words[1].parse().unwrap(),
         call: words[2].parse().unwrap(),
         page: params["elicitationId"].as_str().map(Into::into),
@@ -178,8 +180,9 @@ impl Client {
         self.world.change_while_someone_reads(self.tool);
         let mut record = self.world.record.lock();
         let now = record.tick();
-        let Asking::Own(OwnQuestion { call, page, warning, .. }) = asking else { return now };
-        if record.openings.iter().all(|opening| opening.call != *call) {
+        let Asking::Own(OwnQuestion { call, name, page, warning, .. }) = asking else { return now };
+        // A question in place is another server's, and gets no warning.
+        if !name.starts_with(IN_PLACE) && record.openings.iter().all(|opening| opening.call != *call) {
             let (request, sent) = self.start;
             record.openings.push(Opening { call: *call, request, sent, warning: warning.clone() });
         }

@@ -1,5 +1,6 @@
 //! The server: a guard, resolvers and one handler, which follow the scripts through the public API.
 
+mod in_place;
 mod steps;
 mod waits;
 
@@ -14,6 +15,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 pub use self::{
+    in_place::IN_PLACE,
     steps::{BUSY, DECLINED, MOST_TRIES},
     waits::WAIT,
 };
@@ -234,6 +236,7 @@ async fn handler(
             }
             Move::RetriedStep { is_caught: true } => _ = scene.retried_step(&ctx, name("retried"), &basis).await,
             Move::RetriedStep { is_caught: false } => scene.retried_step(&ctx, name("retried"), &basis).await?,
+            Move::AskInPlace { is_hurried } => scene.ask_in_place(&ctx, name(IN_PLACE), is_hurried, &basis).await?,
             Move::Sleep => scene.sleep(&ctx, name("sleep")).await?,
             Move::Event { has_deadline } => {
                 scene.event(&ctx, name("event"), name("step"), has_deadline, &basis).await?

@@ -12,9 +12,11 @@ use crate::record::{
 };
 
 impl Delivery {
-    /// Whether it is of an answer that counted, to a question of the tool's own.
+    /// Whether it is of an answer that counted, to a question of the tool's own that suspended it.
     fn is_of_an_answer(&self) -> bool {
-        matches!(self.record.kind(), RecordKind::Approved | RecordKind::Answered) && !self.question().contains("doubt")
+        matches!(self.record.kind(), RecordKind::Approved | RecordKind::Answered)
+            && !self.question().contains("doubt")
+            && !self.question().starts_with("question ")
     }
 
     fn question(&self) -> &str {

@@ -1,6 +1,7 @@
 //! What the design promises, as seen from the clients and from the world.
 
 mod audit;
+mod in_place;
 mod operators;
 mod reviews;
 mod steps;
@@ -14,7 +15,7 @@ use crate::{
     World,
     clients::{PRINCIPALS, owner_of},
     faults::TTL,
-    handlers::{BUSY, DECLINED, PLAN, SOLD_OUT},
+    handlers::{BUSY, DECLINED, IN_PLACE, PLAN, SOLD_OUT},
     record::{Answer, Asking, Effect, Exchange, Ground, Heard, Record, oversight::Review, steps::Ending},
     scripts::{Resolver, Script},
 };
@@ -99,7 +100,12 @@ fn reply_suits_its_request(world: &World, record: &Record, exchange: &Exchange) 
         .errors_given
         .iter()
         .any(|error| record.calls[error.call].1 == exchange.tool && error.ending == Ending::Unknown);
-    ensure!(!is_trouble || is_of_a_step || !world.weather.is_calm(), "with no fault, a client heard {text:?}");
+    // A legacy client that cancels at a question in place leaves while a step is running.
+    let has_left_a_step = world.scripts[exchange.tool].asks_in_place() && text.contains("while a question was open");
+    ensure!(
+        !is_trouble || has_left_a_step || is_of_a_step || !world.weather.is_calm(),
+        "with no fault, a client heard {text:?}"
+    );
     Ok(())
 }
 
@@ -124,6 +130,7 @@ impl Call<'_> {
         self.keeps_the_promises_of_steps()?;
         self.keeps_the_promises_of_undos()?;
         self.keeps_the_promises_of_waits()?;
+        self.keeps_the_promises_of_questions_in_place()?;
         let is_barred = self.script.admins_only && owner_of(self.tool) != PRINCIPALS[0];
         ensure!(!is_barred || self.effects.is_empty(), "the guard admitted a guest");
         self.effects.iter().try_for_each(|effect| self.effect_was_approved(effect))?;
@@ -244,6 +251,14 @@ impl Call<'_> {
             {
                 return Ok(());
             }
+            // Or if it was that the request which had answered in place went away, which cancels a modern call.
+            Heard::ToolError(text)
+                if text == "Stopped."
+                    && self.script.asks_in_place()
+                    && self.exchanges.iter().any(|it| it.heard == Heard::ConnectionLost) =>
+            {
+                return Ok(());
+            }
             Heard::ToolError(text) | Heard::Cancelled(text) | Heard::Error(text) => text,
             _ => return Ok(()),
         };
@@ -279,7 +294,14 @@ impl Call<'_> {
         let mut replies = BTreeMap::new();
         for Exchange { handle, heard, .. } in &self.exchanges {
             let is_the_rounds_reply = match heard {
-                Heard::Question { asking, .. } => asking.is_some(),
+                // A runner that has had no word of its question's storing gives its own request the call's result.
+                Heard::Question { asking: Some(Asking::Own(own)), .. }
+                    if own.name.starts_with(IN_PLACE) && !self.world.weather.is_store_dependable() =>
+                {
+                    false
+                }
+                // A question in place stays open, under the same handle, for a request that brings no answer.
+                Heard::Question { asking, handle: next } => asking.is_some() && handle.as_ref() != Some(next),
                 Heard::Done(..) => true,
                 // Like an unknown outcome, a settlement can be of a runner that was only paused, and has a result.
                 Heard::ToolError(text) if text.contains("An operator has settled") => false,

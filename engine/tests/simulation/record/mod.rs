@@ -58,6 +58,7 @@ pub struct Record {
     /// Each time that code came to a question.
     pub readings: Vec<Reading>,
     pub handovers: Vec<Handover>,
+    pub answers_in_place: Vec<AnswerInPlace>,
     pub oversight: Oversight,
     pub steps: Steps,
     /// The observers' events, with their calls.
@@ -121,6 +122,16 @@ pub struct Handover {
     /// A guard's fact and approvers are not handed on.
     pub fact: Option<u8>,
     pub approvers: Option<Vec<String>>,
+}
+
+/// The end of a handler's wait for a question in place.
+#[derive(Debug)]
+pub struct AnswerInPlace {
+    pub call: usize,
+    pub question: String,
+    /// The index of the yes, if it got one.
+    pub answer: Option<usize>,
+    pub tick: Tick,
 }
 
 /// One evaluation of the guard, which begins each round.
@@ -212,6 +223,8 @@ pub enum Asking {
 pub struct OwnQuestion {
     pub call: usize,
     pub name: String,
+    /// What a modern client answers it under.
+    pub key: Option<String>,
     pub fact: u8,
     pub page: Option<String>,
     pub warning: Option<String>,
@@ -292,7 +305,7 @@ impl Record {
 impl Asking {
     pub fn name(&self) -> &str {
         match self {
-            Self::Own(own) => &own.name,
+            Self::Own(own) => own.key.as_ref().unwrap_or(&own.name),
             Self::Doubt(name) => name.as_deref().unwrap_or_default(),
         }
     }
@@ -316,6 +329,7 @@ impl fmt::Display for Record {
         self.effects.iter().enumerate().try_for_each(|(index, effect)| writeln!(f, "{index}: {effect:?}"))?;
         self.exchanges.iter().try_for_each(|exchange| writeln!(f, "{exchange:?}"))?;
         self.handovers.iter().try_for_each(|handover| writeln!(f, "{handover:?}"))?;
+        self.answers_in_place.iter().try_for_each(|given| writeln!(f, "{given:?}"))?;
         write!(f, "{}{}", self.oversight, self.steps)?;
         writeln!(
             f,

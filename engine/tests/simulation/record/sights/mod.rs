@@ -5,7 +5,7 @@ mod steps;
 use mrtr::oversight::{CallOutcome, CallState, ReviewState};
 
 use super::{
-    Effect, Heard, Record,
+    AnswerInPlace, Effect, Exchange, Heard, Record,
     oversight::{Deed, Fate, Reception},
 };
 use crate::{
@@ -72,7 +72,27 @@ impl Record {
     /// Each sight of oversight and of steps, and whether it came up.
     pub fn sightings(&self, scripts: &[Script]) -> Vec<(&'static str, bool)> {
         let (of_oversight, of_undos) = (self.sightings_of_oversight(scripts), self.sightings_of_undos(scripts));
-        [of_oversight, self.sightings_of_retries(), of_undos, self.sightings_of_waits()].concat()
+        [of_oversight, self.sightings_of_retries(), of_undos, self.sightings_of_waits(), self.sightings_in_place()]
+            .concat()
+    }
+
+    fn sightings_in_place(&self) -> Vec<(&'static str, bool)> {
+        let answered = || self.answers_in_place.iter().filter(|given| given.answer.is_some());
+        let has_result = |test: fn(&Exchange) -> bool| {
+            let mut results = self.exchanges.iter().filter(|it| matches!(it.heard, Heard::Done(..)) && test(it));
+            results.any(|result| answered().any(|given| Some(given.call) == self.call_of(result)))
+        };
+        let answers_to = |given: &AnswerInPlace| {
+            self.answers.iter().filter(|it| (it.call, &it.question) == (given.call, &given.question)).count()
+        };
+        let has_missed_its_answer = |given: &AnswerInPlace| given.answer.is_none() && answers_to(given) > 0;
+        vec![
+            ("a modern client's answer in place", has_result(|it| it.handle.is_some() && it.task.is_none())),
+            ("a legacy client's answer in place", has_result(|it| it.is_legacy)),
+            ("a task's answer in place", has_result(|it| it.task.is_some())),
+            ("several answers to a question in place", answered().any(|given| answers_to(given) > 1)),
+            ("an answer in place that came too late", self.answers_in_place.iter().any(has_missed_its_answer)),
+        ]
     }
 
     /// Those of reviews, operators and the audit.
