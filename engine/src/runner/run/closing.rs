@@ -255,6 +255,10 @@ impl Runner {
             Unwritten::Ousted | Unwritten::Gone => return self.leave_to_request(),
             Unwritten::Repeats(task) => return self.join(task).await,
             Unwritten::Store(error) => return self.tell_of_store(&error, closing).await,
+            // An earlier try may yet land, when there is room again.
+            Unwritten::AtLimit(_) if !self.holds_lease && self.may_start_unannounced() => {
+                return self.tell_of_store(&StoreError::uncertain("a write had no reply"), closing).await;
+            }
             Unwritten::AtLimit(Limit::OpenTasks) => NoRoom::OpenTasks(limits.open_tasks),
             Unwritten::AtLimit(Limit::LargeCalls) => NoRoom::LargeCalls(limits.large_calls),
             Unwritten::AtLimit(_) => NoRoom::OpenCalls(limits.open_calls),
@@ -279,13 +283,19 @@ impl Runner {
         self.report(Report::Joined(task));
     }
 
+    /// An unattended task starts by itself if any try has stored it, although its client never gets its id.
+    fn may_start_unannounced(&self) -> bool {
+        let job = &self.round.job;
+        let has_handle = job.is_resuming && !job.client.version.is_legacy();
+        self.may_start_alone && !has_handle && self.driver.as_ref().is_some_and(|driver| driver.may_be_stored())
+    }
+
     /// Tells the request that the store has failed, and goes on trying the closing write if there is one.
     async fn tell_of_store(&mut self, error: &StoreError, closing: Option<OwnedNews>) {
         let (round, job) = (self.round.clone(), self.round.job.clone());
-        let has_handle = job.is_resuming && !job.client.version.is_legacy();
+
         let becomes_task = matches!(closing, Some(OwnedNews::Suspended(_, Some(_)) | OwnedNews::Joined(_)));
-        // An unattended task starts by itself if any try has stored it, although its client never gets its id.
-        let may_start = self.may_start_alone && !has_handle && self.driver().may_be_stored();
+        let may_start = self.may_start_unannounced();
         let (cause, ran) = match (self.holds_lease, &closing) {
             _ if may_start => (Cause::TaskMayStart(trouble(error)), Ran::Unknown),
             (false, _) if becomes_task => (Cause::TaskNotStored(trouble(error)), self.ran()),

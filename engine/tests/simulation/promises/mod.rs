@@ -350,8 +350,11 @@ impl Call<'_> {
                 && event_of(effect.call, "Finished").is_none()
                 && !self.record.steps.undos.iter().any(|undo| undo.call == effect.call && undo.succeeded.is_some())
         };
-        let must_notice =
-            self.script.notices_repeats && !self.script.can_be_task() && self.world.weather.is_store_dependable();
+        // A call that first asks in place is under way before any question of its own could warn.
+        let must_notice = self.script.notices_repeats
+            && !self.script.asks_in_place()
+            && !self.script.can_be_task()
+            && self.world.weather.is_store_dependable();
         let unreported = self.record.effects.iter().find(is_unreported).filter(|_| must_notice);
         unreported.map_or(Ok(()), |effect| Err(format!("there was no warning of {effect:?}")))
     }

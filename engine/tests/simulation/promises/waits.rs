@@ -71,6 +71,8 @@ impl Call<'_> {
             _ if self.has_failed_over => true,
             Receipt::Accepted => others().all(|other| other != Receipt::Accepted),
             Receipt::AlreadyDelivered => others().any(|other| matches!(other, Receipt::Accepted | Receipt::Uncertain)),
+            // Questions in place can outlast a task's time to live, so that it is gone as soon as it waits.
+            Receipt::Unknown if self.script.asks_in_place() && self.event(self.index, "Abandoned").is_some() => true,
             Receipt::Uncertain | Receipt::Unknown => !self.world.weather.is_calm(),
             Receipt::Closed => true,
         };
