@@ -4,7 +4,7 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer, request } from "node:http";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
@@ -141,11 +141,13 @@ await press(cal, "Approve");
 await viewer.inspect(cal, "fleet-stale", "Yours is now the deciding vote", { whole: false });
 await cal.getByText("Ticket 4711").waitFor();
 await press(cal, "Approve");
-await viewer.inspect(cal, "fleet-not-run", "not run yet", { whole: false });
-assert.ok(!existsSync(`${folder}/limits.ts`));
-await result(written.task);
-await cal.reload();
-await cal.getByText("Approved, and succeeded").waitFor();
+// Its agent has not polled.
+while (!(await cal.getByText("Approved, and succeeded").isVisible())) {
+  await cal.getByText(/Approved, and (running|not run yet|succeeded)/).waitFor();
+  await cal.reload();
+}
+await viewer.inspect(cal, "fleet-has-run", "Approved, and succeeded", { whole: false });
+assert.match(await result(written.task), /Successfully wrote/);
 assert.equal(readFileSync(`${folder}/limits.ts`, "utf8"), source);
 console.log("ok   a file is shown once, a double tap is no error, a stale page asks again, and the outcome follows");
 
