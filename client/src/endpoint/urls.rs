@@ -7,14 +7,18 @@ use std::sync::{
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture, stream};
-use http::{
-    HeaderValue, Request, Response, StatusCode,
-    header::{COOKIE, SET_COOKIE},
-};
+use http::{Request, Response, StatusCode};
 use reqwest::{
     Url,
-    cookie::{CookieStore, Jar},
     redirect::{Action, Attempt, Policy},
+};
+#[cfg(feature = "cookies")]
+use {
+    http::{
+        HeaderValue,
+        header::{COOKIE, SET_COOKIE},
+    },
+    reqwest::cookie::{CookieStore, Jar},
 };
 
 use super::{Body, Endpoint};
@@ -28,7 +32,32 @@ pub struct Urls {
     replicas: Vec<Result<(Url, reqwest::Client), Error>>,
     turn: Arc<AtomicUsize>,
     /// A load balancer may keep a session on its replica by a cookie.
-    cookies: Arc<Jar>,
+    cookies: Arc<Cookies>,
+}
+
+/// Without the feature it keeps none, which spares a build a dozen crates.
+#[derive(Default)]
+struct Cookies(#[cfg(feature = "cookies")] Jar);
+
+#[cfg(feature = "cookies")]
+impl Cookies {
+    fn add_to(&self, headers: &mut http::HeaderMap, url: &Url) {
+        let Some(kept) = self.0.cookies(url) else { return };
+        let all =
+            Vec::from_iter(headers.get_all(COOKIE).iter().chain([&kept]).map(HeaderValue::as_bytes)).join(&b"; "[..]);
+        headers.insert(COOKIE, HeaderValue::from_bytes(&all).expect("each is a header's value"));
+    }
+
+    fn keep(&self, headers: &http::HeaderMap, url: &Url) {
+        self.0.set_cookies(&mut headers.get_all(SET_COOKIE).iter(), url);
+    }
+}
+
+#[cfg(not(feature = "cookies"))]
+impl Cookies {
+    fn add_to(&self, _: &mut http::HeaderMap, _: &Url) {}
+
+    fn keep(&self, _: &http::HeaderMap, _: &Url) {}
 }
 
 impl Urls {
@@ -52,12 +81,7 @@ impl Urls {
         let found = self.replicas.get(replica);
         let found = found.ok_or_else(|| Error::Invalid(format!("there is no URL for replica {replica}")))?;
         let ((url, client), (mut head, body)) = (found.as_ref().map_err(Clone::clone)?, request.into_parts());
-        if let Some(kept) = self.cookies.cookies(url) {
-            let given = head.headers.get_all(COOKIE).iter().chain([&kept]).map(HeaderValue::as_bytes);
-            let all =
-                HeaderValue::from_bytes(&Vec::from_iter(given).join(&b"; "[..])).expect("each is a header's value");
-            head.headers.insert(COOKIE, all);
-        }
+        self.cookies.add_to(&mut head.headers, url);
         Ok(client.request(head.method, url.clone()).headers(head.headers).body(body))
     }
 }
@@ -95,7 +119,7 @@ impl Endpoint for Urls {
                     false => Error::Closed,
                 })?;
             let (status, headers) = (received.status(), std::mem::take(received.headers_mut()));
-            cookies.set_cookies(&mut headers.get_all(SET_COOKIE).iter(), received.url());
+            cookies.keep(&headers, received.url());
             let chunks = stream::try_unfold(received, async |mut received| {
                 Ok(received.chunk().await.map_err(|_| Error::Closed)?.map(|chunk| (chunk, received)))
             });
