@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::{Finding, Receipt, Replay, changes::covers_only_its_words, memory::first_for_a_person, waits::wait};
+use super::{Finding, Receipt, Replay, changes::covers_only_its_words, waits::wait};
 use crate::{
     ask::{AnswerJson, Confirmation, Decode, InputRequest, InputRequests, Outcome, Question, QuestionKind, Source},
     ending::Cause,
@@ -13,13 +13,10 @@ use crate::{
     log::{
         self,
         format::{Answered, CallEvent, Caller, FinalOutcome, Note, Open, OpenKind, Wait, WaitKind},
-        review::edit_reviews,
     },
-    subject::may_it_run,
 };
 
 const MOST_RETRIES: u32 = 3;
-const SEE_THE_NOTE: &str = " (A repeat.)";
 const CHANGED: &str = "Things have changed since you last answered, so please answer again.";
 const CHANGED_SINCE_REVIEW: &str = "Note: things have changed since this was last approved, so it needs a new review.";
 
@@ -229,37 +226,6 @@ impl Replay {
         let fingerprint = question.fingerprint();
         question.reword(shown);
         fingerprint
-    }
-
-    /// Records a warning to append to the first question that a person sees. The warning is no part of the question's
-    /// fingerprint, so it makes no answer stale.
-    pub fn warn(&mut self, warning: String) {
-        self.record(Note::Warning(warning));
-    }
-
-    /// Like [`warn`](Self::warn), for a round that has already halted at these questions.
-    pub fn warn_at(&mut self, questions: &mut Suspension, warning: String) {
-        edit_reviews(&mut questions.open, |review| review.notes.push(warning.clone()));
-        self.warn(warning);
-        self.add_warning(questions);
-        self.keep_messages(questions);
-    }
-
-    pub fn is_warned(&self) -> bool {
-        self.memory.warning.is_some()
-    }
-
-    pub(super) fn add_warning(&self, Suspension { open, requests, .. }: &mut Suspension) {
-        let Some(warning) = &self.memory.warning else { return };
-        let first = self.memory.first_question.as_deref().or_else(|| first_for_a_person(&*open));
-        if let Some(message) = first.and_then(|name| requests.get_mut(name)?.message_mut()) {
-            // A host that shows only a question's start must not hide the warning after a call's arguments.
-            let question = may_it_run(&self.setting.subject.target);
-            if message.starts_with(&question) && message.contains('\n') {
-                message.insert_str(question.len(), SEE_THE_NOTE);
-            }
-            message.extend(["\n\n", warning]);
-        }
     }
 
     /// A question or a wait whose future is dropped, as in a `select!`, no longer holds the round.

@@ -10,6 +10,7 @@
 //! | `steps.rs` | When a step or memo runs |
 //! | `answers.rs` | When an answer counts, and when its question is asked again |
 //! | `changes.rs` | What is said of a question that has changed, and when that reopens a final approval |
+//! | `warning.rs` | Which question warns of a repeat |
 //! | `in_place.rs` | A question that is asked without suspending |
 //! | `reviews.rs` | When a review opens, and what its reviewers are told |
 //! | `waits.rs` | When a sleep or an event suspends its round |
@@ -25,6 +26,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod waits;
+mod warning;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -8,7 +8,6 @@ use std::{collections::BTreeSet, future::pending, sync::Arc, time::Duration};
 use futures::FutureExt;
 use mrtr::RawJson;
 use mrtr_client::{Client, Error, Listener, Notification};
-
 use serde_json::{Value, json};
 use tokio::{
     sync::{mpsc, oneshot},
