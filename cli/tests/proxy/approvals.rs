@@ -28,7 +28,8 @@ async fn with_one_line_it_confirms_all_but_reads_and_says_which_is_which() {
         success(&client.call("write", json!({"other": 1})).await.unwrap());
         client.close().await;
         assert!(client.exit().unwrap().status().unwrap().success());
-        assert_has(written.errors.lock(), &["allow: read\n", "confirm: write\n"]);
+        until(async || written.errors.lock().contains("confirm: write\n")).await;
+        assert_has(written.errors.lock(), &["allow: read\n"]);
     }
 }
 

@@ -118,7 +118,7 @@ async fn each_webhook_gets_the_notices_of_its_groups_in_its_shape() {
     let rule = "[[rule]]\ntools = 'write'\naction = 'review'\nreviewers = 'dba'\n";
     let settings = format!("wait = '1ms'\n{rule}{hooks}{USERS}{}", at_url(&shelf(MODERN)).await);
     let proxy = Proxy::start(&settings).await;
-    assert_has(proxy.said(), &["no rule has \"ops\""]);
+    proxy.says(&["no rule has \"ops\""]).await;
     call(&proxy.client_of("ada", MODERN).await, "write").await;
     assert_eq!(proxy.vote("bea-web", "reject").await, 200);
     until(async || posts.lock().len() == 4).await;

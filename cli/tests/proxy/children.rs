@@ -45,7 +45,7 @@ async fn callers_who_take_turns_for_too_few_children_mostly_keep_theirs_and_the_
         success(&read_as(&proxy, &format!("u{user}")).await);
     }
     assert!(proxy.children().len() <= 11, "{}", proxy.children().len());
-    until(async || proxy.said().contains("Raise `max_connections`")).await;
+    proxy.says(&["Raise `max_connections`"]).await;
     assert_eq!(proxy.said().matches("taking turns").count(), 1);
     assert_has(proxy.get("/metrics").await.1, &["mrtr_proxy_upstream_evictions_total"]);
 }
@@ -137,5 +137,5 @@ async fn a_shared_childs_logs_go_to_no_client_and_each_gets_its_own_progress() {
         assert_eq!(*heard.lock(), [format!(r#"{{"progressToken":1,"progress":{n}}}"#)]);
     };
     tokio::join!(hears("ada", 3), hears("bea", 4));
-    until(async || proxy.said().contains("private")).await;
+    proxy.says(&["private"]).await;
 }

@@ -77,7 +77,7 @@ async fn a_child_that_keeps_dying_is_started_less_and_less_often_and_its_words_s
     assert!(calls <= 50 && starts > 0, "{calls} {starts}");
     assert_has(failure(&answer(&asked, "yes").await), &["outcome is unknown"]);
     assert_eq!(proxy.get("/ready").await.0, 503);
-    assert_has(proxy.said(), &["upstream: password=hunter2"]);
+    proxy.says(&["upstream: password=hunter2"]).await;
     fs::remove_file(proxy.setup.path("broken")).unwrap();
     until(async || proxy.get("/ready").await.0 == 200).await;
     success(&call(&client, "read").await);

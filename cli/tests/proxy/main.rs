@@ -223,6 +223,11 @@ impl Proxy {
         self.setup.read("stderr")
     }
 
+    /// Waits for a line of the log with all of these. A thread of its own writes the log, so a reply can come first.
+    async fn says(&self, parts: &[&str]) {
+        until(async || self.said().lines().any(|line| parts.iter().all(|part| line.contains(part)))).await;
+    }
+
     /// Whether each [noting] child that it has started still runs.
     fn children(&self) -> Vec<bool> {
         let runs = |pid: &str| {

@@ -51,7 +51,7 @@ async fn what_is_stored_under_the_usual_name_goes_on_with_the_first_upstream_and
     let ((_one, same), (other, there)) = (start(&redis, &first).await, start(&redis, &second).await);
     assert_eq!(answer(&asked.by(&there), "yes").await.error_code(), Some(-32602));
     success(&answer(&asked.by(&same), "remember").await);
-    assert_has(other.said(), &["first used with another upstream", "name = \"mrtr-proxy\""]);
+    other.says(&["first used with another upstream", "name = \"mrtr-proxy\""]).await;
 
     // The second upstream keeps its own name too.
     let (asked, (_again, later)) = (call(&there, "write").await, start(&redis, &second).await);
@@ -67,13 +67,13 @@ async fn a_store_that_is_emptied_does_not_give_one_name_to_two_upstreams() {
         !call(&ada, "write").await.is_success() && redis.command("EXISTS mrtr:proxy:first-upstream").await == "1"
     })
     .await;
-    assert_has(start(&redis, &second).await.0.said(), &["first used with another upstream"]);
+    start(&redis, &second).await.0.says(&["first used with another upstream"]).await;
 
     redis.command("FLUSHALL").await;
     let _usurper = start(&redis, &second).await;
     until(async || call(&ada, "write").await.questions().is_empty()).await;
     assert_has(failure(&call(&ada, "write").await), &["started again"]);
-    assert_has(one.said(), &["`name`"]);
+    one.says(&["`name`"]).await;
     success(&call(&ada, "read").await);
 }
 
@@ -88,7 +88,7 @@ async fn an_upstreams_digest_keeps_its_text() {
         blake3::hash(format!(r#"{{"headers":[["b","1"]],"url":"http://127.0.0.1:{port}/"}}"#).as_bytes()).to_hex()
     };
     assert_eq!(redis.command("LINDEX mrtr:proxy:first-upstream 0").await, digest(1)[..32]);
-    assert_has(second.said(), &[&format!("as mrtr-proxy-{}.", &digest(2)[..16])]);
+    second.says(&[&format!("as mrtr-proxy-{}.", &digest(2)[..16])]).await;
 
     redis.command("FLUSHALL").await;
     let (server, scripts) = (shelf(LEGACY), Setup::new(""));

@@ -189,7 +189,7 @@ async fn a_variable_in_a_pattern_stands_for_its_own_text() {
         let client = proxy.client(MODERN).await;
         assert_eq!(fate(&client, "read", json!({"path": format!("{home}/private/key")})).await, "deny");
         assert_eq!(fate(&client, "read", json!({"path": "/home/Ada work/private/key"})).await, "allow");
-        assert_has(proxy.said(), &["line 10, `rule.when.path.matches`: nothing can match after $"]);
+        proxy.says(&["line 10, `rule.when.path.matches`: nothing can match after $"]).await;
     }
 }
 

@@ -72,7 +72,7 @@ async fn callers_and_reviewers_are_named_by_the_claims_and_the_header_that_the_s
         let agents = token(audience, "bea", "acme");
         assert_eq!((inbox(&proxy, &agents).await.0, proxy.api(&agents, "reviews").await.0), (401, 401));
     }
-    assert_has(proxy.said(), &["a token for \"web\" was refused. The token's aud lets it in elsewhere"]);
+    proxy.says(&["a token for \"web\" was refused. The token's aud lets it in elsewhere"]).await;
     assert_eq!(proxy.vote(&token(json!("web"), "bea", "acme"), "approve").await, 200);
     success(&finish(task).await);
 }
@@ -159,6 +159,6 @@ async fn an_inbox_that_is_empty_for_want_of_groups_is_explained_in_the_log() {
         ("cal", "_claim_names", json!({"groups": "src1"}), "too many groups"),
     ] {
         assert_eq!(proxy.api(&issuer.token(json!({"aud": "web", "sub": user, name: value})), "reviews").await.0, 200);
-        assert_has(proxy.said().lines().last().unwrap(), &[user, cause]);
+        proxy.says(&[user, cause]).await;
     }
 }
