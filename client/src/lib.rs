@@ -56,4 +56,4 @@ pub use self::{
     tool_list::Tools,
 };
 #[doc(hidden)]
-pub use self::{connector::shell_command, question::FormFault, router::Callers};
+pub use self::{connector::shell_command, question::FormFault, router::Callers, stdio::group::Group};

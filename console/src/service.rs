@@ -54,6 +54,7 @@ impl Console {
     pub fn new(server: Server) -> Self {
         Self(Arc::new(Settings {
             server,
+            others: Vec::new(),
             operators: None,
             links: Links::default(),
             mount: None,
@@ -102,6 +103,12 @@ impl Console {
     #[doc(hidden)]
     pub fn for_one_person(self) -> Self {
         self.configure(|settings| settings.is_for_one_person = true)
+    }
+
+    /// Also shows these servers, which have the same store. For `mrtr proxy` with several upstreams.
+    #[doc(hidden)]
+    pub fn beside(self, others: &[Server]) -> Self {
+        self.configure(|settings| settings.others = others.into())
     }
 
     async fn handle(self, request: Request<impl Body<Error: Into<BoxError>>>) -> Response<String> {

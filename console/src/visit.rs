@@ -21,6 +21,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Settings {
     pub server: Server,
+    /// Those that a proxy has beside it.
+    pub others: Vec<Server>,
     pub operators: Option<String>,
     pub links: Links,
     /// The prefix with which requests arrive, if the console has been told.
@@ -37,7 +39,14 @@ impl Settings {
 
     /// The engine trusts whoever asks it for an operator, so this is the only place that may ask.
     pub fn operator(&self, visitor: &Principal) -> Option<Operator> {
-        self.operators.as_deref().filter(|group| visitor.is_in_group(group)).map(|_| self.server.operator(visitor))
+        self.operators
+            .as_deref()
+            .filter(|group| visitor.is_in_group(group))
+            .map(|_| self.server.operator_with(&self.others, visitor))
+    }
+
+    pub fn name(&self) -> String {
+        Vec::from_iter([&self.server].into_iter().chain(&self.others).map(Server::name)).join(", ")
     }
 }
 
@@ -76,7 +85,7 @@ impl Visit<'_> {
     }
 
     pub fn inbox(&self) -> Inbox {
-        self.settings.server.inbox(self.visitor)
+        self.settings.server.inbox_with(&self.settings.others, self.visitor)
     }
 
     pub fn operator(&self) -> Result<Operator, Problem> {

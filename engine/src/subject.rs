@@ -178,17 +178,23 @@ impl Subject {
     }
 
     /// The message with a [headline](with_headline), if it starts with the call's [question](Self::question).
+    /// What a proxy's resolver has put before that goes behind the tool's name.
     pub fn headlined(&self, message: &str) -> Option<String> {
-        let question = may_it_run(&self.target);
-        let rest = message.strip_prefix(&question)?;
-        let (arguments, extras) = self.shown();
+        let (question, (arguments, extras)) = (may_it_run(&self.target), self.shown());
         let listing = with_arguments("", &arguments, extras.as_ref());
+        let whole = format!("{question}{listing}");
+        let (lead, rest) = match message.strip_prefix(&whole) {
+            Some(rest) => ("", rest),
+            None => message.split_once(&format!("\n{whole}")).filter(|_| self.terms.item.is_proxied)?,
+        };
+        let (lead, more) =
+            lead.split_once('\n').map_or((lead, String::new()), |(first, more)| (first, format!("\n\n{more}")));
         let required = self.terms.item.listing["inputSchema"]["required"].as_array().into_iter().flatten();
-        let (rest, required) = (rest.strip_prefix(&listing)?, Vec::from_iter(required.filter_map(Value::as_str)));
-        Some(
-            with_headline(&question, &listing, &Vec::from_iter([&arguments].into_iter().chain(&extras)), &required)
-                + rest,
-        )
+        let (shown, required) = (
+            Vec::from_iter([&arguments].into_iter().chain(&extras)),
+            Vec::from_iter(required.filter_map(Value::as_str)),
+        );
+        Some(with_headline(format!("{question} {lead}").trim_end(), &listing, &shown, &required) + &more + rest)
     }
 
     /// The message of the engine's own confirmation, for a call that is in doubt.

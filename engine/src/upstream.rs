@@ -97,7 +97,7 @@ pub trait Upstream: Send + Sync + 'static {
 
     /// Whether it is `mrtr proxy`'s. No promise. Its tools are then unattended, and no ending names a question or a
     /// step. The tool that it gives for an answer or a poll only stands in, and it is asked again before a round
-    /// starts.
+    /// starts. [`has_tasks`](Self::has_tasks) is asked each time, and speaks for reviews too.
     #[doc(hidden)]
     fn is_proxy(&self) -> bool {
         false

@@ -96,12 +96,13 @@ fn tabulate(calls: &[Document<Call>]) -> String {
             text::name(&call.id),
             call.standing(),
             time::exact(call.created_at.as_deref()),
+            super::reviews::server(&call.server),
             text::name(&call.tool),
             call.user.as_deref().map_or_else(|| "-".into(), text::name),
             call.arguments.as_ref().map_or_else(|| "-".into(), |it| text::count_gaps(&text::escape_hidden(it.get()))),
         ]
     });
-    table(["ID", "STATE", "BEGAN", "TOOL", "USER", "ARGUMENTS"], rows)
+    table(["ID", "STATE", "BEGAN", "SERVER", "TOOL", "USER", "ARGUMENTS"], rows)
 }
 
 fn sheet(call: &Call) -> Sheet {
@@ -110,6 +111,7 @@ fn sheet(call: &Call) -> Sheet {
     sheet.fact("State", &call.standing());
     let caller = call.user.as_deref().map(|user| text::caller(user, call.client.as_deref(), call.tenant.as_deref()));
     sheet.fact("Caller", caller.as_deref().unwrap_or("not signed in"));
+    sheet.fact("Server", &super::reviews::server(&call.server));
     sheet.fact("Tool", &text::name(&call.tool));
     sheet.fact("Began", &time::exact(call.created_at.as_deref()));
     call.rule.iter().for_each(|rule| sheet.fact("Rule", &text::line(rule)));

@@ -29,8 +29,15 @@ pub async fn run(Grants { user, revoke, console }: &Grants) -> Result<bool, Stop
 }
 
 fn tabulate(grants: &[Document<Grant>]) -> String {
-    let rows = grants.iter().map(|Document { fields: Grant { id, tool, key, user, expires_at }, .. }| {
-        [encode(id), text::name(tool), text::name(user), time::until(expires_at.as_deref()), text::name(key)]
+    let rows = grants.iter().map(|Document { fields: Grant { id, server, tool, key, user, expires_at }, .. }| {
+        [
+            encode(id),
+            super::reviews::server(server),
+            text::name(tool),
+            text::name(user),
+            time::until(expires_at.as_deref()),
+            text::name(key),
+        ]
     });
-    table(["ID", "TOOL", "USER", "LEFT", "KEY"], rows) + "\nSee the uses of one with `mrtr calls --grant ID`."
+    table(["ID", "SERVER", "TOOL", "USER", "LEFT", "KEY"], rows) + "\nSee the uses of one with `mrtr calls --grant ID`."
 }

@@ -40,6 +40,7 @@ fn tabulate(reviews: &[Document<Review>]) -> String {
     let rows = reviews.iter().map(|Document { fields: review, .. }| {
         [
             text::name(&review.id),
+            server(&review.server),
             text::name(&review.tool),
             text::name(&review.user),
             review.brief_tally(),
@@ -47,13 +48,14 @@ fn tabulate(reviews: &[Document<Review>]) -> String {
             gist(review),
         ]
     });
-    table(["ID", "TOOL", "USER", "VOTES", "LEFT", "MESSAGE"], rows)
+    table(["ID", "SERVER", "TOOL", "USER", "VOTES", "LEFT", "MESSAGE"], rows)
 }
 
 fn tabulate_results(reviews: &[Document<Review>]) -> String {
     let rows = reviews.iter().map(|Document { fields: review, .. }| {
         [
             text::name(&review.id),
+            server(&review.server),
             text::name(&review.tool),
             text::name(&review.user),
             text::name(&review.state),
@@ -61,7 +63,11 @@ fn tabulate_results(reviews: &[Document<Review>]) -> String {
             gist(review),
         ]
     });
-    table(["ID", "TOOL", "USER", "STATE", "CALL", "MESSAGE"], rows)
+    table(["ID", "SERVER", "TOOL", "USER", "STATE", "CALL", "MESSAGE"], rows)
+}
+
+pub fn server(name: &Option<String>) -> String {
+    name.as_deref().map_or_else(|| "-".into(), text::name)
 }
 
 /// A guard's message starts with the tool, which has a column of its own.
@@ -75,6 +81,7 @@ pub fn sheet(review: &Review) -> Sheet {
     sheet.fact("Review", &text::name(&review.id));
     sheet.fact("State", &review.standing());
     sheet.fact("Caller", &text::caller(&review.user, review.client.as_deref(), review.tenant.as_deref()));
+    sheet.fact("Server", &server(&review.server));
     sheet.fact("Tool", &text::name(&review.tool));
     sheet.fact("Call", &format!("{} ({})", text::name(&review.call), review.result()));
     if let Some(awaited) = review.waiting_for.as_ref().filter(|_| !review.is_open()) {

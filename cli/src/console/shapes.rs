@@ -10,6 +10,7 @@ pub struct Review {
     pub id: String,
     pub state: String,
     pub call: String,
+    pub server: Option<String>,
     pub tool: String,
     pub user: String,
     pub client: Option<String>,
@@ -95,6 +96,7 @@ pub struct Vote {
 #[derive(Deserialize)]
 pub struct Call {
     pub id: String,
+    pub server: Option<String>,
     pub tool: String,
     pub user: Option<String>,
     pub client: Option<String>,
@@ -160,6 +162,7 @@ pub struct Happening {
 #[derive(Deserialize)]
 pub struct Grant {
     pub id: String,
+    pub server: Option<String>,
     pub tool: String,
     pub key: String,
     pub user: String,

@@ -66,7 +66,8 @@ fn consent(options: &Approve, review: &Review) -> Result<(), Stop> {
     if asks {
         // Long arguments can scroll the start away, so this says again whose call it is, and how much there is.
         let (height, user, tool) = (sheet.height(), text::name(&review.user), text::name(&review.tool));
-        sheet.heading(&format!("{} above: {user} asks to run {tool}.", text::count(height, "line")));
+        let server = review.server.as_ref().map(|server| format!(" on {}", text::name(server))).unwrap_or_default();
+        sheet.heading(&format!("{} above: {user} asks to run {tool}{server}.", text::count(height, "line")));
         // Among several groups, an approval may count for none.
         let (is, at_least) = if review.groups.len() > 1 { ("may be", "at least ") } else { ("is", "") };
         sheet.item(&match review.approvals_needed() {

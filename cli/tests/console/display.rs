@@ -28,7 +28,8 @@ async fn a_callers_text_cannot_steer_the_terminal_or_forge_a_line() {
 
     assert!(is_safe(&bank.run("bea", &["reject", &review, "--reason", &hostile]).await.has(0, []).out));
     let shown = bank.run("ops", &["calls", &call]).await.has(0, ["rejected by bea"]).out;
-    let expected = ["Call", "State", "Caller", "Tool", "Began", "Arguments", &format!("Review {review}"), "History"];
+    let expected =
+        ["Call", "State", "Caller", "Server", "Tool", "Began", "Arguments", &format!("Review {review}"), "History"];
     assert!(is_safe(&shown), "{shown}");
     assert_eq!(headings(&shown), expected);
 }

@@ -277,5 +277,5 @@ fn headings(shown: &str) -> Vec<&str> {
     at_the_edge.map(|line| line.split(':').next().unwrap()).collect()
 }
 
-const HEADINGS: [&str; 10] =
-    ["Review", "State", "Caller", "Tool", "Call", "Opened", "Expires", "Message", "Arguments", "Votes"];
+const HEADINGS: [&str; 11] =
+    ["Review", "State", "Caller", "Server", "Tool", "Call", "Opened", "Expires", "Message", "Arguments", "Votes"];

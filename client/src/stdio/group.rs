@@ -15,6 +15,8 @@ use tokio::{
 const KEEPER: &str =
     "trap '' HUP INT TERM PIPE TTIN TTOU; read -r _; kill -s TERM 0; read -r _ || sleep 1; kill -s KILL 0";
 
+/// Dropping it ends the group too.
+#[derive(Debug)]
 pub struct Group {
     /// The shell that leads the group. There is one only on Unix.
     keeper: Option<Child>,
@@ -36,6 +38,7 @@ impl Group {
         Ok(Self { keeper: None })
     }
 
+    /// Sends SIGTERM.
     pub async fn terminate(&mut self) {
         self.tell_keeper().await;
     }

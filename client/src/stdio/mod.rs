@@ -1,6 +1,6 @@
 //! A server in a child process: its start, its input and its end.
 
-mod group;
+pub mod group;
 mod output;
 
 use std::{io, process::Stdio, sync::Arc, time::Duration};

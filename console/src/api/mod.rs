@@ -10,8 +10,7 @@ use crate::{json::escaping, problem::Problem, response, route::Route, visit::Vis
 
 pub async fn serve(visit: &Visit<'_>, route: Route) -> Result<Response<String>, Problem> {
     let (fields, cursor) = (&visit.fields, visit.cursor());
-    let server = visit.settings.server.name();
-    let review = |review: &_| shapes::review(review, server);
+    let review = shapes::review;
     let content = match route {
         Route::Reviews => {
             let (reviews, total) = visit.reviews().await?;
@@ -31,7 +30,7 @@ pub async fn serve(visit: &Visit<'_>, route: Route) -> Result<Response<String>, 
             }
             page
         }
-        Route::Call(id) => shapes::call_details(&visit.operator()?.call(&id).await?, server),
+        Route::Call(id) => shapes::call_details(&visit.operator()?.call(&id).await?),
         Route::Revoke(id) => shapes::call(&visit.operator()?.revoke(&id, fields.text("reason")).await?),
         Route::Settle(id) => shapes::call(&visit.settle(&id).await?),
         Route::RevokeAll => json!({"revoked": visit.revoke_all().await?}),

@@ -23,12 +23,12 @@ pub fn list<T>(items: &[T], shape: impl Fn(&T) -> Value) -> Value {
     items.iter().map(shape).collect()
 }
 
-pub fn review(review: &Review, server: &str) -> Value {
+pub fn review(review: &Review) -> Value {
     let approvers: Vec<_> = review.votes().iter().filter(|vote| vote.is_approval()).map(Vote::user).collect();
     json!({
         "id": review.id(),
         "state": review.state().as_str(),
-        "server": server,
+        "server": review.call().server(),
         "call": review.call_id(),
         "call_state": review.call().state().as_str(),
         "outcome": review.call().outcome().map(CallOutcome::as_str),
@@ -64,6 +64,7 @@ fn vote(vote: &Vote) -> Value {
 pub fn call(call: &Call) -> Value {
     json!({
         "id": call.id(),
+        "server": call.server(),
         "tool": call.tool(),
         "user": call.caller().map(Principal::user),
         "client": call.caller().and_then(Principal::client),
@@ -81,14 +82,14 @@ pub fn call(call: &Call) -> Value {
     })
 }
 
-pub fn call_details(details: &CallDetails, server: &str) -> Value {
+pub fn call_details(details: &CallDetails) -> Value {
     let mut shape = call(details.call());
     shape["arguments"] = details.arguments().cloned().into();
     shape["progress"] = details.progress().into();
     shape["questions"] = list(details.questions(), question);
     shape["steps"] = list(details.steps(), step);
     shape["can_be_undone"] = details.can_be_undone().into();
-    shape["reviews"] = list(details.reviews(), |it| review(it, server));
+    shape["reviews"] = list(details.reviews(), review);
     shape["history"] = list(details.history(), happening);
     shape
 }
@@ -125,6 +126,7 @@ pub fn block(block: &Block) -> Value {
 pub fn grant(grant: &Grant) -> Value {
     json!({
         "id": grant.id(),
+        "server": grant.server(),
         "tool": grant.tool(),
         "question": grant.question(),
         "key": grant.key(),

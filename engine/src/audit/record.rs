@@ -52,6 +52,8 @@ pub(crate) struct Details {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub would: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_digest: Option<String>,
@@ -245,7 +247,8 @@ impl Record {
     /// |---|---|
     /// | `approved` | `confirmed`, `reviewed`, `remembered` (a grant was used) |
     /// | `refused` | `declined`, `cancelled`, `timed_out`, `failed`, `rejected`, `expired` |
-    /// | `ended` | `succeeded`, `failed`, `declined`, `denied`, `revoked`, `cancelled`, `abandoned`, `joined`, `unknown` |
+    /// | `ended` | `succeeded`, `failed`, `declined`, `denied`, `revoked`, `cancelled`, `abandoned`, `joined`,
+    /// `unknown` |
     pub fn outcome(&self) -> Option<&str> {
         self.details.outcome.as_deref()
     }

@@ -48,6 +48,11 @@ impl Context {
         }
     }
 
+    /// Whether an earlier round of this call has started a step.
+    pub fn has_started_a_step(&self) -> bool {
+        self.round.as_ref().is_some_and(|round| round.replay(|replay| !replay.memory().steps().is_empty()))
+    }
+
     /// What tells a legacy client's session from any other.
     pub fn session(&self) -> Option<&Arc<str>> {
         self.request.connection.as_ref().filter(|_| self.request.version.is_legacy())

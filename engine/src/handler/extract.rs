@@ -204,6 +204,19 @@ impl ToolCall {
     pub fn question(&self) -> String {
         self.0.question()
     }
+
+    /// Whether any part of this argument is masked. For `mrtr proxy`, and no promise.
+    #[doc(hidden)]
+    pub fn has_secret_in(&self, argument: &str) -> bool {
+        self.0.has_secrets() && self.0.masked_arguments().get(argument) != self.arguments().get(argument)
+    }
+
+    /// Masks the call's secrets in a text for a log. For `mrtr proxy`, and no promise.
+    #[doc(hidden)]
+    pub fn scrub(&self, mut text: String) -> String {
+        self.0.scrub_text(&mut text);
+        text
+    }
 }
 
 impl fmt::Debug for ToolCall {

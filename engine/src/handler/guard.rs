@@ -28,11 +28,12 @@ pub struct Verdict {
     produced: Result<Produced>,
     rule: Option<String>,
     distrusts_read_only: bool,
+    would: Option<&'static str>,
 }
 
 impl Verdict {
     fn of(produced: Result<Produced>) -> Self {
-        Self { produced, rule: None, distrusts_read_only: false }
+        Self { produced, rule: None, distrusts_read_only: false, would: None }
     }
 
     /// Lets the call go on.
@@ -69,6 +70,13 @@ impl Verdict {
         Self { distrusts_read_only: true, ..self }
     }
 
+    /// Says in the call's `allowed` record what a policy that only observes would have done. For `mrtr proxy`, and no
+    /// promise.
+    #[doc(hidden)]
+    pub fn would(self, action: &'static str) -> Self {
+        Self { would: Some(action), ..self }
+    }
+
     fn take_effect(self, context: &Context) -> Result<Produced> {
         let round = context.round()?;
         if let Some(rule) = &self.rule {
@@ -77,6 +85,7 @@ impl Verdict {
         if self.distrusts_read_only {
             round.distrust_read_only();
         }
+        self.would.into_iter().for_each(|action| round.note_what_would_be_done(action));
         self.produced
     }
 }

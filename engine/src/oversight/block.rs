@@ -95,7 +95,7 @@ impl Block {
 impl Operator {
     /// Lists the blocks in force, newest first.
     pub async fn blocks(&self) -> Result<Vec<Block>, OperatorError> {
-        let blocks = &self.server.env().blocks;
+        let blocks = &self.servers.env().blocks;
         blocks.refresh(deadline()).await?;
         Ok(blocks
             .cached()
@@ -123,7 +123,7 @@ impl Operator {
             Blocked::User(user) => Blocked::User(clean("user", user)?),
             Blocked::Tool(tool) => Blocked::Tool(clean("tool", tool)?),
         };
-        let (env, by, reason) = (self.server.env(), self.principal.user.clone(), clean("reason", reason)?);
+        let (env, by, reason) = (self.servers.env(), self.principal.user.clone(), clean("reason", reason)?);
         let new = StoredBlock { id: log::random(), target, tenant, by, reason, unix_ms: env.store.now_ms("") };
         let operator = self.clone();
         detached(env, async move { operator.set(new).await }).await?
@@ -137,7 +137,7 @@ impl Operator {
                 same => Err(same.cloned()),
             }
         };
-        match self.server.env().blocks.update(decide).await? {
+        match self.servers.env().blocks.update(decide).await? {
             Update::Appended => Ok(self.follow_up(RecordKind::Blocked, new.into()).await),
             Update::Declined(Some(same)) => Ok(Block::of(same)),
             Update::Declined(None) => {
@@ -156,10 +156,10 @@ impl Operator {
                 lifted = now.0.iter().find(|block| block.id == id && operator.sees(block.tenant.as_deref())).cloned();
                 lifted.as_ref().map(|_| BlockEvent::Lifted(id)).ok_or(())
             };
-            operator.server.env().blocks.update(decide).await?;
+            operator.servers.env().blocks.update(decide).await?;
             Ok(operator.follow_up(RecordKind::Unblocked, lifted.ok_or(OperatorError::Unknown)?).await)
         };
-        detached(self.server.env(), lifting).await?
+        detached(self.servers.env(), lifting).await?
     }
 
     async fn follow_up(&self, kind: RecordKind, stored: Arc<StoredBlock>) -> Block {
@@ -168,7 +168,7 @@ impl Operator {
             Details { block: Some(block.id.clone()), reason: Some(block.reason().into()), ..Details::default() };
         let record = self.record(kind, &block.id, block.tool().unwrap_or_default(), details);
         self.audit(Record { user: block.user().map(Into::into), tenant: block.stored.tenant.clone(), ..record });
-        self.server.env().blocks.refresh(deadline()).await.ok();
+        futures::future::join_all(self.servers.envs().map(|env| env.blocks.refresh(deadline()))).await;
         block
     }
 }

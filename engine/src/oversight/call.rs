@@ -28,6 +28,7 @@ named!(CallOutcome {
 #[derive(Clone, Debug)]
 pub struct Call {
     id: String,
+    server: String,
     tool: String,
     caller: Option<Principal>,
     arguments: Value,
@@ -72,6 +73,7 @@ impl Call {
         };
         Self {
             id: call.address.to_string(),
+            server: driver.env.name.clone(),
             tool: summary.name.clone(),
             caller: summary.owner.as_ref().map(Owner::to_principal),
             arguments: serde_json::from_str(&summary.arguments).unwrap_or_default(),
@@ -90,6 +92,11 @@ impl Call {
     /// The call's id, as traces, events, audit records and errors give it.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// The name of its server.
+    pub fn server(&self) -> &str {
+        &self.server
     }
 
     /// The name of its tool, prompt or resource.

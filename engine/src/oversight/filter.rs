@@ -134,14 +134,21 @@ impl ReviewFilter {
         Self { scope: Scope::Own, ..self }
     }
 
-    /// Gives only those that have each of these words, in any case, in their tool, caller, message or arguments.
+    /// Gives only those that have each of these words, in any case, in their server, tool, caller, message or
+    /// arguments.
     pub fn search(self, words: &str) -> Self {
         Self { words: words.split_whitespace().map(str::to_lowercase).collect(), ..self }
     }
 
     pub(super) fn matches(&self, review: &Review) -> bool {
         let caller = review.caller();
-        let texts = [review.tool(), caller.user(), caller.client().unwrap_or_default(), review.message()];
+        let texts = [
+            review.call().server(),
+            review.tool(),
+            caller.user(),
+            caller.client().unwrap_or_default(),
+            review.message(),
+        ];
         self.words.iter().all(|word| texts.iter().any(|text| has(text, word)) || is_in(review.arguments(), word))
     }
 }

@@ -30,6 +30,11 @@ impl Grant {
         &self.principal
     }
 
+    /// The name of the server whose tool it is for.
+    pub fn server(&self) -> &str {
+        &self.stored.server
+    }
+
     /// The tool's name.
     pub fn tool(&self) -> &str {
         &self.stored.tool

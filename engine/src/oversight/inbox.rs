@@ -5,12 +5,12 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 use mrtr_store::{Hit, StoreError};
 
 use super::{
-    Approval, Count, Page, Review, ReviewError, ReviewFilter, ReviewState, catch_up, detached, filter::Scope, listing,
-    load, review::summaries_of,
+    Approval, Count, Page, Review, ReviewError, ReviewFilter, ReviewState, Servers, catch_up, detached, filter::Scope,
+    listing, review::summaries_of,
 };
 use crate::{
     ask::votes_for,
-    call::waker::{Toolbox, wake},
+    call::waker::wake,
     driver::{Actor, Driver},
     limits::clean_reason,
     log::{
@@ -42,7 +42,7 @@ const OTHER_REVISION: &str = "Note: this call is of a revision of its tool that 
 /// ```
 #[derive(Clone)]
 pub struct Inbox {
-    pub(crate) server: Arc<dyn Toolbox>,
+    pub(crate) servers: Servers,
     pub(crate) visitor: Principal,
 }
 
@@ -63,7 +63,7 @@ impl Inbox {
     pub async fn find(&self, filter: &ReviewFilter, cursor: Option<&str>) -> Result<Page<Review>, ReviewError> {
         let invalid = || ReviewError::Invalid("that is not a cursor of an inbox".into());
         let cursor = cursor.map(|text| listing::cursor_in(text).ok_or_else(invalid)).transpose()?;
-        let env = self.server.env();
+        let env = self.servers.env();
         let bytes = |hit: &Hit| listing::log_bytes(env, hit);
         let look = |hit: &Hit| self.reviews_at(Address::in_key(hit.key()), filter);
         Ok(listing::list(env, &self.labels(filter.scope), &[], cursor, bytes, look).await?)
@@ -71,23 +71,23 @@ impl Inbox {
 
     /// Counts the reviews of a filter, whatever it searches for.
     pub async fn count(&self, filter: &ReviewFilter) -> Result<Count, ReviewError> {
-        let env = self.server.env();
+        let env = self.servers.env();
         let number = |hit: &Hit| {
-            let Some(driver) = Driver::of_hit(env, hit, Actor::Nobody) else { return 0 };
+            let Some(driver) = self.servers.of_hit(hit, Actor::Nobody) else { return 0 };
             summaries_of(&driver.call).iter().filter(|it| self.is_listed(driver.summary(), it, filter.scope)).count()
         };
         Ok(listing::count(env, &self.labels(filter.scope), number).await?)
     }
 
     fn labels(&self, scope: Scope) -> Vec<Arc<str>> {
-        let (labels, tenant) = (&self.server.env().labels, self.visitor.tenant());
-        let own = self.server.env().is_proxy.then(|| Labels::group_of(self.visitor.user()));
-        let groups = BTreeSet::from_iter(self.visitor.groups().chain(own.as_deref())).into_iter();
-        match scope {
-            Scope::Open => groups.map(|group| labels.inbox(tenant, group)).collect(),
-            Scope::Decided => groups.map(|group| labels.decided(tenant, group)).collect(),
+        let tenant = self.visitor.tenant();
+        let own = self.servers.env().is_proxy.then(|| Labels::group_of(self.visitor.user()));
+        let groups = BTreeSet::from_iter(self.visitor.groups().chain(own.as_deref()));
+        self.servers.labels(|labels| match scope {
+            Scope::Open => groups.iter().map(|group| labels.inbox(tenant, group)).collect(),
+            Scope::Decided => groups.iter().map(|group| labels.decided(tenant, group)).collect(),
             Scope::Own => vec![labels.requests(tenant, self.visitor.user())],
-        }
+        })
     }
 
     fn is_listed(&self, call: &Summary, review: &ReviewSummary, scope: Scope) -> bool {
@@ -104,7 +104,7 @@ impl Inbox {
     async fn reviews_at(&self, address: Option<Address>, filter: &ReviewFilter) -> Result<Vec<Review>, StoreError> {
         let Some(address) = address else { return Ok(Vec::new()) };
         let reading = async {
-            let Some(driver) = load(self.server.env(), address, &self.visitor).await? else { return Ok(Vec::new()) };
+            let Some(driver) = self.servers.load(address, &self.visitor).await? else { return Ok(Vec::new()) };
             let driver = catch_up(driver).await?;
             let listed = self.shown(&driver, |review| self.is_listed(driver.summary(), review, filter.scope));
             Ok(listed.into_iter().rev().filter(|review| filter.matches(review)).collect())
@@ -126,7 +126,7 @@ impl Inbox {
 
     /// The call of a review that is the visitor's to vote on or, if they only look, is of their own call.
     async fn call_of(&self, id: ReviewId, only_looks: bool) -> Result<Driver, ReviewError> {
-        let driver = load(self.server.env(), id.address, &self.visitor).await?.ok_or(ReviewError::Unknown)?;
+        let driver = self.servers.load(id.address, &self.visitor).await?.ok_or(ReviewError::Unknown)?;
         let review = summaries_of(&driver.call).into_iter().find(|review| review.number == id.number);
         match self.check_right(driver.summary(), &review.ok_or(ReviewError::Unknown)?) {
             Err(ReviewError::OwnCall) if only_looks => Ok(driver),
@@ -162,7 +162,7 @@ impl Inbox {
         ballot.reason =
             clean_reason(&ballot.reason).map_err(|excess| ReviewError::Invalid(format!("the reason {excess}")))?;
         let (inbox, id) = (self.clone(), ReviewId::parse(id).ok_or(ReviewError::Unknown)?);
-        detached(self.server.env(), async move { inbox.cast(id, ballot).await }).await?
+        detached(self.servers.env(), async move { inbox.cast(id, ballot).await }).await?
     }
 
     async fn cast(&self, id: ReviewId, ballot: Ballot) -> Result<Review, ReviewError> {
@@ -175,7 +175,7 @@ impl Inbox {
             // The waker would end a rejected call, or start an unattended one, a moment later.
             (Then::Done, _) => {
                 driver.actor = Actor::Nobody;
-                wake(&self.server, driver).await;
+                wake(self.servers.of(&driver), driver).await;
             }
             (Then::Outdated, _) => return Err(ReviewError::Outdated),
             (_, ReviewState::Open) => return Err(ReviewError::AlreadyVoted),
@@ -196,7 +196,7 @@ impl Inbox {
             .blocks
             .against(call.owner.as_ref().map(Owner::to_principal).as_ref(), &Terms::of_stored(call).item);
         let notes = [
-            self.server.has_only_other_revisions(call).then(|| OTHER_REVISION.into()),
+            self.servers.of(driver).has_only_other_revisions(call).then(|| OTHER_REVISION.into()),
             block.map(|block| {
                 format!(
                     "Note: an operator has blocked this caller or this tool, with the reason {}. Until that is lifted, \

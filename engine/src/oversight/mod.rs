@@ -12,13 +12,16 @@ mod inbox;
 mod listing;
 mod operator;
 mod review;
+mod servers;
 mod state;
 mod vote;
 
+#[cfg(feature = "crash-hook")]
 use std::sync::Arc;
 
 use mrtr_store::StoreError;
 
+pub(crate) use self::servers::Servers;
 pub use self::{
     block::{Block, BlockTarget},
     call::{Call, CallDetails, OpenQuestion, QuestionKind, StepState, StepSummary},
@@ -33,25 +36,14 @@ pub use self::{
     vote::{Approval, Vote},
 };
 use crate::{
-    driver::{Actor, Driver, Environment, Part, Trouble},
-    log::Address,
+    driver::{Actor, Driver, Environment, Part},
     machine::Input,
-    principal::Principal,
     storage::deadline,
 };
 pub use crate::{
     log::format::{CallOutcome, ReviewState},
     report::{Notice, Notifier, RetryAfter},
 };
-
-/// Reads a whole call for someone who has no handle. `None` if there is no such call, or it is another server's.
-async fn load(env: &Arc<Environment>, address: Address, visitor: &Principal) -> Result<Option<Driver>, StoreError> {
-    match Driver::load(env, address, Part::Whole, Actor::Visitor(visitor.clone()), deadline()).await {
-        Ok(driver) => Ok(Some(driver).filter(|driver| env.labels.is_own(driver.summary()))),
-        Err(Trouble::Gone) => Ok(None),
-        Err(trouble) => Err(trouble.into()),
-    }
-}
 
 /// Does what the waker is about to, so that nobody is shown a review that has expired or is in doubt. It runs no code.
 async fn catch_up(mut driver: Driver) -> Result<Driver, StoreError> {

@@ -5,13 +5,12 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{
-    Call, CallDetails, CallFilter, CallOutcome, CallState, Count, Grant, OperatorError, Page, catch_up, detached,
-    details, listing, load,
+    Call, CallDetails, CallFilter, CallOutcome, CallState, Count, Grant, OperatorError, Page, Servers, catch_up,
+    detached, details, listing,
 };
 use crate::{
     audit::{Details, Record, RecordKind},
-    call::waker::Toolbox,
-    driver::{Actor, Driver, Trouble},
+    driver::{Actor, Driver, Environment, Trouble},
     item::{Item, ItemKind},
     json::Hasher,
     limits::clean_reason,
@@ -38,7 +37,7 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Operator {
-    pub(crate) server: Arc<dyn Toolbox>,
+    pub(crate) servers: Servers,
     pub(crate) principal: Principal,
 }
 
@@ -62,9 +61,7 @@ impl Operator {
         // A task's id without its prefix looks like a call's.
         let of_review = ReviewId::parse(id).map(|id| id.address);
         for address in [Address::parse(id), TaskId::parse(id).map(TaskId::address), of_review].into_iter().flatten() {
-            if let Some(driver) =
-                load(self.server.env(), address, &self.principal).await?.filter(|it| self.sees_call(it))
-            {
+            if let Some(driver) = self.servers.load(address, &self.principal).await?.filter(|it| self.sees_call(it)) {
                 return Ok(driver);
             }
         }
@@ -77,37 +74,46 @@ impl Operator {
     /// tool that is resumable or has undos, or ended with an unknown outcome. It is listed for
     /// [some time](crate::ServerBuilder::history_ttl) after it has ended.
     pub async fn calls(&self, filter: &CallFilter, cursor: Option<&str>) -> Result<Page<Call>, OperatorError> {
-        let (env, labels) = (self.server.env(), &self.server.env().labels);
+        let (servers, env) = (&self.servers, self.servers.env());
         let is_unknown = filter.outcome == Some(CallOutcome::Unknown) || filter.state == Some(CallState::Interrupted);
-        let labels = match (filter.state, filter.outcome) {
-            _ if is_unknown => vec![&labels.unknown],
-            (_, Some(_)) => vec![&labels.ended],
-            (Some(CallState::Done), _) => vec![&labels.unknown, &labels.ended],
-            (Some(_), _) => vec![&labels.open, &labels.unknown],
-            (None, None) => vec![&labels.open, &labels.unknown, &labels.ended],
-        };
+        let labels = servers.labels(|labels| {
+            let wanted = match (filter.state, filter.outcome) {
+                _ if is_unknown => vec![&labels.unknown],
+                (_, Some(_)) => vec![&labels.ended],
+                (Some(CallState::Done), _) => vec![&labels.unknown, &labels.ended],
+                (Some(_), _) => vec![&labels.open, &labels.unknown],
+                (None, None) => vec![&labels.open, &labels.unknown, &labels.ended],
+            };
+            Vec::from_iter(wanted.into_iter().cloned())
+        });
         let look = |hit: &Hit| {
             let is_wanted = |driver: &Driver| self.sees_call(driver) && filter.matches_card(driver.summary());
-            let call = Driver::of_hit(env, hit, Actor::Nobody).filter(is_wanted).map(|driver| Call::of(&driver));
+            let call = servers.of_hit(hit, Actor::Nobody).filter(is_wanted).map(|driver| Call::of(&driver));
             ready(Ok(Vec::from_iter(call.filter(|call| filter.matches(call)))))
         };
         // A call whose lease is over is under its old label until the waker comes to it.
-        let due = Search::new(env.labels.due.clone()).ranks(..=env.store.now_ms("")).descending().at_most(1000);
-        let due = if is_unknown { Some(listing::find(env, due).await?) } else { None };
+        let mut due = Vec::new();
+        for label in servers.labels(|labels| is_unknown.then(|| labels.due.clone())) {
+            due.push(
+                listing::find(env, Search::new(label).ranks(..=env.store.now_ms("")).descending().at_most(1000))
+                    .await?,
+            );
+        }
         let just_interrupted = due.iter().flat_map(Found::hits).filter_map(|hit| {
             let driver =
                 Driver::of_hit(env, hit, Actor::Nobody).filter(|it| it.summary().state.stage == Stage::Running)?;
             Some((Cursor::new(driver.summary().created_us, hit.key()), hit))
         });
-        let (labels, others): (Vec<_>, Vec<_>) = (labels.into_iter().cloned().collect(), just_interrupted.collect());
+        let others: Vec<_> = just_interrupted.collect();
         Ok(listing::list(env, &labels, &others, read_cursor(cursor)?, |_| 0, look).await?)
     }
 
     /// Counts the calls that await an operator. It gives up after a second.
     pub async fn awaiting(&self) -> Result<Count, OperatorError> {
-        let env = self.server.env();
+        let env = self.servers.env();
         let number = |hit: &Hit| Driver::of_hit(env, hit, Actor::Nobody).is_some_and(|it| self.sees_call(&it)).into();
-        let counting = timeout(BRIEFLY, listing::count(env, std::slice::from_ref(&env.labels.unknown), number));
+        let unknown = self.servers.labels(|labels| [labels.unknown.clone()]);
+        let counting = timeout(BRIEFLY, listing::count(env, &unknown, number));
         Ok(counting.await.map_err(|_| StoreError::refused("the store did not answer in time"))??)
     }
 
@@ -131,18 +137,18 @@ impl Operator {
     /// After an error some may have been revoked, and it can be called again.
     pub async fn revoke_all(&self, filter: &CallFilter, reason: &str) -> Result<usize, OperatorError> {
         let (operator, filter, reason) = (self.clone(), filter.clone(), clean("reason", reason)?);
-        detached(self.server.env(), async move { operator.revoke_each(&filter, &reason).await }).await?
+        detached(self.servers.env(), async move { operator.revoke_each(&filter, &reason).await }).await?
     }
 
     async fn revoke_each(&self, filter: &CallFilter, reason: &str) -> Result<usize, OperatorError> {
-        let env = self.server.env();
+        let env = self.servers.env();
         let revoke = |hit: &Hit| {
             let is_wanted = |driver: &Driver| {
                 let call = Call::of(driver);
                 let is_live = call.outcome().is_none() && !call.is_revoked();
                 is_live && self.sees_call(driver) && filter.matches_card(driver.summary()) && filter.matches(&call)
             };
-            let driver = Driver::of_hit(env, hit, Actor::Visitor(self.principal.clone())).filter(is_wanted);
+            let driver = self.servers.of_hit(hit, Actor::Visitor(self.principal.clone())).filter(is_wanted);
             async move {
                 let Some(mut driver) = driver else { return Ok(Vec::new()) };
                 match driver.apply(Input::Revoke { by: &self.principal.user, reason }).await {
@@ -152,7 +158,8 @@ impl Operator {
                 }
             }
         };
-        let (open, bytes) = (std::slice::from_ref(&env.labels.open), |hit: &Hit| listing::log_bytes(env, hit));
+        let (open, bytes) =
+            (&self.servers.labels(|labels| [labels.open.clone()]), |hit: &Hit| listing::log_bytes(env, hit));
         let (mut revoked, mut cursor) = (0, None);
         loop {
             let page = listing::list(env, open, &[], cursor, bytes, revoke).await?;
@@ -194,7 +201,7 @@ impl Operator {
                 _ => Err(OperatorError::WrongState(Call::of(&driver).state())),
             }
         };
-        detached(self.server.env(), acting).await?
+        detached(self.servers.env(), acting).await?
     }
 }
 
@@ -212,37 +219,43 @@ fn read_cursor(cursor: Option<&str>) -> Result<Option<Cursor>, OperatorError> {
 impl Operator {
     /// Lists the remembered approvals that are in force, newest first: everyone's, or one user's.
     pub async fn grants(&self, user: Option<&str>, cursor: Option<&str>) -> Result<Page<Grant>, OperatorError> {
-        let (env, grants) = (self.server.env(), &self.server.env().grants);
+        let (env, labels) = (self.servers.env(), self.servers.labels(|labels| [labels.grants.clone()]));
         let look = |hit: &Hit| {
-            let stored = hit.card().ok().and_then(|card| grants.in_force(card, env.store.epoch_of(hit.now())));
+            let stored = self
+                .servers
+                .envs()
+                .find_map(|env| env.grants.in_force(hit.card().ok()?, env.store.epoch_of(hit.now())));
             let grant = stored.zip(Address::in_key(hit.key())).map(|(stored, Address(id))| Grant::of(&id, stored));
             let is_wanted = |who: &Principal| self.sees(who.tenant()) && user.is_none_or(|user| who.user == user);
             ready(Ok(Vec::from_iter(grant.filter(|grant| is_wanted(grant.principal())))))
         };
-        Ok(listing::list(env, std::slice::from_ref(&grants.label), &[], read_cursor(cursor)?, |_| 0, look).await?)
+        Ok(listing::list(env, &labels, &[], read_cursor(cursor)?, |_| 0, look).await?)
     }
 
-    async fn grant(&self, id: &str) -> Result<Option<Grant>, StoreError> {
+    async fn grant(&self, id: &str) -> Result<Option<(Grant, Arc<Environment>)>, StoreError> {
         let Some(id) = digest_in(id) else { return Ok(None) };
-        let grant = self.server.env().grants.find(&id, deadline()).await?.map(|stored| Grant::of(&id, stored));
-        Ok(grant.filter(|grant| self.sees(grant.principal().tenant())))
+        for env in self.servers.envs() {
+            if let Some(grant) = env.grants.find(&id, deadline()).await?.map(|stored| Grant::of(&id, stored)) {
+                return Ok(self.sees(grant.principal().tenant()).then(|| (grant, env.clone())));
+            }
+        }
+        Ok(None)
     }
 
     /// Revokes a grant, so that the person is asked again from now on.
     pub async fn revoke_grant(&self, id: &str) -> Result<(), OperatorError> {
-        let (operator, grant) = (self.clone(), self.grant(id.trim()).await?.ok_or(OperatorError::Unknown)?);
-        detached(self.server.env(), async move { operator.remove(&grant).await }).await?
+        let (operator, (grant, env)) = (self.clone(), self.grant(id.trim()).await?.ok_or(OperatorError::Unknown)?);
+        detached(self.servers.env(), async move { operator.remove(&env, &grant).await }).await?
     }
 
-    async fn remove(&self, grant: &Grant) -> Result<(), OperatorError> {
-        let env = self.server.env();
+    async fn remove(&self, env: &Environment, grant: &Grant) -> Result<(), OperatorError> {
         env.grants.revoke(&digest_in(grant.id()).expect("it was found by that id")).await?;
         let details =
             Details { question: Some(grant.question().into()), grant: Some(grant.id().into()), ..Details::default() };
         let given_ms = milliseconds(grant.given_at().duration_since(UNIX_EPOCH).unwrap_or_default());
         let record = self.record(RecordKind::Revoked, &format!("{} {given_ms}", grant.id()), grant.tool(), details);
         let Principal { user, client, tenant, .. } = grant.principal().clone();
-        self.audit(Record { user: Some(user), client, tenant, ..record });
+        self.audit(Record { server: env.name.clone(), user: Some(user), client, tenant, ..record });
         Ok(())
     }
 
@@ -250,12 +263,12 @@ impl Operator {
     pub(super) fn record(&self, kind: RecordKind, distinction: &str, tool: &str, details: Details) -> Record {
         let (id, by) =
             (Hasher::new("act").json(&json!([kind, distinction])).finish(), vec![self.principal.user.clone()]);
-        Record { tool: tool.into(), ..self.server.env().reporter.record(id, kind, Details { by, ..details }) }
+        Record { tool: tool.into(), ..self.servers.env().reporter.record(id, kind, Details { by, ..details }) }
     }
 
     pub(super) fn audit(&self, record: Record) {
         let item = &Item { kind: ItemKind::Tool, name: record.tool.clone(), listing: Value::Null, is_proxied: false };
-        let (reporter, caller) = (&self.server.env().reporter, Some(&self.principal));
+        let (reporter, caller) = (&self.servers.env().reporter, Some(&self.principal));
         CallReporter { reporter, call: None, item, caller, visitor: None, arguments: None, rule: None }.audit(record);
     }
 }

@@ -84,7 +84,7 @@ impl Replica {
 
     /// Whether any call can become a task.
     pub fn has_tasks(&self) -> bool {
-        self.catalog.read().has_tasks()
+        self.catalog.read().has_tasks() || self.upstream.as_ref().is_some_and(Relay::is_a_proxy_with_tasks)
     }
 
     pub fn has_upstream(&self) -> bool {

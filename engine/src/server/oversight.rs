@@ -18,7 +18,7 @@ use crate::{
         format::{Owner, Summary},
         state::Log,
     },
-    oversight::{Inbox, Operator},
+    oversight::{Inbox, Operator, Servers},
     principal::Principal,
     protocol::ProtocolVersion,
     request::{Hello, Introduction, Link, Request},
@@ -33,14 +33,30 @@ impl Server {
     /// `visitor` is who your own sign-in says is there, with their groups and tenant. It must be a person: an agent
     /// that can act as a reviewer can approve other people's calls.
     pub fn inbox(&self, visitor: &Principal) -> Inbox {
-        Inbox { server: self.0.clone(), visitor: visitor.clone() }
+        self.inbox_with(&[], visitor)
     }
 
     /// Lets `operator` see, revoke and settle calls: those of their tenant or, if they have none, of every tenant.
     ///
     /// Whether they are an operator is for you to check.
     pub fn operator(&self, operator: &Principal) -> Operator {
-        Operator { server: self.0.clone(), principal: operator.clone() }
+        self.operator_with(&[], operator)
+    }
+
+    /// One inbox for this server and for others on its store. For `mrtr proxy`, and no promise.
+    #[doc(hidden)]
+    pub fn inbox_with(&self, others: &[Self], visitor: &Principal) -> Inbox {
+        Inbox { servers: self.with(others), visitor: visitor.clone() }
+    }
+
+    /// The same for an operator. They must all have the same [blocks](crate::ServerBuilder::blocks_of).
+    #[doc(hidden)]
+    pub fn operator_with(&self, others: &[Self], operator: &Principal) -> Operator {
+        Operator { servers: self.with(others), principal: operator.clone() }
+    }
+
+    fn with(&self, others: &[Self]) -> Servers {
+        Servers([self].into_iter().chain(others).map(|server| server.0.clone() as Arc<dyn Toolbox>).collect())
     }
 }
 

@@ -53,6 +53,11 @@ impl Relay {
         self.upstream.console()
     }
 
+    /// That can change, when a proxy reloads its rules.
+    pub fn is_a_proxy_with_tasks(&self) -> bool {
+        self.upstream.is_proxy() && self.upstream.has_tasks()
+    }
+
     pub fn is_proxy(&self) -> bool {
         self.upstream.is_proxy()
     }

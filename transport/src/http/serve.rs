@@ -1,9 +1,12 @@
 //! The library's own HTTP loop: connections, their timeouts, and a clean stop.
 
-use std::{convert::Infallible, io, time::Duration};
+use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::{TryFutureExt, future::Either as EitherFuture};
+use futures::{
+    TryFutureExt,
+    future::{Either as EitherFuture, join_all, try_join_all},
+};
 use http::{Request, Response, StatusCode};
 use http_body::Body;
 use http_body_util::{BodyExt, Either};
@@ -82,18 +85,39 @@ impl HttpService {
         S: Clone + Send + 'static,
         B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        let server = self.0.server.clone();
-        if let Err(error) = server.start().await {
-            server.shutdown().await;
+        Self::serve_each(vec![("/mcp".into(), self)], routes, listener, stop).await
+    }
+
+    /// As [`serve_with`](Self::serve_with), for one or more servers, each at its own path. For `mrtr proxy`, and no
+    /// promise.
+    #[doc(hidden)]
+    pub async fn serve_each<S, B>(
+        services: Vec<(String, Self)>,
+        routes: S,
+        listener: TcpListener,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<()>
+    where
+        S: Service<Request<RequestBody>, Response = Response<B>, Error = Infallible, Future: Send>,
+        S: Clone + Send + 'static,
+        B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        let services: &Arc<[_]> = &services.into();
+        let servers: Vec<_> = services.iter().map(|(_, service)| &service.0.server).collect();
+        let shut_down = || join_all(Vec::from_iter(servers.iter().map(|server| server.shutdown())));
+        if let Err(error) = try_join_all(Vec::from_iter(servers.iter().map(|server| server.start()))).await {
+            shut_down().await;
             return Err(io::Error::other(error));
         }
-        tracing::info!(address = %listener.local_addr()?, "serving MCP at /mcp");
-        let (closing, open) = (server.__replica().closing(), &TaskTracker::new());
+        tracing::info!(address = %listener.local_addr()?, "serving MCP at {}", services[0].0);
+        let (closing, open) = (servers[0].__replica().closing(), &TaskTracker::new());
         // This future owns the listener, so the port closes when the future is dropped.
         let accepting = async move {
             loop {
                 match listener.accept().await {
-                    Ok((stream, _)) => _ = open.spawn(self.connection(stream, routes.clone(), closing.clone())),
+                    Ok((stream, _)) => {
+                        _ = open.spawn(Self::connection(services.clone(), stream, routes.clone(), closing.clone()))
+                    }
                     Err(error) => {
                         tracing::warn!(%error, "a connection cannot be accepted");
                         sleep(ACCEPT_AGAIN).await;
@@ -102,17 +126,16 @@ impl HttpService {
             }
         };
         tokio::select! {
-            _ = closing.run_until_cancelled(stop) => {}
-            never = accepting => never,
-        }
-        server.shutdown().await;
+        _ = closing.run_until_cancelled(stop) => {}
+        never = accepting => never, }
+        shut_down().await;
         open.close();
         timeout(LAST_WRITES, open.wait()).await.ok();
         Ok(())
     }
 
     fn connection<S, B>(
-        &self,
+        services: Arc<[(String, Self)]>,
         stream: TcpStream,
         routes: S,
         closing: CancellationToken,
@@ -125,11 +148,13 @@ impl HttpService {
         stream.set_nodelay(true).ok();
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(UNREAD));
-        let endpoint = self.0.clone();
         let route = move |request: Request<Incoming>| {
             let path = request.uri().path();
-            let is_metadata = || endpoint.authorization.as_ref().is_some_and(|own| own.metadata(path).is_some());
-            if matches!(path, "/mcp" | "/mcp/") || is_metadata() {
+            let takes_it = |(own, Self(endpoint)): &&(String, Self)| {
+                path.strip_suffix('/').unwrap_or(path) == own
+                    || endpoint.authorization.as_ref().is_some_and(|own| own.metadata(path).is_some())
+            };
+            if let Some((_, Self(endpoint))) = services.iter().find(takes_it) {
                 return EitherFuture::Left(
                     endpoint.clone().handle(request).map_ok(|response| response.map(Either::Left)),
                 );

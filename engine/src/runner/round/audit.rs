@@ -19,6 +19,7 @@ pub struct Ruling {
     /// Whether that rule has asked or denied, so that no other takes its place.
     is_strict: bool,
     distrusts_read_only: bool,
+    would: Option<&'static str>,
 }
 
 impl Round {
@@ -31,6 +32,10 @@ impl Round {
 
     pub fn distrust_read_only(&self) {
         self.state.lock().ruling.distrusts_read_only = true;
+    }
+
+    pub fn note_what_would_be_done(&self, action: &'static str) {
+        self.state.lock().ruling.would = Some(action);
     }
 
     pub(in crate::runner) fn rule(&self) -> Option<Arc<str>> {
@@ -52,7 +57,8 @@ impl Round {
             return;
         }
         let (job, reporter) = (&self.job, self.reporter());
-        let record = self.with_rule(|reporter| reporter.record(RecordKind::Allowed, "", Details::default()));
+        let details = Details { would: self.state.lock().ruling.would.map(Into::into), ..Details::default() };
+        let record = self.with_rule(|reporter| reporter.record(RecordKind::Allowed, "", details));
         let only_reads = job.subject.terms.item.is_read_only() && !self.state.lock().ruling.distrusts_read_only;
         // A sink that falls behind slows those calls down too, so that none of their records is dropped.
         if only_reads && job.env.reporter.has_room_for(job.subject.arguments_text().len()) {

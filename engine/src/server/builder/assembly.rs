@@ -61,8 +61,10 @@ impl ServerBuilder {
         Provisions::check_distinct(&self.provisions.resolvers)
             .and(self.provisions.check_acyclic())
             .map_err(BuildError)?;
-        let mut catalog =
-            Catalog::new(self.provisions.has_reviews || self.upstream.as_ref().is_some_and(|it| it.has_tasks()));
+        let mut catalog = Catalog::new(match &self.upstream {
+            Some(proxy) if proxy.is_proxy() => false,
+            upstream => self.provisions.has_reviews || upstream.as_ref().is_some_and(|it| it.has_tasks()),
+        });
         for draft in self.drafts {
             catalog.insert(draft.compile(&self.provisions, &self.timing)?)?;
         }
@@ -72,7 +74,8 @@ impl ServerBuilder {
         let admission = Arc::new(Admission::new(&limits));
         let hub = Hub::new(self.bus, &name, admission.clone());
         let switches = Switches::new(&name, store.clone(), hub.clone());
-        let blocks = Followed::new("blocks", &name, store.clone(), hub.clone()).into();
+        let blocks =
+            Followed::new("blocks", self.blocks_of.as_ref().unwrap_or(&name), store.clone(), hub.clone()).into();
         if catalog.has_switches() {
             switches.put_in_use();
         }

@@ -45,6 +45,7 @@ pub struct ServerBuilder {
     sinks: Vec<ReceiverCode>,
     notifiers: Vec<ReceiverCode>,
     audits_every_call: bool,
+    blocks_of: Option<String>,
     visibility: Vec<Visibility>,
     ignored_capabilities: Vec<(Capability, ClientTest)>,
 }
@@ -90,6 +91,7 @@ impl ServerBuilder {
             sinks: Vec::new(),
             notifiers: Vec::new(),
             audits_every_call: false,
+            blocks_of: None,
             visibility: Vec::new(),
             ignored_capabilities: Vec::new(),
         }
@@ -270,6 +272,12 @@ impl ServerBuilder {
     pub fn reviews(mut self) -> Self {
         self.provisions.has_reviews = true;
         self
+    }
+
+    /// Has it share the blocks of all servers that are given this name. For `mrtr proxy`, and no promise.
+    #[doc(hidden)]
+    pub fn blocks_of(self, name: impl Into<String>) -> Self {
+        Self { blocks_of: Some(name.into()), ..self }
     }
 
     /// How long a review stays open, and how long its approval can then be left unused. The default is 24 hours.

@@ -19,12 +19,13 @@ pub(super) const EXPIRED: &str = "The token has expired";
 pub(super) struct Expected {
     pub issuer: String,
     pub audience: String,
-    audience_as_url: Option<Identifier>,
+    /// The audience, if it is a URL, and any that count as it.
+    pub urls: Vec<Identifier>,
 }
 
 impl Expected {
     pub fn new(issuer: String, audience: String) -> Self {
-        Self { audience_as_url: Identifier::parse(&audience).ok(), issuer, audience }
+        Self { urls: Vec::from_iter(Identifier::parse(&audience).ok()), issuer, audience }
     }
 
     /// Whether the token is this issuer's, and for this audience.
@@ -57,8 +58,7 @@ impl Expected {
 
     /// An issuer copies the audience from the client, which may have added a slash to a bare host, or used capitals.
     fn is_audience(&self, named: &str) -> bool {
-        named == self.audience
-            || self.audience_as_url.as_ref().is_some_and(|own| Identifier::parse(named).as_ref() == Ok(own))
+        named == self.audience || self.urls.iter().any(|own| Identifier::parse(named).as_ref() == Ok(own))
     }
 }
 

@@ -174,6 +174,15 @@ impl Jwt {
         self
     }
 
+    /// For `mrtr proxy`, and no promise. If the audience is a URL, it also takes the one that has this name after that.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn also_below_audience(mut self, name: &str) -> Self {
+        let below = format!("{}/{name}", self.expected.audience.trim_end_matches('/'));
+        self.expected.urls.extend(super::url::Identifier::parse(&below));
+        self
+    }
+
     /// For `mrtr proxy`, and no promise. It warns, with the cause, of a token that has none of these groups.
     #[doc(hidden)]
     #[must_use]
