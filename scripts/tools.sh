@@ -73,11 +73,12 @@ need_browser() {
 }
 
 need_python() {
-    cmp -s interop/requirements.txt "$TOOLS/python/requirements.txt" && return
+    local lists=(interop/requirements.txt examples/resolvers/requirements.txt)
+    cat "${lists[@]}" | cmp -s - "$TOOLS/python/requirements.txt" && return
     echo "Installing the official Python SDK." >&2
     python3 -m venv "$TOOLS/python"
-    "$TOOLS/python/bin/pip" install -q --disable-pip-version-check -r interop/requirements.txt
-    cp interop/requirements.txt "$TOOLS/python/"
+    "$TOOLS/python/bin/pip" install -q --disable-pip-version-check -r "${lists[0]}" -r "${lists[1]}"
+    cat "${lists[@]}" >"$TOOLS/python/requirements.txt"
 }
 
 need_node() {
