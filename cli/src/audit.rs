@@ -32,6 +32,12 @@ pub struct Options {
     /// Only the records of this tool
     #[arg(long)]
     tool: Option<String>,
+    /// Only the records of this server, which behind the proxy is an upstream
+    #[arg(long)]
+    server: Option<String>,
+    /// Only the calls that a proxy in observe mode would have treated in this way
+    #[arg(long, value_name = "ACTION", value_parser = ["allow", "confirm", "review", "deny"])]
+    would: Option<String>,
     /// Only the records of the call with this id
     #[arg(long, value_name = "ID")]
     call: Option<String>,
@@ -42,7 +48,7 @@ pub struct Options {
     #[arg(long, value_name = "TIME", value_parser = |text: &str| moment(text, true))]
     until: Option<Timestamp>,
     /// Check that no line has been changed or removed, and exit with 1 at the first that has
-    #[arg(long, conflicts_with_all = ["user", "tool", "call", "since", "until"])]
+    #[arg(long, conflicts_with_all = ["user", "tool", "server", "would", "call", "since", "until"])]
     verify: bool,
     /// The key that the files were written under, such as '${AUDIT_KEY}', in which variables are filled in
     #[arg(long, requires = "verify")]
@@ -73,6 +79,8 @@ struct Record<'a> {
     user: Option<String>,
     #[serde(default)]
     by: Vec<String>,
+    server: Option<String>,
+    would: Option<String>,
     rule: Option<String>,
     outcome: Option<String>,
     reason: Option<String>,
@@ -93,12 +101,14 @@ impl Record<'_> {
         };
         options.user.as_ref().is_none_or(is_of)
             && is(&options.tool, &self.tool)
+            && is(&options.server, &self.server)
+            && is(&options.would, &self.would)
             && is(&options.call, &self.call)
             && options.since.is_none_or(|since| since <= time)
             && options.until.is_none_or(|until| time < until)
     }
 
-    fn row(&self, time: Timestamp) -> [String; 8] {
+    fn row(&self, time: Timestamp) -> [String; 9] {
         let name = |name: &Option<String>| name.as_deref().map_or_else(|| "-".into(), text::name);
         let values = self.fields.or(self.arguments).map(RawValue::get);
         let detail = self.reason.as_deref().or(values).unwrap_or_default();
@@ -107,9 +117,10 @@ impl Record<'_> {
             format!("{time:.0}"),
             name(&self.call),
             name(&self.user),
+            name(&self.server),
             name(&self.tool),
             text::name(&self.kind),
-            name(&self.outcome),
+            self.would.as_ref().map_or_else(|| name(&self.outcome), |would| format!("would {}", text::name(would))),
             by.or(self.rule.as_deref().map(|rule| format!("rule: {}", text::line(rule)))).unwrap_or_else(|| "-".into()),
             text::line(&detail[..detail.floor_char_boundary(ARGUMENTS_IN_ROW)]),
         ]
@@ -136,7 +147,7 @@ pub fn run(options: &Options) -> Result<bool, Stop> {
         terminal::print(&format!("{{\"records\": [\n{}\n]}}", lines.join(",\n")));
     } else {
         let rows = gather(options, |record, time, _| record.row(time))?;
-        let headings = ["TIME", "CALL", "USER", "TOOL", "KIND", "OUTCOME", "BY", "DETAIL"];
+        let headings = ["TIME", "CALL", "USER", "SERVER", "TOOL", "KIND", "OUTCOME", "BY", "DETAIL"];
         terminal::print(&if rows.is_empty() { "No record matches.".into() } else { table(headings, rows.into_iter()) });
     }
     Ok(true)

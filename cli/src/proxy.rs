@@ -18,7 +18,7 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("upstream").required(true).multiple(true).args(["command", "url", "config"]))]
+#[command(group = ArgGroup::new("server").required(true).multiple(true).args(["command", "url", "config"]))]
 pub struct Options {
     /// The server's URL
     #[arg(long, conflicts_with = "command")]
@@ -29,12 +29,21 @@ pub struct Options {
     /// A TOML file with rules, people, a store and an address
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Which of the file's [upstreams.NAME] to serve, as stdio needs
+    #[arg(long, value_name = "NAME", requires = "config", conflicts_with_all = ["command", "url"])]
+    upstream: Option<String>,
     /// Ask in the browser, for a host that declines questions without showing them
     #[arg(long)]
     in_browser: bool,
-    /// Print what would happen to each tool, and exit
+    /// Print what would happen to each tool, check the file's tests, and exit
     #[arg(long)]
     explain: bool,
+    /// With --explain: fail on a warning too
+    #[arg(long, requires = "explain")]
+    strict: bool,
+    /// With --explain: print one JSON document
+    #[arg(long, requires = "explain")]
+    json: bool,
     /// The program that is the server, and its arguments
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -48,6 +57,7 @@ pub async fn run(options: &Options) -> Result<bool, Stop> {
 
     let mut proxy = Proxy::new().command(&options.command);
     proxy = options.config.iter().fold(proxy, Proxy::config);
+    proxy = options.upstream.iter().fold(proxy, Proxy::upstream);
     proxy = options.url.iter().fold(proxy, Proxy::url);
     proxy =
         options::headers(&options.header)?.into_iter().fold(proxy, |proxy, (name, value)| proxy.header(name, value));
@@ -55,7 +65,13 @@ pub async fn run(options: &Options) -> Result<bool, Stop> {
         proxy = proxy.in_browser();
     }
     let done = match options.explain {
-        true => proxy.explain().await.map(|explanation| terminal::print(&explanation)),
+        true => proxy.explain().await.and_then(|explanation| {
+            match options.json {
+                true => terminal::print_json(&explanation.to_json()),
+                false => terminal::print(&explanation.to_string()),
+            }
+            explanation.check(options.strict)
+        }),
         false => proxy.serve().await,
     };
     if let Err(error) = &done {

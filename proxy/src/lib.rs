@@ -7,6 +7,7 @@
 //! server, use `mrtr::upstream`.
 
 mod error;
+mod explanation;
 mod gateway;
 mod name;
 mod policy;
@@ -19,6 +20,7 @@ mod storage;
 #[doc(hidden)]
 pub use self::{
     error::Error,
+    explanation::Explanation,
     proxy::Proxy,
     settings::{header_flag, secret_flag, url_flag},
 };

@@ -1,11 +1,11 @@
 use std::{ffi::OsString, fmt, path::PathBuf};
 
+use futures::future::join_all;
 use http::{HeaderName, HeaderValue};
 
 use crate::{
-    Error,
+    Error, Explanation,
     gateway::{Gateway, Party},
-    policy::explain,
     serve,
     settings::{Flags, Settings},
 };
@@ -52,28 +52,38 @@ impl Proxy {
         self
     }
 
+    /// Serves only the one of its settings' `[upstreams]` that has this name.
+    pub fn upstream(mut self, name: impl Into<String>) -> Self {
+        self.0.upstream = Some(name.into());
+        self
+    }
+
     /// Puts every confirmation to the person at this machine, in a browser: for hosts that decline questions unseen.
     pub fn in_browser(mut self) -> Self {
         self.0.in_browser = true;
         self
     }
 
-    /// Says what would happen to each of the upstream's tools, a line for each. It calls none, and opens no store.
-    pub async fn explain(self) -> Result<String, Error> {
+    /// Says what would happen to each tool, and tries the settings' tests. It calls no tool, and opens no store.
+    pub async fn explain(self) -> Result<Explanation, Error> {
         let settings = Settings::load(self.0)?;
-        let gateway = Gateway::new(&settings);
-        let tools = gateway.survey(Party::able()).await;
-        gateway.close().await;
-        let tools = tools.map_err(|trouble| Error::new(trouble.for_operator()))?;
-        explain::warnings(&settings.policy, &tools).iter().for_each(|warning| tracing::warn!("{warning}"));
-        Ok(explain::table(&settings.policy, &tools))
+        let gateways = Gateway::all(&settings);
+        let survey = async |gateway: &Gateway| {
+            let surveyed = gateway.survey(Party::able()).await;
+            gateway.close().await;
+            surveyed.err().map(|trouble| gateway.label() + &trouble.for_operator())
+        };
+        let troubles = join_all(gateways.iter().map(survey)).await;
+        let mut explanation = Explanation::of(&settings, &gateways).await;
+        explanation.troubles = troubles.into_iter().flatten().collect();
+        Ok(explanation)
     }
 
     /// Serves until a signal comes or, on stdio, the input closes. Then it lets running calls finish, and ends its
-    /// children.
+    /// children. SIGHUP has it read its rules and people again.
     ///
     /// With `listen` in its settings, it installs the process's recorder for `metrics`.
     pub async fn serve(self) -> Result<(), Error> {
-        serve::run(Settings::load(self.0)?).await
+        serve::run(self.0).await
     }
 }

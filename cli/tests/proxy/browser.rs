@@ -35,7 +35,7 @@ impl Laptop {
 }
 
 /// Follows a link and posts to its review, and gives the status of that.
-async fn vote(link: &str, verb: &str) -> u16 {
+pub async fn vote(link: &str, verb: &str) -> u16 {
     let welcome = browser().get(link).send().await.unwrap();
     let page = welcome.url().join(header(&welcome, "location")).unwrap();
     let voting = browser().post(format!("{page}/{verb}")).header("cookie", cookie_of(&welcome));

@@ -17,6 +17,8 @@ mod names;
 mod outages;
 mod passing;
 mod questions;
+mod resolvers;
+mod rollout;
 mod roots;
 mod rules;
 mod secrets;
@@ -25,6 +27,7 @@ mod settings;
 mod sign_in;
 mod single_sign_on;
 mod tasks;
+mod upstreams;
 
 use std::{
     fs,
@@ -124,7 +127,7 @@ const GO: Step = Step::Await(|heard| heard.method == "vendor/go");
 
 /// Each child notes its process id and its environment in the settings' folder.
 async fn noting(server: &Scripted) -> String {
-    let line = format!(" echo $$ >>pids; env >environment; {}", server.command().await);
+    let line = format!("echo $$ >>pids; env >environment; {}", server.command().await);
     format!("[upstream]\ncommand = {}\n", json!(["sh", "-c", line]))
 }
 
@@ -274,14 +277,22 @@ impl Proxy {
         self.api(token, &format!("reviews/{review}/{verb}")).await.0
     }
 
+    fn signal(&self, name: &str) {
+        let line = format!("kill -s {name} {}", self.process.id().unwrap());
+        assert!(Command::new("sh").args(["-c", &line]).status().unwrap().success());
+    }
+
     fn terminate(&self) {
-        assert!(
-            Command::new("sh")
-                .args(["-c", &format!("kill {}", self.process.id().unwrap())])
-                .status()
-                .unwrap()
-                .success()
-        );
+        self.signal("TERM");
+    }
+
+    /// Changes its file, and gives what it says to SIGHUP.
+    async fn reload(&self, change: impl FnOnce(String) -> String) -> String {
+        fs::write(self.setup.path("mrtr.toml"), change(self.setup.read("mrtr.toml"))).unwrap();
+        let before = self.said().len();
+        self.signal("HUP");
+        until(async || self.said()[before..].contains("reloaded")).await;
+        self.said()[before..].into()
     }
 }
 

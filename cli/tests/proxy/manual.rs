@@ -18,21 +18,26 @@ async fn those_for_a_laptop_load_and_do_what_they_say() {
     ]));
     let setup = Arc::new(Setup::new(settings_under("## On a laptop")));
     setup.script("npx", &server.command().await);
+    let home = setup.path("home").display().to_string();
+    fs::create_dir_all(setup.path("home/notes/drafts")).unwrap();
     let used = setup.clone();
     let (connector, written) = on_stdio(move || {
         let mut command = used.command();
         command
-            .env("HOME", "/home/ada")
+            .env("HOME", used.path("home"))
             .env("PATH", format!("{}:{}", used.path("").display(), std::env::var("PATH").unwrap()));
         command
     });
     let client = connector.capabilities([Capability::Form]).connect().await.unwrap();
     success(&call(&client, "create_directory").await);
     assert_has(failure(&call(&client, "move_file").await), &["deny"]);
-    success(&client.call("write_file", json!({"path": "/home/ada/notes/drafts/a.md"})).await.unwrap());
+    success(&client.call("write_file", json!({"path": format!("{home}/notes/drafts/a.md")})).await.unwrap());
     success(
-        &answer(&client.call("write_file", json!({"path": "/home/ada/notes/drafts/../a.md"})).await.unwrap(), "yes")
-            .await,
+        &answer(
+            &client.call("write_file", json!({"path": format!("{home}/notes/drafts/../a.md")})).await.unwrap(),
+            "yes",
+        )
+        .await,
     );
     assert_has(setup.read("audit.jsonl"), &["approved"]);
     assert_lacks(written.errors.lock(), &["warning"]);

@@ -4,7 +4,7 @@ use super::*;
 
 const UPSTREAM: &str = "[upstream]\ncommand = ['touch', 'started']\n";
 
-async fn explain(setup: &Setup) -> (i32, String, String) {
+pub async fn explain(setup: &Setup) -> (i32, String, String) {
     let mut command = setup.command();
     command.arg("--explain");
     run(command).await
@@ -63,6 +63,7 @@ async fn a_mistake_names_its_line_and_key_quotes_no_secret_and_starts_nothing() 
         (rule("action = 'deny'\n\u{200b}"), "The line has U+200B"),
         (rule("action = “deny”"), "The line has curly quotes"),
         (when("{ matches = '^${EMPTY}/' }"), "line 6, `rule.when.n.matches`: EMPTY is empty"),
+        (when("{ under = '${EMPTY}/' }"), "line 6, `rule.when.n.under`: EMPTY is empty"),
         (top("store = 'redis://127.0.0.1:1?sslmode=SECRET'"), "line 1, `store`"),
         (user("token = SECRET"), "line 5, `token`"),
         (user("token = \"SECRET"), "line 5, `token`"),
@@ -183,7 +184,9 @@ action = "deny"
     let (status, output, errors) = explain(&Setup::new(rules.to_owned() + &as_child(&server).await)).await;
     let wanted = r#"read              allow (marked read-only)
 write             deny (line 8), as a task
-refund            review by 1 of dba when cents is above 500 and currency is "EUR" (line 2), otherwise deny when cents is below 0 (line 15), otherwise confirm (not marked read-only)
+refund            review by 1 of dba when cents is above 500 and currency is "EUR" (line 2)
+refund            otherwise deny when cents is below 0 (line 15)
+refund            otherwise confirm (not marked read-only)
 "a\nread  allow"  confirm (not marked read-only)
 "#;
     assert_eq!((status, &*output), (0, wanted));

@@ -22,6 +22,8 @@ pub struct Audience {
     listeners: Arc<OnceLock<Listeners>>,
     pub eras: Arc<Eras>,
     callers: Callers,
+    /// What each line about its upstream in the log starts with.
+    pub label: String,
     /// The first of its clients. The others have the same dialect.
     party: Party,
     /// Where each principal has their own, it belongs to nobody until one takes it.
@@ -29,9 +31,10 @@ pub struct Audience {
 }
 
 impl Audience {
-    pub fn new(listeners: &Arc<OnceLock<Listeners>>, eras: &Arc<Eras>, callers: Callers, party: Party) -> Self {
+    pub fn new(listeners: &Arc<OnceLock<Listeners>>, eras: &Arc<Eras>, settings: &Upstream, party: Party) -> Self {
+        let (callers, label) = (settings.callers, settings.label());
         let owner = if callers == Callers::Host { Principal::new(HOST).into() } else { OnceLock::new() };
-        Self { listeners: listeners.clone(), eras: eras.clone(), callers, party, owner }
+        Self { listeners: listeners.clone(), eras: eras.clone(), callers, label, party, owner }
     }
 
     pub fn give_to(&self, caller: &Principal) {

@@ -201,7 +201,7 @@ impl Call<'_> {
             Box::pin(self.cancel_task(id)).await;
         }
         if let Trouble::Silent { .. } = trouble {
-            tracing::warn!("{}", trouble.for_operator());
+            tracing::warn!("{}{}", self.pool.settings.label(), trouble.for_operator());
         }
         match trouble.may_have_run() || standing.task.is_some() {
             true if self.method == "tools/call" => Error::outcome_unknown(trouble.for_model()),

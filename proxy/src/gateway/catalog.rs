@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::translate::METHOD_NOT_FOUND;
-use crate::policy::{Subject, explain::Listed};
+use crate::policy::{Policy, Subject, explain::Listed};
 
 /// Not every server announces its changes.
 const RECENT: Duration = Duration::from_secs(10);
@@ -43,8 +43,8 @@ pub struct Definition {
     /// A digest of all of it, to which approvals, grants and repeats are bound.
     pub revision: String,
     is_marked_read_only: bool,
-    /// Made at its first call.
-    pub tool: OnceLock<SharedTool>,
+    /// Made at its first call under this policy.
+    pub tool: Mutex<Option<(Arc<Policy>, SharedTool)>>,
     /// Made when a call first needs an approval. There is none for a schema that cannot be compiled.
     checker: OnceLock<Option<Checker>>,
 }
@@ -127,7 +127,7 @@ impl Definition {
             name: name.into(),
             revision: digest_of(&json, sort_sets),
             is_marked_read_only: hint.is_some_and(|annotations| annotations["readOnlyHint"] == true),
-            tool: OnceLock::new(),
+            tool: Mutex::default(),
             checker: OnceLock::new(),
             json,
         }
@@ -149,7 +149,8 @@ impl Definition {
             .is_some_and(|it| it.members().string("taskSupport").as_deref() == Some("required"))
         {
             return Some(format!(
-                "{name} runs only as a task of protocol 2025-11-25, which the proxy cannot start, so it was not run. Trying again will not help."
+                "{name} runs only as a task of protocol 2025-11-25, which the proxy cannot start, so it was not run. \
+                 Trying again will not help."
             ));
         }
         let checker = self.checker.get_or_init(|| Checker::of_upstream(&self.json.get("inputSchema")?.read().ok()?));

@@ -44,7 +44,7 @@ impl Overhearing {
             method if method.ends_with("/list_changed") || method == "notifications/resources/updated" => {
                 self.announce(method, notification.params());
             }
-            _ if self.keeps_logs => tracing::info!("upstream: {}", notification.message()),
+            _ if self.keeps_logs => tracing::info!("{}upstream: {}", self.audience.label, notification.message()),
             _ => return false,
         }
         true

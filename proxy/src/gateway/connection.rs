@@ -89,12 +89,11 @@ impl Connection {
         let is_again = starts.last.replace(Instant::now()).is_some();
         starts.pause = (starts.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         let dialect = self.audience.dialect();
-        let connected =
-            connect(self.audience.connector(settings, &dialect), settings.is_child).await.map_err(Trouble::Down);
+        let connected = connect(self.audience.connector(settings, &dialect), settings).await.map_err(Trouble::Down);
         starts.failure = connected.as_ref().err().map(|trouble| (Instant::now(), trouble.clone()));
         let client = connected.inspect_err(|trouble| {
             if is_again {
-                tracing::warn!("{}", trouble.for_operator());
+                tracing::warn!("{}{}", settings.label(), trouble.for_operator());
             }
         })?;
         self.audience.eras.learn(&dialect, client.version());
@@ -173,12 +172,13 @@ impl Starts {
     }
 }
 
-async fn connect(connector: Connector, is_child: bool) -> Result<Client, Error> {
+async fn connect(connector: Connector, settings: &Upstream) -> Result<Client, Error> {
+    let (is_child, label) = (settings.is_child, settings.label());
     metrics::counter!("mrtr_proxy_upstream_starts_total").increment(1);
     let connector = connector.timeout(None).observe(move |traffic| {
         // What is no message from a URL is some web page, of which the error says enough.
         if let (Traffic::Stderr(line) | Traffic::Noise(line), true) = (traffic, is_child) {
-            tracing::info!("upstream: {line}");
+            tracing::info!("{label}upstream: {line}");
         }
     });
     let patience = if is_child { CHILD_STARTS_WITHIN } else { URL_ANSWERS_WITHIN };

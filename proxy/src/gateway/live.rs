@@ -96,7 +96,7 @@ impl Live {
     }
 
     pub fn note(&self, error: Error) -> Trouble {
-        self.warnings.warn(format!("the upstream: {error}"));
+        self.warnings.warn(format!("{}the upstream: {error}", self.overhearing.audience.label));
         // It may no longer speak the version that was agreed on, as after its upgrade.
         match &error {
             Error::Version(_) | Error::Handshake(_) => self.give_up(),
@@ -124,7 +124,10 @@ impl Live {
             let (is_hung, Some(live)) = (listing.await.is_err(), live.upgrade()) else { return };
             live.is_suspected.store(is_hung, Relaxed);
             if is_hung {
-                tracing::warn!("the upstream has stopped answering, so another is started");
+                tracing::warn!(
+                    "{}the upstream has stopped answering, so another is started",
+                    live.overhearing.audience.label
+                );
                 live.give_up();
             }
         });

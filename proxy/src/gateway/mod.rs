@@ -3,8 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `pool.rs` | Which connection is a caller's, how many there are, and when one ends |
-//! | `dialect.rs`, `audience.rs` | The era and the capabilities that one is started with, and the clients that it is
-//! for |
+//! | `dialect.rs`, `audience.rs` | The era and the capabilities that one is started with, and its clients |
 //! | `connection.rs`, `live.rs` | Starting one, again after a pause, and noticing that it no longer works |
 //! | `token.rs`, `readiness.rs` | The token from a command, and `/ready` |
 //! | `catalog.rs`, `lookup.rs` | The tools that it has listed, and when it is asked again |
@@ -33,12 +32,20 @@ mod token;
 mod translate;
 mod trouble;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
+use futures::future::OptionFuture;
 use mrtr::{
     Context, Error, RawJson, Result, ServerBuilder, State, Tool, ToolCall, ToolOutput,
     upstream::{Listeners, Lookup, Purpose, SharedTool, Upstream},
 };
+use parking_lot::RwLock;
 use tokio::time::{Instant, timeout};
 
 use self::{
@@ -52,8 +59,8 @@ use self::{
 pub use self::{dialect::Party, trouble::Trouble};
 use crate::{
     name::Name,
-    policy::{Action, Policy, explain::Listed},
-    settings::Settings,
+    policy::{Policy, explain::Listed},
+    settings::{self, Settings},
 };
 
 /// How long a handshake waits for its own connection to start, before it is given what another has said.
@@ -62,36 +69,75 @@ const SLOW_START: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Gateway {
     pool: Arc<Pool>,
-    policy: Arc<Policy>,
-    readiness: Arc<Readiness>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    policy: RwLock<Arc<Policy>>,
+    /// It stays set through a reload, since tasks may still be waiting.
+    has_tasks: AtomicBool,
+    /// Present if another upstream could take the name that its calls are stored under.
+    stored_as: OnceLock<Name>,
+    readiness: Readiness,
     console: Option<String>,
 }
 
 impl Gateway {
-    pub fn new(settings: &Settings) -> Self {
-        let console = settings.listen.as_ref().map(|listen| listen.public_url.of("/console"));
-        let (pool, policy) = (Pool::new(settings.upstream.clone()), settings.policy.clone().into());
-        Self { pool, policy, readiness: Arc::default(), console }
+    /// One for each upstream that is served.
+    pub fn all(settings: &Settings) -> Vec<Self> {
+        let new = |(upstream, policy): &(settings::Upstream, Arc<Policy>)| {
+            let console = settings.listen.as_ref().map(|listen| listen.public_url.of("/console"));
+            let (policy, has_tasks) = (policy.clone().into(), policy.has_tasks().into());
+            let shared =
+                Shared { policy, has_tasks, stored_as: OnceLock::new(), readiness: Readiness::default(), console };
+            Self { pool: Pool::new(upstream.clone()), shared: shared.into() }
+        };
+        settings.upstreams.iter().map(new).collect()
+    }
+
+    pub fn settings(&self) -> &settings::Upstream {
+        &self.pool.settings
+    }
+
+    pub fn label(&self) -> String {
+        self.pool.settings.label()
+    }
+
+    fn policy(&self) -> Arc<Policy> {
+        self.shared.policy.read().clone()
+    }
+
+    /// Each call's next round goes by this one.
+    pub fn take_up(&self, policy: Arc<Policy>) {
+        let gains_tasks = policy.has_tasks() && !self.shared.has_tasks.swap(true, Relaxed);
+        *self.shared.policy.write() = policy;
+        for connection in self.pool.all().iter().filter(|_| gains_tasks) {
+            connection.audience.tell("notifications/tools/list_changed", None);
+        }
+    }
+
+    async fn has_its_name(&self) -> bool {
+        OptionFuture::from(self.shared.stored_as.get().map(Name::holds)).await.unwrap_or(true)
+    }
+
+    /// As any connection has last listed them.
+    pub fn tools(&self) -> Option<Vec<Listed>> {
+        let listing = self.pool.last.lock().listing.clone()?;
+        Some(listing.definitions().map(Definition::describe).collect())
     }
 
     /// Reaches the upstream before any caller does, as it would for this client.
-    pub async fn survey(&self, party: Party) -> Result<Vec<Listed>, Trouble> {
-        let listing = self.pool.list(&self.pool.spare(|| party), Instant::now()).await?;
-        Ok(listing.definitions().map(Definition::describe).collect())
+    pub async fn survey(&self, party: Party) -> Result<(), Trouble> {
+        self.pool.list(&self.pool.spare(|| party), Instant::now()).await.map(drop)
     }
 
     pub async fn is_ready(&self) -> bool {
-        self.readiness.check(&self.pool).await
+        self.shared.readiness.check(&self.pool).await
     }
 
     pub fn install(&self, server: ServerBuilder, name: Option<Name>) -> ServerBuilder {
-        server
-            .state(self.clone())
-            .state(Arc::new(name))
-            .state(self.policy.clone())
-            .state(self.pool.clone())
-            .guard(APPROVAL, guard)
-            .upstream(self.clone())
+        name.into_iter().for_each(|name| _ = self.shared.stored_as.set(name));
+        server.state(self.clone()).guard(APPROVAL, guard).upstream(self.clone())
     }
 
     /// For once the server is built.
@@ -103,25 +149,26 @@ impl Gateway {
         self.pool.close().await;
     }
 
-    fn tool_of(&self, definition: &Definition, named: &str) -> Tool {
+    fn tool_of(policy: &Policy, definition: &Definition, named: &str) -> Tool {
         let revision: Arc<str> = named.into();
         let handler = move |call: ToolCall, ctx: Context, State(gateway): State<Self>| {
             let revision = revision.clone();
             async move { gateway.call_tool(&call, &revision, &ctx).await.map(ToolOutput::from_json) }
         };
-        let is_task = self.policy.makes_task(&definition.name);
+        let is_task = policy.makes_task(&definition.name);
         let tool = Tool::from_json(definition.json.clone(), handler)
             .revision(named)
-            .notice_repeats(is_task || self.policy.may_ask(definition.subject()));
-        let tool = self.policy.secrets_of(&definition.name).fold(tool, Tool::secret_argument);
+            .notice_repeats(is_task || policy.may_ask(definition.subject()));
+        let tool = policy.secrets_of(&definition.name).fold(tool, Tool::secret_argument);
         if is_task { tool.task() } else { tool }
     }
 
     async fn call_tool(&self, call: &ToolCall, revision: &str, ctx: &Context) -> Result<RawJson> {
         let (name, params) = (call.tool().name(), call.params().expect("the tool is from JSON"));
-        let is_approved = *self.policy.decide(call.tool().into(), call.arguments()).action != Action::Allow;
+        let policy = self.policy();
+        let is_approved = policy.may_ask_about(call.tool().into(), call.arguments());
         let patience =
-            Patience { is_timed: !self.policy.makes_task(name), outlasts_cancellation: is_approved || ctx.is_task() };
+            Patience { is_timed: !policy.makes_task(name), outlasts_cancellation: is_approved || ctx.is_task() };
         let approved = is_approved.then_some((name, revision));
         Call { pool: &self.pool, ctx, method: "tools/call", approved, patience }.relay(params).await
     }
@@ -129,14 +176,21 @@ impl Gateway {
 
 impl Upstream for Gateway {
     async fn tool(&self, lookup: Lookup<'_>) -> Result<Option<SharedTool>> {
-        let found = lookup::find(&self.pool, &self.policy, lookup).await;
+        let policy = self.policy();
+        let found = lookup::find(&self.pool, &policy, lookup).await;
         let found =
             found.map_err(|trouble| Error::new(format!("{} This request ran nothing.", trouble.for_model())))?;
         Ok(found.map(|found| match lookup.purpose() {
             Purpose::Run(Some(own)) if own != found.revision && found.has_revision(own) => {
-                self.tool_of(&found, own).into()
+                Self::tool_of(&policy, &found, own).into()
             }
-            _ => found.tool.get_or_init(|| self.tool_of(&found, &found.revision).into()).clone(),
+            _ => {
+                let mut made = found.tool.lock();
+                made.take_if(|(under, _)| !Arc::ptr_eq(under, &policy));
+                made.get_or_insert_with(|| (policy.clone(), Self::tool_of(&policy, &found, &found.revision).into()))
+                    .1
+                    .clone()
+            }
         }))
     }
 
@@ -174,11 +228,11 @@ impl Upstream for Gateway {
     }
 
     fn console(&self) -> Option<String> {
-        self.console.clone()
+        self.shared.console.clone()
     }
 
     fn has_tasks(&self) -> bool {
-        self.policy.has_tasks()
+        self.shared.has_tasks.load(Relaxed)
     }
 
     async fn listen_for(&self, ctx: &Context, resources: &[String]) -> Result<()> {

@@ -71,7 +71,7 @@ impl Pool {
     }
 
     fn new_connection(&self, party: Party) -> Arc<Connection> {
-        Connection::new(Audience::new(&self.listeners, &self.eras, self.settings.callers, party))
+        Connection::new(Audience::new(&self.listeners, &self.eras, &self.settings, party))
     }
 
     pub fn spare(&self, party: impl FnOnce() -> Party) -> Arc<Connection> {
@@ -213,8 +213,9 @@ impl Pool {
             return idle.max_by_key(|(time, _)| *time).map(|(_, connection)| connection);
         };
         self.crowding.warn(format!(
-            "callers are taking turns for the {} connections that the proxy may have, so the upstream is started \
+            "{}callers are taking turns for the {} connections that the proxy may have, so the upstream is started \
              again and again. Raise `max_connections`, or set `shared = true`",
+            self.settings.label(),
             self.settings.max_connections
         ));
         // One that has sat out the newcomer's whole absence twice over takes no turns.

@@ -1,20 +1,16 @@
 //! The upstream's token, from `token_command`.
 
-use std::{process::Stdio, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use http::HeaderValue;
-use mrtr::quote_briefly;
 use mrtr_client::Connector;
-use tokio::{
-    process::Command,
-    sync::Mutex,
-    time::{Instant, timeout},
-};
+use tokio::{sync::Mutex, time::Instant};
 
 use crate::settings::{Program, token};
 
 const RUNS_WITHIN: Duration = Duration::from_secs(15);
+const LONGEST_TOKEN: usize = 64 << 10;
 /// The pause after a run that has failed, or has given the refused token again.
 const REST: Duration = Duration::from_secs(1);
 
@@ -45,17 +41,7 @@ pub fn taking_tokens(connector: Connector, program: Program) -> Connector {
 
 /// No error quotes what the command has printed on standard output.
 async fn run(program: &Program) -> Result<HeaderValue, String> {
-    let running = Command::from(program.command()).stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = timeout(RUNS_WITHIN, running).await.map_err(|_| format!("did not end within {RUNS_WITHIN:?}"))?;
-    let output = output.map_err(|error| format!("cannot be started: {error}"))?;
-    if !output.status.success() {
-        return Err(format!(
-            "failed ({}): {}",
-            output.status,
-            quote_briefly(String::from_utf8_lossy(&output.stderr).trim())
-        ));
-    }
-    let (printed, ..) = encoding_rs::UTF_8.decode(&output.stdout);
+    let printed = program.run("", RUNS_WITHIN, LONGEST_TOKEN).await?;
     let printed = printed.trim();
     let printed = token(printed.strip_prefix("Bearer ").unwrap_or(printed))
         .map_err(|why| format!("must print only a token: {why}"))?;

@@ -1,9 +1,14 @@
 //! A rule's `when`, for one argument.
 
-use std::{cmp::Ordering, fmt, mem::discriminant};
+use std::{cmp::Ordering, fmt, mem::discriminant, path::PathBuf};
 
 use regex::Regex;
 use serde_json::{Number, Value};
+
+use super::path::is_under;
+
+/// Each costs a look at the file system.
+const MOST_PATHS: usize = 256;
 
 #[derive(Clone)]
 pub struct Condition {
@@ -23,6 +28,9 @@ pub enum Test {
         regex: Regex,
         shown: String,
     },
+    Under(PathBuf),
+    /// Passes unless all of these do.
+    Not(Vec<Test>),
 }
 
 /// Folds a key as a parser that ignores case might. Go's, for one, takes `Cents` and `centſ` for `cents`.
@@ -44,16 +52,23 @@ impl Condition {
         &self.path[0]
     }
 
+    pub fn has_path(&self) -> bool {
+        self.tests.iter().any(Test::has_path)
+    }
+
     /// Whether the arguments meet the condition. It is `None` if the value is absent, ambiguous or of the wrong type.
     pub fn holds(&self, arguments: &Value) -> Option<bool> {
-        let value = self.path.iter().try_fold(arguments, |within, key| member(within, key))?;
-        self.tests.iter().try_fold(true, |so_far, test| Some(test.passes(value)? && so_far))
+        all_pass(&self.tests, self.path.iter().try_fold(arguments, |within, key| member(within, key))?)
     }
+}
+
+fn all_pass(tests: &[Test], value: &Value) -> Option<bool> {
+    tests.iter().try_fold(true, |so_far, test| Some(test.passes(value)? && so_far))
 }
 
 /// An object's member or a list's item. It is `None` if a second key differs only in case, since there is no telling
 /// which of the two the upstream will read.
-fn member<'a>(within: &'a Value, key: &str) -> Option<&'a Value> {
+pub fn member<'a>(within: &'a Value, key: &str) -> Option<&'a Value> {
     let Value::Object(members) = within else { return within.get(key.parse::<usize>().ok()?) };
     let folded = fold_case(key);
     members.get(key).filter(|_| members.keys().all(|other| other == key || fold_case(other) != folded))
@@ -68,11 +83,27 @@ fn compare(left: &Number, right: &Number) -> Option<Ordering> {
 }
 
 impl Test {
+    fn has_path(&self) -> bool {
+        match self {
+            Self::Not(tests) => tests.iter().any(Self::has_path),
+            other => matches!(other, Self::Under(_)),
+        }
+    }
+
     fn passes(&self, value: &Value) -> Option<bool> {
         match (self, value) {
             (Self::Above(bound), Value::Number(number)) => compare(number, bound).map(Ordering::is_gt),
             (Self::Below(bound), Value::Number(number)) => compare(number, bound).map(Ordering::is_lt),
             (Self::Matches { regex, .. }, Value::String(text)) => Some(regex.is_match(text)),
+            (Self::Under(folder), Value::String(path)) => is_under(folder, path),
+            // A list of paths is judged only if all are on one side.
+            (Self::Under(_), Value::Array(paths))
+                if paths.len() <= MOST_PATHS && paths.iter().all(Value::is_string) =>
+            {
+                let first = self.passes(paths.first()?)?;
+                paths[1..].iter().all(|path| self.passes(path) == Some(first)).then_some(first)
+            }
+            (Self::Not(tests), _) => all_pass(tests, value).map(|passes| !passes),
             (Self::OneOf(options), _) if options.iter().any(|option| discriminant(option) == discriminant(value)) => {
                 Some(options.iter().any(|option| match (option, value) {
                     (Value::Number(option), Value::Number(number)) => compare(option, number) == Some(Ordering::Equal),
@@ -86,16 +117,27 @@ impl Test {
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tests = self.tests.iter().map(|test| match test {
-            Test::Above(bound) => format!("is above {bound}"),
-            Test::Below(bound) => format!("is below {bound}"),
-            Test::OneOf(options) => {
-                format!("is {}", options.iter().map(Value::to_string).collect::<Vec<_>>().join(" or "))
-            }
-            Test::Matches { shown, .. } => format!("matches /{shown}/"),
-        });
-        write!(f, "{} {}", self.argument, tests.collect::<Vec<_>>().join(" and "))
+        write!(f, "{} {}", self.argument, in_words(&self.tests))
     }
+}
+
+fn in_words(tests: &[Test]) -> String {
+    let tests = tests.iter().map(|test| match test {
+        Test::Above(bound) => format!("is above {bound}"),
+        Test::Below(bound) => format!("is below {bound}"),
+        Test::OneOf(options) => format!("is {}", options.iter().map(Value::to_string).collect::<Vec<_>>().join(" or ")),
+        Test::Matches { shown, .. } => format!("matches /{shown}/"),
+        Test::Under(folder) => format!("is under {}", folder.display()),
+        Test::Not(tests) => {
+            let words = in_words(tests);
+            match words.split_once(' ').filter(|_| tests.len() == 1) {
+                Some(("is", rest)) => format!("is not {rest}"),
+                Some(("matches", rest)) => format!("does not match {rest}"),
+                _ => format!("fails the test that it {words}"),
+            }
+        }
+    });
+    tests.collect::<Vec<_>>().join(" and ")
 }
 
 #[cfg(test)]
@@ -141,6 +183,21 @@ mod tests {
     fn a_key_that_another_parser_could_take_for_it_leaves_it_unjudged() {
         for twin in ["Cents", "CENTS", "cent\u{17f}"] {
             assert_eq!(judge("cents", Test::Below(5.into()), json!({"cents": 1, twin: 900})), None);
+        }
+    }
+
+    #[test]
+    fn a_test_that_is_turned_round_judges_no_more_than_before() {
+        let outside = || Test::Not(vec![Test::Under("/nonesuch".into())]);
+        for (paths, judged) in [
+            (json!("/elsewhere"), Some(true)),
+            (json!(["/nonesuch/a", "/nonesuch/b"]), Some(false)),
+            (json!(["/nonesuch/a", "/elsewhere"]), None),
+            (json!([]), None),
+            (json!("relative"), None),
+            (json!(null), None),
+        ] {
+            assert_eq!(judge("p", outside(), json!({"p": paths})), judged, "{paths}");
         }
     }
 

@@ -1,8 +1,9 @@
 //! The policy in words, for the tools that an upstream has.
 
 use mrtr::quote;
+use serde_json::{Value, json};
 
-use super::{Action, Asking, Branch, Condition, Policy, Rule, Subject};
+use super::{Asking, Branch, Condition, Kind, Policy, Rule, Subject, trial::Stage};
 
 /// A tool as the upstream lists it.
 pub struct Listed {
@@ -31,56 +32,85 @@ pub fn when(conditions: &[Condition]) -> String {
     if conditions.is_empty() { String::new() } else { format!(" when {}", conditions.join(" and ")) }
 }
 
-fn action(policy: &Policy, action: &Action) -> String {
-    match action {
-        Action::Allow => "allow".into(),
-        Action::Confirm { .. } if matches!(policy.asking, Asking::Browser) => "confirm in the browser".into(),
-        Action::Confirm { is_in_console: true, .. } => "confirm in the console".into(),
-        Action::Confirm { .. } => "confirm".into(),
-        Action::Review { groups, quorum_of_each } => {
-            let groups: Vec<_> = groups.iter().map(|group| format!("{quorum_of_each} of {group}")).collect();
-            format!("review by {}", groups.join(" and "))
+fn treatment(policy: &Policy, branch: &Branch<'_>) -> String {
+    let action = branch.action;
+    let own = match action.kind {
+        Kind::Confirm if policy.asking == Asking::Browser => "confirm in the browser".into(),
+        Kind::Confirm if action.is_in_console => "confirm in the console".into(),
+        Kind::Review => {
+            let groups = action.groups.iter().map(|group| format!("{} of {group}", action.quorum_of_each));
+            format!("review by {}", Vec::from_iter(groups).join(" and "))
         }
-        Action::Deny { .. } => "deny".into(),
-    }
+        kind => kind.word().to_owned(),
+    };
+    let resolver = branch.resolver().map(|resolver| format!(", or as {} says,", resolver.program.title()));
+    format!("{own}{}{}", resolver.unwrap_or_default(), when(branch.conditions())).trim_end_matches(',').into()
 }
 
-fn course(policy: &Policy, tool: &Listed, reason: impl Fn(&Branch<'_>) -> String) -> String {
-    let describe = |branch: &Branch<'_>| {
-        format!("{}{}{}", action(policy, branch.action), when(branch.conditions()), reason(branch))
-    };
-    let branches: Vec<_> = policy.branches(tool.subject()).iter().map(describe).collect();
+/// What holds for all of a tool's calls, as clauses that start with a comma.
+fn besides(policy: &Policy, tool: &Listed) -> String {
     let as_task = if policy.makes_task(&tool.name) { ", as a task" } else { "" };
     let secrets: Vec<_> = policy.secrets_of(&tool.name).map(quote).collect();
     let masking = if secrets.is_empty() { String::new() } else { format!(", masking {}", secrets.join(" and ")) };
-    format!("{}{as_task}{masking}", branches.join(", otherwise "))
+    format!("{as_task}{masking}")
 }
 
-/// A line for each tool, with the reason for each action.
+/// A line for each rule of each tool, in the order in which they are tried, and with its reason.
 pub fn table(policy: &Policy, tools: &[Listed]) -> String {
     let width = tools.iter().map(|tool| tool.shown().chars().count()).max().unwrap_or_default();
-    let line = |tool: &Listed| {
-        let reason = |branch: &Branch<'_>| match (branch.rule, branch.action, tool.is_marked_read_only) {
-            (Some(rule), ..) => format!(" (line {})", rule.line),
-            (None, Action::Allow, true) => " (marked read-only)".into(),
-            (None, Action::Allow, false) => " (it only follows a task)".into(),
-            (None, _, true) => " (its annotations are not trusted)".into(),
-            (None, _, false) => " (not marked read-only)".into(),
-        };
-        format!("{:width$}  {}", tool.shown(), course(policy, tool, reason))
-    };
-    if tools.is_empty() {
-        "The upstream has no tools.".into()
-    } else {
-        tools.iter().map(line).collect::<Vec<_>>().join("\n")
+    let mut lines = Vec::new();
+    for tool in tools {
+        for (nth, branch) in policy.branches(tool.subject()).iter().enumerate() {
+            let reason = match (branch.rule, branch.action.kind, tool.is_marked_read_only) {
+                (Some(rule), ..) => &format!("line {}", rule.line),
+                (None, Kind::Allow, true) => "marked read-only",
+                (None, Kind::Allow, false) => "it only follows a task",
+                (None, _, true) => "its annotations are not trusted",
+                (None, _, false) => "not marked read-only",
+            };
+            let (name, otherwise) = (tool.shown(), if nth == 0 { "" } else { "otherwise " });
+            lines.push(format!(
+                "{name:width$}  {otherwise}{} ({reason}){}",
+                treatment(policy, branch),
+                besides(policy, tool)
+            ));
+        }
     }
+    if tools.is_empty() { "The upstream has no tools.".into() } else { lines.join("\n") }
+}
+
+/// The same for programs, which depend on these names.
+pub fn to_json(policy: &Policy, tools: &[Listed]) -> Value {
+    let rule = |branch: &Branch<'_>| {
+        let is_reviewed = !branch.action.groups.is_empty();
+        json!({
+            "rule": branch.name(),
+            "line": branch.rule.map(|rule| rule.line),
+            "when": Vec::from_iter(branch.conditions().iter().map(ToString::to_string)),
+            "action": branch.action.kind.word(),
+            "reviewers": branch.action.groups,
+            "quorum": is_reviewed.then_some(branch.action.quorum_of_each),
+            "resolver": branch.resolver().map(|resolver| resolver.program.title()),
+        })
+    };
+    let tool = |tool: &Listed| {
+        json!({
+            "name": tool.name,
+            "read_only": tool.is_marked_read_only,
+            "task": policy.makes_task(&tool.name),
+            "secrets": Vec::from_iter(policy.secrets_of(&tool.name)),
+            "rules": Vec::from_iter(policy.branches(tool.subject()).iter().map(rule)),
+        })
+    };
+    tools.iter().map(tool).collect()
 }
 
 /// A line for each distinct treatment, with the tools that get it.
 pub fn summary(policy: &Policy, tools: &[Listed]) -> Vec<String> {
     let mut groups = Vec::<(String, Vec<String>)>::new();
     for tool in tools {
-        let course = course(policy, tool, |_| String::new());
+        let each = Vec::from_iter(policy.branches(tool.subject()).iter().map(|branch| treatment(policy, branch)));
+        let course = each.join(", otherwise ") + &besides(policy, tool);
         match groups.iter_mut().find(|(other, _)| *other == course) {
             Some((_, names)) => names.push(tool.shown()),
             None => groups.push((course, vec![tool.shown()])),
@@ -90,44 +120,51 @@ pub fn summary(policy: &Policy, tools: &[Listed]) -> Vec<String> {
 }
 
 /// Warnings about rules that may not do what their author meant. None is an error, since an upstream's tools can
-/// change.
-pub fn warnings(policy: &Policy, tools: &[Listed]) -> Vec<String> {
-    let of_rule = |rule: &Rule| {
-        let is_matched = |pattern: &&wildmatch::WildMatch| tools.iter().any(|tool| pattern.matches(&tool.name));
-        let unmatched = rule.tools.iter().filter(|pattern| !is_matched(pattern));
-        let unmatched =
-            unmatched.map(|pattern| format!("{} matches no tool of the upstream's", quote(pattern.to_string())));
-        let named: Vec<_> = tools.iter().filter(|tool| rule.names(&tool.name)).collect();
-        let all =
-            unmatched.chain(misplacement(policy, rule, &named)).chain(named.iter().filter_map(|tool| lack(rule, tool)));
-        all.map(|warning| format!("{}: {warning}", rule.place)).collect::<Vec<_>>()
-    };
-    policy.rules.iter().flat_map(of_rule).collect()
+/// change. `has_all` says that the stages are all of the file's upstreams.
+pub fn warnings(rules: &[Rule], stages: &[Stage<'_>], has_all: bool) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for rule in rules {
+        let own = Vec::from_iter(
+            stages.iter().filter(|stage| stage.policy.rules.iter().any(|other| other.line == rule.line)),
+        );
+        let Some(lists) = own.iter().map(|stage| stage.tools).collect::<Option<Vec<_>>>() else { continue };
+        let is_matched =
+            |pattern: &&wildmatch::WildMatch| lists.iter().copied().flatten().any(|tool| pattern.matches(&tool.name));
+        // A rule may be for an upstream that is served elsewhere.
+        let unmatched = rule.tools.iter().filter(|pattern| has_all && !is_matched(pattern));
+        let mut found = Vec::from_iter(
+            unmatched.map(|pattern| format!("{} matches no tool of the upstream's", quote(pattern.to_string()))),
+        );
+        let mut courses = Vec::new();
+        for (stage, tools) in own.iter().zip(&lists) {
+            for tool in tools.iter().filter(|tool| rule.names(&tool.name)) {
+                let is_another = |branch: &Branch<'_>| branch.rule.is_none_or(|other| other.line != rule.line);
+                courses.push(Vec::from_iter(stage.policy.branches(tool.subject()).into_iter().skip_while(is_another)));
+                found.extend(lack(rule, tool).filter(|warning| !found.contains(warning)));
+            }
+        }
+        found.extend(misplacement(rule, &courses).filter(|_| has_all));
+        warnings.extend(found.iter().map(|warning| format!("{}: {warning}", rule.place)));
+    }
+    warnings
 }
 
 fn lack(rule: &Rule, tool: &Listed) -> Option<String> {
     let known = tool.arguments.as_ref()?;
-    let lacking =
-        rule.conditions.iter().map(Condition::argument).find(|name| known.iter().all(|known| known != name))?;
-    Some(format!("{} has no argument {}, so `when` cannot judge its calls", tool.shown(), quote(lacking)))
+    let tested = rule.conditions.iter().map(|condition| (condition.argument(), "`when` cannot judge its calls"));
+    let remembered =
+        rule.action.iter().flat_map(|action| &action.remember_by).map(|name| (&**name, "nothing is remembered"));
+    let (lacking, so) = tested.chain(remembered).find(|(name, _)| known.iter().all(|known| known != name))?;
+    Some(format!("{} has no argument {}, so {so}", tool.shown(), quote(lacking)))
 }
 
-fn misplacement(policy: &Policy, rule: &Rule, tools: &[&Listed]) -> Option<String> {
-    let is_it = |branch: &Branch<'_>| branch.rule.is_some_and(|other| other.line == rule.line);
-    let from_it = |tool: &&Listed| {
-        Vec::from_iter(policy.branches(tool.subject()).into_iter().skip_while(|branch| !is_it(branch)))
-    };
-    let courses: Vec<_> = tools.iter().map(from_it).collect();
-    if rule.action.is_some() && !tools.is_empty() && courses.iter().all(Vec::is_empty) {
+/// `courses` has, for each tool that the rule names, the branches from its own on.
+fn misplacement(rule: &Rule, courses: &[Vec<Branch<'_>>]) -> Option<String> {
+    if rule.action.is_some() && !courses.is_empty() && courses.iter().all(Vec::is_empty) {
         return Some("this rule never decides, since earlier rules match all its tools".into());
     }
-    let is_stricter = |later: &&Branch<'_>| {
-        matches!(
-            (&rule.action, later.action),
-            (Some(Action::Confirm { .. }), Action::Review { .. } | Action::Deny { .. })
-                | (Some(Action::Review { .. }), Action::Deny { .. })
-        )
-    };
+    let own = rule.action.as_ref()?.kind;
+    let is_stricter = |later: &&Branch<'_>| own.asks() && later.action.kind > own;
     let stricter = courses.iter().flatten().find(is_stricter)?.rule?;
     Some(format!(
         "an argument that `when` cannot judge matches this rule, and so never reaches the stricter one at line {}",

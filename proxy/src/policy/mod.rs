@@ -2,14 +2,22 @@
 
 mod condition;
 pub mod explain;
+mod path;
+mod resolver;
+pub mod trial;
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
+use mrtr::{Principal, RawJson, quote};
+use serde::Deserialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-pub use self::condition::{Condition, Test, fold_case};
-
+use self::resolver::{Case, Finding};
+pub use self::{
+    condition::{Condition, Test, fold_case, member},
+    resolver::Resolver,
+};
 use crate::sign_in::People;
 
 /// The name of the caller's user on stdio.
@@ -22,22 +30,27 @@ pub const AT_THIS_MACHINE: &str = "browser on this machine";
 /// applies to it.
 pub const WAIT_FOR_TASK: &str = "wait_for_task";
 
-static ALLOW: Action = Action::Allow;
-static CONFIRM: Action = Action::Confirm { remember: Some(Duration::from_secs(60 * 60)), is_in_console: false };
+static ALLOW: Action = Action::plain(Kind::Allow, None);
+static CONFIRM: Action = Action::plain(Kind::Confirm, Some(Duration::from_secs(60 * 60)));
 
-#[derive(Clone)]
+/// The rules of one upstream.
 pub struct Policy {
+    /// What resolvers are told is its name.
+    pub upstream: Option<String>,
     pub rules: Vec<Rule>,
     pub trusts_annotations: bool,
     pub asking: Asking,
+    pub people: Option<Arc<People>>,
+    /// Whether every call is let through, whatever is decided.
+    pub only_observes: bool,
 }
 
 /// Where a confirmation is put.
-#[derive(Clone)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Asking {
     Client,
-    /// In the client, or in the console if the client cannot be asked and its caller is one of these who can sign in.
-    ClientOrConsole(Arc<People>),
+    /// In the client, or in the console if the client cannot be asked and its caller can sign in.
+    ClientOrConsole,
     /// In the client, or in the browser if the client cannot be asked.
     ClientOrBrowser,
     Browser,
@@ -50,22 +63,90 @@ pub struct Rule {
     pub line: usize,
     /// What the audit calls it: its `name`, or else its line.
     pub name: String,
+    /// Empty if it is for all.
+    pub upstreams: Vec<String>,
     pub tools: Vec<WildMatch>,
     pub conditions: Vec<Condition>,
     /// A rule that only makes a task or names secrets has none, and decides nothing.
     pub action: Option<Action>,
+    pub resolver: Option<Resolver>,
     pub is_task: bool,
     /// The names of the arguments to mask.
     pub secrets: Vec<String>,
 }
 
-/// What happens to a call. The variants are ordered from the laxest to the strictest.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
+/// From the laxest to the strictest.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, PartialOrd)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
     Allow,
-    Confirm { remember: Option<Duration>, is_in_console: bool },
-    Review { groups: Vec<String>, quorum_of_each: u32 },
-    Deny { reason: Option<String> },
+    Confirm,
+    Review,
+    Deny,
+}
+
+/// What happens to a call. It has the details of every kind, since a resolver can choose any.
+#[derive(Clone)]
+pub struct Action {
+    pub kind: Kind,
+    pub remember: Option<Duration>,
+    /// The arguments whose values a remembered approval is for.
+    pub remember_by: Vec<String>,
+    pub is_in_console: bool,
+    pub groups: Vec<String>,
+    pub quorum_of_each: u32,
+    pub reason: Option<String>,
+}
+
+/// A call, as it is judged.
+pub struct Call<'a> {
+    pub tool: Subject<'a>,
+    pub arguments: &'a Value,
+    /// The request's parameters as they were written, if there is a request.
+    pub params: Option<&'a RawJson>,
+    pub caller: Option<&'a Principal>,
+}
+
+pub struct Decision<'a> {
+    pub branch: Branch<'a>,
+    /// An error says how the branch's resolver has failed.
+    pub action: Result<Cow<'a, Action>, String>,
+    pub finding: Finding,
+}
+
+impl Kind {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Confirm => "confirm",
+            Self::Review => "review",
+            Self::Deny => "deny",
+        }
+    }
+
+    pub fn asks(self) -> bool {
+        matches!(self, Self::Confirm | Self::Review)
+    }
+}
+
+impl Action {
+    const fn plain(kind: Kind, remember: Option<Duration>) -> Self {
+        Self {
+            kind,
+            remember,
+            remember_by: Vec::new(),
+            is_in_console: false,
+            groups: Vec::new(),
+            quorum_of_each: 1,
+            reason: None,
+        }
+    }
+}
+
+impl Decision<'_> {
+    pub fn kind(&self) -> Kind {
+        self.action.as_ref().map_or(Kind::Deny, |action| action.kind)
+    }
 }
 
 /// What the rules need to know of a tool.
@@ -93,10 +174,23 @@ impl Branch<'_> {
         self.rule.map_or(&[], |rule| &rule.conditions)
     }
 
-    /// A condition that cannot be judged counts against the caller: it fails in a rule that allows, and holds in any
-    /// other.
-    fn matches(&self, arguments: &Value) -> bool {
-        self.conditions().iter().all(|condition| condition.holds(arguments).unwrap_or(*self.action != Action::Allow))
+    pub fn resolver(&self) -> Option<&Resolver> {
+        self.rule?.resolver.as_ref()
+    }
+
+    /// What the audit calls it.
+    pub fn name(&self) -> &str {
+        self.rule.map_or("default", |rule| &rule.name)
+    }
+
+    pub fn may_ask(&self) -> bool {
+        self.action.kind.asks() || self.resolver().is_some()
+    }
+
+    /// `None` if no condition fails, and one cannot be judged.
+    fn matches(&self, arguments: &Value) -> Option<bool> {
+        let each: Vec<_> = self.conditions().iter().map(|condition| condition.holds(arguments)).collect();
+        if each.contains(&Some(false)) { Some(false) } else { each.into_iter().try_fold(true, |_, holds| holds) }
     }
 }
 
@@ -115,20 +209,79 @@ impl Policy {
         branches
     }
 
-    pub fn decide<'a>(&'a self, tool: Subject<'_>, arguments: &Value) -> Branch<'a> {
-        let matching = self.branches(tool).into_iter().find(|branch| branch.matches(arguments));
-        matching.expect("the last branch has no condition")
+    /// A condition that cannot be judged counts against the caller: it fails where the call would be allowed, and holds
+    /// anywhere else.
+    pub async fn decide<'a>(&'a self, call: &Call<'_>) -> Decision<'a> {
+        for branch in self.branches(call.tool) {
+            let matches = branch.matches(call.arguments);
+            let decision = match branch.resolver() {
+                _ if matches == Some(false) => continue,
+                Some(resolver) => Box::pin(self.resolve(branch, resolver, call)).await,
+                None => Decision { branch, action: Ok(Cow::Borrowed(branch.action)), finding: Finding::default() },
+            };
+            if matches.is_some() || decision.kind() != Kind::Allow {
+                return decision;
+            }
+        }
+        unreachable!("the last branch has no condition")
+    }
+
+    async fn resolve<'a>(&self, branch: Branch<'a>, resolver: &Resolver, call: &Call<'_>) -> Decision<'a> {
+        let arguments = call
+            .params
+            .and_then(|params| params.get("arguments"))
+            .filter(RawJson::is_object)
+            .unwrap_or_else(|| call.arguments.clone().into());
+        match resolver
+            .run(Case { upstream: self.upstream.as_deref(), tool: call.tool.name, arguments, caller: call.caller })
+            .await
+        {
+            Ok(finding) => {
+                let action = finding.over(branch.action).and_then(|action| self.if_decidable(action, call.caller));
+                Decision { branch, action: action.map(Cow::Owned), finding }
+            }
+            Err(why) => Decision { branch, action: Err(why), finding: Finding::default() },
+        }
+    }
+
+    /// A rule's own reviews are checked when the settings are read, and a resolver's can be only now.
+    fn if_decidable(&self, mut action: Action, caller: Option<&Principal>) -> Result<Action, String> {
+        let Action { kind: Kind::Review, groups, quorum_of_each, .. } = &mut action else { return Ok(action) };
+        match &self.people {
+            Some(people) if caller.and_then(|caller| people.shortfall(caller, groups, *quorum_of_each)).is_none() => {}
+            None if self.asking != Asking::Client && (groups.len(), *quorum_of_each) == (1, 1) => {
+                *groups = vec![AT_THIS_MACHINE.into()]
+            }
+            _ => {
+                let groups = Vec::from_iter(groups.iter().map(quote)).join(" and ");
+                return Err(format!("asked for a review by {quorum_of_each} of {groups}, and too few could vote"));
+            }
+        }
+        Ok(action)
     }
 
     /// Whether any call of the tool needs an approval.
     pub fn may_ask(&self, tool: Subject<'_>) -> bool {
-        self.branches(tool).iter().any(|branch| matches!(branch.action, Action::Confirm { .. } | Action::Review { .. }))
+        !self.only_observes && self.branches(tool).iter().any(Branch::may_ask)
+    }
+
+    /// The same for one call, without running a resolver.
+    pub fn may_ask_about(&self, tool: Subject<'_>, arguments: &Value) -> bool {
+        let can_decide = |branch: &Branch<'_>| branch.matches(arguments).unwrap_or(branch.may_ask());
+        !self.only_observes && self.branches(tool).into_iter().find(can_decide).is_some_and(|branch| branch.may_ask())
+    }
+
+    /// Whether the same call could be judged differently at another time.
+    pub fn looks_at_the_world(&self, tool: Subject<'_>) -> bool {
+        let looks =
+            |branch: &Branch<'_>| branch.resolver().is_some() || branch.conditions().iter().any(Condition::has_path);
+        self.branches(tool).iter().any(looks)
     }
 
     /// Whether any call of the tool is allowed only because the upstream marks it read-only.
     pub fn may_pass_as_read_only(&self, tool: Subject<'_>) -> bool {
-        let passes = |last: &Branch<'_>| last.rule.is_none() && *last.action == Action::Allow;
-        tool.name != WAIT_FOR_TASK && self.branches(tool).last().is_some_and(passes)
+        let passes = |last: &Branch<'_>| last.rule.is_none() && last.action.kind == Kind::Allow;
+        !self.only_observes && tool.name != WAIT_FOR_TASK && self.branches(tool).last().is_some_and(passes)
     }
 
     pub fn makes_task(&self, tool: &str) -> bool {
@@ -140,25 +293,12 @@ impl Policy {
         self.rules.iter().filter(move |rule| rule.names(tool)).flat_map(|rule| &rule.secrets)
     }
 
+    /// Whether any call can become a task, as a reviewed one does.
     pub fn has_tasks(&self) -> bool {
-        self.rules.iter().any(|rule| rule.is_task)
-    }
-
-    /// The groups that the rules name.
-    pub fn reviewers(&self) -> impl Iterator<Item = &str> {
-        let groups = self.rules.iter().flat_map(|rule| match &rule.action {
-            Some(Action::Review { groups, .. }) => groups.as_slice(),
-            _ => &[],
-        });
-        groups.map(String::as_str)
-    }
-
-    pub fn has_reviews(&self) -> bool {
-        let confirms_in_reviews = match &self.asking {
-            Asking::Client => false,
-            Asking::ClientOrConsole(people) => people.has_console(),
+        let has_reviewers = match self.asking {
+            Asking::Client | Asking::ClientOrConsole => self.people.as_ref().is_some_and(|people| people.has_console()),
             Asking::ClientOrBrowser | Asking::Browser => true,
         };
-        confirms_in_reviews || self.reviewers().next().is_some()
+        has_reviewers || self.rules.iter().any(|rule| rule.is_task)
     }
 }

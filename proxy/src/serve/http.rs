@@ -1,66 +1,89 @@
-//! `/mcp`, `/console`, `/metrics` and `/ready`.
+//! `/mcp` or each `/mcp/NAME`, `/console`, `/metrics` and `/ready`.
+
+use std::convert::identity;
 
 use axum::{Router, routing::get};
+use futures::future::join_all;
 use http::{StatusCode, header};
 use metrics_exporter_prometheus::PrometheusBuilder;
-use mrtr::{Console, HttpService, Server, auth::Authorization, store::AnyStore};
+use mrtr::{Console, HttpService, Server, auth::Authorization};
 use tokio::net::TcpListener;
 
-use super::{build, prepare};
+use super::Site;
 use crate::{
     Error,
     gateway::{Gateway, Party},
-    settings::{Listen, Settings},
+    settings::Listen,
     sign_in::{Door, Visitors},
 };
 
-pub async fn serve(settings: &Settings, listen: &Listen, gateway: &Gateway, store: &AnyStore) -> Result<(), Error> {
+pub async fn serve(site: &Site, listen: &Listen) -> Result<(), Error> {
     let unusable = |error| listen.place.mistake(format!("the proxy cannot listen on {}: {error}", listen.address));
     let listener = TcpListener::bind(listen.address).await.map_err(unusable)?;
     let address = listener.local_addr().map_err(unusable)?;
     let metrics = PrometheusBuilder::new().install_recorder().map_err(Error::new)?;
-    let server = build(prepare(settings, gateway, store, Party::able()).await?, gateway)?;
+    let servers = site.servers(Party::able(), identity).await?;
     let metrics = async move || ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.render());
-    let probed = (server.clone(), gateway.clone());
-    let routes = console(settings, listen, &server, store)
-        .route("/metrics", get(metrics))
-        .route("/ready", get(async move || ready(&probed.0, &probed.1).await))
-        .fallback(async || (StatusCode::NOT_FOUND, "There is nothing here. MCP is at /mcp."));
-    let (mcp, stop) = (mcp(settings, listen, server)?, mrtr::shutdown_signal().map_err(Error::new)?);
-    tracing::info!("serving MCP at http://{address}/mcp");
-    mcp.serve_with(routes, listener, stop).await.map_err(Error::new)
+    let probe = |gateways: &[Gateway]| {
+        let (server, gateways) = (servers[0].clone(), gateways.to_vec());
+        get(async move || ready(&server, &gateways).await)
+    };
+    let mut routes =
+        console(site, listen, &servers).route("/metrics", get(metrics)).route("/ready", probe(&site.gateways));
+    let mut services = Vec::new();
+    for (gateway, server) in site.gateways.iter().zip(&servers) {
+        let (upstream, path) = (gateway.settings(), gateway.settings().path());
+        routes = upstream
+            .name
+            .iter()
+            .fold(routes, |routes, name| routes.route(&format!("/ready/{name}"), probe(std::slice::from_ref(gateway))));
+        services.push((path.clone(), mcp(site, listen, server.clone(), &path)?));
+    }
+    let stop = mrtr::shutdown_signal().map_err(Error::new)?;
+    services.iter().for_each(|(path, _)| tracing::info!("serving MCP at http://{address}{path}"));
+    HttpService::serve_each(services, routes, listener, stop).await.map_err(Error::new)
 }
 
-fn mcp(settings: &Settings, listen: &Listen, server: Server) -> Result<HttpService, Error> {
+fn mcp(site: &Site, listen: &Listen, server: Server, path: &str) -> Result<HttpService, Error> {
     let mut mcp =
         HttpService::new(server).allow_host(&listen.public_url.origin).allow_host(listen.address.ip().to_string());
     mcp = listen.origins.iter().fold(mcp, HttpService::allow_origin);
     if listen.has_any_host {
         mcp = mcp.allow_any_host();
     }
-    match &settings.people {
+    match &site.settings.people {
         Some(people) => {
-            let authorization = Authorization::new(listen.public_url.of("/mcp"), people.clone()).map_err(Error::new)?;
+            let authorization =
+                Authorization::new(listen.public_url.of(path), site.current.clone()).map_err(Error::new)?;
             Ok(mcp.authorize(authorization.scopes(&people.scopes)))
         }
         None => Ok(mcp),
     }
 }
 
-fn console(settings: &Settings, listen: &Listen, server: &Server, store: &AnyStore) -> Router {
-    let people = settings.people.clone().unwrap_or_default();
-    let door = Door {
-        has_form: !people.visitors.is_empty(),
-        visitors: Visitors::new(people, store.clone(), "mrtr_console".into()),
-        links: None,
-        origin: listen.public_url.origin.clone(),
-        prefix: listen.public_url.path.clone(),
-    };
-    door.before(settings.operators.iter().fold(Console::new(server.clone()), Console::operators))
+/// It also answers for every path that nothing else takes.
+fn console(site: &Site, listen: &Listen, servers: &[Server]) -> Router {
+    let (console, store, url) =
+        (Console::new(servers[0].clone()).beside(&servers[1..]), site.store.clone(), listen.public_url.clone());
+    let paths = Vec::from_iter(site.gateways.iter().map(|gateway| gateway.settings().path())).join(", ");
+    site.current.routes(move |settings| {
+        let (people, nothing) =
+            (settings.people.clone().unwrap_or_default(), format!("There is nothing here. MCP is at {paths}."));
+        let door = Door {
+            has_form: !people.visitors.is_empty(),
+            visitors: Visitors::new(people, store.clone(), "mrtr_console".into()),
+            links: None,
+            origin: url.origin.clone(),
+            prefix: url.path.clone(),
+        };
+        door.before(settings.operators.iter().fold(console.clone(), Console::operators))
+            .fallback((StatusCode::NOT_FOUND, nothing))
+    })
 }
 
-/// The reasons are only traced, since this route needs no token.
-async fn ready(server: &Server, gateway: &Gateway) -> (StatusCode, &'static str) {
+/// One upstream that can be used is enough, or a load balancer would stop them all for the sake of one. The reasons are
+/// only traced, since this route needs no token.
+async fn ready(server: &Server, gateways: &[Gateway]) -> (StatusCode, &'static str) {
     if let Err(error) = server.ready().await {
         tracing::warn!("not ready: {error}");
         return (
@@ -68,7 +91,7 @@ async fn ready(server: &Server, gateway: &Gateway) -> (StatusCode, &'static str)
             "The store is unavailable, the audit is failing, or the proxy is shutting down.",
         );
     }
-    match gateway.is_ready().await {
+    match join_all(gateways.iter().map(Gateway::is_ready)).await.contains(&true) {
         true => (StatusCode::OK, "Ready."),
         false => (StatusCode::SERVICE_UNAVAILABLE, "The upstream cannot be started or reached, or refuses the proxy."),
     }

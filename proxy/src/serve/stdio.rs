@@ -9,7 +9,8 @@ use std::{
     time::Duration,
 };
 
-use mrtr::{Console, EventKind, Principal, Server, oversight::Notice, store::AnyStore};
+use futures::future::join_all;
+use mrtr::{Console, EventKind, Principal, Server, ServerBuilder, oversight::Notice, store::AnyStore};
 use tokio::{
     net::TcpListener,
     sync::{mpsc, oneshot},
@@ -17,13 +18,13 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{browser, build, prepare};
+use super::{Site, browser, reload::Current};
 use crate::{
     Error,
-    gateway::{Gateway, Party},
+    gateway::Party,
     policy::{AT_THIS_MACHINE, HOST},
     settings::Settings,
-    sign_in::{Door, Links, People, Visitors},
+    sign_in::{Door, Links, Visitors},
 };
 
 /// The name in votes and in the audit of the person at this machine.
@@ -43,24 +44,38 @@ enum Occasion {
     Reminder(Option<String>),
 }
 
-pub async fn serve(settings: &Settings, gateway: &Gateway, store: &AnyStore) -> Result<(), Error> {
+pub async fn serve(site: &Site) -> Result<(), Error> {
     let (occasions, coming) = mpsc::unbounded_channel();
-    let (notices, repeats) = (occasions.clone(), occasions.clone());
-    let server = prepare(settings, gateway, store, host().await).await?;
-    let server = server.notify(move |notice| {
-        _ = notices.send(Occasion::Opened(Box::new(notice)));
-        ready(Ok(()))
-    });
-    let server = server.observe(move |event| {
-        if let (EventKind::Repeated, Some(call)) = (event.kind(), event.call_id()) {
-            _ = repeats.send(Occasion::Reminder(Some(call.into())));
-        }
-    });
-    let server = build(server, gateway)?;
+    let with_desk = |server: ServerBuilder| {
+        let (notices, repeats) = (occasions.clone(), occasions.clone());
+        let server = server.notify(move |notice| {
+            _ = notices.send(Occasion::Opened(Box::new(notice)));
+            ready(Ok(()))
+        });
+        server.observe(move |event| {
+            if let (EventKind::Repeated, Some(call)) = (event.kind(), event.call_id()) {
+                _ = repeats.send(Occasion::Reminder(Some(call.into())));
+            }
+        })
+    };
+    let servers = site.servers(host().await, with_desk).await?;
     _ = occasions.send(Occasion::Reminder(None));
-    let _attending =
-        AbortOnDropHandle::new(tokio::spawn(Desk::new(settings, server.clone(), store.clone()).attend(coming)));
-    mrtr::serve_stdio_as(server, Principal::new(HOST)).await.map_err(Error::new)
+    let _attending = AbortOnDropHandle::new(tokio::spawn(Desk::new(site, servers.clone()).attend(coming)));
+    let served = mrtr::serve_stdio_as(servers[0].clone(), Principal::new(HOST)).await;
+    join_all(servers[1..].iter().map(Server::shutdown)).await;
+    served.map_err(Error::new)
+}
+
+/// If the settings name people, only they decide a rule's review. The owner is the person behind the caller, and must
+/// not stand in for them.
+fn owner(settings: &Settings) -> Principal {
+    let named = settings.rules.iter().flat_map(|rule| &rule.action).flat_map(|action| &action.groups);
+    Principal::new(OWNER)
+        .with_groups(named.filter(|_| settings.people.is_none()).map(String::as_str).chain([AT_THIS_MACHINE]))
+}
+
+fn has_other_users(settings: &Settings) -> bool {
+    settings.people.as_ref().is_some_and(|people| !people.visitors.is_empty())
 }
 
 /// Looks at the host's first message and leaves it unread, so that the upstream is started once, in the host's own era.
@@ -75,13 +90,11 @@ async fn host() -> Party {
 }
 
 struct Desk {
-    server: Server,
-    owner: Principal,
+    /// The one that is served comes first.
+    servers: Vec<Server>,
+    current: Current,
     links: Arc<Links>,
-    people: People,
     store: AnyStore,
-    has_other_users: bool,
-    operators: Option<String>,
     /// The latest reviews that have been announced, each with whether that was to the owner.
     announced: VecDeque<(String, bool)>,
     /// The console's origin, once it is served. Most hosts never need it, and then no port is opened.
@@ -89,27 +102,9 @@ struct Desk {
 }
 
 impl Desk {
-    fn new(settings: &Settings, server: Server, store: AnyStore) -> Self {
-        // If the settings name people, only they decide a rule's review. The owner is the person behind the caller, and
-        // must not stand in for them.
-        let groups = settings.policy.reviewers().filter(|_| settings.people.is_none()).chain([AT_THIS_MACHINE]);
-        let (owner, links) = (Principal::new(OWNER).with_groups(groups), Arc::new(Links::new()));
-        let mut people = settings.people.clone().unwrap_or_default();
-        let has_other_users = !people.visitors.is_empty();
-        people.visitors.add(links.token(), owner.clone());
-        let operators =
-            if settings.people.is_none() { Some(AT_THIS_MACHINE.into()) } else { settings.operators.clone() };
-        Self {
-            server,
-            owner,
-            links,
-            people,
-            store,
-            has_other_users,
-            operators,
-            announced: VecDeque::new(),
-            serving: None,
-        }
+    fn new(site: &Site, servers: Vec<Server>) -> Self {
+        let (current, store, links) = (site.current.clone(), site.store.clone(), Arc::new(Links::new()));
+        Self { servers, current, links, store, announced: VecDeque::new(), serving: None }
     }
 
     async fn attend(mut self, mut occasions: mpsc::UnboundedReceiver<Occasion>) {
@@ -127,7 +122,8 @@ impl Desk {
 
     /// Each of a review's groups has a notice, but the owner and the others each hear of it once.
     async fn announce(&mut self, notice: &Notice) -> io::Result<()> {
-        let (review, is_for_owner) = (notice.review_id(), self.owner.is_in_group(notice.group()));
+        let settings = self.current.get();
+        let (review, is_for_owner) = (notice.review_id(), owner(&settings).is_in_group(notice.group()));
         let announcement = (review.to_owned(), is_for_owner);
         if self.announced.contains(&announcement) {
             return Ok(());
@@ -136,7 +132,7 @@ impl Desk {
         self.announced.truncate(REMEMBERED_REVIEWS);
         if is_for_owner {
             self.show(review).await?;
-        } else if self.has_other_users {
+        } else if has_other_users(&settings) {
             let origin = self.origin().await?;
             tracing::info!("a review waits at {origin}/console/reviews/{review}");
         }
@@ -145,7 +141,7 @@ impl Desk {
 
     /// The newest review that the owner could decide, of this call or of any.
     async fn waiting(&self, call: Option<&str>) -> Option<String> {
-        let page = self.server.inbox(&self.owner).list(None).await.ok()?;
+        let page = self.servers[0].inbox(&owner(&self.current.get())).list(None).await.ok()?;
         let mut reviews = page.items().iter().filter(|review| review.caller().user() == HOST);
         reviews.find(|review| call.is_none_or(|call| review.call_id() == call)).map(|review| review.id().into())
     }
@@ -165,16 +161,24 @@ impl Desk {
         let address = listener.local_addr()?;
         // Browsers share a cookie among all the ports of a host.
         let (origin, cookie) = (format!("http://{address}"), format!("mrtr_console_{}", address.port()));
-        let door = Door {
-            visitors: Visitors::new(self.people.clone(), self.store.clone(), cookie),
-            links: Some(self.links.clone()),
-            has_form: self.has_other_users,
-            prefix: String::new(),
-            origin: origin.clone(),
-        };
-        let console = self.operators.iter().fold(Console::new(self.server.clone()), Console::operators);
-        let console = if self.has_other_users { console } else { console.for_one_person() };
-        let serving = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, door.before(console)).into_future()));
+        let console = Console::new(self.servers[0].clone()).beside(&self.servers[1..]);
+        let (links, store, own_origin) = (self.links.clone(), self.store.clone(), origin.clone());
+        let routes = self.current.routes(move |settings| {
+            let mut people = settings.people.as_deref().cloned().unwrap_or_default();
+            people.visitors.add(links.token(), owner(settings));
+            let door = Door {
+                visitors: Visitors::new(people.into(), store.clone(), cookie.clone()),
+                links: Some(links.clone()),
+                has_form: has_other_users(settings),
+                prefix: String::new(),
+                origin: own_origin.clone(),
+            };
+            let operators =
+                if settings.people.is_none() { Some(AT_THIS_MACHINE) } else { settings.operators.as_deref() };
+            let console = operators.into_iter().fold(console.clone(), Console::operators);
+            door.before(if has_other_users(settings) { console } else { console.for_one_person() })
+        });
+        let serving = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()));
         Ok(self.serving.insert((origin, serving)).0.clone())
     }
 }

@@ -38,6 +38,8 @@ pub fn read(source: &Source, jwt: &shape::Jwt, file: &File) -> Result<People, Er
         &jwt.console_tenant_claim,
         &jwt.console_sign_out_url,
     ];
+    // Clients ask for a token for the URL that they call.
+    let issuer = file.upstreams.keys().map(String::as_str).fold(issuer, Jwt::also_below_audience);
     let sign_on = match (&jwt.console_audience, of_console.into_iter().flatten().next()) {
         (Some(audience), _) => Some(sign_on(source, jwt, audience, &issuer, file)?),
         (None, Some(key)) => {
@@ -83,9 +85,9 @@ fn sign_on(source: &Source, jwt: &shape::Jwt, audience: &Text, for_mcp: &Jwt, fi
     if source.filled(of_callers)? == "sub" && source.filled(user)? == "sub" {
         verifier = verifier.map_principal(with_the_same_sub);
         if !has_same_issuer {
-            let place = source.place(of_callers);
-            tracing::warn!(
-                "{place}: unless both issuers give a person the same sub, a caller can approve their own call"
+            source.warn(
+                of_callers,
+                "unless both issuers give a person the same sub, a caller can approve their own call",
             );
         }
     }

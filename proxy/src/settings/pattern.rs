@@ -20,7 +20,7 @@ pub struct Pattern {
 }
 
 pub fn read(written: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Pattern, String> {
-    let parts = variables::split(written, variable)?;
+    let parts = variables::split(written, variable).and_then(variables::none_empty)?;
     let (mut source, mut warnings) = (String::new(), Vec::new());
     for (index, part) in parts.iter().enumerate() {
         match part {
@@ -28,11 +28,9 @@ pub fn read(written: &str, variable: impl Fn(&str) -> Option<String>) -> Result<
                 source.push_str(text);
                 warnings.extend(habit_in(text));
             }
-            Part::Variable { name, value, has_default } => {
+            Part::Variable { name, value, .. } => {
                 let next = if let Some(Part::Text(text)) = parts.get(index + 1) { *text } else { "" };
-                if value.is_empty() && !has_default {
-                    return Err(format!("{name} is empty; write ${{{name}:-}} if the rule still holds then"));
-                } else if (source.len() - source.trim_end_matches('\\').len()) % 2 == 1 {
+                if (source.len() - source.trim_end_matches('\\').len()) % 2 == 1 {
                     return Err(format!("the backslash before ${{{name}}} would change its text; write \\\\ for one"));
                 } else if looks_like_a_pattern(value) && parts.len() == 1 {
                     return Err(format!("{name} stands for its own text, so write its pattern here in its place"));

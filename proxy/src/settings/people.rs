@@ -10,7 +10,11 @@ use super::{
     shape::{self, File, Text, Texts},
     source::Source,
 };
-use crate::{Error, policy::HOST, sign_in::People};
+use crate::{
+    Error,
+    policy::HOST,
+    sign_in::{People, Shortfall},
+};
 
 const NEEDS_AUDIENCE: &str = "nobody could reach the console, which takes no token that MCP takes. Add \
     `console_audience` and `user_claim` to [jwt]";
@@ -38,7 +42,7 @@ fn users_of(source: &Source, written: &[shape::User], is_on_stdio: bool) -> Resu
             return Err(source.mistake(name, "this user needs a `token` for MCP, a `console_token`, or both"));
         }
         if let Some(hidden) = user.groups().find_map(invisible::first_in) {
-            tracing::warn!("{}: one of this user's groups has {hidden}", source.place(name));
+            source.warn(name, format!("one of this user's groups has {hidden}"));
         }
         if let Some(tenant) = source.optional(tenant.as_ref())? {
             user = user.with_tenant(tenant);
@@ -75,7 +79,7 @@ fn check_operators(source: &Source, written: &Text, people: &People) -> Result<(
                 source.mistake(written, "nobody in this group has a `console_token`, and a `token` is only for MCP")
             );
         }
-        tracing::warn!("{}: nobody is in this group", source.place(written));
+        source.warn(written, "nobody is in this group");
     }
     Ok(())
 }
@@ -92,15 +96,14 @@ pub fn check_reviewers(
     if groups.iter().any(|group| group == mrtr::THE_CALLER) {
         return mistake("to ask the caller, write action = \"confirm\" and ask_in = \"console\"");
     }
-    let needed_of = |groups: &[String]| groups.len().saturating_mul(quorum_of_each as usize);
+    let needed = groups.len().saturating_mul(quorum_of_each as usize);
     let people = match people {
         None if file.listen.is_some() => {
             return mistake("a review must know who calls and who votes, so add [[user]] or [jwt]");
         }
         // On stdio with nobody named, the person at this machine is in every group.
-        None if needed_of(&groups) == 1 => return Ok(()),
+        None if needed == 1 => return Ok(()),
         None => {
-            let needed = needed_of(&groups);
             return mistake(&format!(
                 "it needs {needed} approvals, and only the person at this machine could vote. Add a [[user]] with a \
                  `console_token` for each reviewer"
@@ -112,28 +115,42 @@ pub fn check_reviewers(
     };
     let host = Principal::new(HOST);
     let callers: HashSet<_> = if file.listen.is_some() { people.agents.owners().collect() } else { [&host].into() };
-    let mut lacking = BTreeSet::new();
-    // Each group needs its quorum, and since nobody counts for two, all together need that many different people.
-    for groups in groups.chunks(1).chain([&groups[..]]) {
-        let is_member = |user: &&Principal| groups.iter().any(|group| user.is_in_group(group));
-        let members: HashSet<_> = people.visitors.owners().filter(is_member).collect();
-        let voters_for = |caller: &Principal| {
-            members.iter().filter(|member| member.tenant() == caller.tenant() && member.user() != caller.user()).count()
-        };
-        let most = callers.iter().map(|caller| voters_for(caller)).max().unwrap_or(members.len());
-        let needed = needed_of(groups);
-        if most < needed {
+    // With no caller yet, one who is no reviewer stands for those to come.
+    let nobody = people
+        .visitors
+        .owners()
+        .map(|visitor| visitor.tenant().into_iter().fold(Principal::new(""), Principal::with_tenant));
+    let callers: Vec<_> = if callers.is_empty() {
+        nobody.chain([host.clone()]).collect()
+    } else {
+        callers.into_iter().cloned().collect()
+    };
+    let lacking: Vec<_> = callers
+        .iter()
+        .filter_map(|caller| Some((caller, people.shortfall(caller, &groups, quorum_of_each)?)))
+        .collect();
+    let names = BTreeSet::from_iter(
+        lacking
+            .iter()
+            .filter(|_| !people.agents.is_empty() || file.listen.is_none())
+            .map(|(caller, _)| quote(caller.user())),
+    );
+    match lacking
+        .iter()
+        .map(|(_, shortfall)| shortfall)
+        .max_by_key(|shortfall| (shortfall.groups.len(), shortfall.voters))
+    {
+        Some(Shortfall { groups, needed, voters }) if lacking.len() == callers.len() => {
             let groups = Vec::from_iter(groups.iter().map(quote)).join(" and ");
             return mistake(&format!(
-                "it needs {needed} of {groups} to approve, and at most {most} could. A reviewer is a [[user]] with a \
+                "it needs {needed} of {groups} to approve, and at most {voters} could. A reviewer is a [[user]] with a \
                  `console_token`, in the caller's tenant, who is not the caller and counts for one group"
             ));
         }
-        lacking.extend(callers.iter().filter(|caller| voters_for(caller) < needed).map(|caller| quote(caller.user())));
-    }
-    if !lacking.is_empty() {
-        let (place, names) = (source.place(written), Vec::from_iter(lacking).join(", "));
-        tracing::warn!("{place}: too few others could approve a call by {names}");
+        _ if names.is_empty() => {}
+        _ => {
+            source.warn(written, format!("too few others could approve a call by {}", Vec::from_iter(names).join(", ")))
+        }
     }
     Ok(())
 }

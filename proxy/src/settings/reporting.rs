@@ -9,7 +9,7 @@ use super::{
     shape::{self, File},
     source::Source,
 };
-use crate::{Error, policy::Policy};
+use crate::{Error, policy::Rule};
 
 pub struct Audit {
     path: PathBuf,
@@ -42,7 +42,7 @@ pub fn webhooks(
     source: &Source,
     file: &File,
     console: Option<&PublicUrl>,
-    policy: &Policy,
+    rules: &[Rule],
 ) -> Result<Vec<Webhook>, Error> {
     let read = |shape::Webhook { url, secret, format, groups }: &shape::Webhook| {
         let console =
@@ -57,8 +57,10 @@ pub fn webhooks(
         }
         if let Some(written) = groups {
             let groups = source.names(written)?;
-            for group in groups.iter().filter(|group| policy.reviewers().all(|named| named != *group)) {
-                tracing::warn!("{}: no rule has {} among its `reviewers`", source.place(written), quote(group));
+            let may_name =
+                |rule: &Rule, group| rule.resolver.is_some() || rule.action.iter().any(|it| it.groups.contains(group));
+            for group in groups.iter().filter(|group| !rules.iter().any(|rule| may_name(rule, *group))) {
+                source.warn(written, format!("no rule has {} among its `reviewers`", quote(group)));
             }
             webhook = webhook.for_groups(groups);
         }

@@ -1,10 +1,17 @@
 //! The file as it is written. The other modules here check what a type cannot.
 
-use std::{collections::BTreeMap, fmt, num::NonZeroU32, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    num::{NonZeroU16, NonZeroU32},
+    time::Duration,
+};
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Number, Value};
 use toml::Spanned;
+
+use crate::policy::Kind;
 
 pub type Text = Spanned<String>;
 
@@ -26,7 +33,13 @@ pub struct File {
     pub question_ttl: Option<Time>,
     pub review_ttl: Option<Time>,
     pub operators: Option<Text>,
+    pub mode: Option<Spanned<Mode>>,
+    pub max_resolvers: Option<NonZeroU16>,
     pub upstream: Option<Spanned<Upstream>>,
+    #[serde(default)]
+    pub upstreams: BTreeMap<String, Spanned<Upstream>>,
+    #[serde(default)]
+    pub test: Vec<Trial>,
     #[serde(default)]
     pub rule: Vec<Spanned<Rule>>,
     #[serde(default)]
@@ -51,7 +64,19 @@ pub const TOP_KEYS: &[&str] = &[
     "question_ttl",
     "review_ttl",
     "operators",
+    "mode",
+    "max_resolvers",
 ];
+
+/// The keys that a reload takes up.
+pub const RELOADED_KEYS: &[&str] = &["rule", "test", "mode", "max_resolvers", "user", "jwt", "operators"];
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Enforce,
+    Observe,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a section [upstream]")]
@@ -76,25 +101,33 @@ pub struct Upstream {
 #[serde(deny_unknown_fields, expecting = "a section [[rule]]")]
 pub struct Rule {
     pub name: Option<Text>,
+    pub upstreams: Option<Spanned<Texts>>,
     pub tools: Spanned<Texts>,
     pub when: Option<Spanned<BTreeMap<String, Spanned<Test>>>>,
-    pub action: Option<Spanned<Action>>,
+    pub action: Option<Spanned<Kind>>,
+    pub resolver: Option<Spanned<Texts>>,
+    pub resolver_env: Option<Spanned<BTreeMap<String, String>>>,
+    pub resolver_timeout: Option<Spanned<Time>>,
     pub reviewers: Option<Spanned<Texts>>,
     pub quorum: Option<Spanned<NonZeroU32>>,
     pub remember: Option<Spanned<Time>>,
+    pub remember_by: Option<Spanned<Texts>>,
     pub ask_in: Option<Spanned<AskIn>>,
     pub reason: Option<Text>,
     pub task: Option<Spanned<bool>>,
     pub secrets: Option<Spanned<Texts>>,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
-    Allow,
-    Confirm,
-    Review,
-    Deny,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a section [[test]]")]
+pub struct Trial {
+    pub upstreams: Option<Spanned<Texts>>,
+    pub tool: Text,
+    #[serde(default)]
+    pub arguments: serde_json::Map<String, Value>,
+    pub user: Option<Text>,
+    pub groups: Option<Texts>,
+    pub expect: Spanned<Kind>,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
@@ -112,6 +145,8 @@ pub struct Test {
     pub equals: Option<Spanned<Value>>,
     pub one_of: Option<Spanned<Vec<Value>>>,
     pub matches: Option<Text>,
+    pub under: Option<Text>,
+    pub not: Option<Box<Spanned<Test>>>,
 }
 
 #[derive(Deserialize)]

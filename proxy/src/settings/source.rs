@@ -1,20 +1,23 @@
 //! The file's text, and the place in it of each mistake. No error quotes a line, which may hold a token.
 
 use std::{
+    cell::RefCell,
+    collections::BTreeMap,
     fmt::{self, Display},
     ops::Range,
     path::{Path, PathBuf},
 };
 
+use blake3::Hash;
 use serde::Deserialize;
 use toml::{
     Spanned,
-    de::{DeTable, DeValue, Deserializer},
+    de::{DeTable, DeValue, Deserializer, ValueDeserializer},
 };
 
 use super::{
     invisible,
-    shape::{File, TOP_KEYS, Text, Texts},
+    shape::{File, RELOADED_KEYS, TOP_KEYS, Text, Texts},
     variables::{self, Secrets},
 };
 use crate::Error;
@@ -24,6 +27,7 @@ use crate::Error;
 pub struct Source {
     path: PathBuf,
     text: String,
+    pub warnings: RefCell<Vec<String>>,
 }
 
 /// A file, a line and a key.
@@ -52,7 +56,7 @@ impl Source {
             std::fs::read(path).map_err(|error| Error::new(format!("{} cannot be read: {error}", path.display())))?;
         // A byte order mark, as Windows writes one, selects UTF-8 or UTF-16.
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let source = Self { path: path.into(), text: text.into() };
+        let source = Self { path: path.into(), text: text.replace("\r\n", "\n"), ..Self::default() };
         match source.text.find(['\u{fffd}', '\0']).filter(|at| is_malformed || source.text[*at..].starts_with('\0')) {
             Some(at) => Err(source.place_of(at..at).mistake("this is not UTF-8; save the file in that encoding")),
             None => Ok(source),
@@ -65,10 +69,22 @@ impl Source {
         path.parent().map(Into::into).unwrap_or_default()
     }
 
-    pub fn parse(&self) -> Result<(File, Secrets), Error> {
+    /// Also gives a digest of each setting that takes a restart. If `only` names an upstream, the variables of the
+    /// others need not be set.
+    pub fn parse(&self, only: Option<&str>) -> Result<(File, Secrets, BTreeMap<String, Hash>), Error> {
         let mut table = DeTable::parse(&self.text).map_err(|error| self.explain(&error))?;
-        let secrets = variables::fill_in(table.get_mut()).map_err(|(span, why)| self.place_of(span).mistake(why))?;
-        Ok((File::deserialize(Deserializer::from(table)).map_err(|error| self.explain(&error))?, secrets))
+        let secrets =
+            variables::fill_in(table.get_mut(), only).map_err(|(span, why)| self.place_of(span).mistake(why))?;
+        let lasting = table.get_ref().iter().filter(|(key, _)| !RELOADED_KEYS.contains(&&**key.get_ref()));
+        let digest = |value: &Spanned<DeValue<'_>>| {
+            blake3::hash(format!("{:?}", toml::Value::deserialize(ValueDeserializer::from(value.clone()))).as_bytes())
+        };
+        let lasting = lasting.map(|(key, value)| (key.get_ref().to_string(), digest(value))).collect();
+        Ok((File::deserialize(Deserializer::from(table)).map_err(|error| self.explain(&error))?, secrets, lasting))
+    }
+
+    pub fn warn<T>(&self, value: &Spanned<T>, message: impl Display) {
+        self.warnings.borrow_mut().push(format!("{}: {message}", self.place(value)));
     }
 
     pub fn place<T>(&self, value: &Spanned<T>) -> Place {
@@ -143,7 +159,7 @@ impl Source {
         let is_unknown = message.starts_with("unknown field");
         let advice = match key.rsplit_once('.') {
             Some((_, last)) if is_unknown && TOP_KEYS.contains(&last) => "; write this one above the first [section]",
-            None if matches!(&*key, "rule" | "user") && message.ends_with("a sequence") => {
+            None if matches!(&*key, "rule" | "user" | "test") && message.ends_with("a sequence") => {
                 "; write [[…]], in two brackets"
             }
             _ if message.contains("escape") || message.contains("unicode") => {

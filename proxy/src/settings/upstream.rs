@@ -1,4 +1,4 @@
-//! `[upstream]`, or the flags that stand for it.
+//! `[upstream]`, one of `[upstreams]`, or the flags that stand for it.
 
 use std::{ffi::OsString, path::Path, time::Duration};
 
@@ -19,6 +19,8 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Upstream {
+    /// That of its table in `[upstreams]`.
+    pub name: Option<String>,
     pub connector: Connector,
     /// Of all in the settings that decides what a call acts on. The same command or URL can reach staging with one
     /// variable or token, and production with another.
@@ -66,19 +68,32 @@ impl Callers {
 }
 
 impl Upstream {
+    /// What each line about it in the log starts with.
+    pub fn label(&self) -> String {
+        self.name.as_ref().map(|name| format!("[{name}] ")).unwrap_or_default()
+    }
+
+    /// Where it is served over HTTP.
+    pub fn path(&self) -> String {
+        self.name.as_ref().map_or("/mcp".into(), |name| format!("/mcp/{name}"))
+    }
+
     pub(super) fn read(
         source: &Source,
+        name: Option<String>,
         section: Option<Spanned<shape::Upstream>>,
         flags: Flags,
         secrets: &Secrets,
         callers: Callers,
     ) -> Result<Self, Error> {
+        let table = name.as_ref().map_or("upstream".into(), |name| format!("upstreams.{name}"));
         let (place, mut section) = match section {
             Some(section) => (Some(source.place(&section)), section.into_inner()),
             None => (None, shape::Upstream::default()),
         };
         let given = [section.command.is_some(), section.url.is_some(), !flags.command.is_empty(), flags.url.is_some()];
         let wrong = match given.iter().filter(|given| **given).count() {
+            0 if name.is_some() => Some("it needs a `command` or a `url`"),
             0 => Some("there is no upstream: give a command after `--`, --url, or `command` or `url` under [upstream]"),
             1 => None,
             _ => Some("there is more than one upstream: give one command or one URL, in the file or beside it"),
@@ -88,7 +103,7 @@ impl Upstream {
         }
         let is_child = section.command.is_some() || !flags.command.is_empty();
         let (connector, digest) = match is_child {
-            true => child(source, &mut section, flags, secrets)?,
+            true => child(source, &mut section, flags, secrets, &table)?,
             false => endpoint(source, &section, flags)?,
         };
         let callers = if section.shared && callers == Callers::Apart { Callers::Together } else { callers };
@@ -100,6 +115,7 @@ impl Upstream {
             .as_ref()
             .map(|text| text.get_ref().trim().parse().map_err(|why| source.mistake(text, format!("{why}"))));
         Ok(Self {
+            name,
             connector,
             digest,
             is_child,
@@ -108,7 +124,7 @@ impl Upstream {
             token_command: section
                 .token_command
                 .as_ref()
-                .map(|written| Program::read(source, written, secrets))
+                .map(|written| Program::read(source, written, secrets, Some(&table)))
                 .transpose()?,
             user_header: naming(&section.user_header)?,
             tenant_header: naming(&section.tenant_header)?,
@@ -151,6 +167,7 @@ fn child(
     section: &mut shape::Upstream,
     flags: Flags,
     secrets: &Secrets,
+    table: &str,
 ) -> Result<(Connector, Hash), Error> {
     if let Some(headers) = &section.headers {
         return Err(source.mistake(headers, "headers go with a `url`; give a command its `env`"));
@@ -162,8 +179,8 @@ fn child(
         return Err(Error::new("--header goes with a URL"));
     }
     let mut program = match &section.command {
-        None => Program::of(flags.command, secrets),
-        Some(command) => Program::read(source, command, secrets)?,
+        None => Program::of(flags.command, secrets, Some(table)),
+        Some(command) => Program::read(source, command, secrets, Some(table))?,
     };
     program.added = section.env.take().map(Spanned::into_inner).unwrap_or_default();
     let Program { words, folder, added, .. } = &program;

@@ -2,6 +2,7 @@
 
 use std::{env, ffi::OsStr, ops::Range, sync::LazyLock};
 
+use http::HeaderValue;
 use mrtr_web::Url;
 use regex::Regex;
 use toml::{
@@ -13,6 +14,10 @@ use toml::{
 const SECRET_KEYS: &[&str] =
     &["store", "keys", "audit_key", "user.token", "user.console_token", "webhook.url", "webhook.secret"];
 
+/// Variables that an upstream's settings may use, and that every other program needs too.
+const COMMON: &[&str] =
+    &["APPDATA", "HOME", "LANG", "LOCALAPPDATA", "PATH", "PWD", "TEMP", "TMP", "TMPDIR", "TZ", "USER", "USERPROFILE"];
+
 /// A secret this long is not in another value by chance.
 const UNMISTAKABLE: usize = 16;
 
@@ -22,38 +27,70 @@ pub struct Secrets {
     values: Vec<String>,
     /// Whether the store is Postgres, which reads `PGPASSWORD` and the like by itself.
     has_postgres: bool,
+    /// The dotted key of each of an upstream's settings that uses a variable, and that variable's name.
+    of_upstreams: Vec<(String, String)>,
+    /// The values of `--header`.
+    of_flags: Vec<String>,
 }
 
 impl Secrets {
-    /// Whether a child must not inherit this variable. It goes by the value, so a copy under another name is found too.
-    pub fn include(&self, name: &OsStr, value: &OsStr) -> bool {
+    pub fn add_header(&mut self, value: &HeaderValue) {
+        let token = value.to_str().ok().and_then(|value| value.split_whitespace().next_back());
+        self.of_flags.extend(token.map(Into::into));
+    }
+
+    /// Whether a program must not inherit this variable. It goes by the value, so a copy under another name is found
+    /// too. `table` is that of the upstream whose program it is, which gets what its own settings use.
+    pub fn include(&self, name: &OsStr, value: &OsStr, table: Option<&str>) -> bool {
         let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
         let is_in_it =
             |secret: &String| value.trim() == secret || (secret.len() >= UNMISTAKABLE && value.contains(secret));
-        (self.has_postgres && name.starts_with("PG")) || self.values.iter().any(is_in_it)
+        let is_own =
+            |key: &str| table.is_some_and(|table| key.strip_prefix(table).is_some_and(|rest| rest.starts_with('.')));
+        let users = || self.of_upstreams.iter().filter(|(_, used)| *used == name && !COMMON.contains(&&*name));
+        let is_anothers = users().next().is_some() && !users().any(|(key, _)| is_own(key));
+        (self.has_postgres && name.starts_with("PG"))
+            || is_anothers
+            || self.values.iter().chain(self.of_flags.iter().filter(|_| table.is_none())).any(is_in_it)
     }
 }
 
 type Mistake = (Range<usize>, String);
 
-pub fn fill_in(table: &mut DeTable<'_>) -> Result<Secrets, Mistake> {
+pub fn fill_in(table: &mut DeTable<'_>, only: Option<&str>) -> Result<Secrets, Mistake> {
     let mut secrets = Secrets::default();
-    table.iter_mut().try_for_each(|(key, value)| visit(key.get_ref(), value, &mut secrets))?;
+    table.iter_mut().try_for_each(|(key, value)| visit(key.get_ref(), value, only, &mut secrets))?;
     secrets.values.retain(|secret| !secret.is_empty());
     Ok(secrets)
 }
 
-fn visit(key: &str, value: &mut Spanned<DeValue<'_>>, secrets: &mut Secrets) -> Result<(), Mistake> {
+fn visit(
+    key: &str,
+    value: &mut Spanned<DeValue<'_>>,
+    only: Option<&str>,
+    secrets: &mut Secrets,
+) -> Result<(), Mistake> {
     let span = value.span();
     match value.get_mut() {
-        DeValue::Table(table) => {
-            table.iter_mut().try_for_each(|(inner, value)| visit(&format!("{key}.{}", inner.get_ref()), value, secrets))
-        }
-        DeValue::Array(items) => items.iter_mut().try_for_each(|item| visit(key, item, secrets)),
+        DeValue::Table(table) => table
+            .iter_mut()
+            .try_for_each(|(inner, value)| visit(&format!("{key}.{}", inner.get_ref()), value, only, secrets)),
+        DeValue::Array(items) => items.iter_mut().try_for_each(|item| visit(key, item, only, secrets)),
         // A pattern fills in its own, since each must stand for its own text.
         DeValue::String(_) if key.starts_with("rule.when.") && key.ends_with(".matches") => Ok(()),
         DeValue::String(text) => {
-            let parts = split(text, of_environment).map_err(|why| (span, why))?;
+            // A host gives each of its servers only its own variables.
+            let is_elsewhere = only
+                .zip(key.strip_prefix("upstreams."))
+                .is_some_and(|(only, rest)| rest.split('.').next() != Some(only));
+            let parts = split(text, |name| of_environment(name).or(is_elsewhere.then(String::new)))
+                .and_then(|parts| if key.starts_with("rule.when.") { none_empty(parts) } else { Ok(parts) })
+                .map_err(|why| (span, why))?;
+            for part in parts.iter().filter(|_| key.starts_with("upstream")) {
+                if let Part::Variable { name, .. } = part {
+                    secrets.of_upstreams.push((key.into(), (*name).into()));
+                }
+            }
             let filled: String = parts.iter().map(Part::text).collect();
             let kind = filled.trim().to_lowercase();
             // A file's path is no secret, and a child needs its `HOME`.
@@ -67,6 +104,17 @@ fn visit(key: &str, value: &mut Spanned<DeValue<'_>>, secrets: &mut Secrets) -> 
             Ok(())
         }
         _ => Ok(()),
+    }
+}
+
+/// In a rule's test, `${FOLDER}/` with an empty variable would stand for every path.
+pub fn none_empty(parts: Vec<Part<'_>>) -> Result<Vec<Part<'_>>, String> {
+    match parts.iter().find(|part| matches!(part, Part::Variable { value, has_default: false, .. } if value.is_empty()))
+    {
+        Some(Part::Variable { name, .. }) => {
+            Err(format!("{name} is empty; write ${{{name}:-}} if the rule still holds then"))
+        }
+        _ => Ok(parts),
     }
 }
 

@@ -6,6 +6,8 @@ mod sessions;
 mod tokens;
 mod visitors;
 
+use std::collections::HashSet;
+
 use http::{HeaderName, HeaderValue};
 use mrtr::{
     Principal,
@@ -38,7 +40,31 @@ pub struct SignOn {
     pub after_sign_out: Option<HeaderValue>,
 }
 
+/// How many of these groups must approve a call, and how many could.
+pub struct Shortfall<'a> {
+    pub groups: &'a [String],
+    pub needed: usize,
+    pub voters: usize,
+}
+
 impl People {
+    /// Why a review of this caller's could not be approved. An issuer's groups are taken to be large enough.
+    pub fn shortfall<'a>(
+        &self,
+        caller: &Principal,
+        groups: &'a [String],
+        quorum_of_each: u32,
+    ) -> Option<Shortfall<'a>> {
+        let may_vote = |user: &&Principal| user.tenant() == caller.tenant() && user.user() != caller.user();
+        let of = |groups: &'a [String]| {
+            let is_member = |user: &&Principal| groups.iter().any(|group| user.is_in_group(group));
+            let voters = HashSet::<_>::from_iter(self.visitors.owners().filter(may_vote).filter(is_member)).len();
+            Shortfall { groups, needed: groups.len().saturating_mul(quorum_of_each as usize), voters }
+        };
+        // Each group needs its quorum, and since nobody counts for two, all together need that many different people.
+        groups.chunks(1).chain([groups]).map(of).find(|it| it.voters < it.needed && self.sign_on.is_none())
+    }
+
     pub fn has_console(&self) -> bool {
         self.sign_on.is_some() || !self.visitors.is_empty()
     }

@@ -1,5 +1,7 @@
 //! Who a request to the console is from: by a bearer token, a sign-in proxy's header, or a cookie.
 
+use std::sync::Arc;
+
 use http::{HeaderMap, HeaderName, header};
 use mrtr::{
     Principal,
@@ -13,14 +15,14 @@ use super::{People, sessions::Sessions};
 const MOST_COOKIES: usize = 4;
 
 pub struct Visitors {
-    pub people: People,
+    pub people: Arc<People>,
     sessions: Sessions,
     /// The cookie's name.
     pub cookie: String,
 }
 
 impl Visitors {
-    pub fn new(people: People, store: AnyStore, cookie: String) -> Self {
+    pub fn new(people: Arc<People>, store: AnyStore, cookie: String) -> Self {
         Self { people, sessions: Sessions(store), cookie }
     }
 
@@ -73,7 +75,7 @@ impl Visitors {
     }
 
     fn owner_of(&self, token: &str) -> Result<Principal, TokenError> {
-        let People { visitors, agents, .. } = &self.people;
+        let People { visitors, agents, .. } = &*self.people;
         visitors.owner_of(token).cloned().ok_or_else(|| {
             TokenError::invalid(match agents.owner_of(token) {
                 Some(_) => "That token is for MCP, and the console takes only a console_token",
