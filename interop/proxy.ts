@@ -101,6 +101,35 @@ user = [{ name = "ada", token = "ada" }, { name = "bea", token = "agent", consol
   console.log("ok   a reviewer signs in with a token, and comes back to the review");
 }
 
+async function withAPreview(command: string): Promise<void> {
+  const [address, path] = [`127.0.0.1:${await freePort()}`, `${folder}/plan.md`];
+  const resolver = ["python3", `${import.meta.dirname}/../examples/resolvers/diff.py`, folder];
+  const settings = `listen = "${address}"
+upstreams = { notes.command = ${JSON.stringify(upstream)}, gone.command = ["false"] }
+rule = [{ tools = "edit_file", action = "review", reviewers = "editors", resolver = ${JSON.stringify(resolver)} }]
+user = [{ name = "ada", token = "ada" }, { name = "bea", console_token = "bea", groups = "editors" }]`;
+  writeFileSync(`${folder}/several.toml`, settings);
+  writeFileSync(path, "# Plan\n\n  - ship on Friday\n  - rest\n");
+  const proxy = start(command, ["proxy", "--config", `${folder}/several.toml`]);
+  await until("the proxy", () => fetch(`http://${address}/ready/notes`).then(({ ok }) => ok, () => false));
+  const [agent, requestInit] = [new Client(info), { headers: signedIn("ada") }];
+  await agent.connect(new StreamableHTTPClientTransport(new URL(`http://${address}/mcp/notes`), { requestInit }));
+  const edits = [{ oldText: "Friday", newText: "<b>Monday</b>" }];
+  const editing = agent.callTool({ name: "edit_file", arguments: { path, edits } });
+  const page = await viewer.tab({ extraHTTPHeaders: signedIn("bea") });
+  await until("the review", async () => (await page.goto(`http://${address}/console`)) && page.locator("a.row").count());
+  await viewer.inspect(page, "proxy-several-inbox", "notes");
+  await page.locator("a.row").click();
+  await viewer.inspect(page, "proxy-preview", "+  - ship on <b>Monday</b>");
+  await page.getByRole("button", { name: "Approve" }).click();
+  assert.notEqual((await editing).isError, true);
+  assert.match(readFileSync(path, "utf8"), /Monday/);
+  await agent.close();
+  proxy.child.kill();
+  console.log("ok   a reviewer sees which upstream a call is for, and its resolver's diff as text");
+}
+
 await onALaptop(mrtr);
 await onAFleet(mrtr);
+await withAPreview(mrtr);
 await viewer.browser.close();
