@@ -40,6 +40,11 @@ impl Load {
         Self { http, url: format!("http://{address}/mcp").parse().unwrap() }
     }
 
+    /// For the upstream of this name, behind a proxy that has several.
+    pub fn turn_to(&mut self, upstream: &str) {
+        self.url.set_path(&format!("/mcp/{upstream}"));
+    }
+
     fn post(&self, body: String) -> reqwest::RequestBuilder {
         let request = self.http.post(self.url.clone()).header("accept", "application/json, text/event-stream");
         request.header("content-type", "application/json").body(body)

@@ -23,6 +23,12 @@ pub async fn allowed_calls() -> Result<()> {
     // Both upstreams' lists have `ttlMs: 0`, so a call that no rule allows must first read the list.
     let rule = "[[rule]]\ntools = '*'\naction = 'allow'";
     let audited = |file: &str| format!("audit = '{file}'\n{child}");
+    let five = ["a", "b", "c", "d", "e"].map(|name| child.replace("upstream", &format!("upstreams.{name}")) + "\n");
+    let mut one_of_five = proxy("One of five children, allowed by a rule", five.concat() + rule)?;
+    one_of_five.load.turn_to("c");
+    let mut resolved =
+        proxy("A child, allowed by a resolver", format!("{child}\n{rule}\nresolver = ['echo', '{{}}']"))?;
+    resolved.per_turn = 300;
     let mut all = [
         upstream,
         proxy("A child, allowed by a rule", format!("{child}\n{rule}"))?,
@@ -31,12 +37,14 @@ pub async fn allowed_calls() -> Result<()> {
         proxy("The same, waiting for its record", format!("{}\ntrust_annotations = false\n{rule}", audited("writes")))?,
         proxy("A child, allowed as read-only", child.clone())?,
         proxy("A URL, allowed as read-only", url)?,
+        one_of_five,
+        resolved,
     ];
     rmcp.load.confirm(rmcp.per_turn).await?;
     for contestant in &all {
         contestant.load.read(contestant.per_turn).await?;
     }
-    let mut alone = [const { Vec::new() }; 7];
+    let mut alone = vec![Vec::new(); all.len()];
     for _ in 0..TURNS {
         rmcp.turn(Load::confirm).await?;
         for (contestant, times) in all.iter_mut().zip(&mut alone) {
