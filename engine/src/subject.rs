@@ -180,7 +180,9 @@ impl Subject {
     /// The message with a [headline](with_headline), if it starts with the call's [question](Self::question).
     /// What a proxy's resolver has put before that goes behind the tool's name.
     pub fn headlined(&self, message: &str) -> Option<String> {
-        let (question, (arguments, extras)) = (may_it_run(&self.target), self.shown());
+        // Most messages are an author's own, and for those the arguments need not be listed.
+        let question = Some(may_it_run(&self.target)).filter(|question| message.contains(question))?;
+        let (arguments, extras) = self.shown();
         let listing = with_arguments("", &arguments, extras.as_ref());
         let whole = format!("{question}{listing}");
         let (lead, rest) = match message.strip_prefix(&whole) {

@@ -247,8 +247,7 @@ impl Record {
     /// |---|---|
     /// | `approved` | `confirmed`, `reviewed`, `remembered` (a grant was used) |
     /// | `refused` | `declined`, `cancelled`, `timed_out`, `failed`, `rejected`, `expired` |
-    /// | `ended` | `succeeded`, `failed`, `declined`, `denied`, `revoked`, `cancelled`, `abandoned`, `joined`,
-    /// `unknown` |
+    /// | `ended` | `succeeded`, `failed`, `declined`, `denied`, `revoked`, `cancelled`, `abandoned`, `joined`, `unknown` |
     pub fn outcome(&self) -> Option<&str> {
         self.details.outcome.as_deref()
     }

@@ -268,7 +268,7 @@ impl Policy {
     /// The same for one call, without running a resolver.
     pub fn may_ask_about(&self, tool: Subject<'_>, arguments: &Value) -> bool {
         let can_decide = |branch: &Branch<'_>| branch.matches(arguments).unwrap_or(branch.may_ask());
-        !self.only_observes && self.branches(tool).into_iter().find(can_decide).is_some_and(|branch| branch.may_ask())
+        !self.only_observes && self.branches(tool).into_iter().find(can_decide).as_ref().is_some_and(Branch::may_ask)
     }
 
     /// Whether the same call could be judged differently at another time.

@@ -126,8 +126,9 @@ impl HttpService {
             }
         };
         tokio::select! {
-        _ = closing.run_until_cancelled(stop) => {}
-        never = accepting => never, }
+            _ = closing.run_until_cancelled(stop) => {}
+            never = accepting => never,
+        }
         shut_down().await;
         open.close();
         timeout(LAST_WRITES, open.wait()).await.ok();
