@@ -162,3 +162,24 @@ async fn an_inbox_that_is_empty_for_want_of_groups_is_explained_in_the_log() {
         proxy.says(&[user, cause]).await;
     }
 }
+
+#[tokio::test]
+async fn a_token_for_one_upstreams_url_opens_no_other_and_not_the_console() {
+    let (issuer, upstream) = (Issuer::start().await, shelf(MODERN).url().await);
+    let (url, all) = (&issuer.url, "https://tools.example/mcp");
+    let proxy = Proxy::start(&format!(
+        "upstreams = {{ staging.url = '{upstream}', live.url = '{upstream}' }}\n[jwt]\nissuer = '{url}'\n\
+         jwks_url = '{url}'\naudience = '{all}'\nconsole_audience = 'web'\nuser_claim = 'oid'"
+    ))
+    .await;
+    let token = |audience: Value| issuer.token(json!({"aud": audience, "oid": "ada"}));
+    let opens = async |name: &str, audience: &str| {
+        let connector = Connector::http([format!("{}/mcp/{name}", proxy.site)]).version(MODERN);
+        signed_in(connector, &token(audience.into())).connect().await.is_ok()
+    };
+    let staging = format!("{all}/staging");
+    assert!(opens("live", all).await && opens("staging", all).await && opens("staging", &staging).await);
+    assert!(!opens("live", &staging).await);
+    assert_eq!(proxy.api(&token(json!("web")), "reviews").await.0, 200);
+    assert_eq!(proxy.api(&token(json!(["web", staging])), "reviews").await.0, 401);
+}

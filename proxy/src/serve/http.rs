@@ -9,11 +9,11 @@ use metrics_exporter_prometheus::PrometheusBuilder;
 use mrtr::{Console, HttpService, Server, auth::Authorization};
 use tokio::net::TcpListener;
 
-use super::Site;
+use super::{Site, reload::Agents};
 use crate::{
     Error,
     gateway::{Gateway, Party},
-    settings::Listen,
+    settings::{Listen, Upstream},
     sign_in::{Door, Visitors},
 };
 
@@ -32,19 +32,19 @@ pub async fn serve(site: &Site, listen: &Listen) -> Result<(), Error> {
         console(site, listen, &servers).route("/metrics", get(metrics)).route("/ready", probe(&site.gateways));
     let mut services = Vec::new();
     for (gateway, server) in site.gateways.iter().zip(&servers) {
-        let (upstream, path) = (gateway.settings(), gateway.settings().path());
+        let upstream = gateway.settings();
         routes = upstream
             .name
             .iter()
             .fold(routes, |routes, name| routes.route(&format!("/ready/{name}"), probe(std::slice::from_ref(gateway))));
-        services.push((path.clone(), mcp(site, listen, server.clone(), &path)?));
+        services.push((upstream.path(), mcp(site, listen, server.clone(), upstream)?));
     }
     let stop = mrtr::shutdown_signal().map_err(Error::new)?;
     services.iter().for_each(|(path, _)| tracing::info!("serving MCP at http://{address}{path}"));
     HttpService::serve_each(services, routes, listener, stop).await.map_err(Error::new)
 }
 
-fn mcp(site: &Site, listen: &Listen, server: Server, path: &str) -> Result<HttpService, Error> {
+fn mcp(site: &Site, listen: &Listen, server: Server, upstream: &Upstream) -> Result<HttpService, Error> {
     let mut mcp =
         HttpService::new(server).allow_host(&listen.public_url.origin).allow_host(listen.address.ip().to_string());
     mcp = listen.origins.iter().fold(mcp, HttpService::allow_origin);
@@ -53,8 +53,9 @@ fn mcp(site: &Site, listen: &Listen, server: Server, path: &str) -> Result<HttpS
     }
     match &site.settings.people {
         Some(people) => {
+            let agents = Agents { current: site.current.clone(), upstream: upstream.name.clone() };
             let authorization =
-                Authorization::new(listen.public_url.of(path), site.current.clone()).map_err(Error::new)?;
+                Authorization::new(listen.public_url.of(&upstream.path()), agents).map_err(Error::new)?;
             Ok(mcp.authorize(authorization.scopes(&people.scopes)))
         }
         None => Ok(mcp),

@@ -81,15 +81,20 @@ fn obstacle(first: &Settings, new: &Settings) -> Option<&'static str> {
     .find_map(|(holds, what)| holds.then_some(what))
 }
 
-/// This is for `/mcp`.
-impl Verifier for Current {
+/// Verifies the callers of one upstream, by the people of the moment.
+pub struct Agents {
+    pub current: Current,
+    pub upstream: Option<String>,
+}
+
+impl Verifier for Agents {
     async fn verify(&self, token: &str) -> Result<Principal, TokenError> {
-        let people = self.0.borrow().people.clone();
-        people.expect("no reload removes them").verify(token).await
+        let people = self.current.get().people.clone().expect("no reload removes them");
+        people.caller(self.upstream.as_deref(), token).await
     }
 
     fn issuers(&self) -> Vec<String> {
-        self.get().people.iter().flat_map(|people| people.issuers()).collect()
+        self.current.get().people.iter().flat_map(|people| people.issuers()).collect()
     }
 }
 

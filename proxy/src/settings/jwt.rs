@@ -39,9 +39,11 @@ pub fn read(source: &Source, jwt: &shape::Jwt, file: &File) -> Result<People, Er
         &jwt.console_sign_out_url,
     ];
     // Clients ask for a token for the URL that they call.
-    let issuer = file.upstreams.keys().map(String::as_str).fold(issuer, Jwt::also_below_audience);
+    let names = || file.upstreams.keys().map(String::as_str);
+    let of_upstreams = names().map(|name| (name.into(), issuer.clone().also_below_audience(name))).collect();
+    let of_any = names().fold(issuer.clone(), Jwt::also_below_audience);
     let sign_on = match (&jwt.console_audience, of_console.into_iter().flatten().next()) {
-        (Some(audience), _) => Some(sign_on(source, jwt, audience, &issuer, file)?),
+        (Some(audience), _) => Some(sign_on(source, jwt, audience, &of_any, file)?),
         (None, Some(key)) => {
             return Err(
                 source.mistake(key, "this goes with `console_audience`, since the console takes no token of MCP's")
@@ -49,7 +51,7 @@ pub fn read(source: &Source, jwt: &shape::Jwt, file: &File) -> Result<People, Er
         }
         (None, None) => None,
     };
-    Ok(People { issuer: Some(issuer), scopes: jwt.scopes.0.clone(), sign_on, ..People::default() })
+    Ok(People { issuer: Some(issuer), of_upstreams, scopes: jwt.scopes.0.clone(), sign_on, ..People::default() })
 }
 
 fn with_claims(source: &Source, verifier: Jwt, [user, groups, tenant]: [Option<&Text>; 3]) -> Result<Jwt, Error> {

@@ -6,7 +6,7 @@ mod sessions;
 mod tokens;
 mod visitors;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use http::{HeaderName, HeaderValue};
 use mrtr::{
@@ -25,6 +25,8 @@ pub struct People {
     pub visitors: Tokens,
     /// The verifier at `/mcp`, if the people are an issuer's and not `[[user]]`s.
     pub issuer: Option<Jwt>,
+    /// The same at each `/mcp/NAME`, which also takes a token for that URL alone.
+    pub of_upstreams: HashMap<String, Jwt>,
     /// What clients are told to ask that issuer for.
     pub scopes: Vec<String>,
     pub sign_on: Option<SignOn>,
@@ -74,12 +76,11 @@ impl People {
         let is_theirs = |visitor: &Principal| visitor.tenant() == caller.tenant() && visitor.is_person(caller.user());
         self.sign_on.is_some() || self.visitors.owners().any(is_theirs)
     }
-}
 
-/// This is for `/mcp`.
-impl Verifier for People {
-    async fn verify(&self, token: &str) -> Result<Principal, TokenError> {
-        match (&self.issuer, self.agents.owner_of(token)) {
+    /// Who calls MCP with this token. `upstream` is the name of the one that they call, if it has one.
+    pub async fn caller(&self, upstream: Option<&str>, token: &str) -> Result<Principal, TokenError> {
+        let issuer = upstream.and_then(|name| self.of_upstreams.get(name)).or(self.issuer.as_ref());
+        match (issuer, self.agents.owner_of(token)) {
             (Some(issuer), _) => issuer.verify(token).await,
             (None, Some(agent)) => Ok(agent.clone()),
             (None, None) if self.visitors.owner_of(token).is_some() => {
@@ -89,7 +90,7 @@ impl Verifier for People {
         }
     }
 
-    fn issuers(&self) -> Vec<String> {
+    pub fn issuers(&self) -> Vec<String> {
         self.issuer.iter().flat_map(Jwt::issuers).collect()
     }
 }
