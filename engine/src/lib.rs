@@ -122,8 +122,11 @@ pub mod __private {
 
     /// For the test kit and the simulation.
     pub mod testing {
-        #[cfg(feature = "crash-hook")]
-        pub use crate::crash::{CrashHook, Recorded, StepPoint, call_of_task, gives_up_a_lease};
         pub use crate::json::Hasher;
+        #[cfg(feature = "crash-hook")]
+        pub use crate::{
+            crash::{CrashHook, Recorded, StepPoint, call_of_task, gives_up_a_lease},
+            log::make_secrets_guessable,
+        };
     }
 }

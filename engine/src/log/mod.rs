@@ -4,6 +4,7 @@ mod address;
 pub mod format;
 mod handle;
 mod id;
+mod random;
 pub mod review;
 pub mod state;
 pub mod task;
@@ -13,19 +14,18 @@ pub mod waits;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 
+#[cfg(feature = "crash-hook")]
+pub use self::random::make_secrets_guessable;
 pub use self::{
     address::{Address, ReviewId, digest_in},
     handle::{Handle, RoundId},
     id::CallId,
+    random::random,
     task::TaskId,
     token::{EventToken, event_id},
 };
 use crate::json::Digest;
 pub use crate::json::printable;
-
-pub fn random() -> [u8; 16] {
-    uuid::Uuid::new_v4().into_bytes()
-}
 
 /// Keys are digests, so no secret and no client's text reaches the store's keyspace.
 pub fn key(kind: &str, digest: &Digest) -> String {

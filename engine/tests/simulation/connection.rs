@@ -43,9 +43,7 @@ impl Process {
         }
         let primary = world.store.lock().all[shard].pick(self.primaries[shard].load(Relaxed), &mut world.random.lock());
         self.primaries[shard].store(primary, Relaxed);
-        // Until a search shows that there is one shard, a replica acts by the group of a key, which can be random.
-        let is_first_search = is_search && !self.has_searched.swap(true, Relaxed);
-        let is_faulty = world.suffers(world.weather.store_fault) && !is_first_search;
+        let is_faulty = world.suffers(world.weather.store_fault);
         let (fate, there, back) = world.roll(|random| {
             let faults = [Fate::Refused, Fate::RequestLost, Fate::ReplyLost, Fate::Late, Fate::Silent];
             let fate = if is_faulty { random.choice(faults).unwrap() } else { Fate::Answered };

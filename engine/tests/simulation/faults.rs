@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc, OnceLock, Weak,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -142,7 +142,6 @@ pub struct Process {
     paused_until: Mutex<Instant>,
     /// The primary that it last used, in each shard.
     pub primaries: [AtomicUsize; MOST_SHARDS],
-    pub has_searched: AtomicBool,
 }
 
 impl Host {
@@ -154,7 +153,6 @@ impl Host {
             killed: CancellationToken::new(),
             paused_until: Instant::now().into(),
             primaries: Default::default(),
-            has_searched: false.into(),
         });
         let observed = Arc::downgrade(world);
         let (rounds, tasks) = if world.weather.crowded { (1, 1) } else { (100, usize::MAX) };
@@ -172,7 +170,7 @@ impl Host {
         let server = if world.weather.is_overseen { reviewers::serve(server, world) } else { server };
         let server = if world.weather.is_audited { sink::serve(server, process.clone()) } else { server };
         let server = server.observe(move |event| {
-            // A review's id and the name of a doubt's question differ from run to run.
+            // Without their ids, the kinds can be looked for by name.
             let kind = match event.kind() {
                 EventKind::Review { stage, .. } => format!("Review({stage:?})"),
                 other => format!("{other:?}").split("-doubt-").next().unwrap().into(),

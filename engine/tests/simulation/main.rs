@@ -72,6 +72,7 @@ impl World {
 }
 
 fn simulate(seed: u64, flaw: Flaw) -> Arc<World> {
+    mrtr_engine::__private::testing::make_secrets_guessable(seed);
     let mut random = Rng::with_seed(seed);
     let weather = Weather::new(&mut random, flaw);
     let scripts = (0..TOOLS).map(|_| Script::new(&mut random, &weather)).collect();
@@ -182,10 +183,10 @@ fn a_seed_always_plays_out_the_same() {
     let story = |seed| {
         let world = simulate(seed, Flaw::None);
         let record = world.record.lock();
-        let effects: Vec<_> = record.effects.iter().map(|effect| (effect.tick, effect.name.clone())).collect();
+        let effects: Vec<_> = record.effects.iter().map(|effect| (effect.tick, effect.key.clone())).collect();
         (effects, record.events.clone())
     };
-    for seed in 0..50 {
+    for seed in 0..setting("MRTR_SEEDS").unwrap_or(50) {
         assert_eq!(story(seed), story(seed), "seed {seed}");
     }
 }

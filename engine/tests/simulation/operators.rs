@@ -39,10 +39,7 @@ pub async fn open_calls(world: &Arc<World>, operator: &Principal) -> Option<Vec<
         .items()
         .iter()
         .filter(|call| call.state() != CallState::Done || call.outcome() == Some(CallOutcome::Unknown));
-    let mut calls: Vec<_> =
-        open.map(|call| (record.call_with(call.id(), call.tool().parse().unwrap()), call.clone())).collect();
-    calls.sort_by_key(|(index, _)| *index);
-    Some(calls)
+    Some(open.map(|call| (record.call_with(call.id(), call.tool().parse().unwrap()), call.clone())).collect())
 }
 
 pub async fn run(world: Arc<World>) {

@@ -16,8 +16,7 @@ struct Stored {
     written: SystemTime,
     log_expiry: Option<SystemTime>,
     expiry: Option<SystemTime>,
-    /// Keys are random, so records of one rank are found in the order of this number, which the seed decides.
-    serial: u64,
+
     nonce: u64,
 }
 
@@ -150,7 +149,7 @@ impl Primaries {
         let (all, range) = (Vec::from_iter(self.labelled(primary, search.label())), search.range());
         let mut wanted: Vec<_> =
             all.iter().filter(|(rank, key, _)| range.contains(&Cursor::new(*rank, key.as_str()))).collect();
-        wanted.sort_by_key(|(rank, _, stored)| (*rank, stored.serial));
+        wanted.sort_by_key(|(rank, key, _)| (*rank, *key));
         if search.is_descending() {
             wanted.reverse();
         }
@@ -183,7 +182,7 @@ impl Primaries {
             written: now,
             log_expiry: write.log_ttl().map(|ttl| now + ttl),
             expiry: write.record_ttl().map(|ttl| now + ttl),
-            serial: before.as_ref().map_or(nonce, |before| before.serial),
+
             nonce,
         };
         records.extend((!write.removes()).then(|| (key.into(), stored)));

@@ -59,9 +59,8 @@ pub async fn patrol(world: Arc<World>) {
     while is_needed && !world.are_faults_over.load(Relaxed) {
         sleep(LEASE * 3).await;
         let visitor = world.roll(|random| member(random.choice([COLLEAGUES[0], PRINCIPALS[0]]).unwrap()));
-        let mut ids = inboxes::list(&world, &visitor).await.unwrap_or_default();
-        // An inbox is in the order of time and then of ids, which are random.
-        ids.sort_by_key(|(_, message)| message.clone());
+        let ids = inboxes::list(&world, &visitor).await.unwrap_or_default();
+
         ids.iter().for_each(|(id, _)| hear_of(&world, id, None));
     }
 }

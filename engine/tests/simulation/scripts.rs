@@ -96,7 +96,7 @@ impl Script {
         script
     }
 
-    fn plain(random: &mut Rng, Weather { is_overseen, shards, .. }: &Weather) -> Self {
+    fn plain(random: &mut Rng, Weather { is_overseen, .. }: &Weather) -> Self {
         let is_overseen = *is_overseen;
         let review_chance = if is_overseen { random.choice([0.0, 0.5, 0.5, 1.0]).unwrap() } else { 0.0 };
         let most_moves = if review_chance > 0.0 { 4 } else { 6 };
@@ -108,8 +108,7 @@ impl Script {
         let resolver = random.choice(resolvers).unwrap();
         let is_unattended = is_overseen && random.u8(..4) == 0;
         let is_task = is_unattended || random.u8(..if is_overseen { 5 } else { 3 }) == 0;
-        // A call that notices no repeats is in a random group, so on two shards its seed would not decide its fate.
-        let notices_repeats = random.u8(..4) < 3 || *shards > 1;
+        let notices_repeats = random.u8(..4) < 3;
         let guard_asks = random.u8(..3) == 0;
         Self {
             resumable,

@@ -27,7 +27,7 @@ const LONGEST_ENTRY: usize = 1 << 30;
 pub type Attempt = u64;
 
 pub fn new_attempt() -> Attempt {
-    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    let (high, low) = uuid::Uuid::from_bytes(super::random()).as_u64_pair();
     high ^ low
 }
 
