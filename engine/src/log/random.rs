@@ -1,4 +1,4 @@
-//! The one source of secrets and ids.
+//! The source of the secrets and ids that are stored.
 
 pub fn random() -> [u8; 16] {
     #[cfg(feature = "crash-hook")]

@@ -186,7 +186,7 @@ fn a_seed_always_plays_out_the_same() {
         let effects: Vec<_> = record.effects.iter().map(|effect| (effect.tick, effect.key.clone())).collect();
         (effects, record.events.clone())
     };
-    for seed in 0..setting("MRTR_SEEDS").unwrap_or(50) {
+    for seed in 0..50 {
         assert_eq!(story(seed), story(seed), "seed {seed}");
     }
 }

@@ -16,7 +16,6 @@ struct Stored {
     written: SystemTime,
     log_expiry: Option<SystemTime>,
     expiry: Option<SystemTime>,
-
     nonce: u64,
 }
 
@@ -182,7 +181,6 @@ impl Primaries {
             written: now,
             log_expiry: write.log_ttl().map(|ttl| now + ttl),
             expiry: write.record_ttl().map(|ttl| now + ttl),
-
             nonce,
         };
         records.extend((!write.removes()).then(|| (key.into(), stored)));

@@ -60,7 +60,6 @@ pub async fn patrol(world: Arc<World>) {
         sleep(LEASE * 3).await;
         let visitor = world.roll(|random| member(random.choice([COLLEAGUES[0], PRINCIPALS[0]]).unwrap()));
         let ids = inboxes::list(&world, &visitor).await.unwrap_or_default();
-
         ids.iter().for_each(|(id, _)| hear_of(&world, id, None));
     }
 }
