@@ -36,10 +36,6 @@ pub fn median(values: &[f64]) -> f64 {
     quantile(values, 0.5)
 }
 
-pub fn setting(name: &str) -> Result<String> {
-    std::env::var(name).map_err(|_| format!("{name} is not set; run scripts/bench").into())
-}
-
 /// The tests' Postgres is set to start quickly. This one has its defaults back.
 pub async fn postgres() -> Postgres {
     Postgres::start(&["fsync = on", "shared_buffers = 128MB"]).await

@@ -11,14 +11,14 @@ use futures::future::try_join_all;
 use mrtr::Result;
 use serde_json::{Value, json};
 
-const CONNECTIONS: usize = 16;
-
 const FORMS: &str = r#"{"elicitation":{"form":{}}}"#;
 const TASKS: &str = r#"{"elicitation":{"form":{}},"extensions":{"io.modelcontextprotocol/tasks":{}}}"#;
 
 pub struct Load {
     http: reqwest::Client,
     url: reqwest::Url,
+    /// How many requests are under way at once.
+    pub connections: usize,
 }
 
 /// No two calls have the same, so each has a label of its own for its identical calls.
@@ -37,7 +37,7 @@ impl Load {
         // Python's server closes a connection that has been idle for 5 seconds, which can be just when
         // its next turn comes.
         let http = reqwest::Client::builder().pool_idle_timeout(std::time::Duration::from_secs(2)).build().unwrap();
-        Self { http, url: format!("http://{address}/mcp").parse().unwrap() }
+        Self { http, url: format!("http://{address}/mcp").parse().unwrap(), connections: 16 }
     }
 
     /// For the upstream of this name, behind a proxy that has several.
@@ -92,8 +92,8 @@ impl Load {
     }
 
     /// Does `work` `count` times over the connections, and returns each time's milliseconds.
-    async fn repeat(count: usize, work: impl AsyncFn(usize) -> Result<()>) -> Result<Vec<f64>> {
-        Self::repeat_on(CONNECTIONS, count, work).await
+    async fn repeat(&self, count: usize, work: impl AsyncFn(usize) -> Result<()>) -> Result<Vec<f64>> {
+        Self::repeat_on(self.connections, count, work).await
     }
 
     async fn repeat_on(connections: usize, count: usize, work: impl AsyncFn(usize) -> Result<()>) -> Result<Vec<f64>> {
@@ -111,7 +111,7 @@ impl Load {
     }
 
     pub async fn confirm(&self, count: usize) -> Result<Vec<f64>> {
-        Self::repeat(count, async |_| self.call("delete_records", &distinct_arguments(), 1).await).await
+        self.repeat(count, async |_| self.call("delete_records", &distinct_arguments(), 1).await).await
     }
 
     async fn read_once(&self, nth: usize) -> Result<()> {
@@ -119,7 +119,7 @@ impl Load {
     }
 
     pub async fn read(&self, count: usize) -> Result<Vec<f64>> {
-        Self::repeat(count, async |nth| self.read_once(nth).await).await
+        self.repeat(count, async |nth| self.read_once(nth).await).await
     }
 
     /// With one connection, so that no call waits for another.
@@ -128,7 +128,7 @@ impl Load {
     }
 
     pub async fn long(&self, count: usize, questions: usize) -> Result<Vec<f64>> {
-        Self::repeat(count, async |_| self.call("long", &format!(r#"{{"questions":{questions}}}"#), questions).await)
+        self.repeat(count, async |_| self.call("long", &format!(r#"{{"questions":{questions}}}"#), questions).await)
             .await
     }
 
@@ -139,7 +139,7 @@ impl Load {
             let is_right = result["content"].to_string().contains(expected);
             if is_right { Ok(()) } else { Err(format!("wrong result: {result}").into()) }
         };
-        Self::repeat(count, call).await
+        self.repeat(count, call).await
     }
 
     pub async fn leave_sleeping(&self, count: usize, tool: &str, more: &str) -> Result<()> {
@@ -152,7 +152,7 @@ impl Load {
             }
             Ok(())
         };
-        Self::repeat(count, start).await.map(drop)
+        self.repeat(count, start).await.map(drop)
     }
 
     pub async fn leave_waiting(&self, count: usize) -> Result<()> {
@@ -160,7 +160,7 @@ impl Load {
             let result = self.round("delete_records", &distinct_arguments(), "").await?;
             if result["requestState"].is_string() { Ok(()) } else { Err(format!("no question: {result}").into()) }
         };
-        Self::repeat(count, ask).await.map(drop)
+        self.repeat(count, ask).await.map(drop)
     }
 
     fn get(&self, task: &str) -> reqwest::RequestBuilder {
@@ -172,7 +172,7 @@ impl Load {
             let result = Self::result(self.get(task)).await?;
             if result["status"] == "working" { Ok(()) } else { Err(format!("not working: {result}").into()) }
         };
-        Self::repeat(count, poll).await
+        self.repeat(count, poll).await
     }
 
     /// Approves the testbed's `migrate` with these arguments and this token, and polls until its handler asks.
@@ -195,7 +195,27 @@ impl Load {
             let (arguments, token) = call(nth);
             self.leave_task_waiting(&arguments, &token).await
         };
-        Self::repeat(count, leave).await.map(drop)
+        self.repeat(count, leave).await.map(drop)
+    }
+
+    /// Makes calls of `append` with this text, each of which a proxy has reviewed.
+    pub async fn leave_in_review(&self, count: usize, text: &str, token: &str) -> Result<()> {
+        let leave = async |_| -> Result<()> {
+            let arguments = distinct_arguments_with(&format!(r#""text":{}"#, json!(text)));
+            let params = format!(r#""name":"append","arguments":{arguments}"#);
+            let task = Self::result(self.request("tools/call", "append", &params, TASKS).bearer_auth(token)).await?;
+            if task["status"] == "working" { Ok(()) } else { Err(format!("no task: {task}").into()) }
+        };
+        self.repeat(count, leave).await.map(drop)
+    }
+
+    /// Makes calls of `read` with this token.
+    pub async fn read_as(&self, count: usize, token: &str) -> Result<()> {
+        let read = async |_| {
+            let params = format!(r#""name":"read","arguments":{}"#, distinct_arguments());
+            Self::result(self.request("tools/call", "read", &params, FORMS).bearer_auth(token)).await.map(drop)
+        };
+        self.repeat(count, read).await.map(drop)
     }
 
     /// Opens a session and a call, and returns the stream on which the question has come.

@@ -2,10 +2,12 @@
 //! runs it, and docs/benchmark.md gives the method. It reads `/proc`, so it needs Linux.
 
 mod contestant;
+mod features;
 mod handwritten;
 mod inbox;
 mod load;
 mod measures;
+mod people;
 mod process;
 mod proxy;
 mod server;
@@ -15,7 +17,7 @@ mod tasks;
 
 use std::net::SocketAddr;
 
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 use mrtr::Result;
 
 #[derive(Parser)]
@@ -23,24 +25,35 @@ struct Options {
     /// Cargo passes this.
     #[arg(long, hide = true, global = true)]
     bench: bool,
+    /// By default, all
+    parts: Vec<Part>,
     #[command(subcommand)]
     role: Option<Role>,
 }
 
+/// Each prints its tables.
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// A confirmation against rmcp, in both builds
+    Compare,
+    /// A confirmation on every store
+    Servers,
+    /// Each kind of call through each interface
+    Features,
+    /// The console's pages and the command
+    People,
+    /// What the proxy adds to a call that it allows
+    Proxy,
+    /// The memory of calls that wait
+    Waiting,
+    /// Long calls, polls, retries, undos and events
+    Steps,
+    /// A reviewer's inbox, and the stores' index
+    Index,
+}
+
 #[derive(Subcommand)]
 enum Role {
-    /// Only compare the contestants
-    Compare,
-    /// Only measure tasks
-    Tasks,
-    /// Only measure retries, undos, sleeps and events
-    Steps,
-    /// Only measure a reviewer's inbox
-    Inbox,
-    /// Only measure what a confirmation costs the stores
-    Stores,
-    /// Only measure the proxy
-    Proxy,
     /// Be the mrtr server, on standard input and output
     Stdio,
     /// Be the mrtr server
@@ -54,11 +67,13 @@ enum Role {
         /// Send calls that ask nothing
         #[arg(long)]
         allowed: bool,
+        #[arg(long, default_value_t = 16)]
+        connections: usize,
     },
 }
 
 fn main() -> Result<()> {
-    let role = Options::parse().role;
+    let Options { parts, role, .. } = Options::parse();
     let is_server = matches!(role, Some(Role::Mrtr(_) | Role::Stdio | Role::Rmcp { .. }));
     // Servers get the testbed's runtime, whose thread count the driver sets.
     let mut runtime = if is_server {
@@ -71,40 +86,42 @@ fn main() -> Result<()> {
             Some(Role::Mrtr(options)) => server::serve(options).await,
             Some(Role::Stdio) => server::serve_stdio().await,
             Some(Role::Rmcp { address }) => handwritten::serve(address).await,
-            Some(Role::Load { address, count, allowed: true }) => load::Load::new(address).read(count).await.map(drop),
-            Some(Role::Load { address, count, .. }) => load::Load::new(address).confirm(count).await.map(drop),
-            Some(Role::Compare) => measures::compare().await,
-            Some(Role::Tasks) => measure_tasks().await,
-            Some(Role::Steps) => measure_steps().await,
-            Some(Role::Inbox) => inbox::opening().await,
-            Some(Role::Stores) => measure_stores().await,
-            Some(Role::Proxy) => proxy::allowed_calls().await,
+            Some(Role::Load { address, count, allowed, connections }) => {
+                let mut load = load::Load::new(address);
+                load.connections = connections;
+                if allowed { load.read(count).await } else { load.confirm(count).await }.map(drop)
+            }
             None => {
-                measures::compare().await?;
-                measures::waiting_modern().await?;
-                measures::waiting_legacy().await?;
-                measures::long_calls().await?;
-                measure_tasks().await?;
-                measure_steps().await?;
-                inbox::opening().await?;
-                measure_stores().await?;
-                proxy::allowed_calls().await
+                for part in if parts.is_empty() { Part::value_variants() } else { &parts } {
+                    measure(*part).await?;
+                }
+                Ok(())
             }
         }
     })
 }
 
-async fn measure_tasks() -> Result<()> {
-    tasks::polls().await?;
-    tasks::waiting().await
-}
-
-async fn measure_steps() -> Result<()> {
-    steps::costs().await?;
-    steps::sleeping().await
-}
-
-async fn measure_stores() -> Result<()> {
-    stores::confirmations().await?;
-    stores::growth().await
+async fn measure(part: Part) -> Result<()> {
+    match part {
+        Part::Compare => measures::compare().await,
+        Part::Servers => measures::servers().await,
+        Part::Features => features::calls().await,
+        Part::People => people::waits().await,
+        Part::Proxy => proxy::allowed_calls().await,
+        Part::Waiting => {
+            measures::waiting_modern().await?;
+            measures::waiting_legacy().await?;
+            tasks::waiting().await?;
+            steps::sleeping().await
+        }
+        Part::Steps => {
+            measures::long_calls().await?;
+            tasks::polls().await?;
+            steps::costs().await
+        }
+        Part::Index => {
+            inbox::opening().await?;
+            stores::growth().await
+        }
+    }
 }

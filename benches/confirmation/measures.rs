@@ -3,9 +3,9 @@
 use mrtr::Result;
 
 use crate::{
-    contestant::{Contestant, TURNS, median, quantile, setting},
+    contestant::{Contestant, TURNS, median, quantile},
     load::Load,
-    process::Process,
+    process::{Process, setting},
 };
 
 async fn take_turns(contestants: &mut [Contestant]) -> Result<()> {
@@ -17,7 +17,37 @@ async fn take_turns(contestants: &mut [Contestant]) -> Result<()> {
     Ok(())
 }
 
+/// A confirmation against hand-written rmcp, in both builds, on a busy server and on one that is nearly idle.
 pub async fn compare() -> Result<()> {
+    println!(
+        "| Build | Connections | rmcp | mrtr on memory | mrtr on Redis | Redis's own CPU |\n|---|---|---|---|---|---|"
+    );
+    let plain = std::env::current_exe()?.to_string_lossy().into_owned();
+    for (build, program) in [("Default", plain), ("LTO", setting("MRTR_WITH_LTO")?)] {
+        for connections in [16, 1] {
+            let mrtr = |store: &str| Process::start(&program, &["mrtr", "ADDRESS", store]);
+            let mut all = [
+                Contestant::new("rmcp", false, |_| Process::start(&program, &["rmcp", "ADDRESS"]))?,
+                Contestant::new("Memory", false, mrtr)?,
+                Contestant::new("Redis", true, mrtr)?,
+            ];
+            for contestant in &mut all {
+                (contestant.load.connections, contestant.per_turn) =
+                    (connections, if connections == 1 { 1000 } else { 3000 });
+                contestant.load.confirm(contestant.per_turn).await?;
+            }
+            take_turns(&mut all).await?;
+            let [rmcp, memory, redis] = &all;
+            let cost = |each: &Contestant| format!("{:.0} µs ({:.2}×)", median(&each.cpu), each.times(rmcp));
+            let (least, own) = (median(&rmcp.cpu), redis.database_cpu());
+            println!("| {build} | {connections} | {least:.0} µs | {} | {} | {own} |", cost(memory), cost(redis));
+        }
+    }
+    Ok(())
+}
+
+/// A confirmation on every store, and on other servers.
+pub async fn servers() -> Result<()> {
     let (testbed, python) = (setting("MRTR_TESTBED")?, setting("MRTR_PYTHON")?);
     let testbed = |store: &str| Process::start(&testbed, &["--listen", "ADDRESS", "--store", store]);
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../interop/python_server.py");
@@ -43,13 +73,11 @@ pub async fn compare() -> Result<()> {
     }
     take_turns(&mut all).await?;
     println!(
-        "| Server | CPU per confirmation | Against rmcp | Against Python \
-         | The database's own CPU | Per second | Median | 99th percentile |"
+        "\n| Server | CPU per confirmation | Against rmcp | The database's own CPU | Per second | Median | 99th percentile |"
     );
-    println!("|---|---|---|---|---|---|---|---|");
-    let [rmcp, .., python] = &all;
+    println!("|---|---|---|---|---|---|---|");
     for each in &all {
-        let (cpu, ratios) = (median(&each.cpu), format!("{:.2}× | {:.3}×", each.times(rmcp), each.times(python)));
+        let (cpu, ratios) = (median(&each.cpu), format!("{:.2}×", each.times(&all[0])));
         let latency = format!("{:.1} ms | {:.1} ms", median(&each.latencies), quantile(&each.latencies, 0.99));
         println!(
             "| {} | {cpu:.0} µs | {ratios} | {} | {:.0} | {latency} |",

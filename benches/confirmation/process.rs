@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    io::Write,
     net::{SocketAddr, TcpListener, TcpStream},
     process::{Child, Command, Stdio},
     time::Duration,
@@ -9,6 +10,16 @@ use std::{
 
 use mrtr::Result;
 use test_servers::postgres::Postgres;
+
+/// A path that scripts/bench puts in the environment.
+pub fn setting(name: &str) -> Result<String> {
+    std::env::var(name).map_err(|_| format!("{name} is not set; run scripts/bench").into())
+}
+
+/// The settings of an upstream that is this program, on stdio.
+pub fn child_upstream() -> Result<String> {
+    Ok(format!("[upstream]\ncommand = {}", serde_json::json!([std::env::current_exe()?, "stdio"])))
+}
 
 pub struct Process {
     pub address: SocketAddr,
@@ -42,7 +53,14 @@ impl Process {
         Self::start(&std::env::current_exe()?.to_string_lossy(), arguments)
     }
 
-    /// As docs/deployment.md recommends it.
+    /// `mrtr proxy` on HTTP, with these settings.
+    pub fn proxy(settings: &str) -> Result<Self> {
+        let mut file = tempfile::NamedTempFile::new()?;
+        write!(file, "listen = \"${{ADDRESS}}\"\n{settings}")?;
+        Self::start(&setting("MRTR_COMMAND")?, &["proxy", "--config", &file.path().to_string_lossy()])
+    }
+
+    /// With an append-only file, as docs/stores.md recommends.
     pub fn redis() -> Result<Self> {
         Self::start("redis-server", &["--bind", "127.0.0.1", "--port", "PORT", "--appendonly", "yes", "--save", ""])
     }
@@ -68,7 +86,7 @@ impl Process {
     }
 }
 
-fn cpu_of(process_id: &str) -> Result<f64> {
+pub fn cpu_of(process_id: &str) -> Result<f64> {
     let mut nanoseconds = 0.0;
     for thread in fs::read_dir(format!("/proc/{process_id}/task"))? {
         let statistics = fs::read_to_string(thread?.path().join("schedstat"))?;

@@ -1,28 +1,23 @@
 //! What `mrtr proxy` adds to a call that it allows, with and without its audit.
 
 use mrtr::Result;
-use serde_json::json;
 
 use crate::{
-    contestant::{Contestant, TURNS, median, setting},
+    contestant::{Contestant, TURNS, median},
     load::Load,
-    process::Process,
+    process::{Process, child_upstream},
 };
 
 pub async fn allowed_calls() -> Result<()> {
-    let (command, folder) = (setting("MRTR_COMMAND")?, tempfile::tempdir()?);
-    let proxy = |name, upstream: String| {
-        let path = folder.path().join(format!("{name}.toml"));
-        std::fs::write(&path, format!("listen = \"${{ADDRESS}}\"\n{upstream}"))?;
-        Contestant::new(name, false, |_| Process::start(&command, &["proxy", "--config", &path.to_string_lossy()]))
-    };
+    let folder = tempfile::tempdir()?;
+    let proxy = |name, settings: String| Contestant::new(name, false, |_| Process::proxy(&settings));
     let mut rmcp = Contestant::new("Hand-written rmcp", false, |_| Process::role(&["rmcp", "ADDRESS"]))?;
     let upstream = Contestant::mrtr("No proxy", false)?;
-    let child = format!("[upstream]\ncommand = {}", json!([std::env::current_exe()?, "stdio"]));
+    let child = child_upstream()?;
     let url = format!("[upstream]\nurl = \"http://{}/mcp\"", upstream.server.address);
     // Both upstreams' lists have `ttlMs: 0`, so a call that no rule allows must first read the list.
     let rule = "[[rule]]\ntools = '*'\naction = 'allow'";
-    let audited = |file: &str| format!("audit = '{file}'\n{child}");
+    let audited = |file: &str| format!("audit = '{}'\n{child}", folder.path().join(file).display());
     let five = ["a", "b", "c", "d", "e"].map(|name| child.replace("upstream", &format!("upstreams.{name}")) + "\n");
     let mut one_of_five = proxy("One of five children, allowed by a rule", five.concat() + rule)?;
     one_of_five.load.turn_to("c");

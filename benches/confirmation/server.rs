@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use mrtr::{
-    Args, Confirmed, Context, Elicit, Resolve, Result, Server, ServerBuilder, State, Tool,
+    Args, Confirmed, Context, Elicit, Resolve, Result, Server, ServerBuilder, State, Tool, ToolCall,
     store::{self, Encrypted},
 };
 use tokio_util::sync::CancellationToken;
@@ -11,6 +11,13 @@ use tokio_util::sync::CancellationToken;
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Records {
     id: String,
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[expect(dead_code, reason = "only its size matters")]
+struct File {
+    id: String,
+    text: String,
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -24,6 +31,16 @@ async fn approval(Args(records): Args<Records>) -> Result<Elicit<Confirmed>> {
 
 async fn delete_records(_: Args<Records>, _: Resolve<Confirmed>) -> &'static str {
     "deleted 10"
+}
+
+/// Shows all of the arguments, as a guard does.
+async fn show_all(call: ToolCall) -> Result<Elicit<Confirmed>> {
+    Ok(Elicit::confirm(call.question()))
+}
+
+async fn form(_: Args<File>, ctx: Context) -> Result<&'static str> {
+    ctx.elicit::<String>("note", "Add a note?").await?;
+    Ok("deleted 10")
 }
 
 /// Ten steps before each question.
@@ -63,6 +80,13 @@ pub fn builder(has_run_its_steps: CancellationToken) -> ServerBuilder {
         .state(has_run_its_steps)
         .tool(Tool::new("delete_records", delete_records).resolver("approval", approval))
         .tool(Tool::new("read", |_: Args<Records>| async { "deleted 10" }).read_only(true))
+        .tool(
+            Tool::new("write", |_: Args<File>, _: Resolve<Confirmed>| async { "deleted 10" })
+                .resolver("approval", show_all),
+        )
+        .tool(Tool::new("append", |_: Args<File>| async { "deleted 10" }))
+        .tool(Tool::new("form", form))
+        .tool(Tool::new("process_id", || async { std::process::id().to_string() }).read_only(true))
         .tool(Tool::new("long", long))
         .tool(Tool::new("endless", endless).task().resumable())
 }

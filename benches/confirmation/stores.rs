@@ -1,4 +1,4 @@
-//! What cards, labels and limits cost. Each function prints a Markdown table.
+//! What a store's labels and limits cost, by the number of records.
 
 use std::time::{Duration, Instant};
 
@@ -10,40 +10,9 @@ use mrtr::{
 use test_servers::redis::Cluster;
 
 use crate::{
-    contestant::{Contestant, TURNS, median, postgres, setting},
-    load::Load,
+    contestant::{median, postgres},
     process::Process,
 };
-
-/// The database's own CPU for a confirmation, against the last release's.
-pub async fn confirmations() -> Result<()> {
-    let released = setting("MRTR_RELEASED_TESTBED")?;
-    let released = |store: &str| Process::start(&released, &["--listen", "ADDRESS", "--store", store]);
-    let today = |store: &str| Process::role(&["mrtr", "ADDRESS", store]);
-    let on_postgres = async |start: &dyn Fn(&str) -> Result<Process>| {
-        Result::<_>::Ok(Contestant { per_turn: 600, ..Contestant::on_postgres("Postgres", start).await? })
-    };
-    println!("\n| Database | Its CPU per confirmation | With the last release | Against that | Per second |");
-    println!("|---|---|---|---|---|");
-    for mut pair in [
-        [Contestant::new("Redis", true, today)?, Contestant::new("Redis", true, released)?],
-        [on_postgres(&today).await?, on_postgres(&released).await?],
-    ] {
-        for contestant in &pair {
-            contestant.load.confirm(contestant.per_turn).await?;
-        }
-        for _ in 0..TURNS {
-            for contestant in &mut pair {
-                contestant.turn(Load::confirm).await?;
-            }
-        }
-        let [new, old] = &pair;
-        let ratios: Vec<_> = new.database_cpu.iter().zip(&old.database_cpu).map(|(new, old)| new / old).collect();
-        let (cpu, before, rate) = (new.database_cpu(), old.database_cpu(), median(&new.rates));
-        println!("| {} | {cpu} | {before} | {:.2}× | {rate:.0} |", new.name, median(&ratios));
-    }
-    Ok(())
-}
 
 const LABEL: &str = "everything";
 

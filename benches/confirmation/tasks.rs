@@ -6,8 +6,8 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    contestant::{Contestant, TURNS, median, setting},
-    process::Process,
+    contestant::{Contestant, TURNS, median},
+    process::{Process, setting},
     server,
 };
 

@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, hash_map::Entry},
     hash::{BuildHasher, RandomState},
+    pin::Pin,
     sync::Arc,
     time::Duration,
 };
@@ -129,16 +130,21 @@ impl Admission {
 
     /// Spawns a task that a shutdown waits for. A halt drops the task, whose result is then `None`.
     pub fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> JoinHandle<Option<T>> {
-        self.tasks.spawn(unless_cancelled(self.halted.clone(), Box::pin(task)))
+        self.tasks.spawn(self.until_halted(task))
     }
 
-    pub async fn unless_halted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        unless_cancelled(self.halted.clone(), work).await
+    pub fn unless_halted<T>(&self, work: Pin<&mut impl Future<Output = T>>) -> impl Future<Output = Option<T>> {
+        unless_cancelled(&self.halted, work)
+    }
+
+    fn until_halted<F: Future>(&self, task: F) -> impl Future<Output = Option<F::Output>> + use<F> {
+        let (halted, task) = (self.halted.clone(), Box::pin(task));
+        async move { unless_cancelled(&halted, task).await }
     }
 
     /// Runs a task that lasts as long as the replica.
     pub fn spawn_until_halted(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(unless_cancelled(self.halted.clone(), task));
+        tokio::spawn(self.until_halted(task));
     }
 
     /// Cancelled when streams should close.
@@ -172,7 +178,8 @@ impl Admission {
 }
 
 /// The token is checked first, so that a halted replica runs not one poll more of anyone's code.
-async fn unless_cancelled<T>(token: CancellationToken, work: impl Future<Output = T>) -> Option<T> {
+/// The work is behind a pointer, since this future would otherwise hold it three times over.
+async fn unless_cancelled<T>(token: &CancellationToken, work: impl Future<Output = T> + Unpin) -> Option<T> {
     tokio::select! {
         biased;
         () = token.cancelled() => None,

@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, sync::LazyLock};
 
-use regex::Regex;
+use regex_syntax::hir::{Class, ClassUnicode, HirKind};
 
 /// How many characters of a name an error shows.
 const LONGEST_NAME: usize = 100;
@@ -33,15 +33,10 @@ pub fn quote(name: impl AsRef<str>) -> String {
 /// );
 /// ```
 pub fn verbatim(text: impl AsRef<str>) -> String {
-    let mut shown = String::from("\n");
+    let mut shown = String::with_capacity(text.as_ref().len() + 8) + "\n";
     for line in text.as_ref().lines().chain(text.as_ref().is_empty().then_some("")) {
         shown.push_str("│ ");
-        for c in line.chars() {
-            match is_invisible(c) {
-                true => write!(shown, "<U+{:04X}>", u32::from(c)).expect("a string takes every write"),
-                false => shown.push(c),
-            }
-        }
+        push_marked(&mut shown, line, |shown, c| _ = write!(shown, "<U+{:04X}>", u32::from(c)));
         shown.push('\n');
     }
     shown
@@ -56,8 +51,28 @@ pub fn verbatim(text: impl AsRef<str>) -> String {
 pub fn is_invisible(c: char) -> bool {
     // The last is the blank of Braille, which Unicode counts as a symbol.
     const CLASS: &str = r"[\p{Other}\p{Separator}\p{Default_Ignorable_Code_Point}\u{2800}]";
-    static INVISIBLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(CLASS).expect("the class is valid"));
-    !matches!(c, ' '..='~' | '\n' | '\t') && INVISIBLE.is_match(c.encode_utf8(&mut [0; 4]))
+    static INVISIBLE: LazyLock<ClassUnicode> =
+        LazyLock::new(|| match regex_syntax::parse(CLASS).map(|it| it.into_kind()) {
+            Ok(HirKind::Class(Class::Unicode(class))) => class,
+            other => unreachable!("the pattern is a class, and not {other:?}"),
+        });
+    let range_from = || INVISIBLE.ranges().get(INVISIBLE.ranges().partition_point(|range| range.end() < c));
+    !matches!(c, ' '..='~' | '\n' | '\t') && range_from().is_some_and(|range| range.start() <= c)
+}
+
+/// Appends the text, with `mark` in place of each invisible character.
+fn push_marked(shown: &mut String, mut text: &str, mark: impl Fn(&mut String, char)) {
+    loop {
+        let (plain, rest) = text.split_at(text.bytes().take_while(|byte| matches!(byte, b' '..=b'~')).count());
+        shown.push_str(plain);
+        let Some(c) = rest.chars().next() else { return };
+        if is_invisible(c) {
+            mark(shown, c)
+        } else {
+            shown.push(c)
+        }
+        text = &rest[c.len_utf8()..];
+    }
 }
 
 /// Quotes the start of a name, for an error or a report. It is never for text that someone approves.
@@ -76,11 +91,10 @@ pub(crate) fn quote_up_to(text: &str, most: usize) -> String {
     }
 }
 
-pub(crate) fn escape_invisible(text: &str) -> String {
+/// The text with each invisible character as an escape.
+pub fn escape_invisible(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_invisible(c) { escaped.extend(c.escape_unicode()) } else { escaped.push(c) }
-    }
+    push_marked(&mut escaped, text, |escaped, c| escaped.extend(c.escape_unicode()));
     escaped
 }
 

@@ -1,13 +1,17 @@
 //! The subject of a call: its tool, prompt or resource, and its arguments.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use serde_json::Value;
 
 use crate::{
     ask::{DOUBT, with_arguments, with_headline},
     item::{Item, ItemKind},
-    json::{self, Digest, Hasher, RawJson, RawMembers},
+    json::{self, Digest, Hasher, RawJson},
     log::{
         Handle,
         format::{Method, Summary},
@@ -110,19 +114,6 @@ impl Terms {
         }
     }
 
-    /// The parameters of a raw item's request that MCP does not define. Its code may pass them on, so they are bound
-    /// and shown as its arguments are.
-    pub fn extras_among(&self, params: RawMembers<'_>) -> Option<RawJson> {
-        let is_read = self.method() == Method::ReadResource;
-        let extras = params.retain(|key| match key {
-            "_meta" | "requestState" | "inputResponses" | "task" => false,
-            "name" | "arguments" => is_read,
-            "uri" => !is_read,
-            _ => true,
-        });
-        (!extras.is_empty()).then(|| extras.to_json())
-    }
-
     pub fn method(&self) -> Method {
         match self.item.kind {
             ItemKind::Tool => Method::CallTool,
@@ -137,6 +128,31 @@ pub fn may_it_run(target: &str) -> String {
     format!("Run {}?", quote(target))
 }
 
+/// A raw item's parameters as the client wrote them, and their parts.
+#[derive(Clone)]
+pub struct Written {
+    pub params: RawJson,
+    pub arguments: Option<RawJson>,
+    /// The parameters that MCP does not define. The item's code may pass them on, so they are bound and shown as its
+    /// arguments are.
+    pub extras: Option<RawJson>,
+}
+
+impl Written {
+    pub fn new(params: RawJson, method: Method) -> Self {
+        let (members, is_read) = (params.members(), method == Method::ReadResource);
+        let arguments = members.get("arguments");
+        let extras = members.retain(|key| match key {
+            "_meta" | "requestState" | "inputResponses" | "task" => false,
+            "name" | "arguments" => is_read,
+            "uri" => !is_read,
+            _ => true,
+        });
+        let extras = (!extras.is_empty()).then(|| extras.to_json());
+        Self { params, arguments, extras }
+    }
+}
+
 /// An item with one request's arguments.
 #[derive(Clone)]
 pub struct Subject {
@@ -144,46 +160,54 @@ pub struct Subject {
     /// The name or URI as the request gave it.
     pub target: String,
     pub arguments: Value,
-    /// The request's parameters as the client wrote them, if the item [is raw](Terms::is_raw).
-    pub params: Option<RawJson>,
+    /// Present if the item [is raw](Terms::is_raw).
+    pub written: Option<Written>,
+    /// All that the call is bound to, as a person is shown it.
+    listing: OnceLock<String>,
 }
 
 impl Subject {
-    /// A subject without arguments, for code that does not have them or does not need them.
-    pub fn bare(terms: Arc<Terms>, target: String) -> Self {
-        Self { terms, target, arguments: Value::Null, params: None }
+    pub fn new(terms: Arc<Terms>, target: String, arguments: Value, written: Option<Written>) -> Self {
+        Self { terms, target, arguments, written, listing: OnceLock::new() }
     }
 
-    /// The same item, with the arguments and the [extras](Terms::extras_among) that a task has stored.
+    /// A subject without arguments, for code that does not have them or does not need them.
+    pub fn bare(terms: Arc<Terms>, target: String) -> Self {
+        Self::new(terms, target, Value::Null, None)
+    }
+
+    /// The same item, with the arguments and the [extras](Written::extras) that a task has stored.
     pub fn with_stored(&self, arguments: &str, extras: Option<&str>) -> serde_json::Result<Self> {
         let written = || -> serde_json::Result<_> {
             let extras: RawJson = extras.unwrap_or("{}").parse()?;
             let named = extras.members().with("name", self.target.as_str());
-            Ok(named.with("arguments", arguments.parse::<RawJson>()?).to_json())
+            Ok(Written::new(named.with("arguments", arguments.parse::<RawJson>()?).to_json(), self.terms.method()))
         };
-        Ok(Self {
-            arguments: serde_json::from_str(arguments)?,
-            params: self.terms.is_raw.then(written).transpose()?,
-            ..Self::bare(self.terms.clone(), self.target.clone())
-        })
+        let written = self.terms.is_raw.then(written).transpose()?;
+        Ok(Self::new(self.terms.clone(), self.target.clone(), serde_json::from_str(arguments)?, written))
+    }
+
+    pub fn params(&self) -> Option<&RawJson> {
+        self.written.as_ref().map(|written| &written.params)
     }
 
     pub fn extras(&self) -> Option<RawJson> {
-        self.terms.extras_among(self.params.as_ref()?.members())
+        self.written.as_ref()?.extras.clone()
     }
 
     /// The message of a guard that asks whether the call may run.
     pub fn question(&self) -> String {
-        self.show_after(&may_it_run(&self.target))
+        may_it_run(&self.target) + self.listing()
     }
 
     /// The message with a [headline](with_headline), if it starts with the call's [question](Self::question).
     /// What a proxy's resolver has put before that goes behind the tool's name.
     pub fn headlined(&self, message: &str) -> Option<String> {
         // Most messages are an author's own, and for those the arguments need not be listed.
-        let question = Some(may_it_run(&self.target)).filter(|question| message.contains(question))?;
+        let question = message.contains("Run \"").then(|| may_it_run(&self.target));
+        let question = question.filter(|question| message.contains(question))?;
         let (arguments, extras) = self.shown();
-        let listing = with_arguments("", &arguments, extras.as_ref());
+        let listing = self.listing();
         let whole = format!("{question}{listing}");
         let (lead, rest) = match message.strip_prefix(&whole) {
             Some(rest) => ("", rest),
@@ -196,25 +220,27 @@ impl Subject {
             Vec::from_iter([&arguments].into_iter().chain(&extras)),
             Vec::from_iter(required.filter_map(Value::as_str)),
         );
-        Some(with_headline(format!("{question} {lead}").trim_end(), &listing, &shown, &required) + &more + rest)
+        Some(with_headline(format!("{question} {lead}").trim_end(), listing, &shown, &required) + &more + rest)
     }
 
     /// The message of the engine's own confirmation, for a call that is in doubt.
     pub fn doubt(&self) -> String {
         let undone = if self.terms.undos.is_empty() { "" } else { MAY_BE_UNDONE };
         let sentences = [&quote(&self.target), DOUBT, undone, "Go on with it anyway?"];
-        self.show_after(&sentences.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(" "))
+        sentences.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(" ") + self.listing()
     }
 
-    /// The question, and then all that the call is bound to, with its secrets masked.
-    fn show_after(&self, question: &str) -> String {
-        let (arguments, extras) = self.shown();
-        with_arguments(question, &arguments, extras.as_ref())
+    /// It starts with a line break, and its secrets are masked.
+    fn listing(&self) -> &str {
+        self.listing.get_or_init(|| {
+            let (arguments, extras) = self.shown();
+            with_arguments("", &arguments, extras.as_ref())
+        })
     }
 
     fn shown(&self) -> (RawJson, Option<RawJson>) {
         let extras = self.extras_and_their_secrets().map(|(extras, places)| mask_at(places.as_ref(), extras));
-        (self.shown_arguments().parse().expect("the arguments are JSON"), extras)
+        (mask_at(self.secret_places().as_ref(), self.arguments_json()), extras)
     }
 
     /// The arguments as JSON text, with their secrets masked.
@@ -282,13 +308,16 @@ impl Subject {
     }
 
     fn arguments_json(&self) -> RawJson {
-        self.arguments_text().parse().expect("the arguments are JSON")
+        self.written_arguments().cloned().unwrap_or_else(|| (&self.arguments).into())
+    }
+
+    fn written_arguments(&self) -> Option<&RawJson> {
+        self.written.as_ref()?.arguments.as_ref()
     }
 
     /// The arguments as JSON text, which is how a task stores them.
     pub fn arguments_text(&self) -> String {
-        let written = self.params.as_ref().and_then(|params| params.members().text("arguments").map(Into::into));
-        written.unwrap_or_else(|| json::text(&self.arguments))
+        self.written_arguments().map_or_else(|| json::text(&self.arguments), |written| written.text().into())
     }
 
     pub fn digest(&self, handle: &Handle) -> Digest {
@@ -299,8 +328,8 @@ impl Subject {
     /// since two numbers that differ in their last digits can parse to one value.
     pub fn identify(&self, hasher: &mut Hasher) -> Digest {
         hasher.json(&self.arguments);
-        if self.params.is_some() {
-            json::hash_long_numbers(hasher, &self.arguments_text());
+        if self.written.is_some() {
+            json::hash_long_numbers(hasher, self.arguments_json().text());
         }
         if let Some(extras) = self.extras() {
             hasher.part("extras").json(&extras.read().expect("extras are checked when they come"));

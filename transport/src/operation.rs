@@ -1,7 +1,5 @@
 //! What a request asks for, read from its method and parameters.
 
-use std::collections::BTreeMap;
-
 use mrtr_engine::{
     __private::serving::{Hello, Method, Replica, Response, Resume, Target, count_values, lack_of_tasks},
     ItemKind, LogLevel, ProtocolVersion,
@@ -149,7 +147,8 @@ fn object(member: Raw<'_>, path: &str) -> Result<Map<String, Value>, Rejection> 
     Ok(optional(member, path)?.map(|Object(members)| members).unwrap_or_default())
 }
 
-fn responses(Object(results): Object<BTreeMap<String, Value>>) -> Vec<(String, Response)> {
+fn responses(Object(mut results): Object<Map<String, Value>>) -> Vec<(String, Response)> {
+    results.sort_keys();
     results.into_iter().map(|(name, result)| (name, Response::Result(result))).collect()
 }
 

@@ -158,7 +158,7 @@ impl Question {
                 if !(url.starts_with("https://") || url.starts_with("http://")) {
                     return Err("its URL does not start with https:// or http://".into());
                 }
-                return Ok(Some(InputRequest::Url { message, url, id: url_id.into() }));
+                return Ok(Some(InputRequest::Url { message, url: url.into(), id: url_id.into() }));
             }
             QuestionKind::Sampling(params) => json!({"method": "sampling/createMessage", "params": params}),
             QuestionKind::Roots => json!({"method": "roots/list", "params": {}}),

@@ -24,8 +24,8 @@ pub enum InputRequest {
     },
     Url {
         message: String,
-        url: String,
-        id: String,
+        url: Box<str>,
+        id: Box<str>,
     },
     /// Any other request as JSON text. Every request that is read from a log has this form.
     Written(Box<RawValue>),

@@ -102,7 +102,7 @@ pub async fn begin(code: Code, request: &Arc<Request>) -> Reached {
         Ok(place) => place,
         Err(no_room) => return turn_away(&code, no_room),
     };
-    let handle = Handle::fresh(identity.as_ref().map(|(_, digest)| digest));
+    let handle = job.env.spare_secrets.take(identity.as_ref().map(|(_, digest)| digest));
     let report = runner::begin(code.clone(), handle, start, place).await;
     Retry::new(code, request, handle).hear(report).await
 }

@@ -1,6 +1,7 @@
 //! Waiting for a call to change. All the requests on a replica that wait for the same thing share one watcher.
 
 use std::{
+    pin::pin,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -50,7 +51,8 @@ impl Driver {
 
     /// The call as a watcher of this handle's running round has seen it, if there is one.
     pub fn of_watched(env: &Environment, handle: &Handle, actor: Actor) -> Option<Self> {
-        let (seen, _) = env.watchers.find(&name_of_round(&handle.address().key(), Stage::Running, handle.round))?;
+        let watchers = Some(&env.watchers).filter(|watchers| !watchers.is_empty())?;
+        let (seen, _) = watchers.find(&name_of_round(&handle.address().key(), Stage::Running, handle.round))?;
         Some(Self { actor, ..seen }).filter(|seen| seen.call.log.is_some())
     }
 
@@ -95,7 +97,7 @@ impl Driver {
         let is_prompt =
             |call: &Summary| call.is_undoing() && call.state.undos.as_ref().is_some_and(|it| !it.is_delayed);
         let waiting = async { while is_prompt(self.summary()) && self.wait_for_change(false).await.is_ok() {} };
-        admission.unless_halted(timeout(longest, waiting)).await;
+        admission.unless_halted(pin!(timeout(longest, waiting))).await;
     }
 
     async fn watch(mut self, seen: String, heeds_lease: bool) -> Result<Changed, Trouble> {

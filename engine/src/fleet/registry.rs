@@ -33,6 +33,10 @@ impl<T> Registry<T> {
     }
 
     /// The first thing that `pick` finds among the values under a key.
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().values.is_empty()
+    }
+
     pub fn find<U>(&self, key: &str, mut pick: impl FnMut(&T) -> Option<U>) -> Option<U> {
         let mut found = None;
         self.visit(Some(key), |value| found = found.take().or_else(|| pick(value)));

@@ -26,6 +26,10 @@ impl<About, T> Default for Watchers<About, T> {
 }
 
 impl<About: Clone + Send + 'static, T: Clone + Send + Sync + 'static> Watchers<About, T> {
+    pub fn is_empty(&self) -> bool {
+        self.running.is_empty()
+    }
+
     pub fn find(&self, key: &str) -> Option<(About, Finding<T>)> {
         self.running.find(key, |(about, finding)| Some((about.clone(), finding.upgrade()?)))
     }

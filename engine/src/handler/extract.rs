@@ -195,7 +195,7 @@ impl ToolCall {
     /// Any parameter that MCP does not define is bound to the call, as the arguments are. A task stores those with the
     /// name and the arguments, and its rounds have the `_meta` of their own request.
     pub fn params(&self) -> Option<&RawJson> {
-        self.0.params.as_ref()
+        self.0.params()
     }
 
     /// A message for a confirmation: `Run "TOOL"?`, and then the whole of every argument, and of any other

@@ -159,7 +159,7 @@ impl<O: 'static> Function<O> {
     pub fn of_params(
         handler: impl Fn(RawJson, Context) -> BoxFuture<'static, Result<O>> + Send + Sync + 'static,
     ) -> Self {
-        let start = move |scope: &Scope<'_>| Ok(handler(scope.subject.params.clone().into(), scope.context.clone()));
+        let start = move |scope: &Scope<'_>| Ok(handler(scope.subject.params().cloned().into(), scope.context.clone()));
         Self { needs: vec![Need::Context], start: Box::new(start) }
     }
 

@@ -1,8 +1,11 @@
 //! Runs a plan: guards, then the other resolvers, each once and as early as it can, then the handler.
 
-use std::{future::pending, sync::Arc};
-
-use futures::{StreamExt, stream::FuturesUnordered};
+use std::{
+    future::{pending, poll_fn},
+    pin::{Pin, pin},
+    sync::Arc,
+    task::Poll,
+};
 
 use super::{AnyValue, Function, Plan, Produced, Resolved, Scope, Type, Verdict, plan::Node};
 use crate::{
@@ -67,7 +70,7 @@ struct Resolving<'a> {
 impl Resolving<'_> {
     async fn resolve(&self, resolved: &mut [Option<Resolved>]) {
         let mut started = vec![false; resolved.len()];
-        let mut running = FuturesUnordered::new();
+        let mut running = Vec::new();
         loop {
             // Nodes come after those that they wait for, so one pass starts all that can start.
             for (index, node) in self.plan.nodes[..resolved.len()].iter().enumerate() {
@@ -92,10 +95,12 @@ impl Resolving<'_> {
                 // The worker is registered now and not at its first poll, so that the round cannot suspend before this
                 // resolver has asked its question.
                 let at_work = self.round.start_resolver(self.context.name_in_call(node.name.clone()));
-                let resolving = async move { self.outcome(index, async { resolver?.await }.await).await };
-                running.push(async move { (index, at_work.attend(resolving).await) });
+                running.push(Box::pin(async move {
+                    let resolving = pin!(async { self.outcome(index, async { resolver?.await }.await).await });
+                    (index, at_work.attend(resolving).await)
+                }));
             }
-            match running.next().await {
+            match first_of(&mut running).await {
                 None => return,
                 Some((index, Some(Ok(outcome)))) => resolved[index] = outcome,
                 Some((_, Some(Err(cause)))) => self.context.stop(self.round, cause),
@@ -129,6 +134,20 @@ impl Resolving<'_> {
         self.subject.scrub_text(&mut failure.message);
         Cause::Denied(failure)
     }
+}
+
+/// Takes out the first future that finishes. A plan has few resolvers, so each is polled at every wake-up.
+async fn first_of<F: Future + Unpin>(running: &mut Vec<F>) -> Option<F::Output> {
+    poll_fn(|context| {
+        for index in 0..running.len() {
+            if let Poll::Ready(output) = Pin::new(&mut running[index]).poll(context) {
+                drop(running.remove(index));
+                return Poll::Ready(Some(output));
+            }
+        }
+        if running.is_empty() { Poll::Ready(None) } else { Poll::Pending }
+    })
+    .await
 }
 
 fn asking(node: &Node) -> Option<Asking<'_, AnyValue>> {

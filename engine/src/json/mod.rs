@@ -12,12 +12,13 @@ mod size;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Number, Value, value::RawValue};
+use smallvec::SmallVec;
 
 pub use self::{
     exact::{hash_long_numbers, repeated_key},
     lazy::Lazy,
     members::RawMembers,
-    raw::RawJson,
+    raw::{RawJson, params_in},
     short::{SHORTEST, printable, shortened, shortened_arguments},
     size::{Excess, count_values},
 };
@@ -29,11 +30,11 @@ pub type Digest = [u8; 16];
 /// in one call.
 #[doc(hidden)]
 #[expect(missing_debug_implementations, reason = "it can hold a secret")]
-pub struct Hasher(Vec<u8>);
+pub struct Hasher(SmallVec<[u8; 256]>);
 
 impl Hasher {
     pub fn new(purpose: &str) -> Self {
-        let mut hasher = Self(Vec::with_capacity(160));
+        let mut hasher = Self(SmallVec::new());
         hasher.part(purpose);
         hasher
     }
@@ -48,7 +49,7 @@ impl Hasher {
 
     fn header(&mut self, tag: u8, len: usize) {
         let [a, b, c, d] = (len as u32).to_le_bytes();
-        self.0.extend([tag, a, b, c, d]);
+        self.0.extend_from_slice(&[tag, a, b, c, d]);
     }
 
     pub fn part(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
@@ -74,7 +75,7 @@ impl Hasher {
             }
             Value::Object(object) => {
                 self.header(b'o', object.len());
-                let mut members: Vec<_> = object.iter().collect();
+                let mut members: SmallVec<[_; 8]> = object.iter().collect();
                 members.sort_unstable_by_key(|(key, _)| *key);
                 for (key, member) in members {
                     self.part(key).json(member);

@@ -108,6 +108,11 @@ impl RawJson {
     }
 }
 
+/// The `params` of a message that is known to be valid JSON.
+pub fn params_in(message: &str) -> Option<RawJson> {
+    RawJson::of_valid(message.trim_ascii().into()).get("params")
+}
+
 pub(super) fn string(text: &str) -> Option<Cow<'_, str>> {
     let inside = text.strip_prefix('"')?.strip_suffix('"')?;
     if inside.contains('\\') { read::<String>(text).ok().map(Into::into) } else { Some(inside.into()) }

@@ -22,15 +22,17 @@ pub fn parts(json: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-fn end_of_string(bytes: &[u8], start: usize) -> usize {
+/// The position after the string that begins at `start`, or the text's length if that is not closed.
+pub fn end_of_string(bytes: &[u8], start: usize) -> usize {
     let mut at = start + 1;
-    loop {
-        at += memchr::memchr2(b'"', b'\\', &bytes[at..]).expect("a string ends");
-        match bytes[at] {
-            b'"' => return at + 1,
-            _ => at += 2,
+    while let Some(found) = memchr::memchr(b'"', &bytes[at..]) {
+        let backslashes = bytes[at..at + found].iter().rev().take_while(|byte| **byte == b'\\').count();
+        at += found + 1;
+        if backslashes % 2 == 0 {
+            return at;
         }
     }
+    bytes.len()
 }
 
 fn end_of_container(bytes: &[u8], start: usize) -> usize {

@@ -1,5 +1,7 @@
 //! What JSON text would cost as a `Value`, found without parsing it.
 
+use super::scan::end_of_string;
+
 /// A list or an object takes about this many times the memory of any other value.
 const CONTAINER: usize = 4;
 
@@ -26,7 +28,7 @@ pub fn count_values(text: &[u8], limit: usize) -> Result<usize, Excess> {
     while let Some((byte, after)) = rest.split_first() {
         match byte {
             b'"' => {
-                (last_string, rest) = rest.split_at(string_len(rest));
+                (last_string, rest) = rest.split_at(end_of_string(rest, 0));
                 continue;
             }
             b':' if is_reserved(std::mem::take(&mut last_string)) => return Err(Excess::ReservedKey),
@@ -44,19 +46,6 @@ pub fn count_values(text: &[u8], limit: usize) -> Result<usize, Excess> {
         rest = after;
     }
     if values > limit { Err(Excess::Values(limit)) } else { Ok(values) }
-}
-
-/// The length, with its quotes, of the string at the start.
-fn string_len(text: &[u8]) -> usize {
-    let mut len = 1;
-    while let Some(found) = text.get(len..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        len += found + 1;
-        if text[len - 1] == b'"' {
-            return len;
-        }
-        len += 1;
-    }
-    text.len()
 }
 
 fn is_reserved(quoted_key: &[u8]) -> bool {

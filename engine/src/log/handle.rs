@@ -1,7 +1,7 @@
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 
-use super::{Address, format::Attempt, group_of};
-use crate::json::{Digest, Hasher};
+use super::{Address, format::Attempt};
+use crate::json::Hasher;
 
 /// Identifies a round of a call. The number alone does not, since a store that loses writes can give two rounds the
 /// same number.
@@ -21,15 +21,7 @@ pub struct Handle {
 }
 
 impl Handle {
-    /// The handle of a new call's first round, which no client is given. Its secret is drawn until the call's key is in
-    /// the group of `identity`, so that identical calls are on one shard and cannot miss each other.
-    pub fn fresh(identity: Option<&Digest>) -> Self {
-        let first = u128::from_le_bytes(super::random());
-        let mut drawn = (0..).map(|tries| Self::first_of(first.wrapping_add(tries).to_le_bytes()));
-        let fits = |handle: &Self| identity.is_none_or(|it| group_of(&handle.address().0) == group_of(it));
-        drawn.find(fits).expect("one in sixteen fits")
-    }
-
+    /// The handle of a call's first round, which no client is given.
     pub fn first_of(secret: [u8; 16]) -> Self {
         Self { secret, round: RoundId::default() }
     }

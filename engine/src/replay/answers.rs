@@ -388,6 +388,8 @@ impl Replay {
         // A review has its deadline in its terms.
         let within = question.within.filter(|_| open.review().is_none());
         let deadline = within.map(|time| wait(asking.name, WaitKind::Question, Some(time)));
+        // Most rounds ask one question, and a vector would take room for four.
+        self.open.reserve_exact(usize::from(self.open.is_empty()));
         self.open.push(OpenQuestion { open, request, page, deadline });
         Standing::Open
     }

@@ -28,7 +28,8 @@ pub struct Memory {
     pub(super) run: Run,
     /// Steps and memos, by name.
     pub(super) steps: BTreeMap<String, Done>,
-    pub(super) questions: BTreeMap<String, Asked>,
+    /// Boxed, since a map takes room for eleven at once.
+    pub(super) questions: BTreeMap<String, Box<Asked>>,
     /// What the last round left open, until a claim answers it.
     open: Vec<Open>,
     /// A task's answers that came one by one, until a claim takes them up.
@@ -173,10 +174,12 @@ impl Memory {
             Entry::Note(Note::Shown { question, message }) => {
                 self.questions.entry(question).or_default().shown = Some(message);
             }
-            Entry::Note(Note::Counted { question, fingerprint }) => match self.questions.entry(question).or_default() {
-                Asked { given: Some(given), .. } => given.has_counted = true,
-                asked => asked.counted_as = Some(fingerprint),
-            },
+            Entry::Note(Note::Counted { question, fingerprint }) => {
+                match &mut **self.questions.entry(question).or_default() {
+                    Asked { given: Some(given), .. } => given.has_counted = true,
+                    asked => asked.counted_as = Some(fingerprint),
+                }
+            }
             Entry::Note(Note::Undoable(_)) => {}
             Entry::Note(Note::Arguments(..)) => self.has_arguments = true,
             Entry::Note(Note::Allowed) => self.is_allowed = true,
@@ -340,7 +343,7 @@ impl Memory {
         let is_approved = |asked: &Asked| {
             asked.counted_as.is_some() || asked.given.as_ref().is_some_and(|it| it.is_confirmation && it.has_counted)
         };
-        self.is_allowed || self.questions.values().any(is_approved)
+        self.is_allowed || self.questions.values().any(|asked| is_approved(asked))
     }
 
     /// Whether a grant has stood in for this question's answer.

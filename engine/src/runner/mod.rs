@@ -98,9 +98,9 @@ pub struct Start {
 /// Runs a call's first round.
 pub async fn begin(code: Code, handle: Handle, start: Start, place: RoundPlace) -> Report {
     let (request, report) = oneshot::channel();
-    let runner = Runner::first(code, handle, start, place, request);
+    let mut runner = Runner::first(code, handle, start, place, request);
     let span = runner.round.span();
-    tokio::spawn(Box::pin(run_to_its_end(runner).instrument(span)));
+    tokio::spawn(Box::pin(async move { run_to_its_end(&mut runner).instrument(span).await }));
     report.await.unwrap_or(Report::Stopped)
 }
 
@@ -124,32 +124,40 @@ pub async fn go_on(mut driver: Box<Driver>, code: &Code, visit: Option<(Arc<Visi
         // The runner listens from before its claim, since an operator can see that before the runner does.
         let _held = (awaited, env.hub.cancel_on_signal(driver.key.to_string(), signal.clone()));
         let input = visit.as_ref().map_or(Input::Time, |(visit, _)| Input::Visit(visit));
-        let deciding = async {
-            let decided = driver.apply_by(input, by).await;
-            if !matches!(decided, Ok((Then::NoRoom(NoRoom::Upstream), _))) {
-                return decided;
+        let decided = env.admission.unless_halted(pin!(driver.apply_by(input, by))).await;
+        let decided = match decided {
+            Some(Ok((Then::NoRoom(NoRoom::Upstream), _))) => {
+                let mut renewing = Box::pin(apply_with_renewed_code(&mut driver, &mut code, input, &mut request));
+                env.admission.unless_halted(renewing.as_mut()).await
             }
-            match Box::pin(renew(&driver, &code, &mut request)).await {
-                Renewed::Ready(fresh) => (driver.actor, code) = (Actor::Client(fresh.job.clone()), fresh),
-                Renewed::Changed => {
-                    let round = driver.summary().state.round;
-                    driver.apply(Input::ToolChanged(round)).await?;
-                }
-                Renewed::Unreachable => return decided,
-            }
-            driver.apply_by(input, deadline()).await
+            decided => decided,
         };
-        match env.admission.unless_halted(deciding).await {
+        match decided {
             Some(Ok((_, Some(place)))) => {
-                let runner = Runner::claimed(code, driver, visit.map(|(_, secret)| secret), signal, place, request);
+                let mut runner = Runner::claimed(code, driver, visit.map(|(_, secret)| secret), signal, place, request);
                 let span = runner.round.span();
-                run_to_its_end(runner).instrument(span).await;
+                run_to_its_end(&mut runner).instrument(span).await;
             }
             Some(decided) => _ = request.send(Report::Decided(driver, decided.map(|(then, _)| then))),
             None => {}
         }
     }));
     report.await.unwrap_or(Report::Stopped)
+}
+
+/// Gives the machine its input again, once the upstream has said what the tool is now.
+async fn apply_with_renewed_code(
+    driver: &mut Driver,
+    code: &mut Code,
+    input: Input<'_>,
+    request: &mut oneshot::Sender<Report>,
+) -> Result<(Then, Option<RoundPlace>), Trouble> {
+    match renew(driver, code, request).await {
+        Renewed::Ready(fresh) => (driver.actor, *code) = (Actor::Client(fresh.job.clone()), fresh),
+        Renewed::Changed => _ = driver.apply(Input::ToolChanged(driver.summary().state.round)).await?,
+        Renewed::Unreachable => return Ok((Then::NoRoom(NoRoom::Upstream), None)),
+    }
+    driver.apply_by(input, deadline()).await
 }
 
 /// Nothing is claimed until the upstream has replied, so its outage spends no approval. A task's request does not wait
@@ -171,7 +179,7 @@ async fn renew(driver: &Driver, code: &Code, request: &mut oneshot::Sender<Repor
     env.admission.closing().run_until_cancelled(renewing).await.unwrap_or(Renewed::Unreachable)
 }
 
-async fn run_to_its_end(mut runner: Runner) {
+async fn run_to_its_end(runner: &mut Runner) {
     let admission = runner.round.job.env.admission.clone();
     if admission.unless_halted(pin!(runner.run())).await.flatten().is_none() {
         Box::pin(runner.halt()).await;

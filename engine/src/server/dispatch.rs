@@ -138,9 +138,10 @@ impl Offer<'_> {
             let (mut request, mut subject) = (request.clone(), round.job.subject.clone());
             // A task is not cancelled when its client leaves. It has the `_meta` of the request that starts its round.
             if round.is_task() {
-                if let Some(params) = &subject.params {
-                    let params = Some(params.with("_meta", request.meta.text().parse::<RawJson>().ok()));
-                    subject = Arc::new(Subject { params, ..Subject::clone(&subject) });
+                if subject.written.is_some()
+                    && let Some(written) = &mut Arc::make_mut(&mut subject).written
+                {
+                    written.params = written.params.with("_meta", request.meta.text().parse::<RawJson>().ok());
                 }
                 request = request.cancelled_by(round.stop.clone()).into();
             }

@@ -18,7 +18,7 @@ use crate::{
     log::format::Method,
     quote::quote_briefly,
     request::Request,
-    subject::{Subject, Tasking},
+    subject::{Subject, Tasking, Written},
     timing::milliseconds,
 };
 
@@ -102,8 +102,8 @@ impl Offer<'_> {
         if is_relayed {
             (self.request.check_mirrors)(self.request, &mirrored(&endpoint, &arguments))?;
         }
-        let params = endpoint.terms.is_raw.then(|| self.raw_params(&endpoint, &name, &arguments)).transpose()?;
-        let subject = Subject { terms: endpoint.terms.clone(), target: name, arguments, params };
+        let written = endpoint.terms.is_raw.then(|| self.written(&endpoint, &name, &arguments)).transpose()?;
+        let subject = Subject::new(endpoint.terms.clone(), name, arguments, written);
         Ok((endpoint, Arc::new(subject)))
     }
 
@@ -126,29 +126,28 @@ impl Offer<'_> {
 
     /// The request's parameters as text, for a raw item. Every round checks that no two parsers could read them
     /// differently, since a handle is bound only to the parsed values and not to their text.
-    fn raw_params(self, endpoint: &Endpoint, name: &str, arguments: &Value) -> Result<RawJson, Failure> {
+    fn written(self, endpoint: &Endpoint, name: &str, arguments: &Value) -> Result<Written, Failure> {
+        let split = |params| Written::new(params, endpoint.terms.method());
         // There is no text if another server has mounted these tools and parsed the request itself.
-        let Some(mut params) = self.request.params.clone() else {
-            return Ok(json!({"name": name, "arguments": arguments, "_meta": self.request.meta()}).into());
+        let Some(params) = self.request.params.clone() else {
+            return Ok(split(json!({"name": name, "arguments": arguments, "_meta": self.request.meta()}).into()));
         };
-        let members = params.members();
-        let (mut written, extras) = (members.get("arguments"), endpoint.terms.extras_among(members));
-        if let Some(text) = written.as_ref().filter(|written| !written.is_object()).and_then(RawJson::string) {
-            written = text.parse().ok();
-            params = params.with("arguments", written.clone());
+        let mut written = split(params);
+        if let Some(text) = written.arguments.as_ref().and_then(RawJson::string) {
+            written = split(written.params.with("arguments", text.parse::<RawJson>().ok()));
         }
         let invalid = |what: &str, why: String| {
             Failure::new(format!("Invalid {what} for {}: {why}.", endpoint.terms.item)).code(ErrorCode::INVALID_PARAMS)
         };
-        if let Some(Err(error)) = extras.as_ref().map(RawJson::read::<Value>) {
+        if let Some(Err(error)) = written.extras.as_ref().map(RawJson::read::<Value>) {
             return Err(invalid("parameters", error.to_string()));
         }
-        for (what, text) in [("arguments", written), ("parameters", extras)] {
-            if let Some(key) = text.and_then(|text| repeated_key(text.text())) {
+        for (what, text) in [("arguments", &written.arguments), ("parameters", &written.extras)] {
+            if let Some(key) = text.as_ref().and_then(|text| repeated_key(text.text())) {
                 return Err(invalid(what, format!("they have {} twice", quote_briefly(key))));
             }
         }
-        Ok(params)
+        Ok(written)
     }
 
     /// Whether the caller may hear of changes to a URI: any but that of a resource hidden from it.

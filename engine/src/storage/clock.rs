@@ -111,19 +111,19 @@ impl ClockedStore {
 
     pub async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
         let sent = Instant::now();
-        self.inner.read(key, from).await.inspect(|record| self.hear(key, record.now(), sent))
+        (*self.inner).read(key, from).await.inspect(|record| self.hear(key, record.now(), sent))
     }
 
     pub async fn write(&self, key: &str, write: &Write) -> Result<WriteOutcome, StoreError> {
         let sent = Instant::now();
-        let (outcome, moment) = self.inner.write(key, write).await?;
+        let (outcome, moment) = (*self.inner).write(key, write).await?;
         self.hear(key, moment, sent);
         Ok(outcome)
     }
 
     pub async fn find(&self, search: &Search) -> Result<Found, StoreError> {
         let sent = Instant::now();
-        let found = self.inner.find(search).await?;
+        let found = (*self.inner).find(search).await?;
         if group_in(search.label()).is_none() {
             self.readings.lock().has_one_shard = found.shards().len() == 1;
         }

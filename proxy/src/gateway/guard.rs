@@ -1,9 +1,9 @@
 //! The policy as a guard, which the engine runs in every round of every tool's call.
 
 use mrtr::{
-    Capability, Confirmed, Context, Elicit, Item, Result, Reviewers, State, ToolCall, Verdict, is_invisible, quote,
-    verbatim,
+    Capability, Confirmed, Context, Elicit, Item, Result, Reviewers, State, ToolCall, Verdict, quote, verbatim,
 };
+use mrtr_engine::__private::escape_invisible;
 
 use super::{Gateway, lookup};
 use crate::policy::{AT_THIS_MACHINE, Action, Asking, Call, Decision, Kind, Policy, Subject, explain, member};
@@ -66,9 +66,8 @@ pub async fn guard(call: ToolCall, ctx: Context, State(gateway): State<Gateway>)
 
 /// All that a resolver has said is in the message, and so pins the answer.
 fn question(call: &ToolCall, Decision { finding, .. }: &Decision<'_>) -> Elicit<Confirmed> {
-    let visible = |c: char| if c != '\n' && is_invisible(c) { c.escape_unicode().to_string() } else { c.into() };
     let message = finding.message.as_deref().map(str::trim).filter(|message| !message.is_empty());
-    let message = message.map(|message| String::from_iter(message.replace("\r\n", "\n").chars().map(visible)) + "\n");
+    let message = message.map(|message| escape_invisible(&message.replace("\r\n", "\n")) + "\n");
     let preview = finding.preview.as_deref().filter(|preview| !preview.is_empty());
     let preview = preview.map(|preview| format!("\n\nPreview:{}", verbatim(preview).trim_end_matches('\n')));
     Elicit::confirm(message.unwrap_or_default() + &call.question() + &preview.unwrap_or_default())

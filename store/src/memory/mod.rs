@@ -119,8 +119,6 @@ impl Store for MemoryStore {
 
     async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
         write.check_groups(key)?;
-        // As with any other store, a busy server's writes then come in runs, which find their code in the CPU's cache.
-        tokio::task::yield_now().await;
         let (mut records, now) = self.0.swept().await;
         let written = records.write(key, write, now)?;
         if records.will_expire() && records.sweeper.as_ref().is_none_or(|task| task.is_finished()) {

@@ -1,11 +1,12 @@
 //! The memory store's records, indexed by key, by label and by expiry.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
+use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::roll::Roll;

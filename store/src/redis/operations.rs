@@ -27,7 +27,7 @@ async fn run(
 ) -> Result<(Moment, Value), Failure> {
     let mut sends_source = false;
     loop {
-        let mut command = Cmd::with_capacity(8, 1024);
+        let mut command = Cmd::with_capacity(12, 1000);
         arguments(&mut command);
         let request = Request::operation(name, space, command, reply_size, sends_source);
         let (time, epoch, reply): (i64, String, Value) = match topology.send(space.as_str(), request).await {

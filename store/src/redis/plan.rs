@@ -4,10 +4,9 @@
 //! the labels that its version remembers. The script checks that the record still has those, and otherwise gives the
 //! header to plan from.
 
-use std::time::Duration;
-
 use bytes::BufMut;
 use redis::Cmd;
+use uuid::Uuid;
 
 use super::{
     header::{put_long, put_names, put_short},
@@ -29,6 +28,12 @@ fn is_among(labels: &[Label], name: &str) -> bool {
     labels.iter().any(|label| label.name() == name)
 }
 
+/// Adds a number's digits as a short text, which is empty for `None`.
+fn put_number(bytes: &mut Vec<u8>, number: Option<u64>) {
+    let mut digits = itoa::Buffer::new();
+    put_short(bytes, number.map_or("", |number| digits.format(number)));
+}
+
 impl Plan<'_> {
     pub fn add_to(&self, command: &mut Cmd) {
         let (old, new) = (self.filing(self.basis.labels()), self.filing(self.write.labels()));
@@ -39,8 +44,10 @@ impl Plan<'_> {
 
     /// The conditions, the position and the expiries. They are one argument, since each costs several allocations.
     fn terms(&self) -> Vec<u8> {
+        let mut digits = [0; 32];
         let (write, old_labels, mut terms) = (self.write, self.basis.labels(), Vec::with_capacity(192));
-        put_short(&mut terms, write.epoch().map(|epoch| format!("{:032x}", epoch.get())).unwrap_or_default());
+        let epoch = write.epoch().map(|epoch| Uuid::from_u128(epoch.get()).simple());
+        put_short(&mut terms, epoch.map_or("", |epoch| epoch.encode_lower(&mut digits)));
         terms.put_f64_le(write.expected_len().map_or(-1.0, |len| len as f64));
         for nonce in [write.expected_nonce(), (!old_labels.is_empty()).then(|| self.basis.nonce())] {
             put_short(&mut terms, nonce.map(u64::to_le_bytes).as_ref().map_or(&[][..], |nonce| nonce));
@@ -55,27 +62,27 @@ impl Plan<'_> {
         });
         terms.put_f64_le(write.position() as f64);
         // Redis refuses a time to live of 0.
-        let text = |ttl: Option<Duration>| ttl.map(|ttl| numbers::ttl_ms(ttl).max(1).to_string()).unwrap_or_default();
-        put_short(&mut terms, text(write.log_ttl()));
-        put_short(&mut terms, text(write.record_ttl()));
+        for ttl in [write.log_ttl(), write.record_ttl()] {
+            put_number(&mut terms, ttl.map(|ttl| numbers::ttl_ms(ttl).max(1) as u64));
+        }
         terms
     }
 
     /// Each label that changes, with its new rank, or with none if it is dropped.
     fn changes(&self) -> Vec<u8> {
-        let (old, new, mut changes) = (self.basis.labels(), self.write.labels(), Vec::new());
-        let set = new.iter().filter(|label| !old.contains(label)).map(|label| (label, label.rank.to_string()));
-        let dropped = old.iter().filter(|label| !is_among(new, label.name())).map(|label| (label, String::new()));
+        let (old, new, mut changes) = (self.basis.labels(), self.write.labels(), Vec::with_capacity(256));
+        let set = new.iter().filter(|label| !old.contains(label)).map(|label| (label, Some(label.rank)));
+        let dropped = old.iter().filter(|label| !is_among(new, label.name())).map(|label| (label, None));
         for (label, rank) in set.chain(dropped) {
             put_short(&mut changes, label.name());
-            put_short(&mut changes, rank);
+            put_number(&mut changes, rank);
         }
         changes
     }
 
     /// The record's member in the set of expiries while it has these labels. With no labels it has none.
     fn filing(&self, labels: &[Label]) -> Vec<u8> {
-        let mut member = Vec::with_capacity(labels.len() * 40);
+        let mut member = Vec::with_capacity(if labels.is_empty() { 0 } else { 32 + labels.len() * 32 });
         if !labels.is_empty() {
             put_short(&mut member, self.key);
             put_names(&mut member, labels);

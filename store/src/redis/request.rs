@@ -72,7 +72,10 @@ impl Bundle {
         let operations = || self.0.iter().filter_map(|request| Some((request.operation.as_ref()?, &request.arguments)));
         let mut command = match operations().any(|(operation, _)| operation.sends_source) {
             true => scripts::eval(scripts::RECORDS, space),
-            false => scripts::cached_records(space),
+            false => {
+                let arguments = operations().map(|(_, arguments)| arguments.args_iter().len() + 2).sum();
+                scripts::cached_records(space, arguments, self.0.iter().map(|request| request.size).sum())
+            }
         };
         command.arg(space.as_str());
         for (operation, arguments) in operations() {

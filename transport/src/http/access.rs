@@ -1,6 +1,6 @@
 //! Which `Host` and `Origin` a request may have, against DNS rebinding, and which pages may read its response.
 
-use std::{net::Ipv6Addr, time::Duration};
+use std::{net::Ipv6Addr, sync::OnceLock, time::Duration};
 
 use http::{
     HeaderValue, Method, Request, StatusCode,
@@ -19,6 +19,8 @@ pub struct Access {
     hosts: Vec<(Host, Option<u16>)>,
     /// One with no port allows any.
     origins: Vec<Origin>,
+    /// The first `Host` that was allowed. Nearly all others are the same, and need not be parsed.
+    usual_host: OnceLock<String>,
 }
 
 /// Reads a setting, which may be a whole URL, a host alone, or an IPv6 address without its brackets. It gives the
@@ -90,9 +92,15 @@ impl Access {
         let Some(text) = header.or(request.uri().authority().map(|authority| authority.as_str())) else {
             return Err(Refusal::new(StatusCode::BAD_REQUEST, "The request has no Host header."));
         };
+        if self.usual_host.get().is_some_and(|usual| usual == text) {
+            return Ok(());
+        }
         let is_named = |found| self.hosts.iter().any(|(host, port)| allows((host, *port), found));
         match &host_and_port(text) {
-            Some((host, port)) if is_loopback(host) || is_named((host, *port)) => Ok(()),
+            Some((host, port)) if is_loopback(host) || is_named((host, *port)) => {
+                self.usual_host.get_or_init(|| text.into());
+                Ok(())
+            }
             _ => Err(forbidden("Host", text, "allow_host")),
         }
     }

@@ -96,6 +96,8 @@ impl From<Challenge> for Refusal {
 pub fn json(status: StatusCode, message: Bytes) -> Response<HttpBody> {
     let mut response = Response::new(HttpBody::whole(message));
     *response.status_mut() = status;
+    // hyper reads the connection's next request into this map.
+    response.headers_mut().reserve(12);
     response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static(JSON) });
     response
 }

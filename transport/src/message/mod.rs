@@ -11,7 +11,7 @@ pub mod write;
 use std::borrow::Cow;
 
 use mrtr_engine::{
-    __private::serving::{Excess, TransportSettings, count_values},
+    __private::serving::{Excess, TransportSettings, count_values, params_in},
     RawJson,
 };
 use rmcp::model::{ErrorCode, RequestId};
@@ -88,15 +88,9 @@ impl Call<'_> {
         self.method == INITIALIZE && (self.params.protocol_version.is_some() || self.meta.version.is_none())
     }
 
-    /// The request's `params` as they were written. This parses the message again, so that only a server which needs
-    /// them pays for them.
+    /// The request's `params` as they were written. They are copied, so only a server that needs them asks.
     pub fn raw_params(&self) -> Option<RawJson> {
-        #[derive(Deserialize)]
-        struct Envelope {
-            params: Option<RawJson>,
-        }
-
-        serde_json::from_str::<Envelope>(self.text).ok()?.params
+        params_in(self.text)
     }
 
     /// Whether it is a handshake that asks for this version.

@@ -15,6 +15,8 @@ mod review;
 mod tests;
 mod wait;
 
+use std::cell::RefCell;
+
 use bincode::{Decode, Encode, config};
 use bytes::Bytes;
 
@@ -22,6 +24,7 @@ pub use self::{call::*, card::*, entry::*, fleet::*, history::*, outbox::*, revi
 
 const VERSION: u8 = 1;
 const LONGEST_ENTRY: usize = 1 << 30;
+const KEPT_SCRATCH: usize = 16 << 10;
 
 /// The random id of one writer's attempt, by which it knows its own entries.
 pub type Attempt = u64;
@@ -64,10 +67,16 @@ fn seal(entry: impl Encode) -> Bytes {
 }
 
 fn seal_in(value: impl Encode, encoding: impl config::Config) -> Bytes {
-    let mut bytes = Vec::with_capacity(size_in(&value, encoding) + 4);
-    bincode::encode_into_std_write(&value, &mut bytes, encoding).expect("a vector takes every write");
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-    bytes.into()
+    thread_local!(static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+    // It is written here and then copied, so that what a store keeps takes no more room than it needs.
+    SCRATCH.with_borrow_mut(|bytes| {
+        bincode::encode_into_std_write(&value, bytes, encoding).expect("a vector takes every write");
+        bytes.extend(crc32fast::hash(bytes).to_le_bytes());
+        let sealed = Bytes::copy_from_slice(bytes);
+        bytes.clear();
+        bytes.shrink_to(KEPT_SCRATCH);
+        sealed
+    })
 }
 
 fn size_in(value: &impl Encode, encoding: impl config::Config) -> usize {

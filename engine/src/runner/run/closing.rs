@@ -149,7 +149,7 @@ impl Runner {
         let can_be_taken_over = round.writes_as_it_goes && self.holds_lease;
         let written = match written {
             Err(why @ Unwritten::Ousted) if can_be_taken_over || round.is_task() => {
-                return self.give_up(why, None).await;
+                return Box::pin(self.give_up(why, None)).await;
             }
             Err(why) if can_be_taken_over && !is_only_copy => {
                 let OwnedNews::Ended(end, _) = news else { return };

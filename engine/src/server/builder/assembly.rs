@@ -108,6 +108,7 @@ impl ServerBuilder {
         Ok(Server(Arc::new_cyclic(|replica: &Weak<Replica>| Replica {
             wait_tool: WaitTool::new(self.provisions.tool_reading()),
             env: Arc::new(Environment {
+                spare_secrets: Default::default(),
                 name,
                 is_proxy: upstream.as_ref().is_some_and(Relay::is_proxy),
                 console: upstream.as_ref().and_then(Relay::console),

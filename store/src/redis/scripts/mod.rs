@@ -21,17 +21,16 @@ pub const START: &str = script!("start.lua");
 
 /// The start of a command that runs a script, and that caches it on the server.
 pub fn eval(source: &str, space: &Space) -> Cmd {
-    command("EVAL", source, space)
+    command(Cmd::new(), "EVAL", source, space)
 }
 
-/// The start of a command that runs [`RECORDS`] from the server's cache.
-pub fn cached_records(space: &Space) -> Cmd {
+/// The start of a command that runs [`RECORDS`] from the server's cache, with room for so many arguments and bytes.
+pub fn cached_records(space: &Space, arguments: usize, bytes: usize) -> Cmd {
     static HASH: LazyLock<String> = LazyLock::new(|| redis::Script::new(RECORDS).get_hash().into());
-    command("EVALSHA", &HASH, space)
+    command(Cmd::with_capacity(arguments + 8, bytes + 256), "EVALSHA", &HASH, space)
 }
 
-fn command(verb: &str, script: &str, space: &Space) -> Cmd {
-    let mut command = Cmd::with_capacity(64, 4096);
+fn command(mut command: Cmd, verb: &str, script: &str, space: &Space) -> Cmd {
     command.arg(verb).arg(script).arg(1).arg(space.absent_key());
     command
 }
