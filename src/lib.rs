@@ -3,7 +3,9 @@
 #[cfg(feature = "console")]
 pub use mrtr_console::Console;
 #[doc(hidden)]
-pub use mrtr_engine::__private::{Checker, THE_CALLER, may_it_run, quote_briefly, relayable_on};
+pub use mrtr_engine::__private::{
+    Checker, THE_CALLER, escape_invisible, may_it_run, quote_briefly, relayable_on, roughly,
+};
 pub use mrtr_engine::{
     Action, Answerable, Args, Audience, BuildError, Capability, Completed, Completion, Confirmed, Content, Context,
     Elicit, Error, Event, EventError, EventKind, ExpectedEvent, Extract, Extractors, Handler, Icon, IntoMessages,

@@ -11,6 +11,7 @@ mod form;
 mod list;
 mod options;
 mod proxy;
+mod stop;
 mod target;
 mod terminal;
 mod values;
@@ -20,34 +21,14 @@ use std::process::ExitCode;
 use clap::Parser;
 use serde_json::json;
 
-use self::command::{Command, Options};
+use self::{
+    command::{Command, Options},
+    stop::Stop,
+};
 
 /// With glibc's allocator, a sixth of the proxy's time went to allocation.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Why the command could not do its job.
-#[derive(Debug)]
-enum Stop {
-    /// Wrong usage, or a server that cannot be reached.
-    Usage(String),
-    /// The server was reached, and the request failed.
-    Failed(String),
-    /// By Ctrl-C.
-    Interrupted,
-    /// As `Usage`, and the command has said why.
-    Reported,
-}
-
-impl Stop {
-    fn adding(self, advice: &str) -> Self {
-        match self {
-            Self::Usage(message) => Self::Usage(format!("{message}\n{advice}")),
-            Self::Failed(message) => Self::Failed(format!("{message}\n{advice}")),
-            Self::Interrupted | Self::Reported => self,
-        }
-    }
-}
 
 #[tokio::main]
 async fn main() -> ExitCode {

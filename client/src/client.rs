@@ -229,3 +229,37 @@ impl Client {
         }
     }
 }
+
+impl Client {
+    /// Returns whether the refusal was for a lost session, and another has begun since.
+    async fn recover(&self, refused: &Channel, refusal: Refusal) -> bool {
+        let is_certain = refusal == Refusal::Status(404);
+        if !is_certain && !refusal.meets_a_ping(refused).await {
+            return false;
+        }
+        let _renewing = self.shared.renewing.lock().await;
+        if !Arc::ptr_eq(&self.channel().session, &refused.session) {
+            return true;
+        }
+        let Ok(session) = handshake::initialize(refused.afresh(refused.version)).await else { return false };
+        if !is_certain && refusal.meets_a_ping(&session.channel).await {
+            session.channel.close().await;
+            return false;
+        }
+        self.move_to(session);
+        true
+    }
+
+    /// Begins a new legacy session, for an [unassisted](crate::Connector::unassisted) client whose own has ended.
+    #[doc(hidden)]
+    pub async fn renew_session(&self) -> Result<(), Error> {
+        let ended = self.channel();
+        handshake::initialize(ended.afresh(ended.version)).await.map(|session| self.move_to(session))
+    }
+
+    /// The listeners' subscriptions end with the old session.
+    fn move_to(&self, session: Session) {
+        let ended = std::mem::replace(&mut *self.shared.session.lock(), Arc::new(session));
+        ended.channel.router().end_listeners();
+    }
+}

@@ -19,9 +19,6 @@ use crate::{
     mirror::Mirrors,
 };
 
-const MODERN: ProtocolVersion = ProtocolVersion::V2026_07_28;
-const NEWEST_LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
-
 /// How long `server/discover` goes unanswered before something else is tried beside it.
 const PROBE: Duration = Duration::from_secs(3);
 /// How much longer a child that says nothing at all is taken to be starting.
@@ -51,7 +48,7 @@ enum Discovery {
 }
 
 pub async fn connect(settings: Arc<Connector>) -> Result<Session, Error> {
-    let mut channel = Channel::open(&settings, settings.version.unwrap_or(MODERN))?;
+    let mut channel = Channel::open(&settings, settings.version.unwrap_or(ProtocolVersion::MODERN))?;
     let session = match settings.version {
         _ if settings.session.is_some() => Ok(without_handshake(&channel, None)),
         Some(version) if version.is_legacy() => initialize(channel.clone()).await,
@@ -111,7 +108,7 @@ async fn negotiate(channel: &mut Channel) -> Result<Session, Error> {
     }
     let discovery = match discovery {
         Some(discovery) => discovery?,
-        None => match race(discovering, initialize(channel.afresh(NEWEST_LEGACY))).await? {
+        None => match race(discovering, initialize(channel.afresh(ProtocolVersion::NEWEST_LEGACY))).await? {
             Winner::Initialize(session) => return only_if_unpinned(session).await,
             // The child has taken `initialize` too, which may have tied it to that era.
             Winner::Discover(Discovery::Modern(_), true) if is_child => discover(restart(channel).await?).await?,
@@ -125,10 +122,10 @@ async fn negotiate(channel: &mut Channel) -> Result<Session, Error> {
             let usable = shared.filter(|version| version.is_legacy() && settings.version.is_none()).max();
             usable.ok_or(Error::Version(offered))?
         }
-        Discovery::Legacy => NEWEST_LEGACY,
+        Discovery::Legacy => ProtocolVersion::NEWEST_LEGACY,
         // If `initialize` gets further, the trouble may have passed.
         Discovery::Unclear => {
-            let session = initialize(channel.afresh(NEWEST_LEGACY)).await;
+            let session = initialize(channel.afresh(ProtocolVersion::NEWEST_LEGACY)).await;
             let Ok(Discovery::Modern(hello)) = discover(channel.clone()).await else {
                 return only_if_unpinned(session?).await;
             };
@@ -197,14 +194,14 @@ async fn only_if_unpinned(session: Session) -> Result<Session, Error> {
 
 async fn restart(channel: &mut Channel) -> Result<Channel, Error> {
     channel.close().await;
-    *channel = Channel::open(channel.settings(), MODERN)?;
+    *channel = Channel::open(channel.settings(), ProtocolVersion::MODERN)?;
     Ok(channel.clone())
 }
 
 /// Sends `server/discover`. Most refusals are taken to mean a legacy server, and only those that `initialize` would
 /// meet too are returned as errors.
 async fn discover(channel: Channel) -> Result<Discovery, Error> {
-    let is_modern = |offered: &[String]| offered.iter().any(|version| version == MODERN.as_str());
+    let is_modern = |offered: &[String]| offered.iter().any(|version| version == ProtocolVersion::MODERN.as_str());
     let (mut may_try_again, is_http) = (true, channel.http().is_some());
     loop {
         let (method, params) = ("server/discover", RawJson::from(json!({})));

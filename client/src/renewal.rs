@@ -3,14 +3,13 @@
 //! The specification has a 404 for that. Servers also give 400, 401 or an error of their own, so any refusal counts if
 //! a ping meets it too, and a ping in a new session does not.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use serde_json::json;
 use tokio::time::timeout;
 
 use crate::{
-    Client, Error, RawJson,
-    handshake::{self, Session},
+    Error, RawJson,
     link::{Channel, Heard},
     message::{METHOD_NOT_FOUND, Reply},
 };
@@ -38,42 +37,8 @@ impl Refusal {
         }
     }
 
-    async fn meets_a_ping(&self, channel: &Channel) -> bool {
+    pub async fn meets_a_ping(&self, channel: &Channel) -> bool {
         let pinging = async { channel.request("ping", json!({}).into(), Default::default()).await?.reply().await };
         timeout(PING_WITHIN, pinging).await.is_ok_and(|reply| Self::of(&reply.map(Heard::Reply)).as_ref() == Some(self))
-    }
-}
-
-impl Client {
-    /// Returns whether the refusal was for a lost session, and another has begun since.
-    pub(crate) async fn recover(&self, refused: &Channel, refusal: Refusal) -> bool {
-        let is_certain = refusal == Refusal::Status(404);
-        if !is_certain && !refusal.meets_a_ping(refused).await {
-            return false;
-        }
-        let _renewing = self.shared.renewing.lock().await;
-        if !Arc::ptr_eq(&self.channel().session, &refused.session) {
-            return true;
-        }
-        let Ok(session) = handshake::initialize(refused.afresh(refused.version)).await else { return false };
-        if !is_certain && refusal.meets_a_ping(&session.channel).await {
-            session.channel.close().await;
-            return false;
-        }
-        self.move_to(session);
-        true
-    }
-
-    /// Begins a new legacy session, for an [unassisted](crate::Connector::unassisted) client whose own has ended.
-    #[doc(hidden)]
-    pub async fn renew_session(&self) -> Result<(), Error> {
-        let ended = self.channel();
-        handshake::initialize(ended.afresh(ended.version)).await.map(|session| self.move_to(session))
-    }
-
-    /// The listeners' subscriptions end with the old session.
-    fn move_to(&self, session: Session) {
-        let ended = std::mem::replace(&mut *self.shared.session.lock(), Arc::new(session));
-        ended.channel.router().end_listeners();
     }
 }

@@ -42,6 +42,7 @@ impl Tools {
 
     /// How long the list may be used without being read again: the least `ttlMs` of its pages, or zero if one has none.
     /// A server of a version before 2026-07-28 gives no such hint.
+    #[doc(hidden)]
     pub fn fresh_for(&self) -> Option<Duration> {
         self.fresh_for
     }

@@ -6,7 +6,10 @@ use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::{Map, Value};
 
-use crate::{links::CALL_FILTERS, problem::Problem};
+use crate::problem::Problem;
+
+/// The fields that choose among calls.
+pub const CALL_FILTERS: [&str; 6] = ["state", "outcome", "tool", "user", "tenant", "grant"];
 
 /// Far more than the longest reason, so that one that is too long still arrives and can be shown again.
 pub const LARGEST_BODY: usize = 256 << 10;

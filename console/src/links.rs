@@ -2,12 +2,12 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::{input::Fields, route::Route};
+use crate::{
+    input::{CALL_FILTERS, Fields},
+    route::Route,
+};
 
 const DEFAULT_PREFIX: &str = "/console";
-
-/// The fields that choose among calls.
-pub const CALL_FILTERS: [&str; 6] = ["state", "outcome", "tool", "user", "tenant", "grant"];
 
 /// All but the unreserved characters of RFC 3986.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');

@@ -13,8 +13,8 @@ use mrtr_web::Origin;
 
 use crate::{
     html::{Moment, Text},
-    input::Fields,
-    links::{CALL_FILTERS, Links},
+    input::{CALL_FILTERS, Fields},
+    links::Links,
     problem::Problem,
 };
 

@@ -86,7 +86,7 @@ pub mod __private {
         quote::{escape_invisible, quote_briefly},
         schema::Checker,
         subject::may_it_run,
-        timing::in_words,
+        timing::{in_words, roughly},
     };
 
     /// How a transport serves a request: what it says of it, and what it gets back.

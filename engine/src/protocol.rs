@@ -31,6 +31,11 @@ impl ProtocolVersion {
     /// The versions that have elicitation, newest first.
     pub const ASKABLE: &[Self] = &[Self::V2026_07_28, Self::V2025_11_25, Self::V2025_06_18];
 
+    #[doc(hidden)]
+    pub const MODERN: Self = Self::V2026_07_28;
+    #[doc(hidden)]
+    pub const NEWEST_LEGACY: Self = Self::V2025_11_25;
+
     /// The version as it is written on the wire.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -18,6 +18,8 @@ pub struct Timing {
     pub list_cache: Duration,
 }
 
+pub const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+
 /// Says what is wrong with a setting that no store could keep.
 pub fn check(name: &str, time: Duration) -> Result<(), String> {
     match (Duration::from_millis(1)..=LONGEST).contains(&time) {
@@ -39,6 +41,17 @@ impl Timing {
 
 pub fn system_time(unix_ms: u64) -> SystemTime {
     UNIX_EPOCH + Duration::from_millis(unix_ms)
+}
+
+/// Rounded down, so that nobody is told of more time than is left.
+pub fn roughly(time: Duration) -> String {
+    let (count, unit) = match time.as_secs() / 60 {
+        0 => return "under a minute".into(),
+        minutes @ ..120 => (minutes, "minute"),
+        minutes @ ..2880 => (minutes / 60, "hour"),
+        minutes => (minutes / 1440, "day"),
+    };
+    format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
 }
 
 /// In the largest unit that it is a whole number of: "an hour", "90 minutes".

@@ -9,8 +9,8 @@ use crate::{
     gateway::Gateway,
     policy::{
         Policy,
-        explain::{self, Listed},
-        trial::{self, Results, Stage},
+        explain::{self, Listed, Stage},
+        trial::{self, Results},
     },
     settings::Settings,
 };

@@ -309,8 +309,10 @@ impl Scene {
             return false;
         }
         // A member that the server never reads may hold what no `Value` can.
-        let body = String::from_utf8_lossy(&draft.body).replace(r"\ud83d", "").replace("e999", "");
-        let is_approved = serde_json::from_str(&body).is_ok_and(|sent| approves(&sent));
+        let body = String::from_utf8_lossy(&draft.body);
+        let readable = body.replace(r"\ud83d", "").replace("e999", "");
+        let is_approved =
+            [&*body, &readable].iter().any(|body| serde_json::from_str(body).is_ok_and(|sent| approves(&sent)));
         let is_from_caller = self.caller.is_empty() || has_token(&draft.headers, TOKEN);
         assert!(is_approved && is_from_caller && !is_foreign(&draft.headers), "it ran on {draft:?}");
         assert_eq!(effects, ["delete t"], "{draft:?}");

@@ -3,7 +3,7 @@
 use mrtr_client::{Answer, Question};
 use serde_json::Value;
 
-use super::{report::Verdict, trial::Early};
+use super::report::{Early, Verdict};
 use crate::{
     form::{self, Content, Flags},
     values,

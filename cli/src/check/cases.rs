@@ -1,69 +1,16 @@
 //! What each case sends, and how often the effect should then have happened.
 
-use mrtr_client::{Answer, Client, Error, ProtocolVersion, Question, Round};
+use mrtr_client::{Answer, Client, Error, Question, Round};
 use serde_json::{Value, json};
 
 use super::{
-    answers, hooks,
-    report::Verdict,
-    trial::{Early, MOST_ROUNDS, Trial, describe},
+    answers,
+    case::{Case, Refusal},
+    hooks,
+    report::{Early, Verdict},
+    trial::{MOST_ROUNDS, Trial, describe},
 };
 use crate::distinct::distinct;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Case {
-    Accept,
-    Refuse(Refusal),
-    NoCapability,
-    Resend,
-    DeclineThenAccept,
-    UnaskedAnswer,
-    ChangedArguments,
-    OtherReplica,
-    Form,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Refusal {
-    Decline,
-    Cancel,
-    /// The form is accepted, with "No" chosen in it.
-    No,
-}
-
-impl Case {
-    pub fn of(version: ProtocolVersion, urls: usize) -> Vec<Self> {
-        let mut cases = vec![Self::Accept];
-        cases.extend([Refusal::Decline, Refusal::Cancel, Refusal::No].map(Self::Refuse));
-        cases.push(Self::NoCapability);
-        if !version.is_legacy() {
-            cases.extend([Self::Resend, Self::DeclineThenAccept, Self::UnaskedAnswer, Self::ChangedArguments]);
-        }
-        cases.extend((urls > 1).then_some(Self::OtherReplica));
-        cases.push(Self::Form);
-        cases
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Accept => "accept",
-            Self::Refuse(Refusal::Decline) => "decline",
-            Self::Refuse(Refusal::Cancel) => "cancel",
-            Self::Refuse(Refusal::No) => "no",
-            Self::NoCapability => "no-capability",
-            Self::Resend => "resend",
-            Self::DeclineThenAccept => "decline-then-accept",
-            Self::UnaskedAnswer => "unasked-answer",
-            Self::ChangedArguments => "changed-arguments",
-            Self::OtherReplica => "other-replica",
-            Self::Form => "form",
-        }
-    }
-
-    pub fn expected_effects(self) -> i64 {
-        matches!(self, Self::Accept | Self::Resend | Self::OtherReplica).into()
-    }
-}
 
 /// What came of a request that the server ought to refuse. An HTTP refusal is then an outcome, and not a failure of the
 /// case.

@@ -1,6 +1,7 @@
 //! `mrtr check`: every case on every version, judged by counting effects.
 
 mod answers;
+mod case;
 mod cases;
 mod hooks;
 mod report;
@@ -10,7 +11,7 @@ use mrtr_client::{Connector, ProtocolVersion, Question};
 use serde_json::{Map, Value};
 
 use self::{
-    cases::{Case, Refusal},
+    case::{Case, Refusal},
     report::{Finding, Report, Verdict},
     trial::Trial,
 };

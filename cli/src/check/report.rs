@@ -6,6 +6,7 @@ use mrtr::ProtocolVersion;
 use serde_json::{Value, json};
 
 use crate::{
+    Stop,
     distinct::distinct,
     terminal::{self, table::aligned},
 };
@@ -99,5 +100,17 @@ impl Report {
             });
         }
         aligned(&table)
+    }
+}
+
+/// A case ends early with a verdict, or the whole check with a `Stop`.
+pub enum Early {
+    Found(Verdict, String),
+    Stop(Stop),
+}
+
+impl From<Stop> for Early {
+    fn from(stop: Stop) -> Self {
+        Self::Stop(stop)
     }
 }

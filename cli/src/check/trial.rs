@@ -8,9 +8,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     Checker, answers,
-    cases::Case,
+    case::Case,
     hooks,
-    report::{Finding, Verdict},
+    report::{Early, Finding, Verdict},
 };
 use crate::Stop;
 
@@ -28,18 +28,6 @@ pub struct Trial<'a> {
     pub count_before: Option<i64>,
     /// The id of a task that this run has started, and not seen end.
     open_task: RefCell<Option<String>>,
-}
-
-/// A case ends early with a verdict, or the whole check with a `Stop`.
-pub enum Early {
-    Found(Verdict, String),
-    Stop(Stop),
-}
-
-impl From<Stop> for Early {
-    fn from(stop: Stop) -> Self {
-        Self::Stop(stop)
-    }
 }
 
 impl From<Error> for Early {

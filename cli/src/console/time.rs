@@ -2,12 +2,6 @@
 
 use jiff::Timestamp;
 
-use crate::terminal::text::count;
-
-const MINUTE: usize = 60;
-const HOUR: usize = 60 * MINUTE;
-const DAY: usize = 24 * HOUR;
-
 /// The API gives no time for a year after 9999, or for an event that has none.
 const NO_TIME: &str = "-";
 
@@ -23,14 +17,8 @@ pub fn until(time: Option<&str>) -> String {
     parse(time).map_or_else(|| NO_TIME.into(), |time| span(Timestamp::now(), time))
 }
 
-/// Rounds down, so that nobody is told of more time than is left.
 fn span(from: Timestamp, to: Timestamp) -> String {
-    match usize::try_from(to.duration_since(from).as_secs()).unwrap_or(0) {
-        seconds if seconds < MINUTE => "under a minute".into(),
-        seconds if seconds < 2 * HOUR => count(seconds / MINUTE, "minute"),
-        seconds if seconds < 2 * DAY => count(seconds / HOUR, "hour"),
-        seconds => count(seconds / DAY, "day"),
-    }
+    mrtr::roughly(to.duration_since(from).try_into().unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -26,7 +26,7 @@ async fn a_mistake_names_its_line_and_key_quotes_no_secret_and_starts_nothing() 
     let of_0_1_1 = USERS.replace("console_token", "# console_token");
     let top = |line: &str| format!("{line}\n{UPSTREAM}");
     for (settings, wanted) in [
-        (rule("acton = 'deny'"), "line 5, `rule.acton`: unknown key"),
+        (rule("acton = 'deny'"), "line 5, `rule.acton`: unknown field"),
         (rule("action = 'block'"), "line 5, `rule.action`: unknown variant `block`"),
         (rule(""), "line 3, `rule`: it needs an `action`"),
         (rule("action = 'review'"), "line 5, `rule.action`: a review needs `reviewers`"),
@@ -38,9 +38,12 @@ async fn a_mistake_names_its_line_and_key_quotes_no_secret_and_starts_nothing() 
         (rule("secrets = '/card/pin'"), "line 5, `rule.secrets`: write a plain name"),
         (rule("secrets = 'pin'\nwhen = { n = { above = 1 } }"), "line 5, `rule.secrets`: an argument is secret in"),
         (rule("action = 'allow'\nwhen = {}"), "line 6, `rule.when`: it is empty"),
-        (format!("{UPSTREAM}[[rule]]\naction = 'deny'"), "line 3, `rule`: missing key `tools`"),
+        (format!("{UPSTREAM}[[rule]]\naction = 'deny'"), "line 3, `rule`: missing field `tools`"),
         (format!("{UPSTREAM}[[rule]]\ntools = []\naction = 'deny'"), "line 4, `rule.tools`"),
-        (format!("{UPSTREAM}[rule]\ntools = ['t']"), "line 3, `rule`: invalid type: table, expected a list; write [["),
+        (
+            format!("{UPSTREAM}[rule]\ntools = ['t']"),
+            "line 3, `rule`: invalid type: map, expected a sequence; write [[",
+        ),
         (when("{ abov = 1 }"), "line 6, `rule.when.n.abov`"),
         (when("{ above = '1' }"), "line 6, `rule.when.n.above`"),
         (when("{ above = nan }"), "line 6, `rule.when.n.above`"),

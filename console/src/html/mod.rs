@@ -6,12 +6,7 @@ mod changes;
 mod text;
 mod time;
 
-pub use self::{
-    arguments::Arguments,
-    brief::Brief,
-    text::Text,
-    time::{Moment, span},
-};
+pub use self::{arguments::Arguments, brief::Brief, text::Text, time::Moment};
 
 /// As in `1 item` and `3 items`.
 pub fn count(number: u64, noun: &str) -> String {

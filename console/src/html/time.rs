@@ -2,17 +2,12 @@
 
 use std::{
     fmt::{self, Display, Formatter},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 use askama::filters::HtmlSafe;
 use jiff::Timestamp;
-
-use super::count;
-
-const MINUTE: u64 = 60;
-const HOUR: u64 = 60 * MINUTE;
-const DAY: u64 = 24 * HOUR;
+use mrtr_engine::__private::roughly;
 
 pub struct Moment {
     pub at: SystemTime,
@@ -24,9 +19,9 @@ impl HtmlSafe for Moment {}
 impl Display for Moment {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let relative = match self.now.duration_since(self.at) {
-            Ok(past) if past.as_secs() < MINUTE => "just now".into(),
-            Ok(past) => format!("{} ago", span(past)),
-            Err(future) => format!("in {}", span(future.duration())),
+            Ok(past) if past.as_secs() < 60 => "just now".into(),
+            Ok(past) => format!("{} ago", roughly(past)),
+            Err(future) => format!("in {}", roughly(future.duration())),
         };
         match Timestamp::try_from(self.at) {
             Ok(at) => write!(f, "{relative} <time datetime=\"{at:.0}\">{}</time>", at.strftime("%Y-%m-%d %H:%M UTC")),
@@ -35,21 +30,14 @@ impl Display for Moment {
     }
 }
 
-/// Rounds down, so that nobody is told of more time than is left.
-pub fn span(duration: Duration) -> String {
-    match duration.as_secs() {
-        seconds if seconds < MINUTE => "under a minute".into(),
-        seconds if seconds < 2 * HOUR => count(seconds / MINUTE, "minute"),
-        seconds if seconds < 2 * DAY => count(seconds / HOUR, "hour"),
-        seconds => count(seconds / DAY, "day"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::{Duration, UNIX_EPOCH};
 
-    use super::{DAY, HOUR, Moment};
+    use super::Moment;
+
+    const HOUR: u64 = 3600;
+    const DAY: u64 = 24 * HOUR;
 
     #[test]
     fn a_moment_is_told_from_now_and_in_utc() {

@@ -10,7 +10,7 @@ use mrtr_engine::{
 use super::{Frame, Refused, Served, listing::Listing, title};
 use crate::{
     html::{Arguments, Brief, Text, count},
-    links::CALL_FILTERS,
+    input::CALL_FILTERS,
     problem::Problem,
     route::Route,
     visit::Visit,

@@ -3,13 +3,13 @@
 use askama::Template;
 use http::StatusCode;
 use mrtr_engine::{
-    __private::{THE_CALLER, in_words, may_it_run, votes_for},
+    __private::{THE_CALLER, in_words, may_it_run, roughly, votes_for},
     oversight::{CallOutcome, CallState, Count, Review, ReviewError, ReviewGroup, ReviewState, Vote},
 };
 
 use super::{Frame, Refused, Served, listing::Listing, title};
 use crate::{
-    html::{Arguments, Brief, Text, count, span},
+    html::{Arguments, Brief, Text, count},
     problem::Problem,
     route::Route,
     visit::Visit,
@@ -154,7 +154,7 @@ fn is_for_others(review: &Review, visit: &Visit<'_>) -> bool {
 }
 
 fn time_left(review: &Review, visit: &Visit<'_>) -> String {
-    span(review.expires_at().duration_since(visit.now).unwrap_or_default())
+    roughly(review.expires_at().duration_since(visit.now).unwrap_or_default())
 }
 
 /// Whether a question says no more than that its tool is to run, as a heading does already.

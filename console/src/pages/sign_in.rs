@@ -4,7 +4,12 @@ use askama::Template;
 use http::{Response, StatusCode};
 
 use super::Frame;
-use crate::{SignIn, html::Text, input::Fields, links::CALL_FILTERS, route::Route};
+use crate::{
+    SignIn,
+    html::Text,
+    input::{CALL_FILTERS, Fields},
+    route::Route,
+};
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]

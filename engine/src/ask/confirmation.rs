@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Map, Value, json};
 
-use super::{InputRequests, Question, QuestionKind, Reviewers};
+use super::Reviewers;
 use crate::{
     form::{Form, Invalid, SINGLE_FIELD},
     json::Hasher,
@@ -19,9 +19,6 @@ use crate::{
 pub(super) const CHOICE: &str = "confirm";
 pub(super) const TYPED: &str = "typed";
 const REMEMBER: &str = "remember";
-
-/// What the person is told of a call whose store may have forgotten.
-pub const DOUBT: &str = "may already have run, or been refused: the server's store may have lost part of its record.";
 
 static PLAIN: LazyLock<Arc<Form>> = LazyLock::new(|| own_form(None, None));
 
@@ -147,19 +144,6 @@ impl Confirmation {
         let choice = || self.own_form.field_of(CHOICE, &serde_json::from_str(content).ok()?);
         self.offer.as_ref().filter(|_| choice().is_some_and(|choice| choice == REMEMBER))
     }
-}
-
-/// The name of the engine's own question. It includes the branch, so that a yes to a doubt that the store lost cannot
-/// count for a later one.
-pub fn doubt_name(branch: u64) -> String {
-    format!("mrtr-doubt-{branch:016x}")
-}
-
-/// The engine's own confirmation, of a call that is in doubt.
-pub fn doubt(message: String, version: ProtocolVersion, branch: u64) -> InputRequests {
-    let question = Question::new(message, QuestionKind::Confirmation(Confirmation::of(Value::Null)));
-    let request = question.request(version, "", "", &Map::new()).ok().flatten();
-    InputRequests::from([(doubt_name(branch), request.expect("every version can show a confirmation"))])
 }
 
 /// Whether an accept's content, as JSON text, is a valid yes to the engine's own confirmation.

@@ -6,6 +6,7 @@ mod choices;
 mod confirm;
 mod confirmation;
 mod confirmed;
+mod doubt;
 mod elicit;
 mod headline;
 mod outcome;
@@ -17,8 +18,9 @@ mod sampling;
 pub use self::{
     answer::{AnswerJson, Answerable, Completed, Decode, Root, Roots},
     arguments::{with_arguments, without_arguments},
-    confirmation::{Confirmation, DOUBT, Remembering, chose_no, chose_yes, doubt, doubt_name},
+    confirmation::{Confirmation, Remembering, chose_no, chose_yes},
     confirmed::Confirmed,
+    doubt::{DOUBT, doubt, doubt_name},
     elicit::{Elicit, Source},
     headline::with_headline,
     outcome::Outcome,

@@ -45,6 +45,7 @@ impl Reviewers {
 
     /// Says that the reviewer is the person behind the caller, who is asked outside the client. They then get any
     /// [offer to remember](crate::Elicit::offer_to_remember), and its grant stands in for later reviews.
+    #[doc(hidden)]
     pub fn answering_for_caller(self) -> Self {
         Self { answer_for_caller: true, ..self }
     }

@@ -1,18 +1,18 @@
 //! What the whole replica shares, and what one request brings.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::{Driver, Trouble, watch::CallWatchers};
+use super::{Driver, Trouble, Waiters, spares::SpareSecrets};
 use crate::{
     admission::Admission,
     crash::HookSlot,
     ending::{Addressee, Cause, Ending, Ran},
-    fleet::{blocks::Blocks, grants::Grants, hub::Hub, pages::Pages, registry::Registry},
+    fleet::{blocks::Blocks, grants::Grants, hub::Hub, pages::Pages, registry::Registry, watchers::Watchers},
     limits::Limits,
-    log::{Address, CallId, SpareSecrets, format::ReceiverId},
+    log::{Address, CallId, format::ReceiverId},
     machine::{Labels, Retention},
     observe::EventKind,
     principal::Principal,
@@ -48,11 +48,11 @@ pub struct Environment {
     pub blocks: Blocks,
     pub pages: Arc<Pages>,
     pub reporter: Reporter,
-    pub watchers: CallWatchers,
+    pub watchers: Watchers<Driver, Result<Changed, Trouble>>,
     /// The tasks that have a round running on this replica, and the requests that wait here for a task's result. Both
     /// are filed under the call's key.
     pub running_tasks: Registry<()>,
-    pub waiters: super::Waiters,
+    pub waiters: Waiters,
     /// The tasks for which this replica is asking the upstream for their tools.
     pub renewals: Registry<()>,
     /// The receivers to which this replica is taking, or is about to take, what a call owes them.
@@ -107,4 +107,11 @@ impl Job {
         let (bytes, limit) = (self.subject.arguments_text().len() + extras, self.env.limits.task_arguments_bytes);
         (bytes > limit).then_some(Cause::ArgumentsOverLimit { bytes, limit })
     }
+}
+
+/// What a watcher gives all who wait with it.
+#[derive(Clone)]
+pub struct Changed {
+    pub(super) driver: Driver,
+    pub(super) is_heard: Arc<AtomicBool>,
 }

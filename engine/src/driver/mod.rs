@@ -7,14 +7,16 @@
 //! | `read.rs`, `write.rs` | Its two halves, in a store that can fail and lose its replies |
 //! | `follow_up.rs` | Who is told of a write: observers, pages and other replicas |
 //! | `outgoing.rs`, `delivery.rs` | The audit records and notices that a write holds, and their way to receivers |
-//! | `watch.rs` | Waiting for a call to change |
-//! | `environment.rs` | What a driver is given |
+//! | `watch.rs`, `waiters.rs` | Waiting for a call to change, and for a result from this replica |
+//! | `environment.rs`, `spares.rs` | What a driver is given, and the secrets of new calls |
 
 mod delivery;
 mod environment;
 mod follow_up;
 mod outgoing;
 mod read;
+mod spares;
+mod waiters;
 mod watch;
 mod write;
 
@@ -27,7 +29,7 @@ use self::write::Sent;
 pub use self::{
     environment::{Environment, Job},
     read::{Earlier, Part},
-    watch::{Waiter, Waiters},
+    waiters::{Waiter, Waiters},
 };
 use crate::{
     admission::RoundPlace,

@@ -2,44 +2,25 @@
 
 use std::{
     pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
 use mrtr_store::StoreError;
-use parking_lot::Mutex;
-use tokio::{sync::oneshot, time::timeout};
+use tokio::time::timeout;
 
-use super::{Actor, Driver, Environment, Part, Trouble};
+use super::{Actor, Driver, Environment, Part, Trouble, environment::Changed};
 use crate::{
-    fleet::{
-        registry::{Registration, Registry},
-        watchers::Watchers,
-    },
     log::{
         Handle, RoundId,
         format::{Stage, Summary},
     },
     machine::Input,
-    reply::Final,
     storage::{BRIEFLY, deadline},
 };
 
 /// The first and the longest pause between reads of a running call's card.
 const POLL: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(100));
-
-/// Each watcher is filed with the call as it first saw it, so that a duplicate can join without reading the store.
-pub type CallWatchers = Watchers<Driver, Result<Changed, Trouble>>;
-
-/// What a watcher gives all who wait with it.
-#[derive(Clone)]
-pub struct Changed {
-    driver: Driver,
-    is_heard: Arc<AtomicBool>,
-}
 
 fn name_of_round(key: &str, stage: Stage, round: RoundId) -> String {
     format!("{key} {stage:?} {round:?}")
@@ -114,40 +95,5 @@ impl Driver {
             self.read(Part::Whole, deadline()).await?;
         }
         Ok(Changed { driver: self, is_heard: Arc::default() })
-    }
-}
-
-/// The requests that wait for tasks' results. A result that the log does not have can reach one of them straight from
-/// its runner.
-#[derive(Default)]
-pub struct Waiters(Registry<Mutex<Option<oneshot::Sender<Final>>>>);
-
-pub struct Waiter {
-    result: oneshot::Receiver<Final>,
-    _registration: Registration<Mutex<Option<oneshot::Sender<Final>>>>,
-}
-
-impl Waiters {
-    pub fn register(&self, key: &Arc<str>) -> Waiter {
-        let (sender, result) = oneshot::channel();
-        Waiter { result, _registration: self.0.register(key.to_string(), Mutex::new(Some(sender))) }
-    }
-
-    /// Gives a task's result to the request that has waited longest for it on this replica, if there is one.
-    pub fn hand_over(&self, key: &str, result: Final) {
-        if let Some(waiter) = self.0.find(key, |waiter| waiter.lock().take()) {
-            waiter.send(result).ok();
-        }
-    }
-}
-
-impl Waiter {
-    /// Cancel-safe. It returns at most once.
-    pub async fn result(&mut self) -> Final {
-        (&mut self.result).await.expect("its sender is dropped only with its registration")
-    }
-
-    pub fn try_result(&mut self) -> Option<Final> {
-        self.result.try_recv().ok()
     }
 }

@@ -66,6 +66,7 @@ impl Verdict {
 
     /// Has the call wait for [its record](crate::ServerBuilder::audit_every_call) even if its tool is marked read-only,
     /// as when that mark is another server's word.
+    #[doc(hidden)]
     pub fn distrusting_read_only(self) -> Self {
         Self { distrusts_read_only: true, ..self }
     }

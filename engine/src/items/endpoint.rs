@@ -2,30 +2,21 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 
-use super::{HeaderArgument, completion::Completer, headers::Annotations, output, template::Template, undo};
+use super::{HeaderArgument, Returned, completion::Completer, headers::Annotations, output, template::Template};
 use crate::{
-    content::{Icon, Message, ResourceContent},
+    content::Icon,
     error::BuildError,
     handler::{Arguments, Function, Need, Plan, Provisions, Reading, Resolver},
     item::{Item, ItemKind},
     json::RawJson,
+    quote::quote_briefly,
     schema::plain_input,
     secrets::Secrets,
     subject::{StepNames, Tasking, Terms},
     timing::{self, Timing},
 };
-
-#[derive(Debug)]
-pub enum Returned {
-    Tool(CallToolResult),
-    Prompt(Vec<Message>),
-    Resource(Vec<ResourceContent>),
-    /// The whole result of a tool, prompt or resource, as JSON text.
-    Raw(RawJson),
-}
 
 pub struct Draft {
     pub item: Item,
@@ -177,7 +168,7 @@ impl Draft {
         if let Some((name, lack)) = wanted.iter().find_map(|(name, other)| Some((name, arguments.lack_for(other)?))) {
             return Err(format!("the resolver `{name}` wants {lack}, which this lacks"));
         }
-        undo::check(&self.undos, server, &arguments)?;
+        check_undos(&self.undos, server, &arguments)?;
         let (undone_steps, undos) = self.undos.into_iter().unzip();
         let schema = &arguments.schema;
         let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
@@ -275,4 +266,29 @@ fn check_scope(scope: &str) -> Result<(), String> {
         Some(' ') => Err(format!("its scope {scope:?} has a space, which separates scopes; call `.scope` for each")),
         Some(other) => Err(format!("its scope {scope:?} has {other:?}, which OAuth does not allow in a scope")),
     }
+}
+
+/// Says what is wrong with a tool's undos.
+fn check_undos(undos: &[(StepNames, Function<()>)], server: &Provisions, arguments: &Arguments) -> Result<(), String> {
+    for (at, (steps, undo)) in undos.iter().enumerate() {
+        let (StepNames::Exactly(name) | StepNames::StartingWith(name)) = steps;
+        let fault = |why: String| format!("its undo of {} is wrong: {why}", quote_briefly(name));
+        if undos[..at].iter().any(|(earlier, _)| earlier == steps) {
+            return Err(fault("it is given twice".into()));
+        }
+        for need in &undo.needs {
+            match need {
+                Need::Resolved { .. } => {
+                    Err("it takes a resolver's value, and no resolver runs once a call has ended".into())
+                }
+                Need::Arguments(wanted) => arguments
+                    .lack_for(wanted)
+                    .map_or(Ok(()), |lack| Err(format!("it wants {lack}, which the tool lacks"))),
+                Need::State(_) => Plan::new(server, &[], std::slice::from_ref(need), false).map(drop),
+                Need::Context | Need::ToolCall | Need::Undo => Ok(()),
+            }
+            .map_err(fault)?;
+        }
+    }
+    Ok(())
 }

@@ -6,6 +6,7 @@ mod headers;
 mod output;
 mod prompt;
 mod resource;
+mod returned;
 mod template;
 mod tool;
 mod tool_output;
@@ -13,10 +14,11 @@ mod undo;
 
 pub use self::{
     completion::Completion,
-    endpoint::{Draft, Endpoint, Returned},
+    endpoint::{Draft, Endpoint},
     headers::{Annotations, HeaderArgument},
     prompt::{IntoMessages, Prompt},
     resource::{IntoResourceContents, Resource},
+    returned::Returned,
     tool::Tool,
     tool_output::{IntoToolOutput, Json, ToolOutput},
     undo::Undo,

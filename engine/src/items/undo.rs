@@ -8,8 +8,7 @@ use super::{Endpoint, Tool};
 use crate::{
     context::Context,
     error::{Error, Repr, Result},
-    handler::{Arguments, Extract, Extractors, Function, Handler, Need, Plan, Provisions, Scope},
-    quote::quote_briefly,
+    handler::{Extract, Extractors, Function, Handler, Need, Scope},
     runner::undo::Undoing,
     subject::{StepNames, Subject},
 };
@@ -99,35 +98,6 @@ impl Tool {
         self.0.undos.push((steps, undo));
         self
     }
-}
-
-/// Says what is wrong with a tool's undos.
-pub(super) fn check(
-    undos: &[(StepNames, Function<()>)],
-    server: &Provisions,
-    arguments: &Arguments,
-) -> Result<(), String> {
-    for (at, (steps, undo)) in undos.iter().enumerate() {
-        let (StepNames::Exactly(name) | StepNames::StartingWith(name)) = steps;
-        let fault = |why: String| format!("its undo of {} is wrong: {why}", quote_briefly(name));
-        if undos[..at].iter().any(|(earlier, _)| earlier == steps) {
-            return Err(fault("it is given twice".into()));
-        }
-        for need in &undo.needs {
-            match need {
-                Need::Resolved { .. } => {
-                    Err("it takes a resolver's value, and no resolver runs once a call has ended".into())
-                }
-                Need::Arguments(wanted) => arguments
-                    .lack_for(wanted)
-                    .map_or(Ok(()), |lack| Err(format!("it wants {lack}, which the tool lacks"))),
-                Need::State(_) => Plan::new(server, &[], std::slice::from_ref(need), false).map(drop),
-                Need::Context | Need::ToolCall | Need::Undo => Ok(()),
-            }
-            .map_err(fault)?;
-        }
-    }
-    Ok(())
 }
 
 impl Endpoint {

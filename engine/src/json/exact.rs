@@ -1,11 +1,11 @@
 //! Finds what is lost when JSON text is parsed into a `Value`. That matters where the value is checked but the text is
 //! passed on.
 
-use std::{collections::BTreeSet, fmt, ops::Range};
+use std::{cell::Cell, collections::BTreeSet, fmt, ops::Range};
 
 use serde::{
-    Deserialize, Deserializer,
-    de::{Error, MapAccess, SeqAccess, Visitor},
+    Deserializer,
+    de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor},
 };
 
 use super::Hasher;
@@ -49,28 +49,33 @@ fn long_numbers(text: &str) -> Vec<Range<usize>> {
 
 /// A key that an object, at any depth, has twice. Parsers differ in which of the two they take.
 pub fn repeated_key(text: &str) -> Option<String> {
-    let without_place = |error: String| error.rsplit_once(" at line ").map_or(&*error, |(why, _)| why).to_owned();
-    serde_json::from_str::<DistinctKeys>(text).err().map(|error| without_place(error.to_string()))
+    let twice = Cell::new(None);
+    DistinctKeys(&twice).deserialize(&mut serde_json::Deserializer::from_str(text)).ok();
+    twice.into_inner()
 }
 
-struct DistinctKeys;
+/// Stops at the first key that comes twice, and puts it here.
+#[derive(Clone, Copy)]
+struct DistinctKeys<'a>(&'a Cell<Option<String>>);
 
-impl<'de> Deserialize<'de> for DistinctKeys {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self)
+impl<'de> DeserializeSeed<'de> for DistinctKeys<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
     }
 }
 
 macro_rules! scalars {
     ($($visit:ident($($kind:ty)?))*) => {$(
-        fn $visit<E>(self $(, _: $kind)?) -> Result<Self, E> {
-            Ok(self)
+        fn $visit<E>(self $(, _: $kind)?) -> Result<(), E> {
+            Ok(())
         }
     )*};
 }
 
-impl<'de> Visitor<'de> for DistinctKeys {
-    type Value = Self;
+impl<'de> Visitor<'de> for DistinctKeys<'_> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("JSON")
@@ -78,19 +83,21 @@ impl<'de> Visitor<'de> for DistinctKeys {
 
     scalars!(visit_unit() visit_bool(bool) visit_i64(i64) visit_u64(u64) visit_f64(f64) visit_str(&str));
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
-        while let Some(Self) = items.next_element()? {}
-        Ok(self)
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element_seed(self)?.is_some() {}
+        Ok(())
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
         let mut keys = BTreeSet::new();
-        while let Some((key, Self)) = members.next_entry::<String, _>()? {
+        while let Some(key) = members.next_key::<String>()? {
             if let Some(twice) = keys.replace(key) {
-                return Err(A::Error::custom(twice));
+                self.0.set(Some(twice));
+                return Err(A::Error::custom("a key comes twice"));
             }
+            members.next_value_seed(self)?;
         }
-        Ok(self)
+        Ok(())
     }
 }
 

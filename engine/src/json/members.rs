@@ -141,3 +141,33 @@ impl<'a> RawMembers<'a> {
         RawJson::of_valid(json)
     }
 }
+
+impl RawJson {
+    /// An object with these members, in this order.
+    pub fn object<K: AsRef<str>, V: Into<Self>>(members: impl IntoIterator<Item = (K, V)>) -> Self {
+        let members: Vec<_> = members.into_iter().map(|(key, value)| (key, value.into())).collect();
+        RawMembers::of_distinct(members.iter().map(|(key, value)| (key.as_ref(), value.clone()))).to_json()
+    }
+
+    /// The member of an object with this key, unless it is `null`. Of two with one key, the last counts.
+    pub fn get(&self, key: &str) -> Option<Self> {
+        self.members().get(key)
+    }
+
+    /// A copy of an object in which `key` has this value, or is left out for `null`. The other members keep their text
+    /// and their order. Anything but an object counts as an empty one.
+    #[must_use]
+    pub fn with(&self, key: &str, value: impl Into<Self>) -> Self {
+        self.members().with(key, value).to_json()
+    }
+
+    /// The members of an object, to read or change several in one pass over the text. Anything else has none.
+    pub fn members(&self) -> RawMembers<'_> {
+        RawMembers::of(self)
+    }
+}
+
+/// The `params` of a message that is known to be valid JSON.
+pub fn params_in(message: &str) -> Option<RawJson> {
+    RawJson::of_valid(message.trim_ascii().into()).get("params")
+}

@@ -17,8 +17,8 @@ use smallvec::SmallVec;
 pub use self::{
     exact::{hash_long_numbers, repeated_key},
     lazy::Lazy,
-    members::RawMembers,
-    raw::{RawJson, params_in},
+    members::{RawMembers, params_in},
+    raw::RawJson,
     short::{SHORTEST, printable, shortened, shortened_arguments},
     size::{Excess, count_values},
 };

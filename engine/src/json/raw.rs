@@ -14,7 +14,7 @@ use serde::{
 };
 use serde_json::{Value, value::RawValue};
 
-use super::{RawMembers, scan};
+use super::scan;
 
 /// A JSON value, as its sender wrote it: with its order of keys, its escapes and its numbers of any length. It
 /// serializes as that text. Its clones and its parts share the text, and keep all of it.
@@ -49,12 +49,6 @@ impl RawJson {
         Self { whole: self.whole.clone(), place: self.place.start + place.start..self.place.start + place.end }
     }
 
-    /// An object with these members, in this order.
-    pub fn object<K: AsRef<str>, V: Into<Self>>(members: impl IntoIterator<Item = (K, V)>) -> Self {
-        let members: Vec<_> = members.into_iter().map(|(key, value)| (key, value.into())).collect();
-        RawMembers::of_distinct(members.iter().map(|(key, value)| (key.as_ref(), value.clone()))).to_json()
-    }
-
     /// The text itself.
     pub fn text(&self) -> &str {
         &self.whole[self.place.clone()]
@@ -75,26 +69,9 @@ impl RawJson {
         self.text() == "null"
     }
 
-    /// The member of an object with this key, unless it is `null`. Of two with one key, the last counts.
-    pub fn get(&self, key: &str) -> Option<Self> {
-        self.members().get(key)
-    }
-
     /// The items of an array, or none.
     pub fn items(&self) -> Vec<Self> {
         scan::parts(self.text()).take_while(|_| self.is_array()).map(|item| self.part(item)).collect()
-    }
-
-    /// A copy of an object in which `key` has this value, or is left out for `null`. The other members keep their text
-    /// and their order. Anything but an object counts as an empty one.
-    #[must_use]
-    pub fn with(&self, key: &str, value: impl Into<Self>) -> Self {
-        self.members().with(key, value).to_json()
-    }
-
-    /// The members of an object, to read or change several in one pass over the text. Anything else has none.
-    pub fn members(&self) -> RawMembers<'_> {
-        RawMembers::of(self)
     }
 
     /// Reads it as a `T`. Half of a surrogate pair, which JavaScript writes when it cuts text, is read as U+FFFD.
@@ -106,11 +83,6 @@ impl RawJson {
     pub fn string(&self) -> Option<String> {
         string(self.text()).map(Into::into)
     }
-}
-
-/// The `params` of a message that is known to be valid JSON.
-pub fn params_in(message: &str) -> Option<RawJson> {
-    RawJson::of_valid(message.trim_ascii().into()).get("params")
 }
 
 pub(super) fn string(text: &str) -> Option<Cow<'_, str>> {

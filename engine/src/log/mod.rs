@@ -6,7 +6,7 @@ mod handle;
 mod id;
 mod random;
 pub mod review;
-mod spares;
+
 pub mod state;
 pub mod task;
 mod token;
@@ -22,7 +22,6 @@ pub use self::{
     handle::{Handle, RoundId},
     id::CallId,
     random::random,
-    spares::SpareSecrets,
     task::TaskId,
     token::{EventToken, event_id},
 };

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::json;
 
-use super::{CallRecord, Limit, answers::is_consented, pages_among, repeats};
+use super::{CallRecord, Limit, answers::is_consented, pages_among, record::short_digest, repeats};
 use crate::{
     ask::THE_CALLER,
     ending::{list, undo_report},
@@ -19,9 +19,9 @@ use crate::{
         task::TaskState,
         undo::UndoState,
     },
+    timing::DAY_MS,
 };
 
-pub const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// How long a call that is unfinished, has an unknown outcome or owes an undo or a delivery is kept after its last
 /// change.
 const UNFINISHED_MS: u64 = 30 * DAY_MS;
@@ -36,10 +36,6 @@ pub const CREATED_WITHIN_MS: u64 = 10_000;
 const HEAD_START_MS: u64 = 400;
 /// How many of a call's reviews its card keeps once they have closed.
 const MOST_REVIEWS: usize = 4;
-
-pub(super) fn short_digest(purpose: &str, bytes: impl AsRef<[u8]>) -> [u8; 8] {
-    *Hasher::new(purpose).part(bytes).finish().first_chunk().expect("a digest has 16 bytes")
-}
 
 pub(super) fn digest_of(Caller { scopes, groups, version, capabilities }: &Caller) -> [u8; 8] {
     short_digest("caller", json!([scopes, groups, version, capabilities]).to_string())

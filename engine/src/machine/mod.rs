@@ -14,9 +14,11 @@
 
 mod answers;
 mod card;
+mod change;
 mod record;
 mod repeats;
 mod rules;
+mod takeover;
 #[cfg(test)]
 mod tests;
 

@@ -10,7 +10,7 @@
 
 use serde_json::json;
 
-use super::{CallRecord, card::DAY_MS, rules::obstacle_to_takeover};
+use super::{CallRecord, takeover::obstacle_to_takeover};
 use crate::{
     ending::Cause,
     json::{Digest, Hasher},
@@ -24,6 +24,7 @@ use crate::{
     quote::quote,
     replay::Memory,
     subject::Subject,
+    timing::DAY_MS,
 };
 
 /// What identical calls have in common: a key that the store never sees, and the digest of it that they are found by.

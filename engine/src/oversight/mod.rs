@@ -14,6 +14,7 @@ mod operator;
 mod review;
 mod servers;
 mod state;
+mod view;
 mod vote;
 
 #[cfg(feature = "crash-hook")]
@@ -24,7 +25,7 @@ use mrtr_store::StoreError;
 pub(crate) use self::servers::Servers;
 pub use self::{
     block::{Block, BlockTarget},
-    call::{Call, CallDetails, OpenQuestion, QuestionKind, StepState, StepSummary},
+    call::Call,
     error::{OperatorError, ReviewError},
     filter::{CallFilter, ReviewFilter},
     grant::Grant,
@@ -33,6 +34,7 @@ pub use self::{
     operator::Operator,
     review::{Review, ReviewGroup},
     state::CallState,
+    view::{CallDetails, OpenQuestion, QuestionKind, StepState, StepSummary},
     vote::{Approval, Vote},
 };
 use crate::{

@@ -108,6 +108,7 @@ impl Review {
     }
 
     /// The key and the time of its [offer](crate::Elicit::offer_to_remember) not to ask again.
+    #[doc(hidden)]
     pub fn offer(&self) -> Option<(&str, Duration)> {
         self.offer.as_ref().map(|(key, time_ms)| (key.as_str(), Duration::from_millis(*time_ms)))
     }

@@ -55,6 +55,7 @@ impl Approval {
     }
 
     /// Takes the review's [offer](super::Review::offer) not to ask again, if it has one.
+    #[doc(hidden)]
     pub fn remembering(self) -> Self {
         Self(Ballot { remembers: true, ..self.0 })
     }

@@ -1,96 +1,24 @@
 //! When an answer counts, and when its question is asked again.
 
-use std::time::Duration;
-
 use serde_json::{Map, Value};
 
-use super::{Finding, Receipt, Replay, changes::covers_only_its_words, waits::wait};
+use super::{
+    Asker, Asking, Finding, OpenPage, OpenQuestion, Replay, Standing, changes::covers_only_its_words, waits::wait,
+};
 use crate::{
-    ask::{AnswerJson, Confirmation, Decode, InputRequest, InputRequests, Outcome, Question, QuestionKind, Source},
+    ask::{AnswerJson, Confirmation, Decode, InputRequest, Outcome, Question, QuestionKind, Source},
     ending::Cause,
     form::Invalid,
     json::{self, Digest, Hasher},
     log::{
         self,
-        format::{Answered, CallEvent, Caller, FinalOutcome, Note, Open, OpenKind, Wait, WaitKind},
+        format::{Answered, CallEvent, FinalOutcome, Note, Open, OpenKind, WaitKind},
     },
 };
 
 const MOST_RETRIES: u32 = 3;
 const CHANGED: &str = "Things have changed since you last answered, so please answer again.";
 const CHANGED_SINCE_REVIEW: &str = "Note: things have changed since this was last approved, so it needs a new review.";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Asker {
-    Handler,
-    Resolver,
-    Guard,
-}
-
-/// Who asks a question, under what name, and how its answer is read.
-pub struct Asking<'a, T> {
-    pub name: &'a str,
-    pub asker: Asker,
-    /// Whether anything but an accept ends the call.
-    pub required: bool,
-    pub decode: Decode<T>,
-}
-
-#[derive(Debug)]
-pub enum Standing<T> {
-    Decided(Outcome<T>),
-    /// The answer counts, but the runner must deal with the receipt before it hands the value over.
-    Counting(T, Box<Receipt>),
-    Open,
-}
-
-pub(super) struct OpenQuestion {
-    pub open: Open,
-    /// `None` for a review, and while only a URL's completion is awaited.
-    pub request: Option<InputRequest>,
-    pub page: Option<OpenPage>,
-    pub deadline: Option<Wait>,
-}
-
-/// The questions at which a round has halted, as the log, the client and the store's pages each need them. With none,
-/// it has reached sleeps or events, or has paused.
-#[derive(Default)]
-pub struct Suspension {
-    pub open: Vec<Open>,
-    pub requests: InputRequests,
-    pub pages: Vec<OpenPage>,
-    /// The questions' own deadlines, or else the sleeps and events.
-    pub waits: Vec<Wait>,
-    /// What later rounds are to run with, if they are to need no client.
-    pub caller: Option<Caller>,
-}
-
-impl Suspension {
-    pub(super) fn of(questions: Vec<OpenQuestion>) -> Self {
-        let mut suspension = Self::default();
-        for OpenQuestion { open, request, page, deadline } in questions {
-            suspension.requests.extend(request.map(|request| (open.name.clone(), request)));
-            suspension.pages.extend(page);
-            suspension.waits.extend(deadline);
-            suspension.open.push(open);
-        }
-        suspension
-    }
-
-    /// Whether the round has no question for the client. It has then paused, or reached reviews, sleeps or events,
-    /// and only a task can wait for those.
-    pub fn needs_task(&self) -> bool {
-        self.open.iter().all(|question| question.review().is_some())
-    }
-}
-
-pub struct OpenPage {
-    pub id: String,
-    pub message: String,
-    /// Whether the client has already agreed to open it.
-    pub is_consented: bool,
-    pub within: Option<Duration>,
-}
 
 /// What the log's answer amounts to, now that the question has been made again.
 enum Judgement<T> {
@@ -104,12 +32,6 @@ enum Judgement<T> {
         remark: String,
         valid: Map<String, Value>,
     },
-}
-
-impl<T> Asking<'_, T> {
-    pub(super) fn unaskable(&self, why: impl Into<String>) -> Cause {
-        Cause::Unaskable { question: self.name.into(), why: why.into() }
-    }
 }
 
 impl Replay {

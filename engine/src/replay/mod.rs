@@ -17,6 +17,7 @@
 //! | `receipts.rs` | What comes between an answer's counting and its being handed over |
 
 mod answers;
+mod asking;
 mod changes;
 mod in_place;
 mod memory;
@@ -36,12 +37,12 @@ use std::{
 
 use bytes::Bytes;
 
-use self::{answers::OpenQuestion, memory::Run};
+use self::{asking::OpenQuestion, memory::Run};
 pub use self::{
-    answers::{Asker, Asking, OpenPage, Standing, Suspension},
+    asking::{Asker, Asking, OpenPage, Suspension},
     in_place::InPlaceQuestion,
     memory::Memory,
-    receipts::{Basis, Finding, Receipt, Refused},
+    receipts::{Basis, Finding, Receipt, Refused, Standing},
     steps::{Finished, Start, Work},
 };
 use crate::{

@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use super::{Asking, InPlaceQuestion, Memory, Replay, Standing, Suspension};
+use super::{Asking, InPlaceQuestion, Memory, Replay, Suspension};
 use crate::{
     ask::{AnswerJson, Confirmation, Outcome, Question, QuestionKind, Remembering},
     ending::Cause,
@@ -12,6 +12,14 @@ use crate::{
     log::format::{Answered, CallEvent, FinalOutcome, Note, Open},
     protocol::Capability,
 };
+
+#[derive(Debug)]
+pub enum Standing<T> {
+    Decided(Outcome<T>),
+    /// The answer counts, but the runner must deal with the receipt before it hands the value over.
+    Counting(T, Box<Receipt>),
+    Open,
+}
 
 /// What a round has made of an answer. Each variant holds the question's name.
 #[derive(Debug, PartialEq)]

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use rmcp::model::ErrorCode;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Offer, Target};
-use crate::{error::Failure, item::ItemKind, items::Endpoint, log::format::Method};
+use super::{Offer, Target, offer::mirrored};
+use crate::{item::ItemKind, items::Endpoint, log::format::Method};
 
 #[derive(Debug, Default)]
 #[doc(hidden)]
@@ -38,19 +37,4 @@ impl Offer<'_> {
         let is_granted = |scope: &String| self.request.principal.as_ref().is_some_and(|who| who.has_scope(scope));
         !endpoint.scopes.iter().all(is_granted)
     }
-}
-
-pub(super) fn mirrored(tool: &Endpoint, arguments: &Value) -> Vec<(String, Value)> {
-    let headers = tool.header_arguments.iter().map(|mirrored| {
-        (mirrored.header.clone(), mirrored.path.iter().fold(arguments, |value, key| &value[key]).clone())
-    });
-    headers.collect()
-}
-
-/// The refusal of a caller who lacks some of these scopes.
-pub fn lack_of_scopes(tool: &str, scopes: &[String]) -> Failure {
-    let noun = if scopes.len() == 1 { "scope" } else { "scopes" };
-    Failure::new(format!("The tool `{tool}` needs a token with the {noun} `{}`.", scopes.join("`, `")))
-        .code(ErrorCode::INVALID_REQUEST)
-        .data(json!({"requiredScopes": scopes}))
 }

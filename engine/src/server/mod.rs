@@ -7,6 +7,7 @@ mod demands;
 mod dispatch;
 mod handle;
 mod host;
+mod lacks;
 mod legacy;
 mod lifecycle;
 mod offer;
@@ -23,11 +24,10 @@ use parking_lot::RwLock;
 pub use self::{
     boundary::{Cancellable, TransportSettings, key_of},
     builder::ServerBuilder,
-    demands::lack_of_scopes,
     handle::Server,
+    lacks::{lack_of_scopes, lack_of_tasks},
     legacy::LegacyCall,
     offer::{Offer, Target},
-    task::lack_of_tasks,
 };
 use self::{catalog::Catalog, lifecycle::Lifecycle, relay::Relay, task::WaitTool};
 use crate::{

@@ -8,7 +8,7 @@ use std::{
 use rmcp::model::{CompleteRequestParams, ErrorCode, ErrorData, Reference};
 use serde_json::{Map, Value, json};
 
-use super::{Replica, demands::mirrored, lack_of_scopes, lack_of_tasks};
+use super::{Replica, lack_of_scopes, lack_of_tasks};
 use crate::{
     context::Context,
     error::Failure,
@@ -218,4 +218,11 @@ impl Offer<'_> {
         let sent = &values[..values.len().min(MOST_COMPLETIONS)];
         Ok(json!({"values": sent, "total": values.len(), "hasMore": sent.len() < values.len()}))
     }
+}
+
+pub(super) fn mirrored(tool: &Endpoint, arguments: &Value) -> Vec<(String, Value)> {
+    let headers = tool.header_arguments.iter().map(|mirrored| {
+        (mirrored.header.clone(), mirrored.path.iter().fold(arguments, |value, key| &value[key]).clone())
+    });
+    headers.collect()
 }

@@ -198,3 +198,18 @@ fn sort_sets(schema: &mut Value) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Stored calls and remembered approvals are bound to it.
+    #[test]
+    fn a_revision_is_the_digest_of_the_definition_with_its_keys_and_sets_sorted() {
+        let definition = json!({"name": "t", "inputSchema": {"required": ["b", "a"], "default": {"enum": [2, 1]}}});
+        let sorted = r#"{"inputSchema":{"default":{"enum":[2,1]},"required":["a","b"]},"name":"t"}"#;
+        assert_eq!(Definition::of("t", definition.into()).revision, blake3::hash(sorted.as_bytes()).to_hex()[..32]);
+    }
+}

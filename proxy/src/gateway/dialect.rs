@@ -12,9 +12,6 @@ use serde_json::{Value, json};
 
 use crate::settings::Upstream;
 
-const MODERN: ProtocolVersion = ProtocolVersion::V2026_07_28;
-const NEWEST_LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
-
 /// A client, as far as that matters to the upstream.
 #[derive(Clone)]
 pub struct Party {
@@ -54,10 +51,14 @@ impl Party {
         let (version, declared, info) = match meta.get("io.modelcontextprotocol/clientCapabilities") {
             _ if message["method"] == "initialize" => {
                 let wished = params["protocolVersion"].as_str().and_then(|version| version.parse().ok());
-                (wished.unwrap_or(NEWEST_LEGACY).min(NEWEST_LEGACY), &params["capabilities"], &params["clientInfo"])
+                (
+                    wished.unwrap_or(ProtocolVersion::NEWEST_LEGACY).min(ProtocolVersion::NEWEST_LEGACY),
+                    &params["capabilities"],
+                    &params["clientInfo"],
+                )
             }
-            Some(declared) => (MODERN, declared, &meta["io.modelcontextprotocol/clientInfo"]),
-            None => return Self { version: NEWEST_LEGACY, ..Self::able() },
+            Some(declared) => (ProtocolVersion::MODERN, declared, &meta["io.modelcontextprotocol/clientInfo"]),
+            None => return Self { version: ProtocolVersion::NEWEST_LEGACY, ..Self::able() },
         };
         let info =
             info["name"].as_str().zip(info["version"].as_str()).map(|(name, version)| (name.into(), version.into()));
@@ -67,7 +68,11 @@ impl Party {
     /// One that is offered every tool that needs a person or a model.
     pub fn able() -> Self {
         let declared = json!({"elicitation": {"form": {}, "url": {}}, "sampling": {}});
-        Self { version: MODERN, capabilities: relayable_on(MODERN, &declared), info: None }
+        Self {
+            version: ProtocolVersion::MODERN,
+            capabilities: relayable_on(ProtocolVersion::MODERN, &declared),
+            info: None,
+        }
     }
 
     /// The connector for this client's connection, which belongs to `owner` if it is a principal's own.
@@ -116,8 +121,8 @@ impl Eras {
     /// Learns from a handshake that began in one dialect, and agreed on this version.
     pub fn learn(&self, tried: &Dialect, agreed: ProtocolVersion) {
         match (tried, agreed.is_legacy()) {
-            (Dialect::Modern, true) => *self.instead.lock() = Some(NEWEST_LEGACY),
-            (Dialect::Legacy(..), false) => *self.instead.lock() = Some(MODERN),
+            (Dialect::Modern, true) => *self.instead.lock() = Some(ProtocolVersion::NEWEST_LEGACY),
+            (Dialect::Legacy(..), false) => *self.instead.lock() = Some(ProtocolVersion::MODERN),
             _ => {}
         }
     }

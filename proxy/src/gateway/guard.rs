@@ -1,9 +1,9 @@
 //! The policy as a guard, which the engine runs in every round of every tool's call.
 
 use mrtr::{
-    Capability, Confirmed, Context, Elicit, Item, Result, Reviewers, State, ToolCall, Verdict, quote, verbatim,
+    Capability, Confirmed, Context, Elicit, Item, Result, Reviewers, State, ToolCall, Verdict, escape_invisible, quote,
+    verbatim,
 };
-use mrtr_engine::__private::escape_invisible;
 
 use super::{Gateway, lookup};
 use crate::policy::{AT_THIS_MACHINE, Action, Asking, Call, Decision, Kind, Policy, Subject, explain, member};

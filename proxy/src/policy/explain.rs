@@ -3,7 +3,14 @@
 use mrtr::quote;
 use serde_json::{Value, json};
 
-use super::{Asking, Branch, Condition, Kind, Policy, Rule, Subject, trial::Stage};
+use super::{Asking, Branch, Condition, Kind, Policy, Rule, Subject};
+
+/// An upstream's rules, and its tools unless it is down.
+pub struct Stage<'a> {
+    pub name: Option<&'a String>,
+    pub policy: &'a Policy,
+    pub tools: Option<&'a [Listed]>,
+}
 
 /// A tool as the upstream lists it.
 pub struct Listed {

@@ -2,6 +2,7 @@
 
 mod condition;
 pub mod explain;
+mod kind;
 mod path;
 mod resolver;
 pub mod trial;
@@ -9,13 +10,13 @@ pub mod trial;
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use mrtr::{Principal, RawJson, quote};
-use serde::Deserialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
 use self::resolver::{Case, Finding};
 pub use self::{
     condition::{Condition, Test, fold_case, member},
+    kind::Kind,
     resolver::Resolver,
 };
 use crate::sign_in::People;
@@ -75,16 +76,6 @@ pub struct Rule {
     pub secrets: Vec<String>,
 }
 
-/// From the laxest to the strictest.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, PartialOrd)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Allow,
-    Confirm,
-    Review,
-    Deny,
-}
-
 /// What happens to a call. It has the details of every kind, since a resolver can choose any.
 #[derive(Clone)]
 pub struct Action {
@@ -112,21 +103,6 @@ pub struct Decision<'a> {
     /// An error says how the branch's resolver has failed.
     pub action: Result<Cow<'a, Action>, String>,
     pub finding: Finding,
-}
-
-impl Kind {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Allow => "allow",
-            Self::Confirm => "confirm",
-            Self::Review => "review",
-            Self::Deny => "deny",
-        }
-    }
-
-    pub fn asks(self) -> bool {
-        matches!(self, Self::Confirm | Self::Review)
-    }
 }
 
 impl Action {

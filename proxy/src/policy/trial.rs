@@ -3,7 +3,10 @@
 use mrtr::{Principal, quote};
 use serde_json::Value;
 
-use super::{Call, Kind, Policy, Subject, explain::Listed};
+use super::{
+    Call, Kind, Subject,
+    explain::{Listed, Stage},
+};
 use crate::settings::Place;
 
 pub struct Trial {
@@ -14,13 +17,6 @@ pub struct Trial {
     pub arguments: Value,
     pub caller: Option<Principal>,
     pub expected: Kind,
-}
-
-/// An upstream's rules, and its tools unless it is down.
-pub struct Stage<'a> {
-    pub name: Option<&'a String>,
-    pub policy: &'a Policy,
-    pub tools: Option<&'a [Listed]>,
 }
 
 #[derive(Default)]

@@ -155,21 +155,21 @@ impl Source {
 
     fn explain(&self, error: &toml::de::Error) -> Error {
         let span = error.span().unwrap_or_default();
-        let (key, message) = (self.key_at(span.start).unwrap_or_default(), error.message().trim());
-        let is_unknown = message.starts_with("unknown field");
+        let (key, line) = (self.key_at(span.start).unwrap_or_default(), self.line_at(span.start).trim_start());
+        let is_about = |name: &str| self.text.get(span.clone()) == Some(name);
         let advice = match key.rsplit_once('.') {
-            Some((_, last)) if is_unknown && TOP_KEYS.contains(&last) => "; write this one above the first [section]",
-            None if matches!(&*key, "rule" | "user" | "test") && message.ends_with("a sequence") => {
+            Some((_, last)) if is_about(last) && TOP_KEYS.contains(&last) => {
+                "; write this one above the first [section]"
+            }
+            None if matches!(&*key, "rule" | "user" | "test") && line.starts_with(&format!("[{key}]")) => {
                 "; write [[…]], in two brackets"
             }
-            _ if message.contains("escape") || message.contains("unicode") => {
+            _ if line.contains('\\') && DeTable::parse(&self.text).is_err() => {
                 "; write a text with backslashes in 'single quotes'"
             }
             _ => "",
         };
-        let message =
-            message.replace("field", "key").replace("a sequence", "a list").replace("type: map", "type: table");
-        self.place_of(span).mistake(message + advice)
+        self.place_of(span).mistake(format!("{}{advice}", error.message().trim()))
     }
 }
 

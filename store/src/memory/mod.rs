@@ -5,7 +5,7 @@ use std::{
     collections::HashMap,
     fmt,
     sync::{Arc, Weak},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use parking_lot::{Mutex, MutexGuard};
@@ -59,6 +59,12 @@ impl MemoryStore {
     #[doc(hidden)]
     pub fn set_epoch(&self, epoch: Epoch) {
         self.0.records.lock().epoch = Some(epoch);
+    }
+
+    /// Sets its clock, before it is first used.
+    #[doc(hidden)]
+    pub fn set_time(&self, time: SystemTime) {
+        self.0.records.lock().started = (time, Instant::now());
     }
 
     /// Sets its clock forward.

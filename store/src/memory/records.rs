@@ -24,7 +24,7 @@ pub struct Records {
     limit: usize,
     bytes: usize,
     /// The store's clock starts at the system's time and then follows tokio's, so that a test can pause it.
-    started: (SystemTime, Instant),
+    pub started: (SystemTime, Instant),
     /// How far a test has set the clock forward.
     pub skipped: Duration,
     /// The count of writes, which is the last one's nonce.

@@ -33,11 +33,7 @@ pub enum Failure {
 pub fn describe(error: &Error) -> String {
     match (error.as_db_error(), error.source()) {
         (Some(error), _) => format!("{} (SQLSTATE {})", error.message(), error.code().code()),
-        (None, Some(cause)) if cause.to_string().contains("CaUsedAsEndEntity") => {
-            "the server's certificate is marked as an authority's, so it cannot be checked as a server's; make it \
-             again with `-addext basicConstraints=CA:FALSE`"
-                .into()
-        }
+
         (None, Some(cause)) => format!("{error}: {cause}"),
         (None, None) => error.to_string(),
     }

@@ -5,13 +5,15 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use futures::{FutureExt, future::select_ok};
+use futures::{FutureExt, future::select_ok, stream::BoxStream};
 use redis::{
-    AsyncConnectionConfig, Client, ConnectionInfo, Msg, ProtocolVersion, PushKind, RedisError, RedisFuture,
-    RedisResult, aio::MultiplexedConnection, io::AsyncDNSResolver,
+    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, Msg, ProtocolVersion, PushKind, RedisError,
+    RedisFuture, RedisResult, aio::MultiplexedConnection, io::AsyncDNSResolver,
 };
 
-use super::{endpoint::Messages, url};
+use super::url;
+
+pub type Messages = BoxStream<'static, Msg>;
 
 /// The names that a certificate may have in place of its server's address. The default is none.
 #[derive(Clone, Default)]
@@ -64,7 +66,7 @@ impl Aliases {
         }))
     }
 
-    /// Connects to the same address under each alias at once, if `refusal` is about the certificate.
+    /// Connects to the same address under each alias at once, if `refusal` can be about the certificate.
     async fn try_each(
         &self,
         info: &ConnectionInfo,
@@ -72,7 +74,11 @@ impl Aliases {
         refusal: RedisError,
     ) -> RedisResult<MultiplexedConnection> {
         let address = url::host_and_port(info.addr()).and_then(|(host, port)| Some((host.parse().ok()?, port)));
-        let Some((ip, port)) = address.filter(|_| !self.0.is_empty() && is_about_the_certificate(&refusal)) else {
+        let is_of_handshake = matches!(info.addr(), ConnectionAddr::TcpTls { .. })
+            && refusal.is_io_error()
+            && !refusal.is_connection_refusal()
+            && !refusal.is_timeout();
+        let Some((ip, port)) = address.filter(|_| !self.0.is_empty() && is_of_handshake) else {
             return Err(refusal);
         };
         let config = &config.set_dns_resolver(Pinned(SocketAddr::new(ip, port)));
@@ -82,8 +88,4 @@ impl Aliases {
         });
         Ok(select_ok(attempts).await?.0)
     }
-}
-
-pub fn is_about_the_certificate(error: &RedisError) -> bool {
-    error.to_string().contains("invalid peer certificate")
 }

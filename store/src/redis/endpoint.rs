@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream::BoxStream};
-use redis::{AsyncConnectionConfig, Client, Msg, RedisResult, aio::MultiplexedConnection};
+use futures::StreamExt;
+use redis::{AsyncConnectionConfig, Client, RedisResult, aio::MultiplexedConnection};
 
 use super::{
-    aliases::Aliases,
+    aliases::{Aliases, Messages},
     credentials::{Credentials, Login},
     failure::Failure,
 };
-
-pub type Messages = BoxStream<'static, Msg>;
 
 #[derive(Clone)]
 pub struct Endpoint {

@@ -5,7 +5,6 @@ use std::{io, time::Duration};
 use redis::{ErrorKind, RedisError, RedisResult};
 use tokio::time::timeout;
 
-use super::aliases::is_about_the_certificate;
 use crate::StoreError;
 
 /// How long Redis may be silent. Two of these fit in the engine's patience, so a connection that
@@ -26,15 +25,7 @@ impl Failure {
     /// hold the password, so the quotation is cut off.
     pub fn connect(error: RedisError) -> Self {
         let text = error.to_string();
-        let cause = text.split(", with args beginning").next().unwrap_or_default();
-        let advice = match is_about_the_certificate(&error) {
-            true => {
-                "; a URL names a private authority with `ssl_ca_certs=FILE`, and accepts a self-signed certificate \
-                     with `ssl_cert_reqs=none`"
-            }
-            false => "",
-        };
-        Self::Connect(format!("{cause}{advice}"))
+        Self::Connect(text.split(", with args beginning").next().unwrap_or_default().into())
     }
 
     pub fn code(&self) -> Option<&str> {

@@ -10,8 +10,9 @@ use tokio::time::Instant;
 #[cfg(feature = "redis-sentinel")]
 use super::sentinel::Sentinels;
 use super::{
+    aliases::Messages,
     batch::Batcher,
-    endpoint::{Endpoint, Messages},
+    endpoint::Endpoint,
     failure::Failure,
     request::{Bundle, Request},
     transfer::Transfers,

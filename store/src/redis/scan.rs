@@ -8,9 +8,8 @@ use super::{
     layout::{Layout, Space, literal},
     request::{Request, parse},
     scripts,
-    topology::Topology,
 };
-use crate::{Keys, StoreError, keys::PAGE};
+use crate::{StoreError, keys::PAGE};
 
 /// What a listing looks for.
 pub struct Scan<'a> {
@@ -27,13 +26,6 @@ pub struct Position {
 }
 
 impl Scan<'_> {
-    /// A page of a store that is all on one server.
-    pub async fn page(&self, topology: &Topology, cursor: Option<&str>) -> Result<Keys, StoreError> {
-        let (space, position) = (&self.layout.whole, cursor.map(str::parse).transpose()?.unwrap_or_default());
-        let (keys, next) = self.read(topology.send(space.as_str(), self.request(space, &position)).await?)?;
-        Ok(Keys::new(keys, next.map(|next| next.to_string())))
-    }
-
     /// The next step on the server that has `space`.
     pub fn request(&self, space: &Space, from: &Position) -> Request {
         // The store's own names have a record's key after a start of their own.

@@ -7,7 +7,8 @@ use redis::{FromRedisValue, Value};
 #[cfg(feature = "redis-cluster")]
 use super::cluster::{Cluster, listing};
 use super::{
-    endpoint::{Endpoint, Messages},
+    aliases::Messages,
+    endpoint::Endpoint,
     failure::Failure,
     layout::{Layout, Space},
     node::{Location, Node},
@@ -82,7 +83,11 @@ impl Topology {
         match self {
             #[cfg(feature = "redis-cluster")]
             Self::Cluster(cluster) if !scan.layout.groups.is_empty() => listing::page(cluster, scan, cursor).await,
-            _ => scan.page(self, cursor).await,
+            _ => {
+                let (space, position) = (&scan.layout.whole, cursor.map(str::parse).transpose()?.unwrap_or_default());
+                let (keys, next) = scan.read(self.send(space.as_str(), scan.request(space, &position)).await?)?;
+                Ok(Keys::new(keys, next.map(|next| next.to_string())))
+            }
         }
     }
 

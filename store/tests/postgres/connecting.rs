@@ -87,7 +87,7 @@ async fn a_self_signed_certificate_can_be_the_root_while_it_is_valid_unless_it_i
     for (last_year, is_ca, failure) in [
         (4000, IsCa::ExplicitNoCa, None),
         (2001, IsCa::ExplicitNoCa, Some("expired")),
-        (4000, marked, Some("CA:FALSE")),
+        (4000, marked, Some("invalid peer certificate")),
     ] {
         let (mut parameters, key) = (CertificateParams::new(["db.test".into()]).unwrap(), KeyPair::generate().unwrap());
         parameters.is_ca = is_ca;

@@ -120,7 +120,7 @@ async fn a_private_authority_or_any_certificate_is_trusted_only_if_the_url_says_
     }
     let wrong = format!("ssl_ca_certs={}&ssl_check_hostname=false", others.path("ca"));
     for url in [named.clone(), format!("{unnamed}?{authority}"), format!("{named}?{wrong}")] {
-        assert!(refusal(&url).await.contains("`ssl_ca_certs=FILE`"), "{url}");
+        assert!(refusal(&url).await.contains("invalid peer certificate"), "{url}");
     }
 
     redis.command("CONFIG SET tls-auth-clients yes").await;

@@ -8,21 +8,13 @@ use mrtr::{
 use super::{
     Effect,
     baseline::{Asked, Baseline, Kind},
-    play::{Play, Refusal},
+    play::{Play, Refusal, rejection},
     twist::Twist,
 };
 use crate::{Answer, Question, Round, transcript::groups};
 
 const CHANGED_BY_ITSELF: &str = "was asked again, since its words changed after its yes, and nothing but the call \
     itself has changed the world. Put what it shows in `Elicit::confirm_facts`, or read that in a `ctx.memo`.";
-
-pub fn rejection() -> Answer {
-    Answer::rejected_by("a reviewer", "The matrix says no.")
-}
-
-pub fn quorum_of(review: &Review) -> Answer {
-    Answer::approved_by((1..=review.quorum()).map(|number| format!("reviewer {number}")))
-}
 
 impl<'a> Play<'a> {
     /// The script of the code that runs now, and the undisturbed call that has followed it.

@@ -1,29 +1,18 @@
 //! Which cases run, and in what order.
 
-use mrtr::{ProtocolVersion, ServerBuilder};
+use mrtr::ProtocolVersion;
 
 use super::{
     Effect, Matrix,
     baseline::Baseline,
     effect::{list, missing},
-    trial::{Caller, Trial},
+    setup::{Caller, Subject, Trial},
     twist::{self, Twist},
 };
 use crate::{Report, Verdict};
 
 /// How many replicas a case has when it has more than one.
 const SEVERAL: usize = 3;
-
-pub type Build<'a, W> = &'a (dyn Fn(&W) -> ServerBuilder + Sync);
-
-/// The test's own functions.
-pub struct Subject<'a, W, New, Read, Change> {
-    pub world: New,
-    pub server: Build<'a, W>,
-    pub effects: Read,
-    pub change: Option<Change>,
-    pub old_server: Option<Build<'a, W>>,
-}
 
 /// One run of a matrix.
 pub struct Cases<'a, W, New, Read, Change> {

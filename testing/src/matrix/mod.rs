@@ -1,9 +1,11 @@
+mod advice;
 mod answers;
 mod baseline;
 mod cases;
 mod effect;
 mod judge;
 mod play;
+mod setup;
 mod trial;
 mod twist;
 
@@ -14,8 +16,8 @@ use mrtr::{Principal, ProtocolVersion, ServerBuilder};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::cases::{Cases, Subject};
 pub use self::effect::Effect;
+use self::{cases::Cases, setup::Subject};
 use crate::{Answer, Report};
 
 /// Runs one call on every protocol version, on one replica and on several, with and without the

@@ -4,11 +4,10 @@ use mrtr::oversight::Review;
 
 use super::{
     Effect, Matrix,
-    answers::{quorum_of, rejection},
+    advice::{AFTER_A_TAKEOVER, OUTSIDE_A_STEP},
     baseline::{Asked, Baseline, Kind},
     effect::{added, list},
-    judge::{AFTER_A_TAKEOVER, OUTSIDE_A_STEP},
-    trial::Trial,
+    setup::Trial,
     twist::{Gap, Twist},
 };
 use crate::{
@@ -244,4 +243,12 @@ fn settle_doubt(round: &Round, answer: Answer, lost: &[Answer]) -> Result<Vec<An
         }
         _ => Err(format!("The store may have forgotten, and nobody was asked whether to go on:\n{round:?}").into()),
     }
+}
+
+pub fn rejection() -> Answer {
+    Answer::rejected_by("a reviewer", "The matrix says no.")
+}
+
+pub fn quorum_of(review: &Review) -> Answer {
+    Answer::approved_by((1..=review.quorum()).map(|number| format!("reviewer {number}")))
 }

@@ -9,42 +9,18 @@ use std::{
 };
 
 use futures::FutureExt;
-use mrtr::ProtocolVersion;
 
 use super::{
     Effect, Matrix,
     baseline::Baseline,
-    cases::Subject,
     effect::added,
     play::{Early, Play, Refusal, Stage},
+    setup::{Caller, Subject, Trial},
     twist::Twist,
 };
 use crate::{Client, Fleet, Verdict};
 
 const IF_IT_DIFFERS: &str = "If the old code asks other questions, answer them with `Matrix::old_answers`.";
-
-#[derive(Clone, Copy)]
-pub struct Caller {
-    pub version: ProtocolVersion,
-    /// Whether it declares the Tasks extension.
-    pub has_tasks: bool,
-}
-
-impl Caller {
-    pub fn name_of(self, case: &str) -> String {
-        format!("{case}{}", if self.has_tasks { ", with Tasks" } else { "" })
-    }
-}
-
-pub struct Trial<'a> {
-    pub caller: Caller,
-    pub replicas: usize,
-    pub twist: Twist,
-    /// The undisturbed call, unless this is it.
-    pub baseline: Option<&'a Baseline>,
-    /// In an upgrade, the undisturbed call of the old code.
-    pub old: Option<&'a Baseline>,
-}
 
 impl Trial<'_> {
     pub fn of(caller: Caller, twist: Twist) -> Self {

@@ -143,6 +143,8 @@ impl Store for Life {
     }
 
     async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+        // As with a real store, other work goes on meanwhile. So a client has its task before that takes a step.
+        tokio::task::yield_now().await;
         let gives_up = matches!(write.entries(), [only] if gives_up_a_lease(only));
         let fleet = self.after_death().filter(|_| gives_up).map_or_else(|| self.reach(), Ok)?;
         let Some(call) = write.card().and_then(|card| <dyn CrashHook>::read_card(key, card.value())) else {

@@ -224,20 +224,25 @@ async fn a_handler_that_takes_an_outcome_goes_on_after_an_answer_that_cannot_be_
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_answer_that_is_too_long_does_not_leave_its_call_waiting() {
+async fn an_answer_that_is_too_long_fails_its_question_or_can_be_sent_again() {
     let backend = Backend::memory();
     let service = service(&backend, |server| server.limits(Limits::default().request_bytes(1000)));
     let caller = Caller::new(&service, LEGACY).connect().await;
     for (is_id_last, is_chunked) in [(false, false), (false, true), (true, false), (true, true)] {
         let mut call = caller.open(&request(LEGACY, "tools/call", tool("delete", table()))).await;
-        let mut answer = yes_to(&call.next().await);
+        let question = call.next().await;
+        let mut answer = yes_to(&question);
         answer["result"]["content"] = json!({"note": "x".repeat(5000), "id": "another"});
         if is_id_last {
             answer = json!({"result": answer["result"], "jsonrpc": "2.0", "id": answer["id"]});
         }
         let reply = if is_chunked { caller.post_bytes(answer.to_string()).await } else { caller.post(&answer).await };
         reply.assert_refused(413, INVALID_REQUEST, &["Limits::request_bytes"]);
-        assert_has(failure_of(&call.next().await), &["could not be read", "Limits::request_bytes"]);
+        if is_id_last {
+            caller.post(&json!({"jsonrpc": "2.0", "id": question["id"], "result": {"action": "decline"}})).await;
+        }
+        let words = if is_id_last { ["declined"] } else { ["Limits::request_bytes"] };
+        assert_has(failure_of(&call.next().await), &words);
     }
     assert_eq!(backend.world.effects(), NOTHING);
 }

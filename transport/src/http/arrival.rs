@@ -13,16 +13,14 @@ use http_body_util::BodyExt;
 use tokio::time::timeout;
 
 use super::response::Refusal;
-use crate::message::{Outline, Received, Role};
+use crate::message::{Outline, Received};
 
 /// How long a request's head may take to arrive, and then its body.
 pub const ARRIVAL: Duration = Duration::from_secs(25);
 
-/// How much is kept of each end of a body that is too long.
-const END: usize = 512;
-
-/// How long to wait for each further piece of a body that is too long, while finding out whether it answers a question.
-const NEXT_PIECE: Duration = Duration::from_millis(500);
+/// How much of a body that is too long is searched for its id, and how long that much is waited for.
+const START: usize = 512;
+const START_WITHIN: Duration = Duration::from_millis(500);
 
 /// Reads a body of up to `limit` bytes. Memory is taken as the bytes arrive, and never for a length that is only
 /// announced. If a longer body `may_answer` a question, it is outlined so that the question can be failed.
@@ -34,7 +32,7 @@ pub async fn read(body: impl Body<Error: fmt::Display>, limit: usize, may_answer
                 return Ok(Received::Whole(bytes));
             }
         }
-        let outline = if may_answer { Box::pin(outline(body, bytes, limit)).await } else { Outline::default() };
+        let outline = if may_answer { Box::pin(outline(body, bytes)).await } else { Outline::default() };
         Ok(Received::TooLong(outline))
     };
     timeout(ARRIVAL, reading).await.unwrap_or_else(|_| {
@@ -51,25 +49,10 @@ async fn read_piece(mut body: Pin<&mut impl Body<Error: fmt::Display>>, bytes: &
     Ok(true)
 }
 
-/// As `read_piece`, but a piece that is late or broken counts as none.
-async fn read_piece_soon(body: Pin<&mut impl Body<Error: fmt::Display>>, bytes: &mut Vec<u8>) -> bool {
-    matches!(timeout(NEXT_PIECE, read_piece(body, bytes)).await, Ok(Ok(true)))
-}
-
-/// Outlines a body that is too long. It is read past its start only if it is an answer whose id has not come yet, since
-/// without the id its call would go on waiting.
-async fn outline(mut body: Pin<&mut impl Body<Error: fmt::Display>>, mut bytes: Vec<u8>, limit: usize) -> Outline {
-    while bytes.len() < END && read_piece_soon(body.as_mut(), &mut bytes).await {}
-    let mut outline = Outline::of(&bytes[..bytes.len().min(END)]);
-    if outline.role == Role::Response && outline.id.is_none() {
-        let mut passed = 0;
-        while passed <= limit.saturating_mul(Outline::SEARCHED) {
-            passed += bytes.drain(..bytes.len().saturating_sub(END)).len();
-            if !read_piece_soon(body.as_mut(), &mut bytes).await {
-                outline.id = Outline::id_in_tail(&bytes);
-                break;
-            }
-        }
-    }
-    outline
+/// Outlines a body that is too long from its start, and reads no more of it.
+async fn outline(mut body: Pin<&mut impl Body<Error: fmt::Display>>, mut bytes: Vec<u8>) -> Outline {
+    let reading =
+        async { while bytes.len() < START && read_piece(body.as_mut(), &mut bytes).await.unwrap_or(false) {} };
+    timeout(START_WITHIN, reading).await.ok();
+    Outline::of(&bytes[..bytes.len().min(START)])
 }

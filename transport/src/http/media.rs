@@ -5,10 +5,7 @@ use http::{
     header::{ACCEPT, CONTENT_TYPE},
 };
 
-use super::response::Refusal;
-
-pub const JSON: &str = "application/json";
-pub const EVENTS: &str = "text/event-stream";
+use super::response::{EVENTS, JSON, Refusal};
 
 /// What a client can read. The specification has clients accept both, but people who use curl often name only one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,6 +13,7 @@ mod mirrors;
 mod post;
 mod relay;
 mod response;
+mod route;
 mod serve;
 mod session;
 mod stream;

@@ -16,15 +16,15 @@ use rmcp::model::{ErrorCode, ErrorData, RequestId};
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::DropGuard;
 
-use super::{
-    HttpBody,
-    media::{EVENTS, JSON},
-};
+use super::HttpBody;
 use crate::{
     auth::Challenge,
     message::write,
     rejection::{Rejection, Status},
 };
+
+pub const JSON: &str = "application/json";
+pub const EVENTS: &str = "text/event-stream";
 
 /// A request that is turned away before anything is done for it. Its body is a JSON-RPC error.
 #[derive(Debug)]

@@ -35,9 +35,10 @@ pub fn explain<'a, T: Deserialize<'a>>(json: &'a str, path: &str) -> String {
     let why = error.inner().to_string();
     // The line and column count from the member's start, and would mislead.
     match why.rsplit_once(" at line ").map_or(&*why, |(why, _)| why) {
-        why if error.inner().is_syntax() && why.contains("hex escape") => {
-            format!("{place} has half of a surrogate pair, as when text is cut inside an emoji.")
-        }
+        // The text is known to be JSON, so these are the only faults of syntax that are left.
+        _ if error.inner().is_syntax() => format!(
+            "{place} has half of a surrogate pair, as when text is cut inside an emoji, or a number out of range."
+        ),
         why => match why.rsplit_once(", expected ") {
             Some((found, expected)) => format!("{place}: {}, expected {}.", excerpt(found), excerpt(expected)),
             None => format!("{place}: {}.", excerpt(why)),

@@ -33,9 +33,6 @@ struct Seen {
 }
 
 impl Outline {
-    /// How far a message that is too long is searched for its id, as a multiple of the limit.
-    pub const SEARCHED: usize = 16;
-
     /// Scans a message as a stream, holding little of it at a time. It passes over members that are not UTF-8 or are
     /// nested deeply, and at any other fault it keeps what it has found so far.
     pub fn of(message: impl Read) -> Self {
@@ -53,14 +50,6 @@ impl Outline {
             _ => Role::Unknown,
         };
         Self { id: seen.id, role }
-    }
-
-    /// The id of a message of which only the last bytes are known. The TypeScript SDK puts it after the result.
-    #[cfg(feature = "http")]
-    pub fn id_in_tail(tail: &[u8]) -> Option<RequestId> {
-        let is_whole = |members: &Vec<u8>| serde_json::from_slice::<IgnoredAny>(members).is_ok();
-        let commas = (0..tail.len()).filter(|at| tail[*at] == b',');
-        Self::of(&*commas.map(|at| [b"{", &tail[at + 1..]].concat()).find(is_whole)?).id
     }
 
     pub fn may_be_an_answer(&self) -> bool {

@@ -8,6 +8,9 @@ use tokio::sync::mpsc;
 
 use crate::message::{Outline, Received};
 
+/// How far a line that is too long is searched for its id, as a multiple of the limit.
+const SEARCHED: u64 = 16;
+
 /// The channel closes when the input ends.
 pub fn from_stdin(limit: usize) -> mpsc::Receiver<Received> {
     let (sender, lines) = mpsc::channel(4);
@@ -32,7 +35,7 @@ fn read_line(input: &mut impl BufRead, limit: usize) -> io::Result<Option<Receiv
         len if len <= limit || line.ends_with(b"\n") => Ok(Some(Received::Whole(line))),
         _ => {
             let mut whole = BufReader::new(line.chain(RestOfLine(Some(input))));
-            let outline = Outline::of(whole.by_ref().take(past_limit.saturating_mul(Outline::SEARCHED as u64)));
+            let outline = Outline::of(whole.by_ref().take(past_limit.saturating_mul(SEARCHED)));
             io::copy(&mut whole, &mut io::sink())?;
             Ok(Some(Received::TooLong(outline)))
         }

@@ -13,21 +13,11 @@ use crate::{
     machine::{
         Decision, Edit, Limit, Then, Visit,
         answers::{Answers, awaits_only_pages, check_sizes, classify, new_answers},
+        takeover::obstacle_to_takeover,
     },
     subject::MAY_BE_UNDONE,
     timing::milliseconds,
 };
-
-/// A round that kills or stalls every replica that runs it must not be run for ever.
-const MOST_TAKEOVERS: u32 = 3;
-
-/// Why a writer's round cannot be taken over, if it cannot. `is_resumable` describes the tool that would do it.
-pub fn obstacle_to_takeover(writer: &Writer, is_resumable: bool) -> Option<Cause> {
-    match writer.resumable && is_resumable {
-        true => (writer.takeovers >= MOST_TAKEOVERS).then_some(Cause::TooManyTakeovers(MOST_TAKEOVERS)),
-        false => Some(Cause::RunnerLost),
-    }
-}
 
 impl Rules<'_> {
     pub(super) fn serve(&self, visit: &Visit) -> Decision {

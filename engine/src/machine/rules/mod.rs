@@ -18,7 +18,7 @@ mod time;
 mod undo;
 
 pub use self::delivery::pause_after;
-pub(super) use self::{client::obstacle_to_takeover, time::next_due_ms};
+pub(super) use self::time::next_due_ms;
 use super::{Abilities, CallRecord, Decision, Edit, Input, Then, Visit, card::digest_of};
 use crate::{
     ending::{Addressee, Cause, Ending, Ran},

@@ -1,6 +1,6 @@
 //! What is due. Whoever comes to a call does this first, and the waker does it if nobody comes.
 
-use super::{Rules, obstacle_to_takeover};
+use super::Rules;
 use crate::{
     ending::Cause,
     log::{
@@ -8,7 +8,7 @@ use crate::{
         review::Review,
         state::Log,
     },
-    machine::{CallRecord, Decision, Edit, Then},
+    machine::{CallRecord, Decision, Edit, Then, takeover::obstacle_to_takeover},
 };
 
 enum Due {

@@ -8,7 +8,7 @@ mod story;
 
 use self::story::Story;
 
-const DAY_MS: u64 = super::card::DAY_MS;
+const DAY_MS: u64 = crate::timing::DAY_MS;
 
 fn asking(story: Story) -> Story {
     story.play(&[("it asks", "Asked → Done [OPD]")])

@@ -3,7 +3,6 @@
 mod wait_tool;
 
 use rmcp::model::{ErrorCode, ErrorData};
-use serde_json::json;
 
 pub use self::wait_tool::{WAIT_FOR_TASK, WaitTool, keyed};
 use super::Offer;
@@ -18,7 +17,6 @@ use crate::{
     },
     machine::{Response, Visit},
     observe::{EventKind, Refusal},
-    protocol::TASKS,
     reply::TaskReport,
     report::CallReporter,
     runner::Code,
@@ -26,15 +24,6 @@ use crate::{
     subject::Subject,
     upstream::Purpose,
 };
-
-/// The refusal of a client that has not declared the Tasks extension, for something that `needs` it.
-pub fn lack_of_tasks(needs: &str) -> Failure {
-    Failure::new(format!(
-        "{needs} needs the Tasks extension ({TASKS}) on protocol 2026-07-28, and this client has not declared it."
-    ))
-    .code(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY)
-    .data(json!({"requiredCapabilities": {"extensions": {TASKS: {}}}}))
-}
 
 /// # The extension's methods
 impl Offer<'_> {

@@ -21,9 +21,9 @@ use tokio::{sync::mpsc, time::sleep};
 
 use self::slots::{Range, SlotMap};
 use super::{
-    aliases::Aliases,
+    aliases::{Aliases, Messages},
     credentials::Credentials,
-    endpoint::{Endpoint, Messages},
+    endpoint::Endpoint,
     failure::Failure,
     node::{Location, Node},
     request::Request,

@@ -251,20 +251,6 @@ fn an_outline_passes_over_a_member_that_cannot_be_read() {
     });
 }
 
-#[cfg(feature = "http")]
-#[test]
-fn the_id_in_a_tail_is_that_of_the_message_and_of_nothing_inside_it() {
-    fuzz(
-        |random| spell(&valid_message(random), random).into(),
-        |text, random| {
-            let (whole, cut) = (Outline::of(text), random.usize(..text.len()));
-            assert!([&None, &whole.id].contains(&&Outline::id_in_tail(&text[cut..])));
-            let after_a_result = [br#"end"},"#, &text.trim_ascii_start()[1..]].concat();
-            assert_eq!(Outline::id_in_tail(&after_a_result), whole.id);
-        },
-    );
-}
-
 #[test]
 fn a_message_that_is_cut_short_is_never_taken_for_another() {
     fuzz(

@@ -2,8 +2,10 @@
 
 use parking_lot::Mutex;
 
-use super::{Handle, group_of, random};
-use crate::json::Digest;
+use crate::{
+    json::Digest,
+    log::{Handle, group_of, random},
+};
 
 /// With this many kept for each group, about one secret in fifteen is drawn for nothing.
 const KEPT: usize = 16;
