@@ -50,14 +50,23 @@ fn sql(path: &Path, statements: &str) -> Connection {
 }
 
 #[tokio::test]
-async fn it_conforms_and_has_no_epoch() {
+async fn it_conforms() {
     let (_folder, path) = new_path();
     let (one, other) = tokio::join!(open(&path), open(&path));
     conformance::check_store(&one).await;
     conformance::check_bus(&one).await;
     conformance::check_shared_store(&one, &other).await;
     conformance::check_shared_bus(&one, &other).await;
-    assert_eq!(one.entries_and_epoch("k").await.unwrap().1, None);
+}
+
+#[tokio::test]
+async fn its_epoch_outlasts_a_restart_and_is_not_that_of_a_backup() {
+    let (folder, path) = new_path();
+    let epoch_at = async |path: &Path| open(path).await.entries_and_epoch("k").await.unwrap().1.unwrap();
+    let (first, backup) = (epoch_at(&path).await, folder.path().join("backup.db"));
+    assert_eq!(epoch_at(&path).await, first);
+    sql(&path, &format!("VACUUM INTO '{}'", backup.display()));
+    assert_ne!(epoch_at(&backup).await, first);
 }
 
 #[tokio::test]

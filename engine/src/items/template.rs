@@ -9,12 +9,14 @@ pub struct Template {
     /// Where several templates match, the one with the most fixed text serves.
     pub fixed_len: usize,
     pattern: Regex,
+    /// How many of the variables come before any query.
+    in_path: usize,
 }
 
 impl Template {
     pub fn parse(template: &str) -> Result<Self, String> {
         let (mut variables, mut fixed_len, mut pattern) = (Vec::new(), 0, String::from("^"));
-        let mut is_in_query = false;
+        let (mut is_in_query, mut in_path) = (false, 0);
         for (index, part) in template.split('{').enumerate() {
             let mut fixed = part;
             if index > 0 {
@@ -34,6 +36,7 @@ impl Template {
                     return Err(format!("its template has the variable `{name}` twice"));
                 }
                 variables.push(name.to_owned());
+                in_path += usize::from(!is_in_query && in_path + 1 == variables.len());
                 pattern.push_str(group);
                 fixed = rest;
             }
@@ -44,14 +47,36 @@ impl Template {
             pattern.push_str(&regex::escape(fixed));
         }
         let pattern = Regex::new(&(pattern + "$")).map_err(|error| error.to_string())?;
-        Ok(Self { variables, fixed_len, pattern })
+        Ok(Self { variables, fixed_len, pattern, in_path })
     }
 
+    /// No value in the path can have `..` as a segment, since a handler may join it to a folder.
     pub fn matches(&self, uri: &str) -> Option<Map<String, Value>> {
         let groups = self.pattern.captures(uri)?;
         let decode = |(name, group): (&String, Option<regex::Match<'_>>)| {
             Some((name.clone(), percent_decode_str(group?.as_str()).decode_utf8().ok()?.into()))
         };
-        self.variables.iter().zip(groups.iter().skip(1)).map(decode).collect()
+        let values: Vec<(String, Value)> =
+            self.variables.iter().zip(groups.iter().skip(1)).map(decode).collect::<Option<_>>()?;
+        let climbs =
+            |value: &Value| value.as_str().is_some_and(|value| value.split(['/', '\\']).any(|part| part == ".."));
+        (!values[..self.in_path].iter().any(|(_, value)| climbs(value))).then(|| values.into_iter().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_value_leads_out_of_a_folder() {
+        let matches = |template, uri| Template::parse(template).unwrap().matches(uri).is_some();
+        for uri in ["notes://..", "notes://%2E%2e", "notes://..%2Fsecret", "notes://a%2F..%2F..", "notes://..%5Csecret"]
+        {
+            assert!(!matches("notes://{name}", uri) && !matches("notes://{+name}", uri), "{uri}");
+        }
+        assert!(!matches("notes://{+path}", "notes://a/../../secret"));
+        assert!(matches("notes://{name}", "notes://v1..v2") && matches("notes://{+path}", "notes://a/.../.b"));
+        assert!(matches("notes://{name}?q={words}", "notes://a?q=.."));
     }
 }

@@ -1,18 +1,18 @@
 //! Opening the database: making it if it is absent, and leaving it alone if it is not ours.
 
 use std::{
-    fs::{self, OpenOptions},
+    fs::{self, Metadata, OpenOptions},
     io,
     path::Path,
     thread,
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
 
 use super::error::is_busy;
-use crate::StoreError;
+use crate::{Epoch, StoreError};
 
 /// Each makes a schema from the one before, and sets its number. The first also sets `APPLICATION_ID`.
 const SCHEMAS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
@@ -52,15 +52,15 @@ impl From<rusqlite::Error> for Unusable {
     }
 }
 
-/// Two connections to a database that is ready for use. Blocks.
-pub fn open(path: &Path) -> Result<[Connection; 2], StoreError> {
+/// Two connections to a database that is ready for use, and its epoch. Blocks.
+pub fn open(path: &Path) -> Result<([Connection; 2], Epoch), StoreError> {
     if path.as_os_str().is_empty() || path == ":memory:" {
         return Err(StoreError::lasting("a SQLite store needs a file's path; `MemoryStore` is the one without a file"));
     }
     let started = Instant::now();
     let why = loop {
         match try_to_open(path) {
-            Ok(connections) => return Ok(connections),
+            Ok(opened) => return Ok(opened),
             // Where a wait could deadlock, as in the change of journal mode, SQLite fails at once.
             Err(Unusable::Sqlite(error)) if is_busy(&error) && started.elapsed() < OPEN_WITHIN => {
                 thread::sleep(BUSY_PAUSE);
@@ -77,7 +77,7 @@ pub fn open(path: &Path) -> Result<[Connection; 2], StoreError> {
     })
 }
 
-fn try_to_open(path: &Path) -> Result<[Connection; 2], Unusable> {
+fn try_to_open(path: &Path) -> Result<([Connection; 2], Epoch), Unusable> {
     // SQLite would take a relative path that starts with `file:` for a URI.
     let path = std::path::absolute(path)?;
     create_if_absent(&path)?;
@@ -93,7 +93,18 @@ fn try_to_open(path: &Path) -> Result<[Connection; 2], Unusable> {
     if connection.pragma_update_and_check(None, "journal_mode", "wal", |row| row.get::<_, String>(0))? != "wal" {
         return Err(Unusable::NoWal);
     }
-    Ok([connection, connect(&path)?])
+    Ok(([connection, connect(&path)?], epoch_of(&fs::metadata(&path)?)))
+}
+
+/// What tells a file from its copies. A backup can hold a question that was approved after the backup was made.
+fn epoch_of(file: &Metadata) -> Epoch {
+    #[cfg(unix)]
+    let inode = std::os::unix::fs::MetadataExt::ino(file);
+    #[cfg(not(unix))]
+    let inode = 0_u64;
+    // An inode's number is used again once its file is deleted.
+    let created = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    Epoch::new(created.as_nanos() << 64 | u128::from(inode))
 }
 
 /// SQLite would make the file readable by everyone. It gives its side files the mode of this one.

@@ -19,8 +19,8 @@ use self::{
     writer::{Change, Writer},
 };
 use crate::{
-    Bus, Bytes, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome, async_trait,
-    numbers, sorted,
+    Bus, Bytes, Epoch, Found, Keys, Moment, Record, Search, Store, StoreError, Subscription, Write, WriteOutcome,
+    async_trait, numbers, sorted,
 };
 
 /// How many rows one sweep deletes from a table, which bounds how long it holds the lock.
@@ -33,8 +33,16 @@ fn now() -> i64 {
 
 /// A store and bus in one file, for any number of processes on one machine.
 ///
-/// A write is on the disk before it is acknowledged, so there is no epoch. Clones share two
-/// threads, which end with the last clone and the last subscription.
+/// A write is on the disk before it is acknowledged. The epoch changes when the file is replaced by a copy, as by a
+/// restore. Clones share two threads, one that reads and one that writes, which end with the last clone and the last
+/// subscription. So the async runtime is never blocked.
+///
+/// - A write waits about 1.5 seconds for another process's lock, and is then refused. Reads do not wait.
+/// - Inside a process that has the file open, open it only through SQLite: closing any other descriptor of a file
+///   drops the process's locks on it.
+/// - A message is a row that is kept for a minute. A subscriber polls for those of other processes every 20 ms while
+///   the store is being read, and otherwise every 200 ms.
+/// - It compiles SQLite in, through rusqlite 0.44. A program can link only one SQLite, which rules out sqlx's driver.
 ///
 /// ```no_run
 /// # use mrtr_store::{SqliteStore, StoreError};
@@ -47,6 +55,7 @@ pub struct SqliteStore(Arc<Database>);
 
 struct Database {
     path: PathBuf,
+    epoch: Epoch,
     reader: Reader,
     writer: Writer,
 }
@@ -59,11 +68,11 @@ impl SqliteStore {
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         let path = path.as_ref().to_owned();
         let opening = tokio::task::spawn_blocking(move || {
-            let [writing, reading] = file::open(&path)?;
+            let ([writing, reading], epoch) = file::open(&path)?;
             let no_thread = |error| StoreError::refused(format!("cannot start a thread for the SQLite store: {error}"));
             let (reader, writer) =
                 (Reader::start(reading).map_err(no_thread)?, Writer::start(writing).map_err(no_thread)?);
-            Ok(Self(Arc::new(Database { path, reader, writer })))
+            Ok(Self(Arc::new(Database { path, epoch, reader, writer })))
         });
         opening.await.map_err(error::thread_gone)?
     }
@@ -78,19 +87,23 @@ impl fmt::Debug for SqliteStore {
 #[async_trait]
 impl Store for SqliteStore {
     async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
-        let key = key.to_owned();
-        self.0.reader.read(move |connection| records::read(connection, &key, from)).await
+        let (epoch, key) = (self.0.epoch, key.to_owned());
+        self.0.reader.read(move |connection| records::read(connection, epoch, &key, from)).await
     }
 
     async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
         write.check_groups(key)?;
-        let written = self.0.writer.write(Change::Write { key: key.into(), write: Box::new(write.clone()) }).await?;
+        let written = self
+            .0
+            .writer
+            .write(Change::Write { epoch: self.0.epoch, key: key.into(), write: Box::new(write.clone()) })
+            .await?;
         Ok(written.expect("a write has an outcome"))
     }
 
     async fn find(&self, search: &Search) -> Result<Found, StoreError> {
-        let search = search.clone();
-        self.0.reader.read(move |connection| records::find(connection, &search)).await
+        let (epoch, search) = (self.0.epoch, search.clone());
+        self.0.reader.read(move |connection| records::find(connection, epoch, &search)).await
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {

@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension, Result, Row};
 
 use super::{SWEEP_ROWS, now};
 use crate::{
-    Bytes, Card, Cursor, Found, Hit, Label, Moment, Record, Search, Version, Write, WriteOutcome,
+    Bytes, Card, Cursor, Epoch, Found, Hit, Label, Moment, Record, Search, Version, Write, WriteOutcome,
     numbers::{self, saturated},
     sorted,
 };
@@ -22,8 +22,8 @@ fn version(row: &Row<'_>) -> Result<Version> {
     Ok(Version::new(row.get::<_, i64>(0)?.cast_unsigned(), row.get::<_, i64>(1)?.cast_unsigned()))
 }
 
-fn moment(now: i64) -> Moment {
-    Moment::new(numbers::time(now), None)
+fn moment(now: i64, epoch: Epoch) -> Moment {
+    Moment::new(numbers::time(now), Some(epoch))
 }
 
 /// A row of `logs`.
@@ -71,9 +71,9 @@ fn count(connection: &Connection, label: &str, now: i64) -> Result<u64> {
     Ok(query.query_row((now, label), |row| row.get(0)).optional()?.map_or(0, i64::cast_unsigned))
 }
 
-pub fn read(connection: &Connection, key: &str, from: u64) -> Result<Record> {
+pub fn read(connection: &Connection, epoch: Epoch, key: &str, from: u64) -> Result<Record> {
     let now = now();
-    let Some(stored) = live(connection, key, now)? else { return Ok(Record::absent(moment(now))) };
+    let Some(stored) = live(connection, key, now)? else { return Ok(Record::absent(moment(now, epoch))) };
     let mut query = connection.prepare_cached(
         "SELECT entry FROM entries WHERE log = ?1 AND position >= ?2 AND position < ?3 ORDER BY position",
     )?;
@@ -83,12 +83,12 @@ pub fn read(connection: &Connection, key: &str, from: u64) -> Result<Record> {
     let left = |expiry: Option<i64>| expiry.map(|expiry| numbers::duration(expiry - now));
     let card =
         stored.card.map(|value| Card { value: value.into(), labels: stored.labels, ttl: left(stored.expires_at) });
-    Ok(Record::new(moment(now), stored.version, stored.written_at.map(numbers::time))
+    Ok(Record::new(moment(now, epoch), stored.version, stored.written_at.map(numbers::time))
         .with_log(entries, left(stored.log_expires_at))
         .with_card(card))
 }
 
-pub fn write(connection: &Connection, key: &str, write: &Write) -> Result<(WriteOutcome, Moment)> {
+pub fn write(connection: &Connection, epoch: Epoch, key: &str, write: &Write) -> Result<(WriteOutcome, Moment)> {
     let now = now();
     let old = live(connection, key, now)?;
     let old_labels = old.as_ref().map_or(&[][..], |old| &old.labels);
@@ -97,10 +97,10 @@ pub fn write(connection: &Connection, key: &str, write: &Write) -> Result<(Write
         let all = count(connection, name, now).map_err(|error| failure = Err(error)).unwrap_or_default();
         all.saturating_sub(old_labels.iter().filter(|label| label.name() == name).count() as u64)
     };
-    let refusal = write.refusal(moment(now), old.as_ref().map_or(&Version::ABSENT, |old| &old.version), others);
+    let refusal = write.refusal(moment(now, epoch), old.as_ref().map_or(&Version::ABSENT, |old| &old.version), others);
     failure?;
     if let Some(refusal) = refusal {
-        return Ok((refusal, moment(now)));
+        return Ok((refusal, moment(now, epoch)));
     }
     let version = write.new_version(numbers::new_nonce());
     // An expired record may not have been swept yet.
@@ -118,7 +118,7 @@ pub fn write(connection: &Connection, key: &str, write: &Write) -> Result<(Write
         }
         relabel(connection, (key, log), old_labels, write.labels())?;
     }
-    Ok((WriteOutcome::Written(version), moment(now)))
+    Ok((WriteOutcome::Written(version), moment(now, epoch)))
 }
 
 /// Writes the row of `logs`, and returns its id.
@@ -147,7 +147,7 @@ fn relabel(connection: &Connection, (key, log): (&str, i64), old: &[Label], new:
     Ok(())
 }
 
-pub fn find(connection: &Connection, search: &Search) -> Result<Found> {
+pub fn find(connection: &Connection, epoch: Epoch, search: &Search) -> Result<Found> {
     let (now, range, order) = (now(), search.range(), if search.is_descending() { "DESC" } else { "ASC" });
     let mut query = connection.prepare_cached(&format!(
         "SELECT {}, rank, labels.key, card, written_at FROM labels CROSS JOIN logs ON id = log
@@ -161,10 +161,10 @@ pub fn find(connection: &Connection, search: &Search) -> Result<Found> {
     let hit = |row: &Row<'_>| {
         let place = Cursor::new(row.get::<_, i64>(2)?.cast_unsigned(), row.get::<_, String>(3)?);
         let (card, written_at) = (row.get::<_, Vec<u8>>(4)?.into(), numbers::time(row.get(5)?));
-        Ok(Hit::new(place, card, version(row)?, written_at, moment(now)))
+        Ok(Hit::new(place, card, version(row)?, written_at, moment(now, epoch)))
     };
     let hits = query.query_map(parameters, hit)?.collect::<Result<_>>()?;
-    Ok(Found::new(search, hits, count(connection, search.label(), now)?, moment(now)))
+    Ok(Found::new(search, hits, count(connection, search.label(), now)?, moment(now, epoch)))
 }
 
 pub fn keys_from(connection: &Connection, start: &str) -> Result<Vec<sorted::Row>> {

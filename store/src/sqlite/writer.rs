@@ -10,7 +10,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::oneshot;
 
 use super::{error, messages, records};
-use crate::{Bytes, Moment, StoreError, Write, WriteOutcome};
+use crate::{Bytes, Epoch, Moment, StoreError, Write, WriteOutcome};
 
 const BATCH: usize = 256;
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
@@ -18,7 +18,7 @@ const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const SWEEP_PAUSE: Duration = Duration::from_millis(10);
 
 pub enum Change {
-    Write { key: String, write: Box<Write> },
+    Write { epoch: Epoch, key: String, write: Box<Write> },
     Publish { channel: String, message: Bytes },
 }
 
@@ -51,7 +51,7 @@ impl Writer {
 impl Change {
     fn apply(&self, connection: &Connection) -> rusqlite::Result<Reply> {
         match self {
-            Self::Write { key, write } => records::write(connection, key, write).map(Some),
+            Self::Write { epoch, key, write } => records::write(connection, *epoch, key, write).map(Some),
             Self::Publish { channel, message } => messages::publish(connection, channel, message).map(|()| None),
         }
     }
@@ -140,15 +140,18 @@ mod tests {
 
     fn job(key: &str, size: usize) -> (Job, oneshot::Receiver<Result<Reply, StoreError>>) {
         let (reply, outcome) = oneshot::channel();
-        let change =
-            Change::Write { key: key.into(), write: Box::new(Write::append_at(0, [vec![7; size].into()], None)) };
+        let change = Change::Write {
+            epoch: Epoch::new(1),
+            key: key.into(),
+            write: Box::new(Write::append_at(0, [vec![7; size].into()], None)),
+        };
         (Job { change, reply }, outcome)
     }
 
     #[test]
     fn a_full_disk_fails_only_the_change_that_does_not_fit() {
         let folder = tempfile::tempdir().unwrap();
-        let [connection, reader] = file::open(&folder.path().join("calls.db")).unwrap();
+        let ([connection, reader], epoch) = file::open(&folder.path().join("calls.db")).unwrap();
         // Past this limit SQLite gives the same error as for a full disk.
         connection.pragma_update(None, "max_page_count", 50).unwrap();
         let (jobs, outcomes): (Vec<_>, Vec<_>) =
@@ -159,13 +162,16 @@ mod tests {
         assert!(matches!(outcomes[..], [Ok(_), Err(_), Ok(_)]), "{outcomes:?}");
         let refusal = outcomes[1].as_ref().unwrap_err();
         assert!(refusal.is_full() && refusal.to_string().contains("limit"), "{refusal}");
-        assert_eq!(["a", "large", "b"].map(|key| records::read(&reader, key, 0).unwrap().entries().len()), [1, 0, 1]);
+        assert_eq!(
+            ["a", "large", "b"].map(|key| records::read(&reader, epoch, key, 0).unwrap().entries().len()),
+            [1, 0, 1]
+        );
     }
 
     #[test]
     fn an_append_is_synced_even_after_a_write_that_is_not() {
         let folder = tempfile::tempdir().unwrap();
-        let [connection, _] = file::open(&folder.path().join("calls.db")).unwrap();
+        let ([connection, _], _) = file::open(&folder.path().join("calls.db")).unwrap();
         let is_syncing = || connection.pragma_query_value(None, "synchronous", |row| row.get(0)) == Ok(2);
         let publish = || Job { change: Change::Publish { channel: "c".into(), message: "m".into() }, ..job("", 0).0 };
         commit(&connection, vec![publish()]);
