@@ -1,4 +1,4 @@
-"""Usage: MRTR FOLDER PORT. Puts the Postgres resolver in front of DBHub and the database at DATABASE_URL."""
+"""Usage: MRTR FOLDER PORT. Runs the recipe for SQL, with DBHub and the database at DATABASE_URL."""
 
 import asyncio
 import json
@@ -22,32 +22,10 @@ from mcp.types import ElicitRequestParams, ElicitResult
 HERE = Path(__file__).parent.absolute()
 MRTR, FOLDER, PORT = sys.argv[1:]
 SITE = f"http://127.0.0.1:{PORT}"
-SETTINGS = f"""
-listen = "127.0.0.1:{PORT}"
-wait = "100ms"
-user = [
-  {{ name = "ada", token = "ada" }},
-  {{ name = "bea", console_token = "bea", groups = "dba" }},
-  {{ name = "cal", console_token = "cal", groups = "dba" }},
-]
-
-[upstream]
-command = [{json.dumps(str(HERE / "postgres/node_modules/.bin/dbhub"))}]
-env = {{ DSN = "${{DATABASE_URL}}" }}
-
-[[rule]]
-tools = ["execute_sql"]
-action = "confirm"
-reviewers = "dba"
-quorum = 2
-resolver = {json.dumps([sys.executable, str(HERE.parent / "examples/resolvers/postgres.py")])}
-resolver_env = {{ DATABASE_URL = "${{DATABASE_URL}}" }}
-
-[[test]]
-tool = "execute_sql"
-arguments = {{ sql = "drop table orders" }}
-expect = "review"
-"""
+RECIPE = (HERE.parent / "docs/proxy/recipes.md").read_text().split("## Guard a SQL database")[1]
+SETTINGS = RECIPE.split("```toml\n")[1].split("```")[0].replace(":8000", f":{PORT}")
+SHORT_WAIT: Any = {"mrtr/waitMs": 500}
+VARIABLES = {"ADA_TOKEN": "ada", "BEA_CONSOLE_TOKEN": "bea", "CAL_CONSOLE_TOKEN": "cal", "npm_config_offline": "true"}
 
 
 def console(token: str, path: str, data: bytes | None = None) -> dict[str, Any]:
@@ -91,11 +69,12 @@ async def use(database: psycopg.Connection[tuple[Any, ...]]) -> None:
     async with signed_in, Client(transport, elicitation_callback=approve) as client:
 
         async def run(sql: str) -> str:
-            return str((await client.call_tool("execute_sql", {"sql": sql})).content)
+            return str((await client.call_tool("execute_sql", {"sql": sql}, meta=SHORT_WAIT)).content)
 
         assert "4210" in await run("with every as (select * from orders) select count(*) from every") and not asked
         print("ok   a `with … select` runs unasked")
         await run("delete from orders where id = 1")
+        assert asked[0] in (HERE.parent / "README.md").read_text(), asked
         assert "Delete 1 row from orders?" in asked.pop() and state() == (4209, None)
         print("ok   a small write is counted, and confirmed by its caller")
         assert "wait_for_task" in await run("select * into backup from orders")
@@ -118,6 +97,9 @@ async def use(database: psycopg.Connection[tuple[Any, ...]]) -> None:
 
 def main() -> None:
     Path(FOLDER, "postgres.toml").write_text(SETTINGS)
+    Path(FOLDER, "postgres.py").symlink_to(HERE.parent / "examples/resolvers/postgres.py")
+    Path(FOLDER, "node_modules").symlink_to(HERE / "postgres/node_modules")
+    os.environ.update(VARIABLES)
     with psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) as database:
         database.execute("CREATE TABLE orders AS SELECT generate_series(1, 4210) AS id")
         with Path(FOLDER, "postgres.out").open("w") as log:

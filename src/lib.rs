@@ -1,4 +1,41 @@
-#![doc = include_str!("../docs/guide.md")]
+//! Tools for the Model Context Protocol that stop to ask a person. On any protocol version and behind any load
+//! balancer, **one approval runs the tool at most once**.
+//!
+//! ```no_run
+//! use mrtr::{Context, Result, Server, Tool};
+//!
+//! async fn clear_cache(ctx: Context) -> Result<&'static str> {
+//!     ctx.confirm("approval", "Clear the cache?").await?;
+//!     Ok("Cleared")
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<()> {
+//!     let server = Server::builder("ops", "1.0").tool(Tool::new("clear_cache", clear_cache)).build()?;
+//!     Ok(mrtr::serve_stdio(server).await?)
+//! }
+//! ```
+//!
+//! Start from [`Server`], [`Tool`], [`Elicit`] and [`Context`]. The repository has a tutorial and how-tos in
+//! `docs/rust/`, and what is promised in `docs/guarantees.md`.
+//!
+//! # Cargo features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `http` | yes | `HttpService`, `serve_http` and `mrtr::auth`. Without it and `redis`, a stdio server links no HTTP or Redis code |
+//! | `redis` | yes | `RedisStore` |
+//! | `preserve_order` | yes | Form fields in their declared order. It turns on the same feature of `serde_json` for your whole build |
+//! | `redis-sentinel`, `redis-cluster`, `redis-tls` | no | Those ways to reach Redis |
+//! | `sqlite`, `postgres` | no | `SqliteStore` and `PostgresStore` |
+//! | `encryption` | no | `mrtr::store::Encrypted`, for any store and bus |
+//! | `jwt` | no | `mrtr::auth::Jwt`, a verifier of signed tokens |
+//! | `console` | no | `Console`, the pages and API for reviewers and operators |
+//! | `webhook` | no | `Webhook`, which posts notices of reviews to a chat or any URL |
+//! | `metrics` | no | Counters of events, through the crate `metrics` |
+//! | `opentelemetry-0_33` | no | A round's span as a child of the client's |
+//! | `redis-1` | no | `mrtr::redis_1`: a store from your own client of the `redis` crate |
+//! | `rmcp-3` | no | `mrtr::rmcp_3`: mrtr tools inside an rmcp server |
 
 #[cfg(feature = "console")]
 pub use mrtr_console::Console;

@@ -60,7 +60,7 @@ impl Process {
         Self::start(&setting("MRTR_COMMAND")?, &["proxy", "--config", &file.path().to_string_lossy()])
     }
 
-    /// With an append-only file, as docs/stores.md recommends.
+    /// With an append-only file, as docs/operations/stores.md recommends.
     pub fn redis() -> Result<Self> {
         Self::start("redis-server", &["--bind", "127.0.0.1", "--port", "PORT", "--appendonly", "yes", "--save", ""])
     }

@@ -16,6 +16,25 @@ pub fn clean_reason(text: &str) -> Result<String, String> {
 /// # use mrtr::{Limits, Server};
 /// let server = Server::builder("shop", "1.0").limits(Limits::default().value_bytes(8 << 20).rounds(20));
 /// ```
+///
+/// | Setting | Default | Past it |
+/// |---|---|---|
+/// | `request_bytes` | 4 MiB | HTTP 413, or a JSON-RPC error on stdio |
+/// | `request_values` | 250,000 JSON values in a message, where a list or object counts as 4 | The same. A value takes up to about 150 bytes of memory, however short its text |
+/// | `handshake_bytes` | 8 KiB of a client's name, version and capabilities | `initialize` is refused. The rest of `clientInfo`, such as icons, is not kept and does not count |
+/// | `subscriptions` | 10,000 URIs for a listener or a session | The request is refused |
+/// | `session_bytes` | 2 MiB of changes to a session's subscriptions and log level | Any change but an unsubscription is refused, until the client opens another session |
+/// | `value_bytes` | 1 MiB | A step's value ends its call, and a memo is recorded as failed. An answer is refused before the claim, and an event's value at its delivery. A result goes to its first caller, and is not kept |
+/// | `log_bytes` | 16 MiB | The same, for whatever would take a call's log past it; no further step starts |
+/// | `rounds` | 100, besides those that end at a sleep or an event | The call ends with an error |
+/// | `running_rounds` | 10,000 a replica | The request is refused before the claim. A legacy call that has been answered first waits a lease for room. A task keeps its answers, and a later poll starts its round |
+/// | `streams` | 10,000 a replica | A listener gets HTTP 503, and a legacy call that would ask ends with an error. A request that would wait for a duplicate's round or for a URL question is told to send again. One that would wait for a task is told to call `wait_for_task` |
+/// | `share_of_replica` | 0.25 of each of those two, for one principal | The same, for that principal alone |
+/// | `open_calls` | 10,000 waiting or running calls a principal, on all replicas together | A call that would be stored ends with an error, and asks nothing |
+/// | `large_calls` | 64 of those that have waited with over 64 KiB stored | The call ends with an error, where it would ask or become a task |
+/// | `open_tasks` | 1,000 of those that are tasks | The request is refused before any question, or before the claim of an approval |
+/// | `task_arguments_bytes` | 1 MiB of JSON, for a task or a tool with an undo | A tool error, before any question |
+/// | `MemoryStore::with_limit` | 1 GiB | New calls and sessions are refused. Live ones go on, and none is evicted |
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Limits {

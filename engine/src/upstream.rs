@@ -32,6 +32,17 @@
 //! # server.build()?;
 //! # Ok::<(), mrtr::BuildError>(())
 //! ```
+//!
+//! | To pass on | Use |
+//! |---|---|
+//! | A tool, from its entry in a list | `Tool::from_json`. Its arguments are neither cleaned nor checked, and `ToolCall::params` has their text. A parameter that MCP does not define is bound to the call with them |
+//! | A result, or a JSON-RPC error | `ToolOutput::from_json`, `Error::from_json` |
+//! | A question, from an entry of `inputRequests` | `Elicit::from_json`, whose answer is the client's whole result |
+//! | A request's progress and logs | `Context::relay` |
+//! | Changes, and logs that belong to no request | `Server::listeners`, which reaches the streams on this replica |
+//!
+//! An upstream never gets a method that could be mistaken for one of MCP's own, such as `Tools/Call` or `tasks/result`.
+//! Errors, events and metrics use the name `*` for all of its prompts and resources.
 
 use std::{
     collections::BTreeSet,

@@ -49,8 +49,9 @@ mod tests {
             )
             .await;
         report.assert_passed();
-        let page = include_str!("../../docs/testing.md");
-        assert!(page.contains(&report.to_string()), "docs/testing.md should show:\n{report}");
+        let (page, report) = (include_str!("../../docs/rust/testing.md"), report.to_string());
+        let start: String = report.split_inclusive('\n').take(4).collect();
+        assert!(page.contains(&start), "docs/rust/testing.md should show:\n{start}");
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! `mrtr proxy`: approval in front of any MCP server, in any language.
 //!
-//! The `mrtr` command runs it, and `docs/proxy.md` in mrtr's repository describes its settings and its behaviour. It
+//! The `mrtr` command runs it, and `docs/proxy/` in mrtr's repository describes its settings and its behaviour. It
 //! reports through `tracing`, under the target `mrtr_proxy`.
 //!
 //! This crate is for that command alone, and its Rust API is no promise. To put a Rust server in front of another

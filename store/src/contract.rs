@@ -23,6 +23,7 @@ use crate::{Found, Keys, Moment, Record, Search, StoreError, Write, WriteOutcome
 /// - An expired record is absent at once: it is not read, found, listed or counted. The store frees it in bounded
 ///   pieces of work, without being asked.
 /// - Any of the futures can be dropped at any point.
+/// - An error is [uncertain](StoreError::uncertain) unless the operation is known never to take effect.
 /// - No method has a default, so a wrapper cannot weaken a store by leaving one out.
 ///
 /// # Time and epochs

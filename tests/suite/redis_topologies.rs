@@ -57,8 +57,10 @@ async fn valkey() {
 
 #[tokio::test]
 async fn a_password_or_an_acl_user_with_only_the_documented_rights() {
-    let rights =
-        include_str!("../../docs/redis.md").lines().find_map(|line| line.strip_prefix("ACL SETUSER ")).unwrap();
+    let rights = include_str!("../../docs/operations/stores.md")
+        .lines()
+        .find_map(|line| line.strip_prefix("ACL SETUSER "))
+        .unwrap();
     let redis = Redis::start(&["requirepass \"p@ss word\"", &format!("user {rights}")]).await;
     works(RedisStore::connect(format!("redis://mrtr:PASSWORD@127.0.0.1:{}", redis.port)).await.unwrap()).await;
     works(RedisStore::connect(format!(" redis://:p%40ss%20word@127.0.0.1:{}/3\n", redis.port)).await.unwrap()).await;

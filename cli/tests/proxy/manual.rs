@@ -1,9 +1,15 @@
-//! The settings in docs/proxy.md, as they stand there.
+//! The settings in docs/proxy/, as they stand there. interop/ runs the recipes that need real servers.
 
 use super::*;
 
+const PAGES: &str = concat!(
+    include_str!("../../../docs/proxy/start.md"),
+    include_str!("../../../docs/proxy/recipes.md"),
+    include_str!("../../../docs/proxy/sign-in.md")
+);
+
 fn settings_under(heading: &str) -> &'static str {
-    let section = include_str!("../../../docs/proxy.md").split_once(heading).unwrap().1;
+    let section = PAGES.split_once(heading).unwrap().1;
     section.split_once("```toml\n").unwrap().1.split_once("```").unwrap().0
 }
 
@@ -16,7 +22,7 @@ async fn those_for_a_laptop_load_and_do_what_they_say() {
         tool("move_file"),
         tool("create_directory")
     ]));
-    let setup = Arc::new(Setup::new(settings_under("## On a laptop")));
+    let setup = Arc::new(Setup::new(settings_under("## Add rules")));
     setup.script("npx", &server.command().await);
     let home = setup.path("home").display().to_string();
     fs::create_dir_all(setup.path("home/notes/drafts")).unwrap();
@@ -50,7 +56,7 @@ async fn those_for_a_fleet_load_and_do_what_they_say() {
     let server = shelf(MODERN).listing(json!([refund, tool("drop_table"), tool("export_all")]));
     let (upstream, hook_url) = (server.url().await, hook.url().await);
     // The tests listen on loopback alone.
-    let settings = settings_under("## On a fleet").strip_prefix("listen = \"0.0.0.0:8000\"").unwrap();
+    let settings = settings_under("## Run it for a team").strip_prefix("listen = \"0.0.0.0:8000\"").unwrap();
     let proxy = Proxy::start_with(settings, |command| {
         command.envs([
             ("REDIS_URL", redis.url()),
@@ -76,13 +82,11 @@ async fn those_for_a_fleet_load_and_do_what_they_say() {
 
 #[tokio::test]
 async fn those_for_signing_in_load() {
-    let page = include_str!("../../../docs/sign-in.md");
-    for block in page.split("```toml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0) {
-        let setup = Setup::new(format!("operators = 'dba'\n{}{block}", at_url(&shelf(LEGACY)).await));
-        let mut command = setup.command();
-        let names = ["BEA_TOKEN", "BEA_CONSOLE_TOKEN", "TENANT", "API_CLIENT_ID", "CONSOLE_CLIENT_ID"];
-        command.arg("--explain").envs(names.map(|name| (name, name)));
-        let (status, _, errors) = run(command).await;
-        assert_eq!((status, &*errors), (0, ""));
-    }
+    let block = settings_under("## Tokens");
+    let setup = Setup::new(format!("operators = 'dba'\n{}{block}", at_url(&shelf(LEGACY)).await));
+    let mut command = setup.command();
+    let names = ["BEA_TOKEN", "BEA_CONSOLE_TOKEN"];
+    command.arg("--explain").envs(names.map(|name| (name, name)));
+    let (status, _, errors) = run(command).await;
+    assert_eq!((status, &*errors), (0, ""));
 }

@@ -1,4 +1,4 @@
-//! The hash chain of an audit file's lines. Its format is in docs/audit.md.
+//! The hash chain of an audit file's lines. Its format is in docs/format.md.
 
 use std::{
     io::{self, BufRead, Write},

@@ -9,6 +9,10 @@
 //! let server = mrtr::Server::builder("shop", "1.0").audit(mrtr::audit::JsonLines::open("audit.jsonl")?);
 //! # Ok(()) }
 //! ```
+//!
+//! A sink gets at most 256 of the records that no call waits for at once, from each principal in turn. One that fails
+//! is tried again after 1, 4, 15, 60 and 240 seconds, and then every 15 minutes.
+//! It can ask for a pause with the error `RetryAfter`.
 
 mod chain;
 mod json_lines;

@@ -7,7 +7,8 @@
 //! |---|---|
 //! | This one | What goes in and what comes out |
 //! | `rules/` | The rules |
-//! | `record.rs` | A call as it is stored, and how a decision changes it |
+//! | `record.rs`, `change.rs` | A call as it is stored, and how a decision changes it |
+//! | `takeover.rs` | When an interrupted round can be taken over |
 //! | `card.rs` | Its card and labels, and how long each part is kept |
 //! | `answers.rs` | Which answers a request has brought |
 //! | `repeats.rs` | What an earlier call means to an identical one |

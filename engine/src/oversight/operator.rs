@@ -73,6 +73,9 @@ impl Operator {
     /// A call is stored once it has asked, used a grant, become a task, taken an event's token, started a step of a
     /// tool that is resumable or has undos, or ended with an unknown outcome. It is listed for
     /// [some time](crate::ServerBuilder::history_ttl) after it has ended.
+    ///
+    /// A page ends at 50 matches, or after about 20,000 calls that the filter has passed over, so it can be short or
+    /// empty before the last.
     pub async fn calls(&self, filter: &CallFilter, cursor: Option<&str>) -> Result<Page<Call>, OperatorError> {
         let (servers, env) = (&self.servers, self.servers.env());
         let is_unknown = filter.outcome == Some(CallOutcome::Unknown) || filter.state == Some(CallState::Interrupted);

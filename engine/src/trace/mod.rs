@@ -1,15 +1,18 @@
 //! The client's trace, which MCP carries in a request's `_meta` in the formats of W3C Trace Context.
+//!
+//! A round's parent comes from the request that starts it, which for a task can be a poll. An invalid `traceparent` is
+//! ignored, and an invalid `tracestate` is dropped alone. `baggage` and HTTP headers are not read.
 
 #[cfg(feature = "opentelemetry-0_33")]
 mod otel;
 mod parent;
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use tracing::Span;
 
 use self::parent::Parent;
-use std::sync::Arc;
-
 use crate::json::Lazy;
 
 /// The `_meta` of a request that seems to name a parent span. It stays text until a span wants it.

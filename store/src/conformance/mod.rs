@@ -16,6 +16,112 @@
 //! conformance::check_shared_bus(&one, &other).await;
 //! # }
 //! ```
+//!
+//! This store is correct, though each operation looks at every record:
+//!
+//! ```
+//! use std::{
+//!     collections::BTreeMap,
+//!     sync::{Mutex, MutexGuard, atomic::{AtomicU64, Ordering}},
+//!     time::{Duration, SystemTime},
+//! };
+//!
+//! use mrtr_store::*;
+//!
+//! struct Row {
+//!     log: Vec<Bytes>,
+//!     nonce: u64,
+//!     written: SystemTime,
+//!     /// The last write, which has the card and both times to live.
+//!     last: Write,
+//! }
+//!
+//! impl Row {
+//!     fn version(&self) -> Version {
+//!         Version::new(self.log.len() as u64, self.nonce)
+//!     }
+//!
+//!     fn rank(&self, name: &str) -> Option<u64> {
+//!         Some(self.last.labels().iter().find(|label| label.name() == name)?.rank())
+//!     }
+//!
+//!     fn left(&self, ttl: Option<Duration>, now: Moment) -> Option<Duration> {
+//!         Some(ttl?.saturating_sub(now.time().duration_since(self.written).unwrap_or_default()))
+//!     }
+//! }
+//!
+//! #[derive(Default)]
+//! struct MapStore {
+//!     rows: Mutex<BTreeMap<String, Row>>,
+//!     writes: AtomicU64,
+//! }
+//!
+//! impl MapStore {
+//!     /// Locks the rows, reads the clock, and drops what has expired.
+//!     fn lock(&self) -> (MutexGuard<'_, BTreeMap<String, Row>>, Moment) {
+//!         let (mut rows, now) = (self.rows.lock().unwrap(), Moment::new(SystemTime::now(), None));
+//!         rows.retain(|_, row| {
+//!             if row.left(row.last.log_ttl(), now) == Some(Duration::ZERO) {
+//!                 row.log.clear();
+//!             }
+//!             !row.last.removes() && row.left(row.last.record_ttl(), now) != Some(Duration::ZERO)
+//!         });
+//!         (rows, now)
+//!     }
+//! }
+//!
+//! #[async_trait]
+//! impl Store for MapStore {
+//!     async fn read(&self, key: &str, from: u64) -> Result<Record, StoreError> {
+//!         let (rows, now) = self.lock();
+//!         let Some(row) = rows.get(key) else { return Ok(Record::absent(now)) };
+//!         let entries = row.log.iter().skip(from as usize).cloned().collect();
+//!         Ok(Record::new(now, row.version(), Some(row.written))
+//!             .with_log(entries, row.left(row.last.log_ttl(), now))
+//!             .with_card(row.last.card().map(|card| card.clone().with_ttl(row.left(row.last.record_ttl(), now)))))
+//!     }
+//!
+//!     async fn write(&self, key: &str, write: &Write) -> Result<(WriteOutcome, Moment), StoreError> {
+//!         let (mut rows, now) = self.lock();
+//!         let other_rows = || rows.iter().filter(|(other, _)| *other != key);
+//!         let others = |label: &str| other_rows().filter(|(_, row)| row.rank(label).is_some()).count() as u64;
+//!         if let Some(refusal) = write.refusal(now, &rows.get(key).map_or(Version::ABSENT, Row::version), others) {
+//!             return Ok((refusal, now));
+//!         }
+//!         let mut log = rows.remove(key).map(|row| row.log).unwrap_or_default();
+//!         log.truncate(write.position() as usize);
+//!         log.extend_from_slice(write.entries());
+//!         let nonce = self.writes.fetch_add(1, Ordering::Relaxed) + 1;
+//!         rows.insert(key.into(), Row { log, nonce, written: now.time(), last: write.clone() });
+//!         Ok((WriteOutcome::Written(write.new_version(nonce)), now))
+//!     }
+//!
+//!     async fn find(&self, search: &Search) -> Result<Found, StoreError> {
+//!         let (rows, now) = self.lock();
+//!         let place = |key: &str, row: &Row| Some(Cursor::new(row.rank(search.label())?, key));
+//!         let all: BTreeMap<_, _> = rows.iter().filter_map(|(key, row)| Some((place(key, row)?, row))).collect();
+//!         let mut wanted: Vec<_> = all.range(search.range()).collect();
+//!         if search.is_descending() {
+//!             wanted.reverse();
+//!         }
+//!         let hits = wanted.into_iter().take(search.to_fetch()).map(|(place, row)| {
+//!             Hit::new(place.clone(), row.last.card().unwrap().value().clone(), row.version(), row.written, now)
+//!         });
+//!         Ok(Found::new(search, hits.collect(), all.len() as u64, now))
+//!     }
+//!
+//!     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Keys, StoreError> {
+//!         let (rows, _) = self.lock();
+//!         let mut keys = rows.keys().filter(|key| key.starts_with(prefix) && Some(key.as_str()) >= cursor).cloned();
+//!         Ok(Keys::new(keys.by_ref().take(100).collect(), keys.next()))
+//!     }
+//! }
+//!
+//! #[tokio::main(flavor = "current_thread")]
+//! async fn main() {
+//!     conformance::check_store(&MapStore::default()).await;
+//! }
+//! ```
 
 mod bus;
 mod conditions;

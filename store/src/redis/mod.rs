@@ -63,6 +63,59 @@ use crate::{
 /// let store = RedisStore::connect("redis://user:password@localhost:6379").await?.prefix("shop:");
 /// # Ok(()) }
 /// ```
+///
+/// # Connections
+///
+/// | Connection | How many | Is given up after |
+/// |---|---|---|
+/// | Commands of up to 32 KiB, sent in batches | One to each primary | 1.5 seconds without a reply |
+/// | Larger values, one at a time on each | Up to four to each primary, opened on demand | 1.5 seconds without a reply to the `PING` that goes ahead; or 1.5 seconds more than the value would take on a link of 1 MB/s that the four share; or when its caller is dropped |
+/// | The bus's subscriber | One | A probe, sent every 2 seconds, that does not come back |
+/// | The watch on Sentinel, which asks every second | One | Half a second without a reply |
+///
+/// Connecting has 1.5 seconds. Each operation is one round trip, and up to 32 that come together share one run of a
+/// script. A read or a page of more than 32 KiB takes two trips, the first of which learns its size. So heartbeats
+/// never queue behind a large value. A write to a record that has labels also takes two, unless it is at a version that
+/// Redis gave. A command that is still queued when its caller is dropped is not sent. A request tries for 4 seconds,
+/// and its values must cross the link in that time.
+///
+/// Every key expires, unless its record never does. An expired record is taken out of its labels by a later write or
+/// search, 128 at a time.
+///
+/// # The epoch
+///
+/// The epoch is the server's `master_replid`, so each shard of a cluster has its own. The script that does a read or a
+/// write also reads it, with `INFO replication`, which costs 2 to 8 µs. Two alternatives do not work:
+///
+/// - `run_id` names a process. It is unchanged after a failover from A to B and back to A, which can lose writes.
+/// - `WAIT` would block the shared connection, and does not prove that the replica which is later promoted has the
+///   write.
+///
+/// # On a cluster
+///
+/// | Matter | Behaviour |
+/// |---|---|
+/// | Groups | Each has a slot, and the 16 are evenly spaced. So records with cards use at most 16 shards |
+/// | A search | Asks all 16 groups at once. A shard that is half a second later than the others is reported, and left out |
+/// | A limit on a label that has no group | Takes a round trip more, to count the other groups. A dead shard counts as empty |
+/// | A slot that is being migrated | Is refused until it has moved, since a script would find only some of a record's keys. The engine tries again for 4 seconds, so do not leave a migration unfinished |
+/// | A prefix with a hash tag, such as `{shop}:` | Keeps the whole store in one slot. A service that spreads keys over shards behind one address needs such a prefix |
+///
+/// # Listing
+///
+/// A page of a listing is one script. It takes up to 25 steps of `SCAN … COUNT 200`, and stops once it has 100 names.
+/// So it looks at up to about 5,000 keys and gives up to about 300, and a database of a million keys takes at least 200
+/// pages, however few match. A cluster's primaries take turns, and each page also asks for `CLUSTER SLOTS`.
+///
+/// | During a listing | Behaviour |
+/// |---|---|
+/// | A failover or a restart | That server's keys are listed from the start again. The store notices this by the epoch, so without an epoch, keys can be missed |
+/// | A shard is dead | Its page fails, and the same cursor works once the shard is back or replaced |
+/// | A slot moves | Another pass over all shards follows, until one sees no move. So a listing does not end while a resharding goes on |
+/// | A shard's highest slot is being migrated | Its page fails until that is over |
+/// | A key moves, and its slot is still migrating when the listing ends | That key can be missed |
+///
+/// Do not give one store a prefix that starts with another's: the keys of `mrtr:eu:` are also keys of `mrtr:`.
 #[derive(Clone)]
 pub struct RedisStore {
     topology: Arc<Topology>,
@@ -123,8 +176,8 @@ impl RedisStore {
         RedisConnector::new(Credentials::new(supply))
     }
 
-    /// Sets what every key and channel starts with. The default is `mrtr:`. The rights to them are checked by the first
-    /// operation.
+    /// Sets what every key and channel starts with. The default is `mrtr:`. Channels belong to no database, so on
+    /// database 2 they start with `mrtr:db2:`. The rights to them are checked by the first operation.
     #[must_use]
     pub fn prefix(self, prefix: impl AsRef<str>) -> Self {
         let layout = Arc::new(Layout::new(prefix.as_ref(), self.topology.is_cluster()));

@@ -38,7 +38,8 @@ async fn a_role_that_cannot_create_tables_works_once_they_exist() {
     let url = format!("{}?user=app", postgres.url());
     assert!(refusal(&url).await.contains("a role that may create tables"));
     connect(postgres.url()).await;
-    let documented = include_str!("../../../docs/postgres.md").lines().filter(|line| line.starts_with("GRANT "));
+    let documented =
+        include_str!("../../../docs/operations/stores.md").lines().filter(|line| line.starts_with("GRANT "));
     postgres.sql(&String::from_iter(documented).replace("TO shop", "TO app")).await;
     let traces = Traces::capture();
     check_everything(&url).await;

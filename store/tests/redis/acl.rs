@@ -4,7 +4,8 @@ use crate::{listing::lists_each_key_once, support::*};
 
 /// The manual's commands: for every data node, under Sentinel, for the sentinels, and on a cluster.
 fn documented() -> [&'static str; 4] {
-    let commands = include_str!("../../../docs/redis.md").lines().filter(|line| line.starts_with("ACL SETUSER "));
+    let commands =
+        include_str!("../../../docs/operations/stores.md").lines().filter(|line| line.starts_with("ACL SETUSER "));
     commands.collect::<Vec<_>>().try_into().unwrap()
 }
 

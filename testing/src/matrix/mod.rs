@@ -52,6 +52,16 @@ use crate::{Answer, Report};
 ///     .assert_passed();
 /// # }
 /// ```
+///
+/// | Case | Does |
+/// |---|---|
+/// | fail over before QUESTION | Changes the epoch while the question is open, and says yes when mrtr asks whether to go on |
+/// | forget QUESTION | Makes the store lose the answer and all later writes, resends the answer, and says no to going on |
+/// | reject, expire, revoke at REVIEW | Has a reviewer reject it, its deadline pass, or an operator revoke the call. No effect may follow |
+/// | expire, resend the event NAME | Lets it time out, after which effects may follow but not repeat; or delivers it twice |
+/// | crash before the result, or a memo, is recorded | Only for resumable tools. The takeover runs again all that is outside a step |
+/// | repeat after a lost result | Kills the replica as the call ends, with its client gone, and calls again. A tool that notices repeats must warn |
+/// | repeat after a crash in STEP | Kills the replica in a step, and calls again. Only for tools that notice repeats. A resumable call is taken over; in any other, the step must follow a question |
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Matrix {

@@ -70,7 +70,7 @@ pub const INTENDED: &[Intended] = &[
         cases: &[(r#"both: cursor """#, "200 result", "200 -32602")],
     },
     Intended {
-        reason: "Arguments are taken as models send them: see docs/schemas.md.",
+        reason: "Arguments are taken as models send them: see docs/reference/values.md.",
         cases: &[
             ("both: call with null arguments", "200 isError", "200 -32602"),
             ("both: call with a number as text", "200 result", "200 isError"),

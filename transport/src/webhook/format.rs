@@ -5,6 +5,26 @@ use reqwest::Url;
 use super::WebhookError;
 
 /// The shape of a [`Webhook`](super::Webhook)'s body.
+///
+/// Unless it is set, it goes by the URL's path, on any host.
+///
+/// | `WebhookFormat` | In the proxy | Is chosen for a path that has | The body is |
+/// |---|---|---|---|
+/// | `Standard` | `standard`, `slack` | Anything else | The payload, whose `text` Slack shows |
+/// | `Discord` | `discord` | `/api/webhooks/ID/TOKEN`, with or without a version | `content`, with mentions and previews off |
+/// | `GoogleChat` | `google-chat` | `/v1/spaces/SPACE/messages` | `text` |
+/// | `Teams` | `teams` | `/triggers/manual/paths/invoke`, as for any Logic App, or `/webhookb2/…` | An Adaptive Card |
+/// | `Mattermost` | `mattermost` | Never, since its paths are not distinctive | `text`, in Markdown |
+///
+/// Each name is inline code or, in Teams, plain text in quotes:
+///
+/// | In a name | Is sent as | So that |
+/// |---|---|---|
+/// | `&`, `<`, `>` | `&amp;`, `&lt;`, `&gt;` for Slack. Elsewhere `<` is `\u{3c}` | `<!channel>` and `<url>` stay text |
+/// | A backtick, a line break, an invisible character | `\u{60}` and the like | The code cannot end, so `*`, `_` and `~` format nothing |
+/// | `@channel`, `#general` | `[@]channel`, `[#]general` | Nobody is mentioned |
+/// | `https://example.com` | `https[:]//example[.]com` | The only link is the one to the review |
+/// | More than 100 characters | The first 100, and `…` | The link stays in sight |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WebhookFormat {

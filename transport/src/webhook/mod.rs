@@ -30,6 +30,22 @@ use crate::outbound;
 /// let server = mrtr::Server::builder("shop", "1.0").reviews().notify(webhook);
 /// # Ok(()) }
 /// ```
+///
+/// | Header | Value |
+/// |---|---|
+/// | `webhook-id` | `msg_`, the review's id, `_` and a digest of the group's name, and for a decision `_` and the state. It is the same on every try |
+/// | `webhook-timestamp` | The time of this try, in Unix seconds |
+/// | `webhook-signature` | `v1,` and the base64 of the HMAC-SHA256 of `id.timestamp.body`. Absent without a secret |
+///
+/// A try succeeds on a 2xx within 10 seconds. A redirect is a failure, and is not followed. A failure is traced as a
+/// warning, with the first 300 characters of the receiver's reason. What follows holds for any `Notifier`.
+///
+/// | When | Then |
+/// |---|---|
+/// | A try fails | Any replica tries again, after 1, 4, 15, 60 and 240 seconds and then every 15 minutes, each with up to a quarter more. After about a day the notice is given up, which is traced as an error. The review is still listed in the console |
+/// | The response has `Retry-After`, or a notifier returns `RetryAfter` | That replica sends the receiver nothing for that time, of a second to an hour, and then one notice at a time for a minute. A bare 429 counts as 5 seconds. Such a try is no failure |
+/// | Many notices wait | A replica sends a receiver 16 at once, from each principal in turn. A call's own come in order |
+/// | A replica dies | No notice is lost, since they are in their calls' logs |
 #[derive(Clone)]
 pub struct Webhook {
     client: Client,

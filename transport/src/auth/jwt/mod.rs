@@ -44,6 +44,35 @@ type Adapt = dyn Fn(Principal, &Value) -> Result<Principal, TokenError> + Send +
 /// let authorization = Authorization::new(resource, Jwt::new("https://login.example.com", resource)?)?;
 /// # Ok::<(), mrtr::auth::SetupError>(())
 /// ```
+///
+/// # What is checked
+///
+/// | Checked | Must be |
+/// |---|---|
+/// | `iss` | The issuer exactly, down to a trailing slash. Google's may lack its scheme |
+/// | `aud` | The audience, or a list that has it. A URL's scheme and host can be in any case. In a Cognito access token with no `aud`, `client_id` stands for it |
+/// | `exp`, and `nbf` if present | In date, give or take 30 seconds |
+/// | `sub`, or the claim that `user_claim` names | Present, and not empty. With `email`, `email_verified` must not be false |
+/// | `alg` | RS256 to RS512, PS256 to PS512, ES256, ES384 or EdDSA, and one that the issuer's key allows |
+/// | `typ` | `at+jwt`, `JWT` or absent. `require_at_jwt()` takes only the first, as RFC 9068 does; use it if your issuer writes that |
+///
+/// Keycloak's group `/dba` is also `dba`, and its `/eng/dba` is not.
+///
+/// # Keys
+///
+/// The issuer's metadata (RFC 8414 or OpenID Connect) says where its keys are, unless you set `jwks_url` or use
+/// `Jwt::with_keys_at`, whose issuer need not be a URL. URLs must be `https`, except on loopback. A fetch has 5
+/// seconds, takes documents of up to 1 MiB, and follows no redirect. Only one fetch runs at a time, at least 5 seconds
+/// after the last.
+///
+/// | When a token comes and | It is checked |
+/// |---|---|
+/// | There are no keys yet, or its `kid` is unknown | After a fetch, unless one has just ended |
+/// | The keys are 5 minutes old | At once, while they are fetched again |
+/// | The keys are 10 minutes old | After a fetch, so a withdrawn key works no longer than that |
+/// | The issuer is down | Against keys up to an hour old. If its key is not among them, it gets 503 |
+///
+/// A token that the issuer has revoked is accepted until it expires.
 #[derive(Clone)]
 pub struct Jwt {
     expected: Expected,
