@@ -41,8 +41,9 @@ impl Resource {
     /// after a `?` one value, up to the next `&`. `{+name}` matches anything. The values reach the
     /// handler's [`Args`](crate::Args).
     ///
-    /// Values are percent-decoded, so even `{name}` can hold `/`, at its start too. A URI does not match if a value in
-    /// its path has the segment `..`. Of several templates that match, the one with the most fixed text serves.
+    /// Values are percent-decoded, so even `{name}` can hold `/`. A URI does not match if a value in its path has the
+    /// segment `..` or starts with `/`. Only a whole path may start so, as in `file://{+path}` or `https://host{+path}`.
+    /// Of several templates that match, the one with the most fixed text serves.
     pub fn template<P, H>(template: impl Into<String>, name: impl Into<String>, handler: H) -> Self
     where
         H: Handler<P>,
