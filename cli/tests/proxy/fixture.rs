@@ -20,21 +20,19 @@ struct Stage {
     upstream: Scripted,
     store: SqliteStore,
     client: Client,
-    _kept: (Proxy, TempDir),
+    _proxy: Proxy,
 }
 
-async fn stage() -> Stage {
-    let folder = tempfile::tempdir().unwrap();
+async fn stage(folder: &TempDir) -> Stage {
     let file = folder.path().join("calls.db");
     let upstream = shelf(MODERN).on("tools/call", asking(vec![json!({"colour": form("Which?")})]));
     let settings = format!("name = 'shelf'\nstore = 'sqlite://{}'\n{}", file.display(), at_url(&upstream).await);
     let proxy = Proxy::start(&settings).await;
     let (store, client) = (SqliteStore::open(file).await.unwrap(), proxy.client(MODERN).await);
-    Stage { upstream, store, client, _kept: (proxy, folder) }
+    Stage { upstream, store, client, _proxy: proxy }
 }
 
-async fn record() -> Value {
-    let Stage { store, client, .. } = &stage().await;
+async fn record(Stage { store, client, .. }: &Stage) -> Value {
     let handle = |round: Round| round.handle().unwrap().read::<Value>().unwrap();
     let begin = async || client.call("write", json(ARGUMENTS)).await.unwrap();
     let at_ours = handle(begin().await);
@@ -42,9 +40,7 @@ async fn record() -> Value {
     snapshot::take(store, json!({"at_our_question": at_ours, "at_the_upstreams_question": at_the_upstreams})).await
 }
 
-async fn resume(fixture: Value) {
-    let Stage { upstream, store, client, .. } = &stage().await;
-    snapshot::restore(store, &fixture, None).await;
+async fn resume(Stage { upstream, client, .. }: &Stage, fixture: Value) {
     let accept = async |call: &str, question: &str, content: Value| {
         let responses = json!({question: {"action": "accept", "content": content}});
         let params = json!({"name": "write", "requestState": fixture[call], "inputResponses": responses});
@@ -60,10 +56,29 @@ async fn resume(fixture: Value) {
 
 #[tokio::test]
 async fn the_stored_calls_resume() {
-    resume(serde_json::from_str(FIXTURE).unwrap()).await;
+    let (folder, fixture) = (tempfile::tempdir().unwrap(), serde_json::from_str(FIXTURE).unwrap());
+    let stage = stage(&folder).await;
+    snapshot::restore(&stage.store, &fixture, None).await;
+    resume(&stage, fixture).await;
 }
 
 #[tokio::test]
 async fn so_does_a_new_recording() {
-    resume(record().await).await;
+    let folder = tempfile::tempdir().unwrap();
+    let fixture = record(&stage(&folder).await).await;
+    resume(&stage(&folder).await, fixture).await;
+}
+
+#[tokio::test]
+async fn a_copy_of_the_store_asks_before_it_goes_on() {
+    let [folder, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let fixture = record(&stage(&folder).await).await;
+    let Stage { upstream, store, client, .. } = &stage(&other).await;
+    snapshot::restore(store, &fixture, None).await;
+
+    let responses = json!({"proxy_approval": {"action": "accept", "content": {"confirm": "yes"}}});
+    let params = json!({"name": "write", "requestState": fixture["at_our_question"], "inputResponses": responses});
+    let round = client.request("tools/call", RawJson::from(params).with("arguments", json(ARGUMENTS))).await.unwrap();
+    assert!(message(&round).contains("may already have run"), "{round:?}");
+    assert!(upstream.heard("tools/call").is_empty());
 }
