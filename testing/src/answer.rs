@@ -50,7 +50,7 @@ impl Answer {
         Self(Scripted::Choose(2, None))
     }
 
-    /// Has these users approve a review, all at once, as members of its groups in the caller's tenant.
+    /// Has these users approve a review, in this order, as members of its groups in the caller's tenant.
     pub fn approved_by(users: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self(Scripted::Votes(users.into_iter().map(Into::into).collect(), None))
     }

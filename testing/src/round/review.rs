@@ -1,6 +1,5 @@
 //! A task that waits for reviewers, whom a script plays.
 
-use futures::future::try_join_all;
 use mrtr::{
     Principal,
     oversight::{Review, ReviewError, ReviewGroup},
@@ -60,7 +59,9 @@ impl Round {
             };
             self.client.note(format!("<- review by {:?}: {:?}", groups(review), review.message()));
             self.client.note(format!("-> {} by {users:?}", if rejection.is_some() { "rejected" } else { "approved" }));
-            try_join_all(users.iter().map(|user| self.cast(review, user, rejection))).await?;
+            for user in users {
+                self.cast(review, user, rejection).await?;
+            }
         }
         Ok(self.poll().await)
     }
